@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(twinvox VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TWINVOX_CUDA "Build the CUDA plug-in if nvcc is found" ON)
+option(TWINVOX_PLUGIN_ONLY "Build nothing but the CUDA plug-in, for a second toolkit or other architectures" OFF)
+option(TWINVOX_TESTS "Build the tests and benchmarks" ON)
+option(TWINVOX_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/settings.cmake)
+include(cmake/find_cuda.cmake)
+
+twinvox_library(twinvox_core lib/core)
+target_include_directories(twinvox_core PUBLIC lib .)
+target_compile_definitions(twinvox_core PUBLIC TWINVOX_VERSION="${PROJECT_VERSION}")
+find_package(fmt REQUIRED)
+find_package(TBB REQUIRED)
+target_link_libraries(twinvox_core PUBLIC fmt::fmt PRIVATE TBB::tbb)
+
+if(CMAKE_CUDA_COMPILER AND TWINVOX_CUDA)
+  add_subdirectory(cuda)
+endif()
+if(TWINVOX_PLUGIN_ONLY)
+  return()
+endif()
+
+include(cmake/dependencies.cmake)
+add_subdirectory(cpu)
+add_subdirectory(lib)
+add_subdirectory(apps)
+if(TWINVOX_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

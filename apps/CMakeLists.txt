@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(twinvox ${sources})
+target_link_libraries(twinvox PRIVATE twinvox_jobs)
+add_dependencies(twinvox twinvox-dicom)
+if(TARGET twinvox_cuda_plugin)
+  add_dependencies(twinvox twinvox_cuda_plugin)
+endif()

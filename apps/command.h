@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "apps/arguments.h"
+#include "run/job.h"
+
+namespace twinvox {
+
+enum class ExitCode { done = 0, comparison_failed = 1, bad_input = 2, backend_unusable = 3, failed = 4 };
+
+/// One command of the program. It has `make_job` if it computes, and `run` otherwise.
+/// A computing command gets the options of run_options.h, fallback, checkpoints and `verify` without asking.
+struct Command {
+  std::string name;  ///< One word, or two as in "phantom volume".
+  std::string summary;
+  std::string operands;  ///< What help shows for them. Empty means that the command takes none.
+  std::string example;
+  std::vector<OptionGroup> groups;
+  std::function<std::unique_ptr<Job>(const Arguments&)> make_job;
+  std::function<ExitCode(const Arguments&)> run;
+};
+
+Command fdk_command();
+Command weight_command();
+Command geometry_command();
+Command phantom_projections_command();
+Command phantom_volume_command();
+Command compare_command();
+Command verify_command();
+Command devices_command();
+
+/// Every command, with the options that all of them share.
+const std::vector<Command>& commands();
+
+/// A command line, split into its command and that command's arguments.
+struct Invocation {
+  explicit Invocation(const std::vector<std::string>& command_line);
+
+  /// Refuses missing options and stray operands.
+  void check() const;
+
+  std::vector<std::string> words;
+  const Command& command;
+  Arguments arguments;
+};
+
+std::string program_help();
+std::string command_help(const Command& command);
+
+}  // namespace twinvox

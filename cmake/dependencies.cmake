@@ -1,0 +1,23 @@
+find_package(Threads REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(nlohmann_json REQUIRED)
+find_package(pugixml REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(TIFF REQUIRED)
+find_package(PNG REQUIRED)
+find_package(ITK REQUIRED COMPONENTS ITKCommon ITKIOImageBase ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM)
+
+# Debian's CMake packages for some of these name files that it does not ship.
+function(twinvox_import target header)
+  find_path(${target}_INCLUDE ${header} PATH_SUFFIXES nifti REQUIRED)
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE})
+  foreach(library IN LISTS ARGN)
+    find_library(${library}_LIBRARY ${library} REQUIRED)
+    target_link_libraries(${target} INTERFACE ${${library}_LIBRARY})
+  endforeach()
+endfunction()
+
+twinvox_import(niftilib nifti2_io.h nifti2 znz)
+twinvox_import(highway hwy/highway.h hwy)
+twinvox_import(libdeflate libdeflate.h deflate)

@@ -1,0 +1,22 @@
+twinvox_library(twinvox_ct ct)
+target_link_libraries(twinvox_ct PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
+
+twinvox_library(twinvox_io io)
+target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
+target_link_libraries(twinvox_io PUBLIC twinvox_ct PRIVATE
+  ITKCommon ITKIOImageBase ITKIOMeta ITKIONRRD ITKIOPNG niftilib libdeflate pugixml::pugixml
+  TIFF::TIFF PNG::PNG ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+# Loading GDCM takes 40 ms, so only runs that read DICOM pay for it.
+add_library(twinvox-dicom MODULE io/dicom/module.cpp)
+target_include_directories(twinvox-dicom SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
+target_link_libraries(twinvox-dicom PRIVATE ITKIOGDCM)
+
+twinvox_library(twinvox_compare compare)
+target_link_libraries(twinvox_compare PUBLIC twinvox_io PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)
+
+twinvox_library(twinvox_run run)
+target_link_libraries(twinvox_run PUBLIC twinvox_io twinvox_cpu Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
+
+twinvox_library(twinvox_jobs jobs)
+target_link_libraries(twinvox_jobs PUBLIC twinvox_run twinvox_compare)

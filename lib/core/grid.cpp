@@ -1,0 +1,30 @@
+#include "core/grid.h"
+
+#include "core/error.h"
+
+namespace twinvox {
+
+void check_grid(const Grid& grid, const std::string& name) {
+  const auto [smallest, largest] = std::ranges::minmax(grid.size);
+  if (smallest < 1) throw InputError("{} has size {}; every size must be at least 1", name, to_text(grid.size));
+  if (largest > max_axis_samples || grid.samples() > max_grid_samples) {
+    throw InputError("{} is too large at {}; the limits are {} samples along an axis and 2^40 in all. Check the size",
+                     name, to_text(grid.size), max_axis_samples);
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!(grid.spacing[axis] >= 1e-12 && grid.spacing[axis] <= 1e12)) {
+      throw InputError("{} has spacing {}; give a positive spacing between 1e-12 and 1e12", name, grid.spacing[axis]);
+    }
+    if (!(std::abs(grid.origin[axis]) <= 1e15)) {
+      throw InputError("{} has origin {}; give a finite origin within 1e15", name, grid.origin[axis]);
+    }
+  }
+  const double volume = std::abs(determinant(grid.direction));
+  if (!(volume > 1e-6 && volume < 1e6)) {
+    throw InputError("{} has a singular direction matrix; give three independent unit axes", name);
+  }
+}
+
+std::string to_text(const Size3& size) { return fmt::format("{} x {} x {}", size[0], size[1], size[2]); }
+
+}  // namespace twinvox

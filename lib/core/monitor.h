@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <string>
+
+#include "core/range.h"
+
+namespace twinvox {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// Hears how a computation is going; any thread may call it. This base class discards everything.
+class Monitor {
+ public:
+  virtual ~Monitor() = default;
+
+  /// Another `units` of the job's work are done, though not yet safe.
+  virtual void advance(double /*units*/) {}
+  /// These units are in their files, and need not be computed again whatever happens next.
+  virtual void finished(Range /*units*/) {}
+  virtual void add_seconds(const std::string& /*stage*/, double /*seconds*/) {}
+  /// A line for the user, which --quiet hides.
+  virtual void note(const std::string& /*text*/) {}
+  /// A doubt about the result: always printed, and listed in the report.
+  virtual void warn(const std::string& /*text*/) {}
+
+  bool host_is_working() const { return host_stages_ > 0; }
+
+ private:
+  friend class HostStage;
+  std::atomic<int> host_stages_ = 0;
+};
+
+/// Times work that waits on no backend. While it lasts, silence from a GPU does not count as a hang.
+class HostStage {
+ public:
+  /// `threads` says how many threads do such work side by side, so that their times add up to elapsed time.
+  HostStage(Monitor& monitor, const char* stage, int threads = 1)
+      : monitor_(monitor), stage_(stage), threads_(threads) {
+    ++monitor_.host_stages_;
+  }
+  HostStage(const HostStage&) = delete;
+  HostStage& operator=(const HostStage&) = delete;
+  ~HostStage() {
+    --monitor_.host_stages_;
+    monitor_.add_seconds(stage_, clock_.seconds() / threads_);
+  }
+
+ private:
+  Monitor& monitor_;
+  const char* stage_;
+  int threads_;
+  Stopwatch clock_;
+};
+
+}  // namespace twinvox

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace twinvox {
+
+std::string lower_case(std::string_view text);
+std::string_view trimmed(std::string_view text);
+
+/// The non-empty parts between any of the separators.
+std::vector<std::string_view> words(std::string_view text, std::string_view separators = " \t\r\n");
+
+/// The number that is the whole of `text`, whatever the locale. It may be infinite or NaN.
+std::optional<double> parse_number(std::string_view text);
+
+/// Bytes from "512M", "1.5GiB" or "2g". Multiples are binary.
+std::optional<std::int64_t> parse_bytes(std::string_view text);
+
+/// "1.5 GiB"
+std::string format_bytes(std::int64_t bytes);
+
+/// The start of a user's text with control characters replaced, fit to quote in a message.
+std::string excerpt(std::string_view text);
+
+inline constexpr std::int64_t mebibyte = std::int64_t{1} << 20;
+inline constexpr std::int64_t gibibyte = std::int64_t{1} << 30;
+
+}  // namespace twinvox

@@ -1,0 +1,218 @@
+#include "io/file.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstring>
+#include <system_error>
+#include <utility>
+
+#include "core/error.h"
+#include "core/parallel.h"
+#include "core/range.h"
+#include "core/text.h"
+
+namespace twinvox {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string reason(int error) { return std::generic_category().message(error); }
+
+/// A writable window on a file.
+class Mapping {
+ public:
+  Mapping(int descriptor, int64_t offset, int64_t bytes, int flags)
+      : lead_(offset % sysconf(_SC_PAGESIZE)),
+        length_(lead_ + bytes),
+        start_(mmap(nullptr, length_, PROT_READ | PROT_WRITE, MAP_SHARED | flags, descriptor, offset - lead_)) {}
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() {
+    if (exists()) munmap(start_, length_);
+  }
+
+  bool exists() const { return start_ != MAP_FAILED; }
+  std::byte* data() const { return static_cast<std::byte*>(start_) + lead_; }
+
+ private:
+  int64_t lead_;
+  int64_t length_;
+  void* start_;
+};
+
+/// A name beside `path` that is removed on leaving the scope.
+struct Sibling {
+  explicit Sibling(const Path& target) : path(target.parent_path() / fmt::format(".twinvox-{}.part", getpid())) {}
+  Sibling(const Sibling&) = delete;
+  Sibling& operator=(const Sibling&) = delete;
+  ~Sibling() { unlink(path.c_str()); }
+  Path path;
+};
+
+}  // namespace
+
+File::File(Path path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
+
+File::File(File&& other) noexcept
+    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)), in_memory_(other.in_memory_) {}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+File File::open_to_read(const Path& path) {
+  File file(path, open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (file.descriptor_ < 0 || fstat(file.descriptor_, &status) != 0) {
+    throw InputError("cannot read {}: {}. Check the path and its permissions", path.string(), reason(errno));
+  }
+  if (!S_ISREG(status.st_mode)) {
+    throw InputError("{} is a folder, pipe or device; name an ordinary file", path.string());
+  }
+  return file;
+}
+
+File File::open_to_write(const Path& path) {
+  File file(path, open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  struct statfs system {};
+  if (file.descriptor_ < 0 || fstatfs(file.descriptor_, &system) != 0) file.fail_to_write(errno);
+  file.in_memory_ = system.f_type == TMPFS_MAGIC;
+  return file;
+}
+
+void File::fail_to_write(int error) const {
+  throw std::runtime_error(
+      fmt::format("cannot write {}: {}. Free some space, or write to another folder", path_.string(), reason(error)));
+}
+
+int64_t File::size() const { return lseek(descriptor_, 0, SEEK_END); }
+
+void File::read(int64_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(descriptor_, bytes.data(), bytes.size(), offset);
+    if (count < 0) throw InputError("cannot read {}: {}. Check the disk", path_.string(), reason(errno));
+    if (count == 0) throw InputError("{} is truncated at byte {}; copy it again", path_.string(), size());
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+}
+
+std::string File::read_start(int64_t most) const {
+  std::string start(std::min(most, size()), '\0');
+  read(0, std::as_writable_bytes(std::span(start)));
+  return start;
+}
+
+void File::write(int64_t offset, std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    if (count < 0) fail_to_write(errno);
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+}
+
+// On tmpfs, clearing new pages is most of the cost of writing, and only page faults do it on many threads.
+bool File::populate(int64_t bytes) const {
+  const std::vector<Range> windows = split({0, bytes}, 4 * mebibyte);
+  std::atomic<bool> populated = true;
+  parallel_for(std::ssize(windows), [&](int64_t index) {
+    if (!populated) return;
+    const Mapping window(descriptor_, windows[index].begin, windows[index].size(), 0);
+    if (!window.exists() || madvise(window.data(), windows[index].size(), MADV_POPULATE_WRITE) != 0) populated = false;
+  });
+  return populated;
+}
+
+void File::reserve(int64_t bytes) const {
+  struct statfs system {};
+  struct stat status {};
+  if (fstatfs(descriptor_, &system) != 0 || fstat(descriptor_, &status) != 0) fail_to_write(errno);
+  const auto available = static_cast<int64_t>(system.f_bavail * system.f_frsize) + status.st_blocks * 512;
+  if (system.f_blocks > 0 && bytes > available) {
+    throw std::runtime_error(
+        fmt::format("no space for {}: it needs {} and the disk has {} free. Free some space, or write to another disk",
+                    path_.string(), format_bytes(bytes), format_bytes(available)));
+  }
+  if (ftruncate(descriptor_, bytes) != 0) fail_to_write(errno);
+  if (in_memory_ && populate(bytes)) return;
+  if (bytes > 0 && fallocate(descriptor_, 0, 0, bytes) != 0 && errno != EOPNOTSUPP) fail_to_write(errno);
+}
+
+void File::write_reserved(int64_t offset, std::span<const std::byte> bytes) const {
+  // write() locks the whole file, so threads would take turns. Mapping pays for all but short runs.
+  if (in_memory_ && bytes.size() >= size_t{64} << 10) {
+    const Mapping window(descriptor_, offset, std::ssize(bytes), MAP_POPULATE);
+    if (window.exists()) {
+      std::memcpy(window.data(), bytes.data(), bytes.size());
+      return;
+    }
+  }
+  write(offset, bytes);
+}
+
+void File::sync() const {
+  if (fdatasync(descriptor_) != 0) fail_to_write(errno);
+}
+
+std::string read_text(const Path& path, int64_t most_bytes) {
+  const File file = File::open_to_read(path);
+  if (file.size() > most_bytes) {
+    throw InputError("{} holds {}, past the limit of {} for such a file. Check that it is the right file",
+                     path.string(), format_bytes(file.size()), format_bytes(most_bytes));
+  }
+  std::string text = file.read_start(most_bytes);
+  if (text.find('\0') != std::string::npos) {
+    throw InputError("{} is binary or UTF-16; save it as plain UTF-8 text", path.string());
+  }
+  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+}
+
+Path resolved(const Path& path) {
+  // weakly_canonical stops at a link whose target does not exist yet.
+  const bool dangling = fs::is_symlink(path) && !fs::exists(path);
+  return dangling ? resolved(path.parent_path() / fs::read_symlink(path)) : fs::weakly_canonical(fs::absolute(path));
+}
+
+void write_atomically(const Path& path, std::string_view content) {
+  const Sibling partial(resolved(path));
+  File::open_to_write(partial.path).write(0, std::as_bytes(std::span(content)));
+  fs::resize_file(partial.path, content.size());
+  fs::rename(partial.path, resolved(path));
+}
+
+void move_into_place(const Path& from, const Path& to) {
+  const Path target = resolved(to);
+  std::error_code error;
+  fs::rename(from, target, error);
+  if (!error) return;
+  const Sibling copy(target);
+  fs::copy_file(from, copy.path, fs::copy_options::overwrite_existing);
+  fs::rename(copy.path, target);
+}
+
+void check_writable(const Path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (!fs::status_known(status)) throw InputError("cannot write {}: {}. Check the path", path.string(), error.message());
+  if (!path.has_filename() || (fs::exists(status) && !fs::is_regular_file(status))) {
+    throw InputError("cannot write '{}': it is a folder, pipe or device. Name an ordinary file", path.string());
+  }
+  const Path folder = resolved(path).parent_path();
+  if (!fs::is_directory(folder)) {
+    throw InputError("cannot write {}: there is no folder {}. Create it first", path.string(), folder.string());
+  }
+  if (access(folder.c_str(), W_OK | X_OK) != 0 || (fs::exists(status) && access(path.c_str(), W_OK) != 0)) {
+    throw InputError("cannot write {}: {}. Choose a place that you may write to", path.string(), reason(errno));
+  }
+}
+
+Path module_folder() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "twinvox"; }
+
+}  // namespace twinvox

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace twinvox {
+
+using Path = std::filesystem::path;
+
+/// An open file that threads may read and write at offsets of their own. Every failure names it.
+class File {
+ public:
+  /// Throws an InputError unless `path` is a readable, regular file.
+  static File open_to_read(const Path& path);
+  /// Creates the file if need be, and keeps what it holds.
+  static File open_to_write(const Path& path);
+
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  std::int64_t size() const;
+
+  /// Fills `bytes`; a file that ends first is an InputError.
+  void read(std::int64_t offset, std::span<std::byte> bytes) const;
+  /// Up to `most` bytes from the start.
+  std::string read_start(std::int64_t most) const;
+
+  void write(std::int64_t offset, std::span<const std::byte> bytes) const;
+  /// Sets the size and claims the space now, so that a full disk shows before the work starts.
+  void reserve(std::int64_t bytes) const;
+  /// As write(), within the reserved size, and faster when many threads write to a file in memory.
+  void write_reserved(std::int64_t offset, std::span<const std::byte> bytes) const;
+  /// Waits until the data are on the disk.
+  void sync() const;
+
+ private:
+  File(Path path, int descriptor);
+  [[noreturn]] void fail_to_write(int error) const;
+  bool populate(std::int64_t bytes) const;
+
+  Path path_;
+  int descriptor_;
+  bool in_memory_ = false;
+};
+
+/// A text file of at most `most_bytes`, without its byte-order mark. UTF-16 is refused by name.
+std::string read_text(const Path& path, std::int64_t most_bytes);
+
+/// Writes the file whole, or leaves an earlier one as it was.
+void write_atomically(const Path& path, std::string_view content);
+
+/// Moves a file into place in one step, from any file system. A symbolic link at `to` is followed.
+void move_into_place(const Path& from, const Path& to);
+
+/// The file that writing to `path` would replace: absolute, with symbolic links followed.
+Path resolved(const Path& path);
+
+/// Throws an InputError unless a file could be written at `path`.
+void check_writable(const Path& path);
+
+/// The folder of the plug-ins: lib/twinvox beside the folder of the running program.
+Path module_folder();
+
+}  // namespace twinvox

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "io/file.h"
+
+namespace twinvox {
+
+struct Table {
+  std::vector<std::vector<double>> rows;  ///< They may differ in length.
+  std::vector<std::string> headings;      ///< The lines of words before the first row.
+};
+
+/// Reads numbers separated by blanks, tabs, commas or semicolons, with any line ends. Empty lines and # comments are
+/// skipped. What could be misread, such as a decimal comma or an empty cell, is an InputError that names the line.
+Table read_table(const Path& path);
+
+}  // namespace twinvox
