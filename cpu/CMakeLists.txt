@@ -1,3 +1,5 @@
 twinvox_library(twinvox_cpu .)
 target_link_libraries(twinvox_cpu PUBLIC twinvox_core PRIVATE highway)
-target_compile_options(twinvox_cpu PRIVATE -ffp-contract=fast)
+target_compile_options(twinvox_cpu PRIVATE -ffp-contract=fast -Wno-psabi)
+# SSSE3 would add a copy of every kernel for processors from before 2008.
+target_compile_definitions(twinvox_cpu PRIVATE HWY_DISABLED_TARGETS=HWY_SSSE3)

@@ -57,7 +57,7 @@ class Device {
   std::atomic<std::int64_t> peak_bytes_ = 0;
 
   std::atomic<std::uint64_t> launches_ = 0;
-  volatile std::uint64_t* completed_ = nullptr;  // Host memory that the GPU writes: readable after a fault.
+  volatile std::uint64_t* completed_ = nullptr;          // Host memory that the GPU writes: readable after a fault.
   std::array<std::atomic<const char*>, 4096> stages_{};  // A ring, longer than the driver's queue of launches.
 };
 

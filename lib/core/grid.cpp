@@ -4,6 +4,23 @@
 
 namespace twinvox {
 
+std::vector<Run> runs_of(const Size3& grid_size, const Box& box, Range samples) {
+  std::vector<Run> runs;
+  for (int64_t at = samples.begin; at < samples.end;) {
+    const int64_t x = at % box[0].size(), line = at / box[0].size();
+    const int64_t y = box[1].begin + line % box[1].size(), z = box[2].begin + line / box[1].size();
+    const Run run{at, (z * grid_size[1] + y) * grid_size[0] + box[0].begin + x,
+                  std::min(box[0].size() - x, samples.end - at)};
+    if (!runs.empty() && runs.back().in_grid + runs.back().count == run.in_grid) {
+      runs.back().count += run.count;
+    } else {
+      runs.push_back(run);
+    }
+    at += run.count;
+  }
+  return runs;
+}
+
 void check_grid(const Grid& grid, const std::string& name) {
   const auto [smallest, largest] = std::ranges::minmax(grid.size);
   if (smallest < 1) throw InputError("{} has size {}; every size must be at least 1", name, to_text(grid.size));

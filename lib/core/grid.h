@@ -13,6 +13,10 @@ using Size3 = std::array<int64_t, 3>;
 inline constexpr int64_t max_axis_samples = int64_t{1} << 20;
 inline constexpr int64_t max_grid_samples = int64_t{1} << 40;
 
+inline Vec3 to_vector(const Size3& index) {
+  return {static_cast<double>(index[0]), static_cast<double>(index[1]), static_cast<double>(index[2])};
+}
+
 /// Where the samples of an image sit, in ITK's frame (LPS). The first axis is the fastest in memory.
 struct Grid {
   Size3 size{1, 1, 1};
@@ -22,11 +26,23 @@ struct Grid {
 
   int64_t samples() const { return size[0] * size[1] * size[2]; }
   Vec3 step(int axis) const { return spacing[axis] * direction.column(axis); }
+  /// Takes an index to its position less the origin.
+  Mat3 steps() const { return transposed({{step(0), step(1), step(2)}}); }
   Vec3 position(const Vec3& index) const { return origin + index.x * step(0) + index.y * step(1) + index.z * step(2); }
 };
 
 /// A block of samples of a grid.
 using Box = std::array<Range, 3>;
+
+inline int64_t samples_in(const Box& box) { return box[0].size() * box[1].size() * box[2].size(); }
+
+/// Samples that follow each other both in a box and in its grid.
+struct Run {
+  int64_t in_box = 0, in_grid = 0, count = 0;
+};
+
+/// The longest runs that make up some consecutive samples of a box.
+std::vector<Run> runs_of(const Size3& grid_size, const Box& box, Range samples);
 
 /// Throws an InputError that starts with `name` unless the grid is finite, invertible and within the size limits.
 void check_grid(const Grid& grid, const std::string& name);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <string>
 
 #include "core/range.h"
@@ -19,6 +20,10 @@ class Stopwatch {
 /// Hears how a computation is going; any thread may call it. This base class discards everything.
 class Monitor {
  public:
+  Monitor() = default;
+  /// A copy shares the original's count of host stages, so that one monitor can stand in front of another.
+  Monitor(const Monitor&) = default;
+  Monitor& operator=(const Monitor&) = delete;
   virtual ~Monitor() = default;
 
   /// Another `units` of the job's work are done, though not yet safe.
@@ -31,11 +36,14 @@ class Monitor {
   /// A doubt about the result: always printed, and listed in the report.
   virtual void warn(const std::string& /*text*/) {}
 
-  bool host_is_working() const { return host_stages_ > 0; }
+  /// The work was cut into smaller pieces than it would like, to fit the device's memory.
+  virtual void shrank_to_fit_device() {}
+
+  bool host_is_working() const { return *host_stages_ > 0; }
 
  private:
   friend class HostStage;
-  std::atomic<int> host_stages_ = 0;
+  std::shared_ptr<std::atomic<int>> host_stages_ = std::make_shared<std::atomic<int>>(0);
 };
 
 /// Times work that waits on no backend. While it lasts, silence from a GPU does not count as a hang.
@@ -44,12 +52,12 @@ class HostStage {
   /// `threads` says how many threads do such work side by side, so that their times add up to elapsed time.
   HostStage(Monitor& monitor, const char* stage, int threads = 1)
       : monitor_(monitor), stage_(stage), threads_(threads) {
-    ++monitor_.host_stages_;
+    ++*monitor_.host_stages_;
   }
   HostStage(const HostStage&) = delete;
   HostStage& operator=(const HostStage&) = delete;
   ~HostStage() {
-    --monitor_.host_stages_;
+    --*monitor_.host_stages_;
     monitor_.add_seconds(stage_, clock_.seconds() / threads_);
   }
 

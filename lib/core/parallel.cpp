@@ -10,24 +10,24 @@
 namespace twinvox {
 namespace {
 
-struct Pool {
-  explicit Pool(int threads) : limit(tbb::global_control::max_allowed_parallelism, threads), arena(threads) {}
+struct Workers {
+  explicit Workers(int threads) : limit(tbb::global_control::max_allowed_parallelism, threads), arena(threads) {}
   tbb::global_control limit;
   tbb::task_arena arena;
 };
 
-std::unique_ptr<Pool>& pool() {
-  static auto instance = std::make_unique<Pool>(tbb::this_task_arena::max_concurrency());
+std::unique_ptr<Workers>& workers() {
+  static auto instance = std::make_unique<Workers>(tbb::this_task_arena::max_concurrency());
   return instance;
 }
 
 }  // namespace
 
-int thread_count() { return pool()->arena.max_concurrency(); }
+int thread_count() { return workers()->arena.max_concurrency(); }
 
 void set_thread_count(int threads) {
-  pool().reset();
-  pool() = std::make_unique<Pool>(threads);
+  workers().reset();
+  workers() = std::make_unique<Workers>(threads);
 }
 
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& task) {
@@ -46,7 +46,7 @@ void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& t
       throw;
     }
   };
-  pool()->arena.execute(
+  workers()->arena.execute(
       [&] { tbb::this_task_arena::isolate([&] { tbb::parallel_for(0, runners, run, tbb::simple_partitioner()); }); });
 }
 

@@ -68,7 +68,7 @@ File::~File() {
 
 File File::open_to_read(const Path& path) {
   File file(path, open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
+  struct stat status{};
   if (file.descriptor_ < 0 || fstat(file.descriptor_, &status) != 0) {
     throw InputError("cannot read {}: {}. Check the path and its permissions", path.string(), reason(errno));
   }
@@ -80,7 +80,7 @@ File File::open_to_read(const Path& path) {
 
 File File::open_to_write(const Path& path) {
   File file(path, open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  struct statfs system {};
+  struct statfs system{};
   if (file.descriptor_ < 0 || fstatfs(file.descriptor_, &system) != 0) file.fail_to_write(errno);
   file.in_memory_ = system.f_type == TMPFS_MAGIC;
   return file;
@@ -131,8 +131,8 @@ bool File::populate(int64_t bytes) const {
 }
 
 void File::reserve(int64_t bytes) const {
-  struct statfs system {};
-  struct stat status {};
+  struct statfs system{};
+  struct stat status{};
   if (fstatfs(descriptor_, &system) != 0 || fstat(descriptor_, &status) != 0) fail_to_write(errno);
   const auto available = static_cast<int64_t>(system.f_bavail * system.f_frsize) + status.st_blocks * 512;
   if (system.f_blocks > 0 && bytes > available) {
@@ -157,8 +157,13 @@ void File::write_reserved(int64_t offset, std::span<const std::byte> bytes) cons
   write(offset, bytes);
 }
 
-void File::sync() const {
-  if (fdatasync(descriptor_) != 0) fail_to_write(errno);
+void sync_if_present(const Path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  const int error = fdatasync(descriptor) == 0 ? 0 : errno;
+  close(descriptor);
+  if (error != 0 && error != EINVAL)
+    throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
 }
 
 std::string read_text(const Path& path, int64_t most_bytes) {
@@ -200,7 +205,8 @@ void move_into_place(const Path& from, const Path& to) {
 void check_writable(const Path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (!fs::status_known(status)) throw InputError("cannot write {}: {}. Check the path", path.string(), error.message());
+  if (!fs::status_known(status))
+    throw InputError("cannot write {}: {}. Check the path", path.string(), error.message());
   if (!path.has_filename() || (fs::exists(status) && !fs::is_regular_file(status))) {
     throw InputError("cannot write '{}': it is a folder, pipe or device. Name an ordinary file", path.string());
   }

@@ -35,8 +35,6 @@ class File {
   void reserve(std::int64_t bytes) const;
   /// As write(), within the reserved size, and faster when many threads write to a file in memory.
   void write_reserved(std::int64_t offset, std::span<const std::byte> bytes) const;
-  /// Waits until the data are on the disk.
-  void sync() const;
 
  private:
   File(Path path, int descriptor);
@@ -56,6 +54,9 @@ void write_atomically(const Path& path, std::string_view content);
 
 /// Moves a file into place in one step, from any file system. A symbolic link at `to` is followed.
 void move_into_place(const Path& from, const Path& to);
+
+/// Waits until what was written to a file is on the disk.
+void sync_if_present(const Path& path);
 
 /// The file that writing to `path` would replace: absolute, with symbolic links followed.
 Path resolved(const Path& path);

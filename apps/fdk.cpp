@@ -1,0 +1,60 @@
+#include "apps/command.h"
+#include "apps/rtk_options.h"
+#include "core/error.h"
+#include "jobs/ct_jobs.h"
+
+namespace twinvox {
+namespace {
+
+ct::DisplacedWeights displaced_weights_from(const Arguments& arguments) {
+  const bool is_basic = arguments.choice("displaced-weights", {"fov", "basic"}) == "basic";
+  if (arguments.has("nodisplaced")) return ct::DisplacedWeights::none;
+  return is_basic ? ct::DisplacedWeights::basic : ct::DisplacedWeights::field_of_view;
+}
+
+std::unique_ptr<Job> fdk_job(const Arguments& arguments) {
+  if (arguments.has("signal") || arguments.has("dvf")) {
+    throw InputError(
+        "motion compensation (--signal, --dvf) is not supported; leave both out, or use rtkfdk for this scan");
+  }
+  return make_job(FdkRequest{
+      .projections = projections_from(arguments),
+      .volume = grid_from(arguments),
+      .output = output_from(arguments),
+      .options = {.redundancy = {.displaced = displaced_weights_from(arguments),
+                                 .short_gap = arguments.number("short", {0})},
+                  .ramp = {.pad = arguments.number("pad", {0, 100}).value_or(0),
+                           .hann = arguments.number("hann", {0}).value_or(0),
+                           .hann_y = arguments.number("hannY", {0}).value_or(0)}},
+      .wishes = {.least_slabs = arguments.integer("divisions", {1}).value_or(1),
+                 .most_batch_views = arguments.integer("subsetsize", {1}).value_or(FdkCapacity::max_batch_views)}});
+}
+
+}  // namespace
+
+Command fdk_command() {
+  const OptionGroup method{
+      "Reconstruction",
+      {{"hann", "CUT", "Hann window along rows, cut off at this fraction of Nyquist (default none)"},
+       {"hannY", "CUT", "The same across rows"},
+       {"pad", "FRACTION", "Extend truncated rows by this fraction of their length (default 0)"},
+       {"nodisplaced", "", "Apply no displaced-detector weights"},
+       {"displaced-weights", "fov|basic", "fov (default) matches rtkfdk on the CPU; basic matches it with CUDA"},
+       {"short", "DEGREES", "Gap between views from which Parker weights apply (default 20); 361 turns them off"}}};
+  const OptionGroup from_rtk{
+      "From rtkfdk",
+      {hardware_option(),
+       running_option({"divisions", "N", "At least this many slabs (default as memory needs)", 'd'}),
+       running_option({"subsetsize", "N", "At most this many views in a batch (default as memory allows)"}),
+       running_option({"lowmem", "", "Read views on demand, as twinvox always does", 'l'}),
+       config_option(),
+       {"signal", "FILE", "Motion compensation; refused"},
+       {"dvf", "FILE", "Motion compensation; refused"}}};
+  return {.name = "fdk",
+          .summary = "Reconstruct a cone-beam or parallel-beam CT scan, like rtkfdk.",
+          .example = "twinvox fdk -p scan -r '.*\\.tif' -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
+          .groups = {projections_group(), grid_group("Volume"), output_group(), method, from_rtk},
+          .make_job = fdk_job};
+}
+
+}  // namespace twinvox

@@ -1,0 +1,74 @@
+#include <cstdio>
+
+#include "apps/run_options.h"
+#include "core/error.h"
+#include "run/execution.h"
+
+namespace twinvox {
+namespace {
+
+constexpr const char* version_line = "twinvox " TWINVOX_VERSION "\n";
+
+ExitCode show(const std::string& text) {
+  fmt::print("{}", text);
+  return ExitCode::done;
+}
+
+ExitCode dispatch(std::vector<std::string> words) {
+  if (words.empty()) {
+    std::fputs(program_help().c_str(), stderr);
+    return ExitCode::bad_input;
+  }
+  if (words.front() == worker_argument) {
+    serve_as_worker([&] {
+      const Invocation invocation({words.begin() + 1, words.end()});
+      return invocation.command.make_job(invocation.arguments);
+    });
+  }
+  if (words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  const auto is_help = [](const std::string& word) { return word == "--help" || word == "-h"; };
+  if (is_help(words.front()) || (words.front() == "phantom" && words.size() == 2 && is_help(words.back())))
+    return show(program_help());
+  if (words.front() == "--version" || words.front() == "-V") return show(version_line);
+
+  const Invocation invocation(words);
+  if (invocation.arguments.has("help")) return show(command_help(invocation.command));
+  if (invocation.arguments.has("version")) return show(version_line);
+  invocation.check();
+  handle_interrupts();
+  if (invocation.command.run) return invocation.command.run(invocation.arguments);
+  Execution execution(run_options_from(invocation));
+  execution.compute([&] { return invocation.command.make_job(invocation.arguments); });
+  execution.commit();
+  return ExitCode::done;
+}
+
+int fail(ExitCode code, const char* context, const char* text) {
+  // An interrupt's clean-up makes other threads fail; that is no error to report.
+  const auto held = hold_interrupts();
+  std::fprintf(stderr, "twinvox: error: %s%s\n", context, text);
+  return static_cast<int>(code);
+}
+
+}  // namespace
+}  // namespace twinvox
+
+int main(int argc, char** argv) {
+  using namespace twinvox;
+  try {
+    const ExitCode code = dispatch({argv + 1, argv + argc});
+    return std::fflush(stdout) == 0 ? static_cast<int>(code)
+                                    : fail(ExitCode::failed, "", "cannot write to standard output");
+  } catch (const InputError& error) {
+    return fail(ExitCode::bad_input, "", error.what());
+  } catch (const BackendError& error) {
+    return fail(ExitCode::backend_unusable, "the CUDA backend is unusable: ", error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(ExitCode::failed, "", "out of memory; give --memory a lower limit");
+  } catch (const std::exception& error) {
+    return fail(ExitCode::failed, "", error.what());
+  }
+}

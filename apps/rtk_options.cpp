@@ -1,0 +1,157 @@
+#include "apps/rtk_options.h"
+
+#include "core/error.h"
+
+namespace twinvox {
+namespace {
+
+constexpr Bounds positive{1e-12, 1e12};
+constexpr Bounds counts{0, 65536};
+
+/// Entries that the list lacks are `rest`.
+Size3 sizes_from(const Arguments& arguments, const std::string& name, int64_t rest, double most = max_axis_samples) {
+  Size3 sizes{rest, rest, rest};
+  std::ranges::copy(arguments.integers(name, 3, {static_cast<double>(rest), most}), sizes.begin());
+  return sizes;
+}
+
+std::optional<Mat3> matrix_from(const Arguments& arguments, const std::string& name) {
+  const std::vector<double> entries = arguments.numbers(name, 9);
+  if (entries.empty()) return std::nullopt;
+  if (entries.size() != 9) throw InputError("--{} takes nine numbers, row by row, not {}", name, entries.size());
+  Mat3 matrix;
+  for (int at = 0; at < 9; ++at) matrix.rows[at / 3][at % 3] = entries[at];
+  return matrix;
+}
+
+ct::Preprocessing preprocessing_from(const Arguments& arguments) {
+  ct::Preprocessing steps{.lower_crop = sizes_from(arguments, "lowercrop", 0),
+                          .upper_crop = sizes_from(arguments, "uppercrop", 0),
+                          .median_radius = sizes_from(arguments, "radius", 0, 32),
+                          .median_multiplier = arguments.number("multiplier", {0}).value_or(1),
+                          .binning = sizes_from(arguments, "binning", 1),
+                          .open_beam = arguments.number("i0", {0}),
+                          .dark = arguments.number("idark", counts),
+                          .logarithm = !arguments.has("nolineint"),
+                          .water_polynomial = arguments.numbers("wpc", 32)};
+  if (steps.dark == 0.0) steps.dark.reset();
+  ct::Scatter scatter{.ratio = arguments.number("spr", {0}).value_or(0)};
+  scatter.least_count = arguments.number("nonneg", counts).value_or(scatter.least_count);
+  scatter.air_count = arguments.number("airthres", {0}).value_or(scatter.air_count);
+  if (scatter.ratio != 0 || arguments.has("nonneg")) steps.scatter = scatter;
+  return steps;
+}
+
+}  // namespace
+
+Option list_option(const char* name, const char* value, const char* help) {
+  return {.name = name, .value = value, .help = help, .repeats = true};
+}
+
+Option running_option(Option option) {
+  option.affects_result = false;
+  return option;
+}
+
+Option geometry_option() { return {"geometry", "FILE", "RTK geometry XML", 'g', true}; }
+
+Option config_option() {
+  return running_option({"config", "FILE", "More options, one 'name = value' a line; the command line wins"});
+}
+
+Option hardware_option() {
+  return running_option({"hardware", "cpu|cuda", "cpu is --backend cpu; cuda prefers a GPU, as --backend auto does"});
+}
+
+std::optional<Vec3> vector_from(const Arguments& arguments, const std::string& name, Bounds bounds) {
+  std::vector<double> values = arguments.numbers(name, 3, bounds);
+  if (values.empty()) return std::nullopt;
+  values.resize(3, values.front());
+  return Vec3{values[0], values[1], values[2]};
+}
+
+OptionGroup projections_group() {
+  return {"Projections",
+          {geometry_option(),
+           {"path", "FOLDER", "Folder of the projections", 'p', true},
+           {"regexp", "PATTERN", "Regular expression that their names contain", 'r', true},
+           {"nsort", "", "Order the files by number, not alphabetically"},
+           {"submatch", "N", "Group of the pattern that orders them (default 0, the whole match)"},
+           {"sinogram", "", "The one 2-D image holds a one-row view in each row"},
+           {"component", "N", "Channel to read (default 0)"},
+           list_option("neworigin", "U,V,W", "Replace the position of the first pixel's centre"),
+           list_option("newspacing", "U,V,W", "Replace the pixel spacing"),
+           list_option("newdirection", "9 VALUES", "Replace the direction matrix, row by row"),
+           list_option("lowercrop", "U,V,W", "Columns, rows and views to drop from the start"),
+           list_option("uppercrop", "U,V,W", "Columns, rows and views to drop from the end"),
+           list_option("radius", "U,V,W", "Radius of a conditional median filter"),
+           {"multiplier", "K", "It replaces pixels over K standard deviations from the median (default 1)"},
+           list_option("binning", "U,V,W", "Average blocks of pixels; missing entries are 1"),
+           {"spr", "RATIO", "Subtract constant scatter with this scatter-to-primary ratio"},
+           {"nonneg", "COUNT", "Least count that scatter subtraction leaves (default 20)"},
+           {"airthres", "COUNT", "Count above which it takes a pixel for air (default 32000)"},
+           {"i0", "COUNT", "Open-beam level of 16-bit counts (default 65535); 0 estimates it for each view"},
+           {"idark", "COUNT", "Dark level of 16-bit counts (default 0)"},
+           {"nolineint", "", "Take no logarithm of 16-bit counts"},
+           list_option("wpc", "C0,C1,...", "Water precorrection: a polynomial of the line integral")}};
+}
+
+ProjectionsRequest projections_from(const Arguments& arguments) {
+  return {.files = {arguments.text("path"), arguments.text("regexp"),
+                    static_cast<int>(arguments.integer("submatch", {0, 99}).value_or(0)), arguments.has("nsort")},
+          .geometry = arguments.text("geometry"),
+          .origin = vector_from(arguments, "neworigin"),
+          .spacing = vector_from(arguments, "newspacing", positive),
+          .direction = matrix_from(arguments, "newdirection"),
+          .component = arguments.integer("component", {0, 255}),
+          .sinogram = arguments.has("sinogram"),
+          .steps = preprocessing_from(arguments)};
+}
+
+OptionGroup grid_group(const char* title) {
+  return {title,
+          {list_option("size", "X,Y,Z", "Samples along each axis (default 256); missing entries repeat the first"),
+           list_option("dimension", "X,Y,Z", "The same as --size"),
+           list_option("spacing", "X,Y,Z", "Distance between samples (default 1); missing entries repeat the first"),
+           list_option("origin", "X,Y,Z", "Position of the first sample's centre (default centred)"),
+           list_option("direction", "9 VALUES", "Direction matrix, row by row (default the identity)"),
+           {"like", "FILE", "Take all of these from an image instead"}}};
+}
+
+Grid grid_from(const Arguments& arguments) {
+  if (arguments.has("like")) return require_image(arguments.text("like")).grid;
+  std::vector<int64_t> size =
+      arguments.integers(arguments.has("size") ? "size" : "dimension", 3, {1, max_axis_samples});
+  size.resize(3, size.empty() ? 256 : size.front());
+  Grid grid{.size = {size[0], size[1], size[2]},
+            .spacing = vector_from(arguments, "spacing", positive).value_or(Vec3{1, 1, 1}),
+            .direction = matrix_from(arguments, "direction").value_or(Mat3())};
+  const std::vector<double> origin = arguments.numbers("origin", 3);
+  for (int axis = 0; axis < 3; ++axis) {
+    grid.origin[axis] =
+        axis < std::ssize(origin) ? origin[axis] : -0.5 * grid.spacing[axis] * static_cast<double>(size[axis] - 1);
+  }
+  return grid;
+}
+
+OptionGroup output_group() {
+  return {
+      "Output",
+      {running_option({"output", "FILE", "Float32 image: .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz or .tif", 'o', true}),
+       running_option({"preview", "FILE", "Also draw the three central slices as a PNG"}),
+       running_option(
+           {"preview-window", "LOW,HIGH", "Values shown as black and white (default nearly the whole range)"})}};
+}
+
+ImageOutput output_from(const Arguments& arguments) {
+  ImageOutput output{arguments.text("output")};
+  if (arguments.has("preview")) output.preview = {arguments.text("preview")};
+  if (const std::vector<double> window = arguments.numbers("preview-window", 2); !window.empty()) {
+    if (!output.preview || window.size() != 2 || window[0] >= window[1])
+      throw InputError("--preview-window takes a low and a higher value, and needs --preview");
+    output.preview->window = {window[0], window[1]};
+  }
+  return output;
+}
+
+}  // namespace twinvox

@@ -1,0 +1,28 @@
+#include "cpu/backend.h"
+
+#include <hwy/targets.h>
+
+#include "cpu/ct_operations.h"
+
+namespace twinvox::cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  bool is_gpu() const override { return false; }
+  CtOperations& ct() override { return *ct_; }
+
+ private:
+  std::unique_ptr<CtOperations> ct_ = make_ct_operations();
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend() { return std::make_unique<CpuBackend>(); }
+
+std::string vector_instructions() {
+  const std::string best = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
+  return best.starts_with("AVX3") ? "AVX-512" : best;
+}
+
+}  // namespace twinvox::cpu

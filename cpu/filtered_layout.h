@@ -1,0 +1,24 @@
+#pragma once
+
+#include "core/range.h"
+
+namespace twinvox::cpu {
+
+/// How filtered views lie in memory: column by column, so that the rotation axis is contiguous.
+/// Zeros surround each view for two pixels, and whole vectors may be read well past any pixel.
+struct FilteredLayout {
+  static constexpr int row_group = 16;  ///< The filter writes this many rows at a time.
+
+  FilteredLayout(int filtered_columns, int most_rows)
+      : columns(filtered_columns), pitch(round_up(most_rows + 2, row_group) + row_group) {}
+
+  int64_t view_stride() const { return (columns + 2) * pitch; }
+  /// Where column 0, row 0 of a slot lies.
+  int64_t view_offset(int slot) const { return 3 * pitch + slot * view_stride(); }
+  int64_t floats(int views) const { return view_offset(views) + 256; }
+
+  int columns;
+  int64_t pitch;
+};
+
+}  // namespace twinvox::cpu

@@ -1,0 +1,125 @@
+#include <thrust/execution_policy.h>
+#include <thrust/for_each.h>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/system/system_error.h>
+
+#include "cuda/ct_operations.h"
+#include "cuda/fdk_pipeline.h"
+#include "cuda/resources.h"
+
+namespace twinvox::cuda {
+namespace {
+
+struct WeightPixel {
+  const float* weights;
+  float* pixels;
+  int64_t columns;
+
+  __device__ void operator()(int64_t column, int64_t /*row*/, int64_t view, int64_t offset) const {
+    pixels[offset] *= weights[view * columns + column];
+  }
+};
+
+struct ProjectPixel {
+  const Ellipsoid* shapes;
+  int count;
+  const ViewRays* views;
+  float* pixels;
+
+  __device__ void operator()(int64_t column, int64_t row, int64_t view, int64_t offset) const {
+    const Ray ray = views[view].through(static_cast<double>(column), static_cast<double>(row));
+    pixels[offset] = static_cast<float>(line_integral(shapes, count, ray));
+  }
+};
+
+struct DrawVoxel {
+  const Ellipsoid* shapes;
+  int count;
+  Vec3 origin;
+  Mat3 steps;
+  int64_t first_slice;
+  float* voxels;
+
+  __device__ void operator()(int64_t x, int64_t y, int64_t z, int64_t offset) const {
+    const Vec3 index{static_cast<double>(x), static_cast<double>(y), static_cast<double>(z + first_slice)};
+    voxels[offset] = static_cast<float>(density_at(shapes, count, origin + steps * index));
+  }
+};
+
+template <typename Visit>
+struct VisitOffset {
+  int64_t columns, rows;
+  Visit visit;
+
+  __device__ void operator()(int64_t offset) const {
+    visit(offset % columns, offset / columns % rows, offset / columns / rows, offset);
+  }
+};
+
+/// Calls `visit(column, row, plane, offset)` for every sample of a stack.
+template <typename Visit>
+void for_each_sample(Device& device, const Size3& size, const char* stage, const Visit& visit) {
+  constexpr int64_t updates_per_sample = 64;  // What a ray through ten ellipsoids costs in double precision.
+  for (const Range part :
+       split({0, size[0] * size[1] * size[2]}, 256 * device.blocks_per_launch(256 * updates_per_sample))) {
+    try {
+      thrust::for_each_n(thrust::cuda::par_nosync.on(device.stream()), thrust::counting_iterator<int64_t>(part.begin),
+                         part.size(), VisitOffset<Visit>{size[0], size[1], visit});
+    } catch (const thrust::system_error& error) {
+      device.check(static_cast<cudaError_t>(error.code().value()), stage);
+    }
+    device.launched(stage);
+  }
+}
+
+class CudaCtOperations final : public CtOperations {
+ public:
+  explicit CudaCtOperations(Device& device) : device_(device) {}
+
+  Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const override {
+    return fdk_pipeline_memory(device_, filter, capacity);
+  }
+
+  std::unique_ptr<FdkPipeline> start_fdk(const ViewFilter& filter, const FdkCapacity& capacity) override {
+    return make_fdk_pipeline(device_, filter, capacity);
+  }
+
+  void weight_columns(const Size3& size, std::span<const float> weights, std::span<float> pixels) override {
+    const char* stage = "weight";
+    const DeviceArray<float> device_weights(device_, weights, stage), device_pixels(device_, pixels, stage);
+    for_each_sample(device_, size, stage, WeightPixel{device_weights.data(), device_pixels.data(), size[0]});
+    device_pixels.download(pixels, stage);
+  }
+
+  void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,
+                          std::span<float> pixels) override {
+    const char* stage = "project";
+    const DeviceArray<Ellipsoid> device_shapes(device_, shapes, stage);
+    const DeviceArray<ViewRays> device_views(device_, views, stage);
+    const DeviceArray<float> result(device_, std::ssize(pixels), stage);
+    for_each_sample(
+        device_, size, stage,
+        ProjectPixel{device_shapes.data(), static_cast<int>(shapes.size()), device_views.data(), result.data()});
+    result.download(pixels, stage);
+  }
+
+  void draw_ellipsoids(std::span<const Ellipsoid> shapes, const Grid& grid, Range slices,
+                       std::span<float> voxels) override {
+    const char* stage = "draw";
+    const DeviceArray<Ellipsoid> device_shapes(device_, shapes, stage);
+    const DeviceArray<float> result(device_, std::ssize(voxels), stage);
+    for_each_sample(device_, {grid.size[0], grid.size[1], slices.size()}, stage,
+                    DrawVoxel{device_shapes.data(), static_cast<int>(shapes.size()), grid.origin, grid.steps(),
+                              slices.begin, result.data()});
+    result.download(voxels, stage);
+  }
+
+ private:
+  Device& device_;
+};
+
+}  // namespace
+
+std::unique_ptr<CtOperations> make_ct_operations(Device& device) { return std::make_unique<CudaCtOperations>(device); }
+
+}  // namespace twinvox::cuda

@@ -1,0 +1,77 @@
+#include "cuda/device.h"
+
+#include <algorithm>
+
+#include "cuda/diagnosis.h"
+#include "cuda/mark.h"
+
+namespace twinvox::cuda {
+
+Device::Device(const DeviceInfo& info) : info_(info) {
+  const char* stage = "creating a context";
+  check(cudaSetDevice(info.index), stage);
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), stage);
+  check(cudaDeviceGetAttribute(&shared_bytes_per_block_, cudaDevAttrMaxSharedMemoryPerBlockOptin, info.index), stage);
+  check(cudaDeviceGetAttribute(&shared_bytes_per_multiprocessor_, cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+                               info.index),
+        stage);
+  void* counter = nullptr;
+  check(cudaHostAlloc(&counter, sizeof(std::uint64_t), cudaHostAllocMapped), stage);
+  completed_ = static_cast<std::uint64_t*>(counter);
+  *completed_ = 0;
+  // All kernels are built for the same architectures, so the first shows whether this card can run them.
+  launched("loading kernels");
+  synchronize("loading kernels");
+}
+
+Device::~Device() {
+  cudaStreamSynchronize(stream_);
+  cudaStreamDestroy(stream_);
+  cudaFreeHost(const_cast<std::uint64_t*>(completed_));
+}
+
+void Device::bind() const { check(cudaSetDevice(info_.index), "selecting the device"); }
+
+void Device::check(cudaError_t status, const char* stage) const {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or a passing error, such as a failed allocation, would be blamed on the next launch.
+  const bool launch_pending = completed_ != nullptr && *completed_ < launches_;
+  throw BackendError(diagnose(status, launch_pending && is_raised_by_kernel(status) ? this->stage() : stage));
+}
+
+void Device::launched(const char* stage) {
+  const cudaError_t status = cudaGetLastError();
+  stages_[launches_ % stages_.size()] = stage;
+  const std::uint64_t serial = ++launches_;
+  check(status, stage);
+  launch_mark(stream_, completed_, serial);
+  check(cudaGetLastError(), stage);
+}
+
+void Device::synchronize(const char* stage) const { check(cudaStreamSynchronize(stream_), stage); }
+
+const char* Device::stage() const {
+  const std::uint64_t completed = *completed_;
+  return stages_[std::min(completed, launches_ - 1) % stages_.size()];
+}
+
+std::int64_t Device::blocks_per_launch(std::int64_t work_per_block) const {
+  // The slowest multiprocessors do about 10⁸ updates a second on the slowest path: a third of a second under a
+  // watchdog, and without one still well inside the time after which a silent worker counts as hung.
+  const std::int64_t work_per_multiprocessor = std::int64_t{1} << (info_.watchdog ? 25 : 29);
+  return info_.multiprocessors * std::clamp<std::int64_t>(work_per_multiprocessor / work_per_block, 1, 1 << 20);
+}
+
+void* Device::allocate(std::int64_t bytes, const char* stage) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes), stage);
+  peak_bytes_ = std::max(peak_bytes_.load(), held_bytes_ += bytes);
+  return memory;
+}
+
+void Device::release(void* memory, std::int64_t bytes) noexcept {
+  cudaFree(memory);
+  held_bytes_ -= bytes;
+}
+
+}  // namespace twinvox::cuda

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backend/backend.h"
+#include "core/grid.h"
+#include "maths/backprojection.h"
+#include "maths/ellipsoid.h"
+#include "maths/fft.h"
+#include "maths/view_filter.h"
+
+namespace twinvox {
+
+/// The filter of every view of a scan.
+struct ViewFilter {
+  RowLayout row;
+  std::vector<float> taper;
+  /// Smoothing across rows, from its centre outwards; rows beyond the detector count as zero.
+  std::vector<float> vertical_taps{1};
+  /// The ramp is a circular convolution with this spectrum; the first `filtered_columns` results are kept.
+  std::vector<Complex<float>> spectrum;
+  std::vector<Twiddles<float>> twiddles;
+  int filtered_columns = 0;
+
+  int length() const { return static_cast<int>(spectrum.size()); }
+  int vertical_reach() const { return static_cast<int>(vertical_taps.size()) - 1; }
+};
+
+/// A part of the volume, indexed so that y runs along the rotation axis whatever its order in memory.
+struct Slab {
+  Size3 size{};
+  Size3 stride{};
+  int64_t first_voxel = 0;  ///< Where index (0, 0, 0) lies; a stride may be negative.
+  Range measured_rows;      ///< The detector rows that are loaded.
+  Range filtered_rows;      ///< Those that the voxels project to.
+
+  int64_t voxels() const { return size[0] * size[1] * size[2]; }
+};
+
+struct ViewTerms {
+  CosineWeight cosine;
+  PixelMap pixel;  ///< From a slab's index to the filtered image, whose row 0 is the first filtered row.
+};
+
+/// The most that a pipeline is asked to hold.
+struct FdkCapacity {
+  static constexpr int max_batch_views = 128;
+
+  int64_t slab_voxels = 0;
+  int slab_buffers = 1;  ///< With two, one slab is read out while the next is computed.
+  int batch_views = 1;
+  int measured_rows = 0;
+  int filtered_rows = 0;
+  int threads = 1;  ///< How many call load_view, or read_slab, at once.
+};
+
+struct FdkSeconds {
+  double filter = 0;
+  double backproject = 0;
+};
+
+/// Weights, filters and backprojects batches of views into one slab after another.
+class FdkPipeline {
+ public:
+  /// Gets room for the view's redundancy weights, one per column, and for its measured rows.
+  using FillView = std::function<void(std::span<float> column_weights, std::span<float> pixels)>;
+  static constexpr int64_t max_read_voxels = int64_t{1} << 19;
+
+  virtual ~FdkPipeline() = default;
+
+  /// Starts from zeros in one of the slab buffers.
+  virtual void begin_slab(const Slab& slab, int buffer) = 0;
+  /// Puts a view into a slot of the batch. Threads may load different slots at once.
+  virtual void load_view(int slot, const ViewTerms& terms, const FillView& fill) = 0;
+  /// Adds the first `views` slots to the slab. It may return before the work is done.
+  virtual void add_batch(int views) = 0;
+  virtual void end_slab() = 0;
+
+  /// Waits until an ended slab is complete. This and read_slab may run beside the work on another buffer.
+  virtual void wait_for_slab(int buffer) = 0;
+  /// Passes up to max_read_voxels of a complete slab to `use`. Threads may read at once.
+  virtual void read_slab(int buffer, Range voxels, const std::function<void(std::span<const float>)>& use) = 0;
+
+  /// The time spent so far. Waits for work in progress.
+  virtual FdkSeconds seconds() = 0;
+};
+
+class CtOperations {
+ public:
+  virtual ~CtOperations() = default;
+
+  /// What start_fdk would allocate.
+  virtual Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const = 0;
+  /// The filter must outlive the pipeline.
+  virtual std::unique_ptr<FdkPipeline> start_fdk(const ViewFilter& filter, const FdkCapacity& capacity) = 0;
+
+  /// Multiplies each column of a stack of views by its weight; `weights` has one row for each view.
+  virtual void weight_columns(const Size3& size, std::span<const float> weights, std::span<float> pixels) = 0;
+
+  /// Exact line integrals for a stack of size[2] views.
+  virtual void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,
+                                  std::span<float> pixels) = 0;
+  /// The density at the centre of each voxel of some slices of a grid.
+  virtual void draw_ellipsoids(std::span<const Ellipsoid> shapes, const Grid& grid, Range slices,
+                               std::span<float> voxels) = 0;
+};
+
+}  // namespace twinvox

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+
+#include "core/findings.h"
+#include "ct/corrections.h"
+#include "ct/view_source.h"
+
+namespace twinvox::ct {
+
+/// The steps from stored values to line integrals, in the order in which they apply.
+struct Preprocessing {
+  Size3 lower_crop{}, upper_crop{};
+  Size3 median_radius{};
+  double median_multiplier = 1;
+  Size3 binning{1, 1, 1};
+  std::optional<Scatter> scatter;
+  std::optional<double> open_beam;  ///< 0 estimates it for each view.
+  std::optional<double> dark;
+  bool logarithm = true;
+  std::vector<double> water_polynomial;
+};
+
+/// What the stored values are. Only 16-bit counts have their logarithm taken.
+enum class StoredValues { counts, integers, reals };
+
+class LineIntegrals final : public ViewSource {
+ public:
+  /// `stored` must outlive this. `name` is how errors refer to it.
+  LineIntegrals(const ViewSource& stored, StoredValues values, Preprocessing steps, std::string name,
+                Findings& findings);
+
+  const Grid& grid() const override { return grid_; }
+  void read(int64_t view, Range rows, std::span<float> pixels) const override;
+  int64_t scratch_bytes(int64_t rows) const override;
+
+  /// The stored pixels that cropping leaves.
+  const Box& cropped() const { return cropped_; }
+  /// The stored views that go into these.
+  Range stored_views() const { return binned_[2]; }
+
+ private:
+  bool estimates_open_beam() const { return steps_.open_beam == 0.0; }
+  bool needs_whole_view() const { return steps_.scatter || estimates_open_beam(); }
+  bool resamples() const;
+  void check_count_options() const;
+  void read_denoised(int64_t stored_view, Range stored_rows, std::span<float> pixels) const;
+  void read_binned(int64_t view, Range rows, std::span<float> pixels) const;
+
+  const ViewSource& stored_;
+  StoredValues values_;
+  Preprocessing steps_;
+  std::string name_;
+  Box cropped_, binned_;  // In stored pixels; the second holds whole bins.
+  Grid grid_;
+  std::vector<double> log_of_count_;  // Empty if no logarithm is taken.
+};
+
+}  // namespace twinvox::ct

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+namespace twinvox::ct {
+
+/// How angles, in radians, are spread over a circle of some period.
+class Orbit {
+ public:
+  Orbit(std::vector<double> angles, double period);
+
+  double largest_gap() const { return gaps_[last_]; }
+  /// Whether no gap stands out, however large they all are.
+  bool evenly_spread() const;
+  /// The largest gap within the arc, if it is at least `threshold` and stands out from the other steps.
+  std::optional<double> hole(double threshold) const;
+
+  /// The arc starts after the largest gap, and ends before it.
+  double start() const { return angles_[order_[(last_ + 1) % order_.size()]]; }
+  double arc() const { return period_ - largest_gap(); }
+
+  /// For each angle, half the way to each of its neighbours. With `open`, the largest gap lies outside the scan,
+  /// and each end gets its one step in its place.
+  std::vector<double> shares(bool open) const;
+
+ private:
+  std::vector<double> angles_;
+  double period_;
+  std::vector<size_t> order_;
+  std::vector<double> gaps_;  // After each angle, in rising order.
+  size_t last_;
+  double distinct_;
+};
+
+/// Parker's weight, from 0 to 2, of a ray at `fan_angle` when the source is `travelled` along an arc of at least π.
+double parker_weight(double arc, double travelled, double fan_angle);
+
+}  // namespace twinvox::ct

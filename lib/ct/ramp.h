@@ -1,0 +1,16 @@
+#pragma once
+
+#include "backend/ct_operations.h"
+
+namespace twinvox::ct {
+
+struct RampOptions {
+  double pad = 0;     ///< Truncation padding, as a fraction of the row.
+  double hann = 0;    ///< Cut-off along rows, as a fraction of the Nyquist frequency; 0 for none.
+  double hann_y = 0;  ///< The same across rows.
+};
+
+/// Designs the filter that yields the `wanted` columns of a widened row. `row.taper_length` is filled in.
+ViewFilter design_filter(RowLayout row, const Grid& detector, Range wanted, const RampOptions& options);
+
+}  // namespace twinvox::ct

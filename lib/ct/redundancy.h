@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/findings.h"
+#include "ct/displacement.h"
+#include "ct/orbit.h"
+
+namespace twinvox::ct {
+
+struct RedundancyOptions {
+  DisplacedWeights displaced = DisplacedWeights::field_of_view;
+  std::optional<OffsetBounds> offset_bounds;
+  bool parker = true;
+  /// The gap between views, in degrees, from which a scan is short. Unset: 20, unless the views are evenly spread.
+  std::optional<double> short_gap;
+};
+
+/// Decides which weights make every line through the object count equally, and says what it decided.
+class Redundancy {
+ public:
+  /// Throws an InputError for a scan that no weights can mend.
+  Redundancy(Geometry geometry, const Grid& detector, const RedundancyOptions& options, Findings& findings);
+
+  const Geometry& geometry() const { return geometry_; }
+
+  /// The weight, from 0 to 2, of each column of a view.
+  void column_weights(int64_t view, std::span<float> weights) const;
+  /// The angle that a view stands for, such that those of a whole turn add up to 2π.
+  double angular_share(int64_t view) const { return shares_[view]; }
+
+  /// A displaced detector's rows are widened to twice their length, with zeros on the short side.
+  int64_t padded_columns() const { return detector_.size[0] * (displacement_ ? 2 : 1); }
+  int64_t first_measured_column() const;
+
+ private:
+  enum class Coverage { whole_turn, short_scan, limited_arc, parallel_half_turn };
+
+  void assess_orbit(const RedundancyOptions& options, Findings& findings);
+  void assess_short_scan(Findings& findings) const;
+  void assess_detector(const RedundancyOptions& options, Findings& findings);
+
+  Geometry geometry_;
+  Grid detector_;
+  Coverage coverage_ = Coverage::whole_turn;
+  bool parker_ = false;
+  double arc_start_ = 0, arc_ = 0;
+  std::vector<double> shares_;
+  std::optional<Displacement> displacement_;
+};
+
+}  // namespace twinvox::ct

@@ -1,0 +1,111 @@
+#include "io/image_writer.h"
+
+#include <libdeflate.h>
+
+#include <memory>
+#include <utility>
+
+#include "core/error.h"
+#include "core/finite.h"
+#include "core/parallel.h"
+#include "core/text.h"
+#include "io/headers.h"
+
+namespace twinvox {
+namespace {
+
+/// Blocks are compressed side by side, each as a gzip member of its own.
+void write_gzip(const Path& path, const File& source) {
+  const File target = File::open_to_write(path);
+  target.reserve(0);
+  int64_t written = 0;
+  for (const Range round : split({0, source.size()}, mebibyte * 2 * thread_count())) {
+    const std::vector<Range> blocks = split(round, mebibyte);
+    std::vector<std::vector<std::byte>> members(blocks.size());
+    parallel_for(std::ssize(blocks), [&](int64_t index) {
+      std::vector<std::byte> plain(blocks[index].size());
+      source.read(blocks[index].begin, plain);
+      const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)> compressor(
+          libdeflate_alloc_compressor(1), libdeflate_free_compressor);
+      if (!compressor) throw std::bad_alloc();
+      std::vector<std::byte>& member = members[index];
+      member.resize(libdeflate_gzip_compress_bound(compressor.get(), plain.size()));
+      member.resize(
+          libdeflate_gzip_compress(compressor.get(), plain.data(), plain.size(), member.data(), member.size()));
+    });
+    for (const std::vector<std::byte>& member : members) {
+      target.write(written, member);
+      written += std::ssize(member);
+    }
+  }
+}
+
+}  // namespace
+
+ImageWriter::ImageWriter(const Path& path, const Grid& grid) : path_(path), pixel_file_(path), grid_(grid) {
+  const std::string name = lower_case(path.filename().string());
+  std::string detached_name;
+  if (name.ends_with(".mhd") || name.ends_with(".nhdr")) {
+    packing_ = Packing::detached;
+    detached_name = pixel_file_.replace_extension(".raw").filename().string();
+    if (detached_name.find_first_of("%\r\n") != std::string::npos || detached_name.starts_with("LIST") ||
+        detached_name.starts_with(' ')) {
+      throw InputError("a header cannot refer to a file named '{}'; rename the output, or write .mha or .nrrd",
+                       excerpt(detached_name));
+    }
+  }
+  if (name.ends_with(".mha") || name.ends_with(".mhd")) {
+    header_ = metaimage_header(grid, detached_name);
+  } else if (name.ends_with(".nrrd") || name.ends_with(".nhdr")) {
+    header_ = nrrd_header(grid, detached_name);
+  } else if (name.ends_with(".nii") || name.ends_with(".nii.gz")) {
+    header_ = nifti_header(grid);
+    if (name.ends_with(".gz")) packing_ = Packing::gzip;
+  } else if (name.ends_with(".tif") || name.ends_with(".tiff")) {
+    packing_ = Packing::tiff;
+  } else {
+    throw InputError("cannot tell the format of {}; end its name with .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz or .tif",
+                     path.string());
+  }
+  if (packing_ == Packing::gzip || packing_ == Packing::tiff) pixel_file_ += ".pixels";
+}
+
+std::vector<Path> ImageWriter::files() const {
+  return packing_ == Packing::detached ? std::vector{path_, pixel_file_} : std::vector{path_};
+}
+
+bool ImageWriter::is_reserved() const {
+  std::error_code missing;
+  return std::cmp_equal(std::filesystem::file_size(pixel_file_, missing), bytes());
+}
+
+void ImageWriter::reserve() const { File::open_to_write(pixel_file_).reserve(bytes()); }
+
+void ImageWriter::write(const Box& box, int64_t offset, std::span<const float> samples) const {
+  if (!all_finite(samples)) {
+    throw InputError("the values of {} overflow float32; check the scale of the input and the units of the geometry",
+                     path_.filename().string());
+  }
+  const File file = File::open_to_write(pixel_file_);
+  for (const Run& run : runs_of(grid_.size, box, {offset, offset + std::ssize(samples)})) {
+    file.write_reserved(pixel_offset() + 4 * run.in_grid,
+                        std::as_bytes(samples.subspan(run.in_box - offset, run.count)));
+  }
+}
+
+std::vector<float> ImageWriter::read(std::span<const int64_t> offsets) const {
+  const File file = File::open_to_read(pixel_file_);
+  std::vector<float> samples(offsets.size());
+  for (size_t at = 0; at < offsets.size(); ++at) {
+    file.read(pixel_offset() + 4 * offsets[at], std::as_writable_bytes(std::span(&samples[at], 1)));
+  }
+  return samples;
+}
+
+void ImageWriter::finish() const {
+  File::open_to_write(packing_ == Packing::detached ? path_ : pixel_file_).write(0, std::as_bytes(std::span(header_)));
+  if (packing_ == Packing::gzip) write_gzip(path_, File::open_to_read(pixel_file_));
+  if (packing_ == Packing::tiff) write_tiff(path_, grid_, File::open_to_read(pixel_file_));
+}
+
+}  // namespace twinvox

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "core/grid.h"
+#include "io/file.h"
+
+namespace twinvox {
+
+/// A float32 image that any thread or process may write in parts. The extension sets the format.
+class ImageWriter {
+ public:
+  /// Throws an InputError for an unknown extension. Touches no file.
+  ImageWriter(const Path& path, const Grid& grid);
+
+  /// What the finished image consists of: its path, and that of its pixels if they are apart.
+  std::vector<Path> files() const;
+
+  /// Whether reserve() has made the file for this image.
+  bool is_reserved() const;
+  /// Claims the disk space, and keeps pixels that were written before.
+  void reserve() const;
+  /// Writes consecutive samples of a box, starting `offset` samples into it.
+  void write(const Box& box, int64_t offset, std::span<const float> samples) const;
+  /// Reads samples back, until finish().
+  std::vector<float> read(std::span<const int64_t> offsets) const;
+  /// Completes the files once every sample is written.
+  void finish() const;
+
+ private:
+  enum class Packing { attached, detached, gzip, tiff };
+
+  int64_t pixel_offset() const { return packing_ == Packing::detached ? 0 : std::ssize(header_); }
+  int64_t bytes() const { return pixel_offset() + 4 * grid_.samples(); }
+
+  Path path_, pixel_file_;
+  Grid grid_;
+  Packing packing_ = Packing::attached;
+  std::string header_;
+};
+
+}  // namespace twinvox

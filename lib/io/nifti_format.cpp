@@ -1,0 +1,100 @@
+#include <nifti2_io.h>
+
+#include <cstring>
+#include <map>
+#include <memory>
+
+#include "core/error.h"
+#include "io/formats.h"
+#include "io/headers.h"
+
+// NIfTI's world is RAS, and a Grid's is LPS: x and y change sign.
+
+namespace twinvox {
+namespace {
+
+using NiftiImage = std::unique_ptr<nifti_image, void (*)(nifti_image*)>;
+
+double lps_sign(int world_axis) { return world_axis < 2 ? -1 : 1; }
+
+PixelType pixel_type(const Path& path, int datatype) {
+  static const std::map<int, PixelType> types{{DT_UINT8, PixelType::uint8},     {DT_INT8, PixelType::int8},
+                                              {DT_UINT16, PixelType::uint16},   {DT_INT16, PixelType::int16},
+                                              {DT_UINT32, PixelType::uint32},   {DT_INT32, PixelType::int32},
+                                              {DT_UINT64, PixelType::uint64},   {DT_INT64, PixelType::int64},
+                                              {DT_FLOAT32, PixelType::float32}, {DT_FLOAT64, PixelType::float64}};
+  if (!types.contains(datatype)) {
+    throw InputError("{} holds {} pixels; save it with integer or real ones", path.string(),
+                     nifti_datatype_string(datatype));
+  }
+  return types.at(datatype);
+}
+
+Grid grid_of(const nifti_image& header) {
+  Grid grid;
+  const bool is_placed = header.sform_code > 0 || header.qform_code > 0;
+  const nifti_dmat44& affine = header.sform_code > 0 ? header.sto_xyz : header.qto_xyz;
+  const double millimetres = header.xyz_units == NIFTI_UNITS_METER    ? 1e3
+                             : header.xyz_units == NIFTI_UNITS_MICRON ? 1e-3
+                                                                      : 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    grid.size[axis] = axis < header.ndim ? header.dim[axis + 1] : 1;
+    const double length = std::hypot(affine.m[0][axis], affine.m[1][axis], affine.m[2][axis]);
+    if (length == 0 && grid.size[axis] == 1) continue;
+    grid.spacing[axis] = millimetres * length;
+    if (!is_placed) continue;
+    grid.origin[axis] = millimetres * lps_sign(axis) * affine.m[axis][3];
+    for (int row = 0; row < 3; ++row) grid.direction.rows[row][axis] = lps_sign(row) * affine.m[row][axis] / length;
+  }
+  return grid;
+}
+
+template <typename Header>
+std::string encoded(nifti_image& image, int (*convert)(const nifti_image*, Header*)) {
+  Header header{};
+  std::string bytes(sizeof(header) + 4, '\0');  // Four zeros say that no extension follows.
+  image.iname_offset = std::ssize(bytes);
+  if (convert(&image, &header) != 0) throw std::runtime_error("cannot make a NIfTI header");
+  std::memcpy(bytes.data(), &header, sizeof(header));
+  return bytes;
+}
+
+}  // namespace
+
+StoredImage inspect_nifti(const Path& path) {
+  nifti_set_debug_level(0);
+  const NiftiImage header(nifti_image_read(path.c_str(), 0), nifti_image_free);
+  if (!header) throw InputError("{} has a damaged or truncated NIfTI header; copy or export it again", path.string());
+  StoredImage image{.grid = grid_of(*header), .type = pixel_type(path, header->datatype)};
+  check_grid(image.grid, path.string());
+  image.frames = header->nvox / image.grid.samples();
+  image.byte_swapped = header->byteorder != nifti_short_order();
+  if (header->scl_slope != 0) image.slope = header->scl_slope, image.intercept = header->scl_inter;
+  image.data_file = header->iname;
+  if (nifti_is_gzfile(header->iname) != 0) {
+    image.decode = inflater(image.data_file, 0, header->iname_offset);
+  } else {
+    image.offsets = {header->iname_offset};
+  }
+  return image;
+}
+
+std::string nifti_header(const Grid& grid) {
+  const std::array<int64_t, 8> dimensions{3, grid.size[0], grid.size[1], grid.size[2], 1, 1, 1, 1};
+  const NiftiImage image(nifti_make_new_nim(dimensions.data(), DT_FLOAT32, 0), nifti_image_free);
+  nifti_dmat44& affine = image->sto_xyz;
+  for (int row = 0; row < 3; ++row) {
+    for (int axis = 0; axis < 3; ++axis) affine.m[row][axis] = lps_sign(row) * grid.step(axis)[row];
+    affine.m[row][3] = lps_sign(row) * grid.origin[row];
+  }
+  nifti_dmat44_to_quatern(affine, &image->quatern_b, &image->quatern_c, &image->quatern_d, &image->qoffset_x,
+                          &image->qoffset_y, &image->qoffset_z, &image->dx, &image->dy, &image->dz, &image->qfac);
+  image->qform_code = image->sform_code = NIFTI_XFORM_SCANNER_ANAT;
+  image->xyz_units = NIFTI_UNITS_MM;
+  image->scl_slope = 1;
+  const bool fits_version_1 = std::ranges::max(grid.size) <= INT16_MAX;
+  image->nifti_type = fits_version_1 ? NIFTI_FTYPE_NIFTI1_1 : NIFTI_FTYPE_NIFTI2_1;
+  return fits_version_1 ? encoded(*image, nifti_convert_nim2n1hdr) : encoded(*image, nifti_convert_nim2n2hdr);
+}
+
+}  // namespace twinvox

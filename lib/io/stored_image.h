@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "core/grid.h"
+#include "io/file.h"
+
+namespace twinvox {
+
+enum class PixelType { uint8, int8, uint16, int16, uint32, int32, uint64, int64, float32, float64 };
+
+int bytes_of(PixelType type);
+std::string name_of(PixelType type);
+
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+/// What the header of an image file says, and how to get at its pixels.
+struct StoredImage {
+  Path path;
+  Grid grid;
+  int64_t frames = 1;  ///< The product of the sizes beyond the third.
+  PixelType type = PixelType::float32;
+  int components = 1;  ///< Interleaved.
+  bool byte_swapped = false;
+  double slope = 1, intercept = 0;
+
+  Path data_file;
+  /// Where the pixels lie as they are in `data_file`: one offset for all planes, or one for each.
+  std::vector<int64_t> offsets;
+  /// Otherwise this decodes them, in order. It throws an InputError for a damaged file.
+  std::function<void(const ByteSink&)> decode;
+
+  int64_t planes() const { return grid.size[2] * frames; }
+  int64_t row_bytes() const { return grid.size[0] * components * bytes_of(type); }
+  int64_t plane_bytes() const { return grid.size[1] * row_bytes(); }
+  int64_t plane_offset(int64_t plane) const {
+    return offsets.size() == 1 ? offsets[0] + plane * plane_bytes() : offsets[plane];
+  }
+};
+
+/// Reads a header, and checks that a plain file is long enough. Returns nothing for a file that is no image.
+std::optional<StoredImage> inspect_image(const Path& path);
+
+/// As inspect_image, but a file that is no image is an InputError.
+StoredImage require_image(const Path& path);
+
+}  // namespace twinvox

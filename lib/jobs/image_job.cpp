@@ -1,0 +1,67 @@
+#include "jobs/image_job.h"
+
+#include "backend/require_within.h"
+#include "core/page_buffer.h"
+#include "core/parallel.h"
+
+namespace twinvox {
+
+void ImageJob::declare_output(const ImageOutput& output, const Grid& grid, double relative_l2) {
+  check_grid(grid, "the output " + output.path.string());
+  output_ = output;
+  grid_ = grid;
+  for (const Path& file : ImageWriter(output.path, grid).files()) outline_.outputs.push_back({file});
+  outline_.outputs.front().tolerance = {.relative_l2 = relative_l2};
+  if (!output.preview) return;
+  check_preview_name(output.preview->path);
+  outline_.outputs.push_back({output.preview->path});
+}
+
+bool ImageJob::can_resume(const Workspace& workspace, const RangeSet& /*finished*/) const {
+  return writer(workspace).is_reserved();
+}
+
+void ImageJob::prepare(const Workspace& workspace, const Limits& /*limits*/, Monitor& /*monitor*/) {
+  check_inputs(workspace);
+  writer(workspace).reserve();
+}
+
+void ImageJob::finish(const Workspace& workspace, Monitor& monitor) {
+  const HostStage stage(monitor, "write");
+  const ImageWriter image = writer(workspace);
+  if (output_.preview) {
+    write_preview({workspace.staged(output_.preview->path), output_.preview->window}, grid_,
+                  {grid_.size[0] / 2, grid_.size[1] / 2, grid_.size[2] / 2},
+                  [&](std::span<const int64_t> offsets) { return image.read(offsets); });
+  }
+  image.finish();
+}
+
+void ImageJob::compute_planes(Backend& backend, Range planes, const Workspace& workspace, const Limits& limits,
+                              Monitor& monitor, const std::function<void(Range, std::span<float>)>& fill) const {
+  // A plane may take as much again for its input, and a little for its weights or rays.
+  const int64_t plane_samples = grid_.size[0] * grid_.size[1], plane_bytes = 8 * plane_samples + 256;
+  require_within(limits, {plane_bytes, backend.is_gpu() ? plane_bytes : 0}, "the values of one plane");
+  int64_t step = std::clamp<int64_t>(std::min(128 * mebibyte, limits.memory.host) / plane_bytes, 1, planes.size());
+  if (limits.frequent_checkpoints) step = std::min(step, divide_up(grid_.size[2], 8));
+  if (backend.is_gpu() && step * plane_bytes > limits.memory.device) {
+    step = limits.memory.device / plane_bytes;
+    monitor.shrank_to_fit_device();
+  }
+  const ImageWriter image = writer(workspace);
+  const PageBuffer buffer(step * plane_samples);
+  for (const Range part : split(planes, step)) {
+    const std::span samples(buffer.data(), part.size() * plane_samples);
+    fill(part, samples);
+    const HostStage stage(monitor, "write");
+    const std::vector<Range> blocks = split({0, std::ssize(samples)}, mebibyte / 2);
+    parallel_for(std::ssize(blocks), [&](int64_t block) {
+      image.write({Range{0, grid_.size[0]}, Range{0, grid_.size[1]}, part}, blocks[block].begin,
+                  samples.subspan(blocks[block].begin, blocks[block].size()));
+    });
+    monitor.advance(static_cast<double>(part.size()));
+    monitor.finished(part);
+  }
+}
+
+}  // namespace twinvox

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "io/image_writer.h"
+#include "io/preview.h"
+#include "run/job.h"
+
+namespace twinvox {
+
+struct ImageOutput {
+  Path path;
+  std::optional<Preview> preview;
+};
+
+/// A job whose units are independent parts of one image, which go straight into the staged file.
+class ImageJob : public Job {
+ public:
+  const JobOutline& outline() const final { return outline_; }
+  bool can_resume(const Workspace& workspace, const RangeSet& finished) const final;
+  void prepare(const Workspace& workspace, const Limits& limits, Monitor& monitor) final;
+  void finish(const Workspace& workspace, Monitor& monitor) final;
+
+ protected:
+  /// `relative_l2` is how far the backends may differ.
+  void declare_output(const ImageOutput& output, const Grid& grid, double relative_l2);
+  const Grid& grid() const { return grid_; }
+  ImageWriter writer(const Workspace& workspace) const { return {workspace.staged(output_.path), grid_}; }
+
+  virtual void check_inputs(const Workspace& /*workspace*/) {}
+
+  /// For jobs whose units are the image's planes: has `fill` compute as many at a time as fit, and writes them.
+  void compute_planes(Backend& backend, Range planes, const Workspace& workspace, const Limits& limits,
+                      Monitor& monitor, const std::function<void(Range planes, std::span<float> samples)>& fill) const;
+
+  JobOutline outline_;
+
+ private:
+  ImageOutput output_;
+  Grid grid_;
+};
+
+}  // namespace twinvox

@@ -1,0 +1,145 @@
+#include "run/execution.h"
+
+#include <set>
+
+#include "core/parallel.h"
+#include "core/text.h"
+#include "cpu/backend.h"
+#include "run/host.h"
+#include "run/unsupervised.h"
+
+namespace twinvox {
+namespace {
+
+std::vector<Path> paths_of(const std::vector<Output>& outputs) {
+  std::vector<Path> paths(outputs.size());
+  std::ranges::transform(outputs, paths.begin(), &Output::path);
+  return paths;
+}
+
+}  // namespace
+
+Execution::Execution(RunOptions options, std::string label)
+    : options_(std::move(options)), label_(std::move(label)), ledger_(options_.quiet) {}
+
+void Execution::compute(const MakeJob& make_job) {
+  set_thread_count(options_.threads);
+  std::optional<UnsupervisedGpu> own_gpu;
+  if (options_.backend.kind != BackendChoice::Kind::cpu) {
+    options_.supervised ? void(supervisor_.emplace(options_, ledger_)) : void(own_gpu.emplace(options_, ledger_));
+  }
+  for (const std::string& warning : options_.warnings) ledger_.warn(warning);
+  job_ = make_job();
+  check_outputs();
+  const Findings& findings = outline().findings;
+  for (const std::string& note : findings.notes) ledger_.note(note);
+  for (const std::string& warning : findings.warnings) ledger_.warn(warning);
+  ledger_.record().findings.details = findings.details;
+  open_workspace();
+  job_->prepare(workspace(), {{host_buffer_budget(host_limit()), 0}, options_.resume}, ledger_);
+  ledger_.add_seconds("prepare", clock_.seconds());
+
+  const message::Assign terms{.workspace = workspace().folder().string(),
+                              .host_bytes = left_for_buffers(host_limit(), supervisor_ ? peak_resident_bytes() : 0),
+                              .gpu_bytes = options_.gpu_memory.value_or(0),
+                              .frequent_checkpoints = options_.resume};
+  const std::optional<Fallback> failure = supervisor_ ? supervisor_->run(outline(), terms)
+                                          : own_gpu   ? own_gpu->run(*job_, terms)
+                                                      : std::nullopt;
+  if (failure && options_.backend.kind == BackendChoice::Kind::cuda) {
+    Fault fault = failure->fault;
+    if (!failure->device.empty()) fault.cause = fmt::format("on {}, {}", failure->device, fault.cause);
+    throw BackendError(fault);
+  }
+  if (failure) ledger_.fell_back(*failure);
+  compute_on_cpu();
+  job_->finish(workspace(), ledger_);
+  ledger_.add_peak_memory({peak_resident_bytes(), 0});
+  ledger_.record().seconds = clock_.seconds();
+}
+
+void Execution::check_outputs() const {
+  std::vector<Path> outputs = paths_of(outline().outputs);
+  if (!options_.report.empty()) outputs.push_back(options_.report);
+  std::set<Path> targets;
+  for (const Path& output : outputs) {
+    check_writable(output);
+    if (!targets.insert(resolved(output)).second)
+      throw InputError("{} is named for two outputs; give each its own name", output.string());
+  }
+  if (std::ranges::none_of(outputs, [](const Path& output) { return std::filesystem::exists(output); })) return;
+  for (const Path& input : outline().inputs) {
+    if (targets.contains(resolved(input))) {
+      throw InputError(
+          "{} is both an input and an output, and would be lost. Choose another output, or a pattern that leaves it "
+          "out",
+          input.string());
+    }
+  }
+}
+
+void Execution::open_workspace() {
+  const Path first = resolved(outline().outputs.front().path);
+  const std::string name = first.filename().string().substr(0, 230);  // With the rest it must still be a valid name.
+  folder_.emplace(first.parent_path() / (options_.resume ? name + ".checkpoint" : fmt::format(".{}.{}", name, label_)));
+  RangeSet resumed;
+  if (options_.resume) {
+    resumed = checkpoint_.emplace(workspace(), outline(), options_.settings).load(ledger_);
+    if (resumed.count() > 0 && !job_->can_resume(workspace(), resumed)) {
+      ledger_.warn(fmt::format("starting over instead of resuming from {}: its files are incomplete",
+                               workspace().folder().string()));
+      resumed = {};
+    }
+  }
+  folder_->keep(resumed.count() > 0);
+  if (resumed.count() == 0) {
+    folder_->empty();
+  } else {
+    ledger_.note(fmt::format("Resuming with {:.0f}% done",
+                             100.0 * static_cast<double>(resumed.count()) / static_cast<double>(outline().units)));
+  }
+  ledger_.begin(outline().units, resumed, [this](const RangeSet& finished) {
+    if (!checkpoint_) return;
+    folder_->keep(true);
+    checkpoint_->save(finished);
+  });
+}
+
+int64_t Execution::host_limit() const {
+  // Other programs, and the cache of the files, need room too.
+  const int64_t available = resident_bytes() + available_memory() / 10 * (options_.memory ? 10 : 8);
+  return std::min(available, options_.memory.value_or(available));
+}
+
+void Execution::compute_on_cpu() {
+  const std::vector<Range> unfinished = ledger_.unfinished();
+  if (unfinished.empty()) return;
+  ledger_.work_on({"cpu", fmt::format("{}, {}, {} thread{}", processor_name(), cpu::vector_instructions(),
+                                      options_.threads, options_.threads == 1 ? "" : "s")});
+  const std::unique_ptr<Backend> backend = cpu::make_backend();
+  const Limits limits{{host_buffer_budget(host_limit()), 0}, options_.resume};
+  for (const Range units : unfinished) job_->compute(*backend, units, workspace(), limits, ledger_);
+}
+
+void Execution::commit() {
+  const std::vector<Path> outputs = paths_of(outline().outputs);
+  // Whatever needs space comes first; renaming hardly ever fails.
+  const Path report = workspace().scratch("report.json");
+  if (!options_.report.empty()) write_atomically(report, report_of(record(), options_, outputs));
+  {
+    const auto held = hold_interrupts();
+    for (auto output = outputs.rbegin(); output != outputs.rend(); ++output)
+      move_into_place(workspace().staged(*output), *output);
+    if (!options_.report.empty()) move_into_place(report, options_.report);
+    folder_->keep(false);
+  }
+  if (options_.verbose) {
+    for (const auto& [stage, seconds] : record().stage_seconds)
+      ledger_.note(fmt::format("  {:<12} {:.3f} s", stage, seconds));
+    ledger_.note(fmt::format("  peak memory  {} on the host, {} on the GPU", format_bytes(record().peak_memory.host),
+                             format_bytes(record().peak_memory.device)));
+  }
+  ledger_.note(fmt::format("Wrote {} in {:.2f} s", outputs.front().string(), clock_.seconds()));
+}
+
+}  // namespace twinvox

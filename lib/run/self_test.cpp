@@ -1,0 +1,104 @@
+#include "run/self_test.h"
+
+#include "core/error.h"
+#include "cpu/backend.h"
+#include "ct/fdk.h"
+#include "ct/phantom.h"
+
+namespace twinvox {
+namespace {
+
+Grid centred(const Size3& size, const Vec3& spacing) {
+  Grid grid{.size = size, .spacing = spacing};
+  grid.origin = -0.5 * (grid.steps() * to_vector({size[0] - 1, size[1] - 1, size[2] - 1}));
+  return grid;
+}
+
+/// Rough, but the same on every machine.
+std::vector<float> pattern(int64_t count) {
+  std::vector<float> values(count);
+  for (int64_t at = 0; at < count; ++at) values[at] = static_cast<float>(at * at % 251) / 251;
+  return values;
+}
+
+Probe fdk_probe(const char* name, const ct::View& view, const Grid& detector, const Grid& volume,
+                const ct::RampOptions& ramp = {}) {
+  return {name, 1e-4, [=](Backend& backend) {
+            Findings ignored;
+            const ct::FdkProblem problem(ct::circular_geometry(view, detector.size[2], 360), detector, volume,
+                                         {.ramp = ramp}, ignored);
+            const std::vector<float> pixels = pattern(detector.samples());
+            return ct::reconstruct(problem, ct::ViewsInMemory(detector, pixels), backend);
+          }};
+}
+
+std::vector<Probe> ct_probes() {
+  const ct::View upright{.sid = 500, .sdd = 750};
+  ct::View displaced = upright, rolled = upright, tilted = upright;
+  displaced.offset_x = 40;
+  rolled.in_plane = 1;
+  tilted.out_of_plane = 3;
+  const Grid detector = centred({150, 141, 24}, {1.5, 1.5, 1}), volume = centred({70, 97, 67}, {1, 1, 1});
+  const Grid coarse = centred({41, 30, 43}, {3, 3, 3}), stack = centred({61, 47, 9}, {6, 6, 30});
+  const std::vector<Ellipsoid> head = ct::shepp_logan({128, 128, 128});
+  return {
+      fdk_probe("fdk: upright detector", upright, detector, volume),
+      fdk_probe("fdk: displaced, windowed and padded", displaced, detector, volume, {0.2, 0.8, 0.8}),
+      fdk_probe("fdk: rolled detector", rolled, detector, volume),
+      fdk_probe("fdk: tilted orbit", tilted, detector, volume),
+      fdk_probe("fdk: coarse voxels", upright, detector, coarse),
+      fdk_probe("fdk: very coarse voxels", upright, centred({900, 300, 6}, {0.2, 0.2, 1}), coarse),
+      fdk_probe("fdk: long rows", displaced, centred({9000, 3, 6}, {0.02, 1, 1}),
+                centred({300, 1, 300}, {0.5, 1, 0.5})),
+      {"weight", 1e-6,
+       [=](Backend& backend) {
+         std::vector<float> pixels = pattern(stack.samples());
+         backend.ct().weight_columns(stack.size, pattern(stack.size[0] * stack.size[2]), pixels);
+         return pixels;
+       }},
+      {"phantom projections", 1e-6,
+       [=](Backend& backend) {
+         std::vector<float> pixels(stack.samples());
+         ct::project(backend, head, ct::circular_geometry(tilted, stack.size[2], 360), stack, {0, stack.size[2]},
+                     pixels);
+         return pixels;
+       }},
+      {"phantom volume", 1e-6,
+       [=](Backend& backend) {
+         std::vector<float> voxels(stack.samples());
+         backend.ct().draw_ellipsoids(head, stack, {0, stack.size[2]}, voxels);
+         return voxels;
+       }},
+  };
+}
+
+ProbeResult run(const Probe& probe, Backend& backend) {
+  const std::vector<float> found = probe.compute(backend), expected = probe.compute(*cpu::make_backend());
+  double difference = 0, size = 0;
+  for (size_t at = 0; at < expected.size(); ++at) {
+    difference += std::pow(double{found[at]} - expected[at], 2);
+    size += std::pow(expected[at], 2);
+  }
+  return {probe.operation, std::sqrt(difference / size), probe.tolerance};
+}
+
+}  // namespace
+
+std::vector<ProbeResult> self_test(Backend& backend) {
+  std::vector<ProbeResult> results;
+  for (const Probe& probe : ct_probes()) results.push_back(run(probe, backend));
+  return results;
+}
+
+void check_known_answer(Backend& backend) {
+  const ProbeResult result = run(
+      fdk_probe("", {.sid = 500, .sdd = 750}, centred({40, 60, 2}, {1.5, 1.5, 1}), centred({16, 40, 16}, {1, 1, 1})),
+      backend);
+  if (result.passed()) return;
+  throw BackendError(
+      {FaultKind::wrong_answer, "known-answer check",
+       fmt::format("the GPU's answer to a small problem differs from the CPU's by {:.1e}", result.difference),
+       "The card or its driver is faulty; run 'twinvox devices --self-test', and have it checked"});
+}
+
+}  // namespace twinvox

@@ -1,0 +1,39 @@
+#include "run/unsupervised.h"
+
+#include "run/plugins.h"
+
+namespace twinvox {
+
+UnsupervisedGpu::UnsupervisedGpu(const RunOptions& options, Ledger& ledger) : ledger_(ledger) {
+  const std::vector<int>& named = options.backend.devices;
+  if (named.size() > 1 || options.backend.all_devices)
+    throw InputError("--unsupervised uses one GPU; name only one in --backend");
+  const auto hear = [this](const Message& told) {
+    if (const auto* listed = std::get_if<message::Listed>(&told)) label_ = label_of(listed->devices[listed->chosen]);
+    if (const auto* ready = std::get_if<message::Ready>(&told)) ledger_.add_seconds("gpu_start", ready->seconds);
+    if (const auto* shrank = std::get_if<message::Shrank>(&told))
+      ledger_.fell_back({shrank->fault, label_, Reaction::smaller_pieces});
+  };
+  starting_ = std::async(std::launch::async, [hear, device = named.empty() ? best_device : named.front()] {
+    const std::vector<std::filesystem::path> plugins = find_plugins();
+    if (plugins.empty()) throw BackendError(no_plugin_fault());
+    return std::make_unique<GpuSession>(message::Start{.plugin = plugins.front().string(), .device = device}, hear);
+  });
+}
+
+std::optional<Fallback> UnsupervisedGpu::run(Job& job, message::Assign terms) {
+  try {
+    const std::unique_ptr<GpuSession> session = starting_.get();
+    ledger_.work_on({"cuda", label_});
+    for (const Range units : ledger_.unfinished()) {
+      terms.units = units;
+      session->compute(job, terms, ledger_);
+    }
+    ledger_.add_peak_memory({0, session->backend().peak_device_bytes()});
+    return std::nullopt;
+  } catch (const BackendError& error) {
+    return Fallback{error.fault(), label_};
+  }
+}
+
+}  // namespace twinvox
