@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Makes a folder that runs on another x86-64 Linux machine without installing anything there.
+# Usage: scripts/bundle.sh [FOLDER]    (default: bundle)
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+bundle=$(realpath -m "${1:-$root/bundle}")
+build=${TWINVOX_BUILD_DIR:-$root/build}
+
+if [[ -n $(ls -A "$bundle" 2>/dev/null) && ! -e $bundle/.twinvox-bundle ]]; then
+  echo "$bundle is not empty and is no bundle; name another folder." >&2
+  exit 2
+fi
+"$root/scripts/build.sh"
+
+rm -rf "$bundle"
+mkdir -p "$bundle/tests"
+touch "$bundle/.twinvox-bundle"
+cp -r "$build/bin" "$build/lib" "$root/LICENSE" "$root/docs" "$root/data" "$bundle"
+find "$bundle/lib" -mindepth 1 -maxdepth 1 ! -name 'twinvox*' -exec rm -r {} +
+cp -r "$root/tests/bench" "$bundle/tests"
+mapfile -t ours < <(find "$bundle/bin" "$bundle/lib" -type f)
+
+# The C and C++ runtimes must be the machine's own, which its NVIDIA driver is linked with.
+ldd "${ours[@]}" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u |
+  grep -Ev '/(libc|libm|libdl|librt|libpthread|libresolv|libstdc\+\+|libgcc_s|libcuda)\.so' |
+  xargs cp -L -t "$bundle/lib"
+
+strip --strip-unneeded "${ours[@]}"
+while read -r file; do
+  patchelf --set-rpath "\$ORIGIN/$(realpath --relative-to "$(dirname "$file")" "$bundle/lib")" "$file"
+done < <(find "$bundle/bin" "$bundle/lib" -type f)
+
+echo "Made $bundle ($(du -sh "$bundle" | cut -f1)). Run bin/twinvox, bin/twinvox-tests or tests/bench/ct.py from it."

@@ -1,0 +1,128 @@
+#!/usr/bin/env python3
+"""Time CT reconstruction from file to file on simulated scans, and print a table.
+
+  ct.py --backend cuda cube-512 cube-1024 half-fan rolled-1024
+  ct.py --backend cpu --rtk cube-256 rolled-256
+
+A workload is cube-N, rolled-N (its detector rolled by 1 degree), tilted-N (its orbit tilted by 1 degree) or half-fan.
+--rtk also times RTK's FDK on the same files, and needs `pip install itk-rtk`.
+Arguments after -- go to `twinvox fdk`.
+"""
+
+import argparse
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+VARIAN = Path(os.environ.get("TWINVOX_TEST_DATA", ROOT / "../shared/data")) / "ct/geometry-rtk/geometry_varian.xml"
+
+
+@dataclass
+class Workload:
+    geometry: list[str]
+    detector: tuple[int, int]
+    pitch: float
+    volume: tuple[int, int, int]
+    spacing: float
+
+
+def workload_named(name: str) -> Workload:
+    if name == "half-fan":
+        return Workload(["-n", "895", "--proj_iso_x", "-160"], (1024, 768), 0.388, (512, 192, 512), 0.9)
+    kind, _, size = name.partition("-")
+    poses = {"cube": [], "rolled": ["--in_angle", "1"], "tilted": ["--out_angle", "1"]}
+    if kind not in poses or not size.isdigit():
+        sys.exit(f"unknown workload {name}; see --help")
+    n = int(size)
+    return Workload(["-n", size, *poses[kind]], (n, n), 400 / n, (n, n, n), 256 / n)
+
+
+def listed(values: tuple[int, ...]) -> str:
+    return ",".join(map(str, values))
+
+
+def simulate(program: Path, name: str, work: Workload, folder: Path) -> None:
+    geometry = folder / "geometry.xml"
+    if name == "half-fan" and VARIAN.exists():
+        geometry.write_bytes(VARIAN.read_bytes())
+    else:
+        subprocess.run([program, "geometry", "--sdd", "1500", *work.geometry, "-o", geometry], check=True)
+    detector = ["--size", listed(work.detector), "--spacing", str(work.pitch)]
+    command = [str(program), "phantom", "projections", "-g", str(geometry), *detector, "--quiet"]
+    subprocess.run([*command, "-o", "projections.mha"], cwd=folder, check=True)
+
+
+def time_twinvox(program: Path, work: Workload, folder: Path, options: list[str]) -> tuple[float, Any]:
+    (folder / "volume.mha").unlink(missing_ok=True)
+    files = ["-p", ".", "-r", "projections.mha", "-g", "geometry.xml", "-o", "volume.mha", "--report", "report.json"]
+    grid = ["--size", listed(work.volume), "--spacing", str(work.spacing)]
+    start = time.perf_counter()
+    subprocess.run([program, "fdk", *files, *grid, "--quiet", *options], cwd=folder, check=True)
+    return time.perf_counter() - start, json.loads((folder / "report.json").read_text())
+
+
+def time_rtk(work: Workload, folder: Path) -> float:
+    """The pipeline of rtkfdk. Loading ITK's Python modules is slow, and is not counted."""
+    itk = importlib.import_module("itk")
+    image = itk.Image[itk.F, 3]
+    origin = [-work.spacing * (size - 1) / 2 for size in work.volume]
+    empty = itk.ConstantImageSource[image].New(Size=work.volume, Spacing=[work.spacing] * 3, Origin=origin)
+    reader = itk.ProjectionsReader[image].New(FileNames=[str(folder / "projections.mha")])
+    displaced = itk.DisplacedDetectorForOffsetFieldOfViewImageFilter[image].New(Input=reader.GetOutput())
+    parker = itk.ParkerShortScanImageFilter[image].New(Input=displaced.GetOutput())
+    fdk = itk.FDKConeBeamReconstructionFilter[image].New()
+    fdk.SetInput(0, empty.GetOutput())
+    fdk.SetInput(1, parker.GetOutput())
+    writer = itk.ImageFileWriter[image].New(Input=fdk.GetOutput(), FileName=str(folder / "rtk.mha"))
+    geometry_reader = itk.ThreeDCircularProjectionGeometryXMLFileReader.New(Filename=str(folder / "geometry.xml"))
+    start = time.perf_counter()
+    geometry_reader.GenerateOutputInformation()
+    for stage in (displaced, parker, fdk):
+        stage.SetGeometry(geometry_reader.GetOutputObject())
+    writer.Update()
+    return time.perf_counter() - start
+
+
+def measure(name: str, args: argparse.Namespace, options: list[str]) -> str:
+    work = workload_named(name)
+    with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
+        folder = Path(scratch)
+        simulate(args.program, name, work, folder)
+        runs = [time_twinvox(args.program, work, folder, options) for _ in range(args.repeats)]
+        runs.sort(key=lambda run: run[0])
+        seconds, report = runs[len(runs) // 2]
+        gups = report["details"]["voxels"] * report["details"]["views"] / report["stages"]["backproject"] / 1e9
+        stages = " ".join(f"{stage} {spent:.2f}" for stage, spent in report["stages"].items())
+        line = f"{name:12} {seconds:6.3f} s ({runs[0][0]:.2f} to {runs[-1][0]:.2f})  {gups:7.1f} GUPS  [{stages}]"
+        if args.rtk:
+            peer = time_rtk(work, folder)
+            line += f"  RTK {peer:.1f} s, {peer / seconds:.1f} times as long"
+        return f"{line}  {report['device']}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    built = ROOT / "build/bin/twinvox"
+    parser.add_argument("workloads", nargs="+")
+    parser.add_argument("--program", type=Path, default=built if built.exists() else ROOT / "bin/twinvox")
+    parser.add_argument("--backend", default="auto")
+    parser.add_argument("--rtk", action="store_true")
+    parser.add_argument("--repeats", type=int, default=3, help="the median run is shown")
+    parser.add_argument("--scratch", default="/dev/shm", help="where the files go")
+    split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    args = parser.parse_args(sys.argv[1:split])
+    args.program = args.program.resolve()
+    for name in args.workloads:
+        print(measure(name, args, ["--backend", args.backend, *sys.argv[split + 1 :]]), flush=True)
+
+
+if __name__ == "__main__":
+    main()
