@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "cuda/backproject.h"
 #include "cuda/backproject_kernel.cuh"
@@ -8,6 +7,12 @@ namespace twinvox::cuda {
 namespace {
 
 constexpr const char* stage = "backproject";
+
+// Tiles by the pixels that one voxel spans: up to about 1.6, 2.5, 4.5, and more.
+using FineTile = TileShape<16, 16, 64, 256, 2, 48>;
+using MediumTile = TileShape<16, 16, 32, 256, 3, 0>;
+using CoarseTile = TileShape<32, 32, 8, 512, 2, 0>;
+using SmallTile = TileShape<16, 16, 8, 256, 2, 0>;
 
 struct Launch {
   Device& device;
@@ -37,7 +42,7 @@ Demand demand_of(const Launch& launch, int available_floats) {
                         centre_along(2, (sample >> 2 & 3) / 3.0)};
       const TileView view = locate_tile(launch.views[slot].pixel, centre, half, work.image);
       if (view.sampling == Sampling::none) continue;
-      const int pitch = Shape::pitch(view, work.phase);
+      const int pitch = Shape::pitch(view);
       ++seen;
       if (view.sampling == Sampling::direct || 4 * view.quads > pitch || view.rows * pitch > available_floats)
         ++too_large;
@@ -94,47 +99,12 @@ void backproject(Device& device, const Slab& slab, std::span<const ViewTerms> vi
                                 .image = layout,
                                 .filtered = filtered,
                                 .footprint_floats = 0,
-                                .phase = getenv("PHASE") ? atoi(getenv("PHASE")) : 16,
                                 .first_tile = 0};
   const Launch launch{device, views, work, tilt_of(views)};
-  switch (getenv("TILE") ? atoi(getenv("TILE")) : -1) {
-    case 0:
-      launch_if_fitting<TileShape<16, 16, 64, 256, 2, 48>>(launch, 1);
-      return;
-    case 1:
-      launch_if_fitting<TileShape<16, 16, 32, 256, 4, 48>>(launch, 1);
-      return;
-    case 2:
-      launch_if_fitting<TileShape<16, 16, 32, 256, 3, 48>>(launch, 1);
-      return;
-    case 3:
-      launch_if_fitting<TileShape<16, 16, 32, 256, 3, 0>>(launch, 1);
-      return;
-    case 4:
-      launch_if_fitting<TileShape<32, 32, 16, 1024, 1, 0>>(launch, 1);
-      return;
-    case 5:
-      launch_if_fitting<TileShape<32, 32, 16, 512, 1, 0>>(launch, 1);
-      return;
-    case 6:
-      launch_if_fitting<TileShape<32, 32, 8, 512, 2, 0>>(launch, 1);
-      return;
-    case 7:
-      launch_if_fitting<TileShape<16, 16, 16, 256, 2, 0>>(launch, 1);
-      return;
-    case 8:
-      launch_if_fitting<TileShape<32, 16, 16, 512, 2, 0>>(launch, 1);
-      return;
-    case 9:
-      launch_if_fitting<TileShape<16, 16, 8, 256, 3, 0>>(launch, 1);
-      return;
-    default:
-      break;
-  }
-  (slab.size[1] > 32 && launch_if_fitting<TileShape<16, 16, 64, 256, 2, 48>>(launch, 0)) ||
-      (slab.size[1] > 16 && launch_if_fitting<TileShape<16, 16, 32, 256, 3, 0>>(launch, 0)) ||
-      (slab.size[1] > 8 && launch_if_fitting<TileShape<32, 32, 16, 1024, 1, 0>>(launch, 0.1)) ||
-      launch_if_fitting<TileShape<16, 16, 8, 256, 3, 0>>(launch, 1);
+  const int64_t slices = slab.size[1];
+  if (slices > 32 && launch_if_fitting<FineTile>(launch, 0)) return;
+  if (slices > 16 && launch_if_fitting<MediumTile>(launch, 0)) return;
+  if (!launch_if_fitting<CoarseTile>(launch, 0.25)) launch_if_fitting<SmallTile>(launch, 1);
 }
 
 }  // namespace twinvox::cuda

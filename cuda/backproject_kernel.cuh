@@ -18,8 +18,8 @@ struct TileShape {
 
   TWINVOX_HOST_DEVICE static Vec3 half() { return {0.5 * (X - 1), 0.5 * (Slices - 1), 0.5 * (Z - 1)}; }
   /// Half the banks apart, two rows of a fine footprint never conflict.
-  TWINVOX_HOST_DEVICE static int pitch(const TileView& view, int phase) {
-    return Pitch > 0 ? Pitch : (4 * view.quads + 31 - phase) / 32 * 32 + phase;
+  TWINVOX_HOST_DEVICE static int pitch(const TileView& view) {
+    return Pitch > 0 ? Pitch : (4 * view.quads + 15) / 32 * 32 + 16;
   }
 };
 
@@ -31,7 +31,6 @@ struct BackprojectionWork {
   FilteredLayout image;
   const float* filtered;
   int footprint_floats;  ///< Of each of the two buffers.
-  int phase;
   int64_t first_tile;
 };
 
@@ -71,7 +70,7 @@ template <typename Shape>
 __device__ __forceinline__ void stage_footprint(const BackprojectionWork& work, const TileView& view, int slot,
                                                 unsigned buffer) {
   if (view.sampling < Sampling::staged) return;
-  const int quads = view.quads, pitch = Shape::pitch(view, work.phase);
+  const int quads = view.quads, pitch = Shape::pitch(view);
   const float per_quad = reciprocal(static_cast<float>(quads));
   const int rows_per_pass = static_cast<int>((Shape::threads + 0.5F) * per_quad);
   int row = static_cast<int>((static_cast<float>(threadIdx.x) + 0.5F) * per_quad);
@@ -202,7 +201,7 @@ __global__ void __launch_bounds__(Shape::threads, Shape::blocks_per_multiprocess
   if (const int slot = static_cast<int>(threadIdx.x); slot < work.view_count) {
     const Vec3 centre = Vec3{1.0 * first_x, 1.0 * first_y, 1.0 * first_z} + Shape::half();
     TileView view = locate_tile(work.views[slot].pixel, centre, Shape::half(), work.image);
-    const int pitch = Shape::pitch(view, work.phase);
+    const int pitch = Shape::pitch(view);
     if (4 * view.quads > pitch || view.rows * pitch > work.footprint_floats) view.sampling = Sampling::direct;
     is_direct = view.sampling == Sampling::direct;
     views[slot] = view;
@@ -230,7 +229,7 @@ __global__ void __launch_bounds__(Shape::threads, Shape::blocks_per_multiprocess
     if (slot + 1 < work.view_count) stage_footprint<Shape>(work, views[slot + 1], slot + 1, buffer(slot + 1));
     const TileView view = views[slot];
     if (view.sampling < Sampling::staged) continue;
-    const unsigned row_bytes = 4 * Shape::pitch(view, work.phase);
+    const unsigned row_bytes = 4 * Shape::pitch(view);
     const unsigned origin =
         buffer(slot) - (floor_bias_bits + view.first_row) * row_bytes - 4 * (floor_bias_bits + view.first_column);
 #pragma unroll

@@ -28,11 +28,14 @@ __device__ float input_sample(const FilterWork& work, const CosineWeight& cosine
   const int first = max(row - work.vertical_reach, work.first_measured_row);
   const int last = min(row + work.vertical_reach, work.first_measured_row + work.measured_rows - 1);
   return filter_input(work.row, work.taper, index, [&](int column) {
-    float sum = 0;
-    for (int source = first; source <= last; ++source) {
+    const auto weighted = [&](int source) {
       const float pixel = staged[int64_t{source - work.first_measured_row + 1} * work.row.measured_columns + column];
-      sum += work.vertical_taps[abs(source - row)] * (pixel * (staged[column] * cosine(column, source)));
-    }
+      return pixel * (staged[column] * cosine(column, source));
+    };
+    if (work.vertical_reach == 0) return work.vertical_taps[0] * weighted(row);
+    float sum = 0;
+#pragma unroll 1
+    for (int source = first; source <= last; ++source) sum += work.vertical_taps[abs(source - row)] * weighted(source);
     return sum;
   });
 }
@@ -42,12 +45,15 @@ __device__ __forceinline__ void convolve(const FilterWork& work, Complex<float>*
   const int butterflies = work.length / 4, last_quarter = has_pair_pass(work.length) ? 2 : 1;
   for (int quarter = butterflies; quarter >= last_quarter; quarter /= 4) {
     __syncthreads();
+#pragma unroll 1
     for (int i = thread; i < butterflies; i += threads) forward_butterfly(points, i, quarter, work.twiddles);
   }
   __syncthreads();
+#pragma unroll 1
   for (int i = thread; i < 2 * butterflies; i += threads) multiply_pair(points, i, work.length, work.spectrum);
   for (int quarter = last_quarter; quarter <= butterflies; quarter *= 4) {
     __syncthreads();
+#pragma unroll 1
     for (int i = thread; i < butterflies; i += threads) inverse_butterfly(points, i, quarter, work.twiddles);
   }
   __syncthreads();
@@ -55,7 +61,7 @@ __device__ __forceinline__ void convolve(const FilterWork& work, Complex<float>*
 
 // The filter is real, so two rows pass through it as the real and imaginary parts of one.
 template <bool InSharedMemory>
-__global__ void __launch_bounds__(most_threads) filter_row_pairs(FilterWork work, Range pairs) {
+__global__ void __launch_bounds__(most_threads, 3) filter_row_pairs(FilterWork work, Range pairs) {
   extern __shared__ Complex<float> shared_points[];
   Complex<float>* points = InSharedMemory ? shared_points : work.long_rows + int64_t{blockIdx.x} * work.length;
   const int thread = static_cast<int>(threadIdx.x), threads = static_cast<int>(blockDim.x);
@@ -66,6 +72,7 @@ __global__ void __launch_bounds__(most_threads) filter_row_pairs(FilterWork work
     const bool has_second = row + 1 < work.layout.rows;
     const CosineWeight cosine = work.views[view].cosine;
     const float* staged = work.staged + view * (work.measured_rows + 1) * work.row.measured_columns;
+#pragma unroll 1
     for (int index = thread; index < work.length; index += threads) {
       Complex<float> point{0, 0};
       if (index < work.row.input_columns()) {
@@ -76,6 +83,7 @@ __global__ void __launch_bounds__(most_threads) filter_row_pairs(FilterWork work
     }
     convolve(work, points);
     float* target = work.filtered + view * work.layout.view_stride() + int64_t{row} * work.layout.pitch;
+#pragma unroll 1
     for (int column = thread; column < work.layout.pitch; column += threads) {
       const Complex<float> point = column < work.layout.columns ? points[column] : Complex<float>{0, 0};
       target[column] = point.re;

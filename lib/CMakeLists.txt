@@ -10,7 +10,8 @@ target_link_libraries(twinvox_io PUBLIC twinvox_ct PRIVATE
 # Loading GDCM takes 40 ms, so only runs that read DICOM pay for it.
 add_library(twinvox-dicom MODULE io/dicom/module.cpp)
 target_include_directories(twinvox-dicom SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
-target_link_libraries(twinvox-dicom PRIVATE ITKIOGDCM)
+target_include_directories(twinvox-dicom PRIVATE .)
+target_link_libraries(twinvox-dicom PRIVATE ITKIOGDCM gdcmDSED gdcmCommon)
 
 twinvox_library(twinvox_compare compare)
 target_link_libraries(twinvox_compare PUBLIC twinvox_io PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)

@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+twinvox_import(rapidcheck rapidcheck.h rapidcheck)
+set(test_modules ${PROJECT_BINARY_DIR}/lib/twinvox-test)
+
+file(GLOB references CONFIGURE_DEPENDS reference/*.cpp)
+add_library(twinvox_reference STATIC ${references})
+target_link_libraries(twinvox_reference PUBLIC twinvox_core)
+
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
+add_executable(twinvox-tests ${sources})
+target_include_directories(twinvox-tests SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
+target_link_libraries(twinvox-tests PRIVATE twinvox_jobs twinvox_reference GTest::gmock GTest::gtest_main rapidcheck
+  highway nlohmann_json::nlohmann_json pugixml::pugixml ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM TIFF::TIFF ZLIB::ZLIB)
+# Optimising the tests themselves would double the time of the build.
+target_compile_options(twinvox-tests PRIVATE -O0)
+add_dependencies(twinvox-tests twinvox)
+
+# Plug-ins that fail on request: one that computes on the CPU, and one around the real plug-in.
+function(faulty_plugin name)
+  add_library(${name} MODULE plugins/faulty_backend.cpp ${ARGN})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_modules})
+  add_dependencies(twinvox-tests ${name})
+endfunction()
+
+faulty_plugin(pretend-gpu plugins/pretend_gpu.cpp)
+target_link_libraries(pretend-gpu PRIVATE twinvox_cpu)
+
+if(TARGET twinvox_cuda)
+  faulty_plugin(provoked-gpu plugins/provoked_gpu.cu)
+  target_link_libraries(provoked-gpu PRIVATE twinvox_cuda)
+  target_compile_definitions(provoked-gpu PRIVATE TWINVOX_REAL_PLUGIN="$<TARGET_FILE_NAME:twinvox_cuda_plugin>")
+
+  add_library(fake-driver MODULE plugins/fake_driver.cpp)
+  set_target_properties(fake-driver PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${test_modules}/driver OUTPUT_NAME cuda SUFFIX .so.1)
+  add_dependencies(twinvox-tests fake-driver)
+endif()
+
+include(GoogleTest)
+gtest_discover_tests(twinvox-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)

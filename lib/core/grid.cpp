@@ -4,6 +4,12 @@
 
 namespace twinvox {
 
+Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction) {
+  Grid grid{.size = size, .spacing = spacing, .direction = direction};
+  grid.origin = -0.5 * (grid.steps() * to_vector({size[0] - 1, size[1] - 1, size[2] - 1}));
+  return grid;
+}
+
 std::vector<Run> runs_of(const Size3& grid_size, const Box& box, Range samples) {
   std::vector<Run> runs;
   for (int64_t at = samples.begin; at < samples.end;) {

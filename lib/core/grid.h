@@ -31,6 +31,9 @@ struct Grid {
   Vec3 position(const Vec3& index) const { return origin + index.x * step(0) + index.y * step(1) + index.z * step(2); }
 };
 
+/// A grid whose middle is the origin of the world.
+Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction = {});
+
 /// A block of samples of a grid.
 using Box = std::array<Range, 3>;
 

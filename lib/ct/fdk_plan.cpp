@@ -27,7 +27,7 @@ Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, cons
   }
   thickness = std::min({thickness, slices.size(), divide_up(problem.slices(), wishes.least_slabs)});
   const int64_t batch_views =
-      std::min<int64_t>({problem.views(), wishes.most_batch_views, is_gpu ? FdkCapacity::max_batch_views : 64});
+      std::min<int64_t>({problem.views(), wishes.most_batch_views, FdkCapacity::max_batch_views});
   return {thickness, batch_views, is_gpu ? 2 : 1, thread_count()};
 }
 

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/dicom/module.h"
 #include "io/formats.h"
 
 // ITK interprets the headers. It reads pixels on one thread and all at once, so where they lie plainly in the file,
@@ -26,16 +27,13 @@ ImageIo make_io() {
   return Io::New().GetPointer();
 }
 
-ImageIo make_dicom_io() {
-  static auto* const make = [] {
+const DicomModule& dicom() {
+  static const DicomModule* const loaded = [] {
     void* module = dlopen((module_folder() / "libtwinvox-dicom.so").c_str(), RTLD_NOW);
-    if (module == nullptr)
-      throw std::runtime_error(fmt::format("cannot load the DICOM reader: {}. Reinstall twinvox", dlerror()));
-    return reinterpret_cast<void (*)(ImageIo*)>(dlsym(module, "twinvox_new_dicom_io"));
+    if (module == nullptr) throw std::runtime_error(fmt::format("cannot load the DICOM reader: {}. Reinstall twinvox", dlerror()));
+    return reinterpret_cast<decltype(&twinvox_dicom)>(dlsym(module, "twinvox_dicom"))();
   }();
-  ImageIo io;
-  make(&io);
-  return io;
+  return *loaded;
 }
 
 template <typename Action>
@@ -216,6 +214,9 @@ StoredImage inspect_png(const Path& path) {
   return inspect_with(path, make_io<itk::PNGImageIO>);
 }
 
-StoredImage inspect_dicom(const Path& path) { return inspect_with(path, make_dicom_io); }
+StoredImage inspect_dicom(const Path& path) {
+  if (dicom().is_truncated(path.string())) throw InputError("{} is truncated, or no DICOM image; copy or export it again", path.string());
+  return inspect_with(path, dicom().make_io);
+}
 
 }  // namespace twinvox

@@ -8,12 +8,6 @@
 namespace twinvox {
 namespace {
 
-Grid centred(const Size3& size, const Vec3& spacing) {
-  Grid grid{.size = size, .spacing = spacing};
-  grid.origin = -0.5 * (grid.steps() * to_vector({size[0] - 1, size[1] - 1, size[2] - 1}));
-  return grid;
-}
-
 /// Rough, but the same on every machine.
 std::vector<float> pattern(int64_t count) {
   std::vector<float> values(count);
@@ -38,8 +32,8 @@ std::vector<Probe> ct_probes() {
   displaced.offset_x = 40;
   rolled.in_plane = 1;
   tilted.out_of_plane = 3;
-  const Grid detector = centred({150, 141, 24}, {1.5, 1.5, 1}), volume = centred({70, 97, 67}, {1, 1, 1});
-  const Grid coarse = centred({41, 30, 43}, {3, 3, 3}), stack = centred({61, 47, 9}, {6, 6, 30});
+  const Grid detector = centred_grid({150, 141, 24}, {1.5, 1.5, 1}), volume = centred_grid({70, 97, 67}, {1, 1, 1});
+  const Grid coarse = centred_grid({41, 30, 43}, {3, 3, 3}), stack = centred_grid({61, 47, 9}, {6, 6, 30});
   const std::vector<Ellipsoid> head = ct::shepp_logan({128, 128, 128});
   return {
       fdk_probe("fdk: upright detector", upright, detector, volume),
@@ -47,9 +41,9 @@ std::vector<Probe> ct_probes() {
       fdk_probe("fdk: rolled detector", rolled, detector, volume),
       fdk_probe("fdk: tilted orbit", tilted, detector, volume),
       fdk_probe("fdk: coarse voxels", upright, detector, coarse),
-      fdk_probe("fdk: very coarse voxels", upright, centred({900, 300, 6}, {0.2, 0.2, 1}), coarse),
-      fdk_probe("fdk: long rows", displaced, centred({9000, 3, 6}, {0.02, 1, 1}),
-                centred({300, 1, 300}, {0.5, 1, 0.5})),
+      fdk_probe("fdk: very coarse voxels", upright, centred_grid({900, 300, 6}, {0.2, 0.2, 1}), coarse),
+      fdk_probe("fdk: long rows", displaced, centred_grid({9000, 3, 6}, {0.02, 1, 1}),
+                centred_grid({300, 1, 300}, {0.5, 1, 0.5})),
       {"weight", 1e-6,
        [=](Backend& backend) {
          std::vector<float> pixels = pattern(stack.samples());
@@ -92,7 +86,7 @@ std::vector<ProbeResult> self_test(Backend& backend) {
 
 void check_known_answer(Backend& backend) {
   const ProbeResult result = run(
-      fdk_probe("", {.sid = 500, .sdd = 750}, centred({40, 60, 2}, {1.5, 1.5, 1}), centred({16, 40, 16}, {1, 1, 1})),
+      fdk_probe("", {.sid = 500, .sdd = 750}, centred_grid({40, 60, 2}, {1.5, 1.5, 1}), centred_grid({16, 40, 16}, {1, 1, 1})),
       backend);
   if (result.passed()) return;
   throw BackendError(

@@ -1,0 +1,137 @@
+#include "tests/plugins/faulty_backend.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <mutex>
+
+#include "backend/ct_operations.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace twinvox::test {
+namespace {
+
+/// Counts calls, and provokes what is due.
+struct Calls {
+  void next() {
+    const std::scoped_lock lock(mutex);
+    provoke(device, is_counting ? std::to_string(count++) : "check", [&](const std::string& what) {
+      what == "wrong" ? void(is_wrong = true) : other(what);
+    });
+  }
+
+  int device;
+  std::function<void(const std::string&)> other;
+  std::mutex mutex;
+  int count = 0;
+  bool is_counting = false;
+  std::atomic<bool> is_wrong = false;
+};
+
+class FaultyPipeline final : public FdkPipeline {
+ public:
+  FaultyPipeline(std::unique_ptr<FdkPipeline> inner, Calls& calls) : inner_(std::move(inner)), calls_(calls) {}
+
+  void begin_slab(const Slab& slab, int buffer) override { inner_->begin_slab(slab, buffer); }
+  void load_view(int slot, const ViewTerms& terms, const FillView& fill) override { inner_->load_view(slot, terms, fill); }
+  void add_batch(int views) override {
+    calls_.next();
+    inner_->add_batch(views);
+  }
+  void end_slab() override { inner_->end_slab(); }
+  void wait_for_slab(int buffer) override { inner_->wait_for_slab(buffer); }
+  void read_slab(int buffer, Range voxels, const std::function<void(std::span<const float>)>& use) override {
+    calls_.next();
+    inner_->read_slab(buffer, voxels, [&](std::span<const float> values) {
+      std::vector<float> copy(values.begin(), values.end());
+      for (float& value : copy) value *= calls_.is_wrong ? 1.01F : 1;
+      use(copy);
+    });
+  }
+  FdkSeconds seconds() override { return inner_->seconds(); }
+
+ private:
+  std::unique_ptr<FdkPipeline> inner_;
+  Calls& calls_;
+};
+
+class FaultyBackend final : public Backend, public CtOperations {
+ public:
+  FaultyBackend(std::unique_ptr<Backend> inner, int device, std::function<void(const std::string&)> other)
+      : inner_(std::move(inner)), calls_{device, std::move(other)} {}
+
+  bool is_gpu() const override { return true; }
+  CtOperations& ct() override { return *this; }
+  // A worker first asks this once the known-answer check is over.
+  std::int64_t free_device_bytes() override {
+    calls_.is_counting = true;
+    if (inner_->is_gpu()) return inner_->free_device_bytes();
+    return size_from("TWINVOX_TEST_FREE_MEMORY");
+  }
+  std::int64_t context_bytes() const override { return inner_->context_bytes(); }
+  std::int64_t peak_device_bytes() const override { return inner_->peak_device_bytes(); }
+  std::uint64_t activity() const override { return inner_->activity(); }
+  std::string stage() const override { return inner_->stage(); }
+
+  Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const override {
+    const Memory memory = inner_->ct().fdk_memory(filter, capacity);
+    return inner_->is_gpu() ? memory : Memory{0, memory.host};
+  }
+  std::unique_ptr<FdkPipeline> start_fdk(const ViewFilter& filter, const FdkCapacity& capacity) override {
+    calls_.next();
+    if (!inner_->is_gpu() && calls_.is_counting && fdk_memory(filter, capacity).device > size_from("TWINVOX_TEST_REAL_MEMORY")) {
+      throw BackendError({FaultKind::out_of_memory, "allocating memory", "injected", "None"});
+    }
+    return std::make_unique<FaultyPipeline>(inner_->ct().start_fdk(filter, capacity), calls_);
+  }
+  void weight_columns(const Size3& size, std::span<const float> weights, std::span<float> pixels) override {
+    calls_.next();
+    inner_->ct().weight_columns(size, weights, pixels);
+  }
+  void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size, std::span<float> pixels) override {
+    calls_.next();
+    inner_->ct().project_ellipsoids(shapes, views, size, pixels);
+  }
+  void draw_ellipsoids(std::span<const Ellipsoid> shapes, const Grid& grid, Range slices, std::span<float> voxels) override {
+    calls_.next();
+    inner_->ct().draw_ellipsoids(shapes, grid, slices, voxels);
+  }
+
+ private:
+  static std::int64_t size_from(const char* variable) {
+    const char* text = std::getenv(variable);
+    return text == nullptr ? 8 * gibibyte : parse_bytes(text).value();
+  }
+
+  std::unique_ptr<Backend> inner_;
+  Calls calls_;
+};
+
+}  // namespace
+
+void provoke(int device, const std::string& when, const std::function<void(const std::string&)>& other) {
+  const char* listed = std::getenv("TWINVOX_TEST_FAULT");
+  for (const std::string_view entry : words(listed == nullptr ? "" : listed)) {
+    if (!entry.ends_with(fmt::format("@{}:{}", device, when))) continue;
+    const std::string what(entry.substr(0, entry.find('@')));
+    if (what == "abort") std::abort();
+    if (what == "exit") _exit(0);
+    if (what == "kill" || what == "stop") {
+      raise(what == "kill" ? SIGKILL : SIGSTOP);
+    } else if (fault_kind_named(what) == FaultKind::hang) {
+      for (;;) pause();
+    } else if (fault_kind_named(what) != FaultKind::other) {
+      throw BackendError({fault_kind_named(what), "call " + when, "injected " + what, "None"});
+    } else {
+      other(what);
+    }
+  }
+}
+
+std::unique_ptr<Backend> make_faulty(std::unique_ptr<Backend> inner, int device, std::function<void(const std::string&)> other) {
+  return std::make_unique<FaultyBackend>(std::move(inner), device, std::move(other));
+}
+
+}  // namespace twinvox::test

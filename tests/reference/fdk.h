@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "ct/geometry.h"
+
+namespace twinvox::reference {
+
+struct FdkSettings {
+  double pad = 0, hann = 0, hann_y = 0;
+};
+
+/// FDK from the published formulas, plainly and in double precision, with the basic displaced-detector weights.
+/// It shares only the data types with the product. The detector's direction must be the identity.
+class Fdk {
+ public:
+  Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& pixels, const FdkSettings& settings = {});
+
+  double at(const Vec3& point) const;
+  std::vector<double> volume(const Grid& grid) const;
+
+ private:
+  ct::Geometry geometry_;
+  Grid detector_;  // Widened if it is displaced.
+  std::vector<Mat3> rotations_;
+  std::vector<double> filtered_;
+};
+
+}  // namespace twinvox::reference
