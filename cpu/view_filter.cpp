@@ -93,7 +93,9 @@ void filter_view(const ViewFilter& filter, const Slab& slab, const CosineWeight&
       input = smoothed;
     }
     interleave_rows(filter, input, static_cast<int>(rows.size()), scratch);
-    convolve(filter, reinterpret_cast<Complex<Rows>*>(scratch), 0, filter.length());
+    auto* points = reinterpret_cast<Complex<Rows>*>(scratch);
+    for (int index = filter.row.input_columns(); index > 0; --index) points[index] = points[index] - points[index - 1];
+    convolve(filter, points, 0, filter.length());
     float* target = filtered + (rows.begin - slab.filtered_rows.begin);
     for (int64_t column = 0; column < layout.columns; ++column) {
       std::memcpy(target + column * layout.pitch, scratch + column * group, sizeof(float) * group);

@@ -72,14 +72,18 @@ __global__ void __launch_bounds__(most_threads, 3) filter_row_pairs(FilterWork w
     const bool has_second = row + 1 < work.layout.rows;
     const CosineWeight cosine = work.views[view].cosine;
     const float* staged = work.staged + view * (work.measured_rows + 1) * work.row.measured_columns;
+    // A warp's first lane only fetches the sample that its second lane subtracts.
+    const int lane = thread % 32;
 #pragma unroll 1
-    for (int index = thread; index < work.length; index += threads) {
+    for (int first = thread / 32 * 31; first < work.length; first += threads / 32 * 31) {
+      const int index = first + lane - 1;
       Complex<float> point{0, 0};
-      if (index < work.row.input_columns()) {
+      if (index >= 0 && index < work.row.input_columns()) {
         point.re = input_sample(work, cosine, staged, work.first_filtered_row + row, index);
         if (has_second) point.im = input_sample(work, cosine, staged, work.first_filtered_row + row + 1, index);
       }
-      points[index] = point;
+      const Complex<float> before{__shfl_up_sync(~0U, point.re, 1), __shfl_up_sync(~0U, point.im, 1)};
+      if (lane > 0 && index < work.length) points[index] = point - before;
     }
     convolve(work, points);
     float* target = work.filtered + view * work.layout.view_stride() + int64_t{row} * work.layout.pitch;
@@ -89,6 +93,7 @@ __global__ void __launch_bounds__(most_threads, 3) filter_row_pairs(FilterWork w
       target[column] = point.re;
       if (has_second) target[work.layout.pitch + column] = point.im;
     }
+    __syncthreads();
   }
 }
 

@@ -37,4 +37,7 @@ if(TARGET twinvox_cuda)
 endif()
 
 include(GoogleTest)
-gtest_discover_tests(twinvox-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+gtest_discover_tests(twinvox-tests ${discovery} TEST_FILTER -RealGpu*:*/cuda PROPERTIES TIMEOUT 600)
+# Some of these take all of the card's memory, or measure it.
+gtest_discover_tests(twinvox-tests ${discovery} TEST_FILTER RealGpu*:*/cuda PROPERTIES TIMEOUT 600 RUN_SERIAL ON)

@@ -20,7 +20,8 @@ struct ViewFilter {
   std::vector<float> taper;
   /// Smoothing across rows, from its centre outwards; rows beyond the detector count as zero.
   std::vector<float> vertical_taps{1};
-  /// The ramp is a circular convolution with this spectrum; the first `filtered_columns` results are kept.
+  /// The ramp is a circular convolution of the row's differences, input[n] − input[n − 1], with this spectrum; the
+  /// first `filtered_columns` results are kept. Transforming the row itself would lose digits to its large mean.
   std::vector<Complex<float>> spectrum;
   std::vector<Twiddles<float>> twiddles;
   int filtered_columns = 0;

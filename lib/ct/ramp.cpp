@@ -107,10 +107,15 @@ ViewFilter design_filter(RowLayout row, const Grid& detector, Range wanted, cons
 
   const std::vector<double> ramp = ramp_kernel(period, detector.spacing.x, options.hann);
   const auto length =
-      static_cast<int>(std::bit_ceil<unsigned>(std::max(16, row.input_columns() + filter.filtered_columns - 1)));
+      static_cast<int>(std::bit_ceil<unsigned>(std::max(16, row.input_columns() + filter.filtered_columns)));
+  // Differences need the ramp's running sum. They add up to zero, so its constant is free, and is chosen small.
+  const int64_t shift = wanted.begin - row.first_input();
+  std::vector<double> sums{ramp[0] / 2};
+  for (int64_t distance = 1; distance <= std::abs(shift) + length; ++distance)
+    sums.push_back(sums.back() + ramp[distance % period]);
   std::vector<Complex<double>> kernel(length, {0, 0});
-  for (int lag = 1 - row.input_columns(); lag < filter.filtered_columns; ++lag) {
-    kernel[(lag + length) % length].re = ramp[std::abs(lag + wanted.begin - row.first_input()) % period];
+  for (int lag = -row.input_columns(); lag < filter.filtered_columns; ++lag) {
+    kernel[(lag + length) % length].re = lag + shift >= 0 ? sums[lag + shift] : -sums[-1 - lag - shift];
   }
   filter.spectrum = spectrum_of(std::move(kernel));
   filter.twiddles = twiddle_table<float>(length);

@@ -2,20 +2,17 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <cstring>
 #include <system_error>
 #include <utility>
 
 #include "core/error.h"
-#include "core/parallel.h"
 #include "core/range.h"
 #include "core/text.h"
+#include "io/mapped_file.h"
 
 namespace twinvox {
 namespace {
@@ -23,28 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string reason(int error) { return std::generic_category().message(error); }
-
-/// A writable window on a file.
-class Mapping {
- public:
-  Mapping(int descriptor, int64_t offset, int64_t bytes, int flags)
-      : lead_(offset % sysconf(_SC_PAGESIZE)),
-        length_(lead_ + bytes),
-        start_(mmap(nullptr, length_, PROT_READ | PROT_WRITE, MAP_SHARED | flags, descriptor, offset - lead_)) {}
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
-  ~Mapping() {
-    if (exists()) munmap(start_, length_);
-  }
-
-  bool exists() const { return start_ != MAP_FAILED; }
-  std::byte* data() const { return static_cast<std::byte*>(start_) + lead_; }
-
- private:
-  int64_t lead_;
-  int64_t length_;
-  void* start_;
-};
 
 /// A name beside `path` that is removed on leaving the scope.
 struct Sibling {
@@ -118,18 +93,6 @@ void File::write(int64_t offset, std::span<const std::byte> bytes) const {
   }
 }
 
-// On tmpfs, clearing new pages is most of the cost of writing, and only page faults do it on many threads.
-bool File::populate(int64_t bytes) const {
-  const std::vector<Range> windows = split({0, bytes}, 4 * mebibyte);
-  std::atomic<bool> populated = true;
-  parallel_for(std::ssize(windows), [&](int64_t index) {
-    if (!populated) return;
-    const Mapping window(descriptor_, windows[index].begin, windows[index].size(), 0);
-    if (!window.exists() || madvise(window.data(), windows[index].size(), MADV_POPULATE_WRITE) != 0) populated = false;
-  });
-  return populated;
-}
-
 void File::reserve(int64_t bytes) const {
   struct statfs system{};
   struct stat status{};
@@ -141,20 +104,8 @@ void File::reserve(int64_t bytes) const {
                     path_.string(), format_bytes(bytes), format_bytes(available)));
   }
   if (ftruncate(descriptor_, bytes) != 0) fail_to_write(errno);
-  if (in_memory_ && populate(bytes)) return;
+  if (in_memory_) MappedFile(descriptor_, bytes).allocate_huge_pages();
   if (bytes > 0 && fallocate(descriptor_, 0, 0, bytes) != 0 && errno != EOPNOTSUPP) fail_to_write(errno);
-}
-
-void File::write_reserved(int64_t offset, std::span<const std::byte> bytes) const {
-  // write() locks the whole file, so threads would take turns. Mapping pays for all but short runs.
-  if (in_memory_ && bytes.size() >= size_t{64} << 10) {
-    const Mapping window(descriptor_, offset, std::ssize(bytes), MAP_POPULATE);
-    if (window.exists()) {
-      std::memcpy(window.data(), bytes.data(), bytes.size());
-      return;
-    }
-  }
-  write(offset, bytes);
 }
 
 void sync_if_present(const Path& path) {

@@ -24,6 +24,8 @@ class File {
 
   int descriptor() const { return descriptor_; }
   std::int64_t size() const;
+  /// Whether a file that is open for writing lies on tmpfs.
+  bool is_in_memory() const { return in_memory_; }
 
   /// Fills `bytes`; a file that ends first is an InputError.
   void read(std::int64_t offset, std::span<std::byte> bytes) const;
@@ -33,13 +35,10 @@ class File {
   void write(std::int64_t offset, std::span<const std::byte> bytes) const;
   /// Sets the size and claims the space now, so that a full disk shows before the work starts.
   void reserve(std::int64_t bytes) const;
-  /// As write(), within the reserved size, and faster when many threads write to a file in memory.
-  void write_reserved(std::int64_t offset, std::span<const std::byte> bytes) const;
 
  private:
   File(Path path, int descriptor);
   [[noreturn]] void fail_to_write(int error) const;
-  bool populate(std::int64_t bytes) const;
 
   Path path_;
   int descriptor_;

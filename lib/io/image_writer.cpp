@@ -86,10 +86,15 @@ void ImageWriter::write(const Box& box, int64_t offset, std::span<const float> s
     throw InputError("the values of {} overflow float32; check the scale of the input and the units of the geometry",
                      path_.filename().string());
   }
-  const File file = File::open_to_write(pixel_file_);
+  std::call_once(opening_, [&] {
+    if (!is_reserved()) throw std::runtime_error(pixel_file_.string() + " was removed or changed during the run");
+    if (file_.emplace(File::open_to_write(pixel_file_)).is_in_memory()) mapping_.emplace(file_->descriptor(), bytes());
+  });
+  constexpr int64_t worth_mapping = 16384;
   for (const Run& run : runs_of(grid_.size, box, {offset, offset + std::ssize(samples)})) {
-    file.write_reserved(pixel_offset() + 4 * run.in_grid,
-                        std::as_bytes(samples.subspan(run.in_box - offset, run.count)));
+    const std::span<const std::byte> part = std::as_bytes(samples.subspan(run.in_box - offset, run.count));
+    const int64_t at = pixel_offset() + 4 * run.in_grid;
+    mapping_ && mapping_->exists() && run.count >= worth_mapping ? mapping_->write(at, part) : file_->write(at, part);
   }
 }
 

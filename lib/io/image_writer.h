@@ -1,9 +1,12 @@
 #pragma once
 
+#include <mutex>
+#include <optional>
 #include <vector>
 
 #include "core/grid.h"
 #include "io/file.h"
+#include "io/mapped_file.h"
 
 namespace twinvox {
 
@@ -37,6 +40,11 @@ class ImageWriter {
   Grid grid_;
   Packing packing_ = Packing::attached;
   std::string header_;
+
+  // Opened by the first write.
+  mutable std::once_flag opening_;
+  mutable std::optional<File> file_;
+  mutable std::optional<MappedFile> mapping_;
 };
 
 }  // namespace twinvox

@@ -30,7 +30,8 @@ ImageIo make_io() {
 const DicomModule& dicom() {
   static const DicomModule* const loaded = [] {
     void* module = dlopen((module_folder() / "libtwinvox-dicom.so").c_str(), RTLD_NOW);
-    if (module == nullptr) throw std::runtime_error(fmt::format("cannot load the DICOM reader: {}. Reinstall twinvox", dlerror()));
+    if (module == nullptr)
+      throw std::runtime_error(fmt::format("cannot load the DICOM reader: {}. Reinstall twinvox", dlerror()));
     return reinterpret_cast<decltype(&twinvox_dicom)>(dlsym(module, "twinvox_dicom"))();
   }();
   return *loaded;
@@ -215,7 +216,8 @@ StoredImage inspect_png(const Path& path) {
 }
 
 StoredImage inspect_dicom(const Path& path) {
-  if (dicom().is_truncated(path.string())) throw InputError("{} is truncated, or no DICOM image; copy or export it again", path.string());
+  if (dicom().is_truncated(path.string()))
+    throw InputError("{} is truncated, or no DICOM image; copy or export it again", path.string());
   return inspect_with(path, dicom().make_io);
 }
 

@@ -15,9 +15,11 @@ struct CosineWeight {
   float distance_squared = 1;
 
   TWINVOX_HOST_DEVICE float operator()(int column, int row) const {
-    const float at_x = x + x_per_row * static_cast<float>(row) + x_per_column * static_cast<float>(column);
-    const float at_y = y + y_per_row * static_cast<float>(row) + y_per_column * static_cast<float>(column);
-    return (scale + scale_per_x * at_x) / std::sqrt(distance_squared + at_x * at_x + at_y * at_y);
+    // Fused by hand, so that both backends round alike: the ramp filter magnifies the last bit of every pixel.
+    const auto across = static_cast<float>(column), down = static_cast<float>(row);
+    const float at_x = std::fma(x_per_column, across, std::fma(x_per_row, down, x));
+    const float at_y = std::fma(y_per_column, across, std::fma(y_per_row, down, y));
+    return std::fma(scale_per_x, at_x, scale) / std::sqrt(std::fma(at_x, at_x, std::fma(at_y, at_y, distance_squared)));
   }
 };
 

@@ -85,9 +85,9 @@ std::vector<ProbeResult> self_test(Backend& backend) {
 }
 
 void check_known_answer(Backend& backend) {
-  const ProbeResult result = run(
-      fdk_probe("", {.sid = 500, .sdd = 750}, centred_grid({40, 60, 2}, {1.5, 1.5, 1}), centred_grid({16, 40, 16}, {1, 1, 1})),
-      backend);
+  const ProbeResult result = run(fdk_probe("", {.sid = 500, .sdd = 750}, centred_grid({40, 60, 2}, {1.5, 1.5, 1}),
+                                           centred_grid({16, 40, 16}, {1, 1, 1})),
+                                 backend);
   if (result.passed()) return;
   throw BackendError(
       {FaultKind::wrong_answer, "known-answer check",

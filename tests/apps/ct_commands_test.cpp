@@ -28,8 +28,10 @@ TEST_P(CtCommands, MatchRtkOnEveryStoredCase) {
     if (!name.starts_with("args")) continue;
     std::string arguments = read_text(entry.path(), 1000);
     std::erase(arguments, '\n');
-    succeed(fmt::format("-C '{}' twinvox fdk {} -o {} --backend {}", place, arguments, (folder / "v.mha").string(), GetParam()));
-    succeed(fmt::format("twinvox compare '{0}/expected{1}.mha' v.mha --mask '{0}/region{1}.mha' --tolerance 1e-4", place, name.substr(4)));
+    succeed(fmt::format("-C '{}' twinvox fdk {} -o {} --backend {}", place, arguments, (folder / "v.mha").string(),
+                        GetParam()));
+    succeed(fmt::format("twinvox compare '{0}/expected{1}.mha' v.mha --mask '{0}/region{1}.mha' --tolerance 1e-4",
+                        place, name.substr(4)));
     ++cases;
   }
   EXPECT_GE(cases, 15);
@@ -46,9 +48,12 @@ TEST_P(CtCommands, MatchThePublishedSliceOfAOneRowScan) {
   TWINVOX_NEEDS_SHARED_DATA();
   const Path place = shared_data() / "ct/htc2022-ta";
   succeed("twinvox geometry -n 720 --sid 410.66 --sdd 553.74 -o g.xml");
-  compute(fmt::format("twinvox fdk -p '{}' -r sinogram.tif --sinogram --uppercrop 0,0,1 --newspacing 0.2 --neworigin -55.9,0,0 "
-                      "-g g.xml --size 512,1,512 --spacing 0.1483223 -o v.mha", place.string()));
-  const std::vector<float> ours = read_image(folder / "v.mha").samples, published = read_image(place / "reference_fbp.tif").samples;
+  compute(fmt::format(
+      "twinvox fdk -p '{}' -r sinogram.tif --sinogram --uppercrop 0,0,1 --newspacing 0.2 --neworigin -55.9,0,0 "
+      "-g g.xml --size 512,1,512 --spacing 0.1483223 -o v.mha",
+      place.string()));
+  const std::vector<float> ours = read_image(folder / "v.mha").samples,
+                           published = read_image(place / "reference_fbp.tif").samples;
   double squares = 0, count = 0;
   for (int row = 0; row < 512; ++row) {
     for (int column = 0; column < 512; ++column) {
@@ -116,16 +121,20 @@ class CommandLine : public testing::Test, protected InFolder {
 };
 
 TEST_F(CommandLine, TakesRtksSpellings) {
-  folder.write("fdk.conf", "\xEF\xBB\xBF# scan 7\r\ndimension = 30,32,28\r\n\r\nspacing 1\r\nregexp = \"^p.mha$\"\r\nLowmem\r\n");
-  for (const char* arguments : {"--path=. --reg '^p.mha$' -gg.xml --dim 30 --dim 32,28 --spacing=7,7 --origin -101.5 -l -v",
-                                "-p . -g g.xml --config fdk.conf --spacing 7 --direction 1,0,0,0,1,0,0,0,1"}) {
+  folder.write("fdk.conf",
+               "\xEF\xBB\xBF# scan 7\r\ndimension = 30,32,28\r\n\r\nspacing 1\r\nregexp = \"^p.mha$\"\r\nLowmem\r\n");
+  for (const char* arguments :
+       {"--path=. --reg '^p.mha$' -gg.xml --dim 30 --dim 32,28 --spacing=7,7 --origin -101.5 -l -v",
+        "-p . -g g.xml --config fdk.conf --spacing 7 --direction 1,0,0,0,1,0,0,0,1"}) {
     succeed(std::string("twinvox fdk --hardware cpu -o v.mha ") + arguments);
     EXPECT_EQ(folder.read("v.mha"), folder.read("expected.mha"));
   }
 }
 
 TEST_F(CommandLine, WritesEveryParameterOfAGeometry) {
-  succeed("twinvox geometry -o g.xml -n 4 -f 300 -a 200 --sid 1 --sdd 2 --proj_iso_x 3 --proj_iso_y 4 --source_x 5 --source_y 6 --out_angle 7 --in_angle -8 --rad_cyl 9");
+  succeed(
+      "twinvox geometry -o g.xml -n 4 -f 300 -a 200 --sid 1 --sdd 2 --proj_iso_x 3 --proj_iso_y 4 --source_x 5 "
+      "--source_y 6 --out_angle 7 --in_angle -8 --rad_cyl 9");
   const ct::Geometry geometry = read_geometry(folder / "g.xml");
   EXPECT_EQ(geometry.views.at(3), (ct::View{90, 7, 352, 1, 2, 5, 6, 3, 4}));
   EXPECT_EQ(geometry.cylinder_radius, 9);
@@ -144,7 +153,8 @@ TEST_F(CommandLine, SaysWhatItDidUnlessQuiet) {
 }
 
 TEST_F(CommandLine, ShowsAnExampleForEveryCommand) {
-  for (const std::string command : {"fdk", "weight", "geometry", "phantom projections", "phantom volume", "compare", "verify", "devices"}) {
+  for (const std::string command :
+       {"fdk", "weight", "geometry", "phantom projections", "phantom volume", "compare", "verify", "devices"}) {
     EXPECT_THAT(succeed("twinvox " + command + " --help").out, HasSubstr("Example:\n  twinvox " + command));
   }
 }
@@ -157,21 +167,33 @@ TEST_F(CommandLine, WritesThroughALink) {
 }
 
 TEST_F(CommandLine, RefusesBadUsage) {
-  const std::vector<std::pair<std::string, std::string>> cases{
-      {"--frobnicate", "unknown option --frobnicate"}, {"--new 1", "could mean"}, {"--hann", "needs a value"},
-      {"--hann 0,5", "not a number"}, {"--origin 1 2 3", "commas"}, {"--direction 1,0,0", "nine numbers"},
-      {"--direction 1,0,0,1,0,0,0,0,1", "singular"}, {"--backend gpu", "--backend takes"}, {"--memory lots", "not a size"},
-      {"--threads 0", "at least 1"}, {"--signal s.txt --dvf d.mha", "--signal"}, {"--i0 40000", "16-bit"},
-      {"--memory 1K", "too little host memory"}, {"--origin 0,9000,0", "no view sees"}, {"--neworigin 0", "axis misses the detector"},
-      {"--preview v.jpg", "*.png"}, {"--report expected.mha", "two outputs"}};
-  for (const auto& [options, message] : cases) expect_refused(fdk + " -o expected.mha --backend cpu " + options, message);
+  const std::vector<std::pair<std::string, std::string>> cases{{"--frobnicate", "unknown option --frobnicate"},
+                                                               {"--new 1", "could mean"},
+                                                               {"--hann", "needs a value"},
+                                                               {"--hann 0,5", "not a number"},
+                                                               {"--origin 1 2 3", "commas"},
+                                                               {"--direction 1,0,0", "nine numbers"},
+                                                               {"--direction 1,0,0,1,0,0,0,0,1", "singular"},
+                                                               {"--backend gpu", "--backend takes"},
+                                                               {"--memory lots", "not a size"},
+                                                               {"--threads 0", "at least 1"},
+                                                               {"--signal s.txt --dvf d.mha", "--signal"},
+                                                               {"--i0 40000", "16-bit"},
+                                                               {"--memory 1K", "too little host memory"},
+                                                               {"--origin 0,9000,0", "no view sees"},
+                                                               {"--neworigin 0", "axis misses the detector"},
+                                                               {"--preview v.jpg", "*.png"},
+                                                               {"--report expected.mha", "two outputs"}};
+  for (const auto& [options, message] : cases)
+    expect_refused(fdk + " -o expected.mha --backend cpu " + options, message);
   expect_refused(fdk, "--output FILE is required");
   expect_refused("twinvox phantom volume --size 1000000 -o expected.mha", "too large");
   expect_refused("twinvox phantom", "phantom volume");
 }
 
 TEST_F(CommandLine, RefusesBadFilesAndKeepsTheEarlierOutput) {
-  const std::string overwrite = fdk + " -o expected.mha", pixels = folder.read("p.mha"), geometry = folder.read("g.xml");
+  const std::string overwrite = fdk + " -o expected.mha", pixels = folder.read("p.mha"),
+                    geometry = folder.read("g.xml");
   folder.write("p.mha", pixels.substr(0, pixels.size() - 1));
   expect_refused(overwrite, "p.mha is truncated");
   folder.write("p.mha", pixels.substr(0, pixels.size() - 4) + std::string("\0\0\xC0\x7F", 4));

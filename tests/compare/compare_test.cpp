@@ -37,8 +37,10 @@ TEST_F(Compare, MeasuresTheDifferenceAndSaysWhere) {
 }
 
 TEST_F(Compare, HoldsEachLimitThatIsGiven) {
-  for (const char* limits : {"--tolerance 0.03", "--max-abs 0.5", "--min-psnr 32"}) result_of(std::string("a.mha b.mha ") + limits, 0);
-  for (const char* limits : {"--tolerance 0.02", "--max-abs 0.4", "--min-psnr 33", "--tolerance 1 --max-abs 0.4"}) result_of(std::string("a.mha b.mha ") + limits, 1);
+  for (const char* limits : {"--tolerance 0.03", "--max-abs 0.5", "--min-psnr 32"})
+    result_of(std::string("a.mha b.mha ") + limits, 0);
+  for (const char* limits : {"--tolerance 0.02", "--max-abs 0.4", "--min-psnr 33", "--tolerance 1 --max-abs 0.4"})
+    result_of(std::string("a.mha b.mha ") + limits, 1);
 }
 
 TEST_F(Compare, LooksOnlyInsideAMask) {
@@ -68,7 +70,8 @@ TEST_F(Compare, TakesTablesAndNeverPassesANanUnasked) {
   EXPECT_THAT(result_of("a.txt b.csv --allow-nan --max-abs 0.5", 0)["max_absolute_at"], ElementsAre(1, 0));
   EXPECT_THAT(result_of("a.txt a.txt", 1)["non_finite"], ElementsAre(1, 1));
   result_of("a.txt c.txt --allow-nan", 1);
-  for (const char* files : {"a.txt a.mha", "a.mha", "a.mha missing.mha"}) EXPECT_EQ(run(std::string("twinvox compare ") + files).code, 2);
+  for (const char* files : {"a.txt a.mha", "a.mha", "a.mha missing.mha"})
+    EXPECT_EQ(run(std::string("twinvox compare ") + files).code, 2);
 }
 
 TEST_F(Compare, KeepsNamesAsTextInJunit) {

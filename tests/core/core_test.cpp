@@ -24,7 +24,8 @@ TEST(RangeSet, HoldsExactlyWhatWasAdded) {
     for (const Range gap : set.missing_from(asked)) {
       for (int64_t at = gap.begin; at < gap.end; ++at) ++missing[at];
     }
-    for (int at = 0; at < 40; ++at) RC_ASSERT(missing[at] == int(added[at] == 0 && at >= asked.begin && at < asked.end));
+    for (int at = 0; at < 40; ++at)
+      RC_ASSERT(missing[at] == int(added[at] == 0 && at >= asked.begin && at < asked.end));
     RC_ASSERT(set.count() == std::ranges::count(added, 1));
   });
 }
@@ -54,7 +55,8 @@ TEST(Runs, ReachPast32Bits) {
 }
 
 TEST(Text, ReadsSizesAsPeopleTypeThem) {
-  for (const char* text : {"2G", "2g", "2GB", "2GiB", " 2 G", "2048M", "2147483648"}) EXPECT_EQ(parse_bytes(text), 2 * gibibyte) << text;
+  for (const char* text : {"2G", "2g", "2GB", "2GiB", " 2 G", "2048M", "2147483648"})
+    EXPECT_EQ(parse_bytes(text), 2 * gibibyte) << text;
   EXPECT_EQ(parse_bytes("1.5k"), 1536);
   for (const char* text : {"", "G", "-1G", "0", "2X", "nan", "1e30", "1,5G"}) EXPECT_FALSE(parse_bytes(text)) << text;
 }
@@ -63,7 +65,11 @@ TEST(ParallelFor, VisitsEachIndexOnceAndPassesErrorsOn) {
   std::vector<int> visits(1000);
   parallel_for(1000, [&](int64_t index) { ++visits[index]; });
   EXPECT_EQ(std::ranges::count(visits, 1), 1000);
-  EXPECT_THROW(parallel_for(1000, [](int64_t index) { if (index == 500) throw std::range_error("500"); }), std::range_error);
+  EXPECT_THROW(parallel_for(1000,
+                            [](int64_t index) {
+                              if (index == 500) throw std::range_error("500");
+                            }),
+               std::range_error);
 }
 
 }  // namespace

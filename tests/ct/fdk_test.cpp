@@ -32,8 +32,11 @@ struct Scan {
     Findings ignored;
     return {geometry(), detector, volume, {{.displaced = ct::DisplacedWeights::basic}, ramp}, ignored};
   }
-  reference::Fdk reference(const std::vector<float>& pixels) const { return {geometry(), detector, pixels, {ramp.pad, ramp.hann, ramp.hann_y}}; }
-  std::vector<float> reconstruct(Backend& backend, const std::vector<float>& pixels, const Limits& limits = {}, const ct::PlanWishes& wishes = {}) const {
+  reference::Fdk reference(const std::vector<float>& pixels) const {
+    return {geometry(), detector, pixels, {ramp.pad, ramp.hann, ramp.hann_y}};
+  }
+  std::vector<float> reconstruct(Backend& backend, const std::vector<float>& pixels, const Limits& limits = {},
+                                 const ct::PlanWishes& wishes = {}) const {
     return ct::reconstruct(problem(), ct::ViewsInMemory(detector, pixels), backend, limits, wishes);
   }
   double error_on_noise(Backend& backend) const {
@@ -47,7 +50,8 @@ Grid voxels_of(double size) { return centred_grid({19, 43, 17}, {size, size, siz
 // Between them these reach every tile shape and sampling path of both backends.
 std::vector<Scan> scans() {
   const Grid wide = centred_grid({260, 220, 3}, {1.5, 1.5, 1});
-  const ct::View rolled{.in_plane = 1, .sid = 500, .sdd = 750}, tilted{.out_of_plane = 4, .in_plane = 2, .sid = 500, .sdd = 750};
+  const ct::View rolled{.in_plane = 1, .sid = 500, .sdd = 750},
+      tilted{.out_of_plane = 4, .in_plane = 2, .sid = 500, .sdd = 750};
   std::vector<Scan> all{
       {.name = "a pixel for each voxel"},
       {.name = "displaced", .view = {.sid = 500, .sdd = 750, .offset_x = 30, .offset_y = -4}},
@@ -62,12 +66,18 @@ std::vector<Scan> scans() {
       {.name = "padded", .view = {.sid = 500, .sdd = 750, .offset_x = 30}, .ramp = {.pad = 0.3}},
       {.name = "padded past the transform", .ramp = {.pad = 1}},
       {.name = "padded by one pixel", .ramp = {.pad = 0.02}},
-      {.name = "one row", .detector = centred_grid({67, 1, 9}, {1.5, 1.5, 1}), .volume = centred_grid({41, 1, 39}, {1, 1, 1})},
+      {.name = "one row",
+       .detector = centred_grid({67, 1, 9}, {1.5, 1.5, 1}),
+       .volume = centred_grid({41, 1, 39}, {1, 1, 1})},
       {.name = "larger than the detector sees", .volume = centred_grid({70, 70, 70}, {2, 2, 2})},
       {.name = "axis along z", .volume = centred_grid({21, 23, 70}, {1, 1, 1}, {{{1, 0, 0}, {0, 0, -1}, {0, 1, 0}}})},
       {.name = "axis along x", .volume = centred_grid({70, 23, 21}, {1, 1, 1}, {{{0, -1, 0}, {1, 0, 0}, {0, 0, 1}}})},
-      {.name = "oblique", .volume = centred_grid({21, 50, 23}, {1, 1.1, 1.2}, ct::View{.gantry = 20, .out_of_plane = 15, .in_plane = 10}.rotation())},
-      {.name = "several batches", .detector = centred_grid({24, 20, 300}, {1.5, 1.5, 1}), .volume = centred_grid({9, 11, 10}, {1, 1, 1})},
+      {.name = "oblique",
+       .volume = centred_grid({21, 50, 23}, {1, 1.1, 1.2},
+                              ct::View{.gantry = 20, .out_of_plane = 15, .in_plane = 10}.rotation())},
+      {.name = "several batches",
+       .detector = centred_grid({24, 20, 300}, {1.5, 1.5, 1}),
+       .volume = centred_grid({9, 11, 10}, {1, 1, 1})},
   };
   for (const double size : {0.3, 0.75, 1.0, 1.25, 2.0, 3.5, 5.0, 14.0}) {
     for (const ct::View& view : {upright, rolled, tilted}) all.push_back({"voxel sizes", view, wide, voxels_of(size)});
@@ -80,7 +90,8 @@ TWINVOX_ON_BOTH_BACKENDS(Fdk);
 
 TEST_P(Fdk, MatchesTheReferenceOnNoise) {
   for (const Scan& scan : scans()) {
-    EXPECT_LE(scan.error_on_noise(backend()), on_noise / 2) << scan.name << ", voxel " << scan.volume.spacing.x << ", roll " << scan.view.in_plane;
+    EXPECT_LE(scan.error_on_noise(backend()), on_noise / 2)
+        << scan.name << ", voxel " << scan.volume.spacing.x << ", roll " << scan.view.in_plane;
   }
 }
 
@@ -89,7 +100,8 @@ TEST(CpuFdk, MatchesTheReferenceWithEveryInstructionSet) {
     if (target == HWY_SSSE3) continue;
     hwy::SetSupportedTargetsForTest(target);
     for (const Scan& scan : scans()) {
-      EXPECT_LE(scan.error_on_noise(*cpu::make_backend()), on_noise / 2) << hwy::TargetName(target) << ": " << scan.name;
+      EXPECT_LE(scan.error_on_noise(*cpu::make_backend()), on_noise / 2)
+          << hwy::TargetName(target) << ": " << scan.name;
     }
   }
   hwy::SetSupportedTargetsForTest(0);
@@ -98,16 +110,20 @@ TEST(CpuFdk, MatchesTheReferenceWithEveryInstructionSet) {
 TEST_P(Fdk, MatchesTheReferenceInAnyGeometry) {
   check_property(40, [] {
     const double tilt = any_integer(0, 1) * 5;
-    const Scan scan{.view = {any_real(0, 360), any_real(-tilt, tilt), any_real(-tilt, tilt), any_real(200, 600), any_real(600, 900),
-                             any_real(-3, 3), any_real(-3, 3), any_real(-10, 10), any_real(-5, 5)},
-                    .detector = centred_grid({any_integer(30, 90), any_integer(20, 90), any_integer(3, 8)}, {any_real(1.5, 3), any_real(0.7, 3), 1}),
-                    .volume = centred_grid({any_integer(2, 40), any_integer(1, 90), any_integer(2, 40)}, {any_real(0.3, 3), any_real(0.3, 3), any_real(0.3, 3)})};
+    const Scan scan{.view = {any_real(0, 360), any_real(-tilt, tilt), any_real(-tilt, tilt), any_real(200, 600),
+                             any_real(600, 900), any_real(-3, 3), any_real(-3, 3), any_real(-10, 10), any_real(-5, 5)},
+                    .detector = centred_grid({any_integer(30, 90), any_integer(20, 90), any_integer(3, 8)},
+                                             {any_real(1.5, 3), any_real(0.7, 3), 1}),
+                    .volume = centred_grid({any_integer(2, 40), any_integer(1, 90), any_integer(2, 40)},
+                                           {any_real(0.3, 3), any_real(0.3, 3), any_real(0.3, 3)})};
     RC_ASSERT(scan.error_on_noise(backend()) <= on_noise / 2);
   });
 }
 
 TEST_P(Fdk, MatchesTheReferenceAndTheCpuOnThePhantom) {
-  const Scan scan{.view = {.sid = 600, .sdd = 1200, .offset_x = 120}, .detector = centred_grid({128, 128, 90}, {4, 4, 1}), .volume = centred_grid({48, 64, 48}, {5, 4, 5})};
+  const Scan scan{.view = {.sid = 600, .sdd = 1200, .offset_x = 120},
+                  .detector = centred_grid({128, 128, 90}, {4, 4, 1}),
+                  .volume = centred_grid({48, 64, 48}, {5, 4, 5})};
   std::vector<float> pixels(scan.detector.samples());
   ct::project(backend(), ct::shepp_logan({128, 128, 128}), scan.geometry(), scan.detector, {0, 90}, pixels);
   const std::vector<float> volume = scan.reconstruct(backend(), pixels);
@@ -117,7 +133,8 @@ TEST_P(Fdk, MatchesTheReferenceAndTheCpuOnThePhantom) {
 
 TEST_P(Fdk, StaysFiniteWhereTheVolumeSwallowsTheSource) {
   for (const double tilt : {0, 5}) {
-    const Scan scan{.view = {.out_of_plane = tilt, .sid = 41.3, .sdd = 100}, .volume = centred_grid({30, 12, 30}, {4, 4, 4})};
+    const Scan scan{.view = {.out_of_plane = tilt, .sid = 41.3, .sdd = 100},
+                    .volume = centred_grid({30, 12, 30}, {4, 4, 4})};
     EXPECT_LE(scan.error_on_noise(backend()), on_noise);
   }
 }
@@ -142,11 +159,14 @@ TEST_P(Fdk, DoesNotDependOnTheThreadCount) {
 }
 
 TEST_P(Fdk, PlansFitAnyLimitAndCoverEverySlice) {
-  const Scan scan{.view = {.sid = 1000, .sdd = 1500}, .detector = centred_grid({1024, 1024, 64}, {0.4, 0.4, 1}), .volume = centred_grid({1264, 1356, 1356}, {0.2, 0.2, 0.2})};
+  const Scan scan{.view = {.sid = 1000, .sdd = 1500},
+                  .detector = centred_grid({1024, 1024, 64}, {0.4, 0.4, 1}),
+                  .volume = centred_grid({1264, 1356, 1356}, {0.2, 0.2, 0.2})};
   const ct::FdkProblem problem = scan.problem();
   check_property(30, [&] {
     const Limits limits{{any_integer(20, 4000) * mebibyte, any_integer(20, 4000) * mebibyte}, any_integer(0, 1) == 1};
-    const ct::FdkPlan plan = ct::plan_fdk(problem, ct::ViewsInMemory(scan.detector, {}), {0, 1356}, backend(), limits, {});
+    const ct::FdkPlan plan =
+        ct::plan_fdk(problem, ct::ViewsInMemory(scan.detector, {}), {0, 1356}, backend(), limits, {});
     RC_ASSERT(plan.memory.host <= limits.memory.host && plan.memory.device <= limits.memory.device);
     RangeSet covered;
     for (const Range slab : plan.slabs) covered.add(slab);
@@ -166,27 +186,34 @@ TEST_P(Fdk, GivesItsMemoryBack) {
 }
 
 TEST_P(Fdk, Takes20000Views) {
-  const Scan scan{.detector = centred_grid({16, 4, 20000}, {1.5, 1.5, 1}), .volume = centred_grid({9, 3, 9}, {1, 1, 1})};
+  const Scan scan{.detector = centred_grid({16, 4, 20000}, {1.5, 1.5, 1}),
+                  .volume = centred_grid({9, 3, 9}, {1, 1, 1})};
   EXPECT_LE(scan.error_on_noise(backend()), on_noise);
 }
 
 TEST_P(Fdk, TakesRowsOf8192Pixels) {
   for (const double offset : {0, 100}) {
-    const Scan scan{.view = {.sid = 500, .sdd = 750, .offset_x = offset}, .detector = centred_grid({8192, 2, 3}, {0.05, 0.05, 1}), .volume = centred_grid({8192, 1, 5}, {0.04, 0.04, 0.04})};
+    const Scan scan{.view = {.sid = 500, .sdd = 750, .offset_x = offset},
+                    .detector = centred_grid({8192, 2, 3}, {0.05, 0.05, 1}),
+                    .volume = centred_grid({8192, 1, 5}, {0.04, 0.04, 0.04})};
     EXPECT_LE(scan.error_on_noise(backend()), on_noise);
   }
 }
 
 // The GPU gets the volume as a single slab of 32 GiB if it has room, so that offsets in its kernels pass 2³³.
 TEST_P(Fdk, TakesMoreThan2To32Voxels) {
-  if (!backend().is_gpu() && std::getenv("TWINVOX_LARGE_TESTS") == nullptr) GTEST_SKIP() << "slow on a CPU; set TWINVOX_LARGE_TESTS";
+  if (!backend().is_gpu() && std::getenv("TWINVOX_LARGE_TESTS") == nullptr)
+    GTEST_SKIP() << "slow on a CPU; set TWINVOX_LARGE_TESTS";
   const int64_t side = backend().is_gpu() ? 2050 : 1630;
-  const Scan scan{.detector = centred_grid({300, 300, 3}, {1.5, 1.5, 1}), .volume = centred_grid({side, side, side}, {0.1, 0.1, 0.1})};
+  const Scan scan{.detector = centred_grid({300, 300, 3}, {1.5, 1.5, 1}),
+                  .volume = centred_grid({side, side, side}, {0.1, 0.1, 0.1})};
   const std::vector<float> pixels = noise(scan.detector.samples());
   const ct::FdkProblem problem = scan.problem();
   const ct::ViewsInMemory views(scan.detector, pixels);
-  ct::FdkPlan plan = ct::plan_fdk(problem, views, {0, side}, backend(), {{2 * gibibyte, backend().free_device_bytes() / 2}}, {});
-  if (backend().free_device_bytes() > 5 * scan.volume.samples()) plan = {{{0, side}}, {scan.volume.samples(), 1, 3, 300, 300, thread_count()}};
+  ct::FdkPlan plan =
+      ct::plan_fdk(problem, views, {0, side}, backend(), {{2 * gibibyte, backend().free_device_bytes() / 2}}, {});
+  if (backend().free_device_bytes() > 5 * scan.volume.samples())
+    plan = {{{0, side}}, {scan.volume.samples(), 1, 3, 300, 300, thread_count()}};
 
   const reference::Fdk reference = scan.reference(pixels);
   std::mutex mutex;

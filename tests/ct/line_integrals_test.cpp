@@ -12,7 +12,8 @@ using testing::ElementsAre;
 using testing::FloatEq;
 using testing::HasSubstr;
 
-Image processed(const Image& stored, const ct::Preprocessing& steps, ct::StoredValues values = ct::StoredValues::counts, int64_t band = 1000) {
+Image processed(const Image& stored, const ct::Preprocessing& steps, ct::StoredValues values = ct::StoredValues::counts,
+                int64_t band = 1000) {
   Findings ignored;
   const ct::ViewsInMemory source(stored.grid, stored.samples);
   const ct::LineIntegrals integrals(source, values, steps, "scan.mha", ignored);
@@ -20,7 +21,8 @@ Image processed(const Image& stored, const ct::Preprocessing& steps, ct::StoredV
   const auto [columns, height, views] = image.grid.size;
   for (int64_t view = 0; view < views; ++view) {
     for (const Range rows : split({0, height}, band)) {
-      integrals.read(view, rows, std::span(image.samples).subspan((view * height + rows.begin) * columns, rows.size() * columns));
+      integrals.read(view, rows,
+                     std::span(image.samples).subspan((view * height + rows.begin) * columns, rows.size() * columns));
     }
   }
   return image;
@@ -32,7 +34,8 @@ TEST(LineIntegrals, AreTheLogarithmOfCounts) {
   EXPECT_THAT(processed(row_of({1100, 200, 50, 2100}), {.open_beam = 1100, .dark = 100}).samples,
               ElementsAre(0, FloatEq(std::log(10.0F)), FloatEq(std::log(1000.0F)), FloatEq(-std::log(2.0F))));
   EXPECT_THAT(processed(row_of({7}), {.logarithm = false}).samples, ElementsAre(7));
-  EXPECT_THAT(processed(row_of({2}), {.water_polynomial = {1, 10, 100}}, ct::StoredValues::reals).samples, ElementsAre(421));
+  EXPECT_THAT(processed(row_of({2}), {.water_polynomial = {1, 10, 100}}, ct::StoredValues::reals).samples,
+              ElementsAre(421));
 }
 
 TEST(LineIntegrals, TakeADarkLevelAlone) {
@@ -40,19 +43,24 @@ TEST(LineIntegrals, TakeADarkLevelAlone) {
 }
 
 TEST(LineIntegrals, KeepPositionsWhenCroppedAndBinned) {
-  const Image binned = processed(row_of({9, 9, 1, 2, 5, 7, 9, 9}), {.lower_crop = {1, 0, 0}, .upper_crop = {1, 0, 0}, .binning = {2, 1, 1}, .logarithm = false});
+  const Image binned =
+      processed(row_of({9, 9, 1, 2, 5, 7, 9, 9}),
+                {.lower_crop = {1, 0, 0}, .upper_crop = {1, 0, 0}, .binning = {2, 1, 1}, .logarithm = false});
   EXPECT_THAT(binned.samples, ElementsAre(2, 6));
   EXPECT_EQ(binned.grid.origin.x, 2.5);
   EXPECT_EQ(binned.grid.spacing.x, 2);
 }
 
 TEST(LineIntegrals, LoseOnlyOutliersToTheMedian) {
-  EXPECT_THAT(processed(row_of({10, 11, 12, 900, 14, 15}), {.median_radius = {1, 0, 0}, .logarithm = false}).samples, ElementsAre(10, 11, 12, 14, 14, 15));
+  EXPECT_THAT(processed(row_of({10, 11, 12, 900, 14, 15}), {.median_radius = {1, 0, 0}, .logarithm = false}).samples,
+              ElementsAre(10, 11, 12, 14, 14, 15));
 }
 
 TEST(LineIntegrals, LoseScatterDownToAFloor) {
-  EXPECT_THAT(processed(row_of({1000, 3000, 40000, 40000}), {.scatter = ct::Scatter{0.1}, .logarithm = false}).samples, ElementsAre(900, 2900, 39900, 39900));
-  EXPECT_THAT(processed(row_of({50, 3000}), {.scatter = ct::Scatter{0.5}, .logarithm = false}).samples, ElementsAre(20, 2970));
+  EXPECT_THAT(processed(row_of({1000, 3000, 40000, 40000}), {.scatter = ct::Scatter{0.1}, .logarithm = false}).samples,
+              ElementsAre(900, 2900, 39900, 39900));
+  EXPECT_THAT(processed(row_of({50, 3000}), {.scatter = ct::Scatter{0.5}, .logarithm = false}).samples,
+              ElementsAre(20, 2970));
 }
 
 TEST(LineIntegrals, FindTheOpenBeam) {
@@ -68,14 +76,18 @@ TEST(LineIntegrals, AreTheSameInBandsAsWhole) {
     Image stored{{.size = {13, 17, 6}}, noise(int64_t{13} * 17 * 6)};
     for (float& count : stored.samples) count = std::floor(50000 * count);
     const auto small = [](int low) { return Size3{any_integer(low, 2), any_integer(low, 2), any_integer(low, 1)}; };
-    ct::Preprocessing steps{.lower_crop = small(0), .upper_crop = small(0), .median_radius = small(0), .binning = small(1)};
+    ct::Preprocessing steps{
+        .lower_crop = small(0), .upper_crop = small(0), .median_radius = small(0), .binning = small(1)};
     if (any_integer(0, 1) == 1) steps.scatter = {0.1};
-    RC_ASSERT(processed(stored, steps, ct::StoredValues::counts, any_integer(1, 5)).samples == processed(stored, steps).samples);
+    RC_ASSERT(processed(stored, steps, ct::StoredValues::counts, any_integer(1, 5)).samples ==
+              processed(stored, steps).samples);
   });
 }
 
 TEST(LineIntegrals, RefuseOptionsThatCannotApply) {
-  const auto error = [](const ct::Preprocessing& steps, ct::StoredValues values) { return input_error_of([&] { processed(row_of({1, 2}), steps, values); }); };
+  const auto error = [](const ct::Preprocessing& steps, ct::StoredValues values) {
+    return input_error_of([&] { processed(row_of({1, 2}), steps, values); });
+  };
   EXPECT_THAT(error({.open_beam = 100}, ct::StoredValues::reals), HasSubstr("--i0 applies to 16-bit"));
   EXPECT_THAT(error({.dark = 100}, ct::StoredValues::integers), HasSubstr("--idark applies to 16-bit"));
   EXPECT_THAT(error({.open_beam = 100, .dark = 100}, ct::StoredValues::counts), HasSubstr("below --i0"));

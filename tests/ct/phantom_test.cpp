@@ -42,7 +42,8 @@ TEST_P(Phantom, ProjectionsAreTheChordsOfABall) {
       const double angle = radians(geometry.views[at / 31 / 17].gantry);
       const Vec3 across{std::cos(angle), 0, -std::sin(angle)}, towards_source{std::sin(angle), 0, std::cos(angle)};
       const Vec3 flat = detector.position(to_vector({at % 31, at / 31 % 17, 0})) + Vec3{11, 0, 0};
-      const double x = radius == 0 ? flat.x : radius * std::sin(flat.x / radius), z = radius == 0 ? 0 : radius * (1 - std::cos(flat.x / radius));
+      const double x = radius == 0 ? flat.x : radius * std::sin(flat.x / radius),
+                   z = radius == 0 ? 0 : radius * (1 - std::cos(flat.x / radius));
       const Vec3 pixel = x * across + Vec3{0, flat.y, 0} + (400 - sdd + z) * towards_source;
       const Vec3 ray = sdd == 0 ? towards_source : pixel - 400 * towards_source;
       const double miss = norm(cross(ray, centre - pixel)) / norm(ray);
@@ -57,13 +58,15 @@ TEST_P(Phantom, ColumnsGetTheirOwnViewsWeights) {
   std::vector<float> pixels = original;
   backend().ct().weight_columns({597, 43, 3}, weights, pixels);
   std::vector<double> expected(original.size());
-  for (size_t at = 0; at < expected.size(); ++at) expected[at] = double{original[at]} * weights[at / 597 / 43 * 597 + at % 597];
+  for (size_t at = 0; at < expected.size(); ++at)
+    expected[at] = double{original[at]} * weights[at / 597 / 43 * 597 + at % 597];
   EXPECT_LT(relative_l2(pixels, expected), 1e-7);
 }
 
 double deviation_from(double mean, const std::vector<float>& samples) {
   const auto add_square = [&](double sum, double sample) { return sum + (sample - mean) * (sample - mean); };
-  return std::sqrt(std::accumulate(samples.begin(), samples.end(), 0.0, add_square) / static_cast<double>(samples.size()));
+  return std::sqrt(std::accumulate(samples.begin(), samples.end(), 0.0, add_square) /
+                   static_cast<double>(samples.size()));
 }
 
 TEST(Noise, HasTheRightSpreadHoweverItIsSplit) {

@@ -33,7 +33,8 @@ Findings findings_of(const ct::Geometry& geometry, const ct::RedundancyOptions& 
 class Weights : public OnBackend {
  protected:
   /// The largest error of the central slice, inside a ball that is off the axis.
-  static double shading(const ct::Geometry& geometry, double radius, const ct::RedundancyOptions& options = {}, Grid detector = strip) {
+  static double shading(const ct::Geometry& geometry, double radius, const ct::RedundancyOptions& options = {},
+                        Grid detector = strip) {
     const Vec3 centre{0.15 * radius, 0, -0.1 * radius};
     const Ellipsoid ball{centre, {{{1 / radius, 0, 0}, {0, 1 / radius, 0}, {0, 0, 1 / radius}}}, 1};
     detector.size[2] = std::ssize(geometry.views);
@@ -44,7 +45,8 @@ class Weights : public OnBackend {
     Findings ignored;
     const ct::FdkProblem problem(geometry, detector, slice, {options}, ignored);
     double worst = 0;
-    for (const double value : ct::reconstruct(problem, ct::ViewsInMemory(detector, pixels), backend())) worst = std::max(worst, std::abs(value - 1));
+    for (const double value : ct::reconstruct(problem, ct::ViewsInMemory(detector, pixels), backend()))
+      worst = std::max(worst, std::abs(value - 1));
     return worst;
   }
 };
@@ -55,7 +57,8 @@ TEST_P(Weights, DisplacedScansAreFlatForEverySignAndDirection) {
     for (const double share : {0.25, -0.25, 0.4, -0.4}) {
       for (const double arc : {360, -360}) {
         for (const ct::View& view : {usual, ct::View{.sid = -600, .sdd = -900}}) {
-          EXPECT_LT(shading(scan_of(view, arc, share * 384), 150, {method}), 0.01) << share << " " << arc << " " << view.sid;
+          EXPECT_LT(shading(scan_of(view, arc, share * 384), 150, {method}), 0.01)
+              << share << " " << arc << " " << view.sid;
         }
       }
     }
@@ -70,9 +73,11 @@ TEST_P(Weights, FollowAMirroredDetector) {
 }
 
 TEST_P(Weights, ShortScansAreFlat) {
-  for (const ct::View& view : {usual, ct::View{.gantry = 300, .sid = -600, .sdd = -900}, ct::View{.in_plane = 180, .sid = 600, .sdd = 900},
-                               ct::View{.sid = 600, .sdd = 900, .source_x = 40, .offset_x = -20}}) {
-    for (const double arc : {220, -220}) EXPECT_LT(shading(scan_of(view, arc), 100), 0.01) << view.sid << " " << view.in_plane << " " << arc;
+  for (const ct::View& view :
+       {usual, ct::View{.gantry = 300, .sid = -600, .sdd = -900}, ct::View{.in_plane = 180, .sid = 600, .sdd = 900},
+        ct::View{.sid = 600, .sdd = 900, .source_x = 40, .offset_x = -20}}) {
+    for (const double arc : {220, -220})
+      EXPECT_LT(shading(scan_of(view, arc), 100), 0.01) << view.sid << " " << view.in_plane << " " << arc;
   }
 }
 
@@ -101,7 +106,8 @@ TEST(Parker, OppositeRaysAddUpToTwo) {
   check_property(300, [] {
     const double fan = any_real(-0.3, 0.3), arc = pi + any_real(0.61, 2.5), travelled = any_real(0, arc);
     const double opposite = wrap(travelled + pi - 2 * fan);
-    const double sum = ct::parker_weight(arc, travelled, fan) + (opposite <= arc ? ct::parker_weight(arc, opposite, -fan) : 0);
+    const double sum =
+        ct::parker_weight(arc, travelled, fan) + (opposite <= arc ? ct::parker_weight(arc, opposite, -fan) : 0);
     RC_ASSERT(std::abs(sum - 2) < 1e-9);
   });
 }
@@ -145,7 +151,8 @@ TEST(Findings, AFewViewsOverAWholeTurnAreNoShortScan) {
 TEST(Findings, WarnOfMissingData) {
   EXPECT_THAT(findings_of(scan_of(usual, 150)).warnings, Contains(HasSubstr("under the 180")));
   EXPECT_THAT(findings_of(scan_of({.sid = 600}, 120)).warnings, Contains(HasSubstr("under the 180")));
-  EXPECT_THAT(findings_of(scan_of({.sid = 600, .sdd = 900, .source_x = 40, .offset_x = -20}, 190)).warnings, Contains(HasSubstr("its rays need")));
+  EXPECT_THAT(findings_of(scan_of({.sid = 600, .sdd = 900, .source_x = 40, .offset_x = -20}, 190)).warnings,
+              Contains(HasSubstr("its rays need")));
   EXPECT_THAT(findings_of(scan_of(usual, 220, 100)).warnings, Contains(HasSubstr("needs a whole turn")));
   EXPECT_THAT(findings_of(scan_of(usual, 360, 188)).warnings, Contains(HasSubstr("too narrow")));
   ct::Geometry two_arcs = scan_of(usual, 260);

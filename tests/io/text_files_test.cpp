@@ -14,17 +14,21 @@ using testing::HasSubstr;
 
 ct::Geometry geometry_from(const std::string& text) { return read_geometry(Folder().write("g.xml", text)); }
 
-std::string within_root(const std::string& body) { return "<RTKThreeDCircularGeometry version=\"3\">\n" + body + "</RTKThreeDCircularGeometry>"; }
+std::string within_root(const std::string& body) {
+  return "<RTKThreeDCircularGeometry version=\"3\">\n" + body + "</RTKThreeDCircularGeometry>";
+}
 
-const std::string distances = "<SourceToIsocenterDistance>1000</SourceToIsocenterDistance><SourceToDetectorDistance>1500</SourceToDetectorDistance>\n";
+const std::string distances =
+    "<SourceToIsocenterDistance>1000</SourceToIsocenterDistance><SourceToDetectorDistance>1500</"
+    "SourceToDetectorDistance>\n";
 
 TEST(GeometryFile, ComesBackAsItWasWritten) {
   check_property(50, [] {
     ct::Geometry geometry{.cylinder_radius = any_integer(0, 1) * 500.0};
     const auto any = [](int low, int high) { return any_integer(low, high) / 4.0; };
     for (int views = any_integer(1, 4); views > 0; --views) {
-      geometry.views.push_back({any(0, 1439), any(0, 1), any(0, 1), any(2000, 2001), any(4000, 4001), any(0, 1), any(-1, 0), any(-400, 400), any(0, 1),
-                                any_integer(0, 1) == 0 ? ct::open_jaw : 30});
+      geometry.views.push_back({any(0, 1439), any(0, 1), any(0, 1), any(2000, 2001), any(4000, 4001), any(0, 1),
+                                any(-1, 0), any(-400, 400), any(0, 1), any_integer(0, 1) == 0 ? ct::open_jaw : 30});
     }
     const ct::Geometry read = geometry_from(geometry_xml(geometry));
     RC_ASSERT(bool(read.views == geometry.views));
@@ -39,7 +43,8 @@ TEST(GeometryFile, AgreesWithTheMatricesOfRealScanners) {
 }
 
 TEST(GeometryFile, CarriesAValueIntoLaterViews) {
-  const ct::Geometry geometry = geometry_from(within_root(distances + "<Projection><Angle>-90</Angle><ProjectionOffsetX>5</ProjectionOffsetX></Projection><Projection/>"));
+  const ct::Geometry geometry = geometry_from(within_root(
+      distances + "<Projection><Angle>-90</Angle><ProjectionOffsetX>5</ProjectionOffsetX></Projection><Projection/>"));
   ASSERT_EQ(geometry.views.size(), 2);
   EXPECT_EQ(geometry.views[1], (ct::View{.gantry = 270, .sid = 1000, .sdd = 1500, .offset_x = 5}));
 }
@@ -48,8 +53,10 @@ TEST(GeometryFile, IsTheSameHoweverItWasSaved) {
   const std::string plain = within_root(distances + "<Projection><GantryAngle>30</GantryAngle></Projection>");
   std::string utf16 = "\xFF\xFE";
   for (const char letter : plain) utf16 += {letter, '\0'};
-  for (const std::string& text : {"\xEF\xBB\xBF" + plain, utf16, "\r\n" + plain + "\r\n\r\n",
-                                  within_root(distances + "<!-- edited --><Note>x</Note><PROJECTION><gantryangle>\r\n +3.0E1 </gantryangle></PROJECTION>")}) {
+  for (const std::string& text :
+       {"\xEF\xBB\xBF" + plain, utf16, "\r\n" + plain + "\r\n\r\n",
+        within_root(distances +
+                    "<!-- edited --><Note>x</Note><PROJECTION><gantryangle>\r\n +3.0E1 </gantryangle></PROJECTION>")}) {
     EXPECT_EQ(geometry_from(text).views, geometry_from(plain).views);
   }
 }
@@ -69,23 +76,32 @@ TEST(GeometryFile, ErrorsNameTheLineAndTheCause) {
       {within_root(distances + "<Projection><Matrix>1 0 0 0 0 1 0 0 0 0 1 0</Matrix></Projection>"), "disagrees"},
       {within_root("<Projection/>" + distances + "<Projection/>"), "mixed"},
       {within_root(nested), "nest more than"}};
-  for (const auto& entry : cases) EXPECT_THAT(input_error_of([&] { geometry_from(entry.first); }), AllOf(HasSubstr("g.xml"), HasSubstr(entry.second)));
+  for (const auto& entry : cases)
+    EXPECT_THAT(input_error_of([&] { geometry_from(entry.first); }),
+                AllOf(HasSubstr("g.xml"), HasSubstr(entry.second)));
 }
 
 Table table_from(const std::string& text) { return read_table(Folder().write("t.txt", text)); }
 
 TEST(Tables, AreTheSameHoweverTheyWereSaved) {
-  for (const char* text : {"1 2.5\n-3 4\n", "1,2.5\r\n-3,4", "1;2.5;\r-3;4;\r;;\r", "\xEF\xBB\xBF 1\t2.5\n\n-3\t+4e0 # last\n",
-                           "Run 7\nx, y\n\"1\", \"2.5\"\n-3, 4\n"}) {
+  for (const char* text : {"1 2.5\n-3 4\n", "1,2.5\r\n-3,4", "1;2.5;\r-3;4;\r;;\r",
+                           "\xEF\xBB\xBF 1\t2.5\n\n-3\t+4e0 # last\n", "Run 7\nx, y\n\"1\", \"2.5\"\n-3, 4\n"}) {
     EXPECT_THAT(table_from(text).rows, ElementsAre(ElementsAre(1, 2.5), ElementsAre(-3, 4))) << text;
   }
 }
 
 TEST(Tables, ThatCouldBeMisreadAreRefused) {
-  EXPECT_THAT(input_error_of([] { table_from("1;2\n1,5;2,5\n"); }), HasSubstr("line 2: the numbers seem to have decimal commas"));
+  EXPECT_THAT(input_error_of([] { table_from("1;2\n1,5;2,5\n"); }),
+              HasSubstr("line 2: the numbers seem to have decimal commas"));
   EXPECT_THAT(input_error_of([] { table_from("1,,3\n"); }), HasSubstr("a cell is empty"));
   EXPECT_THAT(input_error_of([] { table_from("1 2\r\n3 four\r\n"); }), HasSubstr("line 2: 'four'"));
-  EXPECT_THAT(input_error_of([] { table_from({"\xFF\xFE" "1\0", 4}); }), HasSubstr("UTF-16"));
+  EXPECT_THAT(input_error_of([] {
+                table_from(
+                    {"\xFF\xFE"
+                     "1\0",
+                     4});
+              }),
+              HasSubstr("UTF-16"));
 }
 
 }  // namespace

@@ -17,9 +17,8 @@ namespace {
 struct Calls {
   void next() {
     const std::scoped_lock lock(mutex);
-    provoke(device, is_counting ? std::to_string(count++) : "check", [&](const std::string& what) {
-      what == "wrong" ? void(is_wrong = true) : other(what);
-    });
+    provoke(device, is_counting ? std::to_string(count++) : "check",
+            [&](const std::string& what) { what == "wrong" ? void(is_wrong = true) : other(what); });
   }
 
   int device;
@@ -35,7 +34,9 @@ class FaultyPipeline final : public FdkPipeline {
   FaultyPipeline(std::unique_ptr<FdkPipeline> inner, Calls& calls) : inner_(std::move(inner)), calls_(calls) {}
 
   void begin_slab(const Slab& slab, int buffer) override { inner_->begin_slab(slab, buffer); }
-  void load_view(int slot, const ViewTerms& terms, const FillView& fill) override { inner_->load_view(slot, terms, fill); }
+  void load_view(int slot, const ViewTerms& terms, const FillView& fill) override {
+    inner_->load_view(slot, terms, fill);
+  }
   void add_batch(int views) override {
     calls_.next();
     inner_->add_batch(views);
@@ -81,7 +82,8 @@ class FaultyBackend final : public Backend, public CtOperations {
   }
   std::unique_ptr<FdkPipeline> start_fdk(const ViewFilter& filter, const FdkCapacity& capacity) override {
     calls_.next();
-    if (!inner_->is_gpu() && calls_.is_counting && fdk_memory(filter, capacity).device > size_from("TWINVOX_TEST_REAL_MEMORY")) {
+    if (!inner_->is_gpu() && calls_.is_counting &&
+        fdk_memory(filter, capacity).device > size_from("TWINVOX_TEST_REAL_MEMORY")) {
       throw BackendError({FaultKind::out_of_memory, "allocating memory", "injected", "None"});
     }
     return std::make_unique<FaultyPipeline>(inner_->ct().start_fdk(filter, capacity), calls_);
@@ -90,11 +92,13 @@ class FaultyBackend final : public Backend, public CtOperations {
     calls_.next();
     inner_->ct().weight_columns(size, weights, pixels);
   }
-  void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size, std::span<float> pixels) override {
+  void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,
+                          std::span<float> pixels) override {
     calls_.next();
     inner_->ct().project_ellipsoids(shapes, views, size, pixels);
   }
-  void draw_ellipsoids(std::span<const Ellipsoid> shapes, const Grid& grid, Range slices, std::span<float> voxels) override {
+  void draw_ellipsoids(std::span<const Ellipsoid> shapes, const Grid& grid, Range slices,
+                       std::span<float> voxels) override {
     calls_.next();
     inner_->ct().draw_ellipsoids(shapes, grid, slices, voxels);
   }
@@ -130,7 +134,8 @@ void provoke(int device, const std::string& when, const std::function<void(const
   }
 }
 
-std::unique_ptr<Backend> make_faulty(std::unique_ptr<Backend> inner, int device, std::function<void(const std::string&)> other) {
+std::unique_ptr<Backend> make_faulty(std::unique_ptr<Backend> inner, int device,
+                                     std::function<void(const std::string&)> other) {
   return std::make_unique<FaultyBackend>(std::move(inner), device, std::move(other));
 }
 

@@ -15,6 +15,7 @@ namespace twinvox::test {
 void provoke(int device, const std::string& when, const std::function<void(const std::string& what)>& other);
 
 /// Passes every call to `inner`, after provoking. Besides what `other` knows, "wrong" spoils all later results.
-std::unique_ptr<Backend> make_faulty(std::unique_ptr<Backend> inner, int device, std::function<void(const std::string&)> other);
+std::unique_ptr<Backend> make_faulty(std::unique_ptr<Backend> inner, int device,
+                                     std::function<void(const std::string&)> other);
 
 }  // namespace twinvox::test

@@ -19,7 +19,12 @@ class PretendPlugin final : public Plugin {
     const char* count = std::getenv("TWINVOX_TEST_DEVICES");
     std::vector<DeviceInfo> cards(count == nullptr ? 1 : std::stoi(count));
     for (int index = 0; index < std::ssize(cards); ++index) {
-      cards[index] = {.index = index, .name = "pretend", .multiprocessors = index + 1, .clock_khz = 1, .total_bytes = 8 * gibibyte, .compute_mode = "default"};
+      cards[index] = {.index = index,
+                      .name = "pretend",
+                      .multiprocessors = index + 1,
+                      .clock_khz = 1,
+                      .total_bytes = 8 * gibibyte,
+                      .compute_mode = "default"};
     }
     return cards;
   }

@@ -50,7 +50,8 @@ class ProvokedPlugin final : public Plugin {
 twinvox::Plugin* twinvox_plugin(const char* version) {
   const auto programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   void* real = dlopen((programs / "../lib/twinvox" / TWINVOX_REAL_PLUGIN).c_str(), RTLD_NOW);
-  static twinvox::test::ProvokedPlugin plugin(*reinterpret_cast<decltype(&twinvox_plugin)>(dlsym(real, "twinvox_plugin"))(version));
+  static twinvox::test::ProvokedPlugin plugin(
+      *reinterpret_cast<decltype(&twinvox_plugin)>(dlsym(real, "twinvox_plugin"))(version));
   return &plugin;
 }
 

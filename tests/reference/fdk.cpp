@@ -17,7 +17,9 @@ Mat3 rotation_of(const View& view) {
   return about_z * about_x * about_y;
 }
 
-Vec3 source_of(const View& view) { return transposed(rotation_of(view)) * Vec3{view.source_x, view.source_y, view.sid}; }
+Vec3 source_of(const View& view) {
+  return transposed(rotation_of(view)) * Vec3{view.source_x, view.source_y, view.sid};
+}
 
 double untilted(const View& view, double u) {
   const double distance = std::hypot(view.sid, view.source_x);
@@ -50,7 +52,8 @@ double cosine_weight(const View& view, double share, double u, double v) {
   const Vec3 source = source_of(view);
   const double tau = std::atan2(source.x, source.z) - radians(view.gantry);
   const double x = u + view.offset_x + (view.sdd - view.sid) * std::tan(tau), y = v + view.offset_y - view.source_y;
-  const double k = (view.sdd / std::cos(tau) - x * std::sin(tau)) / std::hypot(view.sdd, y, x - view.sdd * std::tan(tau));
+  const double k =
+      (view.sdd / std::cos(tau) - x * std::sin(tau)) / std::hypot(view.sdd, y, x - view.sdd * std::tan(tau));
   return k * share * std::abs(view.sdd) * norm(source) / (2 * view.sid * view.sid);
 }
 
@@ -86,7 +89,8 @@ Row ramp_filtered(const Row& row, const Row& kernel, double pad) {
   std::ranges::copy(row, extended.begin() + start);
   const auto extent = static_cast<int64_t>(pad * static_cast<double>(width));
   for (int64_t d = 1; d < extent && d <= start; ++d) {
-    const double taper = std::pow(std::sin(pi * static_cast<double>(extent - d) / static_cast<double>(2 * extent - 2)), 0.75);
+    const double taper =
+        std::pow(std::sin(pi * static_cast<double>(extent - d) / static_cast<double>(2 * extent - 2)), 0.75);
     extended[start - d] = taper * (2 * row[1] - row[d]);
     extended[start + width - 1 + d] = taper * (2 * row[width - 1] - row[width - 1 - d]);
   }
@@ -103,7 +107,9 @@ Fdk::Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& 
     : geometry_(std::move(geometry)), detector_(detector) {
   const std::vector<View>& views = geometry_.views;
   const auto [columns, rows, count] = detector.size;
-  const auto u_of = [&](int64_t column) { return detector.origin.x + static_cast<double>(column) * detector.spacing.x; };
+  const auto u_of = [&](int64_t column) {
+    return detector.origin.x + static_cast<double>(column) * detector.spacing.x;
+  };
   const bool is_cone = views[0].sdd != 0;
 
   double first = -1e300, last = 1e300;
@@ -111,7 +117,8 @@ Fdk::Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& 
   for (const View& view : views) {
     rotations_.push_back(rotation_of(view));
     angles.push_back(std::atan2(source_of(view).x, source_of(view).z));
-    if (is_cone) first = std::max(first, untilted(view, u_of(0))), last = std::min(last, untilted(view, u_of(columns - 1)));
+    if (is_cone)
+      first = std::max(first, untilted(view, u_of(0))), last = std::min(last, untilted(view, u_of(columns - 1)));
   }
   const bool is_displaced = is_cone && std::abs(first + last) >= 0.1 * (last - first);
   const int64_t shift = is_displaced && first + last > 0 ? columns : 0;
@@ -120,11 +127,13 @@ Fdk::Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& 
 
   const Row before = ways_to_next(angles, -1), after = ways_to_next(angles, 1);
   const auto opening = std::ranges::max_element(before) - before.begin();
-  const bool is_short = is_cone && before[opening] > 1.5 * 2 * pi / static_cast<double>(count) && before[opening] > radians(20);
+  const bool is_short =
+      is_cone && before[opening] > 1.5 * 2 * pi / static_cast<double>(count) && before[opening] > radians(20);
 
   Row ramp(transform_length(detector_.size[0])), across_rows(transform_length(rows));
   ramp[0] = 1 / (4 * detector.spacing.x);
-  for (size_t n = 1; n < ramp.size() / 2; n += 2) ramp[n] = ramp[ramp.size() - n] = -1 / (std::pow(pi * static_cast<double>(n), 2) * detector.spacing.x);
+  for (size_t n = 1; n < ramp.size() / 2; n += 2)
+    ramp[n] = ramp[ramp.size() - n] = -1 / (std::pow(pi * static_cast<double>(n), 2) * detector.spacing.x);
   across_rows[0] = 1;
   ramp = windowed(ramp, settings.hann);
   across_rows = windowed(across_rows, settings.hann_y);
@@ -138,8 +147,12 @@ Fdk::Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& 
         const double v = detector.origin.y + static_cast<double>(row) * detector.spacing.y;
         double weight = cosine_weight(view, (before[index] + after[index]) / 2, u_of(column), v);
         const double gamma = is_cone ? fan_angle(view, untilted(view, u_of(column))) : 0;
-        if (is_displaced) weight *= 1 + (shift > 0 ? 1 : -1) * std::sin(pi / 2 * std::clamp(gamma / fan_angle(view, std::min(-first, last)), -1.0, 1.0));
-        if (is_short) weight *= parker(std::fmod(angles[index] - angles[opening] + 4 * pi, 2 * pi), -gamma, (pi - before[opening]) / 2);
+        if (is_displaced)
+          weight *= 1 + (shift > 0 ? 1 : -1) *
+                            std::sin(pi / 2 * std::clamp(gamma / fan_angle(view, std::min(-first, last)), -1.0, 1.0));
+        if (is_short)
+          weight *=
+              parker(std::fmod(angles[index] - angles[opening] + 4 * pi, 2 * pi), -gamma, (pi - before[opening]) / 2);
         weighted[column + shift] = weight * pixels[(index * rows + row) * columns + column];
       }
       const Row filtered = ramp_filtered(weighted, ramp, settings.pad);
@@ -158,13 +171,19 @@ double Fdk::at(const Vec3& point) const {
   for (int64_t index = 0; index < count; ++index) {
     const View& view = geometry_.views[index];
     const Vec3 turned = rotations_[index] * point;
-    const double depth = view.sdd == 0 ? 1 : (view.sid - turned.z) / view.sid, zoom = view.sdd == 0 ? 1 : view.sdd / view.sid / depth;
-    const double u = (view.source_x + zoom * (turned.x - view.source_x) - view.offset_x - detector_.origin.x) / detector_.spacing.x;
-    const double v = (view.source_y + zoom * (turned.y - view.source_y) - view.offset_y - detector_.origin.y) / detector_.spacing.y;
+    const double depth = view.sdd == 0 ? 1 : (view.sid - turned.z) / view.sid,
+                 zoom = view.sdd == 0 ? 1 : view.sdd / view.sid / depth;
+    const double u =
+        (view.source_x + zoom * (turned.x - view.source_x) - view.offset_x - detector_.origin.x) / detector_.spacing.x;
+    const double v =
+        (view.source_y + zoom * (turned.y - view.source_y) - view.offset_y - detector_.origin.y) / detector_.spacing.y;
     for (const double row : {std::floor(v), std::floor(v) + 1}) {
       for (const double column : {std::floor(u), std::floor(u) + 1}) {
-        if (depth <= 1e-3 || row < 0 || column < 0 || row >= static_cast<double>(rows) || column >= static_cast<double>(columns)) continue;
-        const double pixel = filtered_[(index * rows + static_cast<int64_t>(row)) * columns + static_cast<int64_t>(column)];
+        if (depth <= 1e-3 || row < 0 || column < 0 || row >= static_cast<double>(rows) ||
+            column >= static_cast<double>(columns))
+          continue;
+        const double pixel =
+            filtered_[(index * rows + static_cast<int64_t>(row)) * columns + static_cast<int64_t>(column)];
         sum += pixel * (1 - std::abs(u - column)) * (1 - std::abs(v - row)) / (depth * depth);
       }
     }

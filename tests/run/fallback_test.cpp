@@ -34,16 +34,24 @@ TEST_F(Fallback, AFailureAtAnyCallEndsInTheCpusResult) {
       kept.insert(slices_on(report, "cuda"));
     }
     EXPECT_GE(*kept.rbegin(), 16) << "finished slabs must be kept";
-    EXPECT_THAT(fallbacks_of(survive(with(fmt::format("{}@0:{}", what, backend_calls)))), IsEmpty()) << "a call was left out";
+    EXPECT_THAT(fallbacks_of(survive(with(fmt::format("{}@0:{}", what, backend_calls)))), IsEmpty())
+        << "a call was left out";
   }
 }
 
 TEST_F(Fallback, EveryKindOfFailureEndsInTheCpusResult) {
-  const std::vector<std::pair<std::string, std::string>> cases{
-      {"bad_driver@0:open", "bad_driver"}, {"device_busy@0:open", "device_busy"}, {"out_of_memory@0:open", "out_of_memory"},
-      {"wrong_architecture@0:open", "wrong_architecture"}, {"wrong@0:check", "wrong_answer"}, {"hang@0:check", "hang"},
-      {"watchdog@0:8", "watchdog"}, {"hardware_fault@0:8", "hardware_fault"}, {"abort@0:8", "crash"}, {"exit@0:8", "crash"},
-      {"hang@0:8", "hang"}, {"stop@0:8", "hang"}};
+  const std::vector<std::pair<std::string, std::string>> cases{{"bad_driver@0:open", "bad_driver"},
+                                                               {"device_busy@0:open", "device_busy"},
+                                                               {"out_of_memory@0:open", "out_of_memory"},
+                                                               {"wrong_architecture@0:open", "wrong_architecture"},
+                                                               {"wrong@0:check", "wrong_answer"},
+                                                               {"hang@0:check", "hang"},
+                                                               {"watchdog@0:8", "watchdog"},
+                                                               {"hardware_fault@0:8", "hardware_fault"},
+                                                               {"abort@0:8", "crash"},
+                                                               {"exit@0:8", "crash"},
+                                                               {"hang@0:8", "hang"},
+                                                               {"stop@0:8", "hang"}};
   for (const auto& [fault, kind] : cases) {
     const std::string timeout = kind == "hang" ? "--gpu-timeout 1" : "";
     EXPECT_THAT(fallbacks_of(survive(with(fault), timeout)), ElementsAre(kind + ">cpu")) << fault;
@@ -57,8 +65,9 @@ TEST_F(Fallback, EveryKindOfFailureEndsInTheCpusResult) {
 }
 
 TEST_F(Fallback, OtherCommandsSurviveToo) {
-  for (const std::string command : {"twinvox weight -p . -r '^p.mha$' -g g.xml", "twinvox phantom volume --size 32 --spacing 8 --noise 0.1",
-                                    "twinvox phantom projections -g g.xml --size 32 --spacing 12 --poisson 1000"}) {
+  for (const std::string command :
+       {"twinvox weight -p . -r '^p.mha$' -g g.xml", "twinvox phantom volume --size 32 --spacing 8 --noise 0.1",
+        "twinvox phantom projections -g g.xml --size 32 --spacing 12 --poisson 1000"}) {
     succeed(command + " -o a.mha --backend cpu");
     succeed(with("kill@0:3") + command + " -o b.mha --resume --report r.json");
     EXPECT_EQ(folder.read("a.mha"), folder.read("b.mha"));
@@ -68,12 +77,14 @@ TEST_F(Fallback, OtherCommandsSurviveToo) {
 }
 
 TEST_F(Fallback, TooLittleMemoryMeansSmallerPiecesThenAnotherGpuThenTheCpu) {
-  for (const std::string& variables : {with("") + "TWINVOX_TEST_FREE_MEMORY=512K", with("") + "TWINVOX_TEST_REAL_MEMORY=128K", with("out_of_memory@0:8")}) {
+  for (const std::string& variables : {with("") + "TWINVOX_TEST_FREE_MEMORY=512K",
+                                       with("") + "TWINVOX_TEST_REAL_MEMORY=128K", with("out_of_memory@0:8")}) {
     const auto report = survive(variables, "--backend cuda");
     EXPECT_THAT(fallbacks_of(report), ElementsAre("out_of_memory>smaller_pieces")) << variables;
   }
   EXPECT_THAT(fallbacks_of(survive(with("") + "TWINVOX_TEST_DEVICES=2 TWINVOX_TEST_REAL_MEMORY=1K")),
-              ElementsAre("out_of_memory>smaller_pieces", "out_of_memory>other_gpu", "out_of_memory>smaller_pieces", "out_of_memory>cpu"));
+              ElementsAre("out_of_memory>smaller_pieces", "out_of_memory>other_gpu", "out_of_memory>smaller_pieces",
+                          "out_of_memory>cpu"));
   EXPECT_THAT(fallbacks_of(survive(with(""), "--gpu-memory 512K")), IsEmpty());
   EXPECT_THAT(fallbacks_of(survive(with(""), "--gpu-memory 1K")), ElementsAre("out_of_memory>cpu"));
 }
@@ -91,7 +102,8 @@ TEST_F(Fallback, TheFastestUsableCardIsChosen) {
 TEST_F(Fallback, CardsShareAJobAndTakeOverFromEachOther) {
   for (const char* backend : {"--backend cuda:0,1", "--backend cuda:all"}) {
     // Each is stopped by a fault before it could do the job alone.
-    const Outcome both_fail = run(with("kill@0:5 kill@1:5") + "TWINVOX_TEST_DEVICES=2 " + reconstruction + " " + backend);
+    const Outcome both_fail =
+        run(with("kill@0:5 kill@1:5") + "TWINVOX_TEST_DEVICES=2 " + reconstruction + " " + backend);
     EXPECT_EQ(both_fail.code, 3);
     // The first hangs with a share in hand, which the second must finish.
     const auto report = survive(with("hang@1:1") + "TWINVOX_TEST_DEVICES=2", std::string(backend) + " --gpu-timeout 1");
@@ -127,7 +139,9 @@ class FakeDriver : public Supervised {
     EXPECT_EQ(nlohmann::json::parse(succeed(all + "twinvox devices --json" + timeout).out)["problem"]["kind"], kind);
   }
 
-  static std::string driver(const std::string& behaviour) { return "LD_LIBRARY_PATH=" + test_module("driver").string() + " TWINVOX_TEST_DRIVER=" + behaviour; }
+  static std::string driver(const std::string& behaviour) {
+    return "LD_LIBRARY_PATH=" + test_module("driver").string() + " TWINVOX_TEST_DRIVER=" + behaviour;
+  }
 };
 
 TEST_F(FakeDriver, ThatAborts) { expect_survived(driver("abort"), "crash", "fake driver: giving up"); }

@@ -85,7 +85,8 @@ TEST_F(RealGpu, AHiddenCardMeansTheCpu) {
 }
 
 TEST_F(RealGpu, CodeThatTheCardCannotRunMeansTheCpu) {
-  const auto report = survive("TWINVOX_PLUGIN_PATH=" + find_plugins().front().string() + " CUDA_FORCE_PTX_JIT=1 CUDA_DISABLE_PTX_JIT=1 CUDA_CACHE_DISABLE=1");
+  const auto report = survive("TWINVOX_PLUGIN_PATH=" + find_plugins().front().string() +
+                              " CUDA_FORCE_PTX_JIT=1 CUDA_DISABLE_PTX_JIT=1 CUDA_CACHE_DISABLE=1");
   EXPECT_THAT(fallbacks_of(report), ElementsAre("wrong_architecture>cpu"));
 }
 

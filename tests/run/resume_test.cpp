@@ -67,7 +67,8 @@ TEST_F(Resume, NoticesChangedOptionsInputsAndDamage) {
 
 TEST_F(Resume, ReadsFormatVersion1AndKeepsANewerOne) {
   interrupt(SIGKILL);
-  nlohmann::json stored = nlohmann::json::parse(R"({"format_version": 2, "version": "0.1.0", "units": 32, "finished": [[0, 8]],
+  nlohmann::json stored =
+      nlohmann::json::parse(R"({"format_version": 2, "version": "0.1.0", "units": 32, "finished": [[0, 8]],
       "settings": {"command": "fdk", "geometry": "g.xml", "path": ".", "regexp": "^p.mha$", "size": "30,32,28", "spacing": "7"}})");
   stored["inputs"] = json_in(checkpoint)["inputs"];
   folder.write(checkpoint, stored.dump());

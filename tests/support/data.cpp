@@ -19,8 +19,8 @@ std::vector<float> noise(int64_t count, unsigned seed) {
   return values;
 }
 
-Folder::Folder() {
-  std::string name = fs::temp_directory_path() / "twinvox-test-XXXXXX";
+Folder::Folder(const Path& parent) {
+  std::string name = parent / "twinvox-test-XXXXXX";
   path_ = mkdtemp(name.data());
 }
 
@@ -35,7 +35,9 @@ Path Folder::write(const std::string& name, std::string_view content) const {
   return path_ / name;
 }
 
-std::string Folder::read(const std::string& name) const { return File::open_to_read(path_ / name).read_start(gibibyte); }
+std::string Folder::read(const std::string& name) const {
+  return File::open_to_read(path_ / name).read_start(gibibyte);
+}
 
 std::vector<std::string> Folder::names() const {
   std::vector<std::string> found;

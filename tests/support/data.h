@@ -27,7 +27,7 @@ double relative_l2(const std::vector<float>& found, const std::vector<Expected>&
 /// A folder that lasts as long as this object.
 class Folder {
  public:
-  Folder();
+  explicit Folder(const Path& parent = std::filesystem::temp_directory_path());
   Folder(const Folder&) = delete;
   Folder& operator=(const Folder&) = delete;
   ~Folder();

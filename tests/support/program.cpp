@@ -31,8 +31,9 @@ Status status_of(const std::string& process) {
 Process::Process(const Path& folder, const std::string& command) {
   const Path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   // With exec, signals reach the program itself; env lets the command start with variables.
-  std::string script = fmt::format("cd '{}'; PATH='{}':$PATH; exec >'{}' 2>'{}' env {}", folder.string(), programs.string(),
-                                   (streams_ / "out").string(), (streams_ / "err").string(), command);
+  std::string script =
+      fmt::format("cd '{}'; PATH='{}':$PATH; exec >'{}' 2>'{}' env {}", folder.string(), programs.string(),
+                  (streams_ / "out").string(), (streams_ / "err").string(), command);
   std::string shell = "sh", flag = "-c";
   const std::array<char*, 4> arguments{shell.data(), flag.data(), script.data(), nullptr};
   posix_spawnattr_t attributes;

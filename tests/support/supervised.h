@@ -23,7 +23,8 @@ class Supervised : public testing::Test, protected InFolder {
     EXPECT_LE(difference("v.mha", "expected.mha"), 1e-5);
     nlohmann::json report = json_in("r.json");
     for (const auto& fallback : report["fallbacks"]) {
-      for (const char* part : {"cause", "stage", "remedy"}) EXPECT_THAT(outcome.err, testing::HasSubstr(fallback[part]));
+      for (const char* part : {"cause", "stage", "remedy"})
+        EXPECT_THAT(outcome.err, testing::HasSubstr(fallback[part]));
     }
     EXPECT_EQ(slices_on(report, "cpu") + slices_on(report, "cuda") + slices_on(report, "checkpoint"), 32);
     return report;
@@ -38,7 +39,8 @@ class Supervised : public testing::Test, protected InFolder {
   /// "kind>action" for each fallback.
   static std::vector<std::string> fallbacks_of(const nlohmann::json& report) {
     std::vector<std::string> steps;
-    for (const auto& fallback : report["fallbacks"]) steps.push_back(fallback["kind"].get<std::string>() + ">" + fallback["action"].get<std::string>());
+    for (const auto& fallback : report["fallbacks"])
+      steps.push_back(fallback["kind"].get<std::string>() + ">" + fallback["action"].get<std::string>());
     return steps;
   }
 

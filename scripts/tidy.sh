@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs clang-tidy on one source file, named from the top of the checkout.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+build=${TWINVOX_BUILD_DIR:-$root/build}
+
+if ! grep -qF "/$1\"" "$build/compile_commands.json"; then
+  echo "Skipping $1, which this build leaves out."
+  exit
+fi
+flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option)
+if [[ $1 == *.cu ]]; then
+  # clang cannot take nvcc's command line, and expects a header that CUDA 13 has dropped.
+  toolkit=$(dirname "$(realpath "$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")")")/..
+  mkdir -p "$build/tidy"
+  touch "$build/tidy/texture_fetch_functions.h"
+  flags=(-- -x cuda -std=c++20 --cuda-host-only -nocudalib "--cuda-path=$toolkit" -Wno-unknown-cuda-version -Wall -Wextra
+    -I"$root" -I"$root/lib" -isystem "$build/tidy" -isystem "$toolkit/include/cccl"
+    '-DTWINVOX_VERSION=""' '-DTWINVOX_REAL_PLUGIN=""')
+fi
+if ! output=$(clang-tidy-19 --quiet "$1" "${flags[@]}" 2>&1); then
+  echo "$output"
+  exit 1
+fi
