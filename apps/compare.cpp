@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "io/preview.h"
+#include "io/stored_image.h"
 #include "run/claimed_folder.h"
 #include "run/host.h"
 
@@ -24,12 +25,29 @@ Path new_temporary_folder() {
   return name;
 }
 
+void check_outputs(const Arguments& arguments) {
+  std::vector<std::string> inputs = arguments.operands();
+  if (arguments.has("mask")) inputs.push_back(arguments.text("mask"));
+  for (const char* option : {"junit", "picture"}) {
+    if (!arguments.has(option)) continue;
+    check_writable(arguments.text(option));
+    const Path output = resolved(arguments.text(option));
+    for (const std::string& input : inputs) {
+      const std::optional<StoredImage> image = inspect_image(input);
+      if (output == resolved(input) || (image && output == resolved(image->data_file))) {
+        throw InputError("--{} would overwrite {}; choose another name", option, output.string());
+      }
+    }
+  }
+}
+
 ExitCode run_compare(const Arguments& arguments) {
   const std::vector<std::string>& files = arguments.operands();
   if (files.size() != 2) throw InputError("compare takes two files, the reference first, not {}", files.size());
-  check_verdict_outputs(arguments, {files[0], files[1], arguments.text("mask")});
+  check_outputs(arguments);
   if (arguments.has("picture")) check_preview_name(arguments.text("picture"));
-  set_thread_count(static_cast<int>(arguments.integer("threads", {1, 1024}).value_or(default_thread_count())));
+  set_thread_count(
+      affordable_threads(static_cast<int>(arguments.integer("threads", {1, 1024}).value_or(default_thread_count()))));
 
   const ClaimedFolder folder(new_temporary_folder());
   const Path picture = arguments.has("picture") ? folder.workspace().staged(arguments.text("picture")) : Path();

@@ -144,7 +144,7 @@ OptionGroup output_group() {
 }
 
 ImageOutput output_from(const Arguments& arguments) {
-  ImageOutput output{arguments.text("output")};
+  ImageOutput output{.path = arguments.text("output"), .like = arguments.text("like")};
   if (arguments.has("preview")) output.preview = {arguments.text("preview")};
   if (const std::vector<double> window = arguments.numbers("preview-window", 2); !window.empty()) {
     if (!output.preview || window.size() != 2 || window[0] >= window[1])

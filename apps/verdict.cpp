@@ -1,6 +1,5 @@
 #include "apps/verdict.h"
 
-#include "core/error.h"
 #include "run/interrupts.h"
 
 namespace twinvox {
@@ -10,18 +9,6 @@ OptionGroup verdict_group() {
           {{"json", "", "Print JSON instead of text"},
            {"junit", "FILE", "Also write JUnit XML"},
            {"quiet", "", "Print only what fails"}}};
-}
-
-void check_verdict_outputs(const Arguments& arguments, const std::vector<Path>& inputs) {
-  for (const char* option : {"junit", "picture"}) {
-    if (!arguments.has(option)) continue;
-    const Path output = arguments.text(option);
-    check_writable(output);
-    if (std::ranges::any_of(inputs,
-                            [&](const Path& input) { return !input.empty() && resolved(input) == resolved(output); })) {
-      throw InputError("--{} would overwrite {}; choose another name", option, output.string());
-    }
-  }
 }
 
 void write_junit(const Arguments& arguments, const std::string& suite, std::span<const Comparison> comparisons) {

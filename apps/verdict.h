@@ -9,9 +9,6 @@ namespace twinvox {
 
 OptionGroup verdict_group();
 
-/// Call before the work starts. `inputs` must not be overwritten.
-void check_verdict_outputs(const Arguments& arguments, const std::vector<Path>& inputs = {});
-
 void write_junit(const Arguments& arguments, const std::string& suite, std::span<const Comparison> comparisons);
 
 /// Prints a Comparison or a Verification as the options ask.

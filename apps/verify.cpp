@@ -43,7 +43,6 @@ ExitCode run_verify(const Arguments& arguments) {
   if (!invocation.command.make_job)
     throw InputError("'{}' uses no backend, so there is nothing to verify", invocation.command.name);
   invocation.check();
-  check_verdict_outputs(arguments);
   if (arguments.has("keep")) check_folder(arguments.text("keep"));
 
   RunOptions on_gpu = run_options_from(invocation);
@@ -53,6 +52,7 @@ ExitCode run_verify(const Arguments& arguments) {
   }
   on_gpu.backend.kind = BackendChoice::Kind::cuda;
   on_gpu.quiet = on_gpu.quiet || arguments.has("quiet");
+  if (arguments.has("junit")) on_gpu.callers_outputs = {arguments.text("junit")};
   RunOptions on_cpu = on_gpu;
   on_cpu.backend = {BackendChoice::Kind::cpu};
   const auto make_job = [&] { return invocation.command.make_job(invocation.arguments); };

@@ -61,7 +61,7 @@ __device__ __forceinline__ void convolve(const FilterWork& work, Complex<float>*
 
 // The filter is real, so two rows pass through it as the real and imaginary parts of one.
 template <bool InSharedMemory>
-__global__ void __launch_bounds__(most_threads, 3) filter_row_pairs(FilterWork work, Range pairs) {
+__global__ void __launch_bounds__(most_threads, 2) filter_row_pairs(FilterWork work, Range pairs) {
   extern __shared__ Complex<float> shared_points[];
   Complex<float>* points = InSharedMemory ? shared_points : work.long_rows + int64_t{blockIdx.x} * work.length;
   const int thread = static_cast<int>(threadIdx.x), threads = static_cast<int>(blockDim.x);

@@ -14,7 +14,8 @@ targets=()
 for argument in "$@"; do
   if [[ $argument == -* ]]; then options+=("$argument"); else targets+=("$argument"); fi
 done
-[[ -e $build/CMakeCache.txt ]] || options+=(-G Ninja)
+# Parsing headers is most of the cost of compiling and linting, so a folder's files go through together.
+[[ -e $build/CMakeCache.txt ]] || options=(-G Ninja -DCMAKE_UNITY_BUILD=ON "${options[@]}")
 mkdir -p "$build"
 # ITK's package prints pages of harmless complaints.
 if ! cmake -S "$root" -B "$build" "${options[@]}" >"$build/configure.log" 2>&1; then

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the format and lints every file, or only the C++ files named. Needs a configured build.
+# Checks the format and lints every file. Needs a configured build.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
@@ -18,7 +18,7 @@ fi
 tracked '*.py' | xargs "$build/venv/bin/ruff" check --line-length 120 --extend-select E,I,B,UP
 tracked '*.py' | xargs "$build/venv/bin/mypy" --strict
 
-sources=("$@")
-((${#sources[@]})) || mapfile -t sources < <(tracked '*.cu' '*.cpp')
-printf '%s\n' "${sources[@]}" | xargs -P "$(nproc)" -n 1 scripts/tidy.sh
+# These are the build's own units, which between them include every source file.
+sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' "$build/compile_commands.json" | sort -u |
+  xargs -d '\n' -P "$(nproc)" -n 1 scripts/tidy.sh
 echo "Lint is clean."

@@ -1,13 +1,9 @@
 #!/usr/bin/env bash
-# Runs clang-tidy on one source file, named from the top of the checkout.
+# Runs clang-tidy on one file of compile_commands.json.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
 
-if ! grep -qF "/$1\"" "$build/compile_commands.json"; then
-  echo "Skipping $1, which this build leaves out."
-  exit
-fi
 flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option)
 if [[ $1 == *.cu ]]; then
   # clang cannot take nvcc's command line, and expects a header that CUDA 13 has dropped.
@@ -18,7 +14,7 @@ if [[ $1 == *.cu ]]; then
     -I"$root" -I"$root/lib" -isystem "$build/tidy" -isystem "$toolkit/include/cccl"
     '-DTWINVOX_VERSION=""' '-DTWINVOX_REAL_PLUGIN=""')
 fi
-if ! output=$(clang-tidy-19 --quiet "$1" "${flags[@]}" 2>&1); then
+if ! output=$(clang-tidy-19 --quiet "--config-file=$root/.clang-tidy" "$1" "${flags[@]}" 2>&1); then
   echo "$output"
   exit 1
 fi

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/parallel.h"
+#include "core/text.h"
 #include "io/image_stack.h"
 #include "io/preview.h"
 #include "io/table.h"
@@ -122,6 +123,16 @@ void compare_images(const CompareRequest& request, const StoredImage& a, const S
     draw_difference(request.picture, reference, candidate, mask, index, frame, difference.largest);
 }
 
+std::vector<double> numbers_in_headings(const Table& table) {
+  std::vector<double> numbers;
+  for (const std::string& heading : table.headings) {
+    for (const std::string_view word : words(heading, " \t,;\"=:")) {
+      if (const std::optional<double> number = parse_number(word)) numbers.push_back(*number);
+    }
+  }
+  return numbers;
+}
+
 void compare_tables(const CompareRequest& request, Comparison& result) {
   if (!request.mask.empty() || !request.picture.empty()) {
     throw InputError("{} is a table; --mask and --picture are for images", request.reference.string());
@@ -133,6 +144,10 @@ void compare_tables(const CompareRequest& request, Comparison& result) {
   result.shape = fmt::format("{} rows of {} numbers", a.rows.size(), columns);
   if (a.rows.size() != b.rows.size())
     return result.failures.push_back(fmt::format("the tables have {} and {} rows", a.rows.size(), b.rows.size()));
+  if (!a.headings.empty() && !b.headings.empty() && numbers_in_headings(a) != numbers_in_headings(b)) {
+    result.failures.emplace_back(
+        "the lines of text above the tables hold different numbers; start them with # to leave them out");
+  }
   Difference difference;
   for (int64_t row = 0; row < std::ssize(a.rows); ++row) {
     if (a.rows[row].size() != b.rows[row].size()) {

@@ -44,7 +44,7 @@ void check_grid(const Grid& grid, const std::string& name) {
   }
   const double volume = std::abs(determinant(grid.direction));
   if (!(volume > 1e-6 && volume < 1e6)) {
-    throw InputError("{} has a singular direction matrix; give three independent unit axes", name);
+    throw InputError("{} has a singular direction matrix; give three independent axes", name);
   }
 }
 

@@ -21,6 +21,12 @@ namespace fs = std::filesystem;
 
 std::string reason(int error) { return std::generic_category().message(error); }
 
+/// A file that replaces another keeps its permissions.
+void inherit_permissions(const Path& file, const Path& replaced) {
+  std::error_code ignored;
+  if (fs::exists(replaced)) fs::permissions(file, fs::status(replaced).permissions(), ignored);
+}
+
 /// A name beside `path` that is removed on leaving the scope.
 struct Sibling {
   explicit Sibling(const Path& target) : path(target.parent_path() / fmt::format(".twinvox-{}.part", getpid())) {}
@@ -140,11 +146,13 @@ void write_atomically(const Path& path, std::string_view content) {
   const Sibling partial(resolved(path));
   File::open_to_write(partial.path).write(0, std::as_bytes(std::span(content)));
   fs::resize_file(partial.path, content.size());
+  inherit_permissions(partial.path, path);
   fs::rename(partial.path, resolved(path));
 }
 
 void move_into_place(const Path& from, const Path& to) {
   const Path target = resolved(to);
+  inherit_permissions(from, target);
   std::error_code error;
   fs::rename(from, target, error);
   if (!error) return;

@@ -92,6 +92,16 @@ ImageStack open_series(const FileSeries& series, Findings& findings) {
         fmt::format("Skipped {} matching files that are no images, such as {}", files.size() - images.size(),
                     files[std::ranges::find_if(found, std::logical_not()) - found.begin()].string()));
   }
+  const Grid& first = images.front().grid;
+  const auto stray = std::ranges::find_if(images, [&](const StoredImage& image) {
+    const Vec3 respaced = image.grid.spacing - first.spacing, moved = image.grid.origin - first.origin;
+    return std::hypot(respaced.x, respaced.y) > 1e-4 * first.spacing.x ||
+           std::hypot(moved.x, moved.y) > 0.01 * first.spacing.x;
+  });
+  if (stray != images.end()) {
+    findings.warnings.push_back(fmt::format("{} has another spacing or origin than {}, whose values are used for all",
+                                            stray->path.string(), images.front().path.filename().string()));
+  }
   return ImageStack(std::move(images));
 }
 

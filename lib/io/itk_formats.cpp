@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/abort_guard.h"
 #include "io/dicom/module.h"
 #include "io/formats.h"
 
@@ -40,7 +41,8 @@ const DicomModule& dicom() {
 template <typename Action>
 void reading(const Path& path, const Action& action) {
   try {
-    action();
+    if (!runs_without_abort(action))
+      throw InputError("{} is damaged or truncated; copy or export it again", path.string());
   } catch (const itk::ExceptionObject& error) {
     // ITK starts with a class name and an address, and ends with the cause, unless that is a stale errno.
     std::vector<std::string_view> lines = words(error.GetDescription(), "\n");
@@ -51,7 +53,7 @@ void reading(const Path& path, const Action& action) {
   }
 }
 
-ImageIo open(const Path& path, MakeIo make) {
+ImageIo open_with_itk(const Path& path, MakeIo make) {
   static std::mutex mutex;  // NrrdIO and MetaIO keep state in globals.
   const std::scoped_lock lock(mutex);
   itk::Object::GlobalWarningDisplayOff();
@@ -78,7 +80,7 @@ PixelType pixel_type(const Path& path, const itk::ImageIOBase& io) {
 }
 
 void decode_whole(const Path& path, MakeIo make, const ByteSink& sink) {
-  const ImageIo io = open(path, make);
+  const ImageIo io = open_with_itk(path, make);
   itk::ImageIORegion whole(io->GetNumberOfDimensions());
   for (unsigned axis = 0; axis < io->GetNumberOfDimensions(); ++axis) whole.SetSize(axis, io->GetDimensions(axis));
   io->SetIORegion(whole);
@@ -89,7 +91,7 @@ void decode_whole(const Path& path, MakeIo make, const ByteSink& sink) {
 }
 
 StoredImage inspect_with(const Path& path, MakeIo make) {
-  const ImageIo io = open(path, make);
+  const ImageIo io = open_with_itk(path, make);
   StoredImage image{.type = pixel_type(path, *io), .components = static_cast<int>(io->GetNumberOfComponents())};
   const auto axes = static_cast<int>(io->GetNumberOfDimensions());
   for (int axis = 0; axis < std::min(axes, 3); ++axis) {
@@ -216,8 +218,9 @@ StoredImage inspect_png(const Path& path) {
 }
 
 StoredImage inspect_dicom(const Path& path) {
-  if (dicom().is_truncated(path.string()))
-    throw InputError("{} is truncated, or no DICOM image; copy or export it again", path.string());
+  bool is_truncated = false;
+  reading(path, [&] { is_truncated = dicom().is_truncated(path.string()); });
+  if (is_truncated) throw InputError("{} is truncated, or no DICOM image; copy or export it again", path.string());
   return inspect_with(path, dicom().make_io);
 }
 

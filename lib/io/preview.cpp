@@ -8,7 +8,7 @@
 namespace twinvox {
 namespace {
 
-constexpr int64_t longest_side = 512, gap = 8;
+constexpr int64_t longest_side = 512, panel_gap = 8;
 
 struct Panel {
   int64_t width, height;
@@ -58,7 +58,7 @@ void write_preview(const Preview& preview, const Grid& grid, const Size3& throug
                           slice_of(grid, through, 0, 1, pixel_size, read),
                           slice_of(grid, through, 2, 1, pixel_size, read)};
   const Window window = preview.window ? *preview.window : window_of(panels);
-  const int64_t width = panels[0].width + panels[1].width + panels[2].width + 2 * gap;
+  const int64_t width = panels[0].width + panels[1].width + panels[2].width + 2 * panel_gap;
   const int64_t height = std::max(panels[0].height, panels[1].height);
   std::vector<unsigned char> grey(width * height);
   int64_t left = 0;
@@ -68,7 +68,7 @@ void write_preview(const Preview& preview, const Grid& grid, const Size3& throug
       grey[((height - panel.height) / 2 + at / panel.width) * width + left + at % panel.width] =
           std::isnan(level) ? 255 : std::lround(255 * std::clamp(level, 0.0, 1.0));
     }
-    left += panel.width + gap;
+    left += panel.width + panel_gap;
   }
   png_image image{.version = PNG_IMAGE_VERSION,
                   .width = static_cast<png_uint_32>(width),

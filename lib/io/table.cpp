@@ -20,25 +20,27 @@ bool has_decimal_comma(std::string_view line) {
   return cells.size() > 1 && std::ranges::any_of(cells, is_comma_number);
 }
 
-/// Whether a cell is missing between two others, which would shift those that follow.
-bool has_empty_cell(std::string_view line) {
-  const size_t first = line.find_first_not_of(separators);
-  int marks = 0;
-  for (const char letter : line.substr(first, line.find_last_not_of(separators) - first)) {
-    if (letter == ',' || letter == ';') {
-      if (++marks > 1) return true;
-    } else if (separators.find(letter) == std::string_view::npos) {
-      marks = 0;
-    }
+/// For each cell, how many empty ones precede it. Blanks never make an empty cell, nor do tabs that indent.
+std::vector<int64_t> empty_cells_before(std::string_view line, const std::vector<std::string_view>& cells) {
+  std::vector<int64_t> counts;
+  const char* end_of_last = line.data();
+  for (const std::string_view cell : cells) {
+    const std::string_view gap(end_of_last, cell.data());
+    const int64_t marks = std::ranges::count(gap, ',') + std::ranges::count(gap, ';');
+    counts.push_back(counts.empty() ? marks : std::max<int64_t>({marks, std::ranges::count(gap, '\t'), 1}) - 1);
+    end_of_last = cell.data() + cell.size();
   }
-  return false;
+  return counts;
 }
+
+bool is_number(std::string_view cell) { return parse_number(cell).has_value(); }
 
 }  // namespace
 
 Table read_table(const Path& path) {
   const std::string text = read_text(path, max_table_bytes);
   Table table;
+  std::vector<int64_t> first_empties;
   std::int64_t line_number = 0;
   for (size_t at = 0; at < text.size();) {
     const size_t end = std::min(text.find_first_of("\r\n", at), text.size());
@@ -48,7 +50,7 @@ Table read_table(const Path& path) {
     line = line.substr(0, line.find('#'));
     const std::vector<std::string_view> cells = words(line, separators);
     if (cells.empty() || trimmed(line) == "\x1a") continue;
-    if (table.rows.empty() && !parse_number(cells.front())) {
+    if (table.rows.empty() && !is_number(cells.front())) {
       table.headings.emplace_back(trimmed(line));
       continue;
     }
@@ -56,7 +58,19 @@ Table read_table(const Path& path) {
       throw InputError("{}, line {}: {}", path.string(), line_number, problem);
     };
     if (has_decimal_comma(line)) reject("the numbers seem to have decimal commas; save them with decimal points");
-    if (has_empty_cell(line)) reject("a cell is empty; give every cell a number");
+    // A column may be empty all the way down; a single empty cell would shift those after it.
+    const std::vector<int64_t> empties = empty_cells_before(line, cells);
+    if (table.rows.empty()) first_empties = empties;
+    const auto [ours, theirs] = std::ranges::mismatch(empties, first_empties);
+    if (ours != empties.end() && theirs != first_empties.end())
+      reject("a cell is empty here or in the first row; give every cell a number");
+    if (table.rows.empty() && !table.headings.empty()) {
+      const std::vector<std::string_view> above = words(table.headings.back(), separators);
+      if (above.size() == cells.size() && std::ranges::any_of(above, is_number)) {
+        reject(fmt::format("the line above, '{}', could be a heading or a row; correct it, or start it with #",
+                           excerpt(table.headings.back())));
+      }
+    }
     std::vector<double>& row = table.rows.emplace_back();
     for (const std::string_view cell : cells) {
       const std::optional<double> value = parse_number(cell);

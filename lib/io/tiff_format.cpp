@@ -28,7 +28,7 @@ void keep_error(const char* /*module*/, const char* format, va_list values) {
   last_error = text.data();
 }
 
-Tiff open(const Path& path, const char* mode) {
+Tiff open_tiff(const Path& path, const char* mode) {
   [[maybe_unused]] static const auto replaced =
       std::pair(TIFFSetErrorHandler(keep_error), TIFFSetWarningHandler(nullptr));
   last_error.clear();
@@ -170,9 +170,12 @@ std::string description_of(const Grid& grid) {
 }  // namespace
 
 StoredImage inspect_tiff(const Path& path) {
-  const Tiff tiff = open(path, "rm");
+  const Tiff tiff = open_tiff(path, "rm");
   if (!tiff) reject_damaged(path);
   const Page first(tiff);
+  if (field<uint16_t>(tiff, TIFFTAG_ORIENTATION) != ORIENTATION_TOPLEFT && !first.bottom_up) {
+    throw InputError("{} is tagged as mirrored or turned; save it upright", path.string());
+  }
   StoredImage image{.grid = grid_of(tiff), .type = pixel_type(path, first), .components = first.samples};
   const std::vector<double> imagej_planes = described(tiff, "images=");
   int64_t pages = 0;
@@ -195,7 +198,7 @@ StoredImage inspect_tiff(const Path& path) {
   image.byte_swapped = is_plain && TIFFIsByteSwapped(tiff.get()) != 0;
   if (is_plain) return image;
   image.decode = [path](const ByteSink& sink) {
-    const Tiff again = open(path, "rm");
+    const Tiff again = open_tiff(path, "rm");
     if (!again) reject_damaged(path);
     for_each_page(path, again, [&] { decode_page(path, again, sink); });
   };
@@ -204,7 +207,7 @@ StoredImage inspect_tiff(const Path& path) {
 
 void write_tiff(const Path& path, const Grid& grid, const File& pixels) {
   const int64_t plane_bytes = 4 * grid.size[0] * grid.size[1];
-  const Tiff tiff = open(path, (plane_bytes + 512) * grid.size[2] < 4 * gibibyte - mebibyte ? "w" : "w8");
+  const Tiff tiff = open_tiff(path, (plane_bytes + 512) * grid.size[2] < 4 * gibibyte - mebibyte ? "w" : "w8");
   const auto require = [&](bool succeeded) {
     if (!succeeded)
       throw std::runtime_error(

@@ -6,12 +6,12 @@
 namespace twinvox {
 namespace {
 
-constexpr double backend_tolerance = 1e-4;
+constexpr double fdk_tolerance = 1e-4;
 
 class FdkJob final : public ImageJob {
  public:
   explicit FdkJob(const FdkRequest& request) : projections_(request.projections, outline_), wishes_(request.wishes) {
-    declare_output(request.output, request.volume, backend_tolerance);
+    declare_output(request.output, request.volume, fdk_tolerance);
     problem_.emplace(projections_.geometry(), projections_.grid(), request.volume, request.options, outline_.findings);
     outline_.units = problem_->slices();
     outline_.share_granule = problem_->slices() >= 256 ? 64 : problem_->slices() >= 64 ? 16 : 1;

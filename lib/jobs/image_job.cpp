@@ -3,11 +3,14 @@
 #include "backend/require_within.h"
 #include "core/page_buffer.h"
 #include "core/parallel.h"
+#include "io/stored_image.h"
 
 namespace twinvox {
 
 void ImageJob::declare_output(const ImageOutput& output, const Grid& grid, double relative_l2) {
   check_grid(grid, "the output " + output.path.string());
+  if (!output.like.empty())
+    outline_.inputs.insert(outline_.inputs.end(), {output.like, require_image(output.like).data_file});
   output_ = output;
   grid_ = grid;
   for (const Path& file : ImageWriter(output.path, grid).files()) outline_.outputs.push_back({file});

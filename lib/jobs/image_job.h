@@ -9,6 +9,7 @@ namespace twinvox {
 struct ImageOutput {
   Path path;
   std::optional<Preview> preview;
+  Path like;  ///< The image that the grid was taken from, if any.
 };
 
 /// A job whose units are independent parts of one image, which go straight into the staged file.

@@ -5,7 +5,7 @@ namespace twinvox {
 namespace {
 
 // Rounding can move a sample across a surface, or change a Poisson count by one.
-constexpr double backend_tolerance = 1e-4;
+constexpr double phantom_tolerance = 1e-4;
 
 class PhantomJob final : public ImageJob {
  public:
@@ -16,7 +16,7 @@ class PhantomJob final : public ImageJob {
       outline_.inputs.push_back(request.geometry);
       output.size[2] = std::ssize(geometry_->views);
     }
-    declare_output(request.output, output, backend_tolerance);
+    declare_output(request.output, output, phantom_tolerance);
     outline_.units = output.size[2];
     outline_.share_granule = 1;
   }

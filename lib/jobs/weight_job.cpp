@@ -5,7 +5,7 @@
 namespace twinvox {
 namespace {
 
-constexpr double backend_tolerance = 1e-6;
+constexpr double weight_tolerance = 1e-6;
 
 class WeightJob final : public ImageJob {
  public:
@@ -19,7 +19,7 @@ class WeightJob final : public ImageJob {
     Grid widened = projections_.grid();
     widened.origin = widened.position(to_vector({-redundancy_.first_measured_column(), 0, 0}));
     widened.size[0] = redundancy_.padded_columns();
-    declare_output(request.output, widened, backend_tolerance);
+    declare_output(request.output, widened, weight_tolerance);
     outline_.units = widened.size[2];
     outline_.share_granule = 1;
   }

@@ -23,6 +23,7 @@ Execution::Execution(RunOptions options, std::string label)
     : options_(std::move(options)), label_(std::move(label)), ledger_(options_.quiet) {}
 
 void Execution::compute(const MakeJob& make_job) {
+  options_.threads = affordable_threads(options_.threads);
   set_thread_count(options_.threads);
   std::optional<UnsupervisedGpu> own_gpu;
   if (options_.backend.kind != BackendChoice::Kind::cpu) {
@@ -35,6 +36,11 @@ void Execution::compute(const MakeJob& make_job) {
   for (const std::string& note : findings.notes) ledger_.note(note);
   for (const std::string& warning : findings.warnings) ledger_.warn(warning);
   ledger_.record().findings.details = findings.details;
+  if (options_.memory && *options_.memory < resident_bytes() / 3 * 4) {
+    ledger_.warn(
+        fmt::format("--memory is too low to cover the program's own {} as well as buffers, and will be exceeded",
+                    format_bytes(resident_bytes())));
+  }
   open_workspace();
   job_->prepare(workspace(), {{host_buffer_budget(host_limit()), 0}, options_.resume}, ledger_);
   ledger_.add_seconds("prepare", clock_.seconds());
@@ -61,6 +67,7 @@ void Execution::compute(const MakeJob& make_job) {
 void Execution::check_outputs() const {
   std::vector<Path> outputs = paths_of(outline().outputs);
   if (!options_.report.empty()) outputs.push_back(options_.report);
+  outputs.insert(outputs.end(), options_.callers_outputs.begin(), options_.callers_outputs.end());
   std::set<Path> targets;
   for (const Path& output : outputs) {
     check_writable(output);

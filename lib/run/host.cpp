@@ -59,7 +59,18 @@ std::int64_t status_bytes(const char* key) {
   return static_cast<std::int64_t>(1024 * number_after("/proc/self/status", key).value_or(0));
 }
 
+double free_address_space() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &limit);
+  return static_cast<double>(limit.rlim_cur) - static_cast<double>(status_bytes("VmSize:"));
+}
+
 }  // namespace
+
+int affordable_threads(int wanted) {
+  // A thread reserves a stack and up to 128 MiB for its heap, and the buffers need their share too.
+  return static_cast<int>(std::clamp<double>(free_address_space() / (256 * mebibyte), 1, wanted));
+}
 
 int default_thread_count(const Path& root) {
   const char* requested = std::getenv("OMP_NUM_THREADS");
@@ -85,10 +96,7 @@ std::int64_t available_memory(const Path& root) {
     bytes = std::min({bytes, headroom(folder, "memory.max", "memory.current", "").value_or(bytes),
                       headroom(folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_").value_or(bytes)});
   }
-  if (rlimit address_space{}; getrlimit(RLIMIT_AS, &address_space) == 0) {
-    bytes = std::min(bytes, static_cast<double>(address_space.rlim_cur) - static_cast<double>(status_bytes("VmSize:")));
-  }
-  return static_cast<std::int64_t>(std::max(bytes, 0.0));
+  return static_cast<std::int64_t>(std::max(std::min(bytes, free_address_space()), 0.0));
 }
 
 std::int64_t resident_bytes() { return status_bytes("VmRSS:"); }

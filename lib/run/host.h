@@ -12,6 +12,9 @@ namespace twinvox {
 /// OMP_NUM_THREADS if it is set; otherwise the processors that affinity and cgroups allow.
 int default_thread_count(const std::filesystem::path& root = "/");
 
+/// As many of the threads as a limit on address space (ulimit -v) has room for.
+int affordable_threads(int wanted);
+
 /// Memory that can be taken without swapping or passing a cgroup's limit.
 std::int64_t available_memory(const std::filesystem::path& root = "/");
 

@@ -5,7 +5,7 @@
 
 namespace twinvox {
 
-/// Call before any thread starts. On SIGINT, SIGTERM or SIGHUP the clean-ups run, and then the signal takes effect.
+/// Call before any thread starts. On a signal from a user or a scheduler the clean-ups run, and then it takes effect.
 void handle_interrupts();
 
 /// While this is held an interrupt waits. Once an interrupt is being handled, this never returns.

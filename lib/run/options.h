@@ -30,6 +30,7 @@ struct RunOptions {
   bool quiet = false;
   bool verbose = false;
   std::filesystem::path report;
+  std::vector<std::filesystem::path> callers_outputs;  ///< Must not be among the job's files.
 
   std::vector<std::string> command_line;        ///< From which a worker builds the same job.
   std::map<std::string, std::string> settings;  ///< What a checkpoint must have been made with.

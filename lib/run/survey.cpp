@@ -47,7 +47,7 @@ Examination examine(const message::Start& start, double timeout) {
   return found;
 }
 
-void record(SurveyedGpu& gpu, const std::filesystem::path& plugin, const Examination& found) {
+void note_outcome(SurveyedGpu& gpu, const std::filesystem::path& plugin, const Examination& found) {
   gpu = {.info = gpu.info, .plugin = plugin, .fault = found.fault, .self_test = found.results};
   if (found.fault && found.fault->kind == FaultKind::wrong_answer) gpu.known_answer = "failed";
   if (!found.ready) return;
@@ -80,7 +80,7 @@ Survey survey_devices(bool with_self_test, double timeout) {
       const bool is_new = device.index >= std::ssize(survey.gpus);
       if (is_new) survey.gpus.push_back({device});
       SurveyedGpu& gpu = survey.gpus[device.index];
-      if (is_new || gpu.fault) record(gpu, plugin.path, device.index == 0 ? first : examine_card(device.index));
+      if (is_new || gpu.fault) note_outcome(gpu, plugin.path, device.index == 0 ? first : examine_card(device.index));
     }
   }
   if (!survey.gpus.empty()) survey.fault.reset();

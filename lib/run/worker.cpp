@@ -43,7 +43,7 @@ class Relay final : public Monitor {
   [[noreturn]] void pulse_forever() {
     std::pair<std::uint64_t, std::string> last;
     for (;;) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
       const std::pair now(backend_.activity() + events_, backend_.stage());
       const double advanced = advanced_.exchange(0);
       if (std::exchange(last, now) != now || advanced > 0 || host_is_working())

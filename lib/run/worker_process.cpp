@@ -94,6 +94,7 @@ std::optional<Message> WorkerProcess::receive() {
   if (std::optional<Message> received = channel_->receive(false)) {
     silence_ = 0;
     if (const auto* pulse = std::get_if<message::Pulse>(&*received)) stage_ = pulse->stage;
+    if (std::holds_alternative<message::Ready>(*received)) stage_ = "computing";
     return received;
   }
   if (channel_->is_closed()) return message::Failed{crash_fault()};

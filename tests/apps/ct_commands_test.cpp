@@ -166,6 +166,17 @@ TEST_F(CommandLine, WritesThroughALink) {
   EXPECT_EQ(folder.read("elsewhere/real.mha"), folder.read("expected.mha"));
 }
 
+TEST_F(CommandLine, KeepsThePermissionsOfAnOutputThatItReplaces) {
+  fs::permissions(folder / "expected.mha", fs::perms::owner_read | fs::perms::owner_write);
+  succeed(fdk + " -o expected.mha --backend cpu");
+  EXPECT_EQ(fs::status(folder / "expected.mha").permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
+TEST_F(CommandLine, FitsItsThreadsIntoALimitedAddressSpace) {
+  succeed("prlimit --as=400000000 " + fdk + " -o v.mha --backend cpu --threads 200");
+  EXPECT_EQ(folder.read("v.mha"), folder.read("expected.mha"));
+}
+
 TEST_F(CommandLine, RefusesBadUsage) {
   const std::vector<std::pair<std::string, std::string>> cases{{"--frobnicate", "unknown option --frobnicate"},
                                                                {"--new 1", "could mean"},

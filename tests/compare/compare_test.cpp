@@ -70,6 +70,10 @@ TEST_F(Compare, TakesTablesAndNeverPassesANanUnasked) {
   EXPECT_THAT(result_of("a.txt b.csv --allow-nan --max-abs 0.5", 0)["max_absolute_at"], ElementsAre(1, 0));
   EXPECT_THAT(result_of("a.txt a.txt", 1)["non_finite"], ElementsAre(1, 1));
   result_of("a.txt c.txt --allow-nan", 1);
+  folder.write("mean1.txt", "mean,1\n1,2,3\n");
+  folder.write("mean9.txt", "mean,9\n1,2,3\n");
+  result_of("mean1.txt mean9.txt", 1);
+  EXPECT_EQ(run("twinvox compare a.txt c.txt --junit c.txt").code, 2);
   for (const char* files : {"a.txt a.mha", "a.mha", "a.mha missing.mha"})
     EXPECT_EQ(run(std::string("twinvox compare ") + files).code, 2);
 }
@@ -106,6 +110,8 @@ TEST_F(Verify, FailsUnlessTheGpuDidAllOfIt) {
     EXPECT_EQ(run(variables + "twinvox verify --junit j.xml -- " + reconstruction).code, 3);
     EXPECT_THAT(folder.read("j.xml"), HasSubstr("failures=\"1\""));
   }
+  for (const char* taken : {"g.xml", "v.mha"})
+    EXPECT_EQ(run(with("") + "twinvox verify --junit " + taken + " -- " + reconstruction).code, 2);
   EXPECT_EQ(run("twinvox verify -- geometry -n 3 -o x.xml").code, 2);
 }
 

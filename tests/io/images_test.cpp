@@ -186,6 +186,19 @@ TEST(Images, ThatAreCutShortAreNamed) {
   }
 }
 
+TEST(Images, ThatAreDamagedAnywhereNeverAbort) {
+  const Folder folder;
+  write_with(*itk::PNGImageIO::New(), folder / "e.png", true);
+  write_with(*itk::GDCMImageIO::New(), folder / "f.dcm", false);
+  std::string png = folder.read("e.png");
+  png[png.find("IDAT") + 20] ^= 1;
+  EXPECT_THAT(input_error_of([&] { read_image(folder.write("bad.png", png)); }), HasSubstr("bad.png is damaged"));
+  for (size_t length = 130; length < 900; length += 35) {
+    EXPECT_THAT(input_error_of([&] { read_image(folder.write("cut.dcm", folder.read("f.dcm").substr(0, length))); }),
+                HasSubstr("cut.dcm is"));
+  }
+}
+
 TEST(Images, OfAbsurdSizeAreRefused) {
   const Folder folder;
   const Path path = folder.write(

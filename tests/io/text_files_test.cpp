@@ -84,7 +84,7 @@ TEST(GeometryFile, ErrorsNameTheLineAndTheCause) {
 Table table_from(const std::string& text) { return read_table(Folder().write("t.txt", text)); }
 
 TEST(Tables, AreTheSameHoweverTheyWereSaved) {
-  for (const char* text : {"1 2.5\n-3 4\n", "1,2.5\r\n-3,4", "1;2.5;\r-3;4;\r;;\r",
+  for (const char* text : {"1 2.5\n-3 4\n", "1,2.5\r\n-3,4", ",1,,2.5\n,-3,,4", "1;2.5;\r-3;4;\r;;\r",
                            "\xEF\xBB\xBF 1\t2.5\n\n-3\t+4e0 # last\n", "Run 7\nx, y\n\"1\", \"2.5\"\n-3, 4\n"}) {
     EXPECT_THAT(table_from(text).rows, ElementsAre(ElementsAre(1, 2.5), ElementsAre(-3, 4))) << text;
   }
@@ -93,7 +93,10 @@ TEST(Tables, AreTheSameHoweverTheyWereSaved) {
 TEST(Tables, ThatCouldBeMisreadAreRefused) {
   EXPECT_THAT(input_error_of([] { table_from("1;2\n1,5;2,5\n"); }),
               HasSubstr("line 2: the numbers seem to have decimal commas"));
-  EXPECT_THAT(input_error_of([] { table_from("1,,3\n"); }), HasSubstr("a cell is empty"));
+  for (const char* text : {"1,2,3\n1,,3\n", ",1,2\n3,4,5\n", "1\t2\t3\n1\t\t3\n"}) {
+    EXPECT_THAT(input_error_of([&] { table_from(text); }), HasSubstr("line 2: a cell is empty")) << text;
+  }
+  EXPECT_THAT(input_error_of([] { table_from("NA,5,6\n1,2,3\n"); }), HasSubstr("could be a heading or a row"));
   EXPECT_THAT(input_error_of([] { table_from("1 2\r\n3 four\r\n"); }), HasSubstr("line 2: 'four'"));
   EXPECT_THAT(input_error_of([] {
                 table_from(

@@ -31,6 +31,7 @@ TEST_F(Fallback, AFailureAtAnyCallEndsInTheCpusResult) {
     for (int call = 0; call < backend_calls; ++call) {
       const auto report = survive(with(fmt::format("{}@0:{}", what, call)));
       EXPECT_THAT(fallbacks_of(report), ElementsAre(what == "kill" ? "crash>cpu" : "kernel_fault>cpu")) << call;
+      EXPECT_EQ(report["fallbacks"][0]["stage"], what == "kill" ? "computing" : fmt::format("call {}", call));
       kept.insert(slices_on(report, "cuda"));
     }
     EXPECT_GE(*kept.rbegin(), 16) << "finished slabs must be kept";

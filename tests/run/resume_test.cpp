@@ -65,6 +65,13 @@ TEST_F(Resume, NoticesChangedOptionsInputsAndDamage) {
   EXPECT_THAT(refusal(), HasSubstr("incomplete"));
 }
 
+TEST_F(Resume, NoticesAChangeToTheImageThatGaveTheGrid) {
+  const std::string like = fdk + " --like expected.mha --resume --report r.json -o v.nii";
+  EXPECT_EQ(run(with("kill@0:8") + like + " --backend cuda").code, 3);
+  succeed(fdk + " --spacing 6 -o expected.mha");
+  EXPECT_THAT(succeed(like).err, HasSubstr("expected.mha has changed"));
+}
+
 TEST_F(Resume, ReadsFormatVersion1AndKeepsANewerOne) {
   interrupt(SIGKILL);
   nlohmann::json stored =
