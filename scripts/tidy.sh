@@ -4,7 +4,9 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
 
-flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option)
+# Debian's ITK has a header that knows only g++, and libstdc++ 12 calls a function that it has itself deprecated.
+flags=(-p "$build" --extra-arg={-DITK_COMPILER_DETECTION_H,-DITK_NOEXCEPT=noexcept,-Wno-deprecated-declarations}
+  --extra-arg=-Wno-unknown-warning-option)
 if [[ $1 == *.cu ]]; then
   # clang cannot take nvcc's command line, and expects a header that CUDA 13 has dropped.
   toolkit=$(dirname "$(realpath "$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")")")/..

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int64_t max_detector_side = 65536;
 
-const Geometry& checked(const Geometry& geometry, const Grid& detector) {
+Geometry checked(const Geometry& geometry, const Grid& detector) {
   if (geometry.cylinder_radius != 0) {
     throw InputError(
         "the geometry has a cylindrical detector (radius {}), and FDK needs a flat one; rebin the projections",

@@ -147,7 +147,7 @@ void LineIntegrals::read(int64_t view, Range rows, std::span<float> pixels) cons
   if (polynomial.empty()) return;
   for (float& pixel : pixels) {
     double value = 0;
-    for (auto term = polynomial.rbegin(); term != polynomial.rend(); ++term) value = value * pixel + *term;
+    for (size_t power = polynomial.size(); power-- > 0;) value = value * pixel + polynomial[power];
     pixel = static_cast<float>(value);
   }
 }

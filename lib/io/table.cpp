@@ -23,12 +23,12 @@ bool has_decimal_comma(std::string_view line) {
 /// For each cell, how many empty ones precede it. Blanks never make an empty cell, nor do tabs that indent.
 std::vector<int64_t> empty_cells_before(std::string_view line, const std::vector<std::string_view>& cells) {
   std::vector<int64_t> counts;
-  const char* end_of_last = line.data();
+  const auto* end_of_last = line.begin();
   for (const std::string_view cell : cells) {
-    const std::string_view gap(end_of_last, cell.data());
+    const std::string_view gap(end_of_last, cell.begin());
     const int64_t marks = std::ranges::count(gap, ',') + std::ranges::count(gap, ';');
     counts.push_back(counts.empty() ? marks : std::max<int64_t>({marks, std::ranges::count(gap, '\t'), 1}) - 1);
-    end_of_last = cell.data() + cell.size();
+    end_of_last = cell.end();
   }
   return counts;
 }

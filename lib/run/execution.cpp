@@ -135,8 +135,9 @@ void Execution::commit() {
   if (!options_.report.empty()) write_atomically(report, report_of(record(), options_, outputs));
   {
     const auto held = hold_interrupts();
-    for (auto output = outputs.rbegin(); output != outputs.rend(); ++output)
-      move_into_place(workspace().staged(*output), *output);
+    // The main output comes last, so that its presence means that the others are there.
+    for (size_t index = outputs.size(); index-- > 0;)
+      move_into_place(workspace().staged(outputs[index]), outputs[index]);
     if (!options_.report.empty()) move_into_place(report, options_.report);
     folder_->keep(false);
   }
