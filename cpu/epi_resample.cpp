@@ -1,0 +1,177 @@
+#include "cpu/epi_resample.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <limits>
+
+#include "core/parallel.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/epi_resample.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace twinvox::cpu::HWY_NAMESPACE {
+
+// Four lanes on every target, which Highway's scalar fallback does not offer.
+using Four = float __attribute__((vector_size(16)));
+
+HWY_INLINE Four load_four(const float* from) {
+  Four values;
+  std::memcpy(&values, from, sizeof values);
+  return values;
+}
+
+/// Part of a row. Its geometry is worked out across voxels, in loops that vectorise; each sample then takes its four
+/// neighbours along x in one load, which is faster than gathering.
+class Run {
+ public:
+  static constexpr int capacity = 64;
+
+  explicit Run(const Resampling& resampling)
+      : coefficients_(resampling.coefficients),
+        basis_(resampling.correction.interpolator.basis),
+        stored_(padded(resampling.series.lattice.size)) {}
+
+  HWY_INLINE void set(int i, Float3 index, float scale) {
+    const SplineCell cell = spline_cell(index);
+    corner_[i] = (cell.corner.z * stored_.y + cell.corner.y) * stored_.x + cell.corner.x;
+    x_[i] = cell.fraction.x;
+    y_[i] = cell.fraction.y;
+    z_[i] = cell.fraction.z;
+    scale_[i] = scale;
+  }
+
+  /// As sample_spline(), scaled.
+  HWY_INLINE float sample(int i) const {
+    const Four wy = weights(y_[i]), wz = weights(z_[i]);
+    const int64_t row = stride_of(1, stored_), slice = stride_of(2, stored_);
+    Four sum = {};
+    TWINVOX_UNROLL
+    for (int z = 0; z < 4; ++z) {
+      const float* at = coefficients_ + corner_[i] + z * slice;
+      sum += wz[z] * (wy[0] * load_four(at) + wy[1] * load_four(at + row) + wy[2] * load_four(at + 2 * row) +
+                      wy[3] * load_four(at + 3 * row));
+    }
+    sum *= weights(x_[i]);
+    return scale_[i] * ((sum[0] + sum[2]) + (sum[1] + sum[3]));
+  }
+
+ private:
+  HWY_INLINE Four weights(float t) const {
+    const auto& terms = basis_.terms;
+    return ((load_four(terms[3]) * t + load_four(terms[2])) * t + load_four(terms[1])) * t + load_four(terms[0]);
+  }
+
+  const float* coefficients_;
+  SplineBasis basis_;
+  Voxel stored_;
+  int corner_[capacity];  // Fits, as max_volume_voxels sees to.
+  float x_[capacity], y_[capacity], z_[capacity], scale_[capacity];
+};
+
+void correct_rows(const Resampling& resampling, int z, float* corrected, std::uint8_t* missed) {
+  const Lattice lattice = resampling.series.lattice;
+  const EpiWarp warp = resampling.warp;
+  const bool periodic = resampling.correction.periodic, wrapped_is_missed = resampling.correction.wrapped_is_missed;
+  const int reach = resampling.correction.reach;
+  Run run(resampling);
+  float hz[Run::capacity] = {}, slopes[Run::capacity] = {};
+  int misses[Run::capacity];
+  for (int y = 0; y < lattice.size.y; ++y) {
+    const int64_t row = offset_of({0, y, z}, lattice.size);
+    const std::uint8_t* distance = &resampling.series.mask_distance[row];
+    std::fill_n(corrected + row, lattice.size.x, 0.0F);
+    int begin = 0, end = lattice.size.x;
+    while (begin < end && distance[begin] > reach) ++begin;
+    while (begin < end && distance[end - 1] > reach) --end;
+    for (int first = begin; first < end; first += Run::capacity) {
+      const int count = std::min(Run::capacity, end - first);
+      for (int i = 0; i < (resampling.series.field.empty() ? 0 : count); ++i) {
+        const Sloped field = susceptibility_at(resampling.series.field.data(), row + first + i, lattice, warp);
+        hz[i] = field.value;
+        slopes[i] = field.slope;
+      }
+      for (int i = 0; i < (count + 15) / 16 * 16; ++i) {
+        const Recorded recorded = recorded_at(warp, lattice, {first + i, y, z}, {hz[i], slopes[i]});
+        run.set(i, folded(recorded.index, warp, lattice, periodic), recorded.jacobian);
+        misses[i] = static_cast<int>(is_missed(recorded.index, warp, lattice, wrapped_is_missed));
+      }
+      for (int i = 0; i < count; ++i) {
+        if (distance[first + i] > reach) continue;
+        corrected[row + first + i] = run.sample(i);
+        if (misses[i] != 0) std::atomic_ref(missed[row + first + i]).store(1, std::memory_order_relaxed);
+      }
+    }
+  }
+}
+
+void render_rows(const Resampling& resampling, const float* shifts, int z, float* rendered, std::uint8_t* compared) {
+  const Lattice lattice = resampling.series.lattice;
+  const EpiWarp warp = resampling.warp;
+  const std::uint8_t* distance = resampling.series.mask_distance.data();
+  Run run(resampling);
+  float shift[Run::capacity] = {}, density[Run::capacity] = {};
+  int nearest[Run::capacity], comparable[Run::capacity];
+  for (int y = 0; y < lattice.size.y; ++y) {
+    for (int first = 0; first < lattice.size.x; first += Run::capacity) {
+      const int count = std::min(Run::capacity, lattice.size.x - first);
+      const int64_t start = offset_of({first, y, z}, lattice.size);
+      std::copy_n(shifts + start, count, shift);
+      for (int i = 0; i < count; ++i) density[i] = density_at(warp, lattice, shifts, {first + i, y, z});
+      for (int i = 0; i < (count + 15) / 16 * 16; ++i) {
+        const Float3 index = lattice.index(warp.to_reference(source_of(warp, lattice, {first + i, y, z}, shift[i])));
+        const Voxel voxel = lattice.nearest(index);
+        run.set(i, lattice.confined(index), density[i]);
+        nearest[i] = (voxel.z * lattice.size.y + voxel.y) * lattice.size.x + voxel.x;
+        comparable[i] = static_cast<int>(is_comparable(lattice, index, density[i]));
+      }
+      for (int i = 0; i < count; ++i) {
+        const int steps = distance[nearest[i]];
+        rendered[start + i] = steps <= rendered_reach ? run.sample(i) : std::numeric_limits<float>::quiet_NaN();
+        compared[start + i] = steps <= compared_reach ? comparable[i] : 0;
+      }
+    }
+  }
+}
+
+/// The lines that start in one row of the face across the phase-encoding axis.
+void invert_row(const SeriesView& series, const EpiWarp& warp, int across, int row, float* shifts) {
+  const Lattice lattice = series.lattice;
+  const EpiWarp local = warp;
+  const int within = 3 - across - warp.axis;
+  for (int line = 0; line < lattice.size[within]; ++line) {
+    invert_line(local, lattice, series.field.empty() ? nullptr : series.field.data(),
+                Voxel{}.with(across, row).with(within, line), shifts);
+  }
+}
+
+}  // namespace twinvox::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace twinvox::cpu {
+
+HWY_EXPORT(correct_rows);
+HWY_EXPORT(render_rows);
+HWY_EXPORT(invert_row);
+
+void correct_slice(const Resampling& resampling, int z, float* corrected, std::uint8_t* missed) {
+  HWY_DYNAMIC_DISPATCH(correct_rows)(resampling, z, corrected, missed);
+}
+
+void render_slice(const Resampling& resampling, const float* shifts, int z, float* rendered, std::uint8_t* compared) {
+  HWY_DYNAMIC_DISPATCH(render_rows)(resampling, shifts, z, rendered, compared);
+}
+
+void invert_lines(const SeriesView& series, const EpiWarp& warp, float* shifts) {
+  const int across = warp.axis == 2 ? 1 : 2;
+  parallel_for(series.lattice.size[across], [&](int64_t row) {
+    HWY_DYNAMIC_DISPATCH(invert_row)(series, warp, across, static_cast<int>(row), shifts);
+  });
+}
+
+}  // namespace twinvox::cpu
+#endif

@@ -1,0 +1,159 @@
+#include "cpu/series_engine.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/page_buffer.h"
+#include "core/parallel.h"
+#include "cpu/across_volumes.h"
+#include "cpu/convolve.h"
+#include "cpu/epi_resample.h"
+#include "cpu/slice_products.h"
+
+namespace twinvox::cpu {
+namespace {
+
+/// What it takes to work on one volume.
+struct Bench {
+  explicit Bench(const Lattice& lattice)
+      : observed(lattice.voxels()),
+        coefficients(padded(lattice.size).product()),
+        shifts(lattice.voxels()),
+        rendered(lattice.voxels()),
+        compared(lattice.voxels()) {}
+
+  std::vector<float> observed, coefficients, shifts, rendered, scratch;
+  std::vector<std::uint8_t> compared;
+};
+
+class Engine final : public SeriesEngine {
+ public:
+  explicit Engine(const SeriesView& series)
+      : series_(series), lattice_(series.lattice), working_(std::ssize(series.samples)) {
+    // Threads beyond the benches share the slices of a volume, so that scratch stays a fraction of the series.
+    constexpr int64_t volumes_per_bench = 20;
+    benches_.resize(std::min<int64_t>(thread_count(), divide_up(series.volumes, volumes_per_bench)), Bench(lattice_));
+  }
+
+  std::vector<std::uint8_t> correct(const Correction& correction, const Patches& patches) override {
+    correction_ = correction;
+    patches_ = &patches;
+    std::vector<std::uint8_t> missed(lattice_.voxels());
+    on_benches(series_.volumes, [&](int64_t n, Bench& bench) {
+      const Resampling resampling = prefiltered(n, prepared(n, bench), periodic_axis(n), bench);
+      each_slice([&](int z) { correct_slice(resampling, z, working(n), missed.data()); });
+    });
+    return missed;
+  }
+
+  Survey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
+    Survey survey{std::vector<float>((std::ranges::max(groups) + 1) * lattice_.voxels()), {}};
+    fill_unseen(series_, correction_, groups, working_.data(), survey.means);
+    for (int64_t n = 0; n < series_.volumes; ++n) {
+      for (const int64_t voxel : voxels) survey.samples.push_back(working(n)[voxel]);
+    }
+    return survey;
+  }
+
+  void mix(std::span<const float> weights) override { mix_volumes(series_, correction_.reach, weights, working_.data()); }
+
+  std::vector<float> compare(int terms) override {
+    const int64_t per_slice = product_count(terms);
+    std::vector<float> products(series_.volumes * lattice_.size.z * per_slice);
+    on_benches(series_.volumes, [&](int64_t n, Bench& bench) {
+      const Resampling resampling = ready_to_render(n, bench);
+      each_slice([&](int z) { render_on(bench, resampling, z); });
+      const ComparedVolume volume{correction_.smooths() ? prepared(n, bench) : series_.volume(n).data(),
+                                  bench.rendered.data(), bench.shifts.data(), bench.compared.data()};
+      each_slice([&](int z) {
+        sum_slice_products(lattice_, resampling.warp, volume, z, terms, &products[(n * lattice_.size.z + z) * per_slice]);
+      });
+    });
+    return products;
+  }
+
+  Patches render(std::span<const SliceId> slices) override {
+    Patches rendered;
+    std::vector<int64_t> volumes;
+    for (const SliceId& id : slices) {
+      rendered[id].resize(lattice_.slice_voxels());
+      if (volumes.empty() || volumes.back() != id.volume) volumes.push_back(id.volume);
+    }
+    on_benches(std::ssize(volumes), [&](int64_t task, Bench& bench) {
+      const Resampling resampling = ready_to_render(volumes[task], bench);
+      for (auto& [id, samples] : patches_of(rendered, volumes[task])) {
+        render_on(bench, resampling, static_cast<int>(id.slice));
+        std::copy_n(&bench.rendered[id.slice * lattice_.slice_voxels()], samples.size(), samples.begin());
+      }
+    });
+    return rendered;
+  }
+
+  void read(Range volumes, std::span<float> samples) override {
+    parallel_for(volumes.size(), [&](int64_t k) {
+      std::copy_n(working(volumes.begin + k), lattice_.voxels(), &samples[k * lattice_.voxels()]);
+    });
+  }
+
+ private:
+  float* working(int64_t n) const { return working_.data() + n * lattice_.voxels(); }
+  int periodic_axis(int64_t n) const { return correction_.periodic ? correction_.warps[n].axis : -1; }
+
+  void on_benches(int64_t tasks, const std::function<void(int64_t, Bench&)>& task) {
+    std::atomic<int64_t> next = 0;
+    parallel_for(std::ssize(benches_), [&](int64_t bench) {
+      for (int64_t index = next++; index < tasks; index = next++) task(index, benches_[bench]);
+    });
+  }
+
+  void each_slice(const std::function<void(int)>& task) const {
+    parallel_for(lattice_.size.z, [&](int64_t z) { task(static_cast<int>(z)); });
+  }
+
+  /// The acquired volume, patched and smoothed.
+  const float* prepared(int64_t n, Bench& bench) const {
+    const auto patches = patches_of(*patches_, n);
+    if (patches.empty() && !correction_.smooths()) return series_.volume(n).data();
+    float* volume = bench.observed.data();
+    std::ranges::copy(series_.volume(n), volume);
+    for (const auto& [id, samples] : patches) std::ranges::copy(samples, volume + id.slice * lattice_.slice_voxels());
+    if (correction_.smooths()) convolve(volume, lattice_.size, correction_.smoothing, -1, 0, bench.scratch, volume);
+    return volume;
+  }
+
+  Resampling prefiltered(int64_t n, const float* volume, int periodic, Bench& bench) const {
+    const Taps& taps = correction_.interpolator.prefilter;
+    convolve(volume, lattice_.size, {taps, taps, taps}, periodic, spline_padding, bench.scratch,
+             bench.coefficients.data());
+    return {series_, correction_, correction_.warps[n], bench.coefficients.data()};
+  }
+
+  Resampling ready_to_render(int64_t n, Bench& bench) const {
+    invert_lines(series_, correction_.warps[n], bench.shifts.data());
+    return prefiltered(n, working(n), -1, bench);
+  }
+
+  static void render_on(Bench& bench, const Resampling& resampling, int z) {
+    render_slice(resampling, bench.shifts.data(), z, bench.rendered.data(), bench.compared.data());
+  }
+
+  SeriesView series_;
+  Lattice lattice_;
+  PageBuffer working_;
+  std::vector<Bench> benches_;
+  Correction correction_;
+  const Patches* patches_ = nullptr;
+};
+
+class Operations final : public DwiOperations {
+ public:
+  std::unique_ptr<SeriesEngine> open(const SeriesView& series, int64_t /*device_bytes*/) override {
+    return std::make_unique<Engine>(series);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<DwiOperations> make_dwi_operations() { return std::make_unique<Operations>(); }
+
+}  // namespace twinvox::cpu

@@ -1,0 +1,31 @@
+#include "cuda/convolve.h"
+#include "cuda/voxel_threads.cuh"
+
+namespace twinvox::cuda {
+namespace {
+
+__global__ void convolve_lines(const float* __restrict__ in, Voxel size, Voxel grown, int axis, Taps filter,
+                               const EpiWarp* periodic_warps, int padding, float* __restrict__ out) {
+  const int offset = thread_offset();
+  if (offset >= grown.product()) return;
+  const Voxel voxel = voxel_in(offset, grown);
+  const bool periodic = periodic_warps != nullptr && periodic_warps[blockIdx.y].axis == axis;
+  const float* line = in + blockIdx.y * size.product() + offset_of(voxel.with(axis, 0), size);
+  const int stride = static_cast<int>(stride_of(axis, size)), count = size[axis], centre = voxel[axis] - padding;
+  const auto sample = [&](int k) { return line[extended_index(centre + k, count, periodic) * stride]; };
+  float sum = filter.taps[0] * sample(0);
+  for (int k = 1; k <= filter.radius; ++k) sum += filter.taps[k] * (sample(-k) + sample(k));
+  out[blockIdx.y * grown.product() + offset] = sum;
+}
+
+}  // namespace
+
+void convolve_axis(Device& device, const float* in, Voxel size, int volumes, int axis, const Taps& filter,
+                   const EpiWarp* periodic_warps, int padding, float* out) {
+  const Voxel grown = size.with(axis, size[axis] + 2 * padding);
+  convolve_lines<<<voxel_blocks(grown.product(), volumes), voxel_threads, 0, device.stream()>>>(
+      in, size, grown, axis, filter, periodic_warps, padding, out);
+  device.launched("filtering volumes");
+}
+
+}  // namespace twinvox::cuda

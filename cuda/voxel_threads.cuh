@@ -1,0 +1,24 @@
+#pragma once
+
+#include "core/range.h"
+#include "maths/lattice.h"
+
+// One thread for each voxel, and one row of blocks for each volume.
+
+namespace twinvox::cuda {
+
+inline constexpr int voxel_threads = 256;
+
+inline dim3 voxel_blocks(int64_t voxels, int64_t volumes) {
+  return {static_cast<unsigned>(divide_up(voxels, voxel_threads)), static_cast<unsigned>(volumes)};
+}
+
+__device__ inline int thread_offset() { return static_cast<int>(blockIdx.x * voxel_threads + threadIdx.x); }
+
+/// As voxel_at(), with 32-bit divisions.
+__device__ inline Voxel voxel_in(int offset, Voxel size) {
+  const int row = offset / size.x;
+  return {offset - row * size.x, row % size.y, row / size.y};
+}
+
+}  // namespace twinvox::cuda

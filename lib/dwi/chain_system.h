@@ -1,0 +1,95 @@
+#pragma once
+
+#include <Eigen/Cholesky>
+#include <Eigen/Core>
+#include <vector>
+
+namespace twinvox {
+
+/// Normal equations for a chain of blocks, each tied to the next and to some unknowns that all of them share.
+/// Solving takes time in proportion to the length of the chain.
+class ChainSystem {
+ public:
+  using Index = Eigen::Index;
+  struct Term {
+    Index unknown;
+    double factor;
+  };
+
+  ChainSystem(Index blocks, Index width, Index shared)
+      : blocks_(blocks),
+        width_(width),
+        own_(Eigen::MatrixXd::Zero(blocks * width, width)),
+        links_(Eigen::VectorXd::Zero(blocks * width)),
+        border_(Eigen::MatrixXd::Zero(blocks * width + shared, shared + 1)) {}
+
+  Index in_block(Index block, Index place) const { return block * width_ + place; }
+  Index shared(Index place) const { return blocks_ * width_ + place; }
+
+  /// Adds to one entry of the matrix; the caller adds to its mirror image too. Of two neighbouring blocks, only the
+  /// same places may be tied.
+  void add(Index row, Index column, double value) {
+    if (column >= shared(0)) {
+      border_(row, column - shared(0)) += value;
+    } else if (row / width_ == column / width_) {
+      own_(row, column % width_) += value;
+    } else if (row < shared(0) && row == column + width_) {
+      links_[row] += value;
+    }
+  }
+  void add_right(Index row, double value) { border_(row, border_.cols() - 1) += value; }
+
+  /// Adds the cost weight · (Σ factor · unknown − target)².
+  void expect(const std::vector<Term>& terms, double target, double weight) {
+    for (const Term& row : terms) {
+      for (const Term& column : terms) add(row.unknown, column.unknown, weight * row.factor * column.factor);
+      add_right(row.unknown, weight * row.factor * target);
+    }
+  }
+
+  struct Solution {
+    Eigen::VectorXd values;
+    Eigen::VectorXd variances;  ///< Of a block's unknowns, given the shared ones and the later blocks.
+    Eigen::MatrixXd shared_covariance;
+  };
+
+  /// Uses the system up.
+  Solution solve() {
+    const Index count = border_.cols() - 1, chain = shared(0);
+    Solution solution{Eigen::VectorXd(chain + count), Eigen::VectorXd(chain), {}};
+    Eigen::MatrixXd eliminated(chain, count + 1);
+    for (Index first = 0; first < chain; first += width_) {
+      auto own = own_.middleRows(first, width_);
+      if (first > 0) {
+        const auto link = links_.segment(first, width_).asDiagonal();
+        own -= link * own_.middleRows(first - width_, width_) * link;
+        border_.middleRows(first, width_) -= link * eliminated.middleRows(first - width_, width_);
+      }
+      own = inverse(own);
+      eliminated.middleRows(first, width_).noalias() = own * border_.middleRows(first, width_);
+      solution.variances.segment(first, width_) = own.diagonal();
+    }
+    const Eigen::MatrixXd reduced = border_.bottomRows(count) - border_.topLeftCorner(chain, count).transpose() * eliminated;
+    solution.shared_covariance = inverse(reduced.leftCols(count));
+    solution.values.tail(count) = solution.shared_covariance * reduced.col(count);
+    solution.values.head(chain) = eliminated.col(count) - eliminated.leftCols(count) * solution.values.tail(count);
+    for (Index first = chain - 2 * width_; first >= 0; first -= width_) {
+      const Eigen::VectorXd pull =
+          links_.segment(first + width_, width_).cwiseProduct(solution.values.segment(first + width_, width_));
+      solution.values.segment(first, width_) -= own_.middleRows(first, width_) * pull;
+    }
+    return solution;
+  }
+
+  static Eigen::MatrixXd inverse(const Eigen::MatrixXd& positive_definite) {
+    return positive_definite.llt().solve(Eigen::MatrixXd::Identity(positive_definite.rows(), positive_definite.rows()));
+  }
+
+ private:
+  Index blocks_, width_;
+  Eigen::MatrixXd own_;
+  Eigen::VectorXd links_;   // From each block to the one before.
+  Eigen::MatrixXd border_;  // The columns of the shared unknowns, and then the right-hand side.
+};
+
+}  // namespace twinvox

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+
+#include "core/monitor.h"
+#include "dwi/level.h"
+#include "dwi/outliers.h"
+#include "dwi/predictor.h"
+#include "dwi/shell_alignment.h"
+
+namespace twinvox {
+
+/// All that one step of the estimation hands to the next.
+struct Estimate {
+  std::vector<Placement> placements;
+  Hyperparameters hyperparameters;
+  std::vector<Six> shell_variances;  ///< As in Update; empty before the first.
+  std::vector<SliceScore> scores;  ///< Volumes × slices, once outliers have been looked for.
+  Patches patches;                 ///< Predictions of the outliers.
+  std::vector<ShellOffset> shell_offsets;
+};
+
+/// Makes the poses start from the reference volume. Unless it lay still, returns the way from it to the old start.
+std::optional<Pose> move_to_reference(const Study& study, Estimate& estimate);
+
+/// The registration of one series on one backend.
+class Estimation {
+ public:
+  Estimation(const Study& study, const Level& level, DwiOperations& operations, int64_t device_bytes, Monitor& monitor);
+
+  /// Finds large movements, and then the eddy fields, on shrunken copies of the series.
+  void search(Estimate& estimate);
+  /// One iteration at full resolution. Returns the largest step of any volume, in mm.
+  double iterate(double fwhm_mm, Estimate& estimate);
+  /// Looks for outliers a last time, and aligns the shells.
+  void conclude(Estimate& estimate);
+
+  const Study& study() const { return study_; }
+  const Level& level() const { return level_; }
+  /// The engine at full resolution, opened on first use.
+  SeriesEngine& engine();
+  Correction correction_for(const Estimate& estimate) const;
+  /// Fits the predictor to the corrected series in engine().
+  std::vector<float> prediction_weights(Estimate& estimate);
+
+ private:
+  void capture(const Level& level, Estimate& estimate);
+  Correction estimation_correction(const Estimate& estimate) const;
+  std::vector<float> fit_predictor(SeriesEngine& engine, const Level& level, Estimate& estimate,
+                                   std::vector<float>* means = nullptr);
+  void replace_outliers(const SliceSums& sums, Estimate& estimate);
+  double update(const Study& study, const SliceSums& sums, bool searching, Estimate& estimate);
+
+  const Study& study_;
+  const Level& level_;
+  DwiOperations& operations_;
+  int64_t device_bytes_;
+  Monitor& monitor_;
+  std::unique_ptr<SeriesEngine> engine_;
+};
+
+}  // namespace twinvox

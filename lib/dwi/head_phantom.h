@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+
+#include "dwi/outliers.h"
+
+namespace twinvox {
+
+struct HeadPhantomSettings {
+  Lattice lattice{{60, 72, 52}, {3, 3, 3}};
+  std::vector<double> shells{1000, 2000};
+  int64_t directions = 24;  ///< In each shell.
+  int64_t multiband = 2;
+  int axis = 1;
+  bool half_sphere = false;
+  bool unshelled = false;     ///< Gives every volume a b-value of its own, up to its shell's.
+  bool both_polarities = false;  ///< Repeats the series with the phase encoding reversed.
+  double motion = 1;          ///< Scales a drift of 0.1 mm and 0.1° a volume, with some jumps of 0.7.
+  double eddy = 1;            ///< Scales eddy fields that displace by about 1 mm at b=1000.
+  double field_hz = 0;        ///< The peak of the susceptibility field.
+  double dropouts = 0;        ///< The share of weighted excitations that lose signal.
+  double snr = 40;            ///< Of unweighted tissue.
+  std::uint64_t seed = 1;
+};
+
+/// A diffusion series of an analytic head that fills the field of view. Volumes are drawn from formulas, with no
+/// interpolation and none of the code that corrects them.
+class HeadPhantom {
+ public:
+  explicit HeadPhantom(HeadPhantomSettings settings);
+
+  const Lattice& lattice() const { return settings_.lattice; }
+  const std::vector<Scan>& scans() const { return scans_; }
+  const std::vector<Placement>& placements() const { return placements_; }
+  const SliceGroups& slice_groups() const { return groups_; }
+  /// Marks the slices that lost signal.
+  std::vector<SliceScore> dropouts() const;
+
+  /// As the scanner records it.
+  void acquire(int64_t volume, std::span<float> samples) const;
+  /// As a perfect correction would leave it, without noise.
+  void draw_truth(int64_t volume, std::span<float> samples) const;
+  std::vector<float> mask() const;
+  std::vector<float> field_hz() const;
+
+ private:
+  void choose_gradients();
+  void choose_placements();
+  double field_at(const Vec3& point) const;
+  /// In the head's own units, in which the brain is about the unit ball.
+  Vec3 in_head(const Vec3& point) const { return {point.x / radii_.x, point.y / radii_.y, point.z / radii_.z}; }
+
+  HeadPhantomSettings settings_;
+  Vec3 radii_;
+  double edge_;  ///< The width of boundaries, in the head's units.
+  std::vector<Scan> scans_;
+  std::vector<Placement> placements_;
+  SliceGroups groups_;
+  std::vector<float> kept_;  ///< The share of its signal that each slice of each volume keeps.
+};
+
+}  // namespace twinvox

@@ -1,0 +1,102 @@
+#include "dwi/outliers.h"
+
+#include "dwi/statistics.h"
+
+namespace twinvox {
+namespace {
+
+/// Scanners and predictions are no steadier than this share of the signal, however many voxels are averaged.
+const double least_spread = getenv("LS") ? atof(getenv("LS")) : 0.01;
+
+/// A slice, or a group of slices, of one volume.
+struct Unit {
+  int64_t volume = 0;
+  const std::vector<int64_t>* slices = nullptr;
+  double voxels = 0, signal = 0, mean = 0, rms = 0;
+};
+
+std::vector<Unit> tested_units(const Study& study, const SliceSums& sums, std::span<const int64_t> mask_voxels,
+                               const std::vector<int64_t>& volumes, const SliceGroups& groups) {
+  const auto fewest = static_cast<double>(study.settings.outliers.fewest_voxels);
+  std::vector<Unit> units;
+  for (const int64_t n : volumes) {
+    for (const std::vector<int64_t>& slices : groups) {
+      Unit unit{n, &slices};
+      double in_mask = 0;
+      for (const int64_t slice : slices) {
+        in_mask += mask_voxels[slice];
+        unit.voxels += sums.sum(n, slice, Extra::one);
+        unit.signal += sums.sum(n, slice, Extra::one, Extra::prediction);
+        unit.mean += sums.sum(n, slice, Extra::residual);
+        unit.rms += sums.sum(n, slice, Extra::residual, Extra::residual);
+      }
+      // A slice of the mask is still tested when movement has taken much of the brain out of it.
+      if (unit.voxels < std::max(1.0, in_mask >= fewest ? fewest / 10 : fewest)) continue;
+      unit.signal /= unit.voxels;
+      unit.mean /= unit.voxels;
+      unit.rms = std::sqrt(unit.rms / unit.voxels);
+      units.push_back(unit);
+    }
+  }
+  return units;
+}
+
+/// Standard scores by the median and the median deviation, which outliers cannot inflate.
+std::vector<double> standard_scores(const std::vector<Unit>& units, double Unit::* measure, bool scale_by_size) {
+  std::vector<double> values;
+  values.reserve(units.size());
+  for (const Unit& unit : units) values.push_back(unit.*measure);
+  const double centre = median(values);
+  const auto weight = [&](size_t k) { return scale_by_size ? std::sqrt(units[k].voxels) : 1; };
+  for (size_t k = 0; k < units.size(); ++k) values[k] = (values[k] - centre) * weight(k);
+  const double spread = robust_spread(values);
+  for (size_t k = 0; k < units.size(); ++k) {
+    const double deviation = std::hypot(spread, least_spread * units[k].signal * weight(k));
+    values[k] = deviation > 0 ? values[k] / deviation : 0;
+  }
+  return values;
+}
+
+void record(const std::vector<Unit>& units, const OutlierSettings& settings, int64_t slices,
+            std::vector<SliceScore>& scores) {
+  const std::vector<double> means = standard_scores(units, &Unit::mean, settings.scale_by_size);
+  const std::vector<double> squares = standard_scores(units, &Unit::rms, settings.scale_by_size);
+  std::vector<double> residuals(units.size());
+  std::ranges::transform(units, residuals.begin(), &Unit::rms);
+  const auto noise = static_cast<float>(median(residuals));
+  for (size_t k = 0; k < units.size(); ++k) {
+    SliceScore found{static_cast<float>(means[k]), static_cast<float>(squares[k]), noise};
+    found.is_outlier = found.severity(settings) > settings.threshold ? 1 : 0;
+    for (const int64_t slice : *units[k].slices) {
+      // A slice that is tested alone and with its group keeps the worse score.
+      SliceScore& score = scores[units[k].volume * slices + slice];
+      if (score.noise == 0 || found.severity(settings) > score.severity(settings)) score = found;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<SliceScore> score_slices(const Study& study, const SliceSums& sums, std::span<const int64_t> mask_voxels) {
+  const OutlierSettings& settings = study.settings.outliers;
+  std::vector<std::vector<int64_t>> populations;
+  for (const Shell& pool : study.pools) {
+    if (!pool.is_weighted() || !study.is_registered(pool.volumes.front())) continue;
+    if (populations.empty() || !settings.pool_shells) populations.emplace_back();
+    populations.back().insert(populations.back().end(), pool.volumes.begin(), pool.volumes.end());
+  }
+  SliceGroups single_slices;
+  for (int64_t slice = 0; slice < sums.slices; ++slice) single_slices.push_back({slice});
+
+  std::vector<SliceScore> scores(study.volumes() * sums.slices);
+  for (const std::vector<int64_t>& volumes : populations) {
+    const auto test = [&](const SliceGroups& groups) {
+      record(tested_units(study, sums, mask_voxels, volumes, groups), settings, sums.slices, scores);
+    };
+    if (settings.unit != OutlierUnit::group) test(single_slices);
+    if (settings.unit != OutlierUnit::slice) test(study.slice_groups);
+  }
+  return scores;
+}
+
+}  // namespace twinvox

@@ -1,0 +1,182 @@
+#include "dwi/results.h"
+
+#include <algorithm>
+
+#include "core/page_buffer.h"
+#include "core/parallel.h"
+#include "dwi/images.h"
+
+namespace twinvox {
+namespace {
+
+/// Calls `use` with runs of volumes and a buffer for them, long enough to keep every thread compressing.
+void in_runs(const SeriesView& series, const std::function<void(Range, std::span<float>)>& use) {
+  const int64_t voxels = series.lattice.voxels();
+  const int64_t most = std::min(divide_up(int64_t{thread_count()} << 19, voxels), divide_up(series.volumes, 16));
+  const PageBuffer buffer(most * voxels);
+  for (const Range run : split({0, series.volumes}, most)) use(run, std::span(buffer.data(), run.size() * voxels));
+}
+
+/// The working series of the engine, with zeros where `blank` is not zero.
+void read_blanked(Estimation& estimation, std::span<const std::uint8_t> blank,
+                  const std::function<void(Range, std::span<float>)>& use) {
+  in_runs(estimation.level().view(), [&](Range run, std::span<float> samples) {
+    estimation.engine().read(run, samples);
+    parallel_for(run.size(), [&](int64_t k) {
+      float* volume = &samples[k * blank.size()];
+      for (size_t at = 0; at < blank.size(); ++at) volume[at] = blank[at] == 0 ? volume[at] : 0;
+    });
+    use(run, samples);
+  });
+}
+
+/// The mean and the standard deviation over each shell's volumes, at each voxel of the mask.
+class ShellSpread {
+ public:
+  ShellSpread(const Study& study, const Level& level)
+      : mask_(level.mask_voxels()), shell_of_(shell_numbers(study.shells)), shells_(study.shells.size()) {}
+
+  void add(Range volumes, std::span<const float> samples) {
+    for (int64_t k = 0; k < volumes.size(); ++k) {
+      Running& shell = shells_[shell_of_[volumes.begin + k]];
+      shell.mean.resize(mask_.size());
+      shell.squares.resize(mask_.size());
+      ++shell.count;
+      const float* volume = &samples[k * std::ssize(samples) / volumes.size()];
+      for (size_t at = 0; at < mask_.size(); ++at) {
+        const float surprise = volume[mask_[at]] - shell.mean[at];
+        shell.mean[at] += surprise / shell.count;
+        shell.squares[at] += surprise * (volume[mask_[at]] - shell.mean[at]);
+      }
+    }
+  }
+  float mean(size_t shell, size_t at) const { return shells_[shell].mean[at]; }
+  float deviation(size_t shell, size_t at) const {
+    return std::sqrt(std::max(shells_[shell].squares[at], 0.0F) / std::max(shells_[shell].count - 1, 1));
+  }
+
+ private:
+  struct Running {
+    std::vector<float> mean, squares;
+    int count = 0;
+  };
+  const std::vector<int64_t>& mask_;
+  std::vector<int> shell_of_;
+  std::vector<Running> shells_;
+};
+
+template <typename Visit>
+void each_voxel(const Lattice& lattice, Visit visit) {
+  parallel_for(lattice.size.z, [&](int64_t z) {
+    for (Voxel voxel{0, 0, static_cast<int>(z)}; voxel.y < lattice.size.y; ++voxel.y) {
+      for (voxel.x = 0; voxel.x < lattice.size.x; ++voxel.x) visit(voxel, offset_of(voxel, lattice.size));
+    }
+  });
+}
+
+}  // namespace
+
+void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
+  Correction correction = estimation.correction_for(estimate);
+  correction.reach = UINT8_MAX;
+  const Patches none;
+  std::vector<std::uint8_t> missed = estimation.engine().correct(correction, replace_outliers ? estimate.patches : none);
+  if (!estimation.study().settings.mask_output) std::ranges::fill(missed, 0);
+  read_blanked(estimation, missed, [&](Range, std::span<float> samples) { sink(samples); });
+}
+
+void outlier_free_series(const Level& level, const Patches& patches, const VolumeSink& sink) {
+  in_runs(level.view(), [&](Range run, std::span<float> samples) {
+    parallel_for(run.size(), [&](int64_t k) {
+      float* volume = &samples[k * level.lattice().voxels()];
+      std::ranges::copy(level.view().volume(run.begin + k), volume);
+      for (const auto& [id, patch] : patches_of(patches, run.begin + k)) {
+        std::ranges::copy(patch, volume + id.slice * std::ssize(patch));
+      }
+    });
+    sink(samples);
+  });
+}
+
+std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estimate, const VolumeSink& residuals) {
+  const Study& study = estimation.study();
+  const Level& level = estimation.level();
+  if (!study.settings.outliers.replace) estimate.patches.clear();
+  ShellSpread predicted(study, level), left(study, level);
+
+  estimation.engine().correct(estimation.correction_for(estimate), estimate.patches);
+  std::vector<float> weights = estimation.prediction_weights(estimate);
+  estimation.engine().mix(weights);
+  read_blanked(estimation, level.view().mask_distance, [&](Range run, std::span<float> samples) { predicted.add(run, samples); });
+
+  for (float& weight : weights) weight = -weight;
+  for (int64_t n = 0; n < study.volumes(); ++n) weights[n * study.volumes() + n] += 1;
+  estimation.engine().correct(estimation.correction_for(estimate), estimate.patches);
+  estimation.engine().survey(study.pool_of, {});
+  estimation.engine().mix(weights);
+  read_blanked(estimation, level.view().mask_distance, [&](Range run, std::span<float> samples) {
+    left.add(run, samples);
+    residuals(samples);
+  });
+
+  const size_t first = study.shells[0].is_weighted() ? 1 : 0;
+  std::vector<float> maps((first + study.shells.size()) * level.lattice().voxels());
+  for (size_t shell = 0; shell < study.shells.size(); ++shell) {
+    // Against the mean of the others, a volume deviates more than against the mean of all.
+    const auto count = static_cast<float>(study.shells[shell].volumes.size());
+    const bool is_weighted = study.shells[shell].is_weighted();
+    for (size_t at = 0; at < level.mask_voxels().size(); ++at) {
+      const float signal = is_weighted ? predicted.deviation(shell, at) : predicted.mean(shell, at);
+      const float noise = left.deviation(shell, at) * (is_weighted ? 1 : (count - 1) / count);
+      const bool is_defined = noise > 1e-6F * std::abs(predicted.mean(shell, at)) && std::isfinite(signal / noise);
+      maps[(first + shell) * level.lattice().voxels() + level.mask_voxels()[at]] = is_defined ? signal / noise : 0;
+    }
+  }
+  return maps;
+}
+
+std::vector<float> displacement_field(const Level& level, const EpiWarp& warp) {
+  const Lattice& lattice = level.lattice();
+  std::vector<float> field(3 * lattice.voxels());
+  each_voxel(lattice, [&](Voxel voxel, int64_t offset) {
+    const float hz = level.field_hz().empty() ? 0 : level.field_hz()[offset];
+    const Vec3 index = widened(recorded_at(warp, lattice, voxel, {hz, 0}).index);
+    for (int axis = 0; axis < 3; ++axis) {
+      field[axis * lattice.voxels() + offset] = (index[axis] - voxel[axis]) * lattice.step(axis);
+    }
+  });
+  return field;
+}
+
+std::vector<float> eddy_field(const Lattice& lattice, const EpiWarp& warp) {
+  std::vector<float> field(lattice.voxels());
+  each_voxel(lattice, [&](Voxel voxel, int64_t offset) {
+    field[offset] = warp.eddy_field(warp.to_scanner(lattice.position(voxel))).value;
+  });
+  return field;
+}
+
+Moments moments_of(const Level& level) {
+  Moments moments{{}, {{Vec3{}, Vec3{}, Vec3{}}}};
+  const double share = 1.0 / level.mask_voxels().size();
+  for (const int64_t voxel : level.mask_voxels()) {
+    const Vec3 position = widened(level.lattice().position(voxel_at(voxel, level.lattice().size)));
+    moments.mean = moments.mean + share * position;
+    for (int row = 0; row < 3; ++row) {
+      moments.products.rows[row] = moments.products.rows[row] + (share * position[row]) * position;
+    }
+  }
+  return moments;
+}
+
+double rms_movement(const Moments& mask, const Pose& a, const Pose& b) {
+  double squares = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Vec3 slope = a.rotation.rows[axis] - b.rotation.rows[axis];
+    const double offset = a.translation[axis] - b.translation[axis];
+    squares += dot(slope, mask.products * slope) + 2 * offset * dot(slope, mask.mean) + offset * offset;
+  }
+  return std::sqrt(std::max(squares, 0.0));
+}
+
+}  // namespace twinvox

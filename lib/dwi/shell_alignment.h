@@ -1,0 +1,21 @@
+#pragma once
+
+#include "dwi/level.h"
+#include "dwi/study.h"
+
+namespace twinvox {
+
+/// Where one pool of weighted volumes lies. Each is a step from the unweighted mean, or from the lowest pool's.
+struct ShellOffset {
+  double b = 0;
+  Six direct{}, from_lowest{}, deduced{};
+  double direct_shift = 0, shift_from_lowest = 0, deduced_shift = 0;  ///< Along the phase-encoding axis alone.
+  Six applied{};
+};
+
+/// Registers the pools' mean images, weighs that against the order in time, which has placed them so far with
+/// `temporal_variances`, and moves the volumes as the settings allow. Empty unless both kinds are registered.
+std::vector<ShellOffset> align_shells(const Study& study, const Level& level, std::span<const float> means,
+                                      std::span<const Six> temporal_variances, std::vector<Placement>& placements);
+
+}  // namespace twinvox

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "dwi/acquisition.h"
+#include "dwi/pose.h"
+#include "dwi/settings.h"
+#include "maths/epi_warp.h"
+
+namespace twinvox {
+
+/// What is estimated for one volume.
+struct Placement {
+  Pose pose;                                     ///< From the reference to the volume.
+  std::array<double, max_field_terms> eddy_hz{};  ///< In the order of Monomials.
+};
+
+EpiWarp warp_of(const Placement& placement, const Scan& scan, const Lattice& lattice);
+
+/// The direction of the gradient in the head.
+inline Vec3 gradient_in_head(const Placement& placement, const Scan& scan) {
+  return transposed(placement.pose.rotation) * scan.gradient;
+}
+
+/// Everything about a series but its images.
+struct Study {
+  Study(std::vector<Scan> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field);
+
+  int64_t volumes() const { return std::ssize(scans); }
+  bool is_registered(int64_t n) const;
+  /// How many terms the eddy field of a volume has, and the most that any has.
+  int terms_of(int64_t n) const;
+  int terms() const;
+
+  std::vector<Scan> scans;
+  SliceGroups slice_groups;
+  EddySettings settings;
+  std::vector<Shell> shells;
+  std::vector<Shell> pools;  ///< The shells, with small ones joined.
+  std::vector<int> pool_of;
+  int64_t anchor = 0;  ///< The volume that stays put during estimation: the mask and the field fit it.
+};
+
+}  // namespace twinvox

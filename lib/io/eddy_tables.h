@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+
+#include "dwi/results.h"
+#include "io/file.h"
+
+namespace twinvox {
+
+/// As .eddy_parameters: the pose, and then `terms` terms of the field with the constant last.
+std::string parameters_text(std::span<const Placement> placements, int terms);
+std::vector<Placement> read_parameters(const Path& path, int64_t volumes);
+
+/// Three rows.
+std::string vectors_text(std::span<const Vec3> vectors);
+std::string outlier_map_text(std::span<const SliceScore> scores, int64_t slices);
+
+/// eddy's text files, by what follows the base name.
+std::vector<std::string> eddy_table_suffixes();
+std::map<std::string, std::string> eddy_tables(const Study& study, const Estimate& estimate, const Moments& mask,
+                                               int64_t slices);
+
+}  // namespace twinvox

@@ -1,0 +1,96 @@
+#include "io/field_files.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "dwi/images.h"
+#include "io/table.h"
+
+namespace twinvox {
+namespace {
+
+constexpr int cubic_coefficients_intent = 2016;
+
+std::vector<std::vector<double>> read_rows(const Path& path, size_t width, const char* expected) {
+  std::vector<std::vector<double>> rows = read_table(path).rows;
+  const auto is_sound = [&](const std::vector<double>& row) {
+    return row.size() == width && std::ranges::all_of(row, [](double value) { return std::abs(value) < 1e6; });
+  };
+  if (rows.empty() || !std::ranges::all_of(rows, is_sound)) throw InputError("{} must hold {}", path.string(), expected);
+  return rows;
+}
+
+/// FLIRT measures from the first voxel, and a Lattice from the centre.
+Pose read_flirt_matrix(const Path& path, const Lattice& from, const Lattice& to) {
+  const auto rows = read_rows(path, 4, "a FLIRT matrix: four rows of four numbers");
+  if (rows.size() != 4) throw InputError("{} has {} rows; a FLIRT matrix has four", path.string(), rows.size());
+  Pose pose;
+  for (int row = 0; row < 3; ++row) {
+    pose.rotation.rows[row] = {rows[row][0], rows[row][1], rows[row][2]};
+    pose.translation[row] = rows[row][3];
+  }
+  const Mat3 square = pose.rotation * transposed(pose.rotation);
+  for (int row = 0; row < 3; ++row) {
+    if (norm(square.rows[row] - Mat3{}.rows[row]) > 0.01 || determinant(pose.rotation) < 0) {
+      throw InputError("{} is not a rigid transform; register the field with six degrees of freedom", path.string());
+    }
+  }
+  return Pose{.translation = widened(to.position({}))} * pose * Pose{.translation = -1 * widened(from.position({}))};
+}
+
+}  // namespace
+
+FieldFile::FieldFile(const std::string& name, const FslImage& series)
+    : image_(name), lattice_(series.lattice()), files_(image_.files()) {
+  if (image_.volumes() != 1) {
+    throw InputError("{} has {} volumes; a field has one", image_.name(), image_.volumes());
+  }
+}
+
+FieldFile FieldFile::from_topup(const std::string& base, const FslImage& series) {
+  FieldFile field(base + "_fieldcoef", series);
+  const FslHeader& header = field.image_.header();
+  if (header.intent() != cubic_coefficients_intent) {
+    throw InputError("{} does not hold cubic spline coefficients (intent code {}); give topup's --fout image with --field",
+                     field.image_.name(), header.intent());
+  }
+  const Lattice described = header.described_lattice();
+  const Vec3 spacing = widened(series.lattice().spacing);
+  if (described.size != series.lattice().size || !(norm(widened(described.spacing) - spacing) < 0.01 * norm(spacing))) {
+    const auto text = [](const Lattice& lattice) {
+      return fmt::format("{} x {} x {} voxels of {:.4g} x {:.4g} x {:.4g} mm", lattice.size.x, lattice.size.y,
+                         lattice.size.z, lattice.spacing.x, lattice.spacing.y, lattice.spacing.z);
+    };
+    throw InputError("{} describes {}, but {} has {}; run topup on images of that grid", field.image_.name(),
+                     text(described), series.name(), text(series.lattice()));
+  }
+  field.holds_coefficients_ = true;
+  field.files_.emplace_back(base + "_movpar.txt");
+  for (const auto& row : read_rows(field.files_.back(), 6, "topup's movements: rows of six numbers")) {
+    field.poses_.push_back(inverse(pose_from_eddy({row[0], row[1], row[2], row[3], row[4], row[5]})));
+  }
+  return field;
+}
+
+FieldFile FieldFile::from_image(const std::string& name, const Path& matrix, const FslImage& series) {
+  FieldFile field(name, series);
+  if (matrix.empty()) {
+    field.image_.require_grid_of(series);
+  } else {
+    field.files_.push_back(matrix);
+    field.to_field_ = inverse(read_flirt_matrix(matrix, field.image_.lattice(), series.lattice()));
+  }
+  return field;
+}
+
+std::vector<float> FieldFile::read_hz() const {
+  std::vector<float> values = image_.read_volume();
+  if (holds_coefficients_) {
+    // They are in FSL's frame already, whatever their own header says.
+    return spline_field(values, image_.lattice().size, image_.header().stated_spacing(), lattice_.size);
+  }
+  image_.header().reorient(values);
+  return to_field_ ? resampled(values, image_.lattice(), *to_field_, lattice_) : values;
+}
+
+}  // namespace twinvox

@@ -1,0 +1,203 @@
+#include "io/fsl_image.h"
+
+#include <nifti2_io.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "backend/dwi_operations.h"
+#include "core/error.h"
+#include "core/parallel.h"
+#include "core/text.h"
+#include "io/formats.h"
+#include "io/image_stack.h"
+
+namespace twinvox {
+namespace {
+
+/// Sums of the squares of larger values would overflow float32.
+constexpr float largest_value = 1e12F;
+
+Path find_image(const std::string& name) {
+  const std::string base = without_image_extension(name);
+  if (base != name && std::filesystem::exists(name)) return name;
+  std::vector<std::string> found;
+  for (const char* extension : {".nii.gz", ".nii", ".hdr", ".hdr.gz"}) {
+    if (std::filesystem::exists(base + extension)) found.push_back(base + extension);
+  }
+  if (found.size() > 1) {
+    throw InputError("{} could mean {} or {}; give the extension, or remove one", name, found[0], found[1]);
+  }
+  if (found.empty()) {
+    throw InputError("{}: there is no NIfTI image of this name (.nii.gz, .nii or .hdr); check the path", name);
+  }
+  return found.front();
+}
+
+StoredImage inspect(const std::string& name) {
+  const Path path = find_image(name);
+  File::open_to_read(path);  // Names the cause if it cannot be read, which niftilib does not.
+  StoredImage image = inspect_nifti(path);
+  if (image.grid.samples() > max_volume_voxels || std::ranges::max(image.grid.size) > max_volume_axis) {
+    throw InputError("{} has {} voxels; the limits are {} along an axis and {} in a volume. Crop it", path.string(),
+                     to_text(image.grid.size), max_volume_axis, max_volume_voxels);
+  }
+  // Deflate packs at most 1032 bytes into one.
+  const int64_t held = File::open_to_read(image.data_file).size();
+  if (image.planes() > (image.decode ? 1032 * held : held - image.offsets[0]) / image.plane_bytes()) {
+    throw InputError("{} is truncated: it is too short for its {} volumes of {}; copy or export it again",
+                     image.data_file.string(), image.frames, to_text(image.grid.size));
+  }
+  return image;
+}
+
+std::string describe(const Grid& grid) {
+  std::string axes;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Vec3 step = grid.step(axis);
+    const int main = std::ranges::max({0, 1, 2}, {}, [&](int k) { return std::abs(step[k]); });
+    axes += (step[main] > 0 ? "LPS" : "RAI")[main];
+  }
+  return fmt::format("{} voxels of {:.4g} x {:.4g} x {:.4g} mm, {}, from ({:.1f}, {:.1f}, {:.1f})", to_text(grid.size),
+                     grid.spacing.x, grid.spacing.y, grid.spacing.z, axes, -grid.origin.x, -grid.origin.y, grid.origin.z);
+}
+
+template <typename Header>
+std::string converted(const nifti_image& image, int (*convert)(const nifti_image*, Header*)) {
+  Header header{};
+  if (convert(&image, &header) != 0) throw std::runtime_error("cannot make a NIfTI header");
+  return {reinterpret_cast<const char*>(&header), sizeof(header)};
+}
+
+}  // namespace
+
+std::string without_image_extension(const std::string& name) {
+  for (const std::string_view extension : {".nii.gz", ".nii", ".hdr.gz", ".hdr", ".img.gz", ".img"}) {
+    if (lower_case(name).ends_with(extension)) return name.substr(0, name.size() - extension.size());
+  }
+  return name;
+}
+
+struct FslHeader::Fields {
+  std::unique_ptr<nifti_image, void (*)(nifti_image*)> image;
+  explicit Fields(nifti_image* owned) : image(owned, nifti_image_free) {
+    if (!image) throw std::runtime_error("cannot make a NIfTI header");
+  }
+};
+
+FslHeader::FslHeader(const Lattice& lattice) : lattice_(lattice) {
+  const std::array<int64_t, 8> dimensions{3, lattice.size.x, lattice.size.y, lattice.size.z, 1, 1, 1, 1};
+  fields_ = std::make_shared<Fields>(nifti_make_new_nim(dimensions.data(), DT_FLOAT32, 0));
+  nifti_image& image = *fields_->image;
+  image.sto_xyz = {};
+  for (int axis = 0; axis < 3; ++axis) {
+    image.sto_xyz.m[axis][axis] = axis == 0 ? -lattice.step(axis) : lattice.step(axis);
+    image.sto_xyz.m[axis][3] = -image.sto_xyz.m[axis][axis] * (lattice.size[axis] - 1) / 2;
+  }
+  nifti_dmat44_to_quatern(image.sto_xyz, &image.quatern_b, &image.quatern_c, &image.quatern_d, &image.qoffset_x,
+                          &image.qoffset_y, &image.qoffset_z, &image.dx, &image.dy, &image.dz, &image.qfac);
+  image.qform_code = image.sform_code = NIFTI_XFORM_SCANNER_ANAT;
+  image.xyz_units = NIFTI_UNITS_MM;
+}
+
+FslHeader::FslHeader(const StoredImage& image) : fields_(std::make_shared<Fields>(nifti_image_read(image.path.c_str(), 0))) {
+  const Grid& grid = image.grid;
+  lattice_ = {{static_cast<int>(grid.size[0]), static_cast<int>(grid.size[1]), static_cast<int>(grid.size[2])},
+              {static_cast<float>(grid.spacing.x), static_cast<float>(grid.spacing.y), static_cast<float>(grid.spacing.z)}};
+  is_reversed_ = is_placed() && determinant(grid.direction) > 0;
+}
+
+bool FslHeader::is_placed() const { return fields_->image->sform_code > 0 || fields_->image->qform_code > 0; }
+int FslHeader::intent() const { return fields_->image->intent_code; }
+
+Lattice FslHeader::described_lattice() const {
+  const nifti_image& image = *fields_->image;
+  const auto count = [](double stored) { return static_cast<int>(clamped<double>(std::round(stored), 0, max_volume_axis)); };
+  return {{count(image.qoffset_x), count(image.qoffset_y), count(image.qoffset_z)},
+          {static_cast<float>(image.intent_p1), static_cast<float>(image.intent_p2), static_cast<float>(image.intent_p3)}};
+}
+
+Float3 FslHeader::stated_spacing() const {
+  const nifti_image& image = *fields_->image;
+  return {static_cast<float>(image.dx), static_cast<float>(image.dy), static_cast<float>(image.dz)};
+}
+
+std::string FslHeader::encoded(int64_t volumes, bool is_pair, bool is_version_2) const {
+  nifti_image image = *fields_->image;  // Shares the original's strings and extensions, and frees nothing.
+  image.ndim = image.dim[0] = volumes > 1 ? 4 : 3;
+  image.nt = volumes;
+  image.nu = image.nv = image.nw = 1;
+  image.nz = lattice_.size.z;
+  image.datatype = DT_FLOAT32;
+  image.nbyper = sizeof(float);
+  image.scl_slope = 1;
+  image.scl_inter = 0;
+  image.nifti_type = is_version_2 ? (is_pair ? NIFTI_FTYPE_NIFTI2_2 : NIFTI_FTYPE_NIFTI2_1)
+                                  : (is_pair ? NIFTI_FTYPE_NIFTI1_2 : NIFTI_FTYPE_NIFTI1_1);
+
+  std::string extensions(4, '\0');
+  for (const nifti1_extension& extension : std::span(image.ext_list, image.num_ext)) {
+    extensions[0] = 1;
+    for (const int32_t field : {extension.esize, extension.ecode}) {
+      extensions.append(reinterpret_cast<const char*>(&field), sizeof(field));
+    }
+    extensions.append(extension.edata, extension.esize - 8);
+  }
+  image.iname_offset = is_pair ? 0 : (is_version_2 ? sizeof(nifti_2_header) : sizeof(nifti_1_header)) + extensions.size();
+  if (!is_version_2) return converted(image, nifti_convert_nim2n1hdr) + extensions;
+  // niftilib leaves out the four bytes after the signature, by which readers detect a text-mode transfer.
+  std::string header = converted(image, nifti_convert_nim2n2hdr);
+  header.replace(offsetof(nifti_2_header, magic), 8, std::string(is_pair ? "ni2" : "n+2") + '\0' + "\r\n\032\n");
+  return header + extensions;
+}
+
+FslImage::FslImage(const std::string& name) : stored_(inspect(name)), header_(stored_) {}
+
+std::vector<Path> FslImage::files() const {
+  return stored_.data_file == stored_.path ? std::vector{stored_.path} : std::vector{stored_.path, stored_.data_file};
+}
+
+void FslImage::require_grid_of(const FslImage& other) const {
+  const Grid &own = stored_.grid, &wanted = other.stored_.grid;
+  bool same = own.size == wanted.size && norm(own.spacing - wanted.spacing) < 0.01 * norm(wanted.spacing);
+  for (int corner = 0; corner < 8 && header_.is_placed() && other.header_.is_placed(); ++corner) {
+    Vec3 index;
+    for (int axis = 0; axis < 3; ++axis) index[axis] = (corner >> axis & 1) * (own.size[axis] - 1);
+    same = same && norm(own.position(index) - wanted.position(index)) < 0.3 * norm(wanted.spacing);
+  }
+  if (!same) {
+    throw InputError("{} is not on the grid of {}: it has {}, against {}. Resample it to that grid", name(),
+                     other.name(), describe(own), describe(wanted));
+  }
+}
+
+void FslImage::read(std::span<float> samples) const {
+  read_all_pixels(stored_, samples);
+  const int64_t voxels = lattice().voxels();
+  const auto is_bad = [](float value) { return !(std::abs(value) <= largest_value); };
+  std::vector<int64_t> bad(volumes());
+  parallel_for(volumes(), [&](int64_t n) { bad[n] = std::ranges::count_if(samples.subspan(n * voxels, voxels), is_bad); });
+  if (std::ranges::max(bad) == 0) return;
+  const int64_t first = std::ranges::find_if(samples, is_bad) - samples.begin();
+  const Voxel at = voxel_at(first % voxels, lattice().size);
+  throw InputError("{} holds {} at voxel ({}, {}, {}) of volume {}; {}", name(),
+                   std::isnan(samples[first]) ? "NaN" : fmt::format("{:g}", samples[first]), at.x, at.y, at.z,
+                   first / voxels,
+                   std::isfinite(samples[first]) ? "scale it to values below 1e12" : "replace such values by zero");
+}
+
+std::vector<float> FslImage::read_volume() const {
+  std::vector<float> samples(lattice().voxels());
+  read(samples);
+  return samples;
+}
+
+void FslHeader::reorient(std::span<float> samples) const {
+  if (!is_reversed_) return;
+  const int64_t plane = lattice_.slice_voxels(), width = lattice_.size.x;
+  parallel_for(std::ssize(samples) / plane, [&](int64_t z) {
+    for (int64_t row = z * plane; row < (z + 1) * plane; row += width) std::ranges::reverse(samples.subspan(row, width));
+  });
+}
+
+}  // namespace twinvox

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+
+#include "io/stored_image.h"
+#include "maths/lattice.h"
+
+// NIfTI images as FSL names and orients them. In memory the first axis is reversed if the file's transform has a
+// positive determinant: gradients, phase encoding and movements are all given in that frame.
+
+namespace twinvox {
+
+/// Without .nii, .hdr or .img, compressed or not. Other dots belong to the name.
+std::string without_image_extension(const std::string& name);
+
+/// The geometry and the other fields that outputs take over.
+class FslHeader {
+ public:
+  /// Of a new image that is stored as it lies in memory.
+  explicit FslHeader(const Lattice& lattice);
+  explicit FslHeader(const StoredImage& image);
+
+  const Lattice& lattice() const { return lattice_; }
+  /// Turns whole volumes from the order of the file to that of memory, or back.
+  void reorient(std::span<float> samples) const;
+  /// Whether the file says where in the scanner the image lies.
+  bool is_placed() const;
+  int intent() const;
+  /// What topup keeps in the header of its coefficients: the size and the voxels of the image that they describe.
+  Lattice described_lattice() const;
+  /// The header's own voxel size, which for those coefficients is the spacing of the knots.
+  Float3 stated_spacing() const;
+
+  /// All that precedes float32 volumes.
+  std::string encoded(int64_t volumes, bool is_pair, bool is_version_2) const;
+
+ private:
+  struct Fields;
+  std::shared_ptr<Fields> fields_;
+  Lattice lattice_;
+  bool is_reversed_ = false;
+};
+
+class FslImage {
+ public:
+  /// Reads the header. The name may lack its extension.
+  explicit FslImage(const std::string& name);
+
+  std::string name() const { return stored_.path.string(); }
+  std::vector<Path> files() const;
+  const FslHeader& header() const { return header_; }
+  const Lattice& lattice() const { return header_.lattice(); }
+  int64_t volumes() const { return stored_.frames; }
+
+  /// Throws an InputError that shows both grids unless they are the same.
+  void require_grid_of(const FslImage& other) const;
+
+  /// Every volume, in the order of the file. A value that is not finite is an InputError.
+  void read(std::span<float> samples) const;
+  /// As read(), for an image of one volume.
+  std::vector<float> read_volume() const;
+
+ private:
+  StoredImage stored_;
+  FslHeader header_;
+};
+
+}  // namespace twinvox

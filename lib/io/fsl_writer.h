@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "io/fsl_image.h"
+
+namespace twinvox {
+
+/// One of the values of FSLOUTPUTTYPE.
+struct OutputType {
+  bool is_pair = false, is_compressed = true, is_version_2 = false;
+
+  /// The header's file, and that of the pixels if they are apart.
+  std::vector<Path> files(const std::string& base) const;
+};
+
+/// NIFTI_GZ if the variable is unset or empty.
+OutputType output_type_from_environment();
+
+/// Writes float32 volumes in order.
+class FslWriter {
+ public:
+  /// `base` has no extension.
+  FslWriter(const std::string& base, OutputType type, const FslHeader& header, int64_t volumes);
+
+  /// Whole volumes, which it may reorder. A value that is not finite is an error.
+  void append(std::span<float> samples);
+
+ private:
+  void write(std::span<const std::byte> bytes);
+
+  const FslHeader& header_;
+  bool is_compressed_;
+  Path path_;
+  std::optional<File> file_;
+  int64_t written_ = 0;
+};
+
+}  // namespace twinvox

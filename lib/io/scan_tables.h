@@ -1,0 +1,31 @@
+#pragma once
+
+#include "dwi/acquisition.h"
+#include "io/file.h"
+
+// The small text files that describe a diffusion series. Each may be saved in rows or in columns.
+
+namespace twinvox {
+
+struct ScanFiles {
+  Path bvals, bvecs, acqp, index;
+};
+
+struct ScanTable {
+  std::vector<Scan> scans;
+  std::vector<int64_t> rows;  ///< Of the phase-encoding table, from zero.
+};
+
+/// `series` names the image whose `volumes` the files must match.
+ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series);
+
+/// One row for each excitation, of slices counted from zero.
+SliceGroups read_slspec(const Path& path, int64_t slices);
+/// From SliceTiming in a BIDS sidecar, in the order of time.
+SliceGroups read_sidecar_timing(const Path& path, int64_t slices);
+/// `removed` is -1 or 1 if the bottom or the top slice was cut off after the acquisition.
+SliceGroups multiband_groups(int64_t slices, int64_t factor, int64_t removed);
+/// Reorders groups by a file that lists their numbers in the order of time.
+SliceGroups in_listed_order(const SliceGroups& groups, const Path& path);
+
+}  // namespace twinvox

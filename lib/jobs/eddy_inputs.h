@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/page_buffer.h"
+#include "dwi/level.h"
+#include "io/field_files.h"
+#include "jobs/dwi_jobs.h"
+
+namespace twinvox {
+
+/// The files that eddy reads, checked against each other.
+class EddyInputs {
+ public:
+  /// Reads headers and tables, and adds what it found to the outline.
+  EddyInputs(const EddyRequest& request, JobOutline& outline);
+
+  const FslImage& series() const { return series_; }
+  const Study& study() const { return *study_; }
+  const std::vector<Placement>& initial_placements() const { return initial_; }
+
+  /// Throws an InputError if it is empty.
+  std::vector<std::uint8_t> read_mask() const;
+  /// Reads the images on first use.
+  const Level& level();
+
+ private:
+  void choose_initial_placements(const EddyRequest& request, std::span<const int64_t> rows, Findings& findings);
+
+  FslImage series_, mask_;
+  bool fill_empty_planes_;
+  std::optional<FieldFile> field_;
+  std::optional<Study> study_;
+  std::vector<Placement> initial_;
+  std::optional<PageBuffer> samples_;
+  std::optional<Level> level_;
+};
+
+}  // namespace twinvox

@@ -1,0 +1,125 @@
+#include "jobs/eddy_outputs.h"
+
+#include <fmt/core.h>
+
+#include "dwi/images.h"
+#include "io/eddy_tables.h"
+
+namespace twinvox {
+namespace {
+
+constexpr Tolerance image_tolerance{.relative_l2 = 1e-3}, position_tolerance{.max_absolute = 0.01};
+/// Scores are compared only within twice this of the threshold, so the backends may disagree on no slice beyond it.
+constexpr double score_slack = 0.25;
+
+constexpr const char *outlier_free = ".eddy_outlier_free_data", *with_outliers = ".eddy_with_outliers";
+constexpr const char *contrast_maps = ".eddy_cnr_maps", *residuals = ".eddy_residuals", *eddy_fields = ".eddy_fields";
+constexpr const char *command_text = ".eddy_command_txt", *options_text = ".eddy_values_of_all_input_parameters";
+constexpr const char *positions_stand_in = "positions.txt", *scores_stand_in = "scores.txt";
+
+std::string displacements_of(int64_t volume) { return fmt::format(".eddy_displacement_fields.{:03}", volume); }
+
+std::string image_base(const EddyRequest& request, const std::string& suffix) {
+  return suffix.empty() ? without_image_extension(request.base) : request.base + suffix;
+}
+
+/// Where some voxels of the mask were recorded, in mm. Unlike parameters, positions have one unit and one meaning.
+std::string positions_text(const Estimation& estimation, const Estimate& estimate) {
+  constexpr size_t count = 27;
+  const Lattice& lattice = estimation.level().lattice();
+  const std::vector<int64_t>& mask = estimation.level().mask_voxels();
+  std::string text;
+  for (const EpiWarp& warp : estimation.correction_for(estimate).warps) {
+    for (size_t k = 0; k < count; ++k) {
+      const Voxel voxel = voxel_at(mask[(2 * k + 1) * mask.size() / (2 * count)], lattice.size);
+      const Vec3 index = widened(recorded_at(warp, lattice, voxel, {}).index);
+      for (int axis = 0; axis < 3; ++axis) text += fmt::format("{:.5f} ", index[axis] * lattice.step(axis));
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+std::string scores_text(const Estimate& estimate, const OutlierSettings& settings, int64_t slices) {
+  std::string text;
+  for (size_t k = 0; k < estimate.scores.size(); ++k) {
+    const double beyond = estimate.scores[k].severity(settings) - settings.threshold;
+    text += fmt::format("{:.3f}{}", std::clamp(beyond, -2 * score_slack, 2 * score_slack), (k + 1) % slices == 0 ? '\n' : ' ');
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Output> eddy_outputs(const EddyRequest& request, int64_t volumes) {
+  std::vector<Output> outputs;
+  const auto image = [&](bool wanted, const std::string& suffix, std::optional<Tolerance> tolerance = std::nullopt) {
+    if (!wanted) return;
+    for (const Path& path : request.output_type.files(image_base(request, suffix))) {
+      outputs.push_back({path, std::exchange(tolerance, std::nullopt)});
+    }
+  };
+  image(true, "", image_tolerance);
+  image(request.settings.outliers.replace, outlier_free, image_tolerance);
+  image(request.also_with_outliers, with_outliers, image_tolerance);
+  image(request.contrast_maps, contrast_maps);
+  image(request.residuals, residuals);
+  image(request.eddy_fields, eddy_fields);
+  for (int64_t n = 0; n < volumes; ++n) image(request.displacement_fields, displacements_of(n));
+  for (const std::string& suffix : eddy_table_suffixes()) {
+    Output& output = outputs.emplace_back(Output{request.base + suffix});
+    if (suffix == ".eddy_parameters") output = {output.path, position_tolerance, positions_stand_in};
+    if (suffix == ".eddy_outlier_map") output = {output.path, Tolerance{.max_absolute = score_slack}, scores_stand_in};
+    if (suffix == ".eddy_rotated_bvecs") output.tolerance = Tolerance{.max_absolute = 2e-4};
+  }
+  for (const char* suffix : {command_text, options_text}) outputs.push_back({request.base + suffix});
+  return outputs;
+}
+
+void write_eddy_outputs(const EddyRequest& request, const FslHeader& header, Estimation& estimation,
+                        const Estimate& estimate, const Workspace& workspace, Monitor& monitor) {
+  const Study& study = estimation.study();
+  const Level& level = estimation.level();
+  const auto image = [&](const std::string& suffix, int64_t volumes) -> VolumeSink {
+    const auto writer = std::make_shared<FslWriter>(workspace.staged(image_base(request, suffix)).string(),
+                                                    request.output_type, header, volumes);
+    return [writer, &monitor](std::span<float> samples) {
+      const HostStage stage(monitor, "write");
+      writer->append(samples);
+    };
+  };
+
+  const bool replaces = study.settings.outliers.replace;
+  corrected_series(estimation, estimate, replaces, image("", study.volumes()));
+  if (replaces) outlier_free_series(level, estimate.patches, image(outlier_free, study.volumes()));
+  if (request.also_with_outliers) corrected_series(estimation, estimate, false, image(with_outliers, study.volumes()));
+  if (request.contrast_maps || request.residuals) {
+    const VolumeSink discard = [](std::span<float>) {};
+    std::vector<float> maps =
+        residuals_and_contrast(estimation, estimate, request.residuals ? image(residuals, study.volumes()) : discard);
+    if (request.contrast_maps) image(contrast_maps, std::ssize(maps) / level.lattice().voxels())(maps);
+  }
+  const std::vector<EpiWarp> warps = estimation.correction_for(estimate).warps;
+  if (request.eddy_fields) {
+    const VolumeSink sink = image(eddy_fields, study.volumes());
+    for (const EpiWarp& warp : warps) {
+      std::vector<float> field = eddy_field(level.lattice(), warp);
+      sink(field);
+    }
+  }
+  for (int64_t n = 0; request.displacement_fields && n < study.volumes(); ++n) {
+    std::vector<float> field = displacement_field(level, warps[n]);
+    image(displacements_of(n), 3)(field);
+  }
+
+  const HostStage stage(monitor, "write");
+  const int64_t slices = level.lattice().size.z;
+  std::map<std::string, std::string> tables = eddy_tables(study, estimate, moments_of(level), slices);
+  tables[command_text] = request.command_text;
+  tables[options_text] = request.options_text;
+  for (const auto& [suffix, text] : tables) write_atomically(workspace.staged(request.base + suffix), text);
+  write_atomically(workspace.scratch(positions_stand_in), positions_text(estimation, estimate));
+  write_atomically(workspace.scratch(scores_stand_in), scores_text(estimate, study.settings.outliers, slices));
+}
+
+}  // namespace twinvox

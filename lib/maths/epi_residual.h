@@ -1,0 +1,88 @@
+#pragma once
+
+#include "maths/epi_warp.h"
+
+// The comparison of an acquired volume with its prediction, in the space where it was acquired.
+
+namespace twinvox {
+
+/// How many voxels beyond the mask each stage works. Each needs a margin around the next.
+inline constexpr int corrected_reach = 6, rendered_reach = 4, compared_reach = 1;
+
+/// The columns of the least-squares problem: three translations, three right-handed turns about the centre of the
+/// scanner's axes, the field's terms, and then these.
+enum class Extra { prediction, one, residual };
+inline constexpr int rigid_parameters = 6;
+
+TWINVOX_HOST_DEVICE constexpr int column_of(Extra extra, int terms) {
+  return rigid_parameters + terms + static_cast<int>(extra);
+}
+TWINVOX_HOST_DEVICE constexpr int column_count(int terms) { return column_of(Extra::residual, terms) + 1; }
+/// Products of columns are stored as a lower triangle, by rows.
+TWINVOX_HOST_DEVICE constexpr int product_of(int row, int column) { return row * (row + 1) / 2 + column; }
+TWINVOX_HOST_DEVICE constexpr int product_count(int terms) { return product_of(column_count(terms), 0); }
+
+/// Signal that piled up or was smeared out says little about where it came from.
+TWINVOX_HOST_DEVICE bool is_comparable(const Lattice& lattice, Float3 reference_index, float density) {
+  return (lattice.excess(reference_index) <= 0.5F) & (density > 0.33F) & (density < 3);
+}
+
+/// Per mm, by differences of the fourth order. NaN beside a voxel that was not rendered.
+TWINVOX_HOST_DEVICE Float3 gradient_at(const float* volume, const Lattice& lattice, Voxel voxel) {
+  const float* centre = volume + offset_of(voxel, lattice.size);
+  const auto along = [&](int axis) {
+    const std::int64_t stride = stride_of(axis, lattice.size);
+    const int before = voxel[axis], after = lattice.size[axis] - 1 - before;
+    const auto across = [&](int reach) {
+      return centre[(reach < after ? reach : after) * stride] - centre[-(reach < before ? reach : before) * stride];
+    };
+    return (8 * across(1) - across(2)) * (1 / (12 * lattice.step(axis)));
+  };
+  return {along(0), along(1), along(2)};
+}
+
+struct Comparison {
+  Float3 source, gradient;
+  float density = 1, predicted = 0, observed = 0;
+
+  TWINVOX_HOST_DEVICE bool is_usable() const { return !std::isnan(gradient.x + gradient.y + gradient.z); }
+};
+
+/// One volume's images, in the space where it was acquired.
+struct ComparedVolume {
+  const float* observed;
+  const float* rendered;
+  const float* shifts;
+  const std::uint8_t* compared;
+};
+
+TWINVOX_HOST_DEVICE Comparison comparison_at(const EpiWarp& warp, const Lattice& lattice, const ComparedVolume& volume,
+                                             Voxel voxel) {
+  const std::int64_t offset = offset_of(voxel, lattice.size);
+  return {source_of(warp, lattice, voxel, volume.shifts[offset]), gradient_at(volume.rendered, lattice, voxel),
+          density_at(warp, lattice, volume.shifts, voxel), volume.rendered[offset], volume.observed[offset]};
+}
+
+/// Writes one row of the least-squares problem: how the prediction changes with each parameter, and the extras.
+template <int terms>
+TWINVOX_HOST_DEVICE void write_columns(const EpiWarp& warp, const Comparison& voxel, float* columns, int stride) {
+  const Float3 turn = cross(voxel.gradient, voxel.source);
+  const float rigid[] = {-voxel.gradient.x, -voxel.gradient.y, -voxel.gradient.z, turn.x, turn.y, turn.z};
+  const auto put = [&](std::int64_t column, float value) { columns[column * stride] = value; };
+  TWINVOX_UNROLL
+  for (int k = 0; k < rigid_parameters; ++k) put(k, rigid[k]);
+  if constexpr (terms > 0) {
+    const Monomials<Sloped> basis = sloped_monomials(voxel.source, warp.along);
+    const float moved = -warp.mm_per_hz * dot(voxel.gradient, warp.along);
+    const float spread = -warp.mm_per_hz * voxel.predicted * voxel.density;
+    TWINVOX_UNROLL
+    for (int k = 0; k < terms; ++k) {
+      put(rigid_parameters + k, moved * basis.terms[k].value + spread * basis.terms[k].slope);
+    }
+  }
+  put(column_of(Extra::prediction, terms), voxel.predicted);
+  put(column_of(Extra::one, terms), 1);
+  put(column_of(Extra::residual, terms), voxel.observed - voxel.predicted);
+}
+
+}  // namespace twinvox
