@@ -29,6 +29,8 @@ Command weight_command();
 Command geometry_command();
 Command phantom_projections_command();
 Command phantom_volume_command();
+Command eddy_command();
+Command phantom_dwi_command();
 Command compare_command();
 Command verify_command();
 Command devices_command();

@@ -65,7 +65,7 @@ RunOptions run_options_from(const Invocation& invocation) {
                      .supervised = !arguments.has("unsupervised"),
                      .resume = arguments.has("resume"),
                      .quiet = arguments.has("quiet"),
-                     .verbose = arguments.has("verbose"),
+                     .verbose = arguments.has("verbose") || arguments.has("very_verbose"),
                      .report = arguments.text("report"),
                      .command_line = invocation.words,
                      .settings = arguments.settings(),

@@ -10,8 +10,11 @@ Verification compare_runs(Execution& cpu, Execution& gpu) {
   Verification verification{gpu.record().pieces.back().place.device, cpu.record().seconds, gpu.record().seconds};
   for (const Output& output : gpu.outline().outputs) {
     if (!output.tolerance) continue;
-    verification.outputs.push_back(compare({.reference = cpu.workspace().staged(output.path),
-                                            .candidate = gpu.workspace().staged(output.path),
+    const auto compared_file = [&](Execution& run) {
+      return output.stand_in.empty() ? run.workspace().staged(output.path) : run.workspace().scratch(output.stand_in);
+    };
+    verification.outputs.push_back(compare({.reference = compared_file(cpu),
+                                            .candidate = compared_file(gpu),
                                             .tolerance = *output.tolerance,
                                             .scratch_folder = cpu.workspace().scratch("")}));
     verification.outputs.back().name = output.path.string();

@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include "cpu/ct_operations.h"
+#include "cpu/series_engine.h"
 
 namespace twinvox::cpu {
 namespace {
@@ -11,9 +12,11 @@ class CpuBackend final : public Backend {
  public:
   bool is_gpu() const override { return false; }
   CtOperations& ct() override { return *ct_; }
+  DwiOperations& dwi() override { return *dwi_; }
 
  private:
   std::unique_ptr<CtOperations> ct_ = make_ct_operations();
+  std::unique_ptr<DwiOperations> dwi_ = make_dwi_operations();
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/ct_operations.h"
+#include "backend/dwi_operations.h"
 #include "backend/plugin.h"
 #include "cuda/device.h"
 
@@ -12,6 +13,7 @@ class CudaBackend final : public Backend {
 
   bool is_gpu() const override { return true; }
   CtOperations& ct() override { return *ct_; }
+  DwiOperations& dwi() override { return *dwi_; }
   std::int64_t free_device_bytes() override;
   std::int64_t context_bytes() const override { return context_bytes_; }
   std::int64_t peak_device_bytes() const override { return device_.peak_bytes(); }
@@ -23,6 +25,7 @@ class CudaBackend final : public Backend {
  private:
   Device device_;
   std::unique_ptr<CtOperations> ct_;
+  std::unique_ptr<DwiOperations> dwi_;
   std::int64_t context_bytes_ = 0;
 };
 

@@ -47,6 +47,7 @@ class Engine final : public SeriesEngine {
         lattice_(series.lattice),
         volumes_(series.volumes),
         voxels_(lattice_.voxels()),
+        streams_(!plan.working_stays || !plan.acquired_stays),
         batches_(split({0, volumes_}, plan.batch)),
         runs_(split({0, voxels_}, plan.scratch_floats / volumes_)),
         distance_(device, series.mask_distance, allocating),
@@ -147,6 +148,8 @@ class Engine final : public SeriesEngine {
     device_.synchronize(copying);
   }
 
+  bool streams() const override { return streams_; }
+
  private:
   Batch batch(Range volumes) const {
     return {lattice_, static_cast<int>(volumes.size()), warps_.data() + volumes.begin, distance_.data(),
@@ -210,6 +213,7 @@ class Engine final : public SeriesEngine {
   Device& device_;
   Lattice lattice_;
   int64_t volumes_, voxels_;
+  bool streams_;
   std::vector<Range> batches_, runs_;
   Correction correction_;
   const Patches* patches_ = nullptr;

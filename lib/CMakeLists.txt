@@ -1,11 +1,14 @@
 twinvox_library(twinvox_ct ct)
 target_link_libraries(twinvox_ct PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
 
+twinvox_library(twinvox_dwi dwi)
+target_link_libraries(twinvox_dwi PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
+
 twinvox_library(twinvox_io io)
 target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
-target_link_libraries(twinvox_io PUBLIC twinvox_ct PRIVATE
+target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi PRIVATE
   ITKCommon ITKIOImageBase ITKIOMeta ITKIONRRD ITKIOPNG niftilib libdeflate pugixml::pugixml
-  TIFF::TIFF PNG::PNG ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  TIFF::TIFF PNG::PNG ZLIB::ZLIB nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # Loading GDCM takes 40 ms, so only runs that read DICOM pay for it.
 add_library(twinvox-dicom MODULE io/dicom/module.cpp)

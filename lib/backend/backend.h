@@ -7,6 +7,7 @@
 namespace twinvox {
 
 class CtOperations;
+class DwiOperations;
 
 /// Bytes on each side of the bus.
 struct Memory {
@@ -27,6 +28,7 @@ class Backend {
 
   virtual bool is_gpu() const = 0;
   virtual CtOperations& ct() = 0;
+  virtual DwiOperations& dwi() = 0;
 
   /// Device memory that could be allocated now. It promises nothing: other processes share the card.
   virtual std::int64_t free_device_bytes() { return 0; }

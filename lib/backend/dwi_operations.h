@@ -82,6 +82,9 @@ class SeriesEngine {
   virtual Patches render(std::span<const SliceId> slices) = 0;
 
   virtual void read(Range volumes, std::span<float> samples) = 0;
+
+  /// Whether part of the series lies on the host for want of device memory.
+  virtual bool streams() const { return false; }
 };
 
 class DwiOperations {

@@ -46,7 +46,9 @@ Estimation::Estimation(const Study& study, const Level& level, DwiOperations& op
     : study_(study), level_(level), operations_(operations), device_bytes_(device_bytes), monitor_(monitor) {}
 
 SeriesEngine& Estimation::engine() {
-  if (!engine_) engine_ = operations_.open(level_.view(), device_bytes_);
+  if (engine_) return *engine_;
+  engine_ = operations_.open(level_.view(), device_bytes_);
+  if (engine_->streams()) monitor_.shrank_to_fit_device();
   return *engine_;
 }
 

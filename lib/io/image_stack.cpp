@@ -27,12 +27,37 @@ void convert(const StoredImage& image, std::byte* bytes, int component, std::spa
 }
 
 template <typename Value>
+constexpr std::array converters{convert<uint8_t, Value>,  convert<int8_t, Value>,   convert<uint16_t, Value>,
+                                convert<int16_t, Value>,  convert<uint32_t, Value>, convert<int32_t, Value>,
+                                convert<uint64_t, Value>, convert<int64_t, Value>,  convert<float, Value>,
+                                convert<double, Value>};
+
+template <typename Value>
+void rescale(const StoredImage& image, std::span<Value> values) {
+  if (image.slope == 1 && image.intercept == 0) return;
+  for (Value& value : values) value = static_cast<Value>(value * image.slope + image.intercept);
+}
+
+/// Hands `sink` exactly the bytes that the header announces.
+void decode_whole(const StoredImage& image, const ByteSink& sink) {
+  int64_t left = image.planes() * image.plane_bytes();
+  image.decode([&](std::span<const std::byte> bytes) {
+    if (std::ssize(bytes) > left) {
+      throw InputError("{} holds more pixels than the {} of its header; export it again", image.path.string(),
+                       to_text(image.grid.size));
+    }
+    sink(bytes);
+    left -= std::ssize(bytes);
+  });
+  if (left > 0) {
+    throw InputError("{} is truncated: it holds fewer pixels than the {} of its header. Copy or export it again",
+                     image.path.string(), to_text(image.grid.size));
+  }
+}
+
+template <typename Value>
 void read_rows(const StoredImage& image, const File& file, int64_t offset, int component, std::span<Value> values) {
   constexpr PixelType native = sizeof(Value) == 4 ? PixelType::float32 : PixelType::float64;
-  constexpr std::array converters{convert<uint8_t, Value>,  convert<int8_t, Value>,   convert<uint16_t, Value>,
-                                  convert<int16_t, Value>,  convert<uint32_t, Value>, convert<int32_t, Value>,
-                                  convert<uint64_t, Value>, convert<int64_t, Value>,  convert<float, Value>,
-                                  convert<double, Value>};
   if (image.type == native && image.components == 1 && !image.byte_swapped) {
     file.read(offset, std::as_writable_bytes(values));
   } else {
@@ -41,14 +66,34 @@ void read_rows(const StoredImage& image, const File& file, int64_t offset, int c
     std::vector<std::byte> bytes(step * pixel_bytes);
     for (const Range part : split({0, std::ssize(values)}, step)) {
       file.read(offset + part.begin * pixel_bytes, std::span(bytes).first(part.size() * pixel_bytes));
-      converters[static_cast<int>(image.type)](image, bytes.data(), component, values.subspan(part.begin, part.size()));
+      converters<Value>[static_cast<int>(image.type)](image, bytes.data(), component, values.subspan(part.begin, part.size()));
     }
   }
-  if (image.slope == 1 && image.intercept == 0) return;
-  for (Value& value : values) value = static_cast<Value>(value * image.slope + image.intercept);
+  rescale(image, values);
 }
 
 }  // namespace
+
+void read_all_pixels(const StoredImage& image, std::span<float> values) {
+  if (!image.decode) {
+    const File file = File::open_to_read(image.data_file);
+    const int64_t pixels = image.grid.size[0] * image.grid.size[1];
+    parallel_for(image.planes(), [&](int64_t plane) {
+      read_rows(image, file, image.plane_offset(plane), 0, values.subspan(plane * pixels, pixels));
+    });
+    return;
+  }
+  const size_t pixel_bytes = size_t{1} * image.components * bytes_of(image.type);
+  std::vector<std::byte> pending;  // A piece may end within a pixel.
+  decode_whole(image, [&](std::span<const std::byte> bytes) {
+    pending.insert(pending.end(), bytes.begin(), bytes.end());
+    const std::span<float> part = values.first(pending.size() / pixel_bytes);
+    converters<float>[static_cast<int>(image.type)](image, pending.data(), 0, part);
+    rescale(image, part);
+    pending.erase(pending.begin(), pending.begin() + static_cast<int64_t>(part.size() * pixel_bytes));
+    values = values.subspan(part.size());
+  });
+}
 
 ImageStack::ImageStack(std::vector<StoredImage> images) : images_(std::move(images)), grid_(images_.front().grid) {
   const StoredImage& first = images_.front();
@@ -79,19 +124,10 @@ void ImageStack::unpack(const Path& scratch) {
     const StoredImage& image = images_[index];
     if (!image.decode) return;
     int64_t next = first_planes_[index] * image.plane_bytes();
-    const int64_t end = next + image.planes() * image.plane_bytes();
-    image.decode([&](std::span<const std::byte> bytes) {
-      if (std::ssize(bytes) > end - next) {
-        throw InputError("{} holds more pixels than the {} of its header; export it again", image.path.string(),
-                         to_text(image.grid.size));
-      }
+    decode_whole(image, [&](std::span<const std::byte> bytes) {
       file.write(next, bytes);
       next += std::ssize(bytes);
     });
-    if (next < end) {
-      throw InputError("{} is truncated: it holds fewer pixels than the {} of its header. Copy or export it again",
-                       image.path.string(), to_text(image.grid.size));
-    }
   });
 }
 

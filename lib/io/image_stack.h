@@ -4,6 +4,9 @@
 
 namespace twinvox {
 
+/// Reads the first channel of every plane straight into memory.
+void read_all_pixels(const StoredImage& image, std::span<float> values);
+
 /// One image file, or several of one size and type, as a stack of planes that threads read in bands of rows.
 class ImageStack {
  public:

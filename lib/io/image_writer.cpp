@@ -1,42 +1,25 @@
 #include "io/image_writer.h"
 
-#include <libdeflate.h>
-
-#include <memory>
 #include <utility>
 
 #include "core/error.h"
 #include "core/finite.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "io/gzip.h"
 #include "io/headers.h"
 
 namespace twinvox {
 namespace {
 
-/// Blocks are compressed side by side, each as a gzip member of its own.
 void write_gzip(const Path& path, const File& source) {
   const File target = File::open_to_write(path);
   target.reserve(0);
   int64_t written = 0;
   for (const Range round : split({0, source.size()}, mebibyte * 2 * thread_count())) {
-    const std::vector<Range> blocks = split(round, mebibyte);
-    std::vector<std::vector<std::byte>> members(blocks.size());
-    parallel_for(std::ssize(blocks), [&](int64_t index) {
-      std::vector<std::byte> plain(blocks[index].size());
-      source.read(blocks[index].begin, plain);
-      const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)> compressor(
-          libdeflate_alloc_compressor(1), libdeflate_free_compressor);
-      if (!compressor) throw std::bad_alloc();
-      std::vector<std::byte>& member = members[index];
-      member.resize(libdeflate_gzip_compress_bound(compressor.get(), plain.size()));
-      member.resize(
-          libdeflate_gzip_compress(compressor.get(), plain.data(), plain.size(), member.data(), member.size()));
-    });
-    for (const std::vector<std::byte>& member : members) {
-      target.write(written, member);
-      written += std::ssize(member);
-    }
+    std::vector<std::byte> plain(round.size());
+    source.read(round.begin, plain);
+    written = write_gzip_members(target, written, plain);
   }
 }
 

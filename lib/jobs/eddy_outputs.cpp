@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "dwi/images.h"
 #include "io/eddy_tables.h"
 

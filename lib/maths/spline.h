@@ -41,7 +41,7 @@ struct Interpolator {
   Taps prefilter;  ///< Turns samples into coefficients.
 };
 
-inline Interpolator linear_interpolator() { return {.basis = {{{0, 1, 0, 0}, {0, -1, 1, 0}}}}; }
+inline Interpolator linear_interpolator() { return {.basis = {{{0, 1, 0, 0}, {0, -1, 1, 0}}}, .prefilter = {}}; }
 
 /// Cubic B-splines. The recursive prefilter is cut to taps, which leave 1e-6 and make every sample independent work.
 inline Interpolator cubic_interpolator() {

@@ -16,6 +16,8 @@ struct Output {
   std::filesystem::path path;
   /// How far the backends may differ in this file; `verify` leaves out files that have none.
   std::optional<Tolerance> tolerance;
+  /// A scratch file that `verify` compares in its place, if no one limit suits the output's own numbers.
+  std::string stand_in;
 };
 
 struct JobOutline {
