@@ -38,6 +38,7 @@ StoredImage inspect(const std::string& name) {
   const Path path = find_image(name);
   File::open_to_read(path);  // Names the cause if it cannot be read, which niftilib does not.
   StoredImage image = inspect_nifti(path);
+  image.path = path;
   if (image.grid.samples() > max_volume_voxels || std::ranges::max(image.grid.size) > max_volume_axis) {
     throw InputError("{} has {} voxels; the limits are {} along an axis and {} in a volume. Crop it", path.string(),
                      to_text(image.grid.size), max_volume_axis, max_volume_voxels);

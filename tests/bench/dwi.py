@@ -1,0 +1,245 @@
+#!/usr/bin/env python3
+"""Measures twinvox eddy, and prints each figure beside its target.
+
+  accuracy  displacement error and outliers on simulated series with real anatomy
+  measured  agreement with FSL, with the reversed series and with known turns, on scanner data
+  cpu       CPU time against DIPY's motion_correction, on one thread each
+  speed     file to file on the biobank series
+  large     a 145 x 174 x 145 x 288 series with 2 GiB of GPU memory
+
+All but `large` need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the simulator.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = Path(os.environ.get("TWINVOX_TEST_DATA", ROOT.parent / "shared/data"))
+APPA = DATA / "dwi/prisma-mb3-appa"
+
+# Options of the simulator and of eddy, and the largest displacement error in mm.
+WORKLOADS = {
+    "plain": ("--seed 1", "", 0.55),
+    "moving": ("--seed 2 --motion 2.5", "", 0.55),
+    "dropouts": ("--seed 3 --dropouts 0.03", "--repol", 0.55),
+    "half": ("--seed 4 --half-sphere --shells 1000 --directions 30", "--slm=linear", 0.55),
+    "unshelled": ("--seed 7 --unshelled --shells 3000 --directions 48", "", 0.75),
+    "biobank": ("--seed 8 --size 104,104,72 --voxel 2 --directions 48 --multiband 3 --dropouts 0.01", "--repol", 0.4),
+}
+
+
+def run(*words: object, **environment: str) -> str:
+    command = [str(word) for word in words]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=os.environ | environment).stdout
+
+
+def load(path: Path | str) -> Any:
+    import nibabel
+
+    return nibabel.load(path)
+
+
+def voxels(path: Path | str) -> np.ndarray:
+    return np.asarray(load(path).dataobj, dtype=np.float32)
+
+
+def save(samples: np.ndarray, affine: np.ndarray, path: Path) -> None:
+    import nibabel
+
+    nibabel.save(nibabel.Nifti1Image(samples, affine), path)
+
+
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))
+
+
+def cpu_seconds(action: Callable[[], object]) -> float:
+    def spent() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = spent()
+    action()
+    return spent() - before
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.work: Path = options.work
+        self.missed = 0
+
+    def show(self, name: str, value: float, most: float | None = None, least: float | None = None) -> None:
+        met = (most is None or value <= most) and (least is None or value >= least)
+        target = f"at most {most:g}" if most is not None else f"at least {least:g}" if least is not None else ""
+        print(f"{name:<58}{value:>10.4g}  {target:<16}{'' if met else 'MISSED'}", flush=True)
+        self.missed += not met
+
+    def eddy(self, folder: Path, name: str, *options: str, **files: Path) -> Path:
+        """Corrects the series in `folder`, some of whose files may be replaced, and returns the outputs' base."""
+        usual = dict(imain="dwi", mask="mask", acqp="acqp.txt", index="index.txt", bvecs="dwi.bvec", bvals="dwi.bval")
+        base = self.work / name
+        paths = {option: folder / file for option, file in usual.items()} | files | {"out": base}
+        words = [f"--{option}={path}" for option, path in paths.items()]
+        common = ["--quiet", f"--backend={self.options.backend}", f"--report={base}.json"]
+        run(self.options.twinvox, "eddy", *words, *common, *options, FSLOUTPUTTYPE="NIFTI_GZ")
+        return base
+
+    def simulated(self, name: str) -> Path:
+        words = WORKLOADS[name][0].split()
+        words[1] = str(int(words[1]) + self.options.seed_offset)
+        folder = self.work / f"{name}-{words[1]}"
+        if not (folder / "truth.npz").exists():
+            run(sys.executable, DATA.parent / "tools/simulate_dwi.py", folder, *words)
+        return folder
+
+    def accuracy(self) -> None:
+        for name in self.options.workloads:
+            _, options, most = WORKLOADS[name]
+            folder = self.simulated(name)
+            base = self.eddy(folder, f"{name}-corrected", *options.split())
+            score = json.loads(run(sys.executable, "-B", DATA.parent / "tools/score_dwi.py", folder, base))
+            self.show(f"{name}: displacement error, mm", score["displacement_mm"], most=most)
+            for measure in ("recall", "precision"):
+                if measure in score:
+                    self.show(f"{name}: outlier {measure}", score[measure], least=0.95)
+
+    def against_fsl(self) -> None:
+        mask = voxels(APPA / "mask.nii.gz") > 0
+        theirs = voxels(APPA / "fsl/eddy_topup_volumes_0_7_14.nii.gz")[mask]
+        topup = f"--topup={APPA}/fsl/topup"
+
+        def chosen(base: Path) -> np.ndarray:
+            return voxels(f"{base}.nii.gz")[mask][:, [0, 7, 14]]
+
+        replay = f"--init={APPA}/fsl/eddy_topup.eddy_parameters --niter=0 --dont_peas --dont_sep_offs_move".split()
+        ours = chosen(self.eddy(APPA, "replayed", topup, *replay))
+        worst = max(rms(ours[:, k] - theirs[:, k]) / rms(theirs[:, k]) for k in range(3))
+        self.show("FSL's parameters: RMS difference, worst volume, %", 100 * worst, most=0.5)
+        for label, series in (("uncorrected", APPA / "dwi"), ("own parameters", self.eddy(APPA, "appa", topup))):
+            ours = chosen(series)
+            pooled = np.corrcoef(ours.ravel(), theirs.ravel())[0, 1]
+            self.show(f"{label}: correlation with FSL", pooled, least=None if label == "uncorrected" else 0.97)
+            for k, volume in enumerate((0, 7, 14)):
+                self.show(f"  volume {volume} alone", np.corrcoef(ours[:, k], theirs[:, k])[0, 1])
+
+    def joined(self) -> None:
+        both = np.concatenate([voxels(APPA / f"{name}.nii.gz") for name in ("dwi", "rpe")], axis=3)
+        files = {"imain": self.work / "both.nii", "bvals": self.work / "both.bval", "bvecs": self.work / "both.bvec"}
+        save(both, load(APPA / "dwi.nii.gz").affine, files["imain"])
+        for kind in ("bval", "bvec"):
+            tables = [np.loadtxt(APPA / f"{name}.{kind}", ndmin=2) for name in ("dwi", "rpe")]
+            np.savetxt(files[kind + "s"], np.hstack(tables))
+        options = f"--topup={APPA}/fsl/topup", "--repol"
+        series = voxels(f"{self.eddy(APPA, 'joined', *options, index=APPA / 'index_dwi_rpe.txt', **files)}.nii.gz")
+        inside = series[(voxels(APPA / "mask.nii.gz") > 0) & (series != 0).all(axis=3)]
+        forward, backward = inside[:, 1:21], inside[:, 22:]
+        self.show("AP against PA", rms(forward - backward) / rms((forward + backward) / 2), most=0.141)
+
+    def reversed_storage(self) -> None:
+        folder = DATA / "dwi/prisma-sagittal"
+        files = {"imain": self.work / "reversed_dwi.nii", "mask": self.work / "reversed_mask.nii"}
+        for source, target in zip(("dwi", "mask"), files.values(), strict=True):
+            image = load(folder / f"{source}.nii.gz")
+            mirror = np.diag([-1.0, 1, 1, 1])
+            mirror[0, 3] = image.shape[0] - 1
+            save(np.asarray(image.dataobj)[::-1], image.affine @ mirror, target)
+        first = voxels(f"{self.eddy(folder, 'sagittal')}.nii.gz")
+        second = voxels(f"{self.eddy(folder, 'sagittal-reversed', **files)}.nii.gz")[::-1]
+        self.show("sagittal, stored with x reversed: relative difference", rms(first - second) / rms(first), most=1e-6)
+
+    def turned(self) -> None:
+        folder = DATA / "dwi/prisma-rotated"
+        sys.dont_write_bytecode = True
+        sys.path.append(str(DATA.parent / "tools"))
+        from simulate_dwi import rotation
+
+        found = np.loadtxt(f"{self.eddy(folder, 'rotated')}.eddy_parameters")
+        axes = load(folder / "dwi.nii.gz").affine[:3, :3]
+        axes = axes / np.linalg.norm(axes, axis=0)
+
+        def degrees(turn: np.ndarray) -> float:
+            return float(np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1))))
+
+        for block, row in enumerate(np.loadtxt(folder / "pose.txt")):
+            known = axes.T @ row.reshape(4, 4)[:3, :3] @ axes
+            errors = [degrees(rotation(*p[3:6]) @ known.T) for p in found[21 * block : 21 * block + 21]]
+            self.show(f"turn of {degrees(known):.1f} degrees: error of b=0, degrees", errors[0])
+            self.show("  median of the weighted volumes", float(np.median(errors[1:])))
+
+    def measured(self) -> None:
+        self.against_fsl()
+        self.joined()
+        self.reversed_storage()
+        self.turned()
+
+    def cpu(self) -> None:
+        script = (
+            "import sys, nibabel; from dipy.align import motion_correction; from dipy.core.gradients import "
+            "gradient_table; from dipy.io import read_bvals_bvecs; base, out = sys.argv[1:]; "
+            "b, g = read_bvals_bvecs(base + '.bval', base + '.bvec'); image = nibabel.load(base + '.nii.gz'); "
+            "nibabel.save(motion_correction(image, gradient_table(b, bvecs=g), image.affine)[0], out)"
+        )
+        one = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        self.options.backend = "cpu"
+        ours = cpu_seconds(lambda: self.eddy(APPA, "timed", "--threads=1"))
+        theirs = cpu_seconds(lambda: run(sys.executable, "-c", script, APPA / "dwi", self.work / "dipy.nii.gz", **one))
+        self.show("twinvox, CPU seconds", ours)
+        self.show("DIPY, CPU seconds", theirs)
+        self.show("ratio", theirs / ours, least=20)
+
+    def timed(self, folder: Path, name: str, *options: str) -> tuple[float, Any]:
+        start = time.perf_counter()
+        base = self.eddy(folder, name, *options)
+        return time.perf_counter() - start, json.loads(Path(f"{base}.json").read_text())
+
+    def speed(self) -> None:
+        folder = self.simulated("biobank")
+        runs = sorted((self.timed(folder, "timed", "--repol") for _ in range(3)), key=lambda result: result[0])
+        self.show("biobank with --repol, median seconds of 3", runs[1][0], most=6)
+        print(json.dumps(runs[1][1]["stages"]))
+
+    def large(self) -> None:
+        folder = self.work / "large"
+        shape = "--size=145,174,145 --voxel=1.25 --shells=1000,2000 --directions=66 --both-polarities --multiband=5"
+        if not folder.exists():
+            options = *shape.split(), "--motion=0.5", "--no-truth-image", f"--output={folder}"
+            run(self.options.twinvox, "phantom", "dwi", *options, FSLOUTPUTTYPE="NIFTI")
+        volumes = len(np.loadtxt(folder / "dwi.bval"))
+        seconds, report = self.timed(folder, "large-corrected", "--gpu-memory=2G")
+        self.show(f"{volumes} volumes, seconds", seconds)
+        self.show("GPU buffers, GiB", report["peak_memory"]["gpu_bytes"] / 2**30, most=2)
+        host = report["peak_memory"]["host_bytes"]
+        self.show("host memory over the series", host / (4 * 145 * 174 * 145 * volumes), most=2.5)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parts: Sequence[str] = ("accuracy", "measured", "cpu", "speed", "large")
+    parser.add_argument("parts", nargs="+", choices=parts)
+    built = ROOT / "build/bin/twinvox"
+    parser.add_argument("--twinvox", type=Path, default=built if built.exists() else ROOT / "bin/twinvox")
+    parser.add_argument("--backend", default="auto")
+    parser.add_argument("--work", type=Path, required=True, help="a folder for inputs and results; tmpfs for timings")
+    parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
+    parser.add_argument("--seed-offset", type=int, default=0, help="added to the seed of each workload")
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options)
+    for part in options.parts:
+        getattr(bench, part)()
+    sys.exit(1 if bench.missed else 0)
+
+
+if __name__ == "__main__":
+    main()
