@@ -6,11 +6,10 @@
 
 namespace twinvox {
 namespace {
-double env(const char* n, double d) { return getenv(n) ? atof(getenv(n)) : d; }
 
 // Voxels across the radius of the head: about 6 and 10 mm.
 constexpr double medium_voxels = 12, coarse_voxels = 7;
-const int medium_iterations = env("MI", 5);
+constexpr int medium_iterations = 5;
 constexpr int most_capture_iterations = 30;
 
 /// One voxel at random from each of `count` equal runs of the mask.
@@ -83,7 +82,6 @@ double Estimation::update(const Study& study, const SliceSums& sums, bool search
   const Update result = update_placements(study, {sums, estimate.scores, level_.lattice(), level_.radius(), searching},
                                           estimate.placements);
   estimate.shell_variances = result.shell_variances;
-  if (getenv("DBG")) printf("S%ld step %.3f hyper %.2f %.2f %.2f %.2f\n", sums.slices, result.largest_step_mm, estimate.hyperparameters.values[0], estimate.hyperparameters.values[1], estimate.hyperparameters.values[2], estimate.hyperparameters.values[3]);
   return result.largest_step_mm;
 }
 

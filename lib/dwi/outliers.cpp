@@ -6,7 +6,7 @@ namespace twinvox {
 namespace {
 
 /// Scanners and predictions are no steadier than this share of the signal, however many voxels are averaged.
-const double least_spread = getenv("LS") ? atof(getenv("LS")) : 0.01;
+constexpr double least_spread = 0.01;
 
 /// A slice, or a group of slices, of one volume.
 struct Unit {

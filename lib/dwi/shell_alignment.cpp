@@ -20,8 +20,6 @@ Six compromise(const Match& seen, const Six& in_time, const Six* temporal_varian
     const double disagreement = seen.step[k] - in_time[k];
     const double unexplained = std::max(0.0, disagreement * disagreement - (k == axis ? 4 : 9) * both);
     step[k] += (1 - image_variance / (both + unexplained)) * disagreement;
-    const double u = k < 3 ? 1 : 45;
-    if (getenv("DBG2")) printf("k%d mi %.3f sd %.3f  time %.3f sd %.3f -> %.3f\n", k, u * seen.step[k], u * sqrt(seen.variance[k]), u * in_time[k], u * sqrt((*temporal_variance)[k]), u*step[k]);
   }
   return step;
 }

@@ -1,7 +1,7 @@
 #include "dwi/update.h"
 
 #include "core/parallel.h"
-#include "dwi/chain_system.h"
+#include "dwi/bowl.h"
 #include "dwi/statistics.h"
 
 // Every unknown is scaled to the displacement that it causes in a human head, in mm.
@@ -12,23 +12,15 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 using Term = ChainSystem::Term;
-double env(const char* n, double d) { return getenv(n) ? atof(getenv(n)) : d; }
 
 constexpr int rigid = rigid_parameters;
 constexpr double human_radius = 70, lever = 45;
 constexpr double pinned = 1e9, loose = 1e-4;
 constexpr double longest_step = 15;
-constexpr int max_regressors = 12;
+constexpr int max_regressors = 12, harmonic_count = 5;
+constexpr double usual_bias = 0.5;
 
 int order_of(int term) { return term < 1 ? 0 : term < 4 ? 1 : term < 10 ? 2 : 3; }
-
-/// The cost of one volume's step x is x · curvature · x − 2 slope · x, over `variance`.
-struct Bowl {
-  MatrixXd curvature;
-  VectorXd slope;
-  double variance = 0;
-  double inflation = 0;  ///< How much more parts of the volume disagree than independent voxels would.
-};
 
 class Step {
  public:
@@ -44,9 +36,7 @@ class Step {
       if (study.is_registered(n)) volumes_.push_back(n);
     }
     count_ = std::ssize(volumes_);
-    bowls_.resize(count_);
-    parallel_for(count_, [&](int64_t i) { bowls_[i] = bowl_of(volumes_[i]); });
-    weigh_bowls();
+    weigh_images();
     lay_out_unknowns();
   }
 
@@ -56,95 +46,31 @@ class Step {
     for (int round = 0; round < rounds; ++round) {
       ChainSystem system(count_, width_, shared_count_);
       expect_images(system);
-      expect_stillness(system, solution.values, round == 0 ? 1 : env("SF", 0.02));
+      expect_stillness(system, solution.values, round == 0 ? 1 : 0.02);
       expect_field_to_follow_gradient(system);
       solution = system.solve();
       if (!solution.values.allFinite()) return {0, std::vector<Six>(study_.pools.size())};
-      fit_scatter(solution, round);
+      fit_scatter(solution);
     }
     return {apply(solution.values), shell_variances(solution.shared_covariance)};
   }
 
  private:
-  /// From the scaled step, whose rigid part is in the head's axes, to the columns of the sums.
-  MatrixXd to_columns(const Pose& pose) const {
-    MatrixXd map = MatrixXd::Identity(width_, width_);
-    for (int k = 0; k < 3; ++k) {
-      const Vec3 axis = pose.rotation.column(k), shift = cross(pose.translation, axis);
-      map.col(k).head(3) << axis.x, axis.y, axis.z;
-      map.col(3 + k).head(rigid) << shift.x, shift.y, shift.z, axis.x, axis.y, axis.z;
-    }
-    return map * units_.asDiagonal();
-  }
-
-  /// The sums of one volume's usable slices, in a few slabs.
-  std::vector<MatrixXd> slabs_of(int64_t n) const {
-    constexpr int64_t slab_count = 10;
-    const SliceSums& sums = evidence_.sums;
-    const int columns = column_count(terms_);
-    const auto is_outlier = [&](int64_t z) {
-      return !evidence_.scores.empty() && evidence_.scores[n * sums.slices + z].is_outlier != 0;
-    };
-    int64_t outliers = 0;
-    for (int64_t z = 0; z < sums.slices; ++z) outliers += is_outlier(z) ? 1 : 0;
-    // The outermost slices have neighbours on one side only.
-    const int64_t margin = sums.slices > slab_count ? 1 : 0;
-    std::vector<MatrixXd> slabs(slab_count, MatrixXd::Zero(columns, columns));
-    for (int64_t z = margin; z < sums.slices - margin; ++z) {
-      if (is_outlier(z) && 3 * outliers < 2 * sums.slices) continue;
-      const std::span<const float> products = sums.of(n, z);
-      MatrixXd& slab = slabs[z * slab_count / sums.slices];
-      for (int row = 0; row < columns; ++row) {
-        for (int k = 0; k <= row; ++k) slab(k, row) = slab(row, k) += products[product_of(row, k)];
-      }
-    }
-    return slabs;
-  }
-
-  Bowl bowl_of(int64_t n) const {
-    const std::vector<MatrixXd> slabs = slabs_of(n);
-    MatrixXd all = MatrixXd::Zero(slabs[0].rows(), slabs[0].cols());
-    for (const MatrixXd& slab : slabs) all += slab;
-    const int one = column_of(Extra::one, terms_), gain = column_of(Extra::prediction, terms_);
-    const int residual = column_of(Extra::residual, terms_);
-    const double voxels = all(one, one);
-    const bool is_alone = study_.pools[study_.pool_of[n]].volumes.size() == 1;
-    if (is_alone || voxels < 4 * width_ || !(all(gain, gain) > 0) || !all.allFinite()) {
-      return {MatrixXd::Zero(width_, width_), VectorXd::Zero(width_), 1, 0};
-    }
-
-    // Keeps the parameters and the residual, less what a change of the volume's gain explains.
-    MatrixXd keep = MatrixXd::Zero(all.rows(), width_ + 1);
-    keep.topLeftCorner(width_, width_) = to_columns(placements_[n].pose);
-    keep(residual, width_) = 1;
-    keep.row(gain) = -(all.row(gain) * keep).eval() / all(gain, gain);
-    const MatrixXd reduced = keep.transpose() * all * keep;
-    Bowl bowl{reduced.topLeftCorner(width_, width_), reduced.col(width_).head(width_)};
-
-    MatrixXd inverse = bowl.curvature;
-    inverse.diagonal().array() += 1e-4 * bowl.curvature.trace() / width_ + 1e-12 * all(gain, gain);
-    inverse = ChainSystem::inverse(inverse);
-    VectorXd fit(width_ + 1);
-    fit << -inverse * bowl.slope, 1;
-    bowl.variance = std::max(fit.dot(reduced * fit), 1e-8 * all(gain, gain)) / voxels;
-    const VectorXd left_over = keep * fit;
-    for (const MatrixXd& slab : slabs) {
-      const VectorXd pull = keep.leftCols(width_).transpose() * (slab * left_over);
-      bowl.inflation += pull.dot(inverse * pull) / (bowl.variance * width_);
-    }
-    return bowl;
-  }
-
-  void weigh_bowls() {
+  void weigh_images() {
+    bowls_.resize(count_);
+    parallel_for(count_, [&](int64_t i) {
+      const bool is_alone = study_.pools[pool_of(i)].volumes.size() == 1;
+      bowls_[i] = is_alone ? flat_bowl(width_) : bowl_of(evidence_, volumes_[i], placements_[volumes_[i]].pose, units_);
+    });
     std::vector<std::vector<double>> inflations(study_.pools.size());
     for (int64_t i = 0; i < count_; ++i) inflations[pool_of(i)].push_back(bowls_[i].inflation);
     for (int64_t i = 0; i < count_; ++i) {
       const std::vector<double>& pool = inflations[pool_of(i)];
-      bowls_[i].variance *= evidence_.searching ? 0.1 : env("KA", 2) * std::max(1.0, median(pool));
+      // The fit absorbs about half of what the slabs disagree by.
+      bowls_[i].variance *= evidence_.searching ? 0.1 : 2 * std::max(1.0, median(pool));
       // The others move too: two volumes that each went the whole way would change places.
-      bowls_[i].curvature *= env("DA", 1) * pool.size() / std::max(1.0, pool.size() - 1.0);
+      bowls_[i].curvature *= pool.size() / std::max(1.0, pool.size() - 1.0);
       bowls_[i].curvature.diagonal() *= 1 + 1e-5;  // The sums are floats, and two columns are nearly the same.
-      if (getenv("DBG") && i == 1) printf("inflation %g\n", median(pool));
     }
   }
 
@@ -175,7 +101,8 @@ class Step {
     return model == GradientModel::quadratic ? max_regressors : 6;
   }
 
-  /// The shared unknowns: a common step for each pool, and then each term's coefficients on the regressors.
+  /// The shared unknowns: a common step for each pool, each term's coefficients on the regressors, the fields of pools
+  /// whose opposed phase encoding shows them, and the bias of each parameter.
   void lay_out_unknowns() {
     shared_count_ = std::ssize(study_.pools) * width_;
     for (const bool weighted : {false, true}) {
@@ -186,30 +113,41 @@ class Step {
         scatter_[weighted][k] = is_exact ? 0 : 1;
       }
     }
-    if (terms_ > 0 && env("BS", 0.5) > 0) {
-      first_bias_ = shared_count_;
-      shared_count_ += 5 * width_;
-    }
     for (const Shell& pool : study_.pools) {
-      const Scan& first = study_.scans[pool.volumes.front()];
-      sees_common_field_.push_back(std::ranges::any_of(pool.volumes, [&](int64_t n) {
-        return study_.scans[n].axis != first.axis || study_.scans[n].readout * first.readout < 0;
-      }));
+      const auto differs = [&](auto property) {
+        const auto first = property(study_.scans[pool.volumes.front()]);
+        return std::ranges::any_of(pool.volumes, [&](int64_t n) { return property(study_.scans[n]) != first; });
+      };
+      mixes_axes_.push_back(differs([](const Scan& scan) { return scan.axis; }));
+      const bool shows_field = mixes_axes_.back() || differs([](const Scan& scan) { return scan.readout > 0; });
+      first_intercept_.push_back(pool.is_weighted() && shows_field ? shared_count_ : 0);
+      if (first_intercept_.back() > 0) shared_count_ += terms_;
     }
+    first_bias_ = shared_count_;
+    if (!evidence_.searching) shared_count_ += int64_t{harmonic_count} * width_;
   }
 
   int64_t common(int64_t i, int place) const { return count_ * width_ + int64_t{pool_of(i)} * width_ + place; }
 
   /// The step of one parameter, less what the images cannot see.
+  ///
+  /// They are blind to a displacement of the whole pool. They also mistake fibres for displacements: where the signal
+  /// at an edge varies with the direction, the edge seems to move. That bias is even in the gradient, as the signal
+  /// is, while eddy currents are odd and movement owes it nothing, so it can be fitted and left out.
   std::vector<Term> visible(int64_t i, int place) const {
     std::vector<Term> terms{{i * width_ + place, 1}};
-    if (place >= rigid && is_held(i, place - rigid)) return terms;
-    // A common constant field is left out: the common translation along the same axis stands for it.
-    if (place < rigid || (place > rigid && !sees_common_field_[pool_of(i)])) terms.push_back({common(i, place), -1});
-    if (is_weighted(i) && first_bias_ > 0 && place != rigid) {
-      const Vec3 g = gradient_in_head(placements_[volumes_[i]], study_.scans[volumes_[i]]);
-      const double harmonics[] = {1.5 * g.z * g.z - 0.5, 0.866 * (g.x * g.x - g.y * g.y), 1.732 * g.x * g.y, 1.732 * g.x * g.z, 1.732 * g.y * g.z};
-      for (int h = 0; h < 5; ++h) terms.push_back({count_ * width_ + first_bias_ + place * 5 + h, harmonics[h]});
+    // The translation along the same axis stands for the constant field.
+    if (place == rigid || (place > rigid && is_held(i, place - rigid))) return terms;
+    const Scan& scan = study_.scans[volumes_[i]];
+    const double sign = place < rigid ? 1 : std::copysign(1, scan.readout);
+    if (place < rigid || !mixes_axes_[pool_of(i)]) terms.push_back({common(i, place), -sign});
+    if (!scan.is_weighted() || first_bias_ == shared_count_) return terms;
+    const Vec3 g = gradient_in_head(placements_[volumes_[i]], scan);
+    const double root = std::sqrt(3);
+    int64_t unknown = count_ * width_ + first_bias_ + int64_t{place} * harmonic_count;
+    for (const double harmonic : {1.5 * g.z * g.z - 0.5, root / 2 * (g.x * g.x - g.y * g.y), root * g.x * g.y,
+                                  root * g.x * g.z, root * g.y * g.z}) {
+      terms.push_back({unknown++, sign * harmonic});
     }
     return terms;
   }
@@ -231,7 +169,7 @@ class Step {
       }
     }
     for (int64_t k = 0; k < shared_count_; ++k) system.add(system.shared(k), system.shared(k), loose);
-    for (int64_t k = first_bias_; k > 0 && k < shared_count_; ++k) system.add(system.shared(k), system.shared(k), std::pow(env("BS", 0.5), -2));
+    for (int64_t k = first_bias_; k < shared_count_; ++k) system.expect({{system.shared(k), 1}}, 0, std::pow(usual_bias, -2));
   }
 
   /// Movements between volumes follow Student's t, so that a jump costs little more than a large drift.
@@ -249,7 +187,6 @@ class Step {
     }
     Six usual;
     for (int k = 0; k < rigid; ++k) usual[k] = std::hypot(robust_spread(drifts[k]), least_drift);
-    if (getenv("DBG")) printf("usual %.3f %.3f %.3f %.3f %.3f %.3f\n", usual[0], usual[1], usual[2], usual[3], usual[4], usual[5]);
     for (int64_t i = 1; i < count_; ++i) {
       double surprise = 0;
       for (int k = 0; k < rigid; ++k) surprise += std::pow(moves[i][k] / usual[k], 2);
@@ -272,7 +209,7 @@ class Step {
     for (int r = 0; r < regressor_count(is_weighted(i), term); ++r) {
       terms.push_back({count_ * width_ + first_coefficient_[is_weighted(i)][term] + r, -regressors[r]});
     }
-    if (sees_common_field_[pool_of(i)]) terms.push_back({common(i, rigid + term), -1});
+    if (const int64_t first = first_intercept_[pool_of(i)]; first > 0) terms.push_back({count_ * width_ + first + term, -1});
     return terms;
   }
   double present_field(int64_t i, int term) const { return placements_[volumes_[i]].eddy_hz[term] / units_[rigid + term]; }
@@ -298,7 +235,7 @@ class Step {
   }
 
   /// MacKay's update of how far each term strays from the gradient's line.
-  void fit_scatter(const ChainSystem::Solution& solution, int round) {
+  void fit_scatter(const ChainSystem::Solution& solution) {
     for (const bool weighted : {false, true}) {
       for (int k = 0; k < terms_; ++k) {
         double& scatter = scatter_[weighted][k];
@@ -312,8 +249,7 @@ class Step {
           determined += 1 - solution.variances[i * width_ + rigid + k] / (scatter * scatter);
           ++members;
         }
-        if (members > 4) scatter = std::max(env("ES", 0.01), std::sqrt(squares / std::max(determined * (1 - 4 / members), 1.0)));
-        if (getenv("DBG") && weighted && round == 1) printf("%.3f%c", scatter, k + 1 == terms_ ? '\n' : ' ');
+        if (members > 4) scatter = std::max(0.01, std::sqrt(squares / std::max(determined * (1 - 4 / members), 1.0)));
       }
     }
   }
@@ -361,7 +297,8 @@ class Step {
   VectorXd units_;
   std::vector<int64_t> volumes_;
   std::vector<Bowl> bowls_;
-  std::vector<bool> sees_common_field_;
+  std::vector<int64_t> first_intercept_;  // For each pool; zero if it has none.
+  std::vector<bool> mixes_axes_;
   int64_t first_coefficient_[2][max_field_terms] = {};
   double scatter_[2][max_field_terms] = {};  // For unweighted and weighted volumes.
 };

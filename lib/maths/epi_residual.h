@@ -22,9 +22,10 @@ TWINVOX_HOST_DEVICE constexpr int column_count(int terms) { return column_of(Ext
 TWINVOX_HOST_DEVICE constexpr int product_of(int row, int column) { return row * (row + 1) / 2 + column; }
 TWINVOX_HOST_DEVICE constexpr int product_count(int terms) { return product_of(column_count(terms), 0); }
 
-/// Signal that piled up or was smeared out says little about where it came from.
+/// Beyond the outermost voxels a prediction is a guess. Signal that piled up or was smeared out says little about
+/// where it came from.
 TWINVOX_HOST_DEVICE bool is_comparable(const Lattice& lattice, Float3 reference_index, float density) {
-  return (lattice.excess(reference_index) <= 0.5F) & (density > 0.33F) & (density < 3);
+  return (lattice.excess(reference_index) <= 0.1F) & (density > 0.33F) & (density < 3);
 }
 
 /// Per mm, by differences of the fourth order. NaN beside a voxel that was not rendered.

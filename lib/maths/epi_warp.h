@@ -84,7 +84,8 @@ TWINVOX_HOST_DEVICE Recorded recorded_at(const EpiWarp& warp, const Lattice& lat
 
 /// Whether an index lies beyond the outermost voxel centres by more than rounding, which is where eddy masks.
 TWINVOX_HOST_DEVICE bool is_missed(Float3 index, const EpiWarp& warp, const Lattice& lattice, bool wrapped_is_missed) {
-  return lattice.excess(index, Float3{1, 1, 1} - (wrapped_is_missed ? 0.0F : 1.0F) * warp.along) > 1e-3F;
+  const float rounding = 2e-7F * dot(lattice.centre(), {1, 1, 1});
+  return lattice.excess(index, Float3{1, 1, 1} - (wrapped_is_missed ? 0.0F : 1.0F) * warp.along) > rounding;
 }
 
 /// Brings an index into the volume: wrapped or mirrored along the phase-encoding axis, else to the nearest face.
@@ -99,7 +100,7 @@ TWINVOX_HOST_DEVICE Float3 folded(Float3 index, const EpiWarp& warp, const Latti
 
 /// Whether the volume saw this voxel of the reference. What leaves along the phase-encoding axis comes back.
 TWINVOX_HOST_DEVICE bool sees(const EpiWarp& warp, const Lattice& lattice, Voxel voxel) {
-  return lattice.excess(lattice.index(warp.to_scanner(lattice.position(voxel))), Float3{1, 1, 1} - warp.along) <= 0.5F;
+  return lattice.excess(lattice.index(warp.to_scanner(lattice.position(voxel))), Float3{1, 1, 1} - warp.along) <= 0.25F;
 }
 
 /// Inverts the displacement on the phase-encoding line that starts at `first`: writes to `shifts`, for each voxel of
