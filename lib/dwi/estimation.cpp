@@ -52,11 +52,9 @@ SeriesEngine& Estimation::engine() {
 }
 
 Correction Estimation::correction_for(const Estimate& estimate) const {
-  Correction correction{.periodic = study_.settings.periodic, .wrapped_is_missed = study_.settings.wrapped_is_missed};
-  for (int64_t n = 0; n < study_.volumes(); ++n) {
-    correction.warps.push_back(warp_of(estimate.placements[n], study_.scans[n], level_.lattice()));
-  }
-  return correction;
+  return {.warps = warps_of(estimate.placements, study_.scans, level_.lattice()),
+          .periodic = study_.settings.periodic,
+          .wrapped_is_missed = study_.settings.wrapped_is_missed};
 }
 
 Correction Estimation::estimation_correction(const Estimate& estimate) const {

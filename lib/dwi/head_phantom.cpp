@@ -179,10 +179,17 @@ void HeadPhantom::draw_truth(int64_t volume, std::span<float> samples) const {
   draw(lattice(), samples, [&](const Vec3& point) { return signal_at(in_head(point), edge_, scans_[volume].b, gradient); });
 }
 
-std::vector<float> HeadPhantom::mask() const {
+std::vector<float> HeadPhantom::series() const {
+  const int64_t voxels = lattice().voxels();
+  std::vector<float> samples(scans_.size() * voxels);
+  for (int64_t n = 0; n < std::ssize(scans_); ++n) acquire(n, std::span(samples).subspan(n * voxels, voxels));
+  return samples;
+}
+
+std::vector<std::uint8_t> HeadPhantom::mask() const {
   std::vector<float> samples(lattice().voxels());
   draw(lattice(), samples, [&](const Vec3& point) { return brain_depth(in_head(point)) > 0 ? 1 : 0; });
-  return samples;
+  return {samples.begin(), samples.end()};
 }
 
 std::vector<float> HeadPhantom::field_hz() const {

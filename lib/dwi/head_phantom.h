@@ -40,7 +40,8 @@ class HeadPhantom {
   void acquire(int64_t volume, std::span<float> samples) const;
   /// As a perfect correction would leave it, without noise.
   void draw_truth(int64_t volume, std::span<float> samples) const;
-  std::vector<float> mask() const;
+  std::vector<float> series() const;
+  std::vector<std::uint8_t> mask() const;
   std::vector<float> field_hz() const;
 
  private:

@@ -57,6 +57,8 @@ std::vector<double> standard_scores(const std::vector<Unit>& units, double Unit:
   return values;
 }
 
+bool was_tested(const SliceScore& score) { return score.noise > 0; }
+
 void record(const std::vector<Unit>& units, const OutlierSettings& settings, int64_t slices,
             std::vector<SliceScore>& scores) {
   const std::vector<double> means = standard_scores(units, &Unit::mean, settings.scale_by_size);
@@ -70,7 +72,51 @@ void record(const std::vector<Unit>& units, const OutlierSettings& settings, int
     for (const int64_t slice : *units[k].slices) {
       // A slice that is tested alone and with its group keeps the worse score.
       SliceScore& score = scores[units[k].volume * slices + slice];
-      if (score.noise == 0 || found.severity(settings) > score.severity(settings)) score = found;
+      if (!was_tested(score) || found.severity(settings) > score.severity(settings)) score = found;
+    }
+  }
+}
+
+/// Whether the slices that lie `period` apart nearly always lose their signal together, as one excitation's do.
+bool fail_together(std::span<const SliceScore> scores, int64_t slices, int64_t period) {
+  int unanimous = 0, split = 0;
+  for (int64_t volume = 0; volume < std::ssize(scores); volume += slices) {
+    for (int64_t first = 0; first < period; ++first) {
+      int tested = 0, outliers = 0;
+      for (int64_t slice = first; slice < slices; slice += period) {
+        tested += was_tested(scores[volume + slice]) ? 1 : 0;
+        outliers += scores[volume + slice].is_outlier;
+      }
+      if (tested > 1 && outliers > 0) ++(outliers == tested ? unanimous : split);
+    }
+  }
+  return unanimous >= 3 && unanimous >= 4 * split;
+}
+
+/// The given groups; or, if none were given, those that the outliers reveal.
+SliceGroups excitations_of(const Study& study, std::span<const SliceScore> scores, int64_t slices) {
+  constexpr int64_t largest_factor = 8;
+  for (int64_t factor = largest_factor; factor > 1 && std::ssize(study.slice_groups) == slices; --factor) {
+    if (slices % factor != 0 || !fail_together(scores, slices, slices / factor)) continue;
+    SliceGroups groups(slices / factor);
+    for (int64_t slice = 0; slice < slices; ++slice) groups[slice % groups.size()].push_back(slice);
+    return groups;
+  }
+  return study.slice_groups;
+}
+
+/// Movement can leave a slice of the mask with nothing to compare. It takes the verdict on its excitation.
+void judge_untested(const Study& study, std::span<const int64_t> mask_voxels, std::vector<SliceScore>& scores) {
+  const int64_t slices = std::ssize(mask_voxels);
+  for (const std::vector<int64_t>& group : excitations_of(study, scores, slices)) {
+    for (int64_t volume = 0; volume < std::ssize(scores); volume += slices) {
+      const auto lost_signal = [&](int64_t slice) { return scores[volume + slice].is_outlier != 0; };
+      const auto witness = std::ranges::find_if(group, lost_signal);
+      if (witness == group.end()) continue;
+      for (const int64_t slice : group) {
+        if (was_tested(scores[volume + slice]) || mask_voxels[slice] < study.settings.outliers.fewest_voxels) continue;
+        scores[volume + slice] = scores[volume + *witness];
+      }
     }
   }
 }
@@ -96,6 +142,7 @@ std::vector<SliceScore> score_slices(const Study& study, const SliceSums& sums, 
     if (settings.unit != OutlierUnit::group) test(single_slices);
     if (settings.unit != OutlierUnit::slice) test(study.slice_groups);
   }
+  judge_untested(study, mask_voxels, scores);
   return scores;
 }
 

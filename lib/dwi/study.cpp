@@ -6,14 +6,17 @@
 
 namespace twinvox {
 
-EpiWarp warp_of(const Placement& placement, const Scan& scan, const Lattice& lattice) {
-  EpiWarp warp{.translation = narrowed(placement.pose.translation),
-               .axis = scan.axis,
-               .along = narrowed(Mat3{}.rows[scan.axis]),
-               .mm_per_hz = static_cast<float>(scan.readout * lattice.step(scan.axis))};
-  std::ranges::transform(placement.pose.rotation.rows, warp.rotation, narrowed);
-  std::ranges::copy(placement.eddy_hz, warp.eddy_hz);
-  return warp;
+std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Scan> scans, const Lattice& lattice) {
+  std::vector<EpiWarp> warps(scans.size());
+  for (size_t n = 0; n < scans.size(); ++n) {
+    warps[n] = {.translation = narrowed(placements[n].pose.translation),
+                .axis = scans[n].axis,
+                .along = narrowed(Mat3{}.rows[scans[n].axis]),
+                .mm_per_hz = static_cast<float>(scans[n].readout * lattice.step(scans[n].axis))};
+    std::ranges::transform(placements[n].pose.rotation.rows, warps[n].rotation, narrowed);
+    std::ranges::copy(placements[n].eddy_hz, warps[n].eddy_hz);
+  }
+  return warps;
 }
 
 Study::Study(std::vector<Scan> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field)

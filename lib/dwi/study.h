@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "dwi/acquisition.h"
 #include "dwi/pose.h"
 #include "dwi/settings.h"
@@ -13,7 +15,7 @@ struct Placement {
   std::array<double, max_field_terms> eddy_hz{};  ///< In the order of Monomials.
 };
 
-EpiWarp warp_of(const Placement& placement, const Scan& scan, const Lattice& lattice);
+std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Scan> scans, const Lattice& lattice);
 
 /// The direction of the gradient in the head.
 inline Vec3 gradient_in_head(const Placement& placement, const Scan& scan) {

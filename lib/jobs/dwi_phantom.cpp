@@ -59,7 +59,7 @@ void write_dwi_phantom(const DwiPhantomRequest& request) {
   if (request.truth_image) {
     write_image("truth", volumes, [&](int64_t n, std::vector<float>& samples) { phantom.draw_truth(n, samples); });
   }
-  write_image("mask", 1, [&](int64_t, std::vector<float>& samples) { samples = phantom.mask(); });
+  write_image("mask", 1, [&](int64_t, std::vector<float>& samples) { std::ranges::copy(phantom.mask(), samples.begin()); });
   write_image("field", 1, [&](int64_t, std::vector<float>& samples) { samples = phantom.field_hz(); });
   for (const auto& [name, text] : tables_of(phantom)) write_atomically(workspace.staged(name), text);
 

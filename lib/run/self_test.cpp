@@ -4,6 +4,7 @@
 #include "cpu/backend.h"
 #include "ct/fdk.h"
 #include "ct/phantom.h"
+#include "run/dwi_probes.h"
 
 namespace twinvox {
 namespace {
@@ -81,6 +82,7 @@ ProbeResult run(const Probe& probe, Backend& backend) {
 std::vector<ProbeResult> self_test(Backend& backend) {
   std::vector<ProbeResult> results;
   for (const Probe& probe : ct_probes()) results.push_back(run(probe, backend));
+  for (const Probe& probe : dwi_probes()) results.push_back(run(probe, backend));
   return results;
 }
 
