@@ -4,6 +4,9 @@
 #include <Eigen/Core>
 #include <vector>
 
+#include "core/parallel.h"
+#include "core/range.h"
+
 namespace twinvox {
 
 /// Normal equations for a chain of blocks, each tied to the next and to some unknowns that all of them share.
@@ -69,9 +72,18 @@ class ChainSystem {
       eliminated.middleRows(first, width_).noalias() = own * border_.middleRows(first, width_);
       solution.variances.segment(first, width_) = own.diagonal();
     }
-    const Eigen::MatrixXd reduced = border_.bottomRows(count) - border_.topLeftCorner(chain, count).transpose() * eliminated;
-    solution.shared_covariance = inverse(reduced.leftCols(count));
-    solution.values.tail(count) = solution.shared_covariance * reduced.col(count);
+    // Most of the work is here. Only the lower triangle is needed, and its bands of rows are independent.
+    Eigen::MatrixXd reduced = border_.bottomLeftCorner(count, count);
+    const std::vector<Range> bands = split({0, count}, 16);
+    parallel_for(std::ssize(bands), [&](int64_t band) {
+      const Range rows = bands[bands.size() - 1 - band];
+      reduced.block(rows.begin, 0, rows.size(), rows.end).noalias() -=
+          border_.block(0, rows.begin, chain, rows.size()).transpose() * eliminated.leftCols(rows.end);
+    });
+    const Eigen::VectorXd right =
+        border_.col(count).tail(count) - border_.topLeftCorner(chain, count).transpose() * eliminated.col(count);
+    solution.shared_covariance = inverse(reduced);
+    solution.values.tail(count) = solution.shared_covariance * right;
     solution.values.head(chain) = eliminated.col(count) - eliminated.leftCols(count) * solution.values.tail(count);
     for (Index first = chain - 2 * width_; first >= 0; first -= width_) {
       const Eigen::VectorXd pull =

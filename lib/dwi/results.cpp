@@ -9,10 +9,11 @@
 namespace twinvox {
 namespace {
 
-/// Calls `use` with runs of volumes and a buffer for them, long enough to keep every thread compressing.
+/// Calls `use` with runs of volumes and a buffer for them, long enough to keep many threads compressing.
+/// Their length does not depend on the threads, or the bytes of compressed files would.
 void in_runs(const SeriesView& series, const std::function<void(Range, std::span<float>)>& use) {
   const int64_t voxels = series.lattice.voxels();
-  const int64_t most = std::min(divide_up(int64_t{thread_count()} << 19, voxels), divide_up(series.volumes, 16));
+  const int64_t most = std::min(divide_up(int64_t{1} << 24, voxels), divide_up(series.volumes, 16));
   const PageBuffer buffer(most * voxels);
   for (const Range run : split({0, series.volumes}, most)) use(run, std::span(buffer.data(), run.size() * voxels));
 }

@@ -43,9 +43,10 @@ class Step {
   Update take() {
     ChainSystem::Solution solution{.values = VectorXd::Zero(count_ * width_)};
     const int rounds = evidence_.searching ? 1 : 3;
+    ChainSystem images(count_, width_, shared_count_);
+    expect_images(images);
     for (int round = 0; round < rounds; ++round) {
-      ChainSystem system(count_, width_, shared_count_);
-      expect_images(system);
+      ChainSystem system = images;
       expect_stillness(system, solution.values, round == 0 ? 1 : 0.02);
       expect_field_to_follow_gradient(system);
       solution = system.solve();
