@@ -1,0 +1,250 @@
+#include <numeric>
+
+#include "backend/dwi_operations.h"
+#include "core/error.h"
+#include "dwi/images.h"
+#include "dwi/slice_sums.h"
+#include "dwi/study.h"
+#include "tests/reference/epi.h"
+#include "tests/support/backends.h"
+#include "tests/support/data.h"
+
+namespace twinvox::test {
+namespace {
+
+/// A series of an awkward size: each volume has another pose, cubic field, and axis or sign of phase encoding.
+class Engine : public OnBackend {
+ protected:
+  static constexpr int64_t volumes = 19;
+
+  Engine() {
+    const Linear susceptibility{{0.2, -0.3, 0.25}, 3};
+    for (int64_t at = 0; at < voxels; ++at) {
+      field[at] = susceptibility(grid.position(at));
+      for (int axis = 0; axis < 3; ++axis) field[(axis + 1) * voxels + at] = susceptibility.slope[axis];
+    }
+    for (int64_t n = 0; n < volumes; ++n) {
+      std::vector<double> row;
+      for (const float value : noise(26, n + 10)) {
+        const size_t k = row.size();
+        row.push_back((value - 0.5) * (k < 3 ? 5 : k < 6 ? 0.2 : k < 9 ? 0.6 : k < 15 ? 6e-3 : k < 25 ? 1e-4 : 10));
+      }
+      truth.push_back({row, static_cast<int>(n % 3), n % 2 == 0 ? 0.05 : -0.04, susceptibility});
+      correction.warps.push_back(warp_of(truth.back()));
+    }
+  }
+
+  EpiWarp warp_of(const reference::EpiVolume& volume) const {
+    const std::vector<double>& p = volume.parameters;
+    Placement placement{pose_from_eddy({p[0], p[1], p[2], p[3], p[4], p[5]})};
+    for (int k = 1; k <= max_field_terms; ++k) placement.eddy_hz[k % max_field_terms] = p[5 + k];
+    return warps_of(std::array{placement}, std::array{Scan{.axis = volume.axis, .readout = volume.readout}}, lattice)[0];
+  }
+
+  std::unique_ptr<SeriesEngine> corrected(int64_t device_bytes = INT64_MAX) {
+    auto engine = backend().dwi().open({lattice, volumes, samples, distance, field}, device_bytes);
+    missed = engine->correct(correction, patches);
+    return engine;
+  }
+  std::vector<float> read(SeriesEngine& engine, Range range = {0, volumes}) const {
+    std::vector<float> values(range.size() * voxels, NAN);
+    engine.read(range, values);
+    return values;
+  }
+  std::span<float> volume(int64_t n) { return std::span(samples).subspan(n * voxels, voxels); }
+
+  /// How far an index lies inside the outermost voxels.
+  double depth_of(const Vec3& index, int ignored_axis = -1) const {
+    double depth = HUGE_VAL;
+    for (int axis = 0; axis < 3; ++axis) {
+      if (axis != ignored_axis) depth = std::min({depth, index[axis], grid.size[axis] - 1 - index[axis]});
+    }
+    return depth;
+  }
+
+  const Lattice lattice{{23, 19, 17}, {2, 2.5, 3}};
+  const reference::EpiGrid grid{{23, 19, 17}, {2, 2.5, 3}};
+  const int64_t voxels = lattice.voxels();
+  std::vector<float> samples = noise(volumes * voxels), field = std::vector<float>(4 * voxels);
+  std::vector<std::uint8_t> distance = std::vector<std::uint8_t>(voxels), missed;
+  std::vector<reference::EpiVolume> truth;
+  Correction correction;
+  Patches patches;
+};
+
+TEST_P(Engine, CorrectsAsTheDefinitionSays) {
+  patches[{1, 4}] = noise(lattice.slice_voxels(), 5);
+  for (const bool periodic : {true, false}) {
+    correction.periodic = periodic;
+    const auto engine = corrected();
+    for (const int64_t n : {0, 1, 17}) {
+      std::vector<float> acquired(volume(n).begin(), volume(n).end());
+      if (n == 1) std::ranges::copy(patches[{1, 4}], &acquired[4 * lattice.slice_voxels()]);
+      EXPECT_LT(relative_l2(read(*engine, {n, n + 1}), reference::corrected(grid, truth[n], acquired, periodic)), 1e-5);
+    }
+  }
+}
+
+TEST_P(Engine, MarksWhatAnyVolumeMissedAndSkipsWhatIsOutOfReach) {
+  std::fill_n(distance.begin(), 100, corrected_reach + 1);
+  for (const bool wrapped_is_missed : {true, false}) {
+    correction.wrapped_is_missed = wrapped_is_missed;
+    const std::vector<float> values = read(*corrected(), {2, 3});
+    EXPECT_EQ(std::count(values.begin(), values.end(), 0), 100);
+    int wrong = 0;
+    for (int64_t at = 100; at < voxels; ++at) {
+      double depth = HUGE_VAL;
+      for (const reference::EpiVolume& known : truth) {
+        const Vec3 index = grid.index(reference::recorded_position(grid, known, grid.position(at)));
+        depth = std::min(depth, depth_of(index, wrapped_is_missed ? -1 : known.axis));
+      }
+      wrong += std::abs(depth) > 1e-4 && (depth < 0) != (missed[at] != 0) ? 1 : 0;
+    }
+    EXPECT_EQ(wrong, 0);
+  }
+}
+
+TEST_P(Engine, SmoothsAndInterpolatesLinearly) {
+  std::ranges::fill(samples, 0.0F);
+  std::ranges::fill(field, 0.0F);
+  samples[offset_of({10, 9, 8}, lattice.size)] = 1;
+  correction.warps.assign(volumes, {.translation = {0.5, 0, 0}});
+  correction.interpolator = linear_interpolator();
+  correction.smoothing = {Taps{}, gaussian_taps(1), gaussian_taps(0.6)};
+  const std::vector<float> values = read(*corrected(), {0, 1});
+  const float across = correction.smoothing[1].taps[2] * correction.smoothing[2].taps[1];
+  EXPECT_NEAR(values[offset_of({10, 11, 7}, lattice.size)], 0.75 * across, 1e-7);
+  EXPECT_NEAR(values[offset_of({9, 7, 9}, lattice.size)], 0.25 * across, 1e-7);
+  EXPECT_NEAR(std::reduce(values.begin(), values.end(), 0.0), 1, 1e-5);
+}
+
+TEST_P(Engine, FillsUnseenVoxelsFromTheirGroupAndMixes) {
+  const auto engine = corrected();
+  std::vector<float> expected = read(*engine), means(2 * voxels);
+  std::vector<int> groups(volumes, 1);
+  groups[0] = groups[7] = groups[8] = 0;
+  int filled = 0;
+  for (int64_t at = 0; at < 2 * voxels; ++at) {
+    const int64_t voxel = at % voxels;
+    double all = 0, members = 0, seen = 0, seers = 0;
+    std::vector<int64_t> blind;
+    for (int64_t n = 0; n < volumes; ++n) {
+      if (groups[n] != at / voxels) continue;
+      const Vec3 index = grid.index(reference::recorded_position(grid, truth[n], grid.position(voxel)));
+      const bool saw = depth_of(index, truth[n].axis) >= -0.25;
+      all += expected[n * voxels + voxel], ++members;
+      saw ? void((seen += expected[n * voxels + voxel], ++seers)) : blind.push_back(n);
+    }
+    means[at] = seers > 0 ? seen / seers : all / members;
+    for (const int64_t n : blind) expected[n * voxels + voxel] = means[at], ++filled;
+  }
+  const Survey survey = engine->survey(groups, std::array<int64_t, 2>{5, 4000});
+  EXPECT_GT(filled, 1000);
+  EXPECT_LT(relative_l2(survey.means, means), 1e-6);
+  const std::vector<float> surveyed = read(*engine);
+  EXPECT_LT(relative_l2(surveyed, expected), 1e-6);
+  EXPECT_EQ(survey.samples[2 * 18 + 1], surveyed[18 * voxels + 4000]);
+
+  const std::vector<float> weights = noise(volumes * volumes, 3);
+  std::vector<double> mixed(samples.size());
+  for (int64_t k = 0; k < volumes * volumes; ++k) {
+    for (int64_t at = 0; at < voxels; ++at) mixed[k / volumes * voxels + at] += double{weights[k]} * surveyed[k % volumes * voxels + at];
+  }
+  engine->mix(weights);
+  EXPECT_LT(relative_l2(read(*engine), mixed), 1e-6);
+}
+
+TEST_P(Engine, RendersWhereTheVolumeWasAcquired) {
+  const auto engine = corrected();
+  for (const int64_t n : {3, 4, 5}) {
+    const reference::Distorted expected = reference::distorted(grid, truth[n], read(*engine, {n, n + 1}));
+    std::vector<float> found;
+    std::vector<double> wanted;
+    for (const auto& [id, slice] : engine->render(std::array{SliceId{n, 6}, SliceId{n, 9}})) {
+      for (int64_t at = 0; at < std::ssize(slice); ++at) {
+        const int64_t offset = id.slice * lattice.slice_voxels() + at;
+        if (std::min(depth_of(expected.sources[offset]), depth_of(grid.index(grid.position(offset)))) < 3) continue;
+        found.push_back(slice[at]);
+        wanted.push_back(expected.values[offset]);
+      }
+    }
+    EXPECT_GT(found.size(), 200);
+    EXPECT_LT(relative_l2(found, wanted), 1e-3);  // The displacement is inverted between voxels along a line.
+  }
+}
+
+TEST_P(Engine, SumsTheResidualAndItsDerivatives) {
+  for (int64_t at = 0; at < std::ssize(samples); ++at) {
+    const Vec3 p = grid.position(at % voxels);
+    samples[at] = 2 + std::sin(0.2 * p.x + 0.1 * p.z) * std::cos(0.15 * p.y) + std::sin(0.13 * p.z + 0.3 * (at / voxels));
+  }
+  std::vector<std::uint8_t> mask(voxels);
+  for (int64_t at = 0; at < voxels; ++at) mask[at] = norm(grid.position(at) - Vec3{2, -2, 1}) < 11 ? 1 : 0;
+  distance = distance_to(mask, lattice.size);
+  correction.reach = UINT8_MAX;
+  const auto engine = corrected();
+  std::vector<float> shifted(volumes * volumes);
+  for (int64_t n = 0; n < volumes; ++n) shifted[n * volumes + (n + 1) % volumes] = 1;
+  engine->mix(shifted);
+
+  constexpr int64_t n = 4;
+  const std::vector<float> prediction = read(*engine, {n, n + 1});
+  const reference::Distorted expected = reference::distorted(grid, truth[n], prediction);
+  std::vector<int64_t> compared;
+  for (int64_t at = 0; at < voxels; ++at) {
+    if (distance[offset_of(lattice.nearest(narrowed(expected.sources[at])), lattice.size)] <= compared_reach) compared.push_back(at);
+  }
+  const auto product = [&](const auto& a, const auto& b) {
+    return std::transform_reduce(compared.begin(), compared.end(), 0.0, std::plus(), [&](int64_t at) { return a(at) * b(at); });
+  };
+  const auto one = [](int64_t) { return 1.0; };
+  const auto residual = [&](int64_t at) { return volume(n)[at] - expected.values[at]; };
+
+  for (const int terms : {0, 4, 10, 20}) {
+    const SliceSums sums{lattice.size.z, terms, engine->compare(terms)};
+    const auto total = [&](int row, int column) {
+      double sum = 0;
+      for (int64_t z = 0; z < sums.slices; ++z) sum += sums.of(n, z)[product_of(row, column)];
+      return sum;
+    };
+    const int last = column_of(Extra::residual, terms), ones = column_of(Extra::one, terms);
+    EXPECT_NEAR(total(ones, ones) / product(one, one), 1, 3e-3);
+    EXPECT_NEAR(total(last, last) / product(residual, residual), 1, 3e-3);
+
+    // Pairs of a column and the parameter that it is the derivative by. Fields couple them by a few percent.
+    for (const auto& [column, parameter] : {std::pair{0, 0}, {2, 2}, {6, 25}, {8, 7}, {13, 12}, {17, 16}}) {
+      if (column >= rigid_parameters + terms || (terms != 0 && terms != 20 && column < terms)) continue;
+      reference::EpiVolume nudged = truth[n];
+      nudged.parameters[parameter] += 1e-7;
+      const std::vector<double> moved = reference::distorted(grid, nudged, prediction).values;
+      const auto slope = [&](int64_t at) { return (moved[at] - expected.values[at]) / 1e-7; };
+      const double scale = std::sqrt(product(slope, slope) * product(residual, residual));
+      EXPECT_NEAR(total(last, column) / scale, product(slope, residual) / scale, 0.05) << column;
+      EXPECT_NEAR(total(column, column) / product(slope, slope), 1, 0.15) << column;
+    }
+  }
+}
+
+TEST_P(Engine, GivesTheSameBitsInAnyAmountOfMemory) {
+  patches[{18, 16}] = noise(lattice.slice_voxels(), 5);
+  correction.smoothing[0] = gaussian_taps(1);
+  std::vector<int64_t> wanted(voxels - 7);
+  std::iota(wanted.begin(), wanted.end(), 7);
+  const auto answers = [&](int64_t device_bytes) {
+    const auto engine = corrected(device_bytes);
+    EXPECT_EQ(engine->streams(), backend().is_gpu() && device_bytes < INT64_MAX);
+    Survey survey = engine->survey(std::vector<int>(volumes, 0), wanted);
+    engine->mix(noise(volumes * volumes));
+    return std::array{survey.means, survey.samples, engine->compare(10), read(*engine)};
+  };
+  const auto whole = answers(INT64_MAX);
+  for (const int64_t device_bytes : {750'000, 1'050'000, 1'600'000}) EXPECT_TRUE(answers(device_bytes) == whole) << device_bytes;
+  if (backend().is_gpu()) {
+    EXPECT_THROW(corrected(100'000), BackendError);
+  }
+}
+
+TWINVOX_ON_BOTH_BACKENDS(Engine);
+
+}  // namespace
+}  // namespace twinvox::test

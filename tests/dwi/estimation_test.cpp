@@ -1,0 +1,258 @@
+#include "dwi/estimation.h"
+
+#include <numeric>
+
+#include "core/parallel.h"
+#include "dwi/head_phantom.h"
+#include "dwi/images.h"
+#include "dwi/results.h"
+#include "dwi/statistics.h"
+#include "tests/support/backends.h"
+#include "tests/support/data.h"
+#include "tests/support/property.h"
+
+namespace twinvox::test {
+namespace {
+
+const Lattice small{{29, 34, 26}, {6, 6, 6}};
+
+struct Correcting {
+  Correcting(const HeadPhantomSettings& head, const EddySettings& settings = {})
+      : phantom(head), study(phantom.scans(), phantom.slice_groups(), settings, head.field_hz != 0), samples(phantom.series()) {
+    level.emplace(phantom.lattice(), samples, phantom.mask(), head.field_hz != 0 ? phantom.field_hz() : std::vector<float>());
+  }
+
+  Estimate on(Backend& backend) {
+    Monitor monitor;
+    Estimation estimation(study, *level, backend.dwi(), INT64_MAX, monitor);
+    Estimate estimate{.placements = std::vector<Placement>(study.volumes())};
+    estimation.search(estimate);
+    for (const double fwhm : study.settings.fwhm_mm) estimation.iterate(fwhm, estimate);
+    estimation.conclude(estimate);
+    image.clear();
+    corrected_series(estimation, estimate, true, [&](std::span<float> part) { image.insert(image.end(), part.begin(), part.end()); });
+    return estimate;
+  }
+
+  /// The RMS distance between where two sets of parameters say that the mask was recorded, in mm.
+  double distance(std::span<const Placement> a, std::span<const Placement> b) const {
+    const Lattice& lattice = phantom.lattice();
+    const std::vector<EpiWarp> first = warps_of(a, study.scans, lattice), second = warps_of(b, study.scans, lattice);
+    double squares = 0, count = 0;
+    for (size_t n = 0; n < first.size(); ++n) {
+      for (size_t k = 0; k < level->mask_voxels().size(); k += 101, ++count) {
+        const Voxel voxel = voxel_at(level->mask_voxels()[k], lattice.size);
+        const Float3 apart = recorded_at(first[n], lattice, voxel, {}).index - recorded_at(second[n], lattice, voxel, {}).index;
+        for (int axis = 0; axis < 3; ++axis) squares += std::pow(widened(apart)[axis] * lattice.step(axis), 2);
+      }
+    }
+    return std::sqrt(squares / count);
+  }
+  double error(const Estimate& estimate) const { return distance(estimate.placements, phantom.placements()); }
+  double uncorrected() const { return distance(std::vector<Placement>(study.volumes()), phantom.placements()); }
+
+  HeadPhantom phantom;
+  Study study;
+  std::vector<float> samples, image;
+  std::optional<Level> level;
+};
+
+class Eddy : public OnBackend {
+ protected:
+  /// A tenth of a voxel, from at least four times as much.
+  void expect_recovery(const HeadPhantomSettings& head, const EddySettings& settings = {}) {
+    Correcting run(head, settings);
+    const double error = run.error(run.on(backend()));
+    EXPECT_LT(error, 0.55);
+    EXPECT_LT(error, run.uncorrected() / 4);
+  }
+};
+
+TEST_P(Eddy, RecoversMotionAndEddyCurrents) { expect_recovery({.lattice = small, .directions = 14, .eddy = 2}); }
+
+TEST_P(Eddy, CopesWithLargeMotion) { expect_recovery({.lattice = small, .directions = 14, .motion = 3, .seed = 2}); }
+
+TEST_P(Eddy, CopesWithHalfASphere) {
+  expect_recovery({.lattice = small, .shells = {1000}, .directions = 26, .half_sphere = true, .eddy = 2, .seed = 3},
+                  {.second_level = GradientModel::linear});
+}
+
+TEST_P(Eddy, NeedsNoShells) {
+  expect_recovery({.lattice = small, .shells = {2500}, .directions = 28, .unshelled = true, .eddy = 2, .seed = 4});
+}
+
+TEST_P(Eddy, TakesAnyPhaseEncodingAxisWithAFieldAndBothPolarities) {
+  for (const int axis : {0, 2}) {
+    expect_recovery({.lattice = {{31, 29, 27}, {5.5, 6.5, 6}}, .shells = {1000}, .directions = 13, .axis = axis,
+                     .both_polarities = true, .eddy = 2, .field_hz = 25, .seed = 5},
+                    {.field = FieldModel::cubic, .fwhm_mm = {10, 0, 0}});
+  }
+}
+
+TEST_P(Eddy, FindsAndReplacesDropoutsEvenIfEveryVolumeHasOne) {
+  for (const OutlierUnit unit : {OutlierUnit::slice, OutlierUnit::group}) {
+    Correcting run({.lattice = small, .directions = 12, .dropouts = 0.02, .seed = 6}, {.outliers = {.fewest_voxels = 100, .unit = unit}});
+    std::vector<SliceScore> dropped = run.phantom.dropouts();
+    const std::vector<float> before = run.samples;
+    for (const int64_t n : run.study.shells[1].volumes) {
+      for (const int64_t slice : run.study.slice_groups[n % 13]) {
+        dropped[n * 26 + slice].is_outlier = 1;
+        for (float& value : std::span(run.samples).subspan((n * 26 + slice) * small.slice_voxels(), small.slice_voxels())) value *= 0.5F;
+      }
+    }
+    const Estimate estimate = run.on(backend());
+    std::vector<int> in_mask(26);
+    for (const int64_t voxel : run.level->mask_voxels()) ++in_mask[voxel / small.slice_voxels()];
+    double found = 0, real = 0, flagged = 0;
+    for (size_t k = 0; k < dropped.size(); ++k) {
+      if (in_mask[k % 26] < 100) continue;
+      found += dropped[k].is_outlier * estimate.scores[k].is_outlier;
+      real += dropped[k].is_outlier;
+      flagged += estimate.scores[k].is_outlier;
+    }
+    EXPECT_GE(found, 0.95 * std::max(real, flagged));
+    EXPECT_GT(real, 20);
+    EXPECT_LT(run.error(estimate), 0.55);
+
+    const int64_t n = run.study.shells[1].volumes[0], slice = std::ranges::min(run.study.slice_groups[n % 13], {}, [](int64_t z) { return std::abs(z - 13); });
+    const auto original = std::span(before).subspan((n * 26 + slice) * small.slice_voxels(), small.slice_voxels());
+    EXPECT_LT(relative_l2(estimate.patches.at({n, slice}), std::vector(original.begin(), original.end())), 0.25);
+  }
+}
+
+TEST_P(Eddy, FollowsLeftoverEddyCurrentsInUnweightedVolumes) {
+  Correcting run({.lattice = small, .shells = {1000}, .directions = 14, .motion = 0, .eddy = 0},
+                 {.unweighted_field = FieldModel::linear, .fwhm_mm = {0, 0}});
+  // Shears the second b=0 volume along y, by a fiftieth of a voxel for each voxel of x.
+  const int64_t n = run.study.shells[0].volumes[1];
+  const std::span<float> volume = std::span(run.samples).subspan(n * small.voxels(), small.voxels());
+  std::ranges::copy(resampled(volume, small, {{{{1, 0, 0}, {-0.02, 1, 0}, {0, 0, 1}}}}, small), volume.begin());
+  const Estimate estimate = run.on(backend());
+  EXPECT_NEAR(estimate.placements[n].eddy_hz[1] * 0.05 * 6, 0.02, 0.003);
+  EXPECT_EQ(estimate.placements[0].eddy_hz[1], 0);
+}
+
+TEST_P(Eddy, RepeatsItselfAtAnyThreadCountAndAgreesWithTheCpu) {
+  Correcting run({.lattice = small, .directions = 11, .dropouts = 0.03, .seed = 7}, {.fwhm_mm = {0, 0}, .outliers = {.fewest_voxels = 100}});
+  const int usual = thread_count();
+  set_thread_count(1);
+  const Estimate first = run.on(backend());
+  const std::vector<float> image = run.image;
+  set_thread_count(5);
+  const Estimate second = run.on(backend());
+  set_thread_count(usual);
+  EXPECT_TRUE(run.image == image);
+  EXPECT_EQ(run.distance(first.placements, second.placements), 0);
+  if (!backend().is_gpu()) return;
+  const Estimate on_cpu = run.on(backend_named("cpu"));
+  EXPECT_LT(run.distance(first.placements, on_cpu.placements), 0.01);
+  EXPECT_LT(relative_l2(image, run.image), 1e-3);
+  EXPECT_TRUE(std::ranges::equal(first.scores, on_cpu.scores, {}, &SliceScore::is_outlier, &SliceScore::is_outlier));
+}
+
+TEST_P(Eddy, StaysFiniteOnAnythingThatItIsGiven) {
+  check_property(12, [&] {
+    const Lattice lattice{{any_integer(4, 12), any_integer(4, 12), any_integer(4, 12)}, {2, 9, 30}};
+    const FieldModel models[] = {FieldModel::movement, FieldModel::linear, FieldModel::cubic};
+    Correcting run({.lattice = lattice, .shells = {700, any_real(700, 3000)}, .directions = any_integer(1, 3), .axis = any_integer(0, 2), .motion = 20},
+                   {.field = models[any_integer(0, 2)], .fwhm_mm = {0}, .outliers = {.fewest_voxels = 1}});
+    const int content = any_integer(0, 3);
+    if (content == 0) std::ranges::copy(noise(std::ssize(run.samples)), run.samples.begin());
+    if (content == 1) std::ranges::fill(run.samples, 1e12F);
+    if (content == 2) std::fill(run.samples.begin() + lattice.voxels(), run.samples.end(), 0.0F);
+    const Estimate estimate = run.on(backend());
+    RC_ASSERT(std::isfinite(run.error(estimate)));
+    RC_ASSERT(std::isfinite(std::reduce(run.image.begin(), run.image.end(), 0.0)));
+    for (const SliceScore& score : estimate.scores) RC_ASSERT(std::isfinite(score.mean + score.squared));
+  });
+}
+
+TWINVOX_ON_BOTH_BACKENDS(Eddy);
+
+TEST(Pose, FollowsEddysConventions) {
+  // A right-handed turn of 0.1 about z, which takes x towards y, is c = -0.1.
+  EXPECT_NEAR(pose_from_eddy({0, 2, 0, 0, 0, -0.1})({1, 0, 0}).y, 2 + std::sin(0.1), 1e-15);
+  check_property(100, [] {
+    Six parameters{};
+    for (double& value : parameters) value = any_real(-1.5, 1.5);
+    const Six same = to_eddy(pose_from_eddy(parameters)), none = to_step(inverse(pose_from_step(parameters)) * pose_from_step(parameters));
+    for (int k = 0; k < 6; ++k) RC_ASSERT(std::abs(same[k] - parameters[k]) + std::abs(none[k]) < 1e-12);
+  });
+}
+
+std::vector<Scan> scans_with(const std::vector<double>& b_values) {
+  std::vector<Scan> scans;
+  Random random(1);
+  for (const double b : b_values) {
+    const Vec3 direction{random.normal(), random.normal(), random.normal()};
+    scans.push_back({b, (1 / norm(direction)) * direction, 1, 0.05});
+  }
+  return scans;
+}
+
+TEST(Shells, IgnoreJitterAndPoolWhatIsSmall) {
+  const std::vector<Shell> shells = find_shells(scans_with({5, 990, 2015, 1005, 0, 1985, 1010, 2000, 3000}), 100);
+  ASSERT_EQ(shells.size(), 4);
+  EXPECT_EQ(shells[0].volumes, (std::vector<int64_t>{0, 4}));
+  EXPECT_EQ(shells[2].b, 2000);
+  EXPECT_EQ(shell_numbers(pool_small_shells(shells)), (std::vector<int>{0, 1, 2, 1, 0, 2, 1, 2, 2}));
+}
+
+TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {
+  check_property(10, [] {
+    std::vector<double> b_values{0, 0};
+    for (int k = any_integer(8, 20); k > 0; --k) b_values.push_back(any_integer(0, 1) == 0 ? 1000 : any_real(1000, 3000));
+    const Study study(scans_with(b_values), {}, {.predictor = {.cost = static_cast<PredictorCost>(any_integer(0, 2))}}, false);
+    const int64_t count = study.volumes();
+    Hyperparameters hyperparameters;
+    const std::vector<float> weights = gaussian_process_weights(study, std::vector<Placement>(count), noise(count * 50), hyperparameters);
+    RC_ASSERT(weights[1] == 1);
+    for (int64_t n = 2; n < count; ++n) {
+      const std::span<const float> row = std::span(weights).subspan(n * count, count);
+      RC_ASSERT(row[n] == 0 && row[0] == 0 && row[1] == 0);
+      RC_ASSERT(std::abs(std::reduce(row.begin(), row.end()) - 1) < 0.25);
+    }
+  });
+}
+
+TEST(Predictor, BeatsTheMeanOnAnisotropicSignals) {
+  const Study study(scans_with(std::vector<double>(40, 1000)), {}, {}, false);
+  const std::vector<Scan> fibres = scans_with(std::vector<double>(100));
+  std::vector<float> samples;
+  for (const Scan& scan : study.scans) {
+    for (const Scan& fibre : fibres) samples.push_back(std::exp(-1.5 * std::pow(dot(scan.gradient, fibre.gradient), 2)));
+  }
+  const auto error_of = [&](const std::vector<float>& weights) {
+    std::vector<float> predicted(samples.size());
+    for (size_t k = 0; k < weights.size(); ++k) {
+      for (size_t at = 0; at < 100; ++at) predicted[k / 40 * 100 + at] += weights[k] * samples[k % 40 * 100 + at];
+    }
+    return relative_l2(predicted, samples);
+  };
+  Hyperparameters fitted;
+  EXPECT_LT(error_of(gaussian_process_weights(study, std::vector<Placement>(40), samples, fitted)), error_of(mean_weights(study)) / 3);
+  EXPECT_LT(fitted.values[2], Hyperparameters{}.values[2] - 1);  // These signals have no noise.
+}
+
+TEST(Images, DistanceCountsStepsToTheMask) {
+  check_property(30, [] {
+    const Voxel size{any_integer(1, 7), any_integer(1, 7), any_integer(1, 7)};
+    const Voxel seed = voxel_at(any_integer(0, static_cast<int>(size.product()) - 1), size);
+    std::vector<std::uint8_t> mask(size.product());
+    mask[offset_of(seed, size)] = 1;
+    const std::vector<std::uint8_t> distance = distance_to(mask, size);
+    for (int64_t at = 0; at < size.product(); ++at) {
+      const Voxel voxel = voxel_at(at, size);
+      RC_ASSERT(distance[at] == std::abs(voxel.x - seed.x) + std::abs(voxel.y - seed.y) + std::abs(voxel.z - seed.z));
+    }
+  });
+}
+
+TEST(Images, EmptyPlanesAreCopiedOrBridgedAcrossTheWrap) {
+  std::vector<float> plane{0, 0, 0, 1, 2, 0, 7, 8, 0, 0, 0, 0};
+  fill_empty_planes(plane, {3, 4, 1}, 1);
+  EXPECT_LT(relative_l2(plane, std::vector<float>{3, 4, 4, 1, 2, 2, 7, 8, 8, 5, 6, 6}), 1e-6);
+}
+
+}  // namespace
+}  // namespace twinvox::test

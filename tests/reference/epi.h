@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "core/grid.h"
+
+// Echo-planar distortion in double precision, from its definition and for clarity, not speed.
+
+namespace twinvox::reference {
+
+struct EpiGrid {
+  Size3 size;
+  Vec3 spacing;
+
+  int64_t voxels() const { return size[0] * size[1] * size[2]; }
+  Vec3 position(int64_t offset) const;
+  Vec3 index(const Vec3& position) const;
+};
+
+struct EpiVolume {
+  std::vector<double> parameters;  ///< A row of .eddy_parameters.
+  int axis = 1;
+  double readout = 0;
+  Linear susceptibility;  ///< Hz, over the reference.
+};
+
+Vec3 recorded_position(const EpiGrid& grid, const EpiVolume& volume, const Vec3& point);
+
+/// The acquired volume, taken to the reference with cubic splines.
+std::vector<double> corrected(const EpiGrid& grid, const EpiVolume& volume, std::span<const float> acquired, bool periodic);
+
+struct Distorted {
+  std::vector<double> values;
+  std::vector<Vec3> sources;  ///< Indices in the reference.
+};
+Distorted distorted(const EpiGrid& grid, const EpiVolume& volume, std::span<const float> in_reference);
+
+}  // namespace twinvox::reference
