@@ -44,7 +44,9 @@ const std::vector<Command>& commands() {
                                weight_command(),
                                geometry_command(),
                                phantom_projections_command(),
-                               phantom_volume_command(), eddy_command(), phantom_dwi_command(),
+                               phantom_volume_command(),
+                               eddy_command(),
+                               phantom_dwi_command(),
                                compare_command(),
                                verify_command(),
                                devices_command()};

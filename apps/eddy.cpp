@@ -17,18 +17,26 @@ Value chosen(const Arguments& arguments, const char* name, const std::vector<std
 }
 
 void check_combinations(const Arguments& arguments) {
-  for (const auto& [first, second] : {std::pair{"topup", "field"}, {"slspec", "json"}, {"slspec", "slorder"}, {"json", "slorder"},
-                                      {"b0_only", "dwi_only"}, {"sep_offs_move", "dont_sep_offs_move"}, {"b0_peas", "dont_peas"}}) {
+  for (const auto& [first, second] : {std::pair{"topup", "field"},
+                                      {"slspec", "json"},
+                                      {"slspec", "slorder"},
+                                      {"json", "slorder"},
+                                      {"b0_only", "dwi_only"},
+                                      {"sep_offs_move", "dont_sep_offs_move"},
+                                      {"b0_peas", "dont_peas"}}) {
     if (arguments.has(first) && arguments.has(second)) throw InputError("give --{} or --{}, not both", first, second);
   }
-  for (const auto& [option, needed] : {std::pair{"field_mat", "field"}, {"rep_noise", "repol"}, {"with_outliers", "repol"}}) {
+  for (const auto& [option, needed] :
+       {std::pair{"field_mat", "field"}, {"rep_noise", "repol"}, {"with_outliers", "repol"}}) {
     if (arguments.has(option) && !arguments.has(needed)) throw InputError("--{} needs --{}", option, needed);
   }
   for (const char* name : {"topup", "field", "field_mat", "init", "slspec", "json", "slorder"}) {
-    if (arguments.has(name) && arguments.text(name).empty()) throw InputError("--{} is empty; name a file, or leave it out", name);
+    if (arguments.has(name) && arguments.text(name).empty())
+      throw InputError("--{} is empty; name a file, or leave it out", name);
   }
   if (Path(without_image_extension(arguments.text("out"))).filename().empty()) {
-    throw InputError("--out={0} names no file; add the start of the outputs' names, as in --out=corrected", arguments.text("out"));
+    throw InputError("--out={0} names no file; add the start of the outputs' names, as in --out=corrected",
+                     arguments.text("out"));
   }
 }
 
@@ -38,18 +46,22 @@ std::vector<double> smoothing_from(const Arguments& arguments) {
   std::vector<double> fwhm = arguments.numbers("fwhm", most_iterations, {0, 100});
   if (fwhm.size() <= 1) return std::vector<double>(iterations, fwhm.empty() ? 0 : fwhm.front());
   if (std::ssize(fwhm) != iterations) {
-    throw InputError("--fwhm has {} values for {} iterations; give one, or set --niter={}", fwhm.size(), iterations, fwhm.size());
+    throw InputError("--fwhm has {} values for {} iterations; give one, or set --niter={}", fwhm.size(), iterations,
+                     fwhm.size());
   }
   return fwhm;
 }
 
 PredictorSettings predictor_from(const Arguments& arguments) {
   using enum PredictorCost;
-  return {.covariance = chosen<Covariance>(arguments, "covfunc", {{"spheri", Covariance::spherical}, {"expo", Covariance::exponential}}),
-          .cost = chosen<PredictorCost>(arguments, "hpcf", {{"CV", cross_validation}, {"MML", marginal_likelihood}, {"GPP", predictive_probability}}),
-          .noise_factor = arguments.number("ff", {0.01, 1000}).value_or(10),
-          .voxels = arguments.integer("nvoxhp", {10, 100000}).value_or(1000),
-          .seed = static_cast<std::uint64_t>(arguments.text("initrand").empty() ? 0 : *arguments.integer("initrand"))};
+  return {
+      .covariance = chosen<Covariance>(arguments, "covfunc",
+                                       {{"spheri", Covariance::spherical}, {"expo", Covariance::exponential}}),
+      .cost = chosen<PredictorCost>(
+          arguments, "hpcf", {{"CV", cross_validation}, {"MML", marginal_likelihood}, {"GPP", predictive_probability}}),
+      .noise_factor = arguments.number("ff", {0.01, 1000}).value_or(10),
+      .voxels = arguments.integer("nvoxhp", {10, 100000}).value_or(1000),
+      .seed = static_cast<std::uint64_t>(arguments.text("initrand").empty() ? 0 : *arguments.integer("initrand"))};
 }
 
 OutlierSettings outliers_from(const Arguments& arguments) {
@@ -137,8 +149,9 @@ std::unique_ptr<Job> eddy_job(const Arguments& arguments) {
 Command eddy_command() {
   return {.name = "eddy",
           .summary = "Correct a diffusion series for motion and eddy currents, like FSL's eddy.",
-          .example = "twinvox eddy --imain=dwi --mask=mask --acqp=acqp.txt --index=index.txt \\\n"
-                     "      --bvecs=dwi.bvec --bvals=dwi.bval --repol --out=corrected",
+          .example =
+              "twinvox eddy --imain=dwi --mask=mask --acqp=acqp.txt --index=index.txt \\\n"
+              "      --bvecs=dwi.bvec --bvals=dwi.bval --repol --out=corrected",
           .groups = eddy_option_groups(),
           .make_job = eddy_job};
 }

@@ -67,7 +67,11 @@ Command phantom_dwi_command() {
                        {"snr", "RATIO", "Of tissue at b=0 (default 40)"},
                        {"seed", "N", "Of everything random (default 1)"}}},
                      {"Output",
-                      {{.name = "output", .value = "FOLDER", .help = "For the series, its tables and the truth", .letter = 'o', .required = true},
+                      {{.name = "output",
+                        .value = "FOLDER",
+                        .help = "For the series, its tables and the truth",
+                        .letter = 'o',
+                        .required = true},
                        {"no-truth-image", "", "Leave out the flawless series, which is as large as the other"}}}},
           .run = run_phantom};
 }

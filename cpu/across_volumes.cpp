@@ -86,7 +86,8 @@ void mix_voxels(const SeriesView& series, int reach, const float* weights, Range
       for (int64_t n = 0; n < volumes; ++n, values += span) {
         for (int r = 0; r < rows; ++r) {
           for (int v = 0; v < vectors; ++v) {
-            sums[r][v] = hn::MulAdd(hn::Set(lanes, row_weights[r][n]), hn::LoadU(lanes, values + v * width), sums[r][v]);
+            sums[r][v] =
+                hn::MulAdd(hn::Set(lanes, row_weights[r][n]), hn::LoadU(lanes, values + v * width), sums[r][v]);
           }
         }
       }

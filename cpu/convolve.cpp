@@ -18,7 +18,8 @@ template <int vectors, typename Lanes>
 HWY_INLINE void blend_at(Lanes lanes, const float* const* lines, const Taps& filter, int64_t at, float* out) {
   const auto width = static_cast<int64_t>(hn::Lanes(lanes));
   hn::Vec<Lanes> sums[vectors];
-  for (int v = 0; v < vectors; ++v) sums[v] = hn::Set(lanes, filter.taps[0]) * hn::LoadU(lanes, *lines + at + v * width);
+  for (int v = 0; v < vectors; ++v)
+    sums[v] = hn::Set(lanes, filter.taps[0]) * hn::LoadU(lanes, *lines + at + v * width);
   for (int k = 1; k <= filter.radius; ++k) {
     for (int v = 0; v < vectors; ++v) {
       const auto pair = hn::LoadU(lanes, lines[-k] + at + v * width) + hn::LoadU(lanes, lines[k] + at + v * width);

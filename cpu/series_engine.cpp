@@ -55,7 +55,9 @@ class Engine final : public SeriesEngine {
     return survey;
   }
 
-  void mix(std::span<const float> weights) override { mix_volumes(series_, correction_.reach, weights, working_.data()); }
+  void mix(std::span<const float> weights) override {
+    mix_volumes(series_, correction_.reach, weights, working_.data());
+  }
 
   std::vector<float> compare(int terms) override {
     const int64_t per_slice = product_count(terms);
@@ -66,7 +68,8 @@ class Engine final : public SeriesEngine {
       const ComparedVolume volume{correction_.smooths() ? prepared(n, bench) : series_.volume(n).data(),
                                   bench.rendered.data(), bench.shifts.data(), bench.compared.data()};
       each_slice([&](int z) {
-        sum_slice_products(lattice_, resampling.warp, volume, z, terms, &products[(n * lattice_.size.z + z) * per_slice]);
+        sum_slice_products(lattice_, resampling.warp, volume, z, terms,
+                           &products[(n * lattice_.size.z + z) * per_slice]);
       });
     });
     return products;

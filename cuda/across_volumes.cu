@@ -39,7 +39,8 @@ __global__ void mix_voxels(int volumes, int64_t count, const float* __restrict__
                            float* __restrict__ mixed) {
   __shared__ __align__(16) float staged[staged_columns][mixed_rows];
   const int offset = thread_offset(), first_row = static_cast<int>(blockIdx.y) * mixed_rows;
-  const int own_row = static_cast<int>(threadIdx.x) % mixed_rows, own_column = static_cast<int>(threadIdx.x) / mixed_rows;
+  const int own_row = static_cast<int>(threadIdx.x) % mixed_rows,
+            own_column = static_cast<int>(threadIdx.x) / mixed_rows;
   float sums[mixed_rows] = {};
   for (int first = 0; first < volumes; first += staged_columns) {
     const bool exists = first_row + own_row < volumes && first + own_column < volumes;

@@ -22,7 +22,8 @@ struct Plan {
     const int64_t least_floats = std::max(series.volumes * 256, stored);
     const int64_t shared = 2 * voxels + 4 * std::ssize(series.field) + 12 * (least_floats - stored) +
                            series.volumes * (4 * series.volumes + 4 * samples_per_pick + 256) + 8 * samples_per_pick;
-    const int64_t per_volume = 12 * stored + 5 * voxels + int64_t{4} * series.lattice.size.z * product_count(max_field_terms);
+    const int64_t per_volume =
+        12 * stored + 5 * voxels + int64_t{4} * series.lattice.size.z * product_count(max_field_terms);
     require_within({.memory = {0, device_bytes}}, {0, shared + per_volume}, "the buffers for one volume");
 
     int64_t spare = device_bytes - shared - per_volume;
@@ -97,7 +98,8 @@ class Engine final : public SeriesEngine {
       const auto place = [&](int64_t voxel) { return std::ranges::lower_bound(voxels, voxel) - voxels.begin(); };
       for (const Range part : split({place(run.begin), place(run.end)}, samples_per_pick)) {
         wanted_.upload(voxels.subspan(part.begin, part.size()), copying);
-        pick_samples(device_, static_cast<int>(volumes_), run, first_.data(), wanted_.data(), part.size(), picked_.data());
+        pick_samples(device_, static_cast<int>(volumes_), run, first_.data(), wanted_.data(), part.size(),
+                     picked_.data());
         copy_rows(picked_.data(), part.size(), part.size(), volumes_, &survey.samples[part.begin], std::ssize(voxels));
       }
     }
@@ -159,7 +161,8 @@ class Engine final : public SeriesEngine {
   void copy(const float* from, int64_t count, float* to) const {
     device_.check(cudaMemcpyAsync(to, from, count * sizeof(float), cudaMemcpyDefault, device_.stream()), copying);
   }
-  void copy_rows(const float* from, int64_t from_pitch, int64_t count, int64_t rows, float* to, int64_t to_pitch) const {
+  void copy_rows(const float* from, int64_t from_pitch, int64_t count, int64_t rows, float* to,
+                 int64_t to_pitch) const {
     device_.check(cudaMemcpy2DAsync(to, to_pitch * sizeof(float), from, from_pitch * sizeof(float),
                                     count * sizeof(float), rows, cudaMemcpyDefault, device_.stream()),
                   copying);
@@ -172,7 +175,8 @@ class Engine final : public SeriesEngine {
   }
 
   /// Through the two scratch buffers, so `in` may be the second.
-  void convolve(Range volumes, const float* in, const std::array<Taps, 3>& filters, bool periodic, int padding, float* out) {
+  void convolve(Range volumes, const float* in, const std::array<Taps, 3>& filters, bool periodic, int padding,
+                float* out) {
     const std::array<float*, 3> targets{first_.data(), second_.data(), out};
     Voxel size = lattice_.size;
     for (int axis = 0; axis < 3; ++axis) {

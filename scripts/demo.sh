@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds twinvox, simulates a half-fan CT scan, reconstructs it, and compares the result with the phantom.
+# Builds twinvox, simulates a CT scan and a diffusion series, processes both, and compares each with its truth.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
@@ -20,3 +20,15 @@ echo
 echo "Error against the phantom, within the head (most of it lies on the skull's sharp edges):"
 twinvox compare phantom.mha volume.mha --mask phantom.mha --tolerance 0.1
 echo "Slices: $PWD/slices.png"
+
+echo
+echo "== Diffusion MRI: a head that moves, with eddy currents and slices that lose signal"
+export FSLOUTPUTTYPE=NIFTI_GZ
+twinvox phantom dwi --dropouts 0.02 -o head
+twinvox eddy --imain=head/dwi --mask=head/mask --acqp=head/acqp.txt --index=head/index.txt \
+  --bvecs=head/dwi.bvec --bvals=head/dwi.bval --repol --out=corrected
+echo
+echo "Error against the flawless series, within the brain, before:"
+twinvox compare head/truth.nii.gz head/dwi.nii.gz --mask head/mask.nii.gz --tolerance 0.5
+echo "And after (what is left is mostly the simulated noise):"
+twinvox compare head/truth.nii.gz corrected.nii.gz --mask head/mask.nii.gz --tolerance 0.06

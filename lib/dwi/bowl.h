@@ -15,7 +15,9 @@ struct Bowl {
   double inflation = 0;  ///< How much more parts of the volume disagree than independent voxels would.
 };
 
-inline Bowl flat_bowl(Eigen::Index width) { return {Eigen::MatrixXd::Zero(width, width), Eigen::VectorXd::Zero(width)}; }
+inline Bowl flat_bowl(Eigen::Index width) {
+  return {Eigen::MatrixXd::Zero(width, width), Eigen::VectorXd::Zero(width)};
+}
 
 /// From the scaled step, whose rigid part is in the head's axes, to the columns of the sums.
 inline Eigen::MatrixXd to_columns(const Pose& pose, const Eigen::VectorXd& units) {

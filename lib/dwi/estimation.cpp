@@ -127,7 +127,8 @@ void Estimation::search(Estimate& estimate) {
   const std::unique_ptr<SeriesEngine> engine = operations_.open(medium.view(), device_bytes_);
   for (int iteration = 0; iteration < medium_iterations; ++iteration) {
     engine->correct(estimation_correction(estimate), estimate.patches);
-    update(study_, compared(*engine, medium, fit_predictor(*engine, medium, estimate), study_.terms()), false, estimate);
+    update(study_, compared(*engine, medium, fit_predictor(*engine, medium, estimate), study_.terms()), false,
+           estimate);
   }
   estimate.hyperparameters.fitted = false;
 }
@@ -152,7 +153,8 @@ void Estimation::replace_outliers(const SliceSums& sums, Estimate& estimate) {
 double Estimation::iterate(double fwhm_mm, Estimate& estimate) {
   Correction correction = estimation_correction(estimate);
   const double sigma_mm = fwhm_mm / std::sqrt(8 * std::log(2));
-  for (int axis = 0; axis < 3; ++axis) correction.smoothing[axis] = gaussian_taps(sigma_mm / level_.lattice().step(axis));
+  for (int axis = 0; axis < 3; ++axis)
+    correction.smoothing[axis] = gaussian_taps(sigma_mm / level_.lattice().step(axis));
   engine().correct(correction, estimate.patches);
   const SliceSums sums = compared(engine(), level_, prediction_weights(estimate), study_.terms());
   if (!correction.smooths()) replace_outliers(sums, estimate);  // Smoothing spreads an outlier to its neighbours.

@@ -15,8 +15,8 @@ struct Estimate {
   std::vector<Placement> placements;
   Hyperparameters hyperparameters;
   std::vector<Six> shell_variances;  ///< As in Update; empty before the first.
-  std::vector<SliceScore> scores;  ///< Volumes × slices, once outliers have been looked for.
-  Patches patches;                 ///< Predictions of the outliers.
+  std::vector<SliceScore> scores;    ///< Volumes × slices, once outliers have been looked for.
+  Patches patches;                   ///< Predictions of the outliers.
   std::vector<ShellOffset> shell_offsets;
 };
 

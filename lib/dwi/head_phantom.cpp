@@ -176,7 +176,8 @@ void HeadPhantom::acquire(int64_t volume, std::span<float> samples) const {
 
 void HeadPhantom::draw_truth(int64_t volume, std::span<float> samples) const {
   const Vec3 gradient = gradient_in_head(placements_[volume], scans_[volume]);
-  draw(lattice(), samples, [&](const Vec3& point) { return signal_at(in_head(point), edge_, scans_[volume].b, gradient); });
+  draw(lattice(), samples,
+       [&](const Vec3& point) { return signal_at(in_head(point), edge_, scans_[volume].b, gradient); });
 }
 
 std::vector<float> HeadPhantom::series() const {

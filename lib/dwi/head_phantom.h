@@ -13,13 +13,13 @@ struct HeadPhantomSettings {
   int64_t multiband = 2;
   int axis = 1;
   bool half_sphere = false;
-  bool unshelled = false;     ///< Gives every volume a b-value of its own, up to its shell's.
+  bool unshelled = false;        ///< Gives every volume a b-value of its own, up to its shell's.
   bool both_polarities = false;  ///< Repeats the series with the phase encoding reversed.
-  double motion = 1;          ///< Scales a drift of 0.1 mm and 0.1° a volume, with some jumps of 0.7.
-  double eddy = 1;            ///< Scales eddy fields that displace by about 1 mm at b=1000.
-  double field_hz = 0;        ///< The peak of the susceptibility field.
-  double dropouts = 0;        ///< The share of weighted excitations that lose signal.
-  double snr = 40;            ///< Of unweighted tissue.
+  double motion = 1;             ///< Scales a drift of 0.1 mm and 0.1° a volume, with some jumps of 0.7.
+  double eddy = 1;               ///< Scales eddy fields that displace by about 1 mm at b=1000.
+  double field_hz = 0;           ///< The peak of the susceptibility field.
+  double dropouts = 0;           ///< The share of weighted excitations that lose signal.
+  double snr = 40;               ///< Of unweighted tissue.
   std::uint64_t seed = 1;
 };
 

@@ -111,7 +111,8 @@ class LogChance {
     }
     for (int f = 0; f < bins; ++f) {
       for (int m = 0; m < bins; ++m) {
-        slopes_.push_back(0.5F * (counts[f * bins + std::min(m + 1, bins - 1)] - counts[f * bins + std::max(m - 1, 0)]));
+        slopes_.push_back(0.5F *
+                          (counts[f * bins + std::min(m + 1, bins - 1)] - counts[f * bins + std::max(m - 1, 0)]));
       }
     }
   }
@@ -136,7 +137,9 @@ Slopes slopes_at(const Pose& pose, const Lattice& lattice, std::span<const float
   parallel_for(std::ssize(runs), [&](int64_t run) {
     for (Point& point : std::span(points).subspan(runs[run].begin, runs[run].size())) {
       const Float3 index = lattice.index(narrowed(pose(widened(point.position))));
-      const auto sample = [&](int plane) { return sample_linear(&moving[plane * lattice.voxels()], lattice.size, index); };
+      const auto sample = [&](int plane) {
+        return sample_linear(&moving[plane * lattice.voxels()], lattice.size, index);
+      };
       point.moving = sample(0);
       point.gradient = {sample(1), sample(2), sample(3)};
     }
@@ -146,7 +149,8 @@ Slopes slopes_at(const Pose& pose, const Lattice& lattice, std::span<const float
   slopes.of_part.fill(Vector6::Zero());
   for (const Point& point : points) {
     const Float3 turn = cross(point.position, point.gradient);
-    const Vector6 slope = chance.slope(point) *
+    const Vector6 slope =
+        chance.slope(point) *
         Vector6{point.gradient.x, point.gradient.y, point.gradient.z, turn.x, turn.y, turn.z}.cwiseProduct(units);
     slopes.of_part[point.part] += slope;
     slopes.total += slope;

@@ -81,7 +81,8 @@ void corrected_series(Estimation& estimation, const Estimate& estimate, bool rep
   Correction correction = estimation.correction_for(estimate);
   correction.reach = UINT8_MAX;
   const Patches none;
-  std::vector<std::uint8_t> missed = estimation.engine().correct(correction, replace_outliers ? estimate.patches : none);
+  std::vector<std::uint8_t> missed =
+      estimation.engine().correct(correction, replace_outliers ? estimate.patches : none);
   if (!estimation.study().settings.mask_output) std::ranges::fill(missed, 0);
   read_blanked(estimation, missed, [&](Range, std::span<float> samples) { sink(samples); });
 }
@@ -108,7 +109,8 @@ std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estim
   estimation.engine().correct(estimation.correction_for(estimate), estimate.patches);
   std::vector<float> weights = estimation.prediction_weights(estimate);
   estimation.engine().mix(weights);
-  read_blanked(estimation, level.view().mask_distance, [&](Range run, std::span<float> samples) { predicted.add(run, samples); });
+  read_blanked(estimation, level.view().mask_distance,
+               [&](Range run, std::span<float> samples) { predicted.add(run, samples); });
 
   for (float& weight : weights) weight = -weight;
   for (int64_t n = 0; n < study.volumes(); ++n) weights[n * study.volumes() + n] += 1;

@@ -38,14 +38,15 @@ std::vector<ShellOffset> align_shells(const Study& study, const Level& level, st
   parallel_for(4 * pools, [&](int64_t task) {
     const int64_t moving = 1 + task / 4, fixed = task % 2;
     if (moving == fixed) return;
-    matches[task / 4][task % 4] =
-        match_by_mutual_information(level, means.subspan(fixed * voxels, voxels), means.subspan(moving * voxels, voxels),
-                                    task % 4 < 2 ? std::nullopt : std::optional(axis));
+    matches[task / 4][task % 4] = match_by_mutual_information(level, means.subspan(fixed * voxels, voxels),
+                                                              means.subspan(moving * voxels, voxels),
+                                                              task % 4 < 2 ? std::nullopt : std::optional(axis));
   });
 
   const auto believed = [&](const Match& seen, const Six& in_time, int64_t pool) {
     if (settings.align_by_time_only) return in_time;
-    return compromise(seen, in_time, temporal_variances.empty() ? nullptr : &temporal_variances[pool], level.radius(), axis);
+    return compromise(seen, in_time, temporal_variances.empty() ? nullptr : &temporal_variances[pool], level.radius(),
+                      axis);
   };
   std::vector<ShellOffset> offsets;
   std::vector<Six> from_lowest;

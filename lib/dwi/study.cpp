@@ -6,7 +6,8 @@
 
 namespace twinvox {
 
-std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Scan> scans, const Lattice& lattice) {
+std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Scan> scans,
+                              const Lattice& lattice) {
   std::vector<EpiWarp> warps(scans.size());
   for (size_t n = 0; n < scans.size(); ++n) {
     warps[n] = {.translation = narrowed(placements[n].pose.translation),

@@ -11,11 +11,12 @@ namespace twinvox {
 
 /// What is estimated for one volume.
 struct Placement {
-  Pose pose;                                     ///< From the reference to the volume.
+  Pose pose;                                      ///< From the reference to the volume.
   std::array<double, max_field_terms> eddy_hz{};  ///< In the order of Monomials.
 };
 
-std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Scan> scans, const Lattice& lattice);
+std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Scan> scans,
+                              const Lattice& lattice);
 
 /// The direction of the gradient in the head.
 inline Vec3 gradient_in_head(const Placement& placement, const Scan& scan) {

@@ -25,7 +25,11 @@ int order_of(int term) { return term < 1 ? 0 : term < 4 ? 1 : term < 10 ? 2 : 3;
 class Step {
  public:
   Step(const Study& study, const Evidence& evidence, std::vector<Placement>& placements)
-      : study_(study), evidence_(evidence), placements_(placements), terms_(evidence.sums.terms), width_(rigid + terms_) {
+      : study_(study),
+        evidence_(evidence),
+        placements_(placements),
+        terms_(evidence.sums.terms),
+        width_(rigid + terms_) {
     const double size = evidence.radius / human_radius;
     const Scan& first = study.scans.front();
     const double mm_per_hz = std::abs(first.readout) * evidence.lattice.step(first.axis);
@@ -170,7 +174,8 @@ class Step {
       }
     }
     for (int64_t k = 0; k < shared_count_; ++k) system.add(system.shared(k), system.shared(k), loose);
-    for (int64_t k = first_bias_; k < shared_count_; ++k) system.expect({{system.shared(k), 1}}, 0, std::pow(usual_bias, -2));
+    for (int64_t k = first_bias_; k < shared_count_; ++k)
+      system.expect({{system.shared(k), 1}}, 0, std::pow(usual_bias, -2));
   }
 
   /// Movements between volumes follow Student's t, so that a jump costs little more than a large drift.
@@ -210,10 +215,13 @@ class Step {
     for (int r = 0; r < regressor_count(is_weighted(i), term); ++r) {
       terms.push_back({count_ * width_ + first_coefficient_[is_weighted(i)][term] + r, -regressors[r]});
     }
-    if (const int64_t first = first_intercept_[pool_of(i)]; first > 0) terms.push_back({count_ * width_ + first + term, -1});
+    if (const int64_t first = first_intercept_[pool_of(i)]; first > 0)
+      terms.push_back({count_ * width_ + first + term, -1});
     return terms;
   }
-  double present_field(int64_t i, int term) const { return placements_[volumes_[i]].eddy_hz[term] / units_[rigid + term]; }
+  double present_field(int64_t i, int term) const {
+    return placements_[volumes_[i]].eddy_hz[term] / units_[rigid + term];
+  }
 
   void expect_field_to_follow_gradient(ChainSystem& system) const {
     constexpr double least_scatter = 0.003, usual_coefficient = 3, usual_bend = 0.5;
@@ -282,7 +290,8 @@ class Step {
       // A lone volume has no common step of its own.
       VectorXd against_unweighted = (pools[0].volumes.size() > 1 ? -1 : 0) * place(0);
       for (int64_t pool = 1; pool < std::ssize(pools); ++pool) {
-        against_unweighted += std::ssize(pools[pool].volumes) * place(pool) / (study_.volumes() - std::ssize(pools[0].volumes));
+        against_unweighted +=
+            std::ssize(pools[pool].volumes) * place(pool) / (study_.volumes() - std::ssize(pools[0].volumes));
         variances[pool][k] = variance(place(pool) - place(1));
       }
       variances[0][k] = variance(against_unweighted);

@@ -18,7 +18,8 @@ constexpr int summary_version = 1;
 std::string cell(double value) { return fmt::format("{:.10g}  ", value + 0.0); }
 
 template <typename Value>
-std::string slice_table(const char* heading, std::span<const SliceScore> scores, int64_t slices, Value SliceScore::* member) {
+std::string slice_table(const char* heading, std::span<const SliceScore> scores, int64_t slices,
+                        Value SliceScore::* member) {
   std::string text = fmt::format("One row per scan, one column per slice. {}\n", heading);
   for (int64_t k = 0; k < std::ssize(scores); ++k) {
     text += fmt::format("{:g} {}", scores[k].*member + 0.0, (k + 1) % slices == 0 ? "\n" : "");
@@ -30,9 +31,10 @@ std::string outlier_report(std::span<const SliceScore> scores, int64_t slices) {
   std::string text;
   for (int64_t k = 0; k < std::ssize(scores); ++k) {
     if (scores[k].is_outlier == 0) continue;
-    text += fmt::format("Slice {} in scan {} is an outlier with mean {:g} standard deviations off, and mean squared "
-                        "{:g} standard deviations off.\n",
-                        k % slices, k / slices, scores[k].mean, scores[k].squared);
+    text += fmt::format(
+        "Slice {} in scan {} is an outlier with mean {:g} standard deviations off, and mean squared "
+        "{:g} standard deviations off.\n",
+        k % slices, k / slices, scores[k].mean, scores[k].squared);
   }
   return text;
 }
@@ -52,7 +54,8 @@ std::string movement_text(const Study& study, const Estimate& estimate, const Mo
 }
 
 std::string shell_pair(std::span<const ShellOffset> offsets, size_t shell, bool to_lowest) {
-  return fmt::format("Shell {:.0f} to {}", offsets[shell].b, to_lowest ? fmt::format("shell {:.0f}", offsets[0].b) : "b0-shell");
+  return fmt::format("Shell {:.0f} to {}", offsets[shell].b,
+                     to_lowest ? fmt::format("shell {:.0f}", offsets[0].b) : "b0-shell");
 }
 
 std::string alignment_text(std::span<const ShellOffset> offsets) {
@@ -60,35 +63,39 @@ std::string alignment_text(std::span<const ShellOffset> offsets) {
     std::string text;
     for (size_t shell = to_lowest ? 1 : 0; shell < offsets.size(); ++shell) {
       const Six p = to_eddy(inverse(pose_from_step(offsets[shell].*member)));
-      text += fmt::format("{}\n x-tr (mm) y-tr (mm) z-tr (mm) x-rot (deg) y-rot (deg) z-rot (deg)\n"
-                          "{:10.5f}{:10.5f}{:10.5f}{:12.5f}{:12.5f}{:12.5f}\n",
-                          shell_pair(offsets, shell, to_lowest), p[0], p[1], p[2], degrees(p[3]), degrees(p[4]), degrees(p[5]));
+      text += fmt::format(
+          "{}\n x-tr (mm) y-tr (mm) z-tr (mm) x-rot (deg) y-rot (deg) z-rot (deg)\n"
+          "{:10.5f}{:10.5f}{:10.5f}{:12.5f}{:12.5f}{:12.5f}\n",
+          shell_pair(offsets, shell, to_lowest), p[0], p[1], p[2], degrees(p[3]), degrees(p[4]), degrees(p[5]));
     }
     return text;
   };
-  return fmt::format("These between shell parameters were calculated using MI between shell means\n"
-                     "Movement parameters relative b0-shell from direct registration to mean b0\n{}\n"
-                     "Relative movement parameters between the shells\n{}\n"
-                     "Deduced movement parameters relative b0-shell\n{}\n\n"
-                     "These are the movement parameters that have been applied to the data\n\n{}\n",
-                     section(&ShellOffset::direct, false), section(&ShellOffset::from_lowest, true),
-                     section(&ShellOffset::deduced, false), section(&ShellOffset::applied, false));
+  return fmt::format(
+      "These between shell parameters were calculated using MI between shell means\n"
+      "Movement parameters relative b0-shell from direct registration to mean b0\n{}\n"
+      "Relative movement parameters between the shells\n{}\n"
+      "Deduced movement parameters relative b0-shell\n{}\n\n"
+      "These are the movement parameters that have been applied to the data\n\n{}\n",
+      section(&ShellOffset::direct, false), section(&ShellOffset::from_lowest, true),
+      section(&ShellOffset::deduced, false), section(&ShellOffset::applied, false));
 }
 
 std::string shift_text(std::span<const ShellOffset> offsets) {
   const auto section = [&](double ShellOffset::* member, bool to_lowest) {
     std::string text;
     for (size_t shell = to_lowest ? 1 : 0; shell < offsets.size(); ++shell) {
-      text += fmt::format("{}: PE-translation = {:.3f} mm\n", shell_pair(offsets, shell, to_lowest), -(offsets[shell].*member));
+      text += fmt::format("{}: PE-translation = {:.3f} mm\n", shell_pair(offsets, shell, to_lowest),
+                          -(offsets[shell].*member));
     }
     return text;
   };
-  return fmt::format("These between shell PE-translations were calculated using MI between shell means\n"
-                     "PE-translations (mm) relative b0-shell from direct registration to mean b0\n{}\n"
-                     "Relative PE-translations (mm) between the shells\n{}\n"
-                     "Deduced PE-translations (mm) relative b0-shell\n{}\n",
-                     section(&ShellOffset::direct_shift, false), section(&ShellOffset::shift_from_lowest, true),
-                     section(&ShellOffset::deduced_shift, false));
+  return fmt::format(
+      "These between shell PE-translations were calculated using MI between shell means\n"
+      "PE-translations (mm) relative b0-shell from direct registration to mean b0\n{}\n"
+      "Relative PE-translations (mm) between the shells\n{}\n"
+      "Deduced PE-translations (mm) relative b0-shell\n{}\n",
+      section(&ShellOffset::direct_shift, false), section(&ShellOffset::shift_from_lowest, true),
+      section(&ShellOffset::deduced_shift, false));
 }
 
 std::string shells_json(const Study& study) {
@@ -107,12 +114,13 @@ std::string summary_json(const Study& study, const Estimate& estimate, const Mom
     total += movement;
     largest = std::max(largest, movement);
   }
-  return fmt::format("{{\n  \"format_version\": {},\n  \"program\": \"twinvox {}\",\n  \"volumes\": {},\n"
-                     "  \"mean_movement_mm\": {:.4f},\n  \"largest_movement_mm\": {:.4f},\n  \"outlier_slices\": {},\n"
-                     "  \"outliers_replaced\": {},\n  {}\n}}\n",
-                     summary_version, TWINVOX_VERSION, study.volumes(), total / study.volumes(), largest,
-                     std::ranges::count(estimate.scores, 1, &SliceScore::is_outlier), study.settings.outliers.replace,
-                     shells_json(study));
+  return fmt::format(
+      "{{\n  \"format_version\": {},\n  \"program\": \"twinvox {}\",\n  \"volumes\": {},\n"
+      "  \"mean_movement_mm\": {:.4f},\n  \"largest_movement_mm\": {:.4f},\n  \"outlier_slices\": {},\n"
+      "  \"outliers_replaced\": {},\n  {}\n}}\n",
+      summary_version, TWINVOX_VERSION, study.volumes(), total / study.volumes(), largest,
+      std::ranges::count(estimate.scores, 1, &SliceScore::is_outlier), study.settings.outliers.replace,
+      shells_json(study));
 }
 
 }  // namespace
@@ -130,7 +138,8 @@ std::string parameters_text(std::span<const Placement> placements, int terms) {
 std::vector<Placement> read_parameters(const Path& path, int64_t volumes) {
   const Table table = read_table(path);
   if (std::ssize(table.rows) != volumes) {
-    throw InputError("{} has {} rows for {} volumes; give this series' .eddy_parameters", path.string(), table.rows.size(), volumes);
+    throw InputError("{} has {} rows for {} volumes; give this series' .eddy_parameters", path.string(),
+                     table.rows.size(), volumes);
   }
   std::vector<Placement> placements;
   for (const std::vector<double>& row : table.rows) {
@@ -184,13 +193,16 @@ constexpr std::pair<const char*, std::string (*)(const Results&)> tables[] = {
     {".eddy_parameters", [](const Results& r) { return parameters_text(r.estimate.placements, r.study.terms()); }},
     {".eddy_rotated_bvecs", rotated_gradients},
     {".eddy_movement_rms", [](const Results& r) { return movement_text(r.study, r.estimate, r.mask, false); }},
-    {".eddy_restricted_movement_rms", [](const Results& r) { return movement_text(r.study, r.estimate, r.mask, true); }},
+    {".eddy_restricted_movement_rms",
+     [](const Results& r) { return movement_text(r.study, r.estimate, r.mask, true); }},
     {".eddy_outlier_map", [](const Results& r) { return outlier_map_text(r.estimate.scores, r.slices); }},
     {".eddy_outlier_n_stdev_map", score_map<&SliceScore::mean>},
     {".eddy_outlier_n_sqr_stdev_map", score_map<&SliceScore::squared>},
     {".eddy_outlier_report", [](const Results& r) { return outlier_report(r.estimate.scores, r.slices); }},
-    {".eddy_post_eddy_shell_alignment_parameters", [](const Results& r) { return alignment_text(r.estimate.shell_offsets); }},
-    {".eddy_post_eddy_shell_PE_translation_parameters", [](const Results& r) { return shift_text(r.estimate.shell_offsets); }},
+    {".eddy_post_eddy_shell_alignment_parameters",
+     [](const Results& r) { return alignment_text(r.estimate.shell_offsets); }},
+    {".eddy_post_eddy_shell_PE_translation_parameters",
+     [](const Results& r) { return shift_text(r.estimate.shell_offsets); }},
     {".eddy_shell_indicies.json", [](const Results& r) { return "{\n  " + shells_json(r.study) + "\n}\n"; }},
     {".eddy.json", [](const Results& r) { return summary_json(r.study, r.estimate, r.mask); }}};
 

@@ -16,7 +16,8 @@ std::vector<std::vector<double>> read_rows(const Path& path, size_t width, const
   const auto is_sound = [&](const std::vector<double>& row) {
     return row.size() == width && std::ranges::all_of(row, [](double value) { return std::abs(value) < 1e6; });
   };
-  if (rows.empty() || !std::ranges::all_of(rows, is_sound)) throw InputError("{} must hold {}", path.string(), expected);
+  if (rows.empty() || !std::ranges::all_of(rows, is_sound))
+    throw InputError("{} must hold {}", path.string(), expected);
   return rows;
 }
 
@@ -51,8 +52,9 @@ FieldFile FieldFile::from_topup(const std::string& base, const FslImage& series)
   FieldFile field(base + "_fieldcoef", series);
   const FslHeader& header = field.image_.header();
   if (header.intent() != cubic_coefficients_intent) {
-    throw InputError("{} does not hold cubic spline coefficients (intent code {}); give topup's --fout image with --field",
-                     field.image_.name(), header.intent());
+    throw InputError(
+        "{} does not hold cubic spline coefficients (intent code {}); give topup's --fout image with --field",
+        field.image_.name(), header.intent());
   }
   const Lattice described = header.described_lattice();
   const Vec3 spacing = widened(series.lattice().spacing);

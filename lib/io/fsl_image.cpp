@@ -60,7 +60,8 @@ std::string describe(const Grid& grid) {
     axes += (step[main] > 0 ? "LPS" : "RAI")[main];
   }
   return fmt::format("{} voxels of {:.4g} x {:.4g} x {:.4g} mm, {}, from ({:.1f}, {:.1f}, {:.1f})", to_text(grid.size),
-                     grid.spacing.x, grid.spacing.y, grid.spacing.z, axes, -grid.origin.x, -grid.origin.y, grid.origin.z);
+                     grid.spacing.x, grid.spacing.y, grid.spacing.z, axes, -grid.origin.x, -grid.origin.y,
+                     grid.origin.z);
 }
 
 template <typename Header>
@@ -101,10 +102,12 @@ FslHeader::FslHeader(const Lattice& lattice) : lattice_(lattice) {
   image.xyz_units = NIFTI_UNITS_MM;
 }
 
-FslHeader::FslHeader(const StoredImage& image) : fields_(std::make_shared<Fields>(nifti_image_read(image.path.c_str(), 0))) {
+FslHeader::FslHeader(const StoredImage& image)
+    : fields_(std::make_shared<Fields>(nifti_image_read(image.path.c_str(), 0))) {
   const Grid& grid = image.grid;
-  lattice_ = {{static_cast<int>(grid.size[0]), static_cast<int>(grid.size[1]), static_cast<int>(grid.size[2])},
-              {static_cast<float>(grid.spacing.x), static_cast<float>(grid.spacing.y), static_cast<float>(grid.spacing.z)}};
+  lattice_ = {
+      {static_cast<int>(grid.size[0]), static_cast<int>(grid.size[1]), static_cast<int>(grid.size[2])},
+      {static_cast<float>(grid.spacing.x), static_cast<float>(grid.spacing.y), static_cast<float>(grid.spacing.z)}};
   is_reversed_ = is_placed() && determinant(grid.direction) > 0;
 }
 
@@ -113,9 +116,12 @@ int FslHeader::intent() const { return fields_->image->intent_code; }
 
 Lattice FslHeader::described_lattice() const {
   const nifti_image& image = *fields_->image;
-  const auto count = [](double stored) { return static_cast<int>(clamped<double>(std::round(stored), 0, max_volume_axis)); };
-  return {{count(image.qoffset_x), count(image.qoffset_y), count(image.qoffset_z)},
-          {static_cast<float>(image.intent_p1), static_cast<float>(image.intent_p2), static_cast<float>(image.intent_p3)}};
+  const auto count = [](double stored) {
+    return static_cast<int>(clamped<double>(std::round(stored), 0, max_volume_axis));
+  };
+  return {
+      {count(image.qoffset_x), count(image.qoffset_y), count(image.qoffset_z)},
+      {static_cast<float>(image.intent_p1), static_cast<float>(image.intent_p2), static_cast<float>(image.intent_p3)}};
 }
 
 Float3 FslHeader::stated_spacing() const {
@@ -144,7 +150,8 @@ std::string FslHeader::encoded(int64_t volumes, bool is_pair, bool is_version_2)
     }
     extensions.append(extension.edata, extension.esize - 8);
   }
-  image.iname_offset = is_pair ? 0 : (is_version_2 ? sizeof(nifti_2_header) : sizeof(nifti_1_header)) + extensions.size();
+  image.iname_offset =
+      is_pair ? 0 : (is_version_2 ? sizeof(nifti_2_header) : sizeof(nifti_1_header)) + extensions.size();
   if (!is_version_2) return converted(image, nifti_convert_nim2n1hdr) + extensions;
   // niftilib leaves out the four bytes after the signature, by which readers detect a text-mode transfer.
   std::string header = converted(image, nifti_convert_nim2n2hdr);
@@ -177,7 +184,8 @@ void FslImage::read(std::span<float> samples) const {
   const int64_t voxels = lattice().voxels();
   const auto is_bad = [](float value) { return !(std::abs(value) <= largest_value); };
   std::vector<int64_t> bad(volumes());
-  parallel_for(volumes(), [&](int64_t n) { bad[n] = std::ranges::count_if(samples.subspan(n * voxels, voxels), is_bad); });
+  parallel_for(volumes(),
+               [&](int64_t n) { bad[n] = std::ranges::count_if(samples.subspan(n * voxels, voxels), is_bad); });
   if (std::ranges::max(bad) == 0) return;
   const int64_t first = std::ranges::find_if(samples, is_bad) - samples.begin();
   const Voxel at = voxel_at(first % voxels, lattice().size);
@@ -197,7 +205,8 @@ void FslHeader::reorient(std::span<float> samples) const {
   if (!is_reversed_) return;
   const int64_t plane = lattice_.slice_voxels(), width = lattice_.size.x;
   parallel_for(std::ssize(samples) / plane, [&](int64_t z) {
-    for (int64_t row = z * plane; row < (z + 1) * plane; row += width) std::ranges::reverse(samples.subspan(row, width));
+    for (int64_t row = z * plane; row < (z + 1) * plane; row += width)
+      std::ranges::reverse(samples.subspan(row, width));
   });
 }
 

@@ -25,10 +25,12 @@ OutputType output_type_from_environment() {
     if (found) rest.remove_prefix(part.size());
     return found;
   };
-  const bool is_nifti = takes("NIFTI"), is_version_2 = takes("2"), is_pair = takes("_PAIR"), is_compressed = takes("_GZ");
+  const bool is_nifti = takes("NIFTI"), is_version_2 = takes("2"), is_pair = takes("_PAIR"),
+             is_compressed = takes("_GZ");
   if (!is_nifti || !rest.empty()) {
-    throw InputError("FSLOUTPUTTYPE is '{}'; set it to NIFTI, NIFTI_GZ, NIFTI_PAIR or NIFTI_PAIR_GZ, or the same with NIFTI2",
-                     excerpt(value));
+    throw InputError(
+        "FSLOUTPUTTYPE is '{}'; set it to NIFTI, NIFTI_GZ, NIFTI_PAIR or NIFTI_PAIR_GZ, or the same with NIFTI2",
+        excerpt(value));
   }
   return {is_pair, is_compressed, is_version_2};
 }

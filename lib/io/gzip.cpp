@@ -22,7 +22,8 @@ int64_t write_gzip_members(const File& file, int64_t offset, std::span<const std
     const std::span<const std::byte> plain = bytes.subspan(blocks[index].begin, blocks[index].size());
     const size_t room = libdeflate_gzip_compress_bound(compressor.get(), plain.size());
     members[index] = std::make_unique_for_overwrite<std::byte[]>(room);
-    starts[index + 1] = libdeflate_gzip_compress(compressor.get(), plain.data(), plain.size(), members[index].get(), room);
+    starts[index + 1] =
+        libdeflate_gzip_compress(compressor.get(), plain.data(), plain.size(), members[index].get(), room);
   });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   parallel_for(std::ssize(blocks), [&](int64_t index) {

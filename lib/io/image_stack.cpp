@@ -66,7 +66,8 @@ void read_rows(const StoredImage& image, const File& file, int64_t offset, int c
     std::vector<std::byte> bytes(step * pixel_bytes);
     for (const Range part : split({0, std::ssize(values)}, step)) {
       file.read(offset + part.begin * pixel_bytes, std::span(bytes).first(part.size() * pixel_bytes));
-      converters<Value>[static_cast<int>(image.type)](image, bytes.data(), component, values.subspan(part.begin, part.size()));
+      converters<Value>[static_cast<int>(image.type)](image, bytes.data(), component,
+                                                      values.subspan(part.begin, part.size()));
     }
   }
   rescale(image, values);

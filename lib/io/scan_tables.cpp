@@ -43,8 +43,8 @@ std::vector<double> read_list(const Path& path) {
 std::vector<double> read_one_each(const Path& path, const char* what, int64_t volumes, const std::string& series) {
   std::vector<double> values = read_list(path);
   if (std::ssize(values) != volumes) {
-    throw InputError("{} has {} {}, but {} has {} volumes; give one for each volume", path.string(), values.size(), what,
-                     series, volumes);
+    throw InputError("{} has {} {}, but {} has {} volumes; give one for each volume", path.string(), values.size(),
+                     what, series, volumes);
   }
   return values;
 }
@@ -66,7 +66,9 @@ bool is_signed_axis(const std::vector<double>& row) {
 
 std::vector<Scan> read_phase_encodings(const Path& path) {
   Rows rows = read_table(path).rows;
-  const auto is_table = [](const Rows& table) { return has_width(table, 4) && std::ranges::all_of(table, is_signed_axis); };
+  const auto is_table = [](const Rows& table) {
+    return has_width(table, 4) && std::ranges::all_of(table, is_signed_axis);
+  };
   if (!is_table(rows) && (is_table(columns_of(rows)) || (!has_width(rows, 4) && has_width(columns_of(rows), 4)))) {
     rows = columns_of(rows);
   }
@@ -112,8 +114,8 @@ ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string&
                        index[n], files.acqp.string(), encodings.size());
     }
     if (!(b_values[n] >= 0 && b_values[n] <= 1e6)) {
-      throw InputError("{} gives volume {} a b-value of {:g}; give it in s/mm², from 0 to 1000000", files.bvals.string(),
-                       n, b_values[n]);
+      throw InputError("{} gives volume {} a b-value of {:g}; give it in s/mm², from 0 to 1000000",
+                       files.bvals.string(), n, b_values[n]);
     }
     table.rows.push_back(static_cast<int64_t>(index[n]) - 1);
     Scan& scan = table.scans.emplace_back(encodings[table.rows.back()]);
@@ -122,9 +124,10 @@ ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string&
     if (std::isfinite(norm(vector)) && norm(vector) > 1e-6) {
       scan.gradient = (1 / norm(vector)) * vector;
     } else if (scan.is_weighted()) {
-      throw InputError("{} gives volume {}, of b={:g}, the direction {:g} {:g} {:g}; give it a direction, or remove it "
-                       "if it is a trace image that the scanner added",
-                       files.bvecs.string(), n, scan.b, vector.x, vector.y, vector.z);
+      throw InputError(
+          "{} gives volume {}, of b={:g}, the direction {:g} {:g} {:g}; give it a direction, or remove it "
+          "if it is a trace image that the scanner added",
+          files.bvecs.string(), n, scan.b, vector.x, vector.y, vector.z);
     }
   }
   return table;
@@ -195,11 +198,12 @@ SliceGroups read_sidecar_timing(const Path& path, int64_t slices) {
 SliceGroups multiband_groups(int64_t slices, int64_t factor, int64_t removed) {
   const int64_t acquired = slices + std::abs(removed);
   if (acquired % factor != 0) {
-    throw InputError("--mb={} does not divide {} slices; give --mb_offs if a slice was cut off, or use --slspec", factor,
-                     acquired);
+    throw InputError("--mb={} does not divide {} slices; give --mb_offs if a slice was cut off, or use --slspec",
+                     factor, acquired);
   }
   SliceGroups groups(acquired / factor);
-  for (int64_t slice = 0; slice < slices; ++slice) groups[(slice + (removed < 0 ? 1 : 0)) % groups.size()].push_back(slice);
+  for (int64_t slice = 0; slice < slices; ++slice)
+    groups[(slice + (removed < 0 ? 1 : 0)) % groups.size()].push_back(slice);
   std::erase_if(groups, [](const auto& group) { return group.empty(); });
   return groups;
 }

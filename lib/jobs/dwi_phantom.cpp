@@ -39,7 +39,8 @@ void write_dwi_phantom(const DwiPhantomRequest& request) {
   const HeadPhantom phantom(request.phantom);
   std::error_code failure;
   std::filesystem::create_directories(request.folder, failure);
-  if (failure) throw InputError("cannot make the folder {}: {}; choose another", request.folder.string(), failure.message());
+  if (failure)
+    throw InputError("cannot make the folder {}: {}; choose another", request.folder.string(), failure.message());
   check_writable(request.folder / "dwi.bval");
   ClaimedFolder claimed(request.folder / ".phantom.partial");
   claimed.empty();
@@ -59,11 +60,13 @@ void write_dwi_phantom(const DwiPhantomRequest& request) {
   if (request.truth_image) {
     write_image("truth", volumes, [&](int64_t n, std::vector<float>& samples) { phantom.draw_truth(n, samples); });
   }
-  write_image("mask", 1, [&](int64_t, std::vector<float>& samples) { std::ranges::copy(phantom.mask(), samples.begin()); });
+  write_image("mask", 1,
+              [&](int64_t, std::vector<float>& samples) { std::ranges::copy(phantom.mask(), samples.begin()); });
   write_image("field", 1, [&](int64_t, std::vector<float>& samples) { samples = phantom.field_hz(); });
   for (const auto& [name, text] : tables_of(phantom)) write_atomically(workspace.staged(name), text);
 
-  const std::vector<std::filesystem::directory_entry> staged(std::filesystem::directory_iterator(workspace.staged("dwi").parent_path()), {});
+  const std::vector<std::filesystem::directory_entry> staged(
+      std::filesystem::directory_iterator(workspace.staged("dwi").parent_path()), {});
   for (const Path& file : staged) move_into_place(file, request.folder / file.filename());
 }
 

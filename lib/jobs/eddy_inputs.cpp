@@ -30,8 +30,8 @@ void check_size(const FslImage& series) {
                      series.volumes() == 1 ? "" : "s", max_volumes);
   }
   if (std::min({size.x, size.y, size.z}) < fewest_samples) {
-    throw InputError("{} has {} x {} x {} voxels; registration needs at least {} along each axis", series.name(), size.x,
-                     size.y, size.z, fewest_samples);
+    throw InputError("{} has {} x {} x {} voxels; registration needs at least {} along each axis", series.name(),
+                     size.x, size.y, size.z, fewest_samples);
   }
 }
 
@@ -46,7 +46,8 @@ void check_shells(const Study& study, const Path& bvals) {
                      max_unweighted_b);
   }
   if (std::ssize(study.pools) > max_pools) {
-    throw InputError("{} has {} shells, and the limit is {}; raise --b_range", bvals.string(), study.pools.size(), max_pools);
+    throw InputError("{} has {} shells, and the limit is {}; raise --b_range", bvals.string(), study.pools.size(),
+                     max_pools);
   }
 }
 
@@ -93,7 +94,8 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
   findings.details["shells"] = std::ranges::count_if(study_->shells, &Shell::is_weighted);
 }
 
-void EddyInputs::choose_initial_placements(const EddyRequest& request, std::span<const int64_t> rows, Findings& findings) {
+void EddyInputs::choose_initial_placements(const EddyRequest& request, std::span<const int64_t> rows,
+                                           Findings& findings) {
   if (!request.initial_parameters.empty()) {
     initial_ = read_parameters(request.initial_parameters, series_.volumes());
     for (int64_t n = 0; n < series_.volumes(); ++n) {
@@ -133,7 +135,8 @@ const Level& EddyInputs::level() {
   const Lattice& lattice = series_.lattice();
   const std::vector<std::uint8_t> mask = read_mask();
   const std::vector<float> field = field_ ? field_->read_hz() : std::vector<float>();
-  const std::span samples(samples_.emplace(series_.volumes() * lattice.voxels()).data(), series_.volumes() * lattice.voxels());
+  const std::span samples(samples_.emplace(series_.volumes() * lattice.voxels()).data(),
+                          series_.volumes() * lattice.voxels());
   series_.read(samples);
   series_.header().reorient(samples);
   parallel_for(fill_empty_planes_ ? series_.volumes() : 0, [&](int64_t n) {
@@ -143,8 +146,8 @@ const Level& EddyInputs::level() {
   const std::span<const float> anchor = level_->view().volume(study_->anchor);
   if (std::ranges::all_of(level_->mask_voxels(), [&](int64_t voxel) { return anchor[voxel] == 0; })) {
     level_.reset();
-    throw InputError("volume {} of {} is zero throughout the mask {}; check that the two belong together", study_->anchor,
-                     series_.name(), mask_.name());
+    throw InputError("volume {} of {} is zero throughout the mask {}; check that the two belong together",
+                     study_->anchor, series_.name(), mask_.name());
   }
   return *level_;
 }

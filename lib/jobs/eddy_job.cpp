@@ -24,8 +24,8 @@ class EddyJob final : public Job {
     const int64_t done = finished.count();
     if (finished.ranges().front() != Range{0, done}) return false;
     if (done < outline_.units) return read_estimate(estimate_path(workspace, done - 1)).has_value();
-    return std::ranges::all_of(outline_.outputs,
-                               [&](const Output& output) { return std::filesystem::exists(workspace.staged(output.path)); });
+    return std::ranges::all_of(
+        outline_.outputs, [&](const Output& output) { return std::filesystem::exists(workspace.staged(output.path)); });
   }
 
   /// The series is checked by whichever process reads it, so that it is decoded and held only once.
@@ -37,7 +37,8 @@ class EddyJob final : public Job {
 
   void preload() override { inputs_.level(); }
 
-  void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits, Monitor& monitor) override {
+  void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
+               Monitor& monitor) override {
     {
       const HostStage stage(monitor, "read");
       inputs_.level();
@@ -45,7 +46,8 @@ class EddyJob final : public Job {
     Estimate estimate = units.begin == 0 ? Estimate{.placements = inputs_.initial_placements()}
                                          : read_estimate(estimate_path(workspace, units.begin - 1)).value();
     std::optional<Level> moved;
-    auto estimation = std::make_unique<Estimation>(inputs_.study(), inputs_.level(), backend.dwi(), limits.memory.device, monitor);
+    auto estimation =
+        std::make_unique<Estimation>(inputs_.study(), inputs_.level(), backend.dwi(), limits.memory.device, monitor);
     for (int64_t unit = units.begin; unit < units.end; ++unit) {
       if (unit + 1 < outline_.units) {
         estimate_unit(unit, *estimation, estimate, monitor);
@@ -55,7 +57,8 @@ class EddyJob final : public Job {
         if (const std::optional<Pose> back = move_to_reference(inputs_.study(), estimate)) {
           estimation.reset();
           moved.emplace(inputs_.level(), *back);
-          estimation = std::make_unique<Estimation>(inputs_.study(), *moved, backend.dwi(), limits.memory.device, monitor);
+          estimation =
+              std::make_unique<Estimation>(inputs_.study(), *moved, backend.dwi(), limits.memory.device, monitor);
         }
         write_eddy_outputs(request_, inputs_.series().header(), *estimation, estimate, workspace, monitor);
       }
@@ -80,14 +83,15 @@ class EddyJob final : public Job {
     } else if (unit <= iterations()) {
       const double step = estimation.iterate(request_.settings.fwhm_mm[unit - 1], estimate);
       if (unit == iterations() && step > estimation.level().radius() / 70) {
-        monitor.warn(fmt::format("a volume still moved by {:.1f} mm in the last iteration; raise --niter, and check the mask", step));
+        monitor.warn(fmt::format(
+            "a volume still moved by {:.1f} mm in the last iteration; raise --niter, and check the mask", step));
       }
     } else {
       estimation.conclude(estimate);
       monitor.note(fmt::format("Outlier slices: {}{}", estimate.patches.size(),
-                               estimate.patches.empty()               ? ""
+                               estimate.patches.empty()             ? ""
                                : request_.settings.outliers.replace ? ", replaced"
-                                                                     : ", kept; --repol replaces them"));
+                                                                    : ", kept; --repol replaces them"));
     }
   }
 

@@ -46,7 +46,8 @@ std::string scores_text(const Estimate& estimate, const OutlierSettings& setting
   std::string text;
   for (size_t k = 0; k < estimate.scores.size(); ++k) {
     const double beyond = estimate.scores[k].severity(settings) - settings.threshold;
-    text += fmt::format("{:.3f}{}", std::clamp(beyond, -2 * score_slack, 2 * score_slack), (k + 1) % slices == 0 ? '\n' : ' ');
+    text += fmt::format("{:.3f}{}", std::clamp(beyond, -2 * score_slack, 2 * score_slack),
+                        (k + 1) % slices == 0 ? '\n' : ' ');
   }
   return text;
 }

@@ -46,11 +46,9 @@ inline Interpolator linear_interpolator() { return {.basis = {{{0, 1, 0, 0}, {0,
 /// Cubic B-splines. The recursive prefilter is cut to taps, which leave 1e-6 and make every sample independent work.
 inline Interpolator cubic_interpolator() {
   constexpr float sixth = 1.0F / 6;
-  Interpolator cubic{.basis = {{{sixth, 4 * sixth, sixth, 0},
-                                {-0.5F, 0, 0.5F, 0},
-                                {0.5F, -1, 0.5F, 0},
-                                {-sixth, 0.5F, -0.5F, sixth}}},
-                     .prefilter = {.radius = 10}};
+  Interpolator cubic{
+      .basis = {{{sixth, 4 * sixth, sixth, 0}, {-0.5F, 0, 0.5F, 0}, {0.5F, -1, 0.5F, 0}, {-sixth, 0.5F, -0.5F, sixth}}},
+      .prefilter = {.radius = 10}};
   const double root = std::sqrt(3.0);
   for (int k = 0; k <= cubic.prefilter.radius; ++k) cubic.prefilter.taps[k] = root * std::pow(root - 2, k);
   return cubic;

@@ -11,16 +11,17 @@ using Question = std::function<std::vector<float>(SeriesEngine&, const Study&, c
 
 /// Asks an engine that has corrected a small series with its true parameters.
 Probe probe(const char* operation, double tolerance, const Question& ask) {
-  return {operation, tolerance, [=](Backend& backend) {
-            const HeadPhantom phantom({.lattice = {{21, 26, 17}, {8, 8, 8}}, .directions = 4, .motion = 5, .field_hz = 30});
-            const Study study(phantom.scans(), phantom.slice_groups(), {}, true);
-            const std::vector<float> samples = phantom.series();
-            const Level level(phantom.lattice(), samples, phantom.mask(), phantom.field_hz());
-            const std::unique_ptr<SeriesEngine> engine = backend.dwi().open(level.view(), INT64_MAX);
-            const Patches none;
-            engine->correct({.warps = warps_of(phantom.placements(), study.scans, level.lattice())}, none);
-            return ask(*engine, study, level);
-          }};
+  return {
+      operation, tolerance, [=](Backend& backend) {
+        const HeadPhantom phantom({.lattice = {{21, 26, 17}, {8, 8, 8}}, .directions = 4, .motion = 5, .field_hz = 30});
+        const Study study(phantom.scans(), phantom.slice_groups(), {}, true);
+        const std::vector<float> samples = phantom.series();
+        const Level level(phantom.lattice(), samples, phantom.mask(), phantom.field_hz());
+        const std::unique_ptr<SeriesEngine> engine = backend.dwi().open(level.view(), INT64_MAX);
+        const Patches none;
+        engine->correct({.warps = warps_of(phantom.placements(), study.scans, level.lattice())}, none);
+        return ask(*engine, study, level);
+      }};
 }
 
 std::vector<float> working_series(SeriesEngine& engine, const Study& study, const Level& level) {
@@ -32,24 +33,25 @@ std::vector<float> working_series(SeriesEngine& engine, const Study& study, cons
 }  // namespace
 
 std::vector<Probe> dwi_probes() {
-  return {probe("eddy: correct", 1e-5, working_series),
-          probe("eddy: survey", 1e-5,
-                [](SeriesEngine& engine, const Study& study, const Level& level) {
-                  Survey survey = engine.survey(study.pool_of, level.mask_voxels());
-                  survey.means.insert(survey.means.end(), survey.samples.begin(), survey.samples.end());
-                  return survey.means;
-                }),
-          probe("eddy: mix", 1e-5,
-                [](SeriesEngine& engine, const Study& study, const Level& level) {
-                  engine.mix(mean_weights(study));
-                  return working_series(engine, study, level);
-                }),
-          probe("eddy: compare", 1e-3, [](SeriesEngine& engine, const Study&, const Level&) { return engine.compare(10); }),
-          probe("eddy: render", 1e-5, [](SeriesEngine& engine, const Study&, const Level&) {
-            std::vector<float> slice = engine.render(std::array{SliceId{3, 8}}).begin()->second;
-            for (float& value : slice) value = std::isnan(value) ? 0 : value;
-            return slice;
-          })};
+  return {
+      probe("eddy: correct", 1e-5, working_series),
+      probe("eddy: survey", 1e-5,
+            [](SeriesEngine& engine, const Study& study, const Level& level) {
+              Survey survey = engine.survey(study.pool_of, level.mask_voxels());
+              survey.means.insert(survey.means.end(), survey.samples.begin(), survey.samples.end());
+              return survey.means;
+            }),
+      probe("eddy: mix", 1e-5,
+            [](SeriesEngine& engine, const Study& study, const Level& level) {
+              engine.mix(mean_weights(study));
+              return working_series(engine, study, level);
+            }),
+      probe("eddy: compare", 1e-3, [](SeriesEngine& engine, const Study&, const Level&) { return engine.compare(10); }),
+      probe("eddy: render", 1e-5, [](SeriesEngine& engine, const Study&, const Level&) {
+        std::vector<float> slice = engine.render(std::array{SliceId{3, 8}}).begin()->second;
+        for (float& value : slice) value = std::isnan(value) ? 0 : value;
+        return slice;
+      })};
 }
 
 }  // namespace twinvox

@@ -17,13 +17,15 @@ using testing::StartsWith;
 class EddyCommand : public testing::Test, protected InFolder {
  protected:
   void SetUp() override {
-    succeed("FSLOUTPUTTYPE=NIFTI twinvox phantom dwi -o in --size 17,20,16 --voxel 10 --shells 1000 --directions 13 "
-            "--dropouts 0.04 --eddy 2 --field 10");
+    succeed(
+        "FSLOUTPUTTYPE=NIFTI twinvox phantom dwi -o in --size 17,20,16 --voxel 10 --shells 1000 --directions 13 "
+        "--dropouts 0.04 --eddy 2 --field 10");
   }
 
   static std::string eddy(const std::string& options, const Path& in = "in") {
     std::string command = "twinvox eddy --niter=2 --ol_nvox=30";
-    for (const char* file : {"imain=dwi", "mask=mask", "acqp=acqp.txt", "index=index.txt", "bvecs=dwi.bvec", "bvals=dwi.bval"}) {
+    for (const char* file :
+         {"imain=dwi", "mask=mask", "acqp=acqp.txt", "index=index.txt", "bvecs=dwi.bvec", "bvals=dwi.bval"}) {
       command += " --" + std::string(file).insert(std::string_view(file).find('=') + 1, (in / "").string());
     }
     return command + " " + options;
@@ -55,29 +57,41 @@ TEST_F(EddyCommand, WritesWhatEddysCallersRead) {
       "--backend=cpu --report=r.json --out=a.b"));
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("2 at b=0, 13 at b=1000"), HasSubstr("--slm is given more than once")));
   EXPECT_EQ(json_in("r.json")["threads"], 3);
-  for (const char* name : {"a.b", "a.b.eddy_outlier_free_data", "a.b.eddy_residuals", "a.b.eddy_fields", "a.b.eddy_with_outliers"}) {
+  for (const char* name :
+       {"a.b", "a.b.eddy_outlier_free_data", "a.b.eddy_residuals", "a.b.eddy_fields", "a.b.eddy_with_outliers"}) {
     EXPECT_EQ(volumes_of(name), volumes) << name;
   }
   EXPECT_EQ(volumes_of("a.b.eddy_cnr_maps.nii.gz"), 2);
   EXPECT_EQ(volumes_of("a.b.eddy_displacement_fields.014"), 3);
-  for (const auto& [suffix, rows, columns] : std::vector<std::tuple<std::string, size_t, size_t>>{
-           {"parameters", 15, 16}, {"rotated_bvecs", 3, 15}, {"movement_rms", 15, 2}, {"restricted_movement_rms", 15, 2},
-           {"outlier_map", 15, 16}, {"outlier_n_stdev_map", 15, 16}, {"outlier_n_sqr_stdev_map", 15, 16}}) {
+  for (const auto& [suffix, rows, columns] :
+       std::vector<std::tuple<std::string, size_t, size_t>>{{"parameters", 15, 16},
+                                                            {"rotated_bvecs", 3, 15},
+                                                            {"movement_rms", 15, 2},
+                                                            {"restricted_movement_rms", 15, 2},
+                                                            {"outlier_map", 15, 16},
+                                                            {"outlier_n_stdev_map", 15, 16},
+                                                            {"outlier_n_sqr_stdev_map", 15, 16}}) {
     const auto found = table("a.b.eddy_" + suffix);
     ASSERT_EQ(found.size(), rows) << suffix;
     EXPECT_EQ(found.back().size(), columns) << suffix;
     EXPECT_EQ(found[0][0], 0) << suffix;
   }
-  EXPECT_THAT(folder.read("a.b.eddy_outlier_map"), StartsWith("One row per scan, one column per slice. Outlier: 1, Non-outlier: 0\n"));
-  EXPECT_THAT(folder.read("a.b.eddy_outlier_report"), testing::ContainsRegex("^Slice [0-9]+ in scan [0-9]+ is an outlier with mean -"));
-  EXPECT_THAT(folder.read("a.b.eddy_post_eddy_shell_alignment_parameters"), HasSubstr("applied to the data\n\nShell 1000 to b0-shell\n x-tr"));
-  EXPECT_THAT(folder.read("a.b.eddy_post_eddy_shell_PE_translation_parameters"), HasSubstr("Shell 1000 to b0-shell: PE-translation = "));
+  EXPECT_THAT(folder.read("a.b.eddy_outlier_map"),
+              StartsWith("One row per scan, one column per slice. Outlier: 1, Non-outlier: 0\n"));
+  EXPECT_THAT(folder.read("a.b.eddy_outlier_report"),
+              testing::ContainsRegex("^Slice [0-9]+ in scan [0-9]+ is an outlier with mean -"));
+  EXPECT_THAT(folder.read("a.b.eddy_post_eddy_shell_alignment_parameters"),
+              HasSubstr("applied to the data\n\nShell 1000 to b0-shell\n x-tr"));
+  EXPECT_THAT(folder.read("a.b.eddy_post_eddy_shell_PE_translation_parameters"),
+              HasSubstr("Shell 1000 to b0-shell: PE-translation = "));
   EXPECT_THAT(folder.read("a.b.eddy_command_txt"), HasSubstr(" --imain=in/dwi --mask=in/mask "));
-  EXPECT_THAT(folder.read("a.b.eddy_values_of_all_input_parameters"), AllOf(HasSubstr("\n--repol=True\n"), HasSubstr("\n--ol_nstd=4\n")));
+  EXPECT_THAT(folder.read("a.b.eddy_values_of_all_input_parameters"),
+              AllOf(HasSubstr("\n--repol=True\n"), HasSubstr("\n--ol_nstd=4\n")));
   EXPECT_EQ(json_in("a.b.eddy_shell_indicies.json")["Shells"][0]["Index"], nlohmann::json({0, 13}));
   EXPECT_GT(json_in("a.b.eddy.json")["outlier_slices"], 0);
 
-  const std::vector<float> mask = image("in/mask.nii"), truth = image("in/truth.nii"), maps = image("a.b.eddy_cnr_maps.nii.gz");
+  const std::vector<float> mask = image("in/mask.nii"), truth = image("in/truth.nii"),
+                           maps = image("a.b.eddy_cnr_maps.nii.gz");
   const auto error_of = [&](const std::string& name) {
     std::vector<float> values = image(name);
     for (size_t at = 0; at < values.size(); ++at) values[at] = mask[at % voxels] > 0 ? values[at] : truth[at];
@@ -91,7 +105,8 @@ TEST_F(EddyCommand, WritesWhatEddysCallersRead) {
 
 TEST_F(EddyCommand, AppliesGivenParametersAndTurnsTheGradients) {
   std::string rows;
-  for (int64_t n = 0; n < volumes; ++n) rows += n == 1 ? "0 0 0 0 0 0.5 0 0 0 0\n" : n == 2 ? "10 0 0 0 0 0 0 0 0 20\n" : "0 0 0 0 0 0 0 0 0 0\n";
+  for (int64_t n = 0; n < volumes; ++n)
+    rows += n == 1 ? "0 0 0 0 0 0.5 0 0 0 0\n" : n == 2 ? "10 0 0 0 0 0 0 0 0 20\n" : "0 0 0 0 0 0 0 0 0 0\n";
   folder.write("p", rows);
   correct("--init=p --flm=linear --niter=0 --dont_peas --dont_sep_offs_move --dont_mask_output --dfields --fields");
   const Voxel size{17, 20, 16};
@@ -114,12 +129,36 @@ TEST_F(EddyCommand, HonoursEveryOptionThatBearsOnTheResult) {
     return folder.read("o.nii.gz") + folder.read("o.eddy_outlier_n_stdev_map");
   };
   std::set<std::string> results{result("")};
-  for (const char* option : {"--flm=cubic", "--slm=linear", "--slm=quadratic", "--b0_flm=linear", "--b0_flm=linear --b0_slm=linear",
-                             "--offset_model=quadratic", "--dont_sep_offs_move", "--dont_peas", "--b0_peas", "--ref_scan_no=3",
-                             "--b0_only", "--dwi_only", "--fwhm=15", "--interp=trilinear", "--extrap=mirror", "--nvoxhp=100",
-                             "--nvoxhp=100 --initrand=5", "--ff=2", "--covfunc=expo", "--hpcf=MML", "--hpcf=GPP", "--ol_nstd=1",
-                             "--ol_nstd=1 --ol_pos", "--ol_nstd=1 --ol_sqr", "--ol_nvox=100", "--ol_type=gw --mb=2", "--ol_ec=2",
-                             "--rep_noise", "--epvalid", "--field=in/field"}) {
+  for (const char* option : {"--flm=cubic",
+                             "--slm=linear",
+                             "--slm=quadratic",
+                             "--b0_flm=linear",
+                             "--b0_flm=linear --b0_slm=linear",
+                             "--offset_model=quadratic",
+                             "--dont_sep_offs_move",
+                             "--dont_peas",
+                             "--b0_peas",
+                             "--ref_scan_no=3",
+                             "--b0_only",
+                             "--dwi_only",
+                             "--fwhm=15",
+                             "--interp=trilinear",
+                             "--extrap=mirror",
+                             "--nvoxhp=100",
+                             "--nvoxhp=100 --initrand=5",
+                             "--ff=2",
+                             "--covfunc=expo",
+                             "--hpcf=MML",
+                             "--hpcf=GPP",
+                             "--ol_nstd=1",
+                             "--ol_nstd=1 --ol_pos",
+                             "--ol_nstd=1 --ol_sqr",
+                             "--ol_nvox=100",
+                             "--ol_type=gw --mb=2",
+                             "--ol_ec=2",
+                             "--rep_noise",
+                             "--epvalid",
+                             "--field=in/field"}) {
     EXPECT_TRUE(results.insert(result(option)).second) << option;
   }
 }
@@ -141,7 +180,8 @@ TEST_F(EddyCommand, GivesTheSameResultWithXReversed) {
     const std::vector<float> samples = image("in/" + name);
     const FslImage mirrored(folder.write("other/" + name, bytes));
     std::vector<float> copy = samples;
-    FslWriter(folder / "other" / Path(name).stem(), {.is_compressed = false}, mirrored.header(), mirrored.volumes()).append(copy);
+    FslWriter(folder / "other" / Path(name).stem(), {.is_compressed = false}, mirrored.header(), mirrored.volumes())
+        .append(copy);
     ASSERT_EQ(image("other/" + name)[16], samples[0]);
   }
   correct("--field=in/field");
@@ -153,8 +193,10 @@ TEST_F(EddyCommand, GivesTheSameResultWithXReversed) {
 }
 
 TEST_F(EddyCommand, RefusesByNameAndLeavesNothing) {
-  for (const std::string option : {"--estimate_move_by_susceptibility", "--mporder", "--resamp=lsr", "--covfunc=old", "--hypar", "--history"}) {
-    expect_refusal(option + (option == "--mporder" ? "=6" : ""), option + (option == "--mporder" ? " above 0" : "") + " is not implemented");
+  for (const std::string option :
+       {"--estimate_move_by_susceptibility", "--mporder", "--resamp=lsr", "--covfunc=old", "--hypar", "--history"}) {
+    expect_refusal(option + (option == "--mporder" ? "=6" : ""),
+                   option + (option == "--mporder" ? " above 0" : "") + " is not implemented");
   }
   expect_refusal("--mporder", "--mporder needs a value");
   expect_refusal("--topup=t --field=f", "--topup or --field, not both");
@@ -183,7 +225,8 @@ TEST_F(EddyCommand, FinishesOnTheCpuWhereverTheGpuFails) {
   const std::string options = "--repol --init=in/truth.eddy_parameters ";
   correct(options);
   // Without a search, each unit corrects the series once.
-  for (const auto& [fault, done] : {std::pair{"kernel_fault@0:0", 1}, {"abort@0:1", 2}, {"kill@0:2", 3}, {"hardware_fault@0:3", 4}}) {
+  for (const auto& [fault, done] :
+       {std::pair{"kernel_fault@0:0", 1}, {"abort@0:1", 2}, {"kill@0:2", 3}, {"hardware_fault@0:3", 4}}) {
     succeed(with(fault) + eddy(options + "--out=f --report=r.json"));
     const nlohmann::json last = json_in("r.json")["pieces"].back();
     EXPECT_EQ(last["backend"], "cpu");
@@ -223,8 +266,10 @@ TEST_F(EddyCommand, VerifiesOnARealGpu) {
 TEST_F(EddyCommand, ReproducesFslFromItsParameters) {
   TWINVOX_NEEDS_SHARED_DATA();
   const Path set = std::filesystem::absolute(shared_data()) / "dwi/prisma-mb3-appa";
-  succeed("FSLOUTPUTTYPE=NIFTI " + eddy("--niter=0 --dont_peas --dont_sep_offs_move --out=o --topup=" + (set / "fsl/topup").string() +
-                                        " --init=" + (set / "fsl/eddy_topup.eddy_parameters").string(), set));
+  succeed("FSLOUTPUTTYPE=NIFTI " +
+          eddy("--niter=0 --dont_peas --dont_sep_offs_move --out=o --topup=" + (set / "fsl/topup").string() +
+                   " --init=" + (set / "fsl/eddy_topup.eddy_parameters").string(),
+               set));
   const std::vector<float> mask = read_image(set / "mask.nii.gz").samples, ours = image("o.nii");
   const std::vector<float> theirs = read_image(set / "fsl/eddy_topup_volumes_0_7_14.nii.gz").samples;
   for (const size_t k : {0, 1, 2}) {
@@ -235,8 +280,10 @@ TEST_F(EddyCommand, ReproducesFslFromItsParameters) {
     }
     EXPECT_LT(relative_l2(found, expected), 0.005);
   }
-  for (const auto& [suffix, tolerance] : {std::pair{"rotated_bvecs", "1e-5"}, {"movement_rms", "1e-3"}, {"restricted_movement_rms", "1e-2"}}) {
-    succeed("twinvox compare " + (set / "fsl/eddy_topup.eddy_").string() + suffix + " o.eddy_" + suffix + " --tolerance " + tolerance);
+  for (const auto& [suffix, tolerance] :
+       {std::pair{"rotated_bvecs", "1e-5"}, {"movement_rms", "1e-3"}, {"restricted_movement_rms", "1e-2"}}) {
+    succeed("twinvox compare " + (set / "fsl/eddy_topup.eddy_").string() + suffix + " o.eddy_" + suffix +
+            " --tolerance " + tolerance);
   }
 }
 

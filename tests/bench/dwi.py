@@ -188,7 +188,7 @@ class Bench:
             "import sys, nibabel; from dipy.align import motion_correction; from dipy.core.gradients import "
             "gradient_table; from dipy.io import read_bvals_bvecs; base, out = sys.argv[1:]; "
             "b, g = read_bvals_bvecs(base + '.bval', base + '.bvec'); image = nibabel.load(base + '.nii.gz'); "
-            "nibabel.save(motion_correction(image, gradient_table(b, bvecs=g), image.affine)[0], out)"
+            "nibabel.save(motion_correction(image, gradient_table(b, bvecs=g), affine=image.affine)[0], out)"
         )
         one = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         self.options.backend = "cpu"

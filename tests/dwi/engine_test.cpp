@@ -38,7 +38,8 @@ class Engine : public OnBackend {
     const std::vector<double>& p = volume.parameters;
     Placement placement{pose_from_eddy({p[0], p[1], p[2], p[3], p[4], p[5]})};
     for (int k = 1; k <= max_field_terms; ++k) placement.eddy_hz[k % max_field_terms] = p[5 + k];
-    return warps_of(std::array{placement}, std::array{Scan{.axis = volume.axis, .readout = volume.readout}}, lattice)[0];
+    return warps_of(std::array{placement}, std::array{Scan{.axis = volume.axis, .readout = volume.readout}},
+                    lattice)[0];
   }
 
   std::unique_ptr<SeriesEngine> corrected(int64_t device_bytes = INT64_MAX) {
@@ -148,7 +149,8 @@ TEST_P(Engine, FillsUnseenVoxelsFromTheirGroupAndMixes) {
   const std::vector<float> weights = noise(volumes * volumes, 3);
   std::vector<double> mixed(samples.size());
   for (int64_t k = 0; k < volumes * volumes; ++k) {
-    for (int64_t at = 0; at < voxels; ++at) mixed[k / volumes * voxels + at] += double{weights[k]} * surveyed[k % volumes * voxels + at];
+    for (int64_t at = 0; at < voxels; ++at)
+      mixed[k / volumes * voxels + at] += double{weights[k]} * surveyed[k % volumes * voxels + at];
   }
   engine->mix(weights);
   EXPECT_LT(relative_l2(read(*engine), mixed), 1e-6);
@@ -176,7 +178,8 @@ TEST_P(Engine, RendersWhereTheVolumeWasAcquired) {
 TEST_P(Engine, SumsTheResidualAndItsDerivatives) {
   for (int64_t at = 0; at < std::ssize(samples); ++at) {
     const Vec3 p = grid.position(at % voxels);
-    samples[at] = 2 + std::sin(0.2 * p.x + 0.1 * p.z) * std::cos(0.15 * p.y) + std::sin(0.13 * p.z + 0.3 * (at / voxels));
+    samples[at] =
+        2 + std::sin(0.2 * p.x + 0.1 * p.z) * std::cos(0.15 * p.y) + std::sin(0.13 * p.z + 0.3 * (at / voxels));
   }
   std::vector<std::uint8_t> mask(voxels);
   for (int64_t at = 0; at < voxels; ++at) mask[at] = norm(grid.position(at) - Vec3{2, -2, 1}) < 11 ? 1 : 0;
@@ -192,10 +195,12 @@ TEST_P(Engine, SumsTheResidualAndItsDerivatives) {
   const reference::Distorted expected = reference::distorted(grid, truth[n], prediction);
   std::vector<int64_t> compared;
   for (int64_t at = 0; at < voxels; ++at) {
-    if (distance[offset_of(lattice.nearest(narrowed(expected.sources[at])), lattice.size)] <= compared_reach) compared.push_back(at);
+    if (distance[offset_of(lattice.nearest(narrowed(expected.sources[at])), lattice.size)] <= compared_reach)
+      compared.push_back(at);
   }
   const auto product = [&](const auto& a, const auto& b) {
-    return std::transform_reduce(compared.begin(), compared.end(), 0.0, std::plus(), [&](int64_t at) { return a(at) * b(at); });
+    return std::transform_reduce(compared.begin(), compared.end(), 0.0, std::plus(),
+                                 [&](int64_t at) { return a(at) * b(at); });
   };
   const auto one = [](int64_t) { return 1.0; };
   const auto residual = [&](int64_t at) { return volume(n)[at] - expected.values[at]; };
@@ -238,7 +243,8 @@ TEST_P(Engine, GivesTheSameBitsInAnyAmountOfMemory) {
     return std::array{survey.means, survey.samples, engine->compare(10), read(*engine)};
   };
   const auto whole = answers(INT64_MAX);
-  for (const int64_t device_bytes : {750'000, 1'050'000, 1'600'000}) EXPECT_TRUE(answers(device_bytes) == whole) << device_bytes;
+  for (const int64_t device_bytes : {750'000, 1'050'000, 1'600'000})
+    EXPECT_TRUE(answers(device_bytes) == whole) << device_bytes;
   if (backend().is_gpu()) {
     EXPECT_THROW(corrected(100'000), BackendError);
   }

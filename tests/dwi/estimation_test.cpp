@@ -18,8 +18,11 @@ const Lattice small{{29, 34, 26}, {6, 6, 6}};
 
 struct Correcting {
   Correcting(const HeadPhantomSettings& head, const EddySettings& settings = {})
-      : phantom(head), study(phantom.scans(), phantom.slice_groups(), settings, head.field_hz != 0), samples(phantom.series()) {
-    level.emplace(phantom.lattice(), samples, phantom.mask(), head.field_hz != 0 ? phantom.field_hz() : std::vector<float>());
+      : phantom(head),
+        study(phantom.scans(), phantom.slice_groups(), settings, head.field_hz != 0),
+        samples(phantom.series()) {
+    level.emplace(phantom.lattice(), samples, phantom.mask(),
+                  head.field_hz != 0 ? phantom.field_hz() : std::vector<float>());
   }
 
   Estimate on(Backend& backend) {
@@ -30,7 +33,8 @@ struct Correcting {
     for (const double fwhm : study.settings.fwhm_mm) estimation.iterate(fwhm, estimate);
     estimation.conclude(estimate);
     image.clear();
-    corrected_series(estimation, estimate, true, [&](std::span<float> part) { image.insert(image.end(), part.begin(), part.end()); });
+    corrected_series(estimation, estimate, true,
+                     [&](std::span<float> part) { image.insert(image.end(), part.begin(), part.end()); });
     return estimate;
   }
 
@@ -42,7 +46,8 @@ struct Correcting {
     for (size_t n = 0; n < first.size(); ++n) {
       for (size_t k = 0; k < level->mask_voxels().size(); k += 101, ++count) {
         const Voxel voxel = voxel_at(level->mask_voxels()[k], lattice.size);
-        const Float3 apart = recorded_at(first[n], lattice, voxel, {}).index - recorded_at(second[n], lattice, voxel, {}).index;
+        const Float3 apart =
+            recorded_at(first[n], lattice, voxel, {}).index - recorded_at(second[n], lattice, voxel, {}).index;
         for (int axis = 0; axis < 3; ++axis) squares += std::pow(widened(apart)[axis] * lattice.step(axis), 2);
       }
     }
@@ -83,21 +88,30 @@ TEST_P(Eddy, NeedsNoShells) {
 
 TEST_P(Eddy, TakesAnyPhaseEncodingAxisWithAFieldAndBothPolarities) {
   for (const int axis : {0, 2}) {
-    expect_recovery({.lattice = {{31, 29, 27}, {5.5, 6.5, 6}}, .shells = {1000}, .directions = 13, .axis = axis,
-                     .both_polarities = true, .eddy = 2, .field_hz = 25, .seed = 5},
+    expect_recovery({.lattice = {{31, 29, 27}, {5.5, 6.5, 6}},
+                     .shells = {1000},
+                     .directions = 13,
+                     .axis = axis,
+                     .both_polarities = true,
+                     .eddy = 2,
+                     .field_hz = 25,
+                     .seed = 5},
                     {.field = FieldModel::cubic, .fwhm_mm = {10, 0, 0}});
   }
 }
 
 TEST_P(Eddy, FindsAndReplacesDropoutsEvenIfEveryVolumeHasOne) {
   for (const OutlierUnit unit : {OutlierUnit::slice, OutlierUnit::group}) {
-    Correcting run({.lattice = small, .directions = 12, .dropouts = 0.02, .seed = 6}, {.outliers = {.fewest_voxels = 100, .unit = unit}});
+    Correcting run({.lattice = small, .directions = 12, .dropouts = 0.02, .seed = 6},
+                   {.outliers = {.fewest_voxels = 100, .unit = unit}});
     std::vector<SliceScore> dropped = run.phantom.dropouts();
     const std::vector<float> before = run.samples;
     for (const int64_t n : run.study.shells[1].volumes) {
       for (const int64_t slice : run.study.slice_groups[n % 13]) {
         dropped[n * 26 + slice].is_outlier = 1;
-        for (float& value : std::span(run.samples).subspan((n * 26 + slice) * small.slice_voxels(), small.slice_voxels())) value *= 0.5F;
+        for (float& value :
+             std::span(run.samples).subspan((n * 26 + slice) * small.slice_voxels(), small.slice_voxels()))
+          value *= 0.5F;
       }
     }
     const Estimate estimate = run.on(backend());
@@ -114,7 +128,9 @@ TEST_P(Eddy, FindsAndReplacesDropoutsEvenIfEveryVolumeHasOne) {
     EXPECT_GT(real, 20);
     EXPECT_LT(run.error(estimate), 0.55);
 
-    const int64_t n = run.study.shells[1].volumes[0], slice = std::ranges::min(run.study.slice_groups[n % 13], {}, [](int64_t z) { return std::abs(z - 13); });
+    const int64_t n = run.study.shells[1].volumes[0],
+                  slice =
+                      std::ranges::min(run.study.slice_groups[n % 13], {}, [](int64_t z) { return std::abs(z - 13); });
     const auto original = std::span(before).subspan((n * 26 + slice) * small.slice_voxels(), small.slice_voxels());
     EXPECT_LT(relative_l2(estimate.patches.at({n, slice}), std::vector(original.begin(), original.end())), 0.25);
   }
@@ -133,7 +149,8 @@ TEST_P(Eddy, FollowsLeftoverEddyCurrentsInUnweightedVolumes) {
 }
 
 TEST_P(Eddy, RepeatsItselfAtAnyThreadCountAndAgreesWithTheCpu) {
-  Correcting run({.lattice = small, .directions = 11, .dropouts = 0.03, .seed = 7}, {.fwhm_mm = {0, 0}, .outliers = {.fewest_voxels = 100}});
+  Correcting run({.lattice = small, .directions = 11, .dropouts = 0.03, .seed = 7},
+                 {.fwhm_mm = {0, 0}, .outliers = {.fewest_voxels = 100}});
   const int usual = thread_count();
   set_thread_count(1);
   const Estimate first = run.on(backend());
@@ -154,7 +171,11 @@ TEST_P(Eddy, StaysFiniteOnAnythingThatItIsGiven) {
   check_property(12, [&] {
     const Lattice lattice{{any_integer(4, 12), any_integer(4, 12), any_integer(4, 12)}, {2, 9, 30}};
     const FieldModel models[] = {FieldModel::movement, FieldModel::linear, FieldModel::cubic};
-    Correcting run({.lattice = lattice, .shells = {700, any_real(700, 3000)}, .directions = any_integer(1, 3), .axis = any_integer(0, 2), .motion = 20},
+    Correcting run({.lattice = lattice,
+                    .shells = {700, any_real(700, 3000)},
+                    .directions = any_integer(1, 3),
+                    .axis = any_integer(0, 2),
+                    .motion = 20},
                    {.field = models[any_integer(0, 2)], .fwhm_mm = {0}, .outliers = {.fewest_voxels = 1}});
     const int content = any_integer(0, 3);
     if (content == 0) std::ranges::copy(noise(std::ssize(run.samples)), run.samples.begin());
@@ -175,7 +196,8 @@ TEST(Pose, FollowsEddysConventions) {
   check_property(100, [] {
     Six parameters{};
     for (double& value : parameters) value = any_real(-1.5, 1.5);
-    const Six same = to_eddy(pose_from_eddy(parameters)), none = to_step(inverse(pose_from_step(parameters)) * pose_from_step(parameters));
+    const Six same = to_eddy(pose_from_eddy(parameters)),
+              none = to_step(inverse(pose_from_step(parameters)) * pose_from_step(parameters));
     for (int k = 0; k < 6; ++k) RC_ASSERT(std::abs(same[k] - parameters[k]) + std::abs(none[k]) < 1e-12);
   });
 }
@@ -201,11 +223,14 @@ TEST(Shells, IgnoreJitterAndPoolWhatIsSmall) {
 TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {
   check_property(10, [] {
     std::vector<double> b_values{0, 0};
-    for (int k = any_integer(8, 20); k > 0; --k) b_values.push_back(any_integer(0, 1) == 0 ? 1000 : any_real(1000, 3000));
-    const Study study(scans_with(b_values), {}, {.predictor = {.cost = static_cast<PredictorCost>(any_integer(0, 2))}}, false);
+    for (int k = any_integer(8, 20); k > 0; --k)
+      b_values.push_back(any_integer(0, 1) == 0 ? 1000 : any_real(1000, 3000));
+    const Study study(scans_with(b_values), {}, {.predictor = {.cost = static_cast<PredictorCost>(any_integer(0, 2))}},
+                      false);
     const int64_t count = study.volumes();
     Hyperparameters hyperparameters;
-    const std::vector<float> weights = gaussian_process_weights(study, std::vector<Placement>(count), noise(count * 50), hyperparameters);
+    const std::vector<float> weights =
+        gaussian_process_weights(study, std::vector<Placement>(count), noise(count * 50), hyperparameters);
     RC_ASSERT(weights[1] == 1);
     for (int64_t n = 2; n < count; ++n) {
       const std::span<const float> row = std::span(weights).subspan(n * count, count);
@@ -220,7 +245,8 @@ TEST(Predictor, BeatsTheMeanOnAnisotropicSignals) {
   const std::vector<Scan> fibres = scans_with(std::vector<double>(100));
   std::vector<float> samples;
   for (const Scan& scan : study.scans) {
-    for (const Scan& fibre : fibres) samples.push_back(std::exp(-1.5 * std::pow(dot(scan.gradient, fibre.gradient), 2)));
+    for (const Scan& fibre : fibres)
+      samples.push_back(std::exp(-1.5 * std::pow(dot(scan.gradient, fibre.gradient), 2)));
   }
   const auto error_of = [&](const std::vector<float>& weights) {
     std::vector<float> predicted(samples.size());
@@ -230,7 +256,8 @@ TEST(Predictor, BeatsTheMeanOnAnisotropicSignals) {
     return relative_l2(predicted, samples);
   };
   Hyperparameters fitted;
-  EXPECT_LT(error_of(gaussian_process_weights(study, std::vector<Placement>(40), samples, fitted)), error_of(mean_weights(study)) / 3);
+  EXPECT_LT(error_of(gaussian_process_weights(study, std::vector<Placement>(40), samples, fitted)),
+            error_of(mean_weights(study)) / 3);
   EXPECT_LT(fitted.values[2], Hyperparameters{}.values[2] - 1);  // These signals have no noise.
 }
 

@@ -27,8 +27,10 @@ class ScanTables : public testing::Test {
     folder.write("index", "1 1 2 1\n");
     folder.write(name, content);
     std::ostringstream text;
-    for (const Scan& scan : read_scans({folder / "bvals", folder / "bvecs", folder / "acqp", folder / "index"}, 4, "dwi.nii").scans) {
-      text << scan.b << ' ' << scan.gradient.x << ' ' << scan.gradient.y << ' ' << scan.gradient.z << ' ' << scan.axis << ' ' << scan.readout << ';';
+    for (const Scan& scan :
+         read_scans({folder / "bvals", folder / "bvecs", folder / "acqp", folder / "index"}, 4, "dwi.nii").scans) {
+      text << scan.b << ' ' << scan.gradient.x << ' ' << scan.gradient.y << ' ' << scan.gradient.z << ' ' << scan.axis
+           << ' ' << scan.readout << ';';
     }
     return text.str();
   }
@@ -48,7 +50,9 @@ TEST_F(ScanTables, ReadTheSameHoweverTheyWereSaved) {
       {"acqp", "0.0;-1.0;0.0;0.05\r\n1;0;0;0.025"},
       {"index", "1.0\n1\n2\n1\n"}};
   for (const auto& [name, content] : variants) {
-    EXPECT_EQ(read_with(name, content), "0 0 0 0 1 -0.05;1000 1 0 0 1 -0.05;1000 0 -1 0 0 0.025;2000 0.6 0 0.8 1 -0.05;") << content;
+    EXPECT_EQ(read_with(name, content),
+              "0 0 0 0 1 -0.05;1000 1 0 0 1 -0.05;1000 0 -1 0 0 0.025;2000 0.6 0 0.8 1 -0.05;")
+        << content;
   }
 }
 
@@ -65,7 +69,8 @@ TEST_F(ScanTables, NameTheFileAndTheCause) {
       {"index", "0 0 1 0", "count its rows from 1"},
       {"index", "1 1 3 1", "has 2"}};
   for (const auto& mistake : mistakes) {
-    EXPECT_THAT(input_error_of([&] { read_with(mistake[0], mistake[1]); }), AllOf(HasSubstr(folder / mistake[0]), HasSubstr(mistake[2])));
+    EXPECT_THAT(input_error_of([&] { read_with(mistake[0], mistake[1]); }),
+                AllOf(HasSubstr(folder / mistake[0]), HasSubstr(mistake[2])));
   }
 }
 
@@ -75,8 +80,11 @@ TEST_F(ScanTables, SliceGroupsComeFromAnySource) {
   EXPECT_EQ(read_slspec(folder.write("slspec", "0,2,1\r\n3,5,4"), 6), groups);
   EXPECT_EQ(read_slspec(folder.write("slspec", "# padded\n0 2 4\n1 3\n"), 5), (SliceGroups{{0, 2, 4}, {1, 3}}));
   EXPECT_EQ(read_slspec(folder.write("slspec", "0 2 1"), 3), (SliceGroups{{0}, {2}, {1}}));
-  EXPECT_EQ(read_sidecar_timing(folder.write("json", R"({"SliceTiming": [0, 0.2, 0.1, 0.0025, 0.1975, 0.1]})"), 6), groups);
-  EXPECT_EQ(read_sidecar_timing(folder.write("json", R"({"SliceTiming": [1, 2, 0, 1, 2, 0], "SliceEncodingDirection": "k-"})"), 6), groups);
+  EXPECT_EQ(read_sidecar_timing(folder.write("json", R"({"SliceTiming": [0, 0.2, 0.1, 0.0025, 0.1975, 0.1]})"), 6),
+            groups);
+  EXPECT_EQ(read_sidecar_timing(
+                folder.write("json", R"({"SliceTiming": [1, 2, 0, 1, 2, 0], "SliceEncodingDirection": "k-"})"), 6),
+            groups);
   EXPECT_EQ(in_listed_order(multiband_groups(6, 2, 0), folder.write("order", "0 2 1")), groups);
   EXPECT_EQ(multiband_groups(5, 2, -1), (SliceGroups{{2}, {0, 3}, {1, 4}}));
 
@@ -89,7 +97,8 @@ TEST_F(ScanTables, SliceGroupsComeFromAnySource) {
 
 class FslImages : public testing::Test {
  protected:
-  std::string write(const std::string& name, OutputType type, const FslHeader& header, std::vector<float> samples) const {
+  std::string write(const std::string& name, OutputType type, const FslHeader& header,
+                    std::vector<float> samples) const {
     FslWriter(folder / name, type, header, std::ssize(samples) / header.lattice().voxels()).append(samples);
     return folder / name;
   }
@@ -108,7 +117,8 @@ class FslImages : public testing::Test {
 TEST_F(FslImages, SurviveEveryOutputType) {
   const std::vector<float> samples = noise(3 * lattice.voxels());
   for (int kind = 0; kind < 8; ++kind) {
-    const FslImage image(write("a.b" + std::to_string(kind), {(kind & 1) != 0, (kind & 2) != 0, (kind & 4) != 0}, FslHeader(lattice), samples));
+    const FslImage image(write("a.b" + std::to_string(kind), {(kind & 1) != 0, (kind & 2) != 0, (kind & 4) != 0},
+                               FslHeader(lattice), samples));
     EXPECT_EQ(in_memory(image), samples) << kind;
     EXPECT_EQ(image.files().size(), 1 + (kind & 1));
     EXPECT_EQ(image.lattice().spacing.z, 4);
@@ -161,7 +171,8 @@ TEST_F(FslImages, PlaceAFieldByItsFlirtMatrix) {
   // The series' x is the field's y less 12 mm.
   const Path matrix = folder.write("matrix", "0 1 0 -12\n-1 0 0 25\n0 0 1 -10\n0 0 0 1\n");
   EXPECT_NEAR(FieldFile::from_image(field, matrix, series).read_hz()[offset_of({3, 2, 1}, lattice.size)], 18, 0.01);
-  EXPECT_THAT(input_error_of([&] { FieldFile::from_image(field, {}, series); }), AllOf(HasSubstr("14 x 12 x 12"), HasSubstr("5 x 4 x 3")));
+  EXPECT_THAT(input_error_of([&] { FieldFile::from_image(field, {}, series); }),
+              AllOf(HasSubstr("14 x 12 x 12"), HasSubstr("5 x 4 x 3")));
   folder.write("matrix", "2 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n");
   EXPECT_THAT(input_error_of([&] { FieldFile::from_image(field, matrix, series); }), HasSubstr("not a rigid"));
 }
@@ -186,12 +197,14 @@ TEST(EddyFiles, ParametersAndCheckpointsComeBack) {
   const Folder folder;
   check_property(20, [&] {
     const int terms = *rc::gen::element(0, 4, 10, 20);
-    Estimate estimate{.placements = std::vector<Placement>(any_integer(1, 4)), .patches = {{{1, 2}, noise(any_integer(0, 9))}}};
+    Estimate estimate{.placements = std::vector<Placement>(any_integer(1, 4)),
+                      .patches = {{{1, 2}, noise(any_integer(0, 9))}}};
     for (Placement& placement : estimate.placements) {
       placement.pose = pose_from_eddy({any_real(-9, 9), 0, 1, any_real(-1, 1), any_real(-1, 1), any_real(-1, 1)});
       for (int k = 0; k < terms; ++k) placement.eddy_hz[k] = any_integer(-99, 99);
     }
-    const auto read = read_parameters(folder.write("p", parameters_text(estimate.placements, terms)), std::ssize(estimate.placements));
+    const auto read = read_parameters(folder.write("p", parameters_text(estimate.placements, terms)),
+                                      std::ssize(estimate.placements));
     RC_ASSERT(read.back().eddy_hz == estimate.placements.back().eddy_hz);
     RC_ASSERT(norm(read[0].pose({50, 60, 70}) - estimate.placements[0].pose({50, 60, 70})) < 1e-6);
 

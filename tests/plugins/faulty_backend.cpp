@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "backend/ct_operations.h"
+#include "backend/dwi_operations.h"
 #include "core/error.h"
 #include "core/text.h"
 
@@ -58,13 +59,39 @@ class FaultyPipeline final : public FdkPipeline {
   Calls& calls_;
 };
 
-class FaultyBackend final : public Backend, public CtOperations {
+/// Counts each correction of the series as a call.
+class FaultyEngine final : public SeriesEngine {
+ public:
+  FaultyEngine(std::unique_ptr<SeriesEngine> inner, Calls& calls) : inner_(std::move(inner)), calls_(calls) {}
+
+  std::vector<std::uint8_t> correct(const Correction& correction, const Patches& patches) override {
+    calls_.next();
+    Correction given = correction;
+    given.warps.back().translation.x += calls_.is_wrong ? 0.5F : 0;
+    return inner_->correct(given, patches);
+  }
+  Survey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
+    return inner_->survey(groups, voxels);
+  }
+  void mix(std::span<const float> weights) override { inner_->mix(weights); }
+  std::vector<float> compare(int terms) override { return inner_->compare(terms); }
+  Patches render(std::span<const SliceId> slices) override { return inner_->render(slices); }
+  void read(Range volumes, std::span<float> samples) override { inner_->read(volumes, samples); }
+  bool streams() const override { return inner_->streams(); }
+
+ private:
+  std::unique_ptr<SeriesEngine> inner_;
+  Calls& calls_;
+};
+
+class FaultyBackend final : public Backend, public CtOperations, public DwiOperations {
  public:
   FaultyBackend(std::unique_ptr<Backend> inner, int device, std::function<void(const std::string&)> other)
       : inner_(std::move(inner)), calls_{device, std::move(other)} {}
 
   bool is_gpu() const override { return true; }
   CtOperations& ct() override { return *this; }
+  DwiOperations& dwi() override { return *this; }
   // A worker first asks this once the known-answer check is over.
   std::int64_t free_device_bytes() override {
     calls_.is_counting = true;
@@ -101,6 +128,9 @@ class FaultyBackend final : public Backend, public CtOperations {
                        std::span<float> voxels) override {
     calls_.next();
     inner_->ct().draw_ellipsoids(shapes, grid, slices, voxels);
+  }
+  std::unique_ptr<SeriesEngine> open(const SeriesView& series, int64_t device_bytes) override {
+    return std::make_unique<FaultyEngine>(inner_->dwi().open(series, device_bytes), calls_);
   }
 
  private:

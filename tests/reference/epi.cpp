@@ -79,14 +79,17 @@ Vec3 heading_of(const EpiVolume& volume) { return rotation_of(volume.parameters)
 
 double jacobian(const EpiGrid& grid, const EpiVolume& volume, const Vec3& point) {
   const Vec3 nudge = 1e-3 * heading_of(volume);
-  return (recorded_position(grid, volume, point + nudge) - recorded_position(grid, volume, point - nudge))[volume.axis] / 2e-3;
+  return (recorded_position(grid, volume, point + nudge) -
+          recorded_position(grid, volume, point - nudge))[volume.axis] /
+         2e-3;
 }
 
 }  // namespace
 
 Vec3 EpiGrid::position(int64_t offset) const {
   Vec3 point;
-  for (int axis = 0; axis < 3; offset /= size[axis++]) point[axis] = (offset % size[axis] - (size[axis] - 1) / 2.0) * spacing[axis];
+  for (int axis = 0; axis < 3; offset /= size[axis++])
+    point[axis] = (offset % size[axis] - (size[axis] - 1) / 2.0) * spacing[axis];
   return point;
 }
 
@@ -103,7 +106,8 @@ Vec3 recorded_position(const EpiGrid& grid, const EpiVolume& volume, const Vec3&
   return q;
 }
 
-std::vector<double> corrected(const EpiGrid& grid, const EpiVolume& volume, std::span<const float> acquired, bool periodic) {
+std::vector<double> corrected(const EpiGrid& grid, const EpiVolume& volume, std::span<const float> acquired,
+                              bool periodic) {
   const Spline spline(grid.size, acquired, periodic ? volume.axis : -1);
   std::vector<double> values(acquired.size());
   for (int64_t offset = 0; offset < grid.voxels(); ++offset) {

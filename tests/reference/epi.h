@@ -29,7 +29,8 @@ struct EpiVolume {
 Vec3 recorded_position(const EpiGrid& grid, const EpiVolume& volume, const Vec3& point);
 
 /// The acquired volume, taken to the reference with cubic splines.
-std::vector<double> corrected(const EpiGrid& grid, const EpiVolume& volume, std::span<const float> acquired, bool periodic);
+std::vector<double> corrected(const EpiGrid& grid, const EpiVolume& volume, std::span<const float> acquired,
+                              bool periodic);
 
 struct Distorted {
   std::vector<double> values;
