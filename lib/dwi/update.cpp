@@ -142,7 +142,7 @@ class Step {
   std::vector<Term> visible(int64_t i, int place) const {
     std::vector<Term> terms{{i * width_ + place, 1}};
     // The translation along the same axis stands for the constant field.
-    if (place == rigid || (place > rigid && is_held(i, place - rigid))) return terms;
+    if (place == rigid || place >= rigid + study_.terms_of(volumes_[i])) return terms;
     const Scan& scan = study_.scans[volumes_[i]];
     const double sign = place < rigid ? 1 : std::copysign(1, scan.readout);
     if (place < rigid || !mixes_axes_[pool_of(i)]) terms.push_back({common(i, place), -sign});

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <set>
 
 #include "io/eddy_tables.h"
@@ -97,7 +98,10 @@ TEST_F(EddyCommand, WritesWhatEddysCallersRead) {
     for (size_t at = 0; at < values.size(); ++at) values[at] = mask[at % voxels] > 0 ? values[at] : truth[at];
     return relative_l2(values, truth);
   };
-  EXPECT_LT(error_of("a.b.nii.gz"), 0.5 * error_of("in/dwi.nii"));
+  const double noise_alone = 25 * std::sqrt(volumes * std::reduce(mask.begin(), mask.end()) /
+                                            std::transform_reduce(truth.begin(), truth.end(), truth.begin(), 0.0));
+  EXPECT_GT(error_of("in/dwi.nii"), 2 * noise_alone);
+  EXPECT_LT(error_of("a.b.nii.gz"), 1.25 * noise_alone);
   EXPECT_LT(error_of("a.b.nii.gz"), error_of("a.b.eddy_with_outliers.nii.gz"));
   EXPECT_EQ(maps[0], 0);
   EXPECT_GT(maps[offset_of({8, 10, 5}, {17, 20, 16})], 10);  // The phantom's signal is 40 times its noise.
@@ -203,7 +207,7 @@ TEST_F(EddyCommand, RefusesByNameAndLeavesNothing) {
   expect_refusal("--fwhm=8,4,0", "3 values for 2 iterations");
   expect_refusal("--ref_scan_no=15", "volumes 0 to 14");
   expect_refusal("--init=in/truth.eddy_parameters --flm=linear", "raise --flm");
-  expect_refusal("--memory=100K", "too little memory");
+  expect_refusal("--memory=100K", "too little host memory");
   expect_refusal("--imain=in/mask", "in/mask.nii has 1 volume");
   folder.write("in/b", "1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000");
   folder.write("in/g", "1 1 1 1 1 1 1 1 1 1 1 1 1 1 1\n0 1 2 3 4 5 6 7 8 9 8 7 6 5 4\n3 2 1 0 1 2 3 4 5 6 7 8 9 0 1");
