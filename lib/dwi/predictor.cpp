@@ -41,6 +41,7 @@ class Process {
     // The mean over directions is a second, far larger process that is smooth in b. It gives each shell a free
     // mean, and needs no shells.
     constexpr double mean_variance = 1000, mean_width = 0.8;
+    constexpr double level_variance = 1e5;  // Keeps noisy predictions from shrinking towards zero.
     const double range = std::exp(at[0]), width = std::exp(at[1]);
     MatrixXd covariance = MatrixXd::Zero(count_, count_);
     double apart = 0, alike = 1, mean = mean_variance;
@@ -51,7 +52,7 @@ class Process {
           alike = std::exp(-apart / (width * width));
           mean = mean_variance * std::exp(-apart / (mean_width * mean_width));
         }
-        covariance(i, j) = angular(angles_(i, j) / range) * alike + mean;
+        covariance(i, j) = angular(angles_(i, j) / range) * alike + mean + level_variance;
       }
     }
     // Over axes, unlike over directions, the covariance need not be positive definite until noise is added.

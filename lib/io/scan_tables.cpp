@@ -155,8 +155,8 @@ SliceGroups read_slspec(const Path& path, int64_t slices) {
     }
   }
   if (const auto odd = std::ranges::find_if(uses, [](int count) { return count != 1; }); odd != uses.end()) {
-    throw InputError("{} lists slice {} {} times; list each of the {} slices once", path.string(), odd - uses.begin(),
-                     *odd, slices);
+    throw InputError("{} has {} entries for slice {}; list each of the {} slices once", path.string(), *odd,
+                     odd - uses.begin(), slices);
   }
   return groups;
 }

@@ -235,9 +235,7 @@ TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {
     for (int64_t n = 2; n < count; ++n) {
       const std::span<const float> row = std::span(weights).subspan(n * count, count);
       RC_ASSERT(row[n] == 0 && row[0] == 0 && row[1] == 0);
-      // A volume that has a shell is predicted at the shell's level; a lone b-value is extrapolated.
-      const bool has_shell = std::ranges::count(b_values, b_values[n]) > 2;
-      RC_ASSERT(!has_shell || std::abs(std::reduce(row.begin(), row.end()) - 1) < 0.05);
+      RC_ASSERT(std::abs(std::reduce(row.begin(), row.end()) - 1) < 0.05);
     }
   });
 }

@@ -90,7 +90,7 @@ TEST_F(ScanTables, SliceGroupsComeFromAnySource) {
 
   EXPECT_THAT(slspec_error("0 0.1 0.2 0 0.1 0.2"), HasSubstr("looks like a time"));
   EXPECT_THAT(slspec_error("1 4\n2 5\n3 6"), HasSubstr("count them from 0"));
-  EXPECT_THAT(slspec_error("0 3\n1 4"), HasSubstr("slice 2 0 times"));
+  EXPECT_THAT(slspec_error("0 3\n1 4"), HasSubstr("0 entries for slice 2"));
   EXPECT_THAT(input_error_of([&] { read_sidecar_timing(folder.write("json", "{}"), 6); }), HasSubstr("SliceTiming"));
   EXPECT_THAT(input_error_of([] { multiband_groups(7, 2, 0); }), HasSubstr("--mb_offs"));
 }
