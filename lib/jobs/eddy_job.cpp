@@ -53,6 +53,8 @@ class EddyJob final : public Job {
         estimate_unit(unit, *estimation, estimate, monitor);
         const HostStage stage(monitor, "checkpoint");
         write_estimate(estimate_path(workspace, unit), estimate);
+        // The last few units may not have been reported when a run ends, so those before them must survive.
+        std::filesystem::remove(estimate_path(workspace, unit - 4));
       } else {
         if (const std::optional<Pose> back = move_to_reference(inputs_.study(), estimate)) {
           estimation.reset();
@@ -72,9 +74,8 @@ class EddyJob final : public Job {
  private:
   int64_t iterations() const { return std::ssize(request_.settings.fwhm_mm); }
 
-  /// A unit may be written and not yet reported when a run ends, so the one before it must survive.
   static Path estimate_path(const Workspace& workspace, int64_t unit) {
-    return workspace.scratch(fmt::format("estimate-{}", unit % 3));
+    return workspace.scratch(fmt::format("estimate-{}", unit));
   }
 
   void estimate_unit(int64_t unit, Estimation& estimation, Estimate& estimate, Monitor& monitor) const {
