@@ -11,6 +11,7 @@ All but `large` need nibabel and the test data (TWINVOX_TEST_DATA), whose ../too
 """
 
 import argparse
+import importlib
 import json
 import os
 import resource
@@ -21,11 +22,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+# Imported by name, so that the linters need neither package.
+np = importlib.import_module("numpy")
+Array = Any
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = Path(os.environ.get("TWINVOX_TEST_DATA", ROOT.parent / "shared/data"))
 APPA = DATA / "dwi/prisma-mb3-appa"
+FILES = {
+    "imain": "dwi",
+    "mask": "mask",
+    "acqp": "acqp.txt",
+    "index": "index.txt",
+    "bvecs": "dwi.bvec",
+    "bvals": "dwi.bval",
+}
 
 # Options of the simulator and of eddy, and the largest displacement error in mm.
 WORKLOADS = {
@@ -44,22 +55,19 @@ def run(*words: object, **environment: str) -> str:
 
 
 def load(path: Path | str) -> Any:
-    import nibabel
-
-    return nibabel.load(path)
+    return importlib.import_module("nibabel").load(path)
 
 
-def voxels(path: Path | str) -> np.ndarray:
+def voxels(path: Path | str) -> Array:
     return np.asarray(load(path).dataobj, dtype=np.float32)
 
 
-def save(samples: np.ndarray, affine: np.ndarray, path: Path) -> None:
-    import nibabel
-
+def save(samples: Array, affine: Array, path: Path) -> None:
+    nibabel = importlib.import_module("nibabel")
     nibabel.save(nibabel.Nifti1Image(samples, affine), path)
 
 
-def rms(values: np.ndarray) -> float:
+def rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))
 
 
@@ -87,9 +95,8 @@ class Bench:
 
     def eddy(self, folder: Path, name: str, *options: str, **files: Path) -> Path:
         """Corrects the series in `folder`, some of whose files may be replaced, and returns the outputs' base."""
-        usual = dict(imain="dwi", mask="mask", acqp="acqp.txt", index="index.txt", bvecs="dwi.bvec", bvals="dwi.bval")
         base = self.work / name
-        paths = {option: folder / file for option, file in usual.items()} | files | {"out": base}
+        paths = {option: folder / file for option, file in FILES.items()} | files | {"out": base}
         words = [f"--{option}={path}" for option, path in paths.items()]
         common = ["--quiet", f"--backend={self.options.backend}", f"--report={base}.json"]
         run(self.options.twinvox, "eddy", *words, *common, *options, FSLOUTPUTTYPE="NIFTI_GZ")
@@ -119,7 +126,7 @@ class Bench:
         theirs = voxels(APPA / "fsl/eddy_topup_volumes_0_7_14.nii.gz")[mask]
         topup = f"--topup={APPA}/fsl/topup"
 
-        def chosen(base: Path) -> np.ndarray:
+        def chosen(base: Path) -> Array:
             return voxels(f"{base}.nii.gz")[mask][:, [0, 7, 14]]
 
         replay = f"--init={APPA}/fsl/eddy_topup.eddy_parameters --niter=0 --dont_peas --dont_sep_offs_move".split()
@@ -162,13 +169,12 @@ class Bench:
         folder = DATA / "dwi/prisma-rotated"
         sys.dont_write_bytecode = True
         sys.path.append(str(DATA.parent / "tools"))
-        from simulate_dwi import rotation
-
+        rotation = importlib.import_module("simulate_dwi").rotation
         found = np.loadtxt(f"{self.eddy(folder, 'rotated')}.eddy_parameters")
         axes = load(folder / "dwi.nii.gz").affine[:3, :3]
         axes = axes / np.linalg.norm(axes, axis=0)
 
-        def degrees(turn: np.ndarray) -> float:
+        def degrees(turn: Array) -> float:
             return float(np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1))))
 
         for block, row in enumerate(np.loadtxt(folder / "pose.txt")):
@@ -211,7 +217,7 @@ class Bench:
 
     def large(self) -> None:
         folder = self.work / "large"
-        shape = "--size=145,174,145 --voxel=1.25 --shells=1000,2000 --directions=66 --both-polarities --multiband=5"
+        shape = "--size=145,174,145 --voxel=1.25 --shells=1000,2000,3000,4000,5000 --directions=53 --multiband=5"
         if not folder.exists():
             options = *shape.split(), "--motion=0.5", "--no-truth-image", f"--output={folder}"
             run(self.options.twinvox, "phantom", "dwi", *options, FSLOUTPUTTYPE="NIFTI")
