@@ -11,7 +11,8 @@ __global__ void convolve_lines(const float* __restrict__ in, Voxel size, Voxel g
   const Voxel voxel = voxel_in(offset, grown);
   const bool periodic = periodic_warps != nullptr && periodic_warps[blockIdx.y].axis == axis;
   const float* line = in + blockIdx.y * size.product() + offset_of(voxel.with(axis, 0), size);
-  const int stride = static_cast<int>(stride_of(axis, size)), count = size[axis], centre = voxel[axis] - padding;
+  const int64_t stride = stride_of(axis, size);
+  const int count = size[axis], centre = voxel[axis] - padding;
   const auto sample = [&](int k) { return line[extended_index(centre + k, count, periodic) * stride]; };
   float sum = filter.taps[0] * sample(0);
   for (int k = 1; k <= filter.radius; ++k) sum += filter.taps[k] * (sample(-k) + sample(k));

@@ -24,27 +24,6 @@ struct Point {
   int part = 0;
 };
 
-/// Smoothed a little, so that interpolation favours no position, and relative to its surroundings in the mask, so
-/// that the coil's sensitivity does not blur the histogram.
-std::vector<float> in_bins(const Level& level, std::span<const float> volume) {
-  const Lattice& lattice = level.lattice();
-  std::vector<float> smooth = shrunk(volume, lattice, lattice, 0.45);
-  std::vector<float> signal(smooth.size()), share(smooth.size());
-  for (const int64_t voxel : level.mask_voxels()) {
-    signal[voxel] = smooth[voxel];
-    share[voxel] = 1;
-  }
-  const double sigma = level.radius() / 12 / lattice.spacing.x;
-  signal = shrunk(signal, lattice, lattice, sigma);
-  share = shrunk(share, lattice, lattice, sigma);
-  for (size_t voxel = 0; voxel < smooth.size(); ++voxel) {
-    const float ratio = signal[voxel] > 0 ? std::max(smooth[voxel], 0.0F) * share[voxel] / signal[voxel] : 0;
-    // From a third of the surroundings to three times them, more or less.
-    smooth[voxel] = clamped((2 * ratio / (1 + ratio) - 0.5F) * bins, 0.0F, bins - 1.001F);
-  }
-  return smooth;
-}
-
 /// The mask without its rim. Fluid lies on top of the brain but not under it, and only unweighted images show it, so
 /// matching the outlines would shift them by half a millimetre.
 std::vector<int64_t> interior_of(const Level& level) {
@@ -161,18 +140,38 @@ Slopes slopes_at(const Pose& pose, const Lattice& lattice, std::span<const float
 
 }  // namespace
 
+std::vector<float> in_bins(const Level& level, std::span<const float> volume) {
+  const Lattice& lattice = level.lattice();
+  std::vector<float> smooth = shrunk(volume, lattice, lattice, 0.45);
+  std::vector<float> signal(smooth.size()), share(smooth.size());
+  for (const int64_t voxel : level.mask_voxels()) {
+    signal[voxel] = smooth[voxel];
+    share[voxel] = 1;
+  }
+  const double sigma = level.radius() / 12 / lattice.spacing.x;
+  parallel_for(2, [&](int64_t task) {
+    std::vector<float>& sums = task == 0 ? signal : share;
+    sums = shrunk(sums, lattice, lattice, sigma);
+  });
+  for (size_t voxel = 0; voxel < smooth.size(); ++voxel) {
+    const float ratio = signal[voxel] > 0 ? std::max(smooth[voxel], 0.0F) * share[voxel] / signal[voxel] : 0;
+    // From a third of the surroundings to three times them, more or less.
+    smooth[voxel] = clamped((2 * ratio / (1 + ratio) - 0.5F) * bins, 0.0F, bins - 1.001F);
+  }
+  return smooth;
+}
+
 Match match_by_mutual_information(const Level& level, std::span<const float> fixed, std::span<const float> moving,
                                   std::optional<int> only_axis) {
   const Lattice& lattice = level.lattice();
-  std::vector<Point> points = scatter_points(level, in_bins(level, fixed));
-  const std::vector<float> moving_bins = with_gradient(in_bins(level, moving), lattice);
+  std::vector<Point> points = scatter_points(level, fixed);
   const double turn = 1.5 / level.radius(), longest_step = level.radius() / 30;
   const Vector6 units = only_axis ? Vector6::Unit(*only_axis).eval() : Vector6{1, 1, 1, turn, turn, turn};
 
   // BFGS for a fixed number of steps, which keeps the answer a smooth function of the images.
   Vector6 at = Vector6::Zero();
   Match match;
-  Slopes slopes = slopes_at({}, lattice, moving_bins, points, units);
+  Slopes slopes = slopes_at({}, lattice, moving, points, units);
   Matrix6 curvature = slopes.information + (1e-6 * slopes.information.trace() + 1e-9) * Matrix6::Identity();
   for (int iteration = 0; iteration < (only_axis ? iterations / 2 : iterations); ++iteration) {
     Vector6 step = curvature.llt().solve(slopes.total);
@@ -180,7 +179,7 @@ Match match_by_mutual_information(const Level& level, std::span<const float> fix
     at += step;
     Eigen::Map<Vector6>(match.step.data()) = at.cwiseProduct(units);
     const Vector6 before = slopes.total, expected = curvature * step;
-    slopes = slopes_at(pose_from_step(match.step), lattice, moving_bins, points, units);
+    slopes = slopes_at(pose_from_step(match.step), lattice, moving, points, units);
     if (step.norm() < 1e-3 * longest_step) break;
     // Powell's damping keeps the curvature positive.
     Vector6 change = before - slopes.total;

@@ -1,6 +1,7 @@
 #include "dwi/shell_alignment.h"
 
 #include "core/parallel.h"
+#include "dwi/images.h"
 #include "dwi/mutual_information.h"
 
 namespace twinvox {
@@ -35,13 +36,17 @@ std::vector<ShellOffset> align_shells(const Study& study, const Level& level, st
 
   // For each pool: against the unweighted mean and against the lowest pool, rigidly and along the axis.
   std::vector<std::array<Match, 4>> matches(pools);
-  parallel_for(4 * pools, [&](int64_t task) {
-    const int64_t moving = 1 + task / 4, fixed = task % 2;
-    if (moving == fixed) return;
-    matches[task / 4][task % 4] = match_by_mutual_information(level, means.subspan(fixed * voxels, voxels),
-                                                              means.subspan(moving * voxels, voxels),
-                                                              task % 4 < 2 ? std::nullopt : std::optional(axis));
-  });
+  std::vector<std::vector<float>> binned(2);
+  parallel_for(2, [&](int64_t pool) { binned[pool] = in_bins(level, means.subspan(pool * voxels, voxels)); });
+  for (int64_t pool = 1; pool <= pools; ++pool) {  // One at a time, since each takes several volumes of memory.
+    const std::vector<float> moving =
+        with_gradient(pool == 1 ? binned[1] : in_bins(level, means.subspan(pool * voxels, voxels)), level.lattice());
+    parallel_for(4, [&](int64_t task) {
+      if (pool == task % 2) return;
+      matches[pool - 1][task] =
+          match_by_mutual_information(level, binned[task % 2], moving, task < 2 ? std::nullopt : std::optional(axis));
+    });
+  }
 
   const auto believed = [&](const Match& seen, const Six& in_time, int64_t pool) {
     if (settings.align_by_time_only) return in_time;
