@@ -46,8 +46,8 @@ class Engine final : public SeriesEngine {
     return missed;
   }
 
-  Survey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
-    Survey survey{std::vector<float>((std::ranges::max(groups) + 1) * lattice_.voxels()), {}};
+  SeriesSurvey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
+    SeriesSurvey survey{std::vector<float>((std::ranges::max(groups) + 1) * lattice_.voxels()), {}};
     fill_unseen(series_, correction_, groups, working_.data(), survey.means);
     for (int64_t n = 0; n < series_.volumes; ++n) {
       for (const int64_t voxel : voxels) survey.samples.push_back(working(n)[voxel]);

@@ -20,7 +20,7 @@ struct Tile {
   HWY_ALIGN float columns[(column_count(max_field_terms) + group) * tile];
   int count = 0;
 
-  HWY_INLINE void add(const Comparison& voxel) {
+  HWY_INLINE void add(const ComparedVoxel& voxel) {
     x[count] = voxel.source.x, y[count] = voxel.source.y, z[count] = voxel.source.z;
     dx[count] = voxel.gradient.x, dy[count] = voxel.gradient.y, dz[count] = voxel.gradient.z;
     density[count] = voxel.density, predicted[count] = voxel.predicted, observed[count] = voxel.observed;
@@ -32,7 +32,7 @@ template <int terms>
 void fill_columns(const EpiWarp warp, Tile& t) {  // NOLINT(performance-unnecessary-value-param): cannot alias the tile.
   const int count = t.count;
   for (int i = 0; i < count; ++i) {
-    const Comparison voxel{
+    const ComparedVoxel voxel{
         {t.x[i], t.y[i], t.z[i]}, {t.dx[i], t.dy[i], t.dz[i]}, t.density[i], t.predicted[i], t.observed[i]};
     write_columns<terms>(warp, voxel, &t.columns[i], tile);
   }
@@ -73,7 +73,7 @@ void sum_slice(const Lattice& lattice, const EpiWarp& warp, const ComparedVolume
     const std::uint8_t* compared = volume.compared + offset_of({0, y, z}, lattice.size);
     for (int x = 0; x < lattice.size.x; ++x) {
       if (compared[x] == 0) continue;
-      const Comparison voxel = comparison_at(warp, lattice, volume, {x, y, z});
+      const ComparedVoxel voxel = comparison_at(warp, lattice, volume, {x, y, z});
       if (voxel.is_usable()) packed.add(voxel);
       if (packed.count == tile) add_products(warp, terms, packed, sums);
     }

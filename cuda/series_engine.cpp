@@ -11,7 +11,7 @@
 namespace twinvox::cuda {
 namespace {
 
-constexpr const char* allocating = "allocating for the series";
+constexpr const char* reserving = "allocating for the series";
 constexpr const char* copying = "copying volumes";
 constexpr int64_t samples_per_pick = 4096;
 
@@ -51,22 +51,22 @@ class Engine final : public SeriesEngine {
         streams_(!plan.working_stays || !plan.acquired_stays),
         batches_(split({0, volumes_}, plan.batch)),
         runs_(split({0, voxels_}, plan.scratch_floats / volumes_)),
-        distance_(device, series.mask_distance, allocating),
-        missed_(device, voxels_, allocating),
-        compared_(device, plan.batch * voxels_, allocating),
-        warps_(device, volumes_, allocating),
-        groups_(device, volumes_, allocating),
-        wanted_(device, samples_per_pick, allocating),
-        picked_(device, volumes_ * samples_per_pick, allocating),
-        weights_(device, volumes_ * volumes_, allocating),
-        products_(device, plan.batch * lattice_.size.z * product_count(max_field_terms), allocating),
-        observed_(device, plan.batch * voxels_, allocating),
-        first_(device, plan.scratch_floats, allocating),
-        second_(device, plan.scratch_floats, allocating),
-        coefficients_(device, plan.scratch_floats, allocating),
+        distance_(device, series.mask_distance, reserving),
+        missed_(device, voxels_, reserving),
+        compared_(device, plan.batch * voxels_, reserving),
+        warps_(device, volumes_, reserving),
+        groups_(device, volumes_, reserving),
+        wanted_(device, samples_per_pick, reserving),
+        picked_(device, volumes_ * samples_per_pick, reserving),
+        weights_(device, volumes_ * volumes_, reserving),
+        products_(device, plan.batch * lattice_.size.z * product_count(max_field_terms), reserving),
+        observed_(device, plan.batch * voxels_, reserving),
+        first_(device, plan.scratch_floats, reserving),
+        second_(device, plan.scratch_floats, reserving),
+        coefficients_(device, plan.scratch_floats, reserving),
         acquired_(device, volumes_ * voxels_, plan.acquired_stays, series.samples.data()),
         working_(device, volumes_ * voxels_, plan.working_stays, nullptr) {
-    if (!series.field.empty()) field_.emplace(device, series.field, allocating);
+    if (!series.field.empty()) field_.emplace(device, series.field, reserving);
   }
 
   std::vector<std::uint8_t> correct(const Correction& correction, const Patches& patches) override {
@@ -86,9 +86,9 @@ class Engine final : public SeriesEngine {
     return missed;
   }
 
-  Survey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
+  SeriesSurvey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
     const int group_count = std::ranges::max(groups) + 1;
-    Survey survey{std::vector<float>(group_count * voxels_), std::vector<float>(volumes_ * voxels.size())};
+    SeriesSurvey survey{std::vector<float>(group_count * voxels_), std::vector<float>(volumes_ * voxels.size())};
     groups_.upload(groups, copying);
     for (const Range run : runs_) {
       load_run(run);

@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(voxel_threads) sum_slice(Batch batch, Compared
   for (int tile = 0; tile < slice_voxels; tile += voxel_threads) {
     const int offset = static_cast<int>(blockIdx.x) * slice_voxels + tile + thread;
     bool used = tile + thread < slice_voxels && volume.compared[offset] != 0;
-    Comparison voxel;
+    ComparedVoxel voxel;
     if (used) voxel = comparison_at(warp, lattice, volume, voxel_in(offset, lattice.size));
     used = used && voxel.is_usable();
     if (__syncthreads_or(used) == 0) continue;  // Also waits until the last tile has been read.

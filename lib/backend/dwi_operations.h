@@ -53,7 +53,7 @@ struct Correction {
   bool smooths() const { return smoothing[0].radius + smoothing[1].radius + smoothing[2].radius > 0; }
 };
 
-struct Survey {
+struct SeriesSurvey {
   std::vector<float> means;    ///< One volume for each group.
   std::vector<float> samples;  ///< Volumes × the voxels asked for.
 };
@@ -69,7 +69,7 @@ class SeriesEngine {
 
   /// Gives each working voxel that its volume did not see the mean of the group's volumes that did.
   /// `groups` numbers each volume's group from zero, and `voxels` ascends.
-  virtual Survey survey(std::span<const int> groups, std::span<const int64_t> voxels) = 0;
+  virtual SeriesSurvey survey(std::span<const int> groups, std::span<const int64_t> voxels) = 0;
 
   /// Replaces each working volume by a weighted sum of all; `weights` has a row for each.
   virtual void mix(std::span<const float> weights) = 0;

@@ -15,14 +15,14 @@ void join(Shell& shell, const Shell& other) {
 
 }  // namespace
 
-std::vector<Shell> find_shells(const std::vector<Scan>& scans, double width) {
+std::vector<Shell> find_shells(const std::vector<Encoding>& scans, double width) {
   std::vector<int64_t> order(scans.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int64_t n) { return scans[n].b; });
+  std::ranges::sort(order, {}, [&](int64_t n) { return std::pair(scans[n].b, n); });
   std::vector<Shell> shells;
-  const Scan* lowest = nullptr;
+  const Encoding* lowest = nullptr;
   for (const int64_t n : order) {
-    const Scan& scan = scans[n];
+    const Encoding& scan = scans[n];
     if (lowest == nullptr || (scan.is_weighted() && (!lowest->is_weighted() || scan.b > lowest->b + width))) {
       shells.emplace_back();
       lowest = &scan;

@@ -10,7 +10,7 @@ namespace twinvox {
 inline constexpr double max_unweighted_b = 100;
 
 /// How one volume was acquired.
-struct Scan {
+struct Encoding {
   double b = 0;
   Vec3 gradient;       ///< A unit vector in the scanner's axes; zero if the volume is unweighted.
   int axis = 1;        ///< Of phase encoding.
@@ -27,7 +27,7 @@ struct Shell {
 };
 
 /// By rising b, with the unweighted volumes first. The b-values of a shell lie within `width` of each other.
-std::vector<Shell> find_shells(const std::vector<Scan>& scans, double width);
+std::vector<Shell> find_shells(const std::vector<Encoding>& scans, double width);
 
 /// Joins shells that are too small to have a reliable mean image to their neighbours.
 std::vector<Shell> pool_small_shells(std::vector<Shell> shells);

@@ -65,7 +65,7 @@ Correction Estimation::estimation_correction(const Estimate& estimate) const {
 
 std::vector<float> Estimation::fit_predictor(SeriesEngine& engine, const Level& level, Estimate& estimate,
                                              std::vector<float>* means) {
-  Survey survey = engine.survey(study_.pool_of, sampled_voxels(level, study_.settings.predictor));
+  SeriesSurvey survey = engine.survey(study_.pool_of, sampled_voxels(level, study_.settings.predictor));
   if (means != nullptr) *means = std::move(survey.means);
   const HostStage stage(monitor_, "predictor");
   return gaussian_process_weights(study_, estimate.placements, survey.samples, estimate.hyperparameters);

@@ -79,19 +79,19 @@ HeadPhantom::HeadPhantom(HeadPhantomSettings settings) : settings_(std::move(set
 void HeadPhantom::choose_gradients() {
   constexpr size_t unweighted_every = 12;
   Random random(settings_.seed, gradient_stream);
-  std::vector<std::pair<double, Scan>> shuffled;
+  std::vector<std::pair<double, Encoding>> shuffled;
   for (const double b : settings_.shells) {
     const double turn = 2 * pi * random.uniform();
     for (int64_t k = 0; k < settings_.directions; ++k) {
       const double z = 1 - (k + 0.5) / settings_.directions, azimuth = turn + k * pi * (3 - std::sqrt(5));
       const Vec3 gradient{std::sqrt(1 - z * z) * std::cos(azimuth), std::sqrt(1 - z * z) * std::sin(azimuth), z};
       const double share = settings_.unshelled ? 0.3 + 0.7 * random.uniform() : 1;
-      const Scan scan{std::round(share * b), (k % 2 == 1 && !settings_.half_sphere ? -1 : 1) * gradient, settings_.axis,
-                      readout_seconds};
+      const Encoding scan{std::round(share * b), (k % 2 == 1 && !settings_.half_sphere ? -1 : 1) * gradient,
+                          settings_.axis, readout_seconds};
       shuffled.emplace_back(random.uniform(), scan);
     }
   }
-  std::ranges::sort(shuffled, {}, &std::pair<double, Scan>::first);
+  std::ranges::sort(shuffled, {}, &std::pair<double, Encoding>::first);
   for (size_t k = 0; k < shuffled.size(); ++k) {
     if (k % unweighted_every == 0) scans_.push_back({.axis = settings_.axis, .readout = readout_seconds});
     scans_.push_back(shuffled[k].second);
@@ -114,7 +114,7 @@ void HeadPhantom::choose_placements() {
     if (k >= 1 && k < 4) coupling[k][k - 1] += 2 * scale;
   }
   Six pose{};
-  for (const Scan& scan : scans_) {
+  for (const Encoding& scan : scans_) {
     Placement& placement = placements_.emplace_back(Placement{.pose = pose_from_eddy(pose)});
     for (int k = 0; k < terms; ++k) {
       placement.eddy_hz[k] = std::sqrt(scan.b / 1000) * dot(coupling[k], scan.gradient) * (1 + 0.05 * random.normal());
@@ -138,7 +138,7 @@ std::vector<SliceScore> HeadPhantom::dropouts() const {
 }
 
 void HeadPhantom::acquire(int64_t volume, std::span<float> samples) const {
-  const Scan& scan = scans_[volume];
+  const Encoding& scan = scans_[volume];
   const Placement& placement = placements_[volume];
   const Pose back = inverse(placement.pose);
   const Vec3 gradient = gradient_in_head(placement, scan), along = Mat3{}.rows[scan.axis];

@@ -30,7 +30,7 @@ class HeadPhantom {
   explicit HeadPhantom(HeadPhantomSettings settings);
 
   const Lattice& lattice() const { return settings_.lattice; }
-  const std::vector<Scan>& scans() const { return scans_; }
+  const std::vector<Encoding>& scans() const { return scans_; }
   const std::vector<Placement>& placements() const { return placements_; }
   const SliceGroups& slice_groups() const { return groups_; }
   /// Marks the slices that lost signal.
@@ -54,7 +54,7 @@ class HeadPhantom {
   HeadPhantomSettings settings_;
   Vec3 radii_;
   double edge_;  ///< The width of boundaries, in the head's units.
-  std::vector<Scan> scans_;
+  std::vector<Encoding> scans_;
   std::vector<Placement> placements_;
   SliceGroups groups_;
   std::vector<float> kept_;  ///< The share of its signal that each slice of each volume keeps.

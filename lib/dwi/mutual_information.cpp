@@ -15,7 +15,7 @@ using Matrix6 = Eigen::Matrix<double, 6, 6>;
 
 constexpr int bins = 48, parts = 32;
 constexpr int64_t most_points = 50000;
-constexpr int iterations = 10;
+constexpr int most_steps = 10;
 
 /// A sample of the two volumes. Values are in bins.
 struct Point {
@@ -173,7 +173,7 @@ Match match_by_mutual_information(const Level& level, std::span<const float> fix
   Match match;
   Slopes slopes = slopes_at({}, lattice, moving, points, units);
   Matrix6 curvature = slopes.information + (1e-6 * slopes.information.trace() + 1e-9) * Matrix6::Identity();
-  for (int iteration = 0; iteration < (only_axis ? iterations / 2 : iterations); ++iteration) {
+  for (int iteration = 0; iteration < (only_axis ? most_steps / 2 : most_steps); ++iteration) {
     Vector6 step = curvature.llt().solve(slopes.total);
     step *= longest_step / std::max(step.norm(), longest_step);
     at += step;

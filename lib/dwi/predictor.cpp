@@ -12,8 +12,8 @@ using Eigen::MatrixXd;
 using Eigen::Vector4d;
 using Eigen::VectorXd;
 
-const Vector4d usual(Hyperparameters{}.values.data());
-const Vector4d lowest{-1.5, -2, -7, -3}, highest{1.1, 2, 4, 5};
+const Vector4d usual_values(Hyperparameters{}.values.data());
+const Vector4d lowest_values{-1.5, -2, -7, -3}, highest_values{1.1, 2, 4, 5};
 
 class Process {
  public:
@@ -70,7 +70,7 @@ class Process {
     constexpr double tiny = 1e-300, pull = 1e-4;  // The pull settles what the data leave open.
     double log_determinant = 0;
     const MatrixXd inverse = precision(at, 1, &log_determinant);
-    const double prior = pull * (at - usual).squaredNorm();
+    const double prior = pull * (at - usual_values).squaredNorm();
     if (settings_.cost == PredictorCost::marginal_likelihood) {
       return prior + log_determinant / count_ + std::log(std::max(inverse.cwiseProduct(scatter_).sum(), tiny));
     }
@@ -125,7 +125,7 @@ Vector4d improved(const Process& process, const Vector4d& at) {
     const Eigen::LLT<MatrixXd> factors(curvature + damping * MatrixXd::Identity(4, 4));
     if (factors.info() != Eigen::Success) continue;
     const MatrixXd step = factors.solve(MatrixXd(slope));
-    Vector4d next = (at - step.col(0)).cwiseMax(lowest).cwiseMin(highest);
+    Vector4d next = (at - step.col(0)).cwiseMax(lowest_values).cwiseMin(highest_values);
     if (process.cost(next) <= costs[0] + 1e-6) return next;
   }
   return at;

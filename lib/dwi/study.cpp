@@ -6,7 +6,7 @@
 
 namespace twinvox {
 
-std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Scan> scans,
+std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Encoding> scans,
                               const Lattice& lattice) {
   std::vector<EpiWarp> warps(scans.size());
   for (size_t n = 0; n < scans.size(); ++n) {
@@ -20,7 +20,7 @@ std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<c
   return warps;
 }
 
-Study::Study(std::vector<Scan> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field)
+Study::Study(std::vector<Encoding> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field)
     : scans(std::move(all_scans)),
       slice_groups(std::move(excitations)),
       settings(std::move(chosen)),

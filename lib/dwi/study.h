@@ -15,17 +15,17 @@ struct Placement {
   std::array<double, max_field_terms> eddy_hz{};  ///< In the order of Monomials.
 };
 
-std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Scan> scans,
+std::vector<EpiWarp> warps_of(std::span<const Placement> placements, std::span<const Encoding> scans,
                               const Lattice& lattice);
 
 /// The direction of the gradient in the head.
-inline Vec3 gradient_in_head(const Placement& placement, const Scan& scan) {
+inline Vec3 gradient_in_head(const Placement& placement, const Encoding& scan) {
   return transposed(placement.pose.rotation) * scan.gradient;
 }
 
 /// Everything about a series but its images.
 struct Study {
-  Study(std::vector<Scan> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field);
+  Study(std::vector<Encoding> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field);
 
   int64_t volumes() const { return std::ssize(scans); }
   bool is_registered(int64_t n) const;
@@ -33,7 +33,7 @@ struct Study {
   int terms_of(int64_t n) const;
   int terms() const;
 
-  std::vector<Scan> scans;
+  std::vector<Encoding> scans;
   SliceGroups slice_groups;
   EddySettings settings;
   std::vector<Shell> shells;

@@ -31,7 +31,7 @@ class Step {
         terms_(evidence.sums.terms),
         width_(rigid + terms_) {
     const double size = evidence.radius / human_radius;
-    const Scan& first = study.scans.front();
+    const Encoding& first = study.scans.front();
     const double mm_per_hz = std::abs(first.readout) * evidence.lattice.step(first.axis);
     units_.resize(width_);
     units_.head(rigid) << size, size, size, 1 / lever, 1 / lever, 1 / lever;
@@ -123,8 +123,8 @@ class Step {
         const auto first = property(study_.scans[pool.volumes.front()]);
         return std::ranges::any_of(pool.volumes, [&](int64_t n) { return property(study_.scans[n]) != first; });
       };
-      mixes_axes_.push_back(differs([](const Scan& scan) { return scan.axis; }));
-      const bool shows_field = mixes_axes_.back() || differs([](const Scan& scan) { return scan.readout > 0; });
+      mixes_axes_.push_back(differs([](const Encoding& scan) { return scan.axis; }));
+      const bool shows_field = mixes_axes_.back() || differs([](const Encoding& scan) { return scan.readout > 0; });
       first_intercept_.push_back(pool.is_weighted() && shows_field ? shared_count_ : 0);
       if (first_intercept_.back() > 0) shared_count_ += terms_;
     }
@@ -143,7 +143,7 @@ class Step {
     std::vector<Term> terms{{i * width_ + place, 1}};
     // The translation along the same axis stands for the constant field.
     if (place == rigid || place >= rigid + study_.terms_of(volumes_[i])) return terms;
-    const Scan& scan = study_.scans[volumes_[i]];
+    const Encoding& scan = study_.scans[volumes_[i]];
     const double sign = place < rigid ? 1 : std::copysign(1, scan.readout);
     if (place < rigid || !mixes_axes_[pool_of(i)]) terms.push_back({common(i, place), -sign});
     if (!scan.is_weighted() || first_bias_ == shared_count_) return terms;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view signature = "twinvox eddy estimate, version 1\n";
 
-struct Writer {
+struct ByteWriter {
   template <typename Plain>
   void operator()(const Plain& value) {
     bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
@@ -23,7 +23,7 @@ struct Writer {
 };
 
 /// Trusts its input, which the checksum has vouched for.
-struct Reader {
+struct ByteReader {
   template <typename Plain>
   void operator()(Plain& value) {
     std::memcpy(&value, next, sizeof(value));
@@ -51,7 +51,7 @@ void visit_all_but_patches(Visitor& visit, SomeEstimate& estimate) {
 }  // namespace
 
 void write_estimate(const Path& path, const Estimate& estimate) {
-  Writer write;
+  ByteWriter write;
   visit_all_but_patches(write, estimate);
   write(estimate.patches.size());
   for (const auto& [id, patch] : estimate.patches) {
@@ -69,10 +69,10 @@ std::optional<Estimate> read_estimate(const Path& path) {
   uint32_t checksum = 0;
   if (!bytes.starts_with(signature) || bytes.size() < signature.size() + sizeof(checksum)) return std::nullopt;
   const size_t checked = bytes.size() - sizeof(checksum);
-  Reader{&bytes[checked]}(checksum);
+  ByteReader{&bytes[checked]}(checksum);
   if (checksum != libdeflate_crc32(0, bytes.data(), checked)) return std::nullopt;
 
-  Reader read{&bytes[signature.size()]};
+  ByteReader read{&bytes[signature.size()]};
   Estimate estimate;
   visit_all_but_patches(read, estimate);
   size_t patches = 0;

@@ -64,7 +64,7 @@ bool is_signed_axis(const std::vector<double>& row) {
   return std::abs(largest - 1) < 1e-3 && std::abs(row[0]) + std::abs(row[1]) + std::abs(row[2]) < 1.002;
 }
 
-std::vector<Scan> read_phase_encodings(const Path& path) {
+std::vector<Encoding> read_phase_encodings(const Path& path) {
   Rows rows = read_table(path).rows;
   const auto is_table = [](const Rows& table) {
     return has_width(table, 4) && std::ranges::all_of(table, is_signed_axis);
@@ -76,7 +76,7 @@ std::vector<Scan> read_phase_encodings(const Path& path) {
     throw InputError("{} has {}; give rows of a direction and a readout time, such as 0 1 0 0.05", path.string(),
                      shape_of(rows));
   }
-  std::vector<Scan> encodings;
+  std::vector<Encoding> encodings;
   for (const auto& row : rows) {
     if (!is_signed_axis(row)) {
       throw InputError("{}, row {}: the direction {:g} {:g} {:g} is not along one axis; write it like 0 -1 0",
@@ -106,7 +106,7 @@ ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string&
   const std::vector<double> b_values = read_one_each(files.bvals, "b-values", volumes, series);
   const Rows vectors = read_vectors(files.bvecs, volumes, series);
   const std::vector<double> index = read_one_each(files.index, "entries", volumes, series);
-  const std::vector<Scan> encodings = read_phase_encodings(files.acqp);
+  const std::vector<Encoding> encodings = read_phase_encodings(files.acqp);
   ScanTable table;
   for (int64_t n = 0; n < volumes; ++n) {
     if (!is_index(index[n] - 1, std::ssize(encodings))) {
@@ -118,7 +118,7 @@ ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string&
                        files.bvals.string(), n, b_values[n]);
     }
     table.rows.push_back(static_cast<int64_t>(index[n]) - 1);
-    Scan& scan = table.scans.emplace_back(encodings[table.rows.back()]);
+    Encoding& scan = table.scans.emplace_back(encodings[table.rows.back()]);
     scan.b = b_values[n];
     const Vec3 vector{vectors[n][0], vectors[n][1], vectors[n][2]};
     if (std::isfinite(norm(vector)) && norm(vector) > 1e-6) {
@@ -183,7 +183,7 @@ SliceGroups read_sidecar_timing(const Path& path, int64_t slices) {
   if (direction.ends_with('-')) std::ranges::reverse(times);
   std::vector<int64_t> order(slices);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int64_t slice) { return times[slice]; });
+  std::ranges::sort(order, {}, [&](int64_t slice) { return times[slice]; });
   // Scanners round times to 2.5 ms; excitations are at least a readout apart.
   const double tolerance = (times[order.back()] - times[order.front()]) / (2.0 * slices);
   SliceGroups groups;

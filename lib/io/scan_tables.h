@@ -12,7 +12,7 @@ struct ScanFiles {
 };
 
 struct ScanTable {
-  std::vector<Scan> scans;
+  std::vector<Encoding> scans;
   std::vector<int64_t> rows;  ///< Of the phase-encoding table, from zero.
 };
 

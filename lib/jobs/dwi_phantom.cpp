@@ -12,12 +12,12 @@ std::map<std::string, std::string> tables_of(const HeadPhantom& phantom) {
   std::vector<double> b_values;
   std::vector<int> rows;
   std::vector<Vec3> gradients;
-  for (const Scan& scan : phantom.scans()) {
+  for (const Encoding& scan : phantom.scans()) {
     b_values.push_back(scan.b);
     rows.push_back(scan.readout > 0 ? 1 : 2);
     gradients.push_back(scan.gradient);
   }
-  const Scan& first = phantom.scans().front();
+  const Encoding& first = phantom.scans().front();
   std::string encodings, groups;
   for (const int sign : {1, -1}) {
     for (int axis = 0; axis < 3; ++axis) encodings += fmt::format("{} ", axis == first.axis ? sign : 0);

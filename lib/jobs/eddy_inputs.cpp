@@ -39,7 +39,7 @@ void check_shells(const Study& study, const Path& bvals) {
   const Registered registered = study.settings.registered;
   if (study.shells.front().is_weighted() && registered != Registered::weighted) {
     throw InputError("{} lists no b=0 volume (b up to {:g}); the lowest is {:g}. Add one, or pass --dwi_only",
-                     bvals.string(), max_unweighted_b, std::ranges::min(study.scans, {}, &Scan::b).b);
+                     bvals.string(), max_unweighted_b, std::ranges::min(study.scans, {}, &Encoding::b).b);
   }
   if (!study.shells.back().is_weighted() && registered != Registered::unweighted) {
     throw InputError("{} lists no b-value above {:g}; give them in s/mm², or pass --b0_only", bvals.string(),

@@ -42,7 +42,7 @@ TWINVOX_HOST_DEVICE Float3 gradient_at(const float* volume, const Lattice& latti
   return {along(0), along(1), along(2)};
 }
 
-struct Comparison {
+struct ComparedVoxel {
   Float3 source, gradient;
   float density = 1, predicted = 0, observed = 0;
 
@@ -57,8 +57,8 @@ struct ComparedVolume {
   const std::uint8_t* compared;
 };
 
-TWINVOX_HOST_DEVICE Comparison comparison_at(const EpiWarp& warp, const Lattice& lattice, const ComparedVolume& volume,
-                                             Voxel voxel) {
+TWINVOX_HOST_DEVICE ComparedVoxel comparison_at(const EpiWarp& warp, const Lattice& lattice,
+                                                const ComparedVolume& volume, Voxel voxel) {
   const std::int64_t offset = offset_of(voxel, lattice.size);
   return {source_of(warp, lattice, voxel, volume.shifts[offset]), gradient_at(volume.rendered, lattice, voxel),
           density_at(warp, lattice, volume.shifts, voxel), volume.rendered[offset], volume.observed[offset]};
@@ -66,7 +66,7 @@ TWINVOX_HOST_DEVICE Comparison comparison_at(const EpiWarp& warp, const Lattice&
 
 /// Writes one row of the least-squares problem: how the prediction changes with each parameter, and the extras.
 template <int terms>
-TWINVOX_HOST_DEVICE void write_columns(const EpiWarp& warp, const Comparison& voxel, float* columns, int stride) {
+TWINVOX_HOST_DEVICE void write_columns(const EpiWarp& warp, const ComparedVoxel& voxel, float* columns, int stride) {
   const Float3 turn = cross(voxel.gradient, voxel.source);
   const float rigid[] = {-voxel.gradient.x, -voxel.gradient.y, -voxel.gradient.z, turn.x, turn.y, turn.z};
   const auto put = [&](std::int64_t column, float value) { columns[column * stride] = value; };

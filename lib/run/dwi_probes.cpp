@@ -37,7 +37,7 @@ std::vector<Probe> dwi_probes() {
       probe("eddy: correct", 1e-5, working_series),
       probe("eddy: survey", 1e-5,
             [](SeriesEngine& engine, const Study& study, const Level& level) {
-              Survey survey = engine.survey(study.pool_of, level.mask_voxels());
+              SeriesSurvey survey = engine.survey(study.pool_of, level.mask_voxels());
               survey.means.insert(survey.means.end(), survey.samples.begin(), survey.samples.end());
               return survey.means;
             }),

@@ -169,11 +169,11 @@ TEST_F(EddyCommand, HonoursEveryOptionThatBearsOnTheResult) {
 
 TEST_F(EddyCommand, PutsTheReferenceAndItsFieldInPlace) {
   correct("--field=in/field");
-  const std::vector<Placement> usual = read_parameters(folder / "o.eddy_parameters", volumes);
+  const std::vector<Placement> unmoved = read_parameters(folder / "o.eddy_parameters", volumes);
   correct("--field=in/field --ref_scan_no=13");
   const std::vector<Placement> moved = read_parameters(folder / "o.eddy_parameters", volumes);
   EXPECT_EQ(to_eddy(moved[13].pose), Six{});
-  EXPECT_LT(norm(moved[5].pose(usual[13].pose({40, 50, 30})) - usual[5].pose({40, 50, 30})), 1e-6);
+  EXPECT_LT(norm(moved[5].pose(unmoved[13].pose({40, 50, 30})) - unmoved[5].pose({40, 50, 30})), 1e-6);
 }
 
 TEST_F(EddyCommand, GivesTheSameResultWithXReversed) {

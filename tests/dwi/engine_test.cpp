@@ -38,7 +38,7 @@ class Engine : public OnBackend {
     const std::vector<double>& p = volume.parameters;
     Placement placement{pose_from_eddy({p[0], p[1], p[2], p[3], p[4], p[5]})};
     for (int k = 1; k <= max_field_terms; ++k) placement.eddy_hz[k % max_field_terms] = p[5 + k];
-    return warps_of(std::array{placement}, std::array{Scan{.axis = volume.axis, .readout = volume.readout}},
+    return warps_of(std::array{placement}, std::array{Encoding{.axis = volume.axis, .readout = volume.readout}},
                     lattice)[0];
   }
 
@@ -139,7 +139,7 @@ TEST_P(Engine, FillsUnseenVoxelsFromTheirGroupAndMixes) {
     means[at] = seers > 0 ? seen / seers : all / members;
     for (const int64_t n : blind) expected[n * voxels + voxel] = means[at], ++filled;
   }
-  const Survey survey = engine->survey(groups, std::array<int64_t, 2>{5, 4000});
+  const SeriesSurvey survey = engine->survey(groups, std::array<int64_t, 2>{5, 4000});
   EXPECT_GT(filled, 1000);
   EXPECT_LT(relative_l2(survey.means, means), 1e-6);
   const std::vector<float> surveyed = read(*engine);
@@ -238,7 +238,7 @@ TEST_P(Engine, GivesTheSameBitsInAnyAmountOfMemory) {
   const auto answers = [&](int64_t device_bytes) {
     const auto engine = corrected(device_bytes);
     EXPECT_EQ(engine->streams(), backend().is_gpu() && device_bytes < INT64_MAX);
-    Survey survey = engine->survey(std::vector<int>(volumes, 0), wanted);
+    SeriesSurvey survey = engine->survey(std::vector<int>(volumes, 0), wanted);
     engine->mix(noise(volumes * volumes));
     return std::array{survey.means, survey.samples, engine->compare(10), read(*engine)};
   };

@@ -151,13 +151,13 @@ TEST_P(Eddy, FollowsLeftoverEddyCurrentsInUnweightedVolumes) {
 TEST_P(Eddy, RepeatsItselfAtAnyThreadCountAndAgreesWithTheCpu) {
   Correcting run({.lattice = small, .directions = 11, .dropouts = 0.03, .seed = 7},
                  {.fwhm_mm = {0, 0}, .outliers = {.fewest_voxels = 100}});
-  const int usual = thread_count();
+  const int threads = thread_count();
   set_thread_count(1);
   const Estimate first = run.on(backend());
   const std::vector<float> image = run.image;
   set_thread_count(5);
   const Estimate second = run.on(backend());
-  set_thread_count(usual);
+  set_thread_count(threads);
   EXPECT_TRUE(run.image == image);
   EXPECT_EQ(run.distance(first.placements, second.placements), 0);
   if (!backend().is_gpu()) return;
@@ -202,8 +202,8 @@ TEST(Pose, FollowsEddysConventions) {
   });
 }
 
-std::vector<Scan> scans_with(const std::vector<double>& b_values) {
-  std::vector<Scan> scans;
+std::vector<Encoding> scans_with(const std::vector<double>& b_values) {
+  std::vector<Encoding> scans;
   Random random(1);
   for (const double b : b_values) {
     const Vec3 direction{random.normal(), random.normal(), random.normal()};
@@ -242,10 +242,10 @@ TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {
 
 TEST(Predictor, BeatsTheMeanOnAnisotropicSignals) {
   const Study study(scans_with(std::vector<double>(40, 1000)), {}, {}, false);
-  const std::vector<Scan> fibres = scans_with(std::vector<double>(100));
+  const std::vector<Encoding> fibres = scans_with(std::vector<double>(100));
   std::vector<float> samples;
-  for (const Scan& scan : study.scans) {
-    for (const Scan& fibre : fibres)
+  for (const Encoding& scan : study.scans) {
+    for (const Encoding& fibre : fibres)
       samples.push_back(std::exp(-1.5 * std::pow(dot(scan.gradient, fibre.gradient), 2)));
   }
   const auto error_of = [&](const std::vector<float>& weights) {

@@ -27,7 +27,7 @@ class ScanTables : public testing::Test {
     folder.write("index", "1 1 2 1\n");
     folder.write(name, content);
     std::ostringstream text;
-    for (const Scan& scan :
+    for (const Encoding& scan :
          read_scans({folder / "bvals", folder / "bvecs", folder / "acqp", folder / "index"}, 4, "dwi.nii").scans) {
       text << scan.b << ' ' << scan.gradient.x << ' ' << scan.gradient.y << ' ' << scan.gradient.z << ' ' << scan.axis
            << ' ' << scan.readout << ';';

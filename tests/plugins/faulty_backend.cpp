@@ -70,7 +70,7 @@ class FaultyEngine final : public SeriesEngine {
     given.warps.back().translation.x += calls_.is_wrong ? 0.5F : 0;
     return inner_->correct(given, patches);
   }
-  Survey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
+  SeriesSurvey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
     return inner_->survey(groups, voxels);
   }
   void mix(std::span<const float> weights) override { inner_->mix(weights); }
