@@ -85,11 +85,11 @@ double Estimation::update(const Study& study, const SliceSums& sums, bool search
 
 void Estimation::capture(const Level& level, Estimate& estimate) {
   const std::unique_ptr<SeriesEngine> coarse = operations_.open(level.view(), device_bytes_);
-  const auto settle = [&](const Study& study, std::span<const float> weights) {
+  const auto settle = [&](const Study& study, std::span<const float> weights, bool trust_images) {
     for (int iteration = 0; iteration < most_capture_iterations; ++iteration) {
       coarse->correct(estimation_correction(estimate), estimate.patches);
       coarse->survey(study.pool_of, {});
-      if (update(study, compared(*coarse, level, weights, 0), true, estimate) < level.radius() / 200) break;
+      if (update(study, compared(*coarse, level, weights, 0), trust_images, estimate) < level.radius() / 200) break;
     }
   };
 
@@ -102,7 +102,7 @@ void Estimation::capture(const Level& level, Estimate& estimate) {
     std::vector<float> weights(study_.volumes() * study_.volumes());
     for (const int64_t n : guides) weights[n * study_.volumes() + unweighted.anchor] = 1;
     const std::vector<Placement> start = estimate.placements;
-    settle(unweighted, weights);
+    settle(unweighted, weights, true);
     for (int64_t n = 0, guide = guides[0]; n < study_.volumes(); ++n) {
       if (!study_.scans[n].is_weighted()) {
         guide = n;
@@ -115,7 +115,8 @@ void Estimation::capture(const Level& level, Estimate& estimate) {
       if (study_.is_registered(n)) estimate.placements[n].pose = estimate.placements[n].pose * back;
     }
   }
-  settle(study_, mean_weights(study_));
+  // At high b a volume is little like the mean of its shell, and would follow its fibres far away if it were free to.
+  settle(study_, mean_weights(study_), false);
 }
 
 void Estimation::search(Estimate& estimate) {

@@ -82,6 +82,10 @@ TEST_P(Eddy, CopesWithHalfASphere) {
                   {.second_level = GradientModel::linear});
 }
 
+TEST_P(Eddy, DoesNotFollowTheFibresOfHighShells) {
+  expect_recovery({.lattice = small, .shells = {1000, 4000}, .directions = 16, .eddy = 2, .seed = 8});
+}
+
 TEST_P(Eddy, NeedsNoShells) {
   expect_recovery({.lattice = small, .shells = {2500}, .directions = 28, .unshelled = true, .eddy = 2, .seed = 4});
 }
