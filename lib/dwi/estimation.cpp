@@ -151,18 +151,26 @@ void Estimation::replace_outliers(const SliceSums& sums, Estimate& estimate) {
   }
 }
 
+void Estimation::look_for_outliers(Estimate& estimate) {
+  engine().correct(estimation_correction(estimate), estimate.patches);
+  replace_outliers(compared(engine(), level_, prediction_weights(estimate), 0), estimate);
+}
+
 double Estimation::iterate(double fwhm_mm, Estimate& estimate) {
   Correction correction = estimation_correction(estimate);
   const double sigma_mm = fwhm_mm / std::sqrt(8 * std::log(2));
   for (int axis = 0; axis < 3; ++axis)
     correction.smoothing[axis] = gaussian_taps(sigma_mm / level_.lattice().step(axis));
+  // Smoothing spreads an outlier to its neighbours, so they are then looked for in a pass of their own.
+  if (correction.smooths()) look_for_outliers(estimate);
   engine().correct(correction, estimate.patches);
   const SliceSums sums = compared(engine(), level_, prediction_weights(estimate), study_.terms());
-  if (!correction.smooths()) replace_outliers(sums, estimate);  // Smoothing spreads an outlier to its neighbours.
+  if (!correction.smooths()) replace_outliers(sums, estimate);
   return update(study_, sums, false, estimate);
 }
 
 void Estimation::conclude(Estimate& estimate) {
+  if (estimate.scores.empty()) look_for_outliers(estimate);  // Or the predictions would still hold them.
   engine().correct(correction_for(estimate), estimate.patches);
   std::vector<float> means;
   replace_outliers(compared(engine(), level_, fit_predictor(engine(), level_, estimate, &means), 0), estimate);

@@ -49,6 +49,7 @@ class Estimation {
   std::vector<float> fit_predictor(SeriesEngine& engine, const Level& level, Estimate& estimate,
                                    std::vector<float>* means = nullptr);
   void replace_outliers(const SliceSums& sums, Estimate& estimate);
+  void look_for_outliers(Estimate& estimate);
   double update(const Study& study, const SliceSums& sums, bool searching, Estimate& estimate);
 
   const Study& study_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "core/error.h"
 #include "core/parallel.h"
@@ -44,6 +45,12 @@ void check_shells(const Study& study, const Path& bvals) {
   if (!study.shells.back().is_weighted() && registered != Registered::unweighted) {
     throw InputError("{} lists no b-value above {:g}; give them in s/mm², or pass --b0_only", bvals.string(),
                      max_unweighted_b);
+  }
+  const auto first_weighted = std::ranges::find_if(study.scans, &Encoding::is_weighted);
+  if (study.settings.align_by_time_only &&
+      std::all_of(first_weighted, study.scans.end(), std::mem_fn(&Encoding::is_weighted))) {
+    throw InputError("--b0_peas needs b=0 volumes among the weighted ones, and {} lists none; leave the option out",
+                     bvals.string());
   }
   if (std::ssize(study.pools) > max_pools) {
     throw InputError("{} has {} shells, and the limit is {}; raise --b_range", bvals.string(), study.pools.size(),
@@ -89,6 +96,11 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
   if (study_->pools.size() < study_->shells.size()) {
     findings.notes.push_back("Small shells are pooled: " + describe_shells(study_->pools));
   }
+  if (request.settings.outliers.unit != OutlierUnit::slice &&
+      std::ssize(study_->slice_groups) == series_.lattice().size.z) {
+    findings.warnings.emplace_back(
+        "--ol_type has no multiband groups to test, so slices are tested singly; give --mb, --slspec or --json");
+  }
   findings.details["volumes"] = series_.volumes();
   findings.details["voxels"] = series_.lattice().voxels();
   findings.details["shells"] = std::ranges::count_if(study_->shells, &Shell::is_weighted);
@@ -104,6 +116,13 @@ void EddyInputs::choose_initial_placements(const EddyRequest& request, std::span
       throw InputError("{} gives volume {} more eddy terms than its model has; raise --{}",
                        request.initial_parameters.string(), n, study_->scans[n].is_weighted() ? "flm" : "b0_flm");
     }
+    if (!field_) return;
+    // Written poses start from the reference volume, and the field does not.
+    const std::vector<Pose>& measured = field_->poses();
+    const int64_t row = rows[study_->anchor];
+    const Pose to_field =
+        inverse(initial_[study_->anchor].pose) * (row < std::ssize(measured) ? measured[row] : Pose());
+    for (Placement& placement : initial_) placement.pose = placement.pose * to_field;
     return;
   }
   initial_.resize(series_.volumes());

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "backend/require_within.h"
 #include "io/estimate_file.h"
@@ -7,6 +8,22 @@
 
 namespace twinvox {
 namespace {
+
+/// Joined runs may have been scaled differently. The mean of a whole b=0 volume hardly changes with movement.
+void warn_of_uneven_gain(const Study& study, const Level& level, Monitor& monitor) {
+  if (study.shells.front().is_weighted()) return;
+  std::vector<std::pair<double, int64_t>> totals;
+  for (const int64_t n : study.shells.front().volumes) {
+    const std::span<const float> volume = level.view().volume(n);
+    totals.emplace_back(std::accumulate(volume.begin(), volume.end(), 0.0), n);
+  }
+  const auto [dimmest, brightest] = std::ranges::minmax(totals);
+  if (brightest.first <= 1.08 * dimmest.first) return;
+  monitor.warn(
+      fmt::format("b=0 volume {} is over 8% brighter than volume {}, which can hide outliers or invent them; "
+                  "if runs were joined, scale them to the same b=0 mean",
+                  brightest.second, dimmest.second));
+}
 
 /// The units are the coarse search, each iteration, the last look at outliers and shells, and the outputs.
 class EddyJob final : public Job {
@@ -80,6 +97,7 @@ class EddyJob final : public Job {
 
   void estimate_unit(int64_t unit, Estimation& estimation, Estimate& estimate, Monitor& monitor) const {
     if (unit == 0) {
+      warn_of_uneven_gain(inputs_.study(), estimation.level(), monitor);
       if (request_.settings.search_coarsely) estimation.search(estimate);
     } else if (unit <= iterations()) {
       const double step = estimation.iterate(request_.settings.fwhm_mm[unit - 1], estimate);
@@ -89,6 +107,10 @@ class EddyJob final : public Job {
       }
     } else {
       estimation.conclude(estimate);
+      if (std::ranges::none_of(estimate.scores, [](const SliceScore& score) { return score.noise > 0; })) {
+        const char* untested = "no slice was tested for outliers: only weighted slices with --ol_nvox mask voxels are";
+        return request_.settings.outliers.replace ? monitor.warn(untested) : monitor.note(untested);
+      }
       monitor.note(fmt::format("Outlier slices: {}{}", estimate.patches.size(),
                                estimate.patches.empty()             ? ""
                                : request_.settings.outliers.replace ? ", replaced"

@@ -167,6 +167,60 @@ TEST_F(EddyCommand, HonoursEveryOptionThatBearsOnTheResult) {
   }
 }
 
+TEST_F(EddyCommand, HonoursTheOptionsThatNeedOtherInputs) {
+  const auto result = [&](const std::string& options) {
+    correct("--niter=0 --init=in/truth.eddy_parameters " + options);
+    return folder.read("o.nii.gz") + folder.read("o.eddy_outlier_n_stdev_map");
+  };
+  succeed("twinvox phantom dwi -o two --size 17,20,16 --voxel 10 --shells 1000,1400 --directions 12");
+  const auto scores = [&](const std::string& options) {
+    succeed(eddy("--backend=cpu --out=o --niter=0 " + options, "two"));
+    return folder.read("o.eddy_outlier_n_stdev_map");
+  };
+  for (const char* option : {"--ol_ss=pooled", "--b_range=500"}) EXPECT_NE(scores(option), scores("")) << option;
+  folder.write("timing.json", R"({"SliceTiming": [0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7]})");
+  EXPECT_EQ(result("--ol_type=gw --json=timing.json"), result("--ol_type=gw --mb=2"));
+  EXPECT_NE(result("--ol_type=gw --mb=17 --mb_offs=1"), result(""));
+  folder.write("shift.mat", "1 0 0 20\n0 1 0 0\n0 0 1 0\n0 0 0 1\n");
+  EXPECT_NE(result("--field=in/field --field_mat=shift.mat"), result("--field=in/field"));
+  std::string series = folder.read("in/dwi.nii");
+  for (int64_t row = 1; row <= volumes * voxels / 17; ++row) series.replace(series.size() - row * 17 * 4, 4, 4, '\0');
+  folder.write("edged.nii", series);
+  EXPECT_NE(result("--imain=edged.nii --fep"), result("--imain=edged.nii"));
+}
+
+TEST_F(EddyCommand, FindsTheSameOutliersWhenItSmooths) {
+  correct("--repol");
+  const auto unsmoothed = table("o.eddy_outlier_map");
+  correct("--repol --fwhm=4");
+  EXPECT_EQ(table("o.eddy_outlier_map"), unsmoothed);
+}
+
+TEST_F(EddyCommand, SaysWhenAnOptionOrTheDataDefeatItsChecks) {
+  folder.write("late.bval", "0 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000 1000");
+  std::string directions;
+  for (int64_t n = 0; n < volumes; ++n) directions += "1 0 0\n";
+  folder.write("late.bvec", directions);
+  expect_refusal("--bvals=late.bval --bvecs=late.bvec --b0_peas", "--b0_peas needs b=0 volumes among");
+  EXPECT_THAT(correct("--niter=0 --repol --ol_nvox=5000").err, HasSubstr("warning: no slice was tested"));
+  EXPECT_THAT(correct("--niter=0 --ol_type=gw").err, HasSubstr("no multiband groups"));
+
+  EXPECT_THAT(correct("--niter=0").err, testing::Not(HasSubstr("brighter")));
+  std::vector<float> samples = image("in/dwi.nii");
+  for (size_t at = 13 * voxels; at < samples.size(); ++at) samples[at] *= 1.2F;
+  const std::string series = folder.read("in/dwi.nii");
+  folder.write("joined.nii", series.substr(0, series.size() - 4 * samples.size()) +
+                                 std::string(reinterpret_cast<const char*>(samples.data()), 4 * samples.size()));
+  EXPECT_THAT(correct("--niter=0 --imain=joined.nii").err, HasSubstr("volume 13 is over 8% brighter than volume 0"));
+}
+
+TEST_F(EddyCommand, ItsOwnParametersReproduceItsOutputWithAFieldAndAnyReference) {
+  const std::string options = "--field=in/field --ref_scan_no=13 --dont_mask_output ";
+  correct(options);
+  correct(options + "--init=o.eddy_parameters --niter=0 --dont_peas --dont_sep_offs_move --out=again");
+  EXPECT_LT(difference("again.nii.gz", "o.nii.gz"), 1e-5);
+}
+
 TEST_F(EddyCommand, PutsTheReferenceAndItsFieldInPlace) {
   correct("--field=in/field");
   const std::vector<Placement> unmoved = read_parameters(folder / "o.eddy_parameters", volumes);
