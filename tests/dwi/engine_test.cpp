@@ -178,8 +178,8 @@ TEST_P(Engine, RendersWhereTheVolumeWasAcquired) {
 TEST_P(Engine, SumsTheResidualAndItsDerivatives) {
   for (int64_t at = 0; at < std::ssize(samples); ++at) {
     const Vec3 p = grid.position(at % voxels);
-    samples[at] =
-        2 + std::sin(0.2 * p.x + 0.1 * p.z) * std::cos(0.15 * p.y) + std::sin(0.13 * p.z + 0.3 * (at / voxels));
+    const int64_t number = at / voxels;
+    samples[at] = 2 + std::sin(0.2 * p.x + 0.1 * p.z) * std::cos(0.15 * p.y) + std::sin(0.13 * p.z + 0.3 * number);
   }
   std::vector<std::uint8_t> mask(voxels);
   for (int64_t at = 0; at < voxels; ++at) mask[at] = norm(grid.position(at) - Vec3{2, -2, 1}) < 11 ? 1 : 0;

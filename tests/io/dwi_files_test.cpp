@@ -137,7 +137,7 @@ TEST_F(FslImages, KeepTheHeaderAndItsExtensionsButNotItsScaling) {
   write("source", plain, FslHeader(lattice), std::vector<float>(2 * lattice.voxels(), 3));
   std::string bytes = folder.read("source.nii");
   const auto set = [&](size_t offset, auto value) { std::memcpy(&bytes[offset], &value, sizeof(value)); };
-  bytes.insert(352, std::string("\x10\0\0\0\x06\0\0\0comment", 16));
+  bytes.insert(352, std::string("\x10\0\0\0\x06\0\0\0comment.", 16));
   bytes[348] = 1;
   bytes.replace(148, 5, "TE=68");
   set(92, 3.5F), set(108, 368.0F), set(112, 2.0F), set(116, 1.0F);
