@@ -2,6 +2,8 @@
 
 #include <hwy/targets.h>
 
+#include "backend/field_operations.h"
+#include "backend/registration_operations.h"
 #include "cpu/ct_operations.h"
 #include "cpu/series_engine.h"
 
@@ -13,10 +15,14 @@ class CpuBackend final : public Backend {
   bool is_gpu() const override { return false; }
   CtOperations& ct() override { return *ct_; }
   DwiOperations& dwi() override { return *dwi_; }
+  FieldOperations& fields() override { return *fields_; }
+  RegistrationOperations& registration() override { return *registration_; }
 
  private:
   std::unique_ptr<CtOperations> ct_ = make_ct_operations();
   std::unique_ptr<DwiOperations> dwi_ = make_dwi_operations();
+  std::unique_ptr<FieldOperations> fields_ = std::make_unique<FieldOperations>();
+  std::unique_ptr<RegistrationOperations> registration_ = std::make_unique<RegistrationOperations>();
 };
 
 }  // namespace

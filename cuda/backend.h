@@ -2,7 +2,9 @@
 
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
+#include "backend/field_operations.h"
 #include "backend/plugin.h"
+#include "backend/registration_operations.h"
 #include "cuda/device.h"
 
 namespace twinvox::cuda {
@@ -14,6 +16,8 @@ class CudaBackend final : public Backend {
   bool is_gpu() const override { return true; }
   CtOperations& ct() override { return *ct_; }
   DwiOperations& dwi() override { return *dwi_; }
+  FieldOperations& fields() override { return *fields_; }
+  RegistrationOperations& registration() override { return *registration_; }
   std::int64_t free_device_bytes() override;
   std::int64_t context_bytes() const override { return context_bytes_; }
   std::int64_t peak_device_bytes() const override { return device_.peak_bytes(); }
@@ -26,6 +30,8 @@ class CudaBackend final : public Backend {
   Device device_;
   std::unique_ptr<CtOperations> ct_;
   std::unique_ptr<DwiOperations> dwi_;
+  std::unique_ptr<FieldOperations> fields_ = std::make_unique<FieldOperations>();
+  std::unique_ptr<RegistrationOperations> registration_ = std::make_unique<RegistrationOperations>();
   std::int64_t context_bytes_ = 0;
 };
 

@@ -8,6 +8,8 @@ namespace twinvox {
 
 class CtOperations;
 class DwiOperations;
+class FieldOperations;
+class RegistrationOperations;
 
 /// Bytes on each side of the bus.
 struct Memory {
@@ -29,6 +31,8 @@ class Backend {
   virtual bool is_gpu() const = 0;
   virtual CtOperations& ct() = 0;
   virtual DwiOperations& dwi() = 0;
+  virtual FieldOperations& fields() = 0;
+  virtual RegistrationOperations& registration() = 0;
 
   /// Device memory that could be allocated now. It promises nothing: other processes share the card.
   virtual std::int64_t free_device_bytes() { return 0; }

@@ -92,6 +92,8 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   bool is_gpu() const override { return true; }
   CtOperations& ct() override { return *this; }
   DwiOperations& dwi() override { return *this; }
+  FieldOperations& fields() override { return inner_->fields(); }
+  RegistrationOperations& registration() override { return inner_->registration(); }
   // A worker first asks this once the known-answer check is over.
   std::int64_t free_device_bytes() override {
     calls_.is_counting = true;

@@ -1,0 +1,10 @@
+#pragma once
+
+namespace twinvox {
+
+class FieldOperations {
+ public:
+  virtual ~FieldOperations() = default;
+};
+
+}  // namespace twinvox

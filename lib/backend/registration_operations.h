@@ -1,0 +1,10 @@
+#pragma once
+
+namespace twinvox {
+
+class RegistrationOperations {
+ public:
+  virtual ~RegistrationOperations() = default;
+};
+
+}  // namespace twinvox
