@@ -1,8 +1,3 @@
-#include <thrust/execution_policy.h>
-#include <thrust/for_each.h>
-#include <thrust/iterator/counting_iterator.h>
-#include <thrust/system/system_error.h>
-
 #include "cuda/ct_operations.h"
 #include "cuda/fdk_pipeline.h"
 #include "cuda/resources.h"
@@ -46,28 +41,22 @@ struct DrawVoxel {
   }
 };
 
-template <typename Visit>
-struct VisitOffset {
-  int64_t columns, rows;
-  Visit visit;
+constexpr int samples_per_block = 256;
 
-  __device__ void operator()(int64_t offset) const {
-    visit(offset % columns, offset / columns % rows, offset / columns / rows, offset);
-  }
-};
+template <typename Visit>
+__global__ void visit_samples(int64_t first, int64_t end, int64_t columns, int64_t rows, Visit visit) {
+  const int64_t offset = first + int64_t{blockIdx.x} * samples_per_block + threadIdx.x;
+  if (offset < end) visit(offset % columns, offset / columns % rows, offset / columns / rows, offset);
+}
 
 /// Calls `visit(column, row, plane, offset)` for every sample of a stack.
 template <typename Visit>
 void for_each_sample(Device& device, const Size3& size, const char* stage, const Visit& visit) {
   constexpr int64_t updates_per_sample = 64;  // What a ray through ten ellipsoids costs in double precision.
-  for (const Range part :
-       split({0, size[0] * size[1] * size[2]}, 256 * device.blocks_per_launch(256 * updates_per_sample))) {
-    try {
-      thrust::for_each_n(thrust::cuda::par_nosync.on(device.stream()), thrust::counting_iterator<int64_t>(part.begin),
-                         part.size(), VisitOffset<Visit>{size[0], size[1], visit});
-    } catch (const thrust::system_error& error) {
-      device.check(static_cast<cudaError_t>(error.code().value()), stage);
-    }
+  const int64_t per_launch = samples_per_block * device.blocks_per_launch(samples_per_block * updates_per_sample);
+  for (const Range part : split({0, size[0] * size[1] * size[2]}, per_launch)) {
+    const auto blocks = static_cast<unsigned>(divide_up(part.size(), samples_per_block));
+    visit_samples<<<blocks, samples_per_block, 0, device.stream()>>>(part.begin, part.end, size[0], size[1], visit);
     device.launched(stage);
   }
 }
