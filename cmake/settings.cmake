@@ -24,9 +24,12 @@ if(TWINVOX_WERROR)
 endif()
 add_link_options(LINKER:--as-needed)
 
-# A static library of every source file directly in a folder.
+# A static library of every source file directly in a folder, less those that further arguments name.
 function(twinvox_library name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
+  foreach(excluded IN LISTS ARGN)
+    list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/${excluded})
+  endforeach()
   add_library(${name} STATIC ${sources})
 endfunction()
 

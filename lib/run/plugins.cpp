@@ -5,21 +5,20 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "io/file.h"
 
 namespace twinvox {
 namespace {
 
-std::string search_path() {
+std::string search_path(const Path& own_folder) {
   const char* listed = std::getenv("TWINVOX_PLUGIN_PATH");
-  return listed == nullptr ? module_folder().string() : listed;
+  return listed == nullptr ? own_folder.string() : listed;
 }
 
 }  // namespace
 
-std::vector<Path> find_plugins() {
+std::vector<Path> find_plugins(const Path& own_folder) {
   std::vector<Path> plugins;
-  const std::string places = search_path();
+  const std::string places = search_path(own_folder);
   for (const Path place : words(places, ":")) {
     std::error_code unreadable;
     if (std::filesystem::is_regular_file(place, unreadable)) plugins.push_back(std::filesystem::absolute(place));
@@ -33,8 +32,9 @@ std::vector<Path> find_plugins() {
   return plugins;
 }
 
-Fault no_plugin_fault() {
-  return {FaultKind::no_plugin, "finding a plug-in", fmt::format("there is no CUDA plug-in in {}", search_path()),
+Fault no_plugin_fault(const Path& own_folder) {
+  return {FaultKind::no_plugin, "finding a plug-in",
+          fmt::format("there is no CUDA plug-in in {}", search_path(own_folder)),
           "To use a GPU, build twinvox with nvcc on the PATH"};
 }
 

@@ -5,15 +5,16 @@
 
 #include "backend/plugin.h"
 #include "core/error.h"
+#include "io/file.h"
 
 namespace twinvox {
 
-/// The CUDA plug-ins, newest toolkit first: those in the program's own folder, or else those in the files and
-/// folders that TWINVOX_PLUGIN_PATH lists.
-std::vector<std::filesystem::path> find_plugins();
+/// The CUDA plug-ins, newest toolkit first: those in `own_folder`, or else those in the files and folders that
+/// TWINVOX_PLUGIN_PATH lists.
+std::vector<std::filesystem::path> find_plugins(const Path& own_folder = module_folder());
 
 /// What to say when there is none.
-Fault no_plugin_fault();
+Fault no_plugin_fault(const Path& own_folder = module_folder());
 
 /// Loads a plug-in into this process, for good. A bad driver can then crash or hang it.
 Plugin& load_plugin(const std::filesystem::path& path);
