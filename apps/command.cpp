@@ -49,7 +49,9 @@ const std::vector<Command>& commands() {
                                phantom_dwi_command(),
                                compare_command(),
                                verify_command(),
-                               devices_command()};
+                               devices_command(),
+                               env_command(),
+                               reference_command()};
     for (Command& command : table) {
       if (command.make_job) command.groups.push_back(run_group());
       command.groups.push_back(

@@ -34,6 +34,8 @@ Command phantom_dwi_command();
 Command compare_command();
 Command verify_command();
 Command devices_command();
+Command env_command();
+Command reference_command();
 
 /// Every command, with the options that all of them share.
 const std::vector<Command>& commands();

@@ -15,7 +15,7 @@ fi
 rm -rf "$bundle"
 mkdir -p "$bundle/tests"
 touch "$bundle/.twinvox-bundle"
-cp -r "$build/bin" "$build/lib" "$root/LICENSE" "$root/docs" "$root/data" "$bundle"
+cp -r "$build"/{bin,lib,share,compat} "$root/LICENSE" "$root/docs" "$root/data" "$bundle"
 find "$bundle/lib" -mindepth 1 -maxdepth 1 ! -name 'twinvox*' -exec rm -r {} +
 cp -r "$root/tests/bench" "$bundle/tests"
 mapfile -t ours < <(find "$bundle/bin" "$bundle/lib" -type f)
