@@ -12,6 +12,9 @@ for package in "$@"; do
 done
 ((${#missing[@]})) || exit 0
 
+# apt-get fails if another is running.
+exec 9<"$0"
+flock 9
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 echo "Installing ${missing[*]}"

@@ -14,6 +14,7 @@ target_link_libraries(twinvox-tests PRIVATE twinvox_jobs twinvox_reference GTest
 # Optimising the tests themselves would double the time of the build.
 target_compile_options(twinvox-tests PRIVATE -O0)
 add_dependencies(twinvox-tests twinvox)
+target_link_libraries(twinvox-tests PRIVATE twinvox_api)
 
 # Plug-ins that fail on request: one that computes on the CPU, and one around the real plug-in.
 function(faulty_plugin name)

@@ -1,0 +1,221 @@
+#include <fmt/core.h>
+#include <twinvox/ct.h>
+#include <twinvox/dwi.h>
+
+#include <future>
+
+#include "io/scan_tables.h"
+#include "io/table.h"
+#include "tests/support/backends.h"
+#include "tests/support/program.h"
+
+namespace twinvox::test {
+namespace {
+
+v1::Grid public_grid(const Grid& grid) {
+  return {grid.size, {grid.spacing.x, grid.spacing.y, grid.spacing.z}, {grid.origin.x, grid.origin.y, grid.origin.z}};
+}
+
+/// Sets a variable of this process for as long as it lives.
+class VariableForTest {
+ public:
+  VariableForTest(const char* name, const std::string& value) : name_(name) { setenv(name, value.c_str(), 1); }
+  VariableForTest(const VariableForTest&) = delete;
+  VariableForTest& operator=(const VariableForTest&) = delete;
+  ~VariableForTest() { unsetenv(name_); }
+
+ private:
+  const char* name_;
+};
+
+/// The library is held to the program, which the other tests hold to the references.
+class Library : public OnBackend, protected InFolder {
+ protected:
+  static v1::Backend demanded() { return GetParam() == "cpu" ? v1::Backend::cpu : v1::Backend::cuda; }
+  static v1::RunOptions on_backend() { return v1::RunOptions().with_backend(demanded()); }
+};
+TWINVOX_ON_BOTH_BACKENDS(Library);
+
+TEST_P(Library, ReconstructsAsTheProgramDoes) {
+  succeed(
+      "twinvox geometry -n 36 -a 230 -f -20 --sid 900 --sdd 1400 --proj_iso_x 60 --proj_iso_y 3 --source_x 5 "
+      "--source_y -4 --out_angle 2 --in_angle -1 -o g.xml");
+  succeed("twinvox phantom projections -g g.xml --size 40,48 --spacing 8,7 -o p.mha --backend cpu");
+  const Image projections = read_image(folder / "p.mha");
+  std::vector<v1::View> views(36, {0, 900, 1400, 60, 3, 5, -4, 2, -1});
+  for (size_t k = 0; k < views.size(); ++k) views[k].gantry_angle = -20 + 230.0 * static_cast<double>(k) / 36;
+  v1::Grid grid = v1::centred_grid({30, 32, 28}, {7, 7, 7});
+  grid.direction = {0.8, 0, 0.6, 0, 1, 0, -0.6, 0, 0.8};
+
+  const v1::FdkOptions plain;
+  for (const auto& [flags, options] :
+       {std::pair{"", plain},
+        {" --pad 0.2 --hann 0.9 --hannY 0.6", plain.with_padding(0.2).with_hann(0.9, 0.6)},
+        {" --nodisplaced --short 361", plain.with_displaced_weights(false).with_short_scan_gap(361)}}) {
+    succeed(fdk + flags + " --direction 0.8,0,0.6,0,1,0,-0.6,0,0.8 -o v.mha --backend cpu --report r.json");
+    std::vector<float> volume(size_t{30} * 32 * 28);
+    const v1::Report report =
+        v1::reconstruct(views, public_grid(projections.grid), projections.samples, grid, volume, options, on_backend());
+    EXPECT_EQ(report.backend(), demanded());
+    EXPECT_EQ(report.warnings(), json_in("r.json")["warnings"].get<std::vector<std::string>>());
+    EXPECT_LT(relative_l2(volume, read_image(folder / "v.mha").samples), 1e-5) << flags;
+  }
+}
+
+TEST_P(Library, CorrectsAsTheProgramDoes) {
+  succeed(
+      "FSLOUTPUTTYPE=NIFTI twinvox phantom dwi -o . --size 26,30,20 --voxel 7,7,8 --shells 1000 --directions 13 "
+      "--dropouts 0.04 --field 10 --phase-axis x");
+  succeed(
+      "FSLOUTPUTTYPE=NIFTI twinvox eddy --imain=dwi --mask=mask --acqp=acqp.txt --index=index.txt --bvecs=dwi.bvec "
+      "--bvals=dwi.bval --field=field --niter=2 --repol --ref_scan_no=3 --out=o --backend cpu");
+  const auto image = [&](const char* name) { return read_image(folder / name).samples; };
+  std::vector<v1::Encoding> encodings;
+  const ScanFiles files{folder / "dwi.bval", folder / "dwi.bvec", folder / "acqp.txt", folder / "index.txt"};
+  for (const Encoding& scan : read_scans(files, 15, "dwi").scans)
+    encodings.push_back({scan.b, {2 * scan.gradient.x, 2 * scan.gradient.y, 2 * scan.gradient.z}, 0, 1, scan.readout});
+  const std::vector<float> samples = image("dwi.nii"), brain = image("mask.nii");
+  const std::vector<std::uint8_t> mask(brain.begin(), brain.end());
+
+  std::vector<float> corrected(samples.size());
+  const v1::EddyOptions options = v1::EddyOptions()
+                                      .with_field(image("field.nii"))
+                                      .with_iterations(2)
+                                      .with_outliers_replaced(true)
+                                      .with_reference(3);
+  const v1::EddyResult result =
+      v1::correct({{26, 30, 20}, {7, 7, 8}, encodings, samples, mask}, corrected, options, on_backend());
+  EXPECT_EQ(result.report().backend(), demanded());
+  EXPECT_LT(relative_l2(corrected, image("o.nii")), 1e-3);
+  const auto parameters = read_table(folder / "o.eddy_parameters").rows;
+  const auto gradients = read_table(folder / "o.eddy_rotated_bvecs").rows;
+  for (int n = 0; n < 15; ++n) {
+    for (int k = 0; k < 6; ++k) EXPECT_NEAR(result.movements().at(n)[k], parameters[n][k], k < 3 ? 0.01 : 2e-4);
+    for (int k = 0; k < 3; ++k) EXPECT_NEAR(result.rotated_gradients().at(n)[k], gradients[k][n], 2e-4);
+  }
+  const std::string listed = folder.read("o.eddy_outlier_report");
+  EXPECT_THAT(result.outliers(), testing::SizeIs(testing::AllOf(testing::Gt(0), std::ranges::count(listed, '\n'))));
+  for (const v1::Outlier& outlier : result.outliers())
+    EXPECT_THAT(listed, testing::HasSubstr(fmt::format("Slice {} in scan {} ", outlier.slice, outlier.volume)));
+}
+
+/// A small scan and a small series of noise, which tests may spoil.
+class LibraryCall : public testing::Test {
+ protected:
+  LibraryCall() {
+    for (size_t k = 0; k < views.size(); ++k) views[k] = {15.0 * static_cast<double>(k), 500, 750};
+    for (size_t k = 1; k < encodings.size(); ++k) encodings[k] = {1000, {std::sin(k), std::cos(k), std::sin(3 * k)}};
+  }
+
+  v1::Report reconstruct(const v1::RunOptions& run = v1::RunOptions().with_backend(v1::Backend::cpu)) {
+    return v1::reconstruct(views, detector, projections, grid, volume, {}, run);
+  }
+  v1::Report correct(const v1::EddyOptions& options = v1::EddyOptions().with_iterations(1)) {
+    return v1::correct({{10, 10, 10}, {4, 4, 4}, encodings, samples, mask}, corrected, options).report();
+  }
+  static void expect_refusal(const std::function<void()>& action, const char* message) {
+    EXPECT_THAT(action, testing::ThrowsMessage<v1::InputError>(testing::HasSubstr(message)));
+  }
+
+  std::vector<v1::View> views{24};
+  v1::Grid detector = v1::centred_grid({60, 200, 24}, {2, 2, 1}), grid = v1::centred_grid({64, 192, 64}, {1, 1, 1});
+  std::vector<float> projections = noise(int64_t{60} * 200 * 24), volume = std::vector<float>(size_t{64} * 192 * 64);
+  std::vector<v1::Encoding> encodings{8};
+  std::vector<float> samples = noise(8000), corrected = samples;
+  std::vector<std::uint8_t> mask = std::vector<std::uint8_t>(1000, 255);
+  const VariableForTest plugin{"TWINVOX_PLUGIN_PATH", test_module("libpretend-gpu.so")};
+};
+
+TEST_F(LibraryCall, FinishesOnTheCpuWheneverTheGpuFails) {
+  reconstruct();
+  const std::vector<float> expected = volume;
+  for (const char* when : {"open", "check", "0", "1", "2", "3", "4"}) {
+    const VariableForTest fault("TWINVOX_TEST_FAULT", fmt::format("kernel_fault@0:{}", when));
+    std::ranges::fill(volume, NAN);
+    const v1::Report report = reconstruct(v1::RunOptions().with_gpu_memory(6 << 20));
+    EXPECT_EQ(report.backend(), v1::Backend::cpu) << when;
+    ASSERT_EQ(report.fallbacks().size(), 1U) << when;
+    EXPECT_EQ(report.fallbacks()[0].kind + " " + report.fallbacks()[0].action, "kernel_fault cpu");
+    EXPECT_THAT(report.fallbacks()[0].reason, testing::HasSubstr("injected"));
+    EXPECT_LT(relative_l2(volume, expected), 1e-5) << when;
+  }
+}
+
+TEST_F(LibraryCall, StartsACorrectionAgainOnTheCpu) {
+  EXPECT_EQ(correct().backend(), v1::Backend::cuda);
+  const std::vector<float> expected = std::exchange(corrected, samples);
+  const VariableForTest fault("TWINVOX_TEST_FAULT", "hardware_fault@0:2");
+  EXPECT_EQ(correct().backend(), v1::Backend::cpu);
+  EXPECT_EQ(corrected, expected);
+}
+
+TEST_F(LibraryCall, ShrinksToFitAndTriesTheNextPlugin) {
+  const Folder folder;
+  const VariableForTest memory("TWINVOX_TEST_REAL_MEMORY", "2M");
+  const VariableForTest plugins("TWINVOX_PLUGIN_PATH", folder.write("bad.so", "no library").string() + ":" +
+                                                           test_module("libpretend-gpu.so").string());
+  const v1::Report report = reconstruct({});
+  EXPECT_EQ(report.backend(), v1::Backend::cuda);
+  EXPECT_EQ(report.device(), "cuda:0 pretend");
+  EXPECT_THAT(report.fallbacks(), testing::ElementsAre(testing::Field(&v1::Fallback::action, "other_plugin"),
+                                                       testing::Field(&v1::Fallback::action, "smaller_pieces")));
+}
+
+TEST_F(LibraryCall, ThrowsIfTheDemandedCardIsMissing) {
+  EXPECT_THAT([&] { reconstruct(v1::RunOptions().with_backend(v1::Backend::cuda).with_device(3)); },
+              testing::ThrowsMessage<v1::BackendError>(testing::HasSubstr("there is no cuda:3")));
+}
+
+TEST_F(LibraryCall, MayComeFromSeveralThreads) {
+  std::vector<float> other(volume.size());
+  const v1::RunOptions run = v1::RunOptions().with_backend(v1::Backend::cpu);
+  auto beside = std::async(
+      std::launch::async, [&] { v1::reconstruct(views, detector, projections, grid, other, {}, run.with_threads(2)); });
+  reconstruct(run.with_threads(1));
+  beside.get();
+  EXPECT_EQ(volume, other);
+}
+
+TEST_F(LibraryCall, RefusesABadScan) {
+  const auto attempt = [&] { reconstruct(); };
+  projections[77] = INFINITY;
+  expect_refusal(attempt, "projections[77] is inf");
+  views[2].source_to_isocentre = 0;
+  expect_refusal(attempt, "source-to-isocentre distance of 0");
+  views[1].source_to_detector = 0;
+  expect_refusal(attempt, "parallel and cone-beam views are mixed");
+  views[0].gantry_angle = NAN;
+  expect_refusal(attempt, "views[0] holds nan");
+  expect_refusal([&] { v1::reconstruct(views, detector, projections, detector, projections); }, "overlaps");
+  volume.pop_back();
+  expect_refusal(attempt, "volume has 786431 elements");
+  views.pop_back();
+  expect_refusal(attempt, "views has 23 elements, and the sizes call for 24");
+  grid.spacing[1] = 0;
+  expect_refusal(attempt, "the volume has spacing 0");
+  expect_refusal([] { (void)v1::FdkOptions().with_hann(NAN, 0); }, "Hann");
+  expect_refusal([] { (void)v1::RunOptions().with_threads(0); }, "threads");
+}
+
+TEST_F(LibraryCall, RefusesABadSeries) {
+  const auto attempt = [&] { correct(); };
+  expect_refusal([&] { correct(v1::EddyOptions().with_reference(8)); }, "the reference volume is 8");
+  expect_refusal([&] { correct(v1::EddyOptions().with_field({})); }, "the field has 0 elements");
+  std::ranges::fill(mask, 0);
+  expect_refusal(attempt, "the mask is empty");
+  samples[5] = NAN;
+  expect_refusal(attempt, "samples[5] is nan");
+  encodings[0] = encodings[1];
+  expect_refusal(attempt, "needs both b=0 and weighted");
+  encodings[3].gradient = {};
+  expect_refusal(attempt, "encodings[3].gradient has no direction");
+  encodings[2].readout_seconds = 50;
+  expect_refusal(attempt, "encodings[2].readout_seconds is 50");
+  encodings[1].phase_sign = 0;
+  expect_refusal(attempt, "encodings[1].phase_sign is 0");
+  corrected.pop_back();
+  expect_refusal(attempt, "corrected has 7999 elements");
+}
+
+}  // namespace
+}  // namespace twinvox::test
