@@ -1,5 +1,17 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(twinvox ${sources})
+
+# topup's usual configurations are part of the program, so that their bare names work anywhere.
+file(GLOB configurations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/flirtsch/*.cnf)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configurations})
+foreach(path IN LISTS configurations)
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} text)
+  string(APPEND entries "{\"${name}\", R\"(${text})\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/topup_configurations.inc CONTENT "${entries}")
+target_include_directories(twinvox PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 target_link_libraries(twinvox PRIVATE twinvox_jobs)
 add_dependencies(twinvox twinvox-dicom)
 if(TARGET twinvox_cuda_plugin)

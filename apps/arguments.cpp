@@ -92,14 +92,17 @@ void Arguments::read_words(const std::vector<std::string>& words) {
     } else if (code == '?') {
       reject_unknown(options_, optopt == 0 ? argv[optind - 1] : std::string{'-', static_cast<char>(optopt)});
     } else {
-      record(values_, option_for(code), optarg == nullptr ? "" : optarg);
+      const std::string value = optarg == nullptr ? "" : optarg;
+      const bool skips = code < first_code && option_for(code).letter_takes_equals && value.starts_with('=');
+      record(values_, option_for(code), value.substr(skips ? 1 : 0));
     }
   }
   operands_.insert(operands_.end(), copies.begin() + optind, copies.end());
 }
 
 void Arguments::read_config(const std::string& path) {
-  const std::string content = read_text(path, mebibyte);
+  const auto read = std::ranges::find(options_, "config", &Option::name)->read;
+  const std::string content = read == nullptr ? read_text(path, mebibyte) : read(path);
   std::map<std::string, std::string> configured;
   for (std::string_view line : words(content, "\r\n")) {
     line = trimmed(line);

@@ -15,9 +15,12 @@ struct Option {
   std::string help;
   char letter = 0;
   bool required = false;
-  bool repeats = false;         ///< Repeating it lengthens a list; otherwise the last value wins.
-  bool value_optional = false;  ///< It may stand bare, or as --name=value.
-  bool affects_result = true;   ///< If so, changing it invalidates a checkpoint.
+  bool repeats = false;              ///< Repeating it lengthens a list; otherwise the last value wins.
+  bool value_optional = false;       ///< It may stand bare, or as --name=value.
+  bool affects_result = true;        ///< If so, changing it invalidates a checkpoint.
+  bool letter_takes_equals = false;  ///< -x=value means -x value, as in FSL.
+  /// For `config`: the text that its value names. By default that is a file's.
+  std::string (*read)(const std::string& name) = nullptr;
 };
 
 struct OptionGroup {

@@ -46,6 +46,8 @@ const std::vector<Command>& commands() {
                                phantom_projections_command(),
                                phantom_volume_command(),
                                eddy_command(),
+                               topup_command(),
+                               applytopup_command(),
                                phantom_dwi_command(),
                                compare_command(),
                                verify_command(),

@@ -30,6 +30,8 @@ Command geometry_command();
 Command phantom_projections_command();
 Command phantom_volume_command();
 Command eddy_command();
+Command topup_command();
+Command applytopup_command();
 Command phantom_dwi_command();
 Command compare_command();
 Command verify_command();

@@ -2,10 +2,10 @@
 
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
-#include "backend/field_operations.h"
 #include "backend/plugin.h"
 #include "backend/registration_operations.h"
 #include "cuda/device.h"
+#include "cuda/field_loops.h"
 
 namespace twinvox::cuda {
 
@@ -30,7 +30,7 @@ class CudaBackend final : public Backend {
   Device device_;
   std::unique_ptr<CtOperations> ct_;
   std::unique_ptr<DwiOperations> dwi_;
-  std::unique_ptr<FieldOperations> fields_ = std::make_unique<FieldOperations>();
+  std::unique_ptr<FieldOperations> fields_ = make_field_operations(device_);
   std::unique_ptr<RegistrationOperations> registration_ = std::make_unique<RegistrationOperations>();
   std::int64_t context_bytes_ = 0;
 };

@@ -1,10 +1,80 @@
 #pragma once
 
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backend/backend.h"
+#include "backend/band.h"
+#include "maths/epi_warp.h"
+
 namespace twinvox {
+
+/// Volumes that one susceptibility field displaced in different directions, and the spline that is to describe it.
+struct FieldProblem {
+  Lattice lattice;
+  std::span<const float> samples;  ///< Read only while the engine is opened.
+  std::vector<int> axes;           ///< Of each volume's phase encoding.
+  std::array<Taps, 3> filters;     ///< Smooth the samples, and turn them into coefficients of `basis`.
+  SplineBasis basis;
+
+  Lattice points;                      ///< Where the corrected volumes are compared. It shares the lattice's centre.
+  Lattice knots;                       ///< Only their number and spacing matter.
+  std::array<Band, 3> values, slopes;  ///< From knots to points along each axis. Slopes are per mm.
+  bool penalises_slope = false;        ///< Rather than curvature.
+  bool moves = false;                  ///< Whether linearise() covers the poses too.
+
+  int volumes() const { return static_cast<int>(axes.size()); }
+  /// Every volume but the first has three shifts in mm and three turns in radians. They act on its way back to the
+  /// reference: the shifts add to that translation, and the turns follow that rotation.
+  int pose_parameters() const { return moves ? 6 * (volumes() - 1) : 0; }
+};
+
+struct FieldCost {
+  double mismatch = 0;   ///< The squared differences of the corrected volumes from their mean, over the points.
+  double points = 0;     ///< How many count. One that a volume did not quite see counts less.
+  double roughness = 0;  ///< The squared second, or first, differences of the coefficients per mm, over the knots.
+};
+
+/// Half the gradients of the cost's terms, and parts of the Gauss-Newton matrix of the mismatch.
+struct FieldEquations {
+  std::vector<float> gradient, roughness_gradient, diagonal;
+  std::vector<float> couplings;  ///< For each pose parameter, its row of the matrix over the knots.
+  std::vector<double> pose_gradient, pose_matrix;
+};
+
+/// (Gauss-Newton matrix + stiffness × roughness matrix + damping - Σ relief reliefᵀ) step = right_side
+struct FieldSystem {
+  std::vector<float> right_side;
+  std::vector<float> preconditioner;  ///< About the inverse of the diagonal.
+  std::vector<float> reliefs;         ///< At most one vector for each pose parameter.
+  float stiffness = 0, damping = 0;
+  int iterations = 0;
+  double tolerance = 0;  ///< The share of the residual at which to stop early.
+};
+
+/// A FieldProblem on a backend. Each call continues from the one before.
+class FieldEngine {
+ public:
+  virtual ~FieldEngine() = default;
+
+  /// The warps give each volume's pose and readout; their eddy terms are not used.
+  virtual FieldCost evaluate(std::span<const float> coefficients, std::span<const EpiWarp> warps) = 0;
+  virtual FieldEquations linearise() = 0;
+  /// By conjugate gradients, from zero.
+  virtual std::vector<float> solve(const FieldSystem& system) = 0;
+};
+
+/// Hears how much memory is about to be taken, and throws to refuse it.
+using Admit = std::function<void(const Memory&)>;
 
 class FieldOperations {
  public:
   virtual ~FieldOperations() = default;
+
+  virtual std::unique_ptr<FieldEngine> open(const FieldProblem& problem, const Admit& admit) = 0;
 };
 
 }  // namespace twinvox

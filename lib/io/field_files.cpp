@@ -9,8 +9,6 @@
 namespace twinvox {
 namespace {
 
-constexpr int cubic_coefficients_intent = 2016;
-
 std::vector<std::vector<double>> read_rows(const Path& path, size_t width, const char* expected) {
   std::vector<std::vector<double>> rows = read_table(path).rows;
   const auto is_sound = [&](const std::vector<double>& row) {

@@ -111,6 +111,35 @@ FslHeader::FslHeader(const StoredImage& image)
   is_reversed_ = is_placed() && determinant(grid.direction) > 0;
 }
 
+FslHeader FslHeader::of_coefficients(Voxel knots, Voxel knot_voxels, const Lattice& described) {
+  FslHeader header = FslHeader(Lattice{knots}).with_intent(cubic_coefficients_intent);
+  nifti_image& image = *header.fields_->image;
+  image.sform_code = NIFTI_XFORM_UNKNOWN;
+  image.quatern_b = image.quatern_c = image.quatern_d = 0;
+  image.qfac = 1;
+  std::tie(image.dx, image.dy, image.dz) = std::tie(knot_voxels.x, knot_voxels.y, knot_voxels.z);
+  std::tie(image.qoffset_x, image.qoffset_y, image.qoffset_z) =
+      std::tie(described.size.x, described.size.y, described.size.z);
+  std::tie(image.intent_p1, image.intent_p2, image.intent_p3) =
+      std::tie(described.spacing.x, described.spacing.y, described.spacing.z);
+  return header;
+}
+
+FslHeader FslHeader::with_intent(int code) const {
+  FslHeader header = *this;
+  header.fields_ = std::make_shared<Fields>(nifti_copy_nim_info(fields_->image.get()));
+  nifti_image& image = *header.fields_->image;
+  image.intent_code = code;
+  image.cal_min = image.cal_max = 0;
+  return header;
+}
+
+FslHeader FslHeader::with_pixels(PixelType type) const {
+  FslHeader header = *this;
+  header.pixels_ = type;
+  return header;
+}
+
 bool FslHeader::is_placed() const { return fields_->image->sform_code > 0 || fields_->image->qform_code > 0; }
 int FslHeader::intent() const { return fields_->image->intent_code; }
 
@@ -135,8 +164,10 @@ std::string FslHeader::encoded(int64_t volumes, bool is_pair, bool is_version_2)
   image.nt = volumes;
   image.nu = image.nv = image.nw = 1;
   image.nz = lattice_.size.z;
-  image.datatype = DT_FLOAT32;
-  image.nbyper = sizeof(float);
+  constexpr std::array codes{DT_UINT8, DT_INT8,   DT_UINT16, DT_INT16,   DT_UINT32,
+                             DT_INT32, DT_UINT64, DT_INT64,  DT_FLOAT32, DT_FLOAT64};
+  image.datatype = codes[static_cast<size_t>(pixels_)];
+  nifti_datatype_sizes(image.datatype, &image.nbyper, &image.swapsize);
   image.scl_slope = 1;
   image.scl_inter = 0;
   image.nifti_type = is_version_2 ? (is_pair ? NIFTI_FTYPE_NIFTI2_2 : NIFTI_FTYPE_NIFTI2_1)

@@ -13,6 +13,8 @@ namespace twinvox {
 /// Without .nii, .hdr or .img, compressed or not. Other dots belong to the name.
 std::string without_image_extension(const std::string& name);
 
+inline constexpr int displacement_intent = 2006, cubic_coefficients_intent = 2016, field_intent = 2018;
+
 /// The geometry and the other fields that outputs take over.
 class FslHeader {
  public:
@@ -20,7 +22,16 @@ class FslHeader {
   explicit FslHeader(const Lattice& lattice);
   explicit FslHeader(const StoredImage& image);
 
+  /// Of topup's spline coefficients, which lie `knot_voxels` apart in an image of `described`.
+  static FslHeader of_coefficients(Voxel knots, Voxel knot_voxels, const Lattice& described);
+
+  /// For an image of another meaning on the same grid: with this intent code, and no display range.
+  FslHeader with_intent(int code) const;
+  FslHeader with_pixels(PixelType type) const;
+
   const Lattice& lattice() const { return lattice_; }
+  /// What outputs store: float32, unless with_pixels() chose uint8, int16, int32 or float64.
+  PixelType pixels() const { return pixels_; }
   /// Turns whole volumes from the order of the file to that of memory, or back.
   void reorient(std::span<float> samples) const;
   /// Whether the file says where in the scanner the image lies.
@@ -31,7 +42,7 @@ class FslHeader {
   /// The header's own voxel size, which for those coefficients is the spacing of the knots.
   Float3 stated_spacing() const;
 
-  /// All that precedes float32 volumes.
+  /// All that precedes the volumes.
   std::string encoded(int64_t volumes, bool is_pair, bool is_version_2) const;
 
  private:
@@ -39,6 +50,7 @@ class FslHeader {
   std::shared_ptr<Fields> fields_;
   Lattice lattice_;
   bool is_reversed_ = false;
+  PixelType pixels_ = PixelType::float32;
 };
 
 class FslImage {

@@ -55,7 +55,23 @@ void FslWriter::append(std::span<float> samples) {
     throw InputError("the values of {} overflow float32; check the scale of the inputs", path_.filename().string());
   });
   header_.reorient(samples);
+  if (header_.pixels() == PixelType::uint8) return write_as<std::uint8_t>(samples);
+  if (header_.pixels() == PixelType::int16) return write_as<std::int16_t>(samples);
+  if (header_.pixels() == PixelType::int32) return write_as<std::int32_t>(samples);
+  if (header_.pixels() == PixelType::float64) return write_as<double>(samples);
   write(std::as_bytes(samples));
+}
+
+template <typename Pixel>
+void FslWriter::write_as(std::span<const float> samples) {
+  std::vector<Pixel> pixels(samples.size());
+  for (size_t at = 0; at < samples.size(); ++at) {
+    const double wanted = std::is_integral_v<Pixel> ? std::round(samples[at]) : samples[at];
+    pixels[at] = static_cast<Pixel>(
+        std::clamp<double>(wanted, std::numeric_limits<Pixel>::lowest(), std::numeric_limits<Pixel>::max()));
+    clipped_ += pixels[at] == wanted ? 0 : 1;
+  }
+  write(std::as_bytes(std::span(pixels)));
 }
 
 void FslWriter::write(std::span<const std::byte> bytes) {

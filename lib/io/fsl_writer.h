@@ -17,7 +17,7 @@ struct OutputType {
 /// NIFTI_GZ if the variable is unset or empty.
 OutputType output_type_from_environment();
 
-/// Writes float32 volumes in order.
+/// Writes volumes in order, in the type of the header.
 class FslWriter {
  public:
   /// `base` has no extension.
@@ -25,15 +25,19 @@ class FslWriter {
 
   /// Whole volumes, which it may reorder. A value that is not finite is an error.
   void append(std::span<float> samples);
+  /// How many values so far lay beyond the range of an integer type.
+  int64_t clipped() const { return clipped_; }
 
  private:
+  template <typename Pixel>
+  void write_as(std::span<const float> samples);
   void write(std::span<const std::byte> bytes);
 
-  const FslHeader& header_;
+  FslHeader header_;
   bool is_compressed_;
   Path path_;
   std::optional<File> file_;
-  int64_t written_ = 0;
+  int64_t written_ = 0, clipped_ = 0;
 };
 
 }  // namespace twinvox

@@ -64,6 +64,16 @@ bool is_signed_axis(const std::vector<double>& row) {
   return std::abs(largest - 1) < 1e-3 && std::abs(row[0]) + std::abs(row[1]) + std::abs(row[2]) < 1.002;
 }
 
+/// Whether the slices of each group lie as far apart as there are groups, as multiband excitations do.
+bool is_interleaved(const Rows& groups) {
+  return !groups.empty() && std::ranges::all_of(groups, [&](std::vector<double> group) {
+    std::ranges::sort(group);
+    return std::ranges::adjacent_find(group, [&](double a, double b) { return b - a != groups.size(); }) == group.end();
+  });
+}
+
+}  // namespace
+
 std::vector<Encoding> read_phase_encodings(const Path& path) {
   Rows rows = read_table(path).rows;
   const auto is_table = [](const Rows& table) {
@@ -82,8 +92,8 @@ std::vector<Encoding> read_phase_encodings(const Path& path) {
       throw InputError("{}, row {}: the direction {:g} {:g} {:g} is not along one axis; write it like 0 -1 0",
                        path.string(), encodings.size() + 1, row[0], row[1], row[2]);
     }
-    if (!(row[3] >= 1e-6 && row[3] <= 1)) {
-      throw InputError("{}, row {}: the readout time is {:g}; give it in seconds, above 0 and up to 1, such as 0.05",
+    if (!(row[3] >= 0 && row[3] <= 1)) {
+      throw InputError("{}, row {}: the readout time is {:g}; give it in seconds, from 0 to 1, such as 0.05",
                        path.string(), encodings.size() + 1, row[3]);
     }
     const int axis = std::ranges::max({0, 1, 2}, {}, [&](int k) { return std::abs(row[k]); });
@@ -91,16 +101,6 @@ std::vector<Encoding> read_phase_encodings(const Path& path) {
   }
   return encodings;
 }
-
-/// Whether the slices of each group lie as far apart as there are groups, as multiband excitations do.
-bool is_interleaved(const Rows& groups) {
-  return !groups.empty() && std::ranges::all_of(groups, [&](std::vector<double> group) {
-    std::ranges::sort(group);
-    return std::ranges::adjacent_find(group, [&](double a, double b) { return b - a != groups.size(); }) == group.end();
-  });
-}
-
-}  // namespace
 
 ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series) {
   const std::vector<double> b_values = read_one_each(files.bvals, "b-values", volumes, series);
@@ -119,6 +119,10 @@ ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string&
     }
     table.rows.push_back(static_cast<int64_t>(index[n]) - 1);
     Encoding& scan = table.scans.emplace_back(encodings[table.rows.back()]);
+    if (std::abs(scan.readout) < 1e-6) {
+      throw InputError("{}, row {:g}: the readout time is {:g}; give it in seconds, above 0 and up to 1, such as 0.05",
+                       files.acqp.string(), index[n], std::abs(scan.readout));
+    }
     scan.b = b_values[n];
     const Vec3 vector{vectors[n][0], vectors[n][1], vectors[n][2]};
     if (std::isfinite(norm(vector)) && norm(vector) > 1e-6) {

@@ -16,6 +16,9 @@ struct ScanTable {
   std::vector<int64_t> rows;  ///< Of the phase-encoding table, from zero.
 };
 
+/// Rows of a direction and a readout time, which is zero for an image without distortion.
+std::vector<Encoding> read_phase_encodings(const Path& path);
+
 /// `series` names the image whose `volumes` the files must match.
 ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series);
 

@@ -2,6 +2,7 @@
 
 #include "ct/phantom.h"
 #include "run/dwi_probes.h"
+#include "run/field_probes.h"
 #include "run/probe.h"
 
 namespace twinvox {
@@ -53,6 +54,7 @@ std::vector<ProbeResult> self_test(Backend& backend) {
   std::vector<ProbeResult> results;
   for (const Probe& probe : ct_probes()) results.push_back(run(probe, backend));
   for (const Probe& probe : dwi_probes()) results.push_back(run(probe, backend));
+  for (const Probe& probe : field_probes()) results.push_back(run(probe, backend));
   return results;
 }
 

@@ -8,6 +8,7 @@
 
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
+#include "backend/field_operations.h"
 #include "core/error.h"
 #include "core/text.h"
 
@@ -84,6 +85,39 @@ class FaultyEngine final : public SeriesEngine {
   Calls& calls_;
 };
 
+/// Counts each evaluation of the cost as a call.
+class FaultyFieldEngine final : public FieldEngine {
+ public:
+  FaultyFieldEngine(std::unique_ptr<FieldEngine> inner, Calls& calls) : inner_(std::move(inner)), calls_(calls) {}
+
+  FieldCost evaluate(std::span<const float> coefficients, std::span<const EpiWarp> warps) override {
+    calls_.next();
+    std::vector<EpiWarp> given(warps.begin(), warps.end());
+    given.back().mm_per_hz *= calls_.is_wrong ? 1.5F : 1;
+    return inner_->evaluate(coefficients, given);
+  }
+  FieldEquations linearise() override { return inner_->linearise(); }
+  std::vector<float> solve(const FieldSystem& system) override { return inner_->solve(system); }
+
+ private:
+  std::unique_ptr<FieldEngine> inner_;
+  Calls& calls_;
+};
+
+class FaultyFields final : public FieldOperations {
+ public:
+  FaultyFields(Backend& inner, Calls& calls) : inner_(inner), calls_(calls) {}
+
+  std::unique_ptr<FieldEngine> open(const FieldProblem& problem, const Admit& admit) override {
+    const auto as_a_gpu = [&](const Memory& needed) { admit(inner_.is_gpu() ? needed : Memory{0, needed.host}); };
+    return std::make_unique<FaultyFieldEngine>(inner_.fields().open(problem, as_a_gpu), calls_);
+  }
+
+ private:
+  Backend& inner_;
+  Calls& calls_;
+};
+
 class FaultyBackend final : public Backend, public CtOperations, public DwiOperations {
  public:
   FaultyBackend(std::unique_ptr<Backend> inner, int device, std::function<void(const std::string&)> other)
@@ -92,7 +126,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   bool is_gpu() const override { return true; }
   CtOperations& ct() override { return *this; }
   DwiOperations& dwi() override { return *this; }
-  FieldOperations& fields() override { return inner_->fields(); }
+  FieldOperations& fields() override { return fields_; }
   RegistrationOperations& registration() override { return inner_->registration(); }
   // A worker first asks this once the known-answer check is over.
   std::int64_t free_device_bytes() override {
@@ -143,6 +177,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
 
   std::unique_ptr<Backend> inner_;
   Calls calls_;
+  FaultyFields fields_{*inner_, calls_};
 };
 
 }  // namespace

@@ -86,6 +86,14 @@ double jacobian(const EpiGrid& grid, const EpiVolume& volume, const Vec3& point)
 
 }  // namespace
 
+std::vector<double> interpolated(const Size3& size, std::span<const float> samples, int periodic_axis,
+                                 std::span<const Vec3> indices) {
+  const Spline spline(size, samples, periodic_axis);
+  std::vector<double> values(indices.size());
+  std::ranges::transform(indices, values.begin(), std::cref(spline));
+  return values;
+}
+
 Vec3 EpiGrid::position(int64_t offset) const {
   Vec3 point;
   for (int axis = 0; axis < 3; offset /= size[axis++])

@@ -19,6 +19,10 @@ struct EpiGrid {
   Vec3 index(const Vec3& position) const;
 };
 
+/// The cubic spline through the samples, at these indices. It repeats along one axis, and is mirrored along the others.
+std::vector<double> interpolated(const Size3& size, std::span<const float> samples, int periodic_axis,
+                                 std::span<const Vec3> indices);
+
 struct EpiVolume {
   std::vector<double> parameters;  ///< A row of .eddy_parameters.
   int axis = 1;

@@ -1,0 +1,300 @@
+#pragma once
+
+#include <utility>
+
+#include "backend/field_operations.h"
+#include "maths/field_mismatch.h"
+#include "maths/roughness.h"
+#include "maths/vector_steps.h"
+
+namespace twinvox {
+
+/// The one FieldEngine, over a backend's memory and loops. `Loops` has:
+///
+///     static Memory cost_of(bytes)
+///     shared_ptr<T> allocate<T>(count)            zeroed
+///     upload(span, T*), download(const T*, span)
+///     each(size, step)                            step(voxel, offset), in any order
+///     array<double, Step::sums> sum(size, step)   step(voxel, offset, sums), added in a fixed order
+///     vector<double> dots(rows, row_count, vector, length)
+///     map_axis(in, size, volumes, axis, band, adds, out)
+///     filter(in, size, filters, periodic_axis, scratch, out)   pads; `scratch` holds two padded volumes
+template <typename Loops>
+class FieldEngineOn final : public FieldEngine {
+ public:
+  FieldEngineOn(Loops loops, const FieldProblem& problem, const Admit& admit)
+      : loops_(std::move(loops)),
+        problem_(problem),
+        knots_(problem.knots.voxels()),
+        points_(problem.points.voxels()),
+        stored_(padded(problem.lattice.size).product()) {
+    // Volumes that differ in their axis are rare, so they take all three slopes, and spare a third case.
+    const bool one_axis = std::count(problem.axes.begin(), problem.axes.end(), problem.axes[0]) == problem.volumes();
+    channels_ = one_axis ? 2 : 4;
+    for (int axis = 0; axis < 3; ++axis) has_slope_[axis] = !one_axis || axis == problem.axes.front();
+    for (const int axis : problem.axes) slope_channels_.push_back(one_axis ? 1 : 1 + axis);
+    allocate(admit);
+    load_tables();
+    load_volumes();
+  }
+
+  FieldCost evaluate(std::span<const float> coefficients, std::span<const EpiWarp> warps) override {
+    warps_.assign(warps.begin(), warps.end());
+    loops_.upload(coefficients, direction_);
+    expand(direction_);
+    for (int n = 0; n < problem_.volumes(); ++n) {
+      each_point(LocatePoint{problem_.lattice, problem_.points, warps[n], field(), corrected_, n});
+      each_point(CorrectPoint{problem_.lattice, problem_.basis, warps[n], volumes_ + n * stored_,
+                              field() + slope_channels_[n] * points_, corrected_, n});
+    }
+    const auto sums = loops_.sum(problem_.points.size, ComparePoint{corrected_, means_, weights_});
+    each_knot(ClearElement{roughness_gradient_});
+    add_roughness(direction_, 1, 0, roughness_gradient_);
+    return {sums[0], sums[1], dot_of(direction_, roughness_gradient_)};
+  }
+
+  FieldEquations linearise() override {
+    with_channels([&]<int channels>() {
+      each_point(LinearisePoint<channels>{corrected_, means_, weights_, mean_derivatives_, field(), curvature_});
+    });
+    FieldEquations equations;
+    contract(field(), back_, product_);
+    equations.gradient = fetch(product_, knots_);
+    contract(curvature_, back_squared_, product_);
+    equations.diagonal = fetch(product_, knots_);
+    equations.roughness_gradient = fetch(roughness_gradient_, knots_);
+    if (problem_.moves) {
+      couple_poses(equations);
+      multiply_poses(equations);
+    }
+    return equations;
+  }
+
+  std::vector<float> solve(const FieldSystem& system) override {
+    loops_.upload(std::span(system.right_side), residual_);
+    loops_.upload(std::span(system.preconditioner), preconditioner_);
+    loops_.upload(std::span(system.reliefs), pose_rows_);
+    each_knot(ClearElement{solution_});
+    const auto advance = [&](double length) {
+      each_knot(AdvanceElement{static_cast<float>(length), direction_, product_, preconditioner_, solution_, residual_,
+                               preconditioned_});
+      return dot_of(residual_, preconditioned_);
+    };
+    double left = advance(0), keep = 0;
+    const double enough = left * system.tolerance * system.tolerance;
+    for (int iteration = 0; iteration < system.iterations && left > enough; ++iteration) {
+      each_knot(BlendElement{static_cast<float>(keep), 1, preconditioned_, direction_});
+      multiply(system);
+      const double curvature = dot_of(direction_, product_);
+      if (!(curvature > 0)) break;
+      const double before = std::exchange(left, advance(left / curvature));
+      keep = left / before;
+    }
+    return fetch(solution_, knots_);
+  }
+
+ private:
+  struct AxisMaps {
+    BandView value, slope;
+  };
+  using Maps = std::array<AxisMaps, 3>;
+
+  /// The size of the field once the first `axes` axes have gone from knots to points.
+  Voxel size_after(int axes) const {
+    Voxel size = problem_.knots.size;
+    for (int axis = 0; axis < axes; ++axis) size = size.with(axis, problem_.points.size[axis]);
+    return size;
+  }
+  int channels_after(int axes) const { return 1 + std::count(has_slope_.begin(), has_slope_.begin() + axes, true); }
+  float* field() const { return stages_[2]; }
+
+  void allocate(const Admit& admit) {
+    corrected_ = {.points = points_,
+                  .planes = problem_.moves ? CorrectedPlanes::moving_planes : CorrectedPlanes::still_planes,
+                  .volumes = problem_.volumes()};
+    std::vector<std::pair<float**, int64_t>> parts{
+        {&volumes_, problem_.volumes() * stored_},
+        {&corrected_.data, std::max(points_ * corrected_.planes * corrected_.volumes, 3 * stored_)},
+        {&means_, points_},
+        {&weights_, points_},
+        {&mean_derivatives_, channels_ * points_},
+        {&curvature_, channels_ * (channels_ + 1) / 2 * points_},
+        {&pose_rows_, problem_.pose_parameters() * knots_}};
+    for (int axis = 0; axis < 3; ++axis) {
+      parts.emplace_back(&stages_[axis], channels_after(axis + 1) * size_after(axis + 1).product());
+    }
+    for (float** vector : {&direction_, &product_, &residual_, &solution_, &preconditioner_, &preconditioned_,
+                           &laplacians_, &roughness_gradient_}) {
+      parts.emplace_back(vector, knots_);
+    }
+    constexpr int64_t gap = 32;  // The roughness stencil looks past each end.
+    int64_t total = gap;
+    for (const auto& part : parts) total += round_up(part.second, gap) + gap;
+    Memory needed = Loops::cost_of(4 * total);
+    needed.host += 4 * (std::ssize(problem_.samples) + (8 + 2 * problem_.pose_parameters()) * knots_);
+    admit(needed);
+    float* next = own<float>(total) + gap;
+    for (const auto& [start, count] : parts) *start = std::exchange(next, next + round_up(count, gap) + gap);
+  }
+
+  template <typename T>
+  T* own(int64_t count) {
+    return static_cast<T*>(owned_.emplace_back(loops_.template allocate<T>(count)).get());
+  }
+  template <typename T>
+  const T* copy_of(const std::vector<T>& values) {
+    T* copy = own<T>(std::ssize(values));
+    loops_.upload(std::span(values), copy);
+    return copy;
+  }
+  std::vector<float> fetch(const float* values, int64_t count) {
+    std::vector<float> copy(count);
+    loops_.download(values, std::span(copy));
+    return copy;
+  }
+
+  void load_tables() {
+    const auto view = [&](const Band& band) {
+      return BandView{band.outputs(), band.width, copy_of(band.first), copy_of(band.weights)};
+    };
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto load = [&](const Band& band, BandView AxisMaps::* map) {
+        const Band back = transposed(band);
+        forth_[axis].*map = view(band);
+        back_[axis].*map = view(back);
+        back_squared_[axis].*map = view(squared(back));
+      };
+      load(problem_.values[axis], &AxisMaps::value);
+      if (has_slope_[axis]) load(problem_.slopes[axis], &AxisMaps::slope);
+    }
+    corrected_.slope_channels = copy_of(slope_channels_);
+  }
+
+  void load_volumes() {
+    const int64_t voxels = problem_.lattice.voxels();
+    float* scratch = corrected_.data;
+    for (int n = 0; n < problem_.volumes(); ++n) {
+      loops_.upload(problem_.samples.subspan(n * voxels, voxels), scratch);
+      loops_.filter(scratch, problem_.lattice.size, problem_.filters, problem_.axes[n], scratch + stored_,
+                    volumes_ + n * stored_);
+    }
+  }
+
+  template <typename Use>
+  void with_channels(Use use) const {
+    channels_ == 2 ? use.template operator()<2>() : use.template operator()<4>();
+  }
+  template <typename Step>
+  void each_knot(const Step& step) {
+    loops_.each(problem_.knots.size, step);
+  }
+  template <typename Step>
+  void each_point(const Step& step) {
+    loops_.each(problem_.points.size, step);
+  }
+  double dot_of(const float* a, const float* b) { return loops_.dots(a, 1, b, knots_).front(); }
+
+  /// From coefficients to the channels of field(). Each axis maps the channels so far, and may add its slope.
+  void expand(const float* coefficients) {
+    for (int axis = 0; axis < 3; ++axis) {
+      const float* in = axis == 0 ? coefficients : stages_[axis - 1];
+      const int channels = channels_after(axis);
+      loops_.map_axis(in, size_after(axis), channels, axis, forth_[axis].value, false, stages_[axis]);
+      if (!has_slope_[axis]) continue;
+      loops_.map_axis(in, size_after(axis), 1, axis, forth_[axis].slope, false,
+                      stages_[axis] + channels * size_after(axis + 1).product());
+    }
+  }
+
+  /// With back_, the transpose of expand().
+  void contract(const float* planes, const Maps& maps, float* coefficients) {
+    for (int axis = 2; axis >= 0; --axis) {
+      const float* in = axis == 2 ? planes : stages_[axis];
+      float* out = axis == 0 ? coefficients : stages_[axis - 1];
+      const int channels = channels_after(axis);
+      const Voxel size = size_after(axis + 1);
+      loops_.map_axis(in, size, channels, axis, maps[axis].value, false, out);
+      if (has_slope_[axis]) loops_.map_axis(in + channels * size.product(), size, 1, axis, maps[axis].slope, true, out);
+    }
+  }
+
+  void add_roughness(const float* values, float stiffness, float damping, float* out) {
+    const Float3 mm = problem_.knots.spacing;
+    const RoughnessStencil stencil{problem_.knots.size, {1 / (mm.x * mm.x), 1 / (mm.y * mm.y), 1 / (mm.z * mm.z)}};
+    const float slope_weight = problem_.penalises_slope ? stiffness : 0;
+    each_knot(LaplacianOfKnots{stencil, values, laplacians_});
+    each_knot(AddRoughness{stencil, values, laplacians_, damping, slope_weight, stiffness - slope_weight, out});
+  }
+
+  /// product_ = the system's matrix × direction_
+  void multiply(const FieldSystem& system) {
+    expand(direction_);
+    with_channels([&]<int channels>() { each_point(WeighPoint<channels>{curvature_, field(), points_}); });
+    contract(field(), back_, product_);
+    add_roughness(direction_, system.stiffness, system.damping, product_);
+    if (system.reliefs.empty()) return;
+    const float* relief = pose_rows_;
+    for (const double share : loops_.dots(relief, std::ssize(system.reliefs) / knots_, direction_, knots_)) {
+      each_knot(BlendElement{1, static_cast<float>(-share), std::exchange(relief, relief + knots_), product_});
+    }
+  }
+
+  Mover mover(int volume) const { return {volume, warps_[volume].to_reference({})}; }
+
+  void couple_poses(FieldEquations& equations) {
+    constexpr Float3 units[6] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+    for (int parameter = 0; parameter < problem_.pose_parameters(); ++parameter) {
+      const int volume = 1 + parameter / 6, kind = parameter % 6;
+      for (int channel = 0; channel < channels_; ++channel) {
+        const int plane = channel == 0 ? CorrectedPlanes::by_field : CorrectedPlanes::by_slope;
+        const float own_share = channel == 0 || channel == slope_channels_[volume] ? 1 : 0;
+        each_point(CouplePoint{corrected_, problem_.points, mover(volume), units[kind], units[(kind + 3) % 6], weights_,
+                               &corrected_.at(volume, plane, 0), mean_derivatives_ + channel * points_, own_share,
+                               field() + channel * points_});
+      }
+      contract(field(), back_, pose_rows_ + parameter * knots_);
+    }
+    equations.couplings = fetch(pose_rows_, problem_.pose_parameters() * knots_);
+  }
+
+  void multiply_poses(FieldEquations& equations) {
+    const int64_t count = problem_.pose_parameters();
+    equations.pose_gradient.resize(count);
+    equations.pose_matrix.resize(count * count);
+    for (int first = 1; first < problem_.volumes(); ++first) {
+      for (int second = 1; second <= first; ++second) {
+        const auto sums = loops_.sum(problem_.points.size, PoseProducts{corrected_, problem_.points, mover(first),
+                                                                        mover(second), means_, weights_});
+        // Each volume moves the mean that all are compared with.
+        const double share = (first == second ? 1 : 0) - 1.0 / problem_.volumes();
+        for (int a = 0; a < 6; ++a) {
+          const int64_t row = 6 * (first - 1) + a;
+          equations.pose_gradient[row] = sums[36 + a];
+          for (int b = 0; b < 6; ++b) {
+            const int64_t column = 6 * (second - 1) + b;
+            equations.pose_matrix[row * count + column] = equations.pose_matrix[column * count + row] =
+                share * sums[b * 6 + a];
+          }
+        }
+      }
+    }
+  }
+
+  Loops loops_;
+  FieldProblem problem_;
+  int64_t knots_, points_, stored_;
+  int channels_ = 0;
+  std::array<bool, 3> has_slope_{};
+  std::vector<int> slope_channels_;
+  std::vector<EpiWarp> warps_;
+
+  std::vector<std::shared_ptr<void>> owned_;
+  Maps forth_, back_, back_squared_;
+  CorrectedPlanes corrected_;
+  std::array<float*, 3> stages_{};
+  float *volumes_{}, *means_{}, *weights_{}, *mean_derivatives_{}, *curvature_{}, *pose_rows_{};
+  float *direction_{}, *product_{}, *residual_{}, *solution_{}, *preconditioner_{}, *preconditioned_{};
+  float *laplacians_{}, *roughness_gradient_{};
+};
+
+}  // namespace twinvox

@@ -1,0 +1,165 @@
+#include <utility>
+
+#include "backend/require_within.h"
+#include "io/scan_tables.h"
+#include "io/topup_files.h"
+#include "jobs/field_levels.h"
+#include "jobs/topup_jobs.h"
+
+namespace twinvox {
+namespace {
+
+/// Estimating movements takes time as the square of the number of volumes.
+constexpr int64_t max_topup_volumes = 128;
+
+std::vector<Encoding> encodings_of(const FslImage& series, const Path& table) {
+  if (series.volumes() < 2 || series.volumes() > max_topup_volumes) {
+    throw InputError("{} has {} volume{}; join 2 to {} b=0 volumes of different phase encodings into one image",
+                     series.name(), series.volumes(), series.volumes() == 1 ? "" : "s", max_topup_volumes);
+  }
+  std::vector<Encoding> scans = read_phase_encodings(table);
+  if (std::ssize(scans) != series.volumes()) {
+    throw InputError("{} has {} row{}, but {} has {} volumes; give one row for each volume", table.string(),
+                     scans.size(), scans.size() == 1 ? "" : "s", series.name(), series.volumes());
+  }
+  if (first_contrasting(scans) == std::ssize(scans)) {
+    throw InputError(
+        "{} gives every volume the same phase encoding, so they say nothing of the field; reversed volumes need the "
+        "opposite sign, as in 0 -1 0 0.05",
+        table.string());
+  }
+  return scans;
+}
+
+std::string numbered(const std::string& base, int64_t volume) {
+  return fmt::format("{}_{:02}", without_image_extension(base), volume + 1);
+}
+
+/// The units are the levels, and then the outputs.
+class TopupJob final : public Job {
+ public:
+  explicit TopupJob(TopupRequest request)
+      : request_(std::move(request)),
+        series_(request_.series),
+        volumes_{.lattice = series_.lattice(), .scans = encodings_of(series_, request_.encodings)} {
+    outline_.inputs = series_.files();
+    outline_.inputs.push_back(request_.encodings);
+    outline_.inputs.insert(outline_.inputs.end(), request_.other_inputs.begin(), request_.other_inputs.end());
+    outline_.units = levels() + 1;
+    outline_.findings.details = {
+        {"volumes", series_.volumes()}, {"voxels", series_.lattice().voxels()}, {"levels", levels()}};
+    declare_outputs();
+  }
+
+  const JobOutline& outline() const override { return outline_; }
+
+  bool can_resume(const Workspace& workspace, const RangeSet& finished) const override {
+    if (finished.ranges().front() != Range{0, finished.count()}) return false;
+    if (finished.count() <= levels()) return field_after(finished.count(), workspace).has_value();
+    return std::ranges::all_of(
+        outline_.outputs, [&](const Output& output) { return std::filesystem::exists(workspace.staged(output.path)); });
+  }
+
+  void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {
+    require_within(limits, {4 * series_.lattice().voxels() * (4 * series_.volumes() + 8), 0}, "the volumes");
+  }
+
+  void preload() override {
+    if (!volumes_.samples.empty()) return;
+    samples_.resize(series_.volumes() * series_.lattice().voxels());
+    series_.read(samples_);
+    series_.header().reorient(samples_);
+    require_signal({volumes_.lattice, samples_, volumes_.scans},
+                   [&](int64_t n) { return fmt::format("volume {} of {}", n, series_.name()); });
+    volumes_.samples = samples_;
+  }
+
+  void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
+               Monitor& monitor) override {
+    {
+      const HostStage stage(monitor, "read");
+      preload();
+    }
+    fit_field_levels(volumes_, request_.settings, intersection(units, {0, levels()}), backend, workspace, limits,
+                     monitor);
+    if (units.end <= levels()) return;
+    const FieldEstimate estimate = field_after(levels(), workspace).value();
+    const FieldResult result(volumes_, estimate, backend, limits);
+    {
+      const HostStage stage(monitor, "write");
+      write_outputs(estimate, result, workspace);
+    }
+    result.report(monitor);
+    monitor.advance(1);
+    monitor.finished({levels(), levels() + 1});
+  }
+
+  void finish(const Workspace& /*workspace*/, Monitor& /*monitor*/) override {}
+
+ private:
+  int64_t levels() const { return std::ssize(request_.settings.levels); }
+  std::string coefficients_base() const { return request_.base + "_fieldcoef"; }
+  std::string movements_path() const { return request_.base + "_movpar.txt"; }
+
+  void declare_outputs() {
+    std::vector<Output>& outputs = outline_.outputs;
+    const auto image = [&](const std::string& base, std::optional<Tolerance> tolerance = std::nullopt) {
+      for (const Path& path : request_.output_type.files(base)) {
+        outputs.push_back({path, std::exchange(tolerance, std::nullopt)});
+      }
+    };
+    image(coefficients_base(), displacement_tolerance);
+    outputs.front().stand_in = displacements_stand_in;
+    outputs.push_back({movements_path(), displacement_tolerance});
+    if (!request_.field.empty()) image(request_.field);
+    if (!request_.corrected.empty()) image(request_.corrected, unwarped_tolerance);
+    for (int64_t n = 0; n < series_.volumes(); ++n) {
+      if (!request_.displacements.empty()) image(numbered(request_.displacements, n));
+      if (!request_.jacobians.empty()) image(numbered(request_.jacobians, n));
+      if (!request_.matrices.empty()) outputs.push_back({numbered(request_.matrices, n) + ".mat"});
+    }
+    if (!request_.log.empty()) outputs.push_back({request_.log});
+  }
+
+  void write_outputs(const FieldEstimate& estimate, const FieldResult& result, const Workspace& workspace) const {
+    const Lattice& lattice = volumes_.lattice;
+    const FslHeader& header = series_.header();
+    const auto image = [&](const std::string& base, const FslHeader& kind, std::vector<float> samples) {
+      FslWriter(workspace.staged(base), request_.output_type, kind, std::ssize(samples) / lattice.voxels())
+          .append(samples);
+    };
+    write_coefficients(workspace.staged(coefficients_base()), request_.output_type, result.stored, lattice);
+    write_atomically(workspace.staged(movements_path()), movements_text(estimate.to_reference));
+    if (!request_.field.empty()) image(request_.field, header.with_intent(field_intent), result.hz);
+    if (!request_.corrected.empty()) image(request_.corrected, header, result.corrected);
+    for (int64_t n = 0; n < series_.volumes(); ++n) {
+      const EpiWarp& warp = result.warps[n];
+      if (!request_.displacements.empty()) {
+        std::vector<float> components(3 * lattice.voxels());
+        std::ranges::copy(result.unwarper.displacement_mm(warp), &components[warp.axis * lattice.voxels()]);
+        image(numbered(request_.displacements, n), header.with_intent(displacement_intent), std::move(components));
+      }
+      if (!request_.jacobians.empty()) {
+        image(numbered(request_.jacobians, n), header.with_intent(0), result.unwarper.jacobian(warp));
+      }
+      if (!request_.matrices.empty()) {
+        write_atomically(workspace.staged(numbered(request_.matrices, n) + ".mat"),
+                         flirt_text(estimate.to_reference[n], lattice));
+      }
+    }
+    if (!request_.log.empty()) write_atomically(workspace.staged(request_.log), request_.log_text);
+    write_atomically(workspace.scratch(displacements_stand_in), result.displacements_text());
+  }
+
+  TopupRequest request_;
+  FslImage series_;
+  std::vector<float> samples_;
+  EncodedVolumes volumes_;
+  JobOutline outline_;
+};
+
+}  // namespace
+
+std::unique_ptr<Job> make_job(TopupRequest request) { return std::make_unique<TopupJob>(std::move(request)); }
+
+}  // namespace twinvox

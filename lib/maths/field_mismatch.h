@@ -1,0 +1,259 @@
+#pragma once
+
+#include "maths/epi_warp.h"
+#include "maths/loop_hints.h"
+
+// How far corrected volumes differ, and how that changes with the field and the poses: the work at one point.
+// The field comes in channels: its value in Hz, then its slope along each axis that encodes phase.
+
+namespace twinvox {
+
+struct SplineSample {
+  float value = 0;
+  Float3 gradient;  ///< Per voxel.
+};
+
+/// As sample_spline(). The innermost loops run along x, where a processor takes all four at once.
+TWINVOX_HOST_DEVICE SplineSample sample_with_gradient(const float* coefficients, Voxel size, const SplineBasis& basis,
+                                                      Float3 index) {
+  const SplineCell cell = spline_cell(index);
+  const Voxel stored = padded(size);
+  const float fractions[3] = {cell.fraction.x, cell.fraction.y, cell.fraction.z};
+  float weights[3][4], slopes[3][4];
+  TWINVOX_UNROLL
+  for (int axis = 0; axis < 3; ++axis) {
+    const float t = fractions[axis];
+    TWINVOX_KEEP_LOOP
+    for (int k = 0; k < 4; ++k) {
+      weights[axis][k] = basis.weight(k, t);
+      slopes[axis][k] = (3 * t * basis.terms[3][k] + 2 * basis.terms[2][k]) * t + basis.terms[1][k];
+    }
+  }
+  const float* corner = coefficients + offset_of(cell.corner, stored);
+  float value[4], along_x[4], along_y[4], along_z[4];
+  TWINVOX_KEEP_LOOP
+  for (int x = 0; x < 4; ++x) {
+    float sum = 0, sum_y = 0, sum_z = 0;
+    TWINVOX_UNROLL
+    for (int z = 0; z < 4; ++z) {
+      float line = 0, line_y = 0;
+      TWINVOX_UNROLL
+      for (int y = 0; y < 4; ++y) {
+        const float coefficient = corner[offset_of({x, y, z}, stored)];
+        line += weights[1][y] * coefficient;
+        line_y += slopes[1][y] * coefficient;
+      }
+      sum += weights[2][z] * line;
+      sum_y += weights[2][z] * line_y;
+      sum_z += slopes[2][z] * line;
+    }
+    value[x] = weights[0][x] * sum;
+    along_x[x] = slopes[0][x] * sum;
+    along_y[x] = weights[0][x] * sum_y;
+    along_z[x] = weights[0][x] * sum_z;
+  }
+  const auto total = [](const float* four) { return (four[0] + four[2]) + (four[1] + four[3]); };
+  return {total(value), {total(along_x), total(along_y), total(along_z)}};
+}
+
+/// What is kept of each corrected volume at each point, plane by plane.
+struct CorrectedPlanes {
+  enum Plane { value, by_field, by_slope, seen, by_shift, still_planes = by_shift, moving_planes = by_shift + 3 };
+
+  float* data = nullptr;
+  std::int64_t points = 0;
+  int planes = 0, volumes = 0;
+  const int* slope_channels = nullptr;  ///< One for each volume.
+
+  TWINVOX_HOST_DEVICE float& at(int volume, int plane, int point) const {
+    return data[(std::int64_t{volume} * planes + plane) * points + point];
+  }
+  TWINVOX_HOST_DEVICE float by_channel(int volume, int channel, int point) const {
+    const float slope = at(volume, by_slope, point);
+    return channel == 0 ? at(volume, by_field, point) : channel == slope_channels[volume] ? slope : 0;
+  }
+  TWINVOX_HOST_DEVICE Float3 three(int volume, int first, int point) const {
+    return {at(volume, first, point), at(volume, first + 1, point), at(volume, first + 2, point)};
+  }
+  TWINVOX_HOST_DEVICE void set_three(int volume, int first, int point, Float3 values) const {
+    at(volume, first, point) = values.x;
+    at(volume, first + 1, point) = values.y;
+    at(volume, first + 2, point) = values.z;
+  }
+};
+
+/// Leaves in the first three planes where the volume recorded the point. This half of the work vectorises.
+struct LocatePoint {
+  Lattice lattice, points;
+  EpiWarp warp;
+  const float* field;
+  CorrectedPlanes out;
+  int volume;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel voxel, int point) const {
+    const Float3 index =
+        lattice.index(warp.to_scanner(points.position(voxel)) + (warp.mm_per_hz * field[point]) * warp.along);
+    out.set_three(volume, 0, point, folded(index, warp, lattice, true));
+    // Fading out, so that the cost does not jump as a slice leaves the field of view.
+    out.at(volume, CorrectedPlanes::seen, point) =
+        clamped(1 - 2 * lattice.excess(index, Float3{1, 1, 1} - warp.along), 0.0F, 1.0F);
+  }
+};
+
+/// Follows LocatePoint.
+struct CorrectPoint {
+  Lattice lattice;
+  SplineBasis basis;
+  EpiWarp warp;
+  const float *coefficients, *slope;
+  CorrectedPlanes out;
+  int volume;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int point) const {
+    const float jacobian = 1 + warp.mm_per_hz * slope[point];
+    const SplineSample sample = sample_with_gradient(coefficients, lattice.size, basis, out.three(volume, 0, point));
+    const Float3 per_mm =
+        jacobian * Float3{sample.gradient.x * (1 / lattice.spacing.x), sample.gradient.y * (1 / lattice.spacing.y),
+                          sample.gradient.z * (1 / lattice.spacing.z)};
+    out.at(volume, CorrectedPlanes::value, point) = jacobian * sample.value;
+    out.at(volume, CorrectedPlanes::by_field, point) = warp.mm_per_hz * dot(per_mm, warp.along);
+    out.at(volume, CorrectedPlanes::by_slope, point) = warp.mm_per_hz * sample.value;
+    if (out.planes == CorrectedPlanes::still_planes) return;
+    out.set_three(volume, CorrectedPlanes::by_shift, point, -1 * warp.turned_back(per_mm));
+  }
+};
+
+/// Keeps the mean of the volumes and the point's weight, and adds the mismatch and that weight to the sums.
+struct ComparePoint {
+  static constexpr int sums = 2;
+  CorrectedPlanes in;
+  float *means, *weights;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int point, float* sum) const {
+    float mean = 0, weight = 1, squares = 0;
+    for (int n = 0; n < in.volumes; ++n) {
+      mean += in.at(n, CorrectedPlanes::value, point);
+      weight = clamped(in.at(n, CorrectedPlanes::seen, point), 0.0F, weight);
+    }
+    mean /= in.volumes;
+    for (int n = 0; n < in.volumes; ++n) {
+      const float residual = in.at(n, CorrectedPlanes::value, point) - mean;
+      squares += residual * residual;
+    }
+    means[point] = mean;
+    weights[point] = weight;
+    sum[0] += weight * squares;
+    sum[1] += weight;
+  }
+};
+
+/// The plane that holds an entry of a symmetric matrix over the channels. The diagonal comes first.
+TWINVOX_HOST_DEVICE constexpr int curvature_plane(int a, int b, int channels) {
+  const int high = a > b ? a : b, low = a + b - high;
+  return a == b ? a : channels + high * (high - 1) / 2 + low;
+}
+
+/// The point's share of the gradient and of the Gauss-Newton matrix, over the channels.
+template <int channels>
+struct LinearisePoint {
+  CorrectedPlanes in;
+  const float *means, *weights;
+  float *mean_derivatives, *gradient, *curvature;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int point) const {
+    float mean[channels] = {}, slope[channels] = {}, products[channels][channels] = {};
+    for (int n = 0; n < in.volumes; ++n) {
+      for (int a = 0; a < channels; ++a) mean[a] += in.by_channel(n, a, point) * (1.0F / in.volumes);
+    }
+    for (int n = 0; n < in.volumes; ++n) {
+      const float residual = in.at(n, CorrectedPlanes::value, point) - means[point];
+      float centred[channels];
+      for (int a = 0; a < channels; ++a) {
+        centred[a] = in.by_channel(n, a, point) - mean[a];
+        slope[a] += centred[a] * residual;
+        for (int b = 0; b <= a; ++b) products[a][b] += centred[a] * centred[b];
+      }
+    }
+    for (int a = 0; a < channels; ++a) {
+      mean_derivatives[a * in.points + point] = mean[a];
+      gradient[a * in.points + point] = weights[point] * slope[a];
+      for (int b = 0; b <= a; ++b) {
+        curvature[curvature_plane(a, b, channels) * in.points + point] = weights[point] * products[a][b];
+      }
+    }
+  }
+};
+
+/// Multiplies the channels by the point's matrix, in place.
+template <int channels>
+struct WeighPoint {
+  const float* curvature;
+  float* field;
+  std::int64_t points;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int point) const {
+    float weighed[channels] = {};
+    TWINVOX_UNROLL
+    for (int a = 0; a < channels; ++a) {
+      TWINVOX_UNROLL
+      for (int b = 0; b < channels; ++b) {
+        weighed[a] += curvature[curvature_plane(a, b, channels) * points + point] * field[b * points + point];
+      }
+    }
+    TWINVOX_UNROLL
+    for (int a = 0; a < channels; ++a) field[a * points + point] = weighed[a];
+  }
+};
+
+/// One volume's rigid movements. Turns are about `pivot`.
+struct Mover {
+  int volume;
+  Float3 pivot;
+};
+
+/// The point's share of the matrix entry between one pose parameter and one channel.
+struct CouplePoint {
+  CorrectedPlanes in;
+  Lattice points;
+  Mover mover;
+  Float3 shift, turn;
+  const float *weights, *derivative, *mean_derivative;
+  float own_share;  ///< Zero for the slope along an axis that is not the volume's.
+  float* out;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel voxel, int point) const {
+    const Float3 moved = shift + cross(turn, points.position(voxel) - mover.pivot);
+    out[point] = weights[point] * (own_share * derivative[point] - mean_derivative[point]) *
+                 dot(in.three(mover.volume, CorrectedPlanes::by_shift, point), moved);
+  }
+};
+
+/// Sums the products of two volumes' derivatives by their poses, then those of the first's with its residual.
+struct PoseProducts {
+  static constexpr int sums = 7 * 6;
+  CorrectedPlanes in;
+  Lattice points;
+  Mover first, second;
+  const float *means, *weights;
+
+  TWINVOX_HOST_DEVICE void derivatives(const Mover& mover, Voxel voxel, int point, float* six) const {
+    const Float3 shift = in.three(mover.volume, CorrectedPlanes::by_shift, point);
+    const Float3 turn = cross(points.position(voxel) - mover.pivot, shift);
+    const float values[6] = {shift.x, shift.y, shift.z, turn.x, turn.y, turn.z};
+    for (int k = 0; k < 6; ++k) six[k] = values[k];
+  }
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel voxel, int point, float* sum) const {
+    float left[6], right[7];
+    derivatives(first, voxel, point, left);
+    derivatives(second, voxel, point, right);
+    right[6] = in.at(first.volume, CorrectedPlanes::value, point) - means[point];
+    TWINVOX_UNROLL
+    for (int b = 0; b < 7; ++b) {
+      TWINVOX_UNROLL
+      for (int a = 0; a < 6; ++a) sum[b * 6 + a] += left[a] * (weights[point] * right[b]);
+    }
+  }
+};
+
+}  // namespace twinvox

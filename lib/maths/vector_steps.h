@@ -1,0 +1,39 @@
+#pragma once
+
+#include "maths/lattice.h"
+
+// The steps of preconditioned conjugate gradients, element by element.
+
+namespace twinvox {
+
+struct ClearElement {
+  float* values;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int at) const { values[at] = 0; }
+};
+
+/// target = keep × target + add × source
+struct BlendElement {
+  float keep, add;
+  const float* source;
+  float* target;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int at) const {
+    target[at] = keep * target[at] + add * source[at];
+  }
+};
+
+struct AdvanceElement {
+  float length;
+  const float *direction, *product, *preconditioner;
+  float *solution, *residual, *preconditioned;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int at) const {
+    const float left = residual[at] - length * product[at];
+    solution[at] += length * direction[at];
+    residual[at] = left;
+    preconditioned[at] = preconditioner[at] * left;
+  }
+};
+
+}  // namespace twinvox
