@@ -66,7 +66,7 @@ std::string zsh_case(const Command& command) {
 constexpr const char* bash_script = R"script(# Completion for twinvox, made by 'twinvox reference --format bash'.
 _twinvox() {{
   local word=${{COMP_WORDS[COMP_CWORD]}} before=${{COMP_WORDS[COMP_CWORD - 1]}} typed="${{COMP_WORDS[*]:1:COMP_CWORD-1}} "
-  local name options= offered=
+  local name options="" offered=""
   local -A choices=()
   typed=${{typed##*-- }}
   typed=${{typed# }}

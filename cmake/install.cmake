@@ -9,7 +9,9 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/twinvox DESTINATION lib FILES_MATCHI
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION . PATTERN bin EXCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/twinvox/compat/bin DESTINATION share/twinvox/compat FILE_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-install(DIRECTORY data docs examples DESTINATION ${documents})
+# Container images often leave out share/doc.
+install(DIRECTORY examples DESTINATION share/twinvox)
+install(DIRECTORY data docs DESTINATION ${documents})
 install(FILES README.md LICENSE DESTINATION ${documents})
 install(FILES LICENSE DESTINATION ${documents} RENAME copyright)
 
@@ -29,7 +31,9 @@ Includes launchers under those names, which stay off the PATH, and a C++ library
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+# CPack's own shlibs file comes with a warning about each plug-in.
+file(CONFIGURE OUTPUT debian/shlibs CONTENT "libtwinvox 1 twinvox (>= ${PROJECT_VERSION})\n")
+file(CONFIGURE OUTPUT debian/triggers CONTENT "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/shlibs ${PROJECT_BINARY_DIR}/debian/triggers)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 include(CPack)
