@@ -1,26 +1,14 @@
 #!/usr/bin/env bash
-# Installs what the build needs, and builds into build/ (or $TWINVOX_BUILD_DIR).
+# Installs what the build needs, and builds into build/ (or $TWINVOX_BUILD_DIR). The target 'package' makes a .deb.
 # Usage: scripts/build.sh [TARGET...] [-DCMAKE_OPTION=VALUE...]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
-
-"$root/scripts/packages.sh" g++ cmake ninja-build patchelf libinsighttoolkit5-dev libnifti2-dev libeigen3-dev \
-  libhwy-dev libtbb-dev libdeflate-dev zlib1g-dev libpng-dev libtiff-dev libpugixml-dev libfmt-dev \
-  nlohmann-json3-dev libgtest-dev libgmock-dev librapidcheck-dev
 
 options=()
 targets=()
 for argument in "$@"; do
   if [[ $argument == -* ]]; then options+=("$argument"); else targets+=("$argument"); fi
 done
-# Parsing headers is most of the cost of compiling and linting, so a folder's files go through together.
-[[ -e $build/CMakeCache.txt ]] || options=(-G Ninja -DCMAKE_UNITY_BUILD=ON "${options[@]}")
-mkdir -p "$build"
-# ITK's package prints pages of harmless complaints.
-if ! cmake -S "$root" -B "$build" "${options[@]}" >"$build/configure.log" 2>&1; then
-  cat "$build/configure.log" >&2
-  exit 1
-fi
-sed -n 's/^-- \(.*\(CPU only\|plug-in for\).*\)/\1/p' "$build/configure.log"
+"$root/scripts/configure.sh" "${options[@]}"
 cmake --build "$build" --parallel "$(nproc)" --target "${targets[@]:-all}"

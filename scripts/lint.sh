@@ -5,20 +5,20 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
 cd "$root"
 
-scripts/packages.sh git clang-format-19 clang-tidy-19 shellcheck python3-venv
+scripts/tools.sh
+# From version 22 clang-tidy skips system headers, which halves its time.
+scripts/packages.sh git clang-format-19 clang-tidy-22 shellcheck
 tracked() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
 tracked '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-19 --dry-run --Werror
 tracked '*.sh' .ci/run | xargs shellcheck
 
-if [[ ! -x $build/venv/bin/mypy ]]; then
-  python3 -m venv "$build/venv"
-  "$build/venv/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
-fi
 tracked '*.py' | xargs "$build/venv/bin/ruff" check --line-length 120 --extend-select E,I,B,UP
-tracked '*.py' | xargs "$build/venv/bin/mypy" --strict
+# Tests need no annotations.
+tracked '*.py' | awk '!/^tests\// || /^tests\/bench\//' | xargs "$build/venv/bin/mypy" --strict
 
 # These are the build's own units, which between them include every source file.
-sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' "$build/compile_commands.json" | sort -u |
-  xargs -d '\n' -P "$(nproc)" -n 1 scripts/tidy.sh
+# At a low priority they fill the time that a build or the tests leave on a core.
+{ sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' "$build/compile_commands.json" && tracked 'examples/*.cpp'; } | sort -u |
+  nice -n 19 xargs -d '\n' -P "$(nproc)" -n 1 scripts/tidy.sh
 echo "Lint is clean."

@@ -6,7 +6,9 @@ build=${TWINVOX_BUILD_DIR:-$root/build}
 
 # Debian's ITK has a header that knows only g++, and libstdc++ 12 calls a function that it has itself deprecated.
 flags=(-p "$build" --extra-arg={-DITK_COMPILER_DETECTION_H,-DITK_NOEXCEPT=noexcept,-Wno-deprecated-declarations}
-  --extra-arg=-Wno-unknown-warning-option)
+  --extra-arg=-Wno-unknown-warning-option "--extra-arg=-I$root/include")
+# Highway would have each kernel's source read again for every instruction set.
+flags+=(--extra-arg=-DHWY_COMPILE_ONLY_STATIC)
 if [[ $1 == *.cu ]]; then
   # clang cannot take nvcc's command line, and expects a header that CUDA 13 has dropped.
   toolkit=$(dirname "$(realpath "$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")")")/..
@@ -16,7 +18,7 @@ if [[ $1 == *.cu ]]; then
     -I"$root" -I"$root/lib" -isystem "$build/tidy" -isystem "$toolkit/include/cccl"
     '-DTWINVOX_VERSION=""' '-DTWINVOX_REAL_PLUGIN=""')
 fi
-if ! output=$(clang-tidy-19 --quiet "--config-file=$root/.clang-tidy" "$1" "${flags[@]}" 2>&1); then
+if ! output=$(clang-tidy-22 --quiet "--config-file=$root/.clang-tidy" "$1" "${flags[@]}" 2>&1); then
   echo "$output"
   exit 1
 fi

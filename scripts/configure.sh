@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Installs what the build needs, and configures build/ (or $TWINVOX_BUILD_DIR). Arguments go to CMake.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+build=${TWINVOX_BUILD_DIR:-$root/build}
+
+"$root/scripts/packages.sh" g++ cmake ninja-build patchelf dpkg-dev file libinsighttoolkit5-dev libnifti2-dev \
+  libeigen3-dev libhwy-dev libtbb-dev libdeflate-dev zlib1g-dev libpng-dev libtiff-dev libpugixml-dev libfmt-dev \
+  nlohmann-json3-dev libgtest-dev libgmock-dev librapidcheck-dev
+
+# Parsing headers is most of the cost of compiling and linting, so a folder's files go through together.
+[[ -e $build/CMakeCache.txt ]] || set -- -G Ninja -DCMAKE_UNITY_BUILD=ON "$@"
+mkdir -p "$build"
+# ITK's package prints pages of harmless complaints.
+if ! cmake -S "$root" -B "$build" "$@" >"$build/configure.log" 2>&1; then
+  cat "$build/configure.log" >&2
+  exit 1
+fi
+sed -n 's/^-- \(.*\(CPU only\|plug-in for\).*\)/\1/p' "$build/configure.log"
