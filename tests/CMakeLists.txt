@@ -42,3 +42,10 @@ set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 gtest_discover_tests(twinvox-tests ${discovery} TEST_FILTER -RealGpu*:*/cuda PROPERTIES TIMEOUT 600)
 # Some of these take all of the card's memory, or measure it.
 gtest_discover_tests(twinvox-tests ${discovery} TEST_FILTER RealGpu*:*/cuda PROPERTIES TIMEOUT 600 RUN_SERIAL ON)
+
+add_test(NAME Reference.IsCurrent COMMAND ${PROJECT_SOURCE_DIR}/scripts/reference.sh --check)
+add_test(NAME Installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/installed)
+add_test(NAME Clients.MRtrix3 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_mrtrix.py)
+add_test(NAME Clients.Nipype COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_nipype.py)
+set_tests_properties(Reference.IsCurrent Installed Clients.MRtrix3 Clients.Nipype PROPERTIES
+  ENVIRONMENT TWINVOX_BUILD_DIR=${PROJECT_BINARY_DIR} SKIP_RETURN_CODE 77 TIMEOUT 600 COST 100)

@@ -1,0 +1,41 @@
+"""What the tests of whole installations and of other projects' programs share."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("TWINVOX_BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def succeed():
+    """Runs a command that must exit with 0, or with `code`, and returns all that it printed."""
+
+    def run(*command, code=0, **options):
+        done = subprocess.run(
+            command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+        )
+        assert done.returncode == code, done.stdout
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Skips a test whose program is missing; CI sets a variable that makes that a failure."""
+
+    def check(program):
+        if shutil.which(program) is None:
+            stop = pytest.fail if "TWINVOX_REQUIRE_TOOLS" in os.environ else pytest.skip
+            stop(f"{program} is not installed")
+
+    return check
