@@ -12,7 +12,7 @@ endforeach()
 file(CONFIGURE OUTPUT generated/topup_configurations.inc CONTENT "${entries}")
 target_include_directories(twinvox PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-target_link_libraries(twinvox PRIVATE twinvox_jobs)
+target_link_libraries(twinvox PRIVATE twinvox_batch)
 add_dependencies(twinvox twinvox-dicom)
 if(TARGET twinvox_cuda_plugin)
   add_dependencies(twinvox twinvox_cuda_plugin)

@@ -51,6 +51,7 @@ const std::vector<Command>& commands() {
                                phantom_dwi_command(),
                                compare_command(),
                                verify_command(),
+                               batch_command(),
                                devices_command(),
                                env_command(),
                                reference_command()};

@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "apps/arguments.h"
+#include "run/failure.h"
 #include "run/job.h"
 
 namespace twinvox {
-
-enum class ExitCode { done = 0, comparison_failed = 1, bad_input = 2, backend_unusable = 3, failed = 4 };
 
 /// One command of the program. It has `make_job` if it computes, and `run` otherwise.
 /// A computing command gets the options of run_options.h, fallback, checkpoints and `verify` without asking.
@@ -35,6 +34,7 @@ Command applytopup_command();
 Command phantom_dwi_command();
 Command compare_command();
 Command verify_command();
+Command batch_command();
 Command devices_command();
 Command env_command();
 Command reference_command();

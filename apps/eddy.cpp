@@ -2,6 +2,7 @@
 
 #include "apps/command.h"
 #include "apps/eddy_options.h"
+#include "apps/run_options.h"
 #include "core/error.h"
 #include "jobs/dwi_jobs.h"
 
@@ -133,7 +134,8 @@ std::unique_ptr<Job> eddy_job(const Arguments& arguments) {
       .eddy_fields = arguments.has("fields"),
       .also_with_outliers = arguments.has("with_outliers"),
       .command_text = eddy_command_text(arguments),
-      .options_text = eddy_options_text(arguments)};
+      .options_text = eddy_options_text(arguments),
+      .page = page_from(arguments)};
   const bool lists_groups = arguments.has("slspec") || arguments.has("json");
   if (lists_groups && (request.multiband > 1 || request.removed_slice != 0)) {
     throw InputError("--mb and --mb_offs say what --slspec and --json do; give only one of them");
@@ -147,12 +149,14 @@ std::unique_ptr<Job> eddy_job(const Arguments& arguments) {
 }  // namespace
 
 Command eddy_command() {
+  std::vector<OptionGroup> groups = eddy_option_groups();
+  groups.push_back({"Page", {html_option("Also write a page with movement, outliers, before and after, and CNR")}});
   return {.name = "eddy",
           .summary = "Correct a diffusion series for motion and eddy currents, like FSL's eddy.",
           .example =
               "twinvox eddy --imain=dwi --mask=mask --acqp=acqp.txt --index=index.txt \\\n"
               "      --bvecs=dwi.bvec --bvals=dwi.bval --repol --out=corrected",
-          .groups = eddy_option_groups(),
+          .groups = groups,
           .make_job = eddy_job};
 }
 

@@ -1,6 +1,8 @@
 #include "apps/command.h"
 #include "apps/rtk_options.h"
+#include "apps/run_options.h"
 #include "core/error.h"
+#include "core/text.h"
 #include "jobs/ct_jobs.h"
 
 namespace twinvox {
@@ -10,6 +12,18 @@ ct::DisplacedWeights displaced_weights_from(const Arguments& arguments) {
   const bool is_basic = arguments.choice("displaced-weights", {"fov", "basic"}) == "basic";
   if (arguments.has("nodisplaced")) return ct::DisplacedWeights::none;
   return is_basic ? ct::DisplacedWeights::basic : ct::DisplacedWeights::field_of_view;
+}
+
+SlabChoice slabs_from(const Arguments& arguments) {
+  if (arguments.has("slab") && arguments.has("join")) throw InputError("give --slab or --join, not both");
+  if (!arguments.has("slab")) return {0, arguments.integer("join", {1, max_axis_samples}).value_or(0)};
+  const std::string text = arguments.text("slab");
+  const std::vector<std::string_view> parts = words(text, "/");
+  const auto part = [&](size_t index) { return parts.size() == 2 ? parse_number(parts[index]).value_or(0) : 0; };
+  if (text.find_first_not_of("0123456789/") != std::string::npos || part(0) < 1 || part(0) > part(1) ||
+      part(1) > max_axis_samples)
+    throw InputError("--slab takes a number from 1 and the count of slabs, such as 3/8, not '{}'", excerpt(text));
+  return {std::llround(part(0)), std::llround(part(1))};
 }
 
 std::unique_ptr<Job> fdk_job(const Arguments& arguments) {
@@ -27,7 +41,9 @@ std::unique_ptr<Job> fdk_job(const Arguments& arguments) {
                            .hann = arguments.number("hann", {0}).value_or(0),
                            .hann_y = arguments.number("hannY", {0}).value_or(0)}},
       .wishes = {.least_slabs = arguments.integer("divisions", {1}).value_or(1),
-                 .most_batch_views = arguments.integer("subsetsize", {1}).value_or(FdkCapacity::max_batch_views)}});
+                 .most_batch_views = arguments.integer("subsetsize", {1}).value_or(FdkCapacity::max_batch_views)},
+      .slabs = slabs_from(arguments),
+      .page = page_from(arguments)});
 }
 
 }  // namespace
@@ -50,10 +66,15 @@ Command fdk_command() {
        config_option(),
        {"signal", "FILE", "Motion compensation; refused"},
        {"dvf", "FILE", "Motion compensation; refused"}}};
+  OptionGroup output = output_group();
+  output.options.insert(output.options.end(),
+                        {html_option("Also write a page with slices, the weights and the field of view"),
+                         {"slab", "K/N", "Compute only slab K of N, from 1, into OUTPUT.slab-K-of-N.mha"},
+                         running_option({"join", "N", "Make the output from the files of that many slabs"})});
   return {.name = "fdk",
           .summary = "Reconstruct a cone-beam or parallel-beam CT scan, like rtkfdk.",
           .example = "twinvox fdk -p scan -r '.*\\.tif' -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
-          .groups = {projections_group(), grid_group("Volume"), output_group(), method, from_rtk},
+          .groups = {projections_group(), grid_group("Volume"), output, method, from_rtk},
           .make_job = fdk_job};
 }
 

@@ -1,7 +1,8 @@
 #include <cstdio>
 
+#include "apps/batch_options.h"
 #include "apps/run_options.h"
-#include "core/error.h"
+#include "batch/children.h"
 #include "run/execution.h"
 
 namespace twinvox {
@@ -25,6 +26,8 @@ ExitCode dispatch(std::vector<std::string> words) {
       return invocation.command.make_job(invocation.arguments);
     });
   }
+  if (words.front() == batch::step_argument)
+    return batch::serve_step({words.begin() + 1, words.end()}, batch_work_from);
   if (words.front() == "help") {
     words.erase(words.begin());
     words.emplace_back("--help");
@@ -46,11 +49,11 @@ ExitCode dispatch(std::vector<std::string> words) {
   return ExitCode::done;
 }
 
-int fail(ExitCode code, const char* context, const char* text) {
+int fail(const Failure& failure) {
   // An interrupt's clean-up makes other threads fail; that is no error to report.
   const auto held = hold_interrupts();
-  std::fprintf(stderr, "twinvox: error: %s%s\n", context, text);
-  return static_cast<int>(code);
+  std::fprintf(stderr, "twinvox: error: %s\n", failure.text.c_str());
+  return static_cast<int>(failure.code);
 }
 
 }  // namespace
@@ -61,14 +64,8 @@ int main(int argc, char** argv) {
   try {
     const ExitCode code = dispatch({argv + 1, argv + argc});
     return std::fflush(stdout) == 0 ? static_cast<int>(code)
-                                    : fail(ExitCode::failed, "", "cannot write to standard output");
-  } catch (const InputError& error) {
-    return fail(ExitCode::bad_input, "", error.what());
-  } catch (const BackendError& error) {
-    return fail(ExitCode::backend_unusable, "the CUDA backend is unusable: ", error.what());
-  } catch (const std::bad_alloc&) {
-    return fail(ExitCode::failed, "", "out of memory; give --memory a lower limit");
-  } catch (const std::exception& error) {
-    return fail(ExitCode::failed, "", error.what());
+                                    : fail({ExitCode::failed, "cannot write to standard output"});
+  } catch (const std::exception&) {
+    return fail(current_failure());
   }
 }

@@ -9,6 +9,8 @@ namespace {
 
 constexpr size_t most_workers = 64;
 
+}  // namespace
+
 BackendChoice backend_from(const Arguments& arguments) {
   const bool hardware_is_cpu = arguments.choice("hardware", {"cuda", "cpu"}) == "cpu";
   const std::string text = lower_case(arguments.text("backend", hardware_is_cpu ? "cpu" : "auto"));
@@ -27,7 +29,15 @@ BackendChoice backend_from(const Arguments& arguments) {
   return choice;
 }
 
-}  // namespace
+Option html_option(const char* help) {
+  return {.name = "html", .value = "FILE", .help = help, .affects_result = false};
+}
+
+Path page_from(const Arguments& arguments) {
+  if (arguments.has("html") && arguments.text("html").empty())
+    throw InputError("--html is empty; name a file, or leave it out");
+  return arguments.text("html");
+}
 
 Option gpu_timeout_option() {
   return {"gpu-timeout", "SECONDS",
@@ -67,9 +77,11 @@ RunOptions run_options_from(const Invocation& invocation) {
                      .quiet = arguments.has("quiet"),
                      .verbose = arguments.has("verbose") || arguments.has("very_verbose"),
                      .report = arguments.text("report"),
+                     .page = page_from(arguments),
                      .command_line = invocation.words,
                      .settings = arguments.settings(),
                      .warnings = arguments.warnings()};
+  if (arguments.has("join")) options.backend = {BackendChoice::Kind::cpu};  // It only copies.
   options.settings["command"] = invocation.command.name;
   return options;
 }

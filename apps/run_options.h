@@ -1,6 +1,7 @@
 #pragma once
 
 #include "apps/command.h"
+#include "io/file.h"
 #include "run/options.h"
 
 namespace twinvox {
@@ -8,7 +9,11 @@ namespace twinvox {
 /// The options of every computing command.
 OptionGroup run_group();
 Option gpu_timeout_option();
+Option html_option(const char* help);
 
+BackendChoice backend_from(const Arguments& arguments);
+/// Empty without --html.
+Path page_from(const Arguments& arguments);
 double gpu_timeout_from(const Arguments& arguments);
 
 /// Also reads RTK's --hardware and FSL's --nthr, on commands that have them.

@@ -9,6 +9,9 @@ namespace twinvox {
 
 OptionGroup verdict_group();
 
+/// The command that follows verify's own options.
+Invocation verified_invocation(const Arguments& arguments);
+
 void write_junit(const Arguments& arguments, const std::string& suite, std::span<const Comparison> comparisons);
 
 /// Prints a Comparison or a Verification as the options ask.

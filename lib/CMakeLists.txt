@@ -22,13 +22,19 @@ target_link_libraries(twinvox-dicom PRIVATE ITKIOGDCM gdcmDSED gdcmCommon)
 twinvox_library(twinvox_compare compare)
 target_link_libraries(twinvox_compare PUBLIC twinvox_io PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)
 
+twinvox_library(twinvox_report report)
+target_link_libraries(twinvox_report PUBLIC twinvox_io PRIVATE PNG::PNG)
+
 # The public library takes these without the rest of run/, so that it brings no ITK into its caller's process.
 set(in_process run/gpu_session.cpp run/host.cpp run/plugins.cpp run/probe.cpp)
 add_library(twinvox_in_process STATIC ${in_process})
 target_link_libraries(twinvox_in_process PUBLIC twinvox_ct twinvox_cpu Threads::Threads ${CMAKE_DL_LIBS})
 
 twinvox_library(twinvox_run run ${in_process})
-target_link_libraries(twinvox_run PUBLIC twinvox_io twinvox_in_process PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(twinvox_run PUBLIC twinvox_report twinvox_in_process PRIVATE nlohmann_json::nlohmann_json)
 
 twinvox_library(twinvox_jobs jobs)
 target_link_libraries(twinvox_jobs PUBLIC twinvox_run twinvox_compare)
+
+twinvox_library(twinvox_batch batch)
+target_link_libraries(twinvox_batch PUBLIC twinvox_jobs PRIVATE nlohmann_json::nlohmann_json)

@@ -9,8 +9,8 @@ target_link_libraries(twinvox_reference PUBLIC twinvox_core)
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
 add_executable(twinvox-tests ${sources})
 target_include_directories(twinvox-tests SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
-target_link_libraries(twinvox-tests PRIVATE twinvox_jobs twinvox_reference GTest::gmock GTest::gtest_main rapidcheck
-  highway nlohmann_json::nlohmann_json pugixml::pugixml ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM TIFF::TIFF ZLIB::ZLIB)
+target_link_libraries(twinvox-tests PRIVATE twinvox_batch twinvox_reference GTest::gmock GTest::gtest_main rapidcheck
+  highway nlohmann_json::nlohmann_json pugixml::pugixml ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM TIFF::TIFF PNG::PNG ZLIB::ZLIB)
 # Optimising the tests themselves would double the time of the build.
 target_compile_options(twinvox-tests PRIVATE -O0)
 add_dependencies(twinvox-tests twinvox)

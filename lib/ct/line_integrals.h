@@ -38,6 +38,12 @@ class LineIntegrals final : public ViewSource {
   const Box& cropped() const { return cropped_; }
   /// The stored views that go into these.
   Range stored_views() const { return binned_[2]; }
+  /// The stored rows that go into some rows of these.
+  Range rows_behind(Range rows) const {
+    if (needs_whole_view()) return cropped_[1];
+    const int64_t bin = steps_.binning[1], reach = steps_.median_radius[1], first = binned_[1].begin;
+    return intersection(cropped_[1], {first + rows.begin * bin - reach, first + rows.end * bin + reach});
+  }
 
  private:
   bool estimates_open_beam() const { return steps_.open_beam == 0.0; }

@@ -84,8 +84,14 @@ void ImageWriter::write(const Box& box, int64_t offset, std::span<const float> s
 std::vector<float> ImageWriter::read(std::span<const int64_t> offsets) const {
   const File file = File::open_to_read(pixel_file_);
   std::vector<float> samples(offsets.size());
+  std::array<float, 1024> nearby{};
+  Range loaded;
   for (size_t at = 0; at < offsets.size(); ++at) {
-    file.read(pixel_offset() + 4 * offsets[at], std::as_writable_bytes(std::span(&samples[at], 1)));
+    if (offsets[at] < loaded.begin || offsets[at] >= loaded.end) {
+      loaded = {offsets[at], std::min(offsets[at] + std::ssize(nearby), grid_.samples())};
+      file.read(pixel_offset() + 4 * loaded.begin, std::as_writable_bytes(std::span(nearby).first(loaded.size())));
+    }
+    samples[at] = nearby[offsets[at] - loaded.begin];
   }
   return samples;
 }

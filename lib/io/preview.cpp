@@ -8,12 +8,7 @@
 namespace twinvox {
 namespace {
 
-constexpr int64_t longest_side = 512, panel_gap = 8;
-
-struct Panel {
-  int64_t width, height;
-  std::vector<float> values;
-};
+constexpr int64_t panel_gap = 8;
 
 Panel slice_of(const Grid& grid, Size3 index, int across, int down, double pixel_size, const SampleReader& read) {
   const auto pixels_along = [&](int axis) {
@@ -32,7 +27,19 @@ Panel slice_of(const Grid& grid, Size3 index, int across, int down, double pixel
   return panel;
 }
 
-Window window_of(const std::array<Panel, 3>& panels) {
+}  // namespace
+
+std::array<Panel, 3> slices_through(const Grid& grid, const Size3& through, const SampleReader& read,
+                                    int64_t longest_side) {
+  double pixel_size = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    pixel_size = std::max(pixel_size, static_cast<double>(grid.size[axis]) * grid.spacing[axis] / longest_side);
+  }
+  return {slice_of(grid, through, 0, 2, pixel_size, read), slice_of(grid, through, 0, 1, pixel_size, read),
+          slice_of(grid, through, 2, 1, pixel_size, read)};
+}
+
+Window window_of(std::span<const Panel> panels) {
   std::vector<float> values;
   for (const Panel& panel : panels)
     std::ranges::copy_if(panel.values, back_inserter(values), [](float value) { return std::isfinite(value); });
@@ -42,7 +49,10 @@ Window window_of(const std::array<Panel, 3>& panels) {
   return most.high > most.low ? most : Window{values.front(), values.back()};
 }
 
-}  // namespace
+unsigned char level_in(const Window& window, double value) {
+  const double level = window.high > window.low ? (value - window.low) / (window.high - window.low) : 0;
+  return std::isnan(level) ? 255 : std::lround(255 * std::clamp(level, 0.0, 1.0));
+}
 
 void check_preview_name(const Path& path) {
   if (lower_case(path.extension().string()) != ".png")
@@ -50,13 +60,7 @@ void check_preview_name(const Path& path) {
 }
 
 void write_preview(const Preview& preview, const Grid& grid, const Size3& through, const SampleReader& read) {
-  double pixel_size = 0;
-  for (int axis = 0; axis < 3; ++axis) {
-    pixel_size = std::max(pixel_size, static_cast<double>(grid.size[axis]) * grid.spacing[axis] / longest_side);
-  }
-  const std::array panels{slice_of(grid, through, 0, 2, pixel_size, read),
-                          slice_of(grid, through, 0, 1, pixel_size, read),
-                          slice_of(grid, through, 2, 1, pixel_size, read)};
+  const std::array panels = slices_through(grid, through, read);
   const Window window = preview.window ? *preview.window : window_of(panels);
   const int64_t width = panels[0].width + panels[1].width + panels[2].width + 2 * panel_gap;
   const int64_t height = std::max(panels[0].height, panels[1].height);
@@ -64,9 +68,8 @@ void write_preview(const Preview& preview, const Grid& grid, const Size3& throug
   int64_t left = 0;
   for (const Panel& panel : panels) {
     for (int64_t at = 0; at < std::ssize(panel.values); ++at) {
-      const double level = window.high > window.low ? (panel.values[at] - window.low) / (window.high - window.low) : 0;
       grey[((height - panel.height) / 2 + at / panel.width) * width + left + at % panel.width] =
-          std::isnan(level) ? 255 : std::lround(255 * std::clamp(level, 0.0, 1.0));
+          level_in(window, panel.values[at]);
     }
     left += panel.width + panel_gap;
   }

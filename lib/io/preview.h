@@ -24,7 +24,23 @@ void check_preview_name(const Path& path);
 /// Gives the samples at some offsets into an image.
 using SampleReader = std::function<std::vector<float>(std::span<const int64_t>)>;
 
-/// Draws the x-z, x-y and z-y slices through a voxel side by side, with square pixels.
+/// Row by row, from the top.
+struct Panel {
+  int64_t width = 0, height = 0;
+  std::vector<float> values;
+};
+
+/// The x-z, x-y and z-y slices through a voxel, with square pixels of which the longest axis has `longest_side`.
+std::array<Panel, 3> slices_through(const Grid& grid, const Size3& through, const SampleReader& read,
+                                    int64_t longest_side = 512);
+
+/// All but the outermost half percent of the values.
+Window window_of(std::span<const Panel> panels);
+
+/// From 0 to 255, which NaN gets too.
+unsigned char level_in(const Window& window, double value);
+
+/// Draws the three slices through a voxel side by side.
 void write_preview(const Preview& preview, const Grid& grid, const Size3& through, const SampleReader& read);
 
 }  // namespace twinvox

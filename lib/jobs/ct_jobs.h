@@ -6,6 +6,7 @@
 #include "ct/phantom.h"
 #include "jobs/image_job.h"
 #include "jobs/projections.h"
+#include "jobs/slab_files.h"
 
 namespace twinvox {
 
@@ -15,6 +16,8 @@ struct FdkRequest {
   ImageOutput output;
   ct::FdkOptions options;
   ct::PlanWishes wishes;
+  SlabChoice slabs;
+  Path page;
 };
 
 struct WeightRequest {

@@ -3,8 +3,10 @@
 #include <memory>
 
 #include "dwi/head_phantom.h"
+#include "dwi/level.h"
 #include "io/fsl_writer.h"
 #include "io/scan_tables.h"
+#include "report/page.h"
 #include "run/job.h"
 
 namespace twinvox {
@@ -26,6 +28,8 @@ struct EddyRequest {
   bool also_with_outliers = false;
   std::string command_text, options_text;
   std::vector<std::string> notes;
+  Path page;
+  std::function<void(report::Page&, const Level&)> add_to_page;  ///< Called in the process that computes.
 };
 
 std::unique_ptr<Job> make_job(EddyRequest request);

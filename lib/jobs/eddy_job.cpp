@@ -5,6 +5,7 @@
 #include "io/estimate_file.h"
 #include "jobs/eddy_inputs.h"
 #include "jobs/eddy_outputs.h"
+#include "jobs/eddy_page.h"
 
 namespace twinvox {
 namespace {
@@ -30,6 +31,7 @@ class EddyJob final : public Job {
  public:
   explicit EddyJob(EddyRequest request) : request_(std::move(request)), inputs_(request_, outline_) {
     outline_.outputs = eddy_outputs(request_, inputs_.study().volumes());
+    if (!request_.page.empty()) outline_.outputs.push_back({request_.page});
     outline_.units = iterations() + 3;
     outline_.findings.notes.insert(outline_.findings.notes.end(), request_.notes.begin(), request_.notes.end());
     outline_.findings.details["iterations"] = iterations();
@@ -80,6 +82,7 @@ class EddyJob final : public Job {
               std::make_unique<Estimation>(inputs_.study(), *moved, backend.dwi(), limits.memory.device, monitor);
         }
         write_eddy_outputs(request_, inputs_.series().header(), *estimation, estimate, workspace, monitor);
+        if (!request_.page.empty()) write_eddy_page(request_, *estimation, estimate, workspace);
       }
       monitor.advance(1);
       monitor.finished({unit, unit + 1});

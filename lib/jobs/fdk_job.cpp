@@ -1,48 +1,157 @@
 #include <fmt/core.h>
 
+#include "core/error.h"
+#include "core/parallel.h"
+#include "core/text.h"
 #include "ct/fdk.h"
 #include "jobs/ct_jobs.h"
+#include "jobs/fdk_page.h"
 
 namespace twinvox {
 namespace {
 
 constexpr double fdk_tolerance = 1e-4;
 
-class FdkJob final : public ImageJob {
+/// Counts slices from the start of a slab.
+class SlabMonitor final : public Monitor {
  public:
-  explicit FdkJob(const FdkRequest& request) : projections_(request.projections, outline_), wishes_(request.wishes) {
-    declare_output(request.output, request.volume, fdk_tolerance);
+  SlabMonitor(Monitor& monitor, int64_t first) : Monitor(monitor), monitor_(monitor), first_(first) {}
+
+  void advance(double units) override { monitor_.advance(units); }
+  void finished(Range slices) override { monitor_.finished({slices.begin - first_, slices.end - first_}); }
+  void add_seconds(const std::string& stage, double seconds) override { monitor_.add_seconds(stage, seconds); }
+
+ private:
+  Monitor& monitor_;
+  int64_t first_;
+};
+
+/// The whole volume, or one slab of it as an image of its own.
+class FdkJob : public ImageJob {
+ public:
+  explicit FdkJob(const FdkRequest& request) : request_(request), projections_(request.projections, outline_) {
+    check_grid(request.volume, "the output " + request.output.path.string());
     problem_.emplace(projections_.geometry(), projections_.grid(), request.volume, request.options, outline_.findings);
-    outline_.units = problem_->slices();
-    outline_.share_granule = problem_->slices() >= 256 ? 64 : problem_->slices() >= 64 ? 16 : 1;
+    if (request.slabs.count > problem_->slices())
+      throw InputError("the volume has only {} slices; ask for no more slabs than that", problem_->slices());
+    if (is_slab()) {
+      slices_ = slices_of(request.slabs.number);
+      declare_output({.path = slab_file(request.output.path, request.slabs), .like = request.output.like},
+                     grid_of(slices_), fdk_tolerance);
+    } else {
+      slices_ = {0, problem_->slices()};
+      declare_output(request.output, request.volume, fdk_tolerance);
+      if (!request.page.empty()) outline_.outputs.push_back({request.page});
+    }
+    outline_.units = slices_.size();
+    outline_.share_granule = slices_.size() >= 256 ? 64 : slices_.size() >= 64 ? 16 : 1;
     outline_.findings.details["views"] = problem_->views();
-    outline_.findings.details["voxels"] = request.volume.samples();
+    outline_.findings.details["voxels"] = grid().samples();
   }
 
-  void compute(Backend& backend, Range slices, const Workspace& workspace, const Limits& limits,
+  void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
                Monitor& monitor) override {
     const ct::ViewSource& views = projections_.views(workspace);
-    const ct::FdkPlan plan = ct::plan_fdk(*problem_, views, slices, backend, limits, wishes_);
+    const Range slices{slices_.begin + units.begin, slices_.begin + units.end};
+    const ct::FdkPlan plan = ct::plan_fdk(*problem_, views, slices, backend, limits, request_.wishes);
     if (plan.shrank_to_fit_device) monitor.shrank_to_fit_device();
     monitor.note(fmt::format("Volume: {} voxels, {} slices and {} views at a time", to_text(grid().size),
                              plan.slabs.front().size(), plan.capacity.batch_views));
     const ImageWriter volume = writer(workspace);
-    const auto write = [&](const Box& box, int64_t offset, std::span<const float> voxels) {
+    const auto write = [&](Box box, int64_t offset, std::span<const float> voxels) {
+      Range& along = box[problem_->slice_axis()];
+      along = {along.begin - slices_.begin, along.end - slices_.begin};
       volume.write(box, offset, voxels);
     };
-    ct::reconstruct(*problem_, views, plan, backend, write, monitor);
+    SlabMonitor within_slab(monitor, slices_.begin);
+    ct::reconstruct(*problem_, views, plan, backend, write, within_slab);
+  }
+
+ protected:
+  Range slices_of(int64_t slab) const {
+    return {(slab - 1) * problem_->slices() / request_.slabs.count, slab * problem_->slices() / request_.slabs.count};
+  }
+
+  Grid grid_of(Range slices) const {
+    Grid part = request_.volume;
+    part.size[problem_->slice_axis()] = slices.size();
+    part.origin = part.origin + static_cast<double>(slices.begin) * part.step(problem_->slice_axis());
+    return part;
+  }
+
+  FdkRequest request_;
+  std::optional<ct::FdkProblem> problem_;
+
+ private:
+  bool is_slab() const { return request_.slabs.number > 0; }
+
+  void check_inputs(const Workspace& workspace) override {
+    // If each slab read every row, more machines would save no time.
+    projections_.check(workspace, is_slab() ? std::optional(problem_->slab(slices_).measured_rows) : std::nullopt);
+  }
+
+  void describe(const SampleReader& read, const Workspace& workspace) override {
+    if (request_.page.empty() || is_slab()) return;
+    write_atomically(workspace.staged(request_.page), fdk_page(request_.output, grid(), read, projections_.grid(),
+                                                               problem_->redundancy(), outline_.findings));
+  }
+
+  Projections projections_;
+  Range slices_;
+};
+
+/// Makes the volume from its slabs, which are the units. It stands for the reconstruction, and has the same inputs.
+class JoinJob final : public FdkJob {
+ public:
+  explicit JoinJob(const FdkRequest& request) : FdkJob(request) {
+    outline_.units = request.slabs.count;
+    outline_.share_granule = 1;
+  }
+
+  void compute(Backend& /*backend*/, Range units, const Workspace& workspace, const Limits& /*limits*/,
+               Monitor& monitor) override {
+    const ImageWriter volume = writer(workspace);
+    for (int64_t unit = units.begin; unit < units.end; ++unit) {
+      const HostStage stage(monitor, "write");
+      const ImageStack slab({open_slab(unit + 1)});
+      const Size3& size = slab.grid().size;
+      const Box box = problem_->box(slices_of(unit + 1));
+      const std::vector<Range> bands = split({0, size[1] * size[2]}, divide_up(mebibyte / 2, size[0]));
+      parallel_for(std::ssize(bands), [&](int64_t band) {
+        std::vector<float> voxels(bands[band].size() * size[0]);
+        slab.read<float>(0, bands[band], voxels);
+        volume.write(box, bands[band].begin * size[0], voxels);
+      });
+      monitor.advance(1);
+      monitor.finished({unit, unit + 1});
+    }
   }
 
  private:
-  void check_inputs(const Workspace& workspace) override { projections_.check(workspace); }
+  StoredImage open_slab(int64_t number) const {
+    const Path path = slab_file(request_.output.path, {number, request_.slabs.count});
+    const std::string remedy = fmt::format("run the command with --slab {}/{}", number, request_.slabs.count);
+    if (!exists(path)) throw InputError("{} is missing; {}", path.string(), remedy);
+    StoredImage slab = require_image(path);
+    const Grid wanted = grid_of(slices_of(number));
+    const auto is_misplaced = [&](const Vec3& index) {
+      return norm(slab.grid.position(index) - wanted.position(index)) > 1e-3 * norm(wanted.spacing);
+    };
+    if (slab.decode || slab.grid.size != wanted.size || is_misplaced({}) || is_misplaced(to_vector(wanted.size)))
+      throw InputError("{} is no slab of this volume; {}", path.string(), remedy);
+    return slab;
+  }
 
-  Projections projections_;
-  ct::PlanWishes wishes_;
-  std::optional<ct::FdkProblem> problem_;
+  void check_inputs(const Workspace& /*workspace*/) override {
+    for (int64_t number = 1; number <= request_.slabs.count; ++number) open_slab(number);
+  }
 };
 
 }  // namespace
 
-std::unique_ptr<Job> make_job(const FdkRequest& request) { return std::make_unique<FdkJob>(request); }
+std::unique_ptr<Job> make_job(const FdkRequest& request) {
+  if (request.slabs.count > 0 && request.slabs.number == 0) return std::make_unique<JoinJob>(request);
+  return std::make_unique<FdkJob>(request);
+}
 
 }  // namespace twinvox

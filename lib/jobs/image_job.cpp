@@ -32,11 +32,12 @@ void ImageJob::prepare(const Workspace& workspace, const Limits& /*limits*/, Mon
 void ImageJob::finish(const Workspace& workspace, Monitor& monitor) {
   const HostStage stage(monitor, "write");
   const ImageWriter image = writer(workspace);
+  const SampleReader read = [&](std::span<const int64_t> offsets) { return image.read(offsets); };
   if (output_.preview) {
     write_preview({workspace.staged(output_.preview->path), output_.preview->window}, grid_,
-                  {grid_.size[0] / 2, grid_.size[1] / 2, grid_.size[2] / 2},
-                  [&](std::span<const int64_t> offsets) { return image.read(offsets); });
+                  {grid_.size[0] / 2, grid_.size[1] / 2, grid_.size[2] / 2}, read);
   }
+  describe(read, workspace);
   image.finish();
 }
 

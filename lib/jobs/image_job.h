@@ -27,6 +27,8 @@ class ImageJob : public Job {
   ImageWriter writer(const Workspace& workspace) const { return {workspace.staged(output_.path), grid_}; }
 
   virtual void check_inputs(const Workspace& /*workspace*/) {}
+  /// For outputs that are made from the whole image.
+  virtual void describe(const SampleReader& /*read*/, const Workspace& /*workspace*/) {}
 
   /// For jobs whose units are the image's planes: has `fill` compute as many at a time as fit, and writes them.
   void compute_planes(Backend& backend, Range planes, const Workspace& workspace, const Limits& limits,

@@ -79,11 +79,13 @@ Projections::Projections(const ProjectionsRequest& request, JobOutline& outline)
                   detector.size[0], detector.size[1], detector.spacing.x, detector.spacing.y));
 }
 
-void Projections::check(const Workspace& workspace) {
+void Projections::check(const Workspace& workspace, std::optional<Range> only_rows) {
   stored_.stack.unpack(unpacked_in(workspace));
   if (stored_.values() != ct::StoredValues::reals) return;
   const Size3& size = stored_.placed.size;
-  const Box used = integrals_.cropped();
+  Box used = integrals_.cropped();
+  if (only_rows) used[1] = integrals_.rows_behind(*only_rows);
+  if (used[1].empty()) return;
   parallel_for(used[2].size(), [&](int64_t index) {
     const int64_t view = used[2].begin + index, step = std::min(used[1].size(), divide_up(32768, size[0]));
     std::vector<float> pixels(step * size[0]);

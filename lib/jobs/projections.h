@@ -26,8 +26,8 @@ class Projections {
   const ct::Geometry& geometry() const { return geometry_; }
   const Grid& grid() const { return integrals_.grid(); }
 
-  /// Unpacks compressed files, and makes sure that every pixel is finite.
-  void check(const Workspace& workspace);
+  /// Unpacks compressed files, and makes sure that every pixel is finite, or those behind some rows of grid().
+  void check(const Workspace& workspace, std::optional<Range> only_rows = std::nullopt);
   /// Once some process has called check().
   const ct::ViewSource& views(const Workspace& workspace);
 

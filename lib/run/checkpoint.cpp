@@ -15,14 +15,6 @@ using Texts = std::map<std::string, std::string>;
 
 constexpr int format_version = 1;
 
-// The change time moves even when a copy keeps the modification time.
-std::string stamp_of(const Path& path) {
-  struct stat status{};
-  stat(path.c_str(), &status);
-  return fmt::format("{} bytes, modified {}.{:09}, changed {}.{:09}", status.st_size, status.st_mtim.tv_sec,
-                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-}
-
 /// A name that the two do not agree on. Both have been through JSON, which mends names that are not UTF-8.
 std::optional<std::string> first_difference(const nlohmann::json& stored, const Texts& current) {
   const Texts before = stored.get<Texts>(),
@@ -35,6 +27,14 @@ std::optional<std::string> first_difference(const nlohmann::json& stored, const 
 }
 
 }  // namespace
+
+// The change time moves even when a copy keeps the modification time.
+std::string stamp_of(const Path& path) {
+  struct stat status{};
+  stat(path.c_str(), &status);
+  return fmt::format("{} bytes, modified {}.{:09}, changed {}.{:09}", status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
 
 Checkpoint::Checkpoint(Workspace workspace, const JobOutline& outline, Texts settings)
     : workspace_(std::move(workspace)), units_(outline.units), settings_(std::move(settings)) {

@@ -8,6 +8,9 @@
 
 namespace twinvox {
 
+/// Its size and times, which change whenever the file does.
+std::string stamp_of(const std::filesystem::path& path);
+
 /// The file in a workspace that says which units are finished, and of which job.
 class Checkpoint {
  public:

@@ -50,6 +50,9 @@ void ClaimedFolder::remove_unless_kept() {
   lock_.reset();  // NFS cannot remove a file that is open.
   // After an interrupt, other threads may still be creating files.
   std::error_code error;
+  // The lock goes last: if the process is killed meanwhile, that is how the next run knows the folder for its own.
+  for (const Path& part : {workspace_.staged(""), workspace_.scratch(""), workspace_.folder() / "checkpoint.json"})
+    fs::remove_all(part, error);
   for (int attempt = 0; attempt < 10 && fs::exists(workspace_.folder(), error); ++attempt)
     fs::remove_all(workspace_.folder(), error);
 }

@@ -11,13 +11,46 @@
 namespace twinvox {
 namespace {
 
+/// With what a workspace adds, it must still be a valid name.
+std::string short_name_of(const Path& output) { return output.filename().string().substr(0, 230); }
+
+}  // namespace
+
 std::vector<Path> paths_of(const std::vector<Output>& outputs) {
   std::vector<Path> paths(outputs.size());
   std::ranges::transform(outputs, paths.begin(), &Output::path);
   return paths;
 }
 
-}  // namespace
+void check_outputs(const JobOutline& outline, const RunOptions& options) {
+  std::vector<Path> outputs = paths_of(outline.outputs);
+  if (!options.report.empty()) outputs.push_back(options.report);
+  outputs.insert(outputs.end(), options.callers_outputs.begin(), options.callers_outputs.end());
+  std::set<Path> targets;
+  for (const Path& output : outputs) {
+    check_writable(output);
+    if (!targets.insert(resolved(output)).second)
+      throw InputError("{} is named for two outputs; give each its own name", output.string());
+  }
+  std::set<Path> names;  // The workspace holds them side by side.
+  for (const Output& output : outline.outputs) {
+    if (!names.insert(output.path.filename()).second)
+      throw InputError("two outputs are called {}; give each its own name", output.path.filename().string());
+  }
+  if (std::ranges::none_of(outputs, [](const Path& output) { return std::filesystem::exists(output); })) return;
+  for (const Path& input : outline.inputs) {
+    if (targets.contains(resolved(input))) {
+      throw InputError(
+          "{} is both an input and an output, and would be lost. Choose another output, or a pattern that leaves it "
+          "out",
+          input.string());
+    }
+  }
+}
+
+Path checkpoint_folder(const Path& main_output) {
+  return main_output.parent_path() / (short_name_of(main_output) + ".checkpoint");
+}
 
 Execution::Execution(RunOptions options, std::string label)
     : options_(std::move(options)), label_(std::move(label)), ledger_(options_.quiet) {}
@@ -26,12 +59,13 @@ void Execution::compute(const MakeJob& make_job) {
   options_.threads = affordable_threads(options_.threads);
   set_thread_count(options_.threads);
   std::optional<UnsupervisedGpu> own_gpu;
-  if (options_.backend.kind != BackendChoice::Kind::cpu) {
+  const bool wants_gpu = options_.backend.kind != BackendChoice::Kind::cpu;
+  if (wants_gpu && !options_.gpu_fault) {
     options_.supervised ? void(supervisor_.emplace(options_, ledger_)) : void(own_gpu.emplace(options_, ledger_));
   }
   for (const std::string& warning : options_.warnings) ledger_.warn(warning);
   job_ = make_job();
-  check_outputs();
+  check_outputs(outline(), options_);
   const Findings& findings = outline().findings;
   for (const std::string& note : findings.notes) ledger_.note(note);
   for (const std::string& warning : findings.warnings) ledger_.warn(warning);
@@ -42,15 +76,16 @@ void Execution::compute(const MakeJob& make_job) {
                     format_bytes(resident_bytes())));
   }
   open_workspace();
-  job_->prepare(workspace(), {{host_buffer_budget(host_limit()), 0}, options_.resume}, ledger_);
+  job_->prepare(workspace(), {{host_buffer_budget(host_limit()), 0}, wants_small_pieces()}, ledger_);
   ledger_.add_seconds("prepare", clock_.seconds());
 
   const message::Assign terms{.workspace = workspace().folder().string(),
                               .host_bytes = left_for_buffers(host_limit(), supervisor_ ? peak_resident_bytes() : 0),
                               .gpu_bytes = options_.gpu_memory.value_or(0),
-                              .frequent_checkpoints = options_.resume};
+                              .frequent_checkpoints = wants_small_pieces()};
   const std::optional<Fallback> failure = supervisor_ ? supervisor_->run(outline(), terms)
                                           : own_gpu   ? own_gpu->run(*job_, terms)
+                                          : wants_gpu ? std::optional(Fallback{*options_.gpu_fault})
                                                       : std::nullopt;
   if (failure && options_.backend.kind == BackendChoice::Kind::cuda) {
     Fault fault = failure->fault;
@@ -62,33 +97,14 @@ void Execution::compute(const MakeJob& make_job) {
   job_->finish(workspace(), ledger_);
   ledger_.add_peak_memory({peak_resident_bytes(), 0});
   ledger_.record().seconds = clock_.seconds();
-}
-
-void Execution::check_outputs() const {
-  std::vector<Path> outputs = paths_of(outline().outputs);
-  if (!options_.report.empty()) outputs.push_back(options_.report);
-  outputs.insert(outputs.end(), options_.callers_outputs.begin(), options_.callers_outputs.end());
-  std::set<Path> targets;
-  for (const Path& output : outputs) {
-    check_writable(output);
-    if (!targets.insert(resolved(output)).second)
-      throw InputError("{} is named for two outputs; give each its own name", output.string());
-  }
-  if (std::ranges::none_of(outputs, [](const Path& output) { return std::filesystem::exists(output); })) return;
-  for (const Path& input : outline().inputs) {
-    if (targets.contains(resolved(input))) {
-      throw InputError(
-          "{} is both an input and an output, and would be lost. Choose another output, or a pattern that leaves it "
-          "out",
-          input.string());
-    }
-  }
+  if (std::ranges::count(outline().outputs, options_.page, &Output::path) > 0)
+    describe_run_in(workspace().staged(options_.page), record(), options_);
 }
 
 void Execution::open_workspace() {
   const Path first = resolved(outline().outputs.front().path);
-  const std::string name = first.filename().string().substr(0, 230);  // With the rest it must still be a valid name.
-  folder_.emplace(first.parent_path() / (options_.resume ? name + ".checkpoint" : fmt::format(".{}.{}", name, label_)));
+  folder_.emplace(options_.resume ? checkpoint_folder(first)
+                                  : first.parent_path() / fmt::format(".{}.{}", short_name_of(first), label_));
   RangeSet resumed;
   if (options_.resume) {
     resumed = checkpoint_.emplace(workspace(), outline(), options_.settings).load(ledger_);
@@ -106,9 +122,10 @@ void Execution::open_workspace() {
                              100.0 * static_cast<double>(resumed.count()) / static_cast<double>(outline().units)));
   }
   ledger_.begin(outline().units, resumed, [this](const RangeSet& finished) {
-    if (!checkpoint_) return;
+    if (!checkpoint_ || since_checkpoint_.seconds() < options_.checkpoint_interval) return;
     folder_->keep(true);
     checkpoint_->save(finished);
+    since_checkpoint_ = {};
   });
 }
 
@@ -124,7 +141,7 @@ void Execution::compute_on_cpu() {
   ledger_.work_on({"cpu", fmt::format("{}, {}, {} thread{}", processor_name(), cpu::vector_instructions(),
                                       options_.threads, options_.threads == 1 ? "" : "s")});
   const std::unique_ptr<Backend> backend = cpu::make_backend();
-  const Limits limits{{host_buffer_budget(host_limit()), 0}, options_.resume};
+  const Limits limits{{host_buffer_budget(host_limit()), 0}, wants_small_pieces()};
   for (const Range units : unfinished) job_->compute(*backend, units, workspace(), limits, ledger_);
 }
 

@@ -7,6 +7,14 @@
 
 namespace twinvox {
 
+std::vector<Path> paths_of(const std::vector<Output>& outputs);
+
+/// Throws an InputError unless every output can be written, and none is another output or an input.
+void check_outputs(const JobOutline& outline, const RunOptions& options);
+
+/// The workspace of a run that keeps checkpoints.
+Path checkpoint_folder(const Path& main_output);
+
 /// One run of a job, from choosing a backend to putting the outputs in place.
 class Execution {
  public:
@@ -23,14 +31,14 @@ class Execution {
   const RunRecord& record() { return ledger_.record(); }
 
  private:
-  void check_outputs() const;
   void open_workspace();
   int64_t host_limit() const;
+  bool wants_small_pieces() const { return options_.resume && options_.checkpoint_interval == 0; }
   void compute_on_cpu();
 
   RunOptions options_;
   std::string label_;
-  Stopwatch clock_;
+  Stopwatch clock_, since_checkpoint_;
   Ledger ledger_;
   std::unique_ptr<Job> job_;
   std::optional<ClaimedFolder> folder_;

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/error.h"
+
 namespace twinvox {
 
 struct BackendChoice {
@@ -27,9 +29,13 @@ struct RunOptions {
   double gpu_timeout = default_gpu_timeout;  ///< Seconds of silence after which a GPU counts as hung.
   bool supervised = true;
   bool resume = false;
+  /// With `resume`: if not zero, the pieces are those of a plain run, and checkpoints at least these seconds apart.
+  double checkpoint_interval = 0;
+  std::optional<Fault> gpu_fault;  ///< Why no GPU will work, if that is known already.
   bool quiet = false;
   bool verbose = false;
   std::filesystem::path report;
+  std::filesystem::path page;  ///< If this is among the job's outputs, the run adds its own account to it.
   std::vector<std::filesystem::path> callers_outputs;  ///< Must not be among the job's files.
 
   std::vector<std::string> command_line;        ///< From which a worker builds the same job.

@@ -27,6 +27,8 @@ struct Piece {
 
 enum class Reaction { smaller_pieces, other_plugin, other_gpu, cpu };
 
+std::string name_of(Reaction reaction);
+
 struct Fallback {
   Fault fault;
   std::string device;
@@ -46,5 +48,8 @@ struct RunRecord {
 /// The JSON of --report.
 std::string report_of(const RunRecord& record, const RunOptions& options,
                       const std::vector<std::filesystem::path>& outputs);
+
+/// Adds the warnings, the backend and the times to a page that a job has written.
+void describe_run_in(const std::filesystem::path& page, const RunRecord& record, const RunOptions& options);
 
 }  // namespace twinvox

@@ -3,6 +3,10 @@
 
 namespace twinvox {
 
+std::string name_of(Reaction reaction) {
+  return std::array{"smaller_pieces", "other_plugin", "other_gpu", "cpu"}[static_cast<int>(reaction)];
+}
+
 std::string report_of(const RunRecord& record, const RunOptions& options,
                       const std::vector<std::filesystem::path>& outputs) {
   const Place& last = record.pieces.back().place;
@@ -21,13 +25,12 @@ std::string report_of(const RunRecord& record, const RunOptions& options,
               {"details", Json::object()},
               {"outputs", std::vector<std::string>(outputs.begin(), outputs.end())}};
   for (const auto& [fault, device, reaction] : record.fallbacks) {
-    constexpr std::array reactions{"smaller_pieces", "other_plugin", "other_gpu", "cpu"};
     report["fallbacks"].push_back({{"kind", name_of(fault.kind)},
                                    {"device", device},
                                    {"stage", fault.stage},
                                    {"cause", fault.cause},
                                    {"remedy", fault.remedy},
-                                   {"action", reactions[static_cast<int>(reaction)]}});
+                                   {"action", name_of(reaction)}});
   }
   for (const auto& [place, units] : record.pieces) {
     report["pieces"].push_back(

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "run/plugins.h"
+#include "run/card_news.h"
 
 namespace twinvox {
 namespace {
@@ -77,19 +77,17 @@ std::optional<Fallback> Supervisor::run(const JobOutline& outline, const message
 }
 
 bool Supervisor::hear(Worker& worker, const Message& received) {
+  record_card_news(received, worker.label, ledger_, team_size_);
   if (const auto* pulse = std::get_if<message::Pulse>(&received)) {
     if (pulse->advanced > 0) ledger_.advance(pulse->advanced);
   } else if (const auto* listed = std::get_if<message::Listed>(&received)) {
     learn_of(*listed, worker);
-  } else if (const auto* ready = std::get_if<message::Ready>(&received)) {
+  } else if (std::holds_alternative<message::Ready>(received)) {
     worker.is_ready = true;
     worker.process->set_timeout(forever);
-    ledger_.add_seconds("gpu_start", ready->seconds / team_size_);
     ledger_.note(fmt::format("Backend: cuda ({})", worker.label));
   } else if (const auto* said = std::get_if<message::Said>(&received)) {
     said->is_warning ? ledger_.warn(said->text) : ledger_.note(said->text);
-  } else if (const auto* shrank = std::get_if<message::Shrank>(&received)) {
-    ledger_.fell_back({shrank->fault, worker.label, Reaction::smaller_pieces});
   } else if (const auto* finished = std::get_if<message::Finished>(&received)) {
     ledger_.finished_on({"cuda", worker.label}, finished->units);
   } else if (const auto* spent = std::get_if<message::Spent>(&received)) {
@@ -108,7 +106,6 @@ bool Supervisor::hear(Worker& worker, const Message& received) {
 
 void Supervisor::learn_of(const message::Listed& listed, Worker& worker) {
   worker.device = listed.chosen;
-  worker.label = label_of(listed.devices[listed.chosen]);
   if (std::exchange(knows_devices_, true)) return;
   if (options_.backend.all_devices) team_size_ = static_cast<int>(listed.devices.size());
   for (const int device : ranked(listed.devices)) {

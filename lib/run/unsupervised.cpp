@@ -1,6 +1,6 @@
 #include "run/unsupervised.h"
 
-#include "run/plugins.h"
+#include "run/card_news.h"
 
 namespace twinvox {
 
@@ -8,12 +8,7 @@ UnsupervisedGpu::UnsupervisedGpu(const RunOptions& options, Ledger& ledger) : le
   const std::vector<int>& named = options.backend.devices;
   if (named.size() > 1 || options.backend.all_devices)
     throw InputError("--unsupervised uses one GPU; name only one in --backend");
-  const auto hear = [this](const Message& told) {
-    if (const auto* listed = std::get_if<message::Listed>(&told)) label_ = label_of(listed->devices[listed->chosen]);
-    if (const auto* ready = std::get_if<message::Ready>(&told)) ledger_.add_seconds("gpu_start", ready->seconds);
-    if (const auto* shrank = std::get_if<message::Shrank>(&told))
-      ledger_.fell_back({shrank->fault, label_, Reaction::smaller_pieces});
-  };
+  const auto hear = [this](const Message& told) { record_card_news(told, label_, ledger_); };
   starting_ = std::async(std::launch::async, [hear, device = named.empty() ? best_device : named.front()] {
     const std::vector<std::filesystem::path> plugins = find_plugins();
     if (plugins.empty()) throw BackendError(no_plugin_fault());

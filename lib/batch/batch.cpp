@@ -1,0 +1,56 @@
+#include "batch/batch.h"
+
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "batch/runners.h"
+#include "batch/summary.h"
+
+namespace twinvox {
+namespace {
+
+void check_batch_options(const BatchOptions& options) {
+  if (options.slabs > 1 && options.verify_fraction > 0)
+    throw InputError("--verify runs whole jobs; give it or --split, not both");
+  if (options.slurm) batch::check_sbatch_options(options.slurm->sbatch);
+  // The page may be meant for the batch's own folder, which need not exist yet.
+  if (!options.page.empty() && resolved(options.page).parent_path() != resolved(options.folder))
+    check_writable(options.page);
+}
+
+File claim_batch_folder(const batch::Folder& folder) {
+  folder.create();
+  File lock = File::open_to_write(folder.path / "lock");
+  if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw InputError("another batch is running in {}; wait for it, or name another --logs", folder.path.string());
+  return lock;
+}
+
+}  // namespace
+
+ExitCode run_batch(const std::vector<NamedJob>& jobs, const BatchOptions& options) {
+  if (jobs.empty()) throw InputError("the batch has no jobs; list at least one");
+  check_batch_options(options);
+  if (options.dry_run) return batch::announce_rehearsal(batch::Plan(jobs, options).rows(), options.quiet);
+
+  const File lock = claim_batch_folder({options.folder});
+  batch::check_not_queued({options.folder});
+  batch::Plan plan(jobs, options);
+  plan.clear_leftovers();
+  batch::write_summary(plan.rows(), plan.folder, "");
+  Console console(options.quiet);
+  std::vector<batch::Row> rows;
+  if (options.slurm && std::ranges::any_of(plan.tasks, &batch::Task::is_pending)) {
+    if (!batch::submit_to_slurm(plan, console)) return batch::announce(plan.rows(), true);
+    rows = batch::rows_of_submission(plan.folder);
+  } else {
+    batch::run_here(plan, console);
+    rows = plan.rows();
+  }
+  batch::write_summary(rows, plan.folder, options.page);
+  console.note("Logs and summary: " + options.folder.string());
+  return batch::announce(rows, options.quiet);
+}
+
+}  // namespace twinvox

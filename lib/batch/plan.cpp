@@ -1,0 +1,176 @@
+#include "batch/plan.h"
+
+#include <cmath>
+#include <set>
+
+#include "batch/children.h"
+#include "batch/dependencies.h"
+#include "core/text.h"
+#include "run/execution.h"
+#include "run/host.h"
+#include "run/shell_words.h"
+
+namespace twinvox::batch {
+namespace {
+
+/// Well below what the kernel takes as arguments of a program.
+constexpr size_t most_command_bytes = 100'000;
+
+void check_names(const std::vector<NamedJob>& jobs) {
+  if (jobs.size() > max_batch_jobs) throw InputError("a batch holds at most {} jobs; divide it", max_batch_jobs);
+  std::set<std::string_view> names;
+  for (const NamedJob& job : jobs) {
+    if (job.name.empty() || job.name.size() > 1000)
+      throw InputError("job {} needs a name of 1 to 1000 bytes", names.size() + 1);
+    if (!names.insert(job.name).second)
+      throw InputError("two jobs are named '{}'; give each its own name", excerpt(job.name));
+  }
+}
+
+Task task_for(const NamedJob& job) {
+  // The name must be the same after a journey through JSON, which mends what is not UTF-8.
+  Task task{decoded<Order>(encoded(Order{.name = job.name}))->name, job.args};
+  if (!task.args.empty() && Path(task.args.front()).filename() == "twinvox") task.args.erase(task.args.begin());
+  const std::string line = shell_words(task.args);
+  const std::string problem = !job.problem.empty()                   ? job.problem
+                              : task.args.empty()                    ? "it has no command; start its args with one"
+                              : line.size() > most_command_bytes     ? "its command is too long; use --config"
+                              : line.find('\0') != std::string::npos ? "its command holds a zero byte; remove that"
+                                                                     : "";
+  if (!problem.empty()) task.outcome = failed({ExitCode::bad_input, problem});
+  return task;
+}
+
+}  // namespace
+
+Plan::Plan(const std::vector<NamedJob>& jobs, const BatchOptions& batch_options)
+    : options(batch_options), folder{resolved(options.folder)} {
+  check_names(jobs);
+  std::vector<size_t> sound;
+  for (const NamedJob& job : jobs) {
+    if (tasks.emplace_back(task_for(job)).is_pending()) sound.push_back(tasks.size() - 1);
+  }
+  examine(sound);
+  refuse_clashes(tasks);
+  for (const Path& source : options.sources) writers_[resolved(source)] = "";
+  if (!options.page.empty() && !writers_.emplace(resolved(options.page), "").second)
+    throw InputError("--html would overwrite {}; choose another name", options.page.string());
+  for (Task& task : tasks) {
+    for (const std::string& output : outputs_of(task)) {
+      if (!writers_.emplace(output, task.name).first->second.empty()) continue;
+      task.outcome = failed({ExitCode::bad_input, fmt::format("{} belongs to the batch; choose another name", output)});
+    }
+  }
+  if (options.verify_fraction > 0) choose_sample();
+  link_tasks(tasks);
+  if (options.slabs > 1) split();
+}
+
+void Plan::examine(const std::vector<size_t>& indices) {
+  const size_t at_once = std::min(options.threads.value_or(default_thread_count()), 16);
+  Children children;
+  for (auto next = indices.begin(); next != indices.end() || children.count() > 0;) {
+    if (next != indices.end() && children.count() < at_once) {
+      children.start_step(*next, {.make_folders = options.make_folders, .backend = options.backend}, folder,
+                          tasks[*next].args);
+      ++next;
+    } else {
+      const Children::Ended ended = children.next();
+      tasks[ended.tag].found =
+          decoded<Examination>(ended.printed)
+              .value_or(Examination{.problem = fmt::format("reading its inputs {}; check them", ended.description())});
+    }
+  }
+}
+
+void Plan::reexamine(size_t index) {
+  examine({index});
+  Task& task = tasks[index];
+  for (const std::string& output : task.found.outputs) {
+    const std::string& writer = writers_.emplace(output, task.name).first->second;
+    if (writer != task.name && task.slab == 0) task.outcome = clash_over(output, writer.empty() ? "batch" : writer);
+  }
+}
+
+void Plan::choose_sample() {
+  // Only linking tells a job that waits for its input from a bad one, which would verify nothing.
+  std::vector<Task> linked = tasks;
+  link_tasks(linked);
+  // By a digest of the name, the sample is spread evenly and is the same in the next run.
+  std::multimap<std::string, Task*> candidates;
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    if (tasks[index].found.computes && linked[index].outcome.exit_code == ExitCode::done)
+      candidates.emplace(digest_of(digest_of(tasks[index].name)), &tasks[index]);
+  }
+  auto left = std::llround(std::ceil(options.verify_fraction * static_cast<double>(candidates.size()) - 1e-9));
+  for (const auto& candidate : candidates) candidate.second->verify = left-- > 0;
+}
+
+void Plan::split() {
+  std::vector<Task> parts;
+  std::vector<size_t> new_index;
+  for (Task& task : tasks) {
+    for (size_t& need : task.needs) need = new_index[need];
+    if (task.is_pending() && task.found.most_slabs > 1) {
+      task.slabs = static_cast<int>(std::min<int64_t>(options.slabs, task.found.most_slabs));
+      Task part = task;
+      task.needs.clear();
+      for (part.slab = 1; part.slab <= task.slabs; ++part.slab) {
+        part.name = fmt::format("{} (slab {} of {})", task.name, part.slab, task.slabs);
+        task.needs.push_back(parts.size());
+        parts.push_back(part);
+      }
+      task.outcome.message = "waits for its slabs";
+    }
+    new_index.push_back(parts.size());
+    parts.push_back(std::move(task));
+  }
+  tasks = std::move(parts);
+}
+
+Order Plan::order_for(const Task& task) const {
+  return {.step = Step::run,
+          .name = task.name,
+          .slab = task.slab,
+          .slabs = task.slabs,
+          .verify = task.verify,
+          .make_folders = options.make_folders,
+          .backend = options.backend,
+          .threads = options.threads.value_or(0),
+          .memory = options.memory.value_or(0),
+          .gpu_memory = options.gpu_memory.value_or(0),
+          .gpu_timeout = options.gpu_timeout};
+}
+
+void Plan::clear_leftovers() const {
+  for (const Task& task : tasks) {
+    std::filesystem::remove(folder.outcome(task.name));
+    if (task.outcome.status == Status::failed || task.outcome.status == Status::blocked) {
+      const File log = File::open_to_write(folder.log(task.name));
+      const std::string text =
+          fmt::format("== twinvox {}\ntwinvox: error: {}\n", shell_words(task.args), task.outcome.message);
+      log.write(log.size(), std::as_bytes(std::span(text)));
+    }
+    if (task.outcome.status != Status::skipped) continue;
+    // The job was killed between putting its outputs in place and removing its workspace.
+    const Path workspace = checkpoint_folder(task.found.outputs.front());
+    std::error_code gone;
+    if (!exists(workspace) ||
+        last_write_time(workspace / "lock", gone) > last_write_time(Path(task.found.outputs.front())))
+      continue;
+    try {
+      ClaimedFolder(workspace).keep(false);
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is another run's.
+    }
+  }
+}
+
+std::vector<Row> Plan::rows() const {
+  std::vector<Row> all;
+  all.reserve(tasks.size());
+  for (const Task& task : tasks)
+    all.push_back({task.name, task.found.command + (task.slab > 0 ? " slab" : ""), task.outcome});
+  return all;
+}
+
+}  // namespace twinvox::batch

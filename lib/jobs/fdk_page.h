@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ct/redundancy.h"
+#include "jobs/image_job.h"
+
+namespace twinvox {
+
+/// Slices of a finished volume, how much of it the views see, and the weights that they got.
+std::string fdk_page(const ImageOutput& output, const Grid& volume, const SampleReader& read, const Grid& detector,
+                     const ct::Redundancy& redundancy, const Findings& findings);
+
+}  // namespace twinvox

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "maths/lattice.h"
+#include "report/pictures.h"
+
+namespace twinvox {
+
+/// The three slices through a voxel, for pictures of volumes on one lattice. Each axis rises upwards or to the right.
+class HeadViews {
+ public:
+  HeadViews(const Lattice& lattice, Voxel through);
+  /// Through the middle of a mask, given as offsets.
+  HeadViews(const Lattice& lattice, std::span<const int64_t> mask_voxels);
+
+  Voxel through() const { return through_; }
+  /// The volume's values in the slices, one after another.
+  std::vector<float> cut(std::span<const float> volume) const;
+  std::vector<report::View> of_cut(std::span<const float> values) const;
+  std::vector<report::View> of(std::span<const float> volume) const { return of_cut(cut(volume)); }
+
+ private:
+  Lattice lattice_;
+  Voxel through_;
+};
+
+}  // namespace twinvox

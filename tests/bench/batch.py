@@ -1,0 +1,62 @@
+#!/usr/bin/env python3
+"""Time many reconstructions of one simulated scan: one after another, as a batch, and as a batch that is finished.
+
+  batch.py --backend cuda --jobs 24 cube-512
+
+The workloads are those of ct.py.
+"""
+
+import argparse
+import collections
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from ct import ROOT, listed, simulate, workload_named
+
+
+def seconds_for(program: Path, commands: list[list[str]], folder: Path) -> float:
+    start = time.perf_counter()
+    for command in commands:
+        subprocess.run([program, *command, "--quiet"], cwd=folder, check=True)
+    return time.perf_counter() - start
+
+
+def measure(name: str, args: argparse.Namespace, folder: Path) -> str:
+    work = workload_named(name)
+    simulate(args.program, name, work, folder)
+    scan = ["-p", ".", "-r", "projections.mha", "-g", "geometry.xml"]
+    grid = ["--size", listed(work.volume), "--spacing", str(work.spacing)]
+    jobs = {f"{index}.mha": ["fdk", *scan, *grid, "-o", f"{index}.mha"] for index in range(args.jobs)}
+    manifest = {"version": 1, "jobs": [{"name": output, "args": words} for output, words in jobs.items()]}
+    (folder / "jobs.json").write_text(json.dumps(manifest))
+
+    backend = ["--backend", args.backend]
+    loop = seconds_for(args.program, [[*words, *backend] for words in jobs.values()], folder)
+    for output in jobs:
+        (folder / output).unlink()
+    batch, again = (seconds_for(args.program, [["batch", "jobs.json", *backend]], folder) for _ in range(2))
+    rows = json.loads((folder / "jobs.batch/summary.json").read_text())["jobs"]
+    devices = dict(collections.Counter(row["device"] for row in rows))
+    return f"{args.jobs} x {name}: loop {loop:.2f} s, batch {batch:.2f} s, again {again:.2f} s  {devices}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    built = ROOT / "build/bin/twinvox"
+    parser.add_argument("workloads", nargs="+")
+    parser.add_argument("--program", type=Path, default=built if built.exists() else ROOT / "bin/twinvox")
+    parser.add_argument("--backend", default="auto")
+    parser.add_argument("--jobs", type=int, default=24)
+    parser.add_argument("--scratch", default="/dev/shm", help="where the files go")
+    args = parser.parse_args()
+    args.program = args.program.resolve()
+    for name in args.workloads:
+        with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
+            print(measure(name, args, Path(scratch)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
