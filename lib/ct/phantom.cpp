@@ -3,6 +3,7 @@
 #include <random>
 
 #include "core/parallel.h"
+#include "core/split_mix.h"
 
 namespace twinvox::ct {
 namespace {
@@ -27,23 +28,7 @@ constexpr Part head[] = {
 
 Vec3 scaled(const Vec3& a, const Vec3& by) { return {a.x * by.x, a.y * by.y, a.z * by.z}; }
 
-/// SplitMix64: unlike the standard engines it costs nothing to start, so every sample can have its own.
-struct SampleRandom {
-  using result_type = std::uint64_t;
-  static constexpr result_type min() { return 0; }
-  static constexpr result_type max() { return ~result_type{0}; }
-
-  result_type operator()() {
-    result_type bits = state += 0x9E3779B97F4A7C15;
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-    return bits ^ bits >> 31;
-  }
-
-  std::uint64_t state;
-};
-
-double noisy(const Noise& noise, double value, SampleRandom random) {
+double noisy(const Noise& noise, double value, SplitMix random) {
   const double gaussian = noise.deviation > 0 ? std::normal_distribution(0.0, noise.deviation)(random) : 0;
   if (noise.photons == 0) return value + gaussian;
   const double expected = std::clamp(noise.photons * std::exp(-noise.attenuation * value), 1e-30, 1e15);
@@ -74,11 +59,11 @@ void project(Backend& backend, std::span<const Ellipsoid> shapes, const Geometry
 
 void add_noise(const Noise& noise, int64_t first_sample, std::span<float> samples) {
   if (noise.photons == 0 && noise.deviation == 0) return;
-  const std::uint64_t stream = SampleRandom{noise.seed}();
+  const std::uint64_t stream = SplitMix{noise.seed}();
   const std::vector<Range> parts = split({0, std::ssize(samples)}, 16384);
   parallel_for(std::ssize(parts), [&](int64_t part) {
     for (int64_t at = parts[part].begin; at < parts[part].end; ++at) {
-      samples[at] = static_cast<float>(noisy(noise, samples[at], {SampleRandom{stream + first_sample + at}()}));
+      samples[at] = static_cast<float>(noisy(noise, samples[at], {SplitMix{stream + first_sample + at}()}));
     }
   });
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/split_mix.h"
 #include "core/vector.h"
 
 namespace twinvox {
@@ -23,27 +24,20 @@ inline double robust_spread(std::vector<double> values) {
   return 1.4826 * median(std::move(values));
 }
 
-/// SplitMix64. The standard distributions differ between libraries, and results must not.
+/// The standard distributions differ between libraries, and results must not.
 class Random {
  public:
-  explicit Random(std::uint64_t seed, std::uint64_t stream = 0) : state_(seed) { state_ = next() ^ stream; }
+  explicit Random(std::uint64_t seed, std::uint64_t stream = 0) : bits_{SplitMix{seed}() ^ stream} {}
 
   /// In [0, 1).
-  double uniform() { return static_cast<double>(next() >> 11) * 0x1p-53; }
+  double uniform() { return static_cast<double>(bits_() >> 11) * 0x1p-53; }
   double normal() {
     const double radius = std::sqrt(-2 * std::log(1 - uniform()));
     return radius * std::cos(2 * pi * uniform());
   }
 
  private:
-  std::uint64_t next() {
-    std::uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
-  }
-
-  std::uint64_t state_;
+  SplitMix bits_;
 };
 
 }  // namespace twinvox
