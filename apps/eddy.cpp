@@ -4,6 +4,8 @@
 #include "apps/eddy_options.h"
 #include "apps/run_options.h"
 #include "core/error.h"
+#include "core/text.h"
+#include "dwi/restoration.h"
 #include "jobs/dwi_jobs.h"
 
 namespace twinvox {
@@ -27,11 +29,14 @@ void check_combinations(const Arguments& arguments) {
                                       {"b0_peas", "dont_peas"}}) {
     if (arguments.has(first) && arguments.has(second)) throw InputError("give --{} or --{}, not both", first, second);
   }
-  for (const auto& [option, needed] :
-       {std::pair{"field_mat", "field"}, {"rep_noise", "repol"}, {"with_outliers", "repol"}}) {
+  for (const auto& [option, needed] : {std::pair{"field_mat", "field"},
+                                       {"rep_noise", "repol"},
+                                       {"with_outliers", "repol"},
+                                       {"init_mbs", "estimate_move_by_susceptibility"}}) {
     if (arguments.has(option) && !arguments.has(needed)) throw InputError("--{} needs --{}", option, needed);
   }
-  for (const char* name : {"topup", "field", "field_mat", "init", "slspec", "json", "slorder"}) {
+  for (const char* name :
+       {"topup", "field", "field_mat", "init", "init_s2v", "init_mbs", "slspec", "json", "slorder"}) {
     if (arguments.has(name) && arguments.text(name).empty())
       throw InputError("--{} is empty; name a file, or leave it out", name);
   }
@@ -41,16 +46,61 @@ void check_combinations(const Arguments& arguments) {
   }
 }
 
-std::vector<double> smoothing_from(const Arguments& arguments) {
-  constexpr int most_iterations = 1000;
-  const int64_t iterations = arguments.integer("niter", {0, most_iterations}).value_or(5);
-  std::vector<double> fwhm = arguments.numbers("fwhm", most_iterations, {0, 100});
-  if (fwhm.size() <= 1) return std::vector<double>(iterations, fwhm.empty() ? 0 : fwhm.front());
-  if (std::ssize(fwhm) != iterations) {
-    throw InputError("--fwhm has {} values for {} iterations; give one, or set --niter={}", fwhm.size(), iterations,
-                     fwhm.size());
+constexpr int most_iterations = 1000;
+
+/// The values of `name` for each of the iterations that the option `count` asks for.
+std::vector<double> schedule_from(const Arguments& arguments, const char* name, Bounds bounds, double usual,
+                                  const char* count) {
+  const int64_t iterations = arguments.integer(count, {0, most_iterations}).value_or(5);
+  std::vector<double> values = arguments.numbers(name, most_iterations, bounds);
+  if (values.size() <= 1) return std::vector<double>(iterations, values.empty() ? usual : values.front());
+  if (std::ssize(values) != iterations) {
+    throw InputError("--{} has {} values for {} iterations; give one, or set --{}={}", name, values.size(), iterations,
+                     count, values.size());
   }
-  return fwhm;
+  return values;
+}
+
+WithinVolumeSettings within_from(const Arguments& arguments) {
+  constexpr int highest_order = 100;  // The time of an update grows as its cube.
+  const int64_t order = arguments.integer("mporder", {0, highest_order}).value_or(0);
+  if (order == 0) {
+    if (arguments.has("init_s2v")) throw InputError("--init_s2v needs --mporder above 0");
+    return {};
+  }
+  if (!arguments.has("slspec") && !arguments.has("json") && !arguments.has("slorder")) {
+    throw InputError("--mporder needs the order in which the slices were acquired; give --slspec, --json or --slorder");
+  }
+  return {.order = order,
+          .fwhm_mm = schedule_from(arguments, "s2v_fwhm", {0, 100}, 0, "s2v_niter"),
+          .lambda = schedule_from(arguments, "s2v_lambda", {0, 1e6}, 1, "s2v_niter"),
+          .estimate_trilinearly = arguments.choice("s2v_interp", {"spline", "trilinear"}) == "trilinear"};
+}
+
+/// Callers write it with its unit too.
+double knot_spacing_from(const Arguments& arguments) {
+  std::string text = lower_case(trimmed(arguments.text("mbs_ksp", "10")));
+  if (text.ends_with("mm")) text.resize(text.size() - 2);
+  const std::optional<double> mm = parse_number(text);
+  if (mm && *mm >= 0.1 && *mm <= 1000) return *mm;
+  throw InputError("--mbs_ksp: '{}' is no spacing from 0.1 to 1000 mm; write it like 10",
+                   excerpt(arguments.text("mbs_ksp")));
+}
+
+FieldChangeSettings field_changes_from(const Arguments& arguments) {
+  if (!arguments.has("estimate_move_by_susceptibility")) return {};
+  if (!arguments.has("topup") && !arguments.has("field")) {
+    throw InputError("--estimate_move_by_susceptibility needs the field that it varies; give --topup or --field");
+  }
+  return {.is_modelled = true,
+          .iterations = arguments.integer("mbs_niter", {0, most_iterations}).value_or(10),
+          .lambda = arguments.number("mbs_lambda", {0, 1e6}).value_or(10),
+          .knot_mm = knot_spacing_from(arguments)};
+}
+
+std::optional<double> restoration_from(const Arguments& arguments) {
+  if (arguments.choice("resamp", {"jac", "lsr"}) == "jac") return std::nullopt;
+  return arguments.number("lsr_lambda", {0, 1e6}).value_or(usual_restoration_lambda);
 }
 
 PredictorSettings predictor_from(const Arguments& arguments) {
@@ -84,14 +134,14 @@ EddySettings settings_from(const Arguments& arguments) {
   const Field quadratic{"quadratic", FieldModel::quadratic}, cubic{"cubic", FieldModel::cubic};
   const std::vector<std::pair<std::string, GradientModel>> second_levels{
       {"none", GradientModel::none}, {"linear", GradientModel::linear}, {"quadratic", GradientModel::quadratic}};
-  const std::vector<double> fwhm_mm = smoothing_from(arguments);
+  const std::vector<double> fwhm_mm = schedule_from(arguments, "fwhm", {0, 100}, 0, "niter");
   return {.field = chosen<FieldModel>(arguments, "flm", {quadratic, movement, linear, cubic}),
           .unweighted_field = chosen<FieldModel>(arguments, "b0_flm", {movement, linear, quadratic, cubic}),
           .second_level = chosen(arguments, "slm", second_levels),
           .unweighted_second_level = chosen(arguments, "b0_slm", second_levels),
           .offset_model = chosen<GradientModel>(arguments, "offset_model", {second_levels[1], second_levels[2]}),
           .fwhm_mm = fwhm_mm,
-          .search_coarsely = !fwhm_mm.empty() && !arguments.has("init"),
+          .search_coarsely = !fwhm_mm.empty() && !arguments.has("init") && !arguments.has("init_s2v"),
           .estimate_trilinearly = arguments.choice("interp", {"spline", "trilinear"}) == "trilinear",
           .periodic = arguments.choice("extrap", {"periodic", "mirror"}) == "periodic",
           .separate_offset = !arguments.has("dont_sep_offs_move"),
@@ -105,7 +155,10 @@ EddySettings settings_from(const Arguments& arguments) {
           .reference = arguments.integer("ref_scan_no", {0}).value_or(0),
           .shell_width = arguments.number("b_range", {0}).value_or(100),
           .predictor = predictor_from(arguments),
-          .outliers = outliers_from(arguments)};
+          .outliers = outliers_from(arguments),
+          .within = within_from(arguments),
+          .field_changes = field_changes_from(arguments),
+          .restoration_lambda = restoration_from(arguments)};
 }
 
 std::unique_ptr<Job> eddy_job(const Arguments& arguments) {
@@ -135,7 +188,9 @@ std::unique_ptr<Job> eddy_job(const Arguments& arguments) {
       .also_with_outliers = arguments.has("with_outliers"),
       .command_text = eddy_command_text(arguments),
       .options_text = eddy_options_text(arguments),
-      .page = page_from(arguments)};
+      .page = page_from(arguments),
+      .initial_movement_over_time = arguments.text("init_s2v"),
+      .initial_field_changes = arguments.text("init_mbs")};
   const bool lists_groups = arguments.has("slspec") || arguments.has("json");
   if (lists_groups && (request.multiband > 1 || request.removed_slice != 0)) {
     throw InputError("--mb and --mb_offs say what --slspec and --json do; give only one of them");

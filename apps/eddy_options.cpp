@@ -74,8 +74,22 @@ const std::vector<Section>& sections() {
         {"mb", "N", "1", "Multiband factor"},
         {"mb_offs", "N", "0", "-1 or 1 if the bottom or the top slice was cut off"},
         {"slorder", "FILE", "", "The order of the multiband groups"}}},
+      {"Movement within a volume",
+       {{"mporder", "N", "0", "Cosines that describe it; 0 for none. It needs the order of the slices"},
+        {"s2v_niter", "N", "5", "Its iterations, after those of whole volumes"},
+        {"s2v_lambda", "WEIGHT,...", "1", "Of stillness against the images, for all those iterations or for each"},
+        {"s2v_fwhm", "MM,...", "0", "Smoothing within slices, likewise"},
+        {"s2v_interp", "KIND", "spline", "spline or trilinear; the output always uses splines"},
+        {"init_s2v", "FILE", "", "Poses of all excitations to start from, in place of the coarse search"}}},
+      {"A field that varies with the pose",
+       {{"estimate_move_by_susceptibility", "", "", "Estimate how the susceptibility field follows pitch and roll"},
+        {"mbs_niter", "N", "10", "Its iterations, after those of movement"},
+        {"mbs_lambda", "WEIGHT", "10", "Of smoothness against the images"},
+        {"mbs_ksp", "MM", "10", "Spacing of the splines' knots"},
+        {"init_mbs", "IMAGE", "", "The two fields to start from, in Hz per degree"}}},
       {"Output",
-       {{"resamp", "KIND", "jac", "Only jac: splines with Jacobian modulation"},
+       {{"resamp", "KIND", "jac", "jac: splines with Jacobian modulation; lsr: one volume from each opposite pair"},
+        {"lsr_lambda", "WEIGHT", "0.01", "Of smoothness, in restoring a pair"},
         {"dont_mask_output", "", "", "Keep voxels that some volume missed"},
         {"epvalid", "", "", "Keep voxels that wrapped along the phase-encoding axis"},
         {"cnr_maps", "", "", "Write contrast-to-noise maps"},
@@ -91,21 +105,9 @@ const std::vector<Section>& sections() {
         {"sep_offs_move", "", "", "The default"},
         {"rms", "", "", "The default"},
         {"wss", "", "", "No effect"},
-        {"session", "FILE", "", "No effect"},
-        {"mporder", "N", "0", "Only 0: movement within a volume is not modelled"},
-        {"s2v_niter", "N", "5", "No effect without that model"},
-        {"s2v_lambda", "WEIGHT", "1", "No effect without that model"},
-        {"s2v_fwhm", "MM", "0", "No effect without that model"},
-        {"s2v_interp", "KIND", "trilinear", "No effect without that model"},
-        {"mbs_niter", "N", "10", "No effect without movement by susceptibility"},
-        {"mbs_lambda", "WEIGHT", "10", "No effect without movement by susceptibility"},
-        {"mbs_ksp", "MM", "10", "No effect without movement by susceptibility"},
-        {"lsr_lambda", "WEIGHT", "0.01", "No effect without least-squares restoration"}}},
+        {"session", "FILE", "", "No effect"}}},
       {"Refused",
-       {{"estimate_move_by_susceptibility", "", "", "A field that varies with the pose", Use::refused},
-        {"init_mbs", "IMAGE", "", "A field that varies with the pose", Use::refused},
-        {"init_s2v", "FILE", "", "Movement within a volume", Use::refused},
-        {"hypar", "LIST", "", "Hyperparameters in FSL's own terms", Use::refused},
+       {{"hypar", "LIST", "", "Hyperparameters in FSL's own terms", Use::refused},
         {"range_cnr_maps", "", "", "A diagnostic of FSL's", Use::refused},
         {"history", "", "", "A diagnostic of FSL's", Use::refused},
         {"write_predictions", "", "", "A diagnostic of FSL's", Use::refused},
@@ -151,14 +153,10 @@ void refuse_missing_features(const Arguments& arguments) {
     if (option.use != Use::refused || !arguments.has(option.name)) return;
     throw InputError("--{} is not implemented ({}); leave it out", option.name, option.help);
   });
-  if (arguments.integer("mporder", {0}).value_or(0) > 0) {
-    throw InputError("--mporder above 0 is not implemented (movement within a volume); leave it out");
-  }
   const auto refuse = [&](const char* name, const std::vector<std::string>& choices) {
     if (arguments.choice(name, choices) != choices.back()) return;
     throw InputError("--{}={} is not implemented; use {}", name, choices.back(), choices.front());
   };
-  refuse("resamp", {"jac", "lsr"});
   refuse("covfunc", {"spheri", "expo", "old"});
   refuse("hpcf", {"CV", "MML", "GPP", "CC"});
 }

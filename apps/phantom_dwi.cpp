@@ -35,6 +35,8 @@ ExitCode run_phantom(const Arguments& arguments) {
   head.motion = arguments.number("motion", {0, 20}).value_or(head.motion);
   head.eddy = arguments.number("eddy", {0, 10}).value_or(head.eddy);
   head.field_hz = arguments.number("field", {-500, 500}).value_or(head.field_hz);
+  head.within = arguments.number("within", {0, 20}).value_or(head.within);
+  head.field_change = arguments.number("field-change", {-50, 50}).value_or(head.field_change);
   head.dropouts = arguments.number("dropouts", {0, 1}).value_or(head.dropouts);
   head.snr = arguments.number("snr", {1}).value_or(head.snr);
   head.seed = arguments.integer("seed", {0}).value_or(1);
@@ -61,8 +63,10 @@ Command phantom_dwi_command() {
                        {"both-polarities", "", "Repeat the series with the phase encoding reversed"}}},
                      {"Flaws",
                       {{"motion", "SCALE", "Of a drift of 0.1 mm and 0.1 degrees a volume, with jumps (default 1)"},
+                       {"within", "SIZE", "Of nods within a third of the volumes, in mm and degrees (default 0)"},
                        {"eddy", "SCALE", "Of eddy fields that displace by about 1 mm at b=1000 (default 1)"},
                        {"field", "HZ", "Peak of the susceptibility field (default 0)"},
+                       {"field-change", "HZ", "Its peak change for each degree of pitch or roll (default 0)"},
                        {"dropouts", "SHARE", "Of the weighted excitations that lose signal (default 0)"},
                        {"snr", "RATIO", "Of tissue at b=0 (default 40)"},
                        {"seed", "N", "Of everything random (default 1)"}}},

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "core/parallel.h"
+#include "maths/epi_column.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/epi_resample.cpp"
@@ -74,7 +75,8 @@ class Run {
 
 void correct_rows(const Resampling& resampling, int z, float* corrected, std::uint8_t* missed) {
   const Lattice lattice = resampling.series.lattice;
-  const EpiWarp warp = resampling.warp;
+  const EpiWarp warp = resampling.warp_at(z);
+  const Susceptibility susceptibility = resampling.field();
   const bool periodic = resampling.correction.periodic, wrapped_is_missed = resampling.correction.wrapped_is_missed;
   const int reach = resampling.correction.reach;
   Run run(resampling);
@@ -89,8 +91,8 @@ void correct_rows(const Resampling& resampling, int z, float* corrected, std::ui
     while (begin < end && distance[end - 1] > reach) --end;
     for (int first = begin; first < end; first += Run::capacity) {
       const int count = std::min(Run::capacity, end - first);
-      for (int i = 0; i < (resampling.series.field.empty() ? 0 : count); ++i) {
-        const Sloped field = susceptibility_at(resampling.series.field.data(), row + first + i, lattice, warp);
+      for (int i = 0; i < (susceptibility.hz == nullptr ? 0 : count); ++i) {
+        const Sloped field = susceptibility.at(warp, lattice, {first + i, y, z});
         hz[i] = field.value;
         slopes[i] = field.slope;
       }
@@ -110,7 +112,7 @@ void correct_rows(const Resampling& resampling, int z, float* corrected, std::ui
 
 void render_rows(const Resampling& resampling, const float* shifts, int z, float* rendered, std::uint8_t* compared) {
   const Lattice lattice = resampling.series.lattice;
-  const EpiWarp warp = resampling.warp;
+  const EpiWarp warp = resampling.warp_at(z);
   const std::uint8_t* distance = resampling.series.mask_distance.data();
   Run run(resampling);
   float shift[Run::capacity] = {}, density[Run::capacity] = {};
@@ -137,14 +139,53 @@ void render_rows(const Resampling& resampling, const float* shifts, int z, float
   }
 }
 
+void render_rows_across(const Resampling& resampling, const float* shifts, const std::uint8_t* compared, int z,
+                        float* across) {
+  const Lattice lattice = resampling.series.lattice;
+  const EpiWarp warp = resampling.warp_at(z);
+  Run run(resampling);
+  for (Voxel voxel{0, 0, z}; voxel.y < lattice.size.y; ++voxel.y) {
+    for (voxel.x = 0; voxel.x < lattice.size.x; ++voxel.x) {
+      const int64_t at = offset_of(voxel, lattice.size);
+      if (compared[at] == 0) continue;
+      const Float3 index = lattice.index(warp.to_reference(source_of(warp, lattice, voxel, shifts[at])));
+      const Float3 step = half_slice_step(warp, lattice, shifts, voxel);
+      const float scale = density_at(warp, lattice, shifts, voxel) / lattice.spacing.z;
+      run.set(0, lattice.confined(index + step), scale);
+      run.set(1, lattice.confined(index - step), scale);
+      across[at] = run.sample(0) - run.sample(1);
+    }
+  }
+}
+
+void correct_row_of_columns(const Resampling& resampling, int y, float* corrected, std::uint8_t* missed) {
+  const Correction& correction = resampling.correction;
+  const SlicedVolume volume{resampling.series.lattice,
+                            &correction.warps[resampling.volume],
+                            &resampling.warp_at(0),
+                            resampling.coefficients,
+                            resampling.series.mask_distance.data(),
+                            resampling.field(),
+                            correction.interpolator.basis,
+                            correction.reach,
+                            correction.periodic,
+                            correction.wrapped_is_missed,
+                            correction.is_guided};
+  std::vector<float> scratch(int64_t{column_scratch} * volume.lattice.size.z);
+  for (int x = 0; x < volume.lattice.size.x; ++x) {
+    correct_column(volume, {x, y, 0}, scratch.data(), 1, corrected,
+                   [&](int64_t at) { std::atomic_ref(missed[at]).store(1, std::memory_order_relaxed); });
+  }
+}
+
 /// The lines that start in one row of the face across the phase-encoding axis.
-void invert_row(const SeriesView& series, const EpiWarp& warp, int across, int row, float* shifts) {
-  const Lattice lattice = series.lattice;
-  const EpiWarp local = warp;
+void invert_row(const Resampling& resampling, int across, int row, float* shifts) {
+  const Lattice lattice = resampling.series.lattice;
+  const EpiWarp warp = resampling.warp_at(across == 2 ? row : 0);
+  const Susceptibility field = resampling.field();
   const int within = 3 - across - warp.axis;
   for (int line = 0; line < lattice.size[within]; ++line) {
-    invert_line(local, lattice, series.field.empty() ? nullptr : series.field.data(),
-                Voxel{}.with(across, row).with(within, line), shifts);
+    invert_line(warp, lattice, field, Voxel{}.with(across, row).with(within, line), shifts);
   }
 }
 
@@ -156,6 +197,8 @@ namespace twinvox::cpu {
 
 HWY_EXPORT(correct_rows);
 HWY_EXPORT(render_rows);
+HWY_EXPORT(render_rows_across);
+HWY_EXPORT(correct_row_of_columns);
 HWY_EXPORT(invert_row);
 
 void correct_slice(const Resampling& resampling, int z, float* corrected, std::uint8_t* missed) {
@@ -166,10 +209,21 @@ void render_slice(const Resampling& resampling, const float* shifts, int z, floa
   HWY_DYNAMIC_DISPATCH(render_rows)(resampling, shifts, z, rendered, compared);
 }
 
-void invert_lines(const SeriesView& series, const EpiWarp& warp, float* shifts) {
-  const int across = warp.axis == 2 ? 1 : 2;
-  parallel_for(series.lattice.size[across], [&](int64_t row) {
-    HWY_DYNAMIC_DISPATCH(invert_row)(series, warp, across, static_cast<int>(row), shifts);
+void render_across(const Resampling& resampling, const float* shifts, const std::uint8_t* compared, int z,
+                   float* across) {
+  HWY_DYNAMIC_DISPATCH(render_rows_across)(resampling, shifts, compared, z, across);
+}
+
+void correct_columns(const Resampling& resampling, float* corrected, std::uint8_t* missed) {
+  parallel_for(resampling.series.lattice.size.y, [&](int64_t y) {
+    HWY_DYNAMIC_DISPATCH(correct_row_of_columns)(resampling, static_cast<int>(y), corrected, missed);
+  });
+}
+
+void invert_lines(const Resampling& resampling, float* shifts) {
+  const int across = resampling.warp_at(0).axis == 2 ? 1 : 2;
+  parallel_for(resampling.series.lattice.size[across], [&](int64_t row) {
+    HWY_DYNAMIC_DISPATCH(invert_row)(resampling, across, static_cast<int>(row), shifts);
   });
 }
 

@@ -8,8 +8,17 @@ namespace twinvox::cpu {
 struct Resampling {
   const SeriesView& series;
   const Correction& correction;
-  const EpiWarp& warp;
+  int64_t volume;
   const float* coefficients;
+
+  const EpiWarp& warp_at(int slice) const {
+    return correction.slice_warps.empty() ? correction.warps[volume]
+                                          : correction.slice_warps[volume * series.lattice.size.z + slice];
+  }
+  Susceptibility field() const {
+    return correction.susceptibility(series.field.empty() ? nullptr : series.field.data(),
+                                     correction.field_changes.data());
+  }
 };
 
 // Each of these writes slice `z` of whole volumes.
@@ -20,6 +29,15 @@ void correct_slice(const Resampling& resampling, int z, float* corrected, std::u
 /// From the reference to where the volume was acquired, given the `shifts` of invert_lines().
 void render_slice(const Resampling& resampling, const float* shifts, int z, float* rendered, std::uint8_t* compared);
 
-void invert_lines(const SeriesView& series, const EpiWarp& warp, float* shifts);
+/// The gradient across slices of what render_slice() drew, at the voxels that it marked as compared.
+void render_across(const Resampling& resampling, const float* shifts, const std::uint8_t* compared, int z,
+                   float* across);
+
+// And these write whole volumes.
+
+void invert_lines(const Resampling& resampling, float* shifts);
+
+/// As correct_slice(), where slices have warps of their own.
+void correct_columns(const Resampling& resampling, float* corrected, std::uint8_t* missed);
 
 }  // namespace twinvox::cpu

@@ -22,7 +22,7 @@ struct Bench {
         rendered(lattice.voxels()),
         compared(lattice.voxels()) {}
 
-  std::vector<float> observed, coefficients, shifts, rendered, scratch;
+  std::vector<float> observed, coefficients, shifts, rendered, across, scratch;
   std::vector<std::uint8_t> compared;
 };
 
@@ -40,7 +40,9 @@ class Engine final : public SeriesEngine {
     patches_ = &patches;
     std::vector<std::uint8_t> missed(lattice_.voxels());
     on_benches(series_.volumes, [&](int64_t n, Bench& bench) {
-      const Resampling resampling = prefiltered(n, prepared(n, bench), periodic_axis(n), bench);
+      const Resampling resampling =
+          prefiltered(n, prepared(n, bench), correction.acquired_prefilters(), periodic_axis(n), bench);
+      if (!correction.slice_warps.empty()) return correct_columns(resampling, working(n), missed.data());
       each_slice([&](int z) { correct_slice(resampling, z, working(n), missed.data()); });
     });
     return missed;
@@ -64,11 +66,17 @@ class Engine final : public SeriesEngine {
     std::vector<float> products(series_.volumes * lattice_.size.z * per_slice);
     on_benches(series_.volumes, [&](int64_t n, Bench& bench) {
       const Resampling resampling = ready_to_render(n, bench);
-      each_slice([&](int z) { render_on(bench, resampling, z); });
-      const ComparedVolume volume{correction_.smooths() ? prepared(n, bench) : series_.volume(n).data(),
-                                  bench.rendered.data(), bench.shifts.data(), bench.compared.data()};
+      const bool by_slice = !correction_.slice_warps.empty();
+      bench.across.resize(by_slice ? lattice_.voxels() : 0);
       each_slice([&](int z) {
-        sum_slice_products(lattice_, resampling.warp, volume, z, terms,
+        render_on(bench, resampling, z);
+        if (by_slice) render_across(resampling, bench.shifts.data(), bench.compared.data(), z, bench.across.data());
+      });
+      const ComparedVolume volume{correction_.smooths() ? prepared(n, bench) : series_.volume(n).data(),
+                                  bench.rendered.data(), bench.shifts.data(), bench.compared.data(),
+                                  by_slice ? bench.across.data() : nullptr};
+      each_slice([&](int z) {
+        sum_slice_products(lattice_, resampling.warp_at(z), volume, z, terms,
                            &products[(n * lattice_.size.z + z) * per_slice]);
       });
     });
@@ -124,16 +132,16 @@ class Engine final : public SeriesEngine {
     return volume;
   }
 
-  Resampling prefiltered(int64_t n, const float* volume, int periodic, Bench& bench) const {
-    const Taps& taps = correction_.interpolator.prefilter;
-    convolve(volume, lattice_.size, {taps, taps, taps}, periodic, spline_padding, bench.scratch,
-             bench.coefficients.data());
-    return {series_, correction_, correction_.warps[n], bench.coefficients.data()};
+  Resampling prefiltered(int64_t n, const float* volume, const std::array<Taps, 3>& filters, int periodic,
+                         Bench& bench) const {
+    convolve(volume, lattice_.size, filters, periodic, spline_padding, bench.scratch, bench.coefficients.data());
+    return {series_, correction_, n, bench.coefficients.data()};
   }
 
   Resampling ready_to_render(int64_t n, Bench& bench) const {
-    invert_lines(series_, correction_.warps[n], bench.shifts.data());
-    return prefiltered(n, working(n), -1, bench);
+    invert_lines({series_, correction_, n, nullptr}, bench.shifts.data());
+    const Taps& taps = correction_.interpolator.prefilter;
+    return prefiltered(n, working(n), {taps, taps, taps}, -1, bench);
   }
 
   static void render_on(Bench& bench, const Resampling& resampling, int z) {

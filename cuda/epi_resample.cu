@@ -3,6 +3,7 @@
 
 #include "cuda/epi_resample.h"
 #include "cuda/voxel_threads.cuh"
+#include "maths/epi_column.h"
 
 namespace twinvox::cuda {
 namespace {
@@ -16,8 +17,8 @@ __global__ void correct_voxels(Batch batch, SplineBasis basis, int reach, bool p
   float value = 0;
   if (batch.mask_distance[offset] <= reach) {
     const EpiWarp& warp = batch.warps[blockIdx.y];
-    const Sloped field = batch.field == nullptr ? Sloped{} : susceptibility_at(batch.field, offset, lattice, warp);
-    const Recorded recorded = recorded_at(warp, lattice, voxel_in(offset, lattice.size), field);
+    const Voxel voxel = voxel_in(offset, lattice.size);
+    const Recorded recorded = recorded_at(warp, lattice, voxel, batch.field.at(warp, lattice, voxel));
     value = recorded.jacobian * sample_spline(coefficients + blockIdx.y * padded(lattice.size).product(), lattice.size,
                                               basis, folded(recorded.index, warp, lattice, periodic));
     if (is_missed(recorded.index, warp, lattice, wrapped_is_missed)) missed[offset] = 1;
@@ -25,11 +26,24 @@ __global__ void correct_voxels(Batch batch, SplineBasis basis, int reach, bool p
   corrected[blockIdx.y * lattice.voxels() + offset] = value;
 }
 
+/// `volume` describes the first of the batch.
+__global__ void correct_each_column(SlicedVolume volume, float* scratch, float* corrected, std::uint8_t* missed) {
+  const Lattice& lattice = volume.lattice;
+  const int offset = thread_offset();
+  if (offset >= lattice.slice_voxels()) return;
+  const int64_t n = blockIdx.y;
+  volume.mean += n;
+  volume.slices += n * lattice.size.z;
+  volume.coefficients += n * padded(lattice.size).product();
+  correct_column(volume, voxel_in(offset, lattice.size), scratch + n * column_scratch * lattice.voxels() + offset,
+                 lattice.slice_voxels(), corrected + n * lattice.voxels(), [&](int64_t at) { missed[at] = 1; });
+}
+
 __global__ void invert_each_line(Batch batch, float* shifts) {
-  const EpiWarp& warp = batch.warps[blockIdx.y];
-  const Voxel face = batch.lattice.size.with(warp.axis, 1);
+  const Voxel face = batch.lattice.size.with(batch.warps[blockIdx.y].axis, 1);
   if (thread_offset() >= face.product()) return;
-  invert_line(warp, batch.lattice, batch.field, voxel_in(thread_offset(), face),
+  const Voxel first = voxel_in(thread_offset(), face);
+  invert_line(batch.warp_at(blockIdx.y, first.z), batch.lattice, batch.field, first,
               shifts + blockIdx.y * batch.lattice.voxels());
 }
 
@@ -39,9 +53,9 @@ __global__ void render_voxels(Batch batch, SplineBasis basis, const float* __res
   const Lattice& lattice = batch.lattice;
   const int offset = thread_offset();
   if (offset >= lattice.voxels()) return;
-  const EpiWarp& warp = batch.warps[blockIdx.y];
   const int64_t start = blockIdx.y * lattice.voxels();
   const Voxel voxel = voxel_in(offset, lattice.size);
+  const EpiWarp& warp = batch.warp_at(blockIdx.y, voxel.z);
   const Float3 index = lattice.index(warp.to_reference(source_of(warp, lattice, voxel, shifts[start + offset])));
   const float density = density_at(warp, lattice, shifts + start, voxel);
   const int steps = batch.mask_distance[offset_of(lattice.nearest(index), lattice.size)];
@@ -52,6 +66,23 @@ __global__ void render_voxels(Batch batch, SplineBasis basis, const float* __res
   compared[start + offset] = steps <= compared_reach && is_comparable(lattice, index, density);
 }
 
+__global__ void render_voxels_across(Batch batch, SplineBasis basis, const float* __restrict__ coefficients,
+                                     const float* __restrict__ shifts, const std::uint8_t* __restrict__ compared,
+                                     float* __restrict__ across) {
+  const Lattice& lattice = batch.lattice;
+  const int offset = thread_offset();
+  const int64_t start = blockIdx.y * lattice.voxels();
+  if (offset >= lattice.voxels() || compared[start + offset] == 0) return;
+  const Voxel voxel = voxel_in(offset, lattice.size);
+  const EpiWarp& warp = batch.warp_at(blockIdx.y, voxel.z);
+  const Float3 index = lattice.index(warp.to_reference(source_of(warp, lattice, voxel, shifts[start + offset])));
+  const Float3 step = half_slice_step(warp, lattice, shifts + start, voxel);
+  const float* own = coefficients + blockIdx.y * padded(lattice.size).product();
+  across[start + offset] = density_at(warp, lattice, shifts + start, voxel) / lattice.spacing.z *
+                           (sample_spline(own, lattice.size, basis, lattice.confined(index + step)) -
+                            sample_spline(own, lattice.size, basis, lattice.confined(index - step)));
+}
+
 }  // namespace
 
 void correct_volumes(Device& device, const Batch& batch, const Correction& correction, const float* coefficients,
@@ -60,6 +91,24 @@ void correct_volumes(Device& device, const Batch& batch, const Correction& corre
       batch, correction.interpolator.basis, correction.reach, correction.periodic, correction.wrapped_is_missed,
       coefficients, corrected, missed);
   device.launched("correcting volumes");
+}
+
+void correct_columns(Device& device, const Batch& batch, const Correction& correction, const float* coefficients,
+                     float* scratch, float* corrected, std::uint8_t* missed) {
+  const SlicedVolume first{batch.lattice,
+                           batch.warps,
+                           batch.slice_warps,
+                           coefficients,
+                           batch.mask_distance,
+                           batch.field,
+                           correction.interpolator.basis,
+                           correction.reach,
+                           correction.periodic,
+                           correction.wrapped_is_missed,
+                           correction.is_guided};
+  correct_each_column<<<voxel_blocks(batch.lattice.slice_voxels(), batch.volumes), voxel_threads, 0, device.stream()>>>(
+      first, scratch, corrected, missed);
+  device.launched("correcting slices");
 }
 
 void invert_lines(Device& device, const Batch& batch, float* shifts) {
@@ -74,6 +123,13 @@ void render_volumes(Device& device, const Batch& batch, const SplineBasis& basis
   render_voxels<<<voxel_blocks(batch.lattice.voxels(), batch.volumes), voxel_threads, 0, device.stream()>>>(
       batch, basis, coefficients, shifts, rendered, compared);
   device.launched("distorting predictions");
+}
+
+void render_across(Device& device, const Batch& batch, const SplineBasis& basis, const float* coefficients,
+                   const float* shifts, const std::uint8_t* compared, float* across) {
+  render_voxels_across<<<voxel_blocks(batch.lattice.voxels(), batch.volumes), voxel_threads, 0, device.stream()>>>(
+      batch, basis, coefficients, shifts, compared, across);
+  device.launched("differentiating predictions");
 }
 
 }  // namespace twinvox::cuda

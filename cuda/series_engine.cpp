@@ -7,6 +7,7 @@
 #include "cuda/convolve.h"
 #include "cuda/series_store.h"
 #include "cuda/slice_products.h"
+#include "maths/epi_column.h"
 
 namespace twinvox::cuda {
 namespace {
@@ -20,10 +21,13 @@ struct Plan {
   Plan(const SeriesView& series, int64_t device_bytes) {
     const int64_t voxels = series.lattice.voxels(), stored = padded(series.lattice.size).product();
     const int64_t least_floats = std::max(series.volumes * 256, stored);
-    const int64_t shared = 2 * voxels + 4 * std::ssize(series.field) + 12 * (least_floats - stored) +
+    const int64_t slice_warps = series.moves_within ? series.volumes * series.lattice.size.z : 0;
+    const int64_t shared = slice_warps * int64_t{sizeof(EpiWarp)} + (series.field_changes ? 8 * voxels : 0) +
+                           2 * voxels + 4 * std::ssize(series.field) + 12 * (least_floats - stored) +
                            series.volumes * (4 * series.volumes + 4 * samples_per_pick + 256) + 8 * samples_per_pick;
-    const int64_t per_volume =
-        12 * stored + 5 * voxels + int64_t{4} * series.lattice.size.z * product_count(max_field_terms);
+    const int64_t per_volume = 12 * stored + 5 * voxels +
+                               int64_t{4} * series.lattice.size.z * product_count(max_field_terms) +
+                               (series.moves_within ? 4 * voxels * column_scratch : 0);
     require_within({.memory = {0, device_bytes}}, {0, shared + per_volume}, "the buffers for one volume");
 
     int64_t spare = device_bytes - shared - per_volume;
@@ -67,6 +71,11 @@ class Engine final : public SeriesEngine {
         acquired_(device, volumes_ * voxels_, plan.acquired_stays, series.samples.data()),
         working_(device, volumes_ * voxels_, plan.working_stays, nullptr) {
     if (!series.field.empty()) field_.emplace(device, series.field, reserving);
+    if (series.field_changes) field_changes_.emplace(device, 2 * voxels_, reserving);
+    if (series.moves_within) {
+      slice_warps_.emplace(device, volumes_ * lattice_.size.z, reserving);
+      columns_.emplace(device, plan.batch * voxels_ * column_scratch, reserving);
+    }
   }
 
   std::vector<std::uint8_t> correct(const Correction& correction, const Patches& patches) override {
@@ -74,12 +83,22 @@ class Engine final : public SeriesEngine {
     correction_ = correction;
     patches_ = &patches;
     warps_.upload(correction.warps, copying);
+    if (by_slice()) slice_warps_.value().upload(correction.slice_warps, copying);
+    if (!correction.field_changes.empty()) field_changes_.value().upload(correction.field_changes, copying);
     device_.check(cudaMemsetAsync(missed_.data(), 0, voxels_, device_.stream()), copying);
     for (const Range volumes : batches_) {
       observe(volumes, true);
-      prefilter(volumes, observed_.data(), correction.periodic);
-      correct_volumes(device_, batch(volumes), correction, coefficients_.data(), first_.data(), missed_.data());
-      copy(first_.data(), volumes.size() * voxels_, working_.data() + volumes.begin * voxels_);
+      convolve(volumes, observed_.data(), correction.acquired_prefilters(), correction.periodic, spline_padding,
+               coefficients_.data());
+      float* working = working_.data() + volumes.begin * voxels_;
+      if (by_slice()) {
+        if (correction.is_guided) copy(working, volumes.size() * voxels_, first_.data());
+        correct_columns(device_, batch(volumes), correction, coefficients_.data(), columns_->data(), first_.data(),
+                        missed_.data());
+      } else {
+        correct_volumes(device_, batch(volumes), correction, coefficients_.data(), first_.data(), missed_.data());
+      }
+      copy(first_.data(), volumes.size() * voxels_, working);
     }
     std::vector<std::uint8_t> missed(voxels_);
     missed_.download(missed, copying);
@@ -121,7 +140,12 @@ class Engine final : public SeriesEngine {
     std::vector<float> products(volumes_ * per_volume);
     for (const Range volumes : batches_) {
       observe(volumes, correction_.smooths());
-      const ComparedVolume first = rendered(volumes);
+      ComparedVolume first = rendered(volumes);
+      if (by_slice()) {
+        render_across(device_, batch(volumes), correction_.interpolator.basis, coefficients_.data(), first.shifts,
+                      first.compared, columns_->data());
+        first.across = columns_->data();
+      }
       sum_slice_products(device_, batch(volumes), first, terms, products_.data());
       copy(products_.data(), volumes.size() * per_volume, &products[volumes.begin * per_volume]);
     }
@@ -153,9 +177,16 @@ class Engine final : public SeriesEngine {
   bool streams() const override { return streams_; }
 
  private:
+  bool by_slice() const { return !correction_.slice_warps.empty(); }
+
   Batch batch(Range volumes) const {
-    return {lattice_, static_cast<int>(volumes.size()), warps_.data() + volumes.begin, distance_.data(),
-            field_ ? field_->data() : nullptr};
+    return {lattice_,
+            static_cast<int>(volumes.size()),
+            warps_.data() + volumes.begin,
+            distance_.data(),
+            correction_.susceptibility(field_ ? field_->data() : nullptr,
+                                       field_changes_ ? field_changes_->data() : nullptr),
+            by_slice() ? slice_warps_->data() + volumes.begin * lattice_.size.z : nullptr};
   }
 
   void copy(const float* from, int64_t count, float* to) const {
@@ -187,11 +218,6 @@ class Engine final : public SeriesEngine {
     }
   }
 
-  void prefilter(Range volumes, const float* in, bool periodic) {
-    const Taps& taps = correction_.interpolator.prefilter;
-    convolve(volumes, in, {taps, taps, taps}, periodic, spline_padding, coefficients_.data());
-  }
-
   /// Brings acquired volumes to `observed_`.
   void observe(Range volumes, bool patched_and_smoothed) {
     copy(acquired_.data() + volumes.begin * voxels_, volumes.size() * voxels_, observed_.data());
@@ -207,7 +233,8 @@ class Engine final : public SeriesEngine {
 
   ComparedVolume rendered(Range volumes) {
     copy(working_.data() + volumes.begin * voxels_, volumes.size() * voxels_, second_.data());
-    prefilter(volumes, second_.data(), false);
+    const Taps& taps = correction_.interpolator.prefilter;
+    convolve(volumes, second_.data(), {taps, taps, taps}, false, spline_padding, coefficients_.data());
     invert_lines(device_, batch(volumes), first_.data());
     render_volumes(device_, batch(volumes), correction_.interpolator.basis, coefficients_.data(), first_.data(),
                    second_.data(), compared_.data());
@@ -227,7 +254,8 @@ class Engine final : public SeriesEngine {
   DeviceArray<int> groups_;
   DeviceArray<int64_t> wanted_;
   DeviceArray<float> picked_, weights_, products_, observed_, first_, second_, coefficients_;
-  std::optional<DeviceArray<float>> field_;
+  std::optional<DeviceArray<float>> field_, field_changes_, columns_;
+  std::optional<DeviceArray<EpiWarp>> slice_warps_;
   SeriesStore acquired_, working_;
 };
 

@@ -16,8 +16,8 @@ __global__ void __launch_bounds__(voxel_threads) sum_slice(Batch batch, Compared
   const int thread = static_cast<int>(threadIdx.x), slice_voxels = static_cast<int>(lattice.slice_voxels());
   const int64_t start = blockIdx.y * lattice.voxels();
   const ComparedVolume volume{first.observed + start, first.rendered + start, first.shifts + start,
-                              first.compared + start};
-  const EpiWarp& warp = batch.warps[blockIdx.y];
+                              first.compared + start, first.across == nullptr ? nullptr : first.across + start};
+  const EpiWarp& warp = batch.warp_at(blockIdx.y, static_cast<int>(blockIdx.x));
 
   int left[each], right[each];
   double sums[each] = {};

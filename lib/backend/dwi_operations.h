@@ -25,6 +25,8 @@ struct SeriesView {
   std::span<const float> samples;
   std::span<const std::uint8_t> mask_distance;  ///< Steps from each voxel to the mask.
   std::span<const float> field;                 ///< As susceptibility_at() reads it, or empty.
+  /// Whether corrections may have slice warps, and changes of the field. Each takes memory.
+  bool moves_within = false, field_changes = false;
 
   std::span<const float> volume(int64_t n) const { return samples.subspan(n * lattice.voxels(), lattice.voxels()); }
 };
@@ -50,6 +52,20 @@ struct Correction {
   int reach = corrected_reach;    ///< Voxels further from the mask become zero.
   bool wrapped_is_missed = true;  ///< Whether a voxel beyond the end of the phase-encoding axis counts as missed.
 
+  /// Volumes × slices, or empty. `warps` then hold the mean poses, and no phase encoding may cross the slices.
+  std::vector<EpiWarp> slice_warps;
+  bool is_guided = false;  ///< Whether the working series holds predictions, which fill the gaps between such slices.
+  std::vector<float> field_changes;  ///< As Susceptibility reads them, or empty.
+  bool undoes_susceptibility = true;
+
+  /// From the engine's copies of the series' field and of `field_changes`.
+  Susceptibility susceptibility(const float* hz, const float* changes) const {
+    return {undoes_susceptibility ? hz : nullptr, field_changes.empty() ? nullptr : changes};
+  }
+  /// The filters that turn an acquired volume into spline coefficients.
+  std::array<Taps, 3> acquired_prefilters() const {
+    return {interpolator.prefilter, interpolator.prefilter, slice_warps.empty() ? interpolator.prefilter : Taps{}};
+  }
   bool smooths() const { return smoothing[0].radius + smoothing[1].radius + smoothing[2].radius > 0; }
 };
 

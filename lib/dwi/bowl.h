@@ -3,7 +3,7 @@
 #include "dwi/chain_system.h"
 #include "dwi/update.h"
 
-// A part of update.cpp. It is a header so that Eigen is compiled once for both.
+// What update.cpp and stray_update.cpp share. It is a header so that Eigen is compiled no more often.
 
 namespace twinvox {
 
@@ -19,6 +19,21 @@ inline Bowl flat_bowl(Eigen::Index width) {
   return {Eigen::MatrixXd::Zero(width, width), Eigen::VectorXd::Zero(width)};
 }
 
+/// What turns a step into mm, radians and the terms of the field. One unit displaces a human head by about 1 mm.
+inline Eigen::VectorXd step_units(const Study& study, const Evidence& evidence) {
+  constexpr double human_radius = 70, lever = 45;
+  const double size = evidence.radius / human_radius;
+  const Encoding& first = study.scans.front();
+  const double mm_per_hz = std::abs(first.readout) * evidence.lattice.step(first.axis);
+  Eigen::VectorXd units(rigid_parameters + evidence.sums.terms);
+  units.head(rigid_parameters) << size, size, size, 1 / lever, 1 / lever, 1 / lever;
+  for (int k = 0; k < evidence.sums.terms; ++k) {
+    const int order = k < 1 ? 0 : k < 4 ? 1 : k < 10 ? 2 : 3;
+    units[rigid_parameters + k] = size / (mm_per_hz * std::pow(lever * size, order));
+  }
+  return units;
+}
+
 /// From the scaled step, whose rigid part is in the head's axes, to the columns of the sums.
 inline Eigen::MatrixXd to_columns(const Pose& pose, const Eigen::VectorXd& units) {
   Eigen::MatrixXd map = Eigen::MatrixXd::Identity(units.size(), units.size());
@@ -30,11 +45,10 @@ inline Eigen::MatrixXd to_columns(const Pose& pose, const Eigen::VectorXd& units
   return map * units.asDiagonal();
 }
 
-/// The sums of one volume's usable slices, in a few slabs.
-inline std::vector<Eigen::MatrixXd> slabs_of(const Evidence& evidence, int64_t n) {
-  constexpr int64_t slab_count = 10;
+inline constexpr int64_t slab_count = 10;
+
+inline std::vector<bool> usable_slices(const Evidence& evidence, int64_t n) {
   const SliceSums& sums = evidence.sums;
-  const int columns = column_count(sums.terms);
   const auto is_outlier = [&](int64_t z) {
     return !evidence.scores.empty() && evidence.scores[n * sums.slices + z].is_outlier != 0;
   };
@@ -42,19 +56,29 @@ inline std::vector<Eigen::MatrixXd> slabs_of(const Evidence& evidence, int64_t n
   for (int64_t z = 0; z < sums.slices; ++z) outliers += is_outlier(z) ? 1 : 0;
   // The outermost slices have neighbours on one side only.
   const int64_t margin = sums.slices > slab_count ? 1 : 0;
+  std::vector<bool> usable(sums.slices);
+  for (int64_t z = margin; z < sums.slices - margin; ++z) usable[z] = !is_outlier(z) || 3 * outliers >= 2 * sums.slices;
+  return usable;
+}
+
+inline void add_products(std::span<const float> products, Eigen::MatrixXd& sums) {
+  for (int row = 0; row < sums.rows(); ++row) {
+    for (int k = 0; k <= row; ++k) sums(k, row) = sums(row, k) += products[product_of(row, k)];
+  }
+}
+
+/// The sums of one volume's usable slices, in a few slabs.
+inline std::vector<Eigen::MatrixXd> slabs_of(const Evidence& evidence, int64_t n) {
+  const SliceSums& sums = evidence.sums;
+  const int columns = column_count(sums.terms);
+  const std::vector<bool> usable = usable_slices(evidence, n);
   std::vector<Eigen::MatrixXd> slabs(slab_count, Eigen::MatrixXd::Zero(columns, columns));
-  for (int64_t z = margin; z < sums.slices - margin; ++z) {
-    if (is_outlier(z) && 3 * outliers < 2 * sums.slices) continue;
-    const std::span<const float> products = sums.of(n, z);
-    Eigen::MatrixXd& slab = slabs[z * slab_count / sums.slices];
-    for (int row = 0; row < columns; ++row) {
-      for (int k = 0; k <= row; ++k) slab(k, row) = slab(row, k) += products[product_of(row, k)];
-    }
+  for (int64_t z = 0; z < sums.slices; ++z) {
+    if (usable[z]) add_products(sums.of(n, z), slabs[z * slab_count / sums.slices]);
   }
   return slabs;
 }
 
-/// `units` turn a step into mm, radians and the terms of the field.
 inline Bowl bowl_of(const Evidence& evidence, int64_t n, const Pose& pose, const Eigen::VectorXd& units) {
   const int terms = evidence.sums.terms;
   const Eigen::Index width = units.size();

@@ -1,7 +1,11 @@
 #include "dwi/estimation.h"
 
+#include <utility>
+
+#include "dwi/excitations.h"
 #include "dwi/images.h"
 #include "dwi/statistics.h"
+#include "dwi/stray_update.h"
 #include "dwi/update.h"
 
 namespace twinvox {
@@ -30,6 +34,31 @@ SliceSums compared(SeriesEngine& engine, const Level& level, std::span<const flo
   return {level.lattice().size.z, terms, engine.compare(terms)};
 }
 
+/// Of volumes, or of their slices.
+std::vector<EpiWarp> tilted_warps(std::span<const Placement> placements, const Study& study, const Lattice& lattice,
+                                  const Pose& from_field) {
+  std::vector<Encoding> scans;
+  for (const Encoding& scan : study.scans) scans.insert(scans.end(), placements.size() / study.scans.size(), scan);
+  std::vector<EpiWarp> warps = warps_of(placements, scans, lattice);
+  for (size_t k = 0; k < warps.size() && study.settings.field_changes.is_modelled; ++k) {
+    const auto [pitch, roll] = tilt_of(placements[k].pose * from_field);
+    warps[k].pitch = static_cast<float>(pitch);
+    warps[k].roll = static_cast<float>(roll);
+  }
+  return warps;
+}
+
+/// On the grid from which the poses start.
+std::vector<float> placed_field_changes(const Estimate& estimate, const Lattice& lattice) {
+  std::vector<float> changes = estimate.field_changes.hz_per_degree;
+  if (to_eddy(estimate.from_field) == Six{}) return changes;
+  for (int64_t first = 0; first < std::ssize(changes); first += lattice.voxels()) {
+    const std::span<float> volume = std::span(changes).subspan(first, lattice.voxels());
+    std::ranges::copy(resampled(volume, lattice, inverse(estimate.from_field), lattice), volume.begin());
+  }
+  return changes;
+}
+
 }  // namespace
 
 std::optional<Pose> move_to_reference(const Study& study, Estimate& estimate) {
@@ -37,6 +66,7 @@ std::optional<Pose> move_to_reference(const Study& study, Estimate& estimate) {
   if (to_eddy(reference) == Six{}) return std::nullopt;
   for (Placement& placement : estimate.placements) placement.pose = placement.pose * inverse(reference);
   estimate.placements[study.settings.reference].pose = {};
+  estimate.from_field = reference;
   return inverse(reference);
 }
 
@@ -46,29 +76,54 @@ Estimation::Estimation(const Study& study, const Level& level, DwiOperations& op
 
 SeriesEngine& Estimation::engine() {
   if (engine_) return *engine_;
-  engine_ = operations_.open(level_.view(), device_bytes_);
+  SeriesView view = level_.view();
+  view.moves_within = study_.settings.within.order > 0;
+  view.field_changes = study_.settings.field_changes.is_modelled;
+  engine_ = operations_.open(view, device_bytes_);
   if (engine_->streams()) monitor_.shrank_to_fit_device();
   return *engine_;
 }
 
 Correction Estimation::correction_for(const Estimate& estimate) const {
-  return {.warps = warps_of(estimate.placements, study_.scans, level_.lattice()),
-          .periodic = study_.settings.periodic,
-          .wrapped_is_missed = study_.settings.wrapped_is_missed};
+  const auto warps = [&](std::span<const Placement> placements) {
+    return tilted_warps(placements, study_, level_.lattice(), estimate.from_field);
+  };
+  Correction correction{.warps = warps(estimate.placements),
+                        .periodic = study_.settings.periodic,
+                        .wrapped_is_missed = study_.settings.wrapped_is_missed,
+                        .field_changes = placed_field_changes(estimate, level_.lattice())};
+  if (!estimate.strays.empty()) {
+    correction.slice_warps = warps(slice_placements(estimate.placements, estimate.strays, study_.slice_groups));
+  }
+  return correction;
+}
+
+std::vector<std::uint8_t> Estimation::correct_fully(Correction correction, const Estimate& estimate,
+                                                    const Patches& patches) {
+  std::vector<std::uint8_t> missed = engine().correct(correction, patches);
+  if (estimate.strays.empty()) return missed;
+  Estimate refitted{.placements = estimate.placements, .hyperparameters = estimate.hyperparameters};
+  engine().mix(prediction_weights(refitted));
+  correction.is_guided = true;
+  return engine().correct(correction, patches);
 }
 
 Correction Estimation::estimation_correction(const Estimate& estimate) const {
   Correction correction = correction_for(estimate);
-  if (study_.settings.estimate_trilinearly) correction.interpolator = linear_interpolator();
+  const EddySettings& settings = study_.settings;
+  if (estimate.strays.empty() ? settings.estimate_trilinearly : settings.within.estimate_trilinearly)
+    correction.interpolator = linear_interpolator();
   return correction;
 }
 
 std::vector<float> Estimation::fit_predictor(SeriesEngine& engine, const Level& level, Estimate& estimate,
-                                             std::vector<float>* means) {
+                                             SeriesSurvey* kept) {
   SeriesSurvey survey = engine.survey(study_.pool_of, sampled_voxels(level, study_.settings.predictor));
-  if (means != nullptr) *means = std::move(survey.means);
   const HostStage stage(monitor_, "predictor");
-  return gaussian_process_weights(study_, estimate.placements, survey.samples, estimate.hyperparameters);
+  std::vector<float> weights =
+      gaussian_process_weights(study_, estimate.placements, survey.samples, estimate.hyperparameters);
+  if (kept != nullptr) *kept = std::move(survey);
+  return weights;
 }
 
 std::vector<float> Estimation::prediction_weights(Estimate& estimate) {
@@ -120,6 +175,7 @@ void Estimation::capture(const Level& level, Estimate& estimate) {
 }
 
 void Estimation::search(Estimate& estimate) {
+  FieldChanges changes = std::exchange(estimate.field_changes, {});  // They fit no shrunken copy.
   auto shrinking = std::make_unique<HostStage>(monitor_, "shrink");
   const Level medium(level_, level_.radius() / medium_voxels, 0), coarse(medium, level_.radius() / coarse_voxels, 1);
   shrinking.reset();
@@ -132,6 +188,7 @@ void Estimation::search(Estimate& estimate) {
            estimate);
   }
   estimate.hyperparameters.fitted = false;
+  estimate.field_changes = std::move(changes);
 }
 
 void Estimation::replace_outliers(const SliceSums& sums, Estimate& estimate) {
@@ -156,24 +213,62 @@ void Estimation::look_for_outliers(Estimate& estimate) {
   replace_outliers(compared(engine(), level_, prediction_weights(estimate), 0), estimate);
 }
 
-double Estimation::iterate(double fwhm_mm, Estimate& estimate) {
+SliceSums Estimation::compare_smoothed(double fwhm_mm, Estimate& estimate) {
   Correction correction = estimation_correction(estimate);
   const double sigma_mm = fwhm_mm / std::sqrt(8 * std::log(2));
-  for (int axis = 0; axis < 3; ++axis)
+  const int axes = estimate.strays.empty() ? 3 : 2;  // Slices that moved apart must not be blended.
+  for (int axis = 0; axis < axes; ++axis)
     correction.smoothing[axis] = gaussian_taps(sigma_mm / level_.lattice().step(axis));
   // Smoothing spreads an outlier to its neighbours, so they are then looked for in a pass of their own.
   if (correction.smooths()) look_for_outliers(estimate);
   engine().correct(correction, estimate.patches);
-  const SliceSums sums = compared(engine(), level_, prediction_weights(estimate), study_.terms());
+  SliceSums sums = compared(engine(), level_, prediction_weights(estimate), study_.terms());
   if (!correction.smooths()) replace_outliers(sums, estimate);
-  return update(study_, sums, false, estimate);
+  return sums;
+}
+
+double Estimation::iterate(double fwhm_mm, Estimate& estimate) {
+  return update(study_, compare_smoothed(fwhm_mm, estimate), false, estimate);
+}
+
+double Estimation::move_excitations(double fwhm_mm, double lambda, Estimate& estimate) {
+  estimate.strays.resize(study_.volumes() * study_.slice_groups.size());
+  const SliceSums sums = compare_smoothed(fwhm_mm, estimate);
+  const HostStage stage(monitor_, "update_within");
+  const StrayUpdate within = update_strays(study_, {sums, estimate.scores, level_.lattice(), level_.radius()},
+                                           estimate.placements, lambda, estimate.strays);
+  const Update whole =
+      update_placements(study_, {within.sums, estimate.scores, level_.lattice(), level_.radius()}, estimate.placements);
+  estimate.shell_variances = whole.shell_variances;
+  return std::max(within.largest_step_mm, whole.largest_step_mm);
+}
+
+double Estimation::iterate_within(int64_t iteration, Estimate& estimate) {
+  const WithinVolumeSettings& settings = study_.settings.within;
+  return move_excitations(settings.fwhm_mm[iteration], settings.lambda[iteration], estimate);
+}
+
+void Estimation::iterate_field_changes(Estimate& estimate) {
+  engine().correct(estimation_correction(estimate), estimate.patches);
+  SeriesSurvey survey;
+  const std::vector<float> prediction = fit_predictor(engine(), level_, estimate, &survey);
+  const FieldChangeStep step(study_, estimate.placements, prediction);
+  engine().mix(step.weights());
+  std::vector<float> sums(step.sums() * level_.lattice().voxels());
+  engine().read({0, step.sums()}, sums);
+  {
+    const HostStage stage(monitor_, "field_changes");
+    step.take(level_, survey, sums, estimate.field_changes);
+  }
+  const std::vector<double>& lambdas = study_.settings.within.lambda;
+  lambdas.empty() ? iterate(0, estimate) : move_excitations(0, lambdas.back(), estimate);
 }
 
 void Estimation::conclude(Estimate& estimate) {
   if (estimate.scores.empty()) look_for_outliers(estimate);  // Or the predictions would still hold them.
   engine().correct(correction_for(estimate), estimate.patches);
-  std::vector<float> means;
-  replace_outliers(compared(engine(), level_, fit_predictor(engine(), level_, estimate, &means), 0), estimate);
+  SeriesSurvey survey;
+  replace_outliers(compared(engine(), level_, fit_predictor(engine(), level_, estimate, &survey), 0), estimate);
   if (study_.settings.outliers.add_noise) {
     for (auto& [id, patch] : estimate.patches) {
       const int64_t place = id.volume * level_.lattice().size.z + id.slice;
@@ -186,7 +281,7 @@ void Estimation::conclude(Estimate& estimate) {
     }
   }
   const HostStage stage(monitor_, "align_shells");
-  estimate.shell_offsets = align_shells(study_, level_, means, estimate.shell_variances, estimate.placements);
+  estimate.shell_offsets = align_shells(study_, level_, survey.means, estimate.shell_variances, estimate.placements);
 }
 
 }  // namespace twinvox

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/monitor.h"
+#include "dwi/field_changes.h"
 #include "dwi/level.h"
 #include "dwi/outliers.h"
 #include "dwi/predictor.h"
@@ -18,6 +19,9 @@ struct Estimate {
   std::vector<SliceScore> scores;    ///< Volumes × slices, once outliers have been looked for.
   Patches patches;                   ///< Predictions of the outliers.
   std::vector<ShellOffset> shell_offsets;
+  std::vector<Six> strays;  ///< As in excitations.h; empty while volumes move as a whole.
+  FieldChanges field_changes;
+  Pose from_field;  ///< From where the field was measured to the start of the poses. Only move_to_reference() sets it.
 };
 
 /// Makes the poses start from the reference volume. Unless it lay still, returns the way from it to the old start.
@@ -32,6 +36,10 @@ class Estimation {
   void search(Estimate& estimate);
   /// One iteration at full resolution. Returns the largest step of any volume, in mm.
   double iterate(double fwhm_mm, Estimate& estimate);
+  /// The same for the movement within volumes too, with the settings of that `iteration`.
+  double iterate_within(int64_t iteration, Estimate& estimate);
+  /// A step for the changes of the field, and one for the movement that they bear on.
+  void iterate_field_changes(Estimate& estimate);
   /// Looks for outliers a last time, and aligns the shells.
   void conclude(Estimate& estimate);
 
@@ -40,6 +48,8 @@ class Estimation {
   /// The engine at full resolution, opened on first use.
   SeriesEngine& engine();
   Correction correction_for(const Estimate& estimate) const;
+  /// Corrects the series in engine() for good: predictions fill the gaps that moving slices left.
+  std::vector<std::uint8_t> correct_fully(Correction correction, const Estimate& estimate, const Patches& patches);
   /// Fits the predictor to the corrected series in engine().
   std::vector<float> prediction_weights(Estimate& estimate);
 
@@ -47,9 +57,11 @@ class Estimation {
   void capture(const Level& level, Estimate& estimate);
   Correction estimation_correction(const Estimate& estimate) const;
   std::vector<float> fit_predictor(SeriesEngine& engine, const Level& level, Estimate& estimate,
-                                   std::vector<float>* means = nullptr);
+                                   SeriesSurvey* kept = nullptr);
   void replace_outliers(const SliceSums& sums, Estimate& estimate);
   void look_for_outliers(Estimate& estimate);
+  SliceSums compare_smoothed(double fwhm_mm, Estimate& estimate);
+  double move_excitations(double fwhm_mm, double lambda, Estimate& estimate);
   double update(const Study& study, const SliceSums& sums, bool searching, Estimate& estimate);
 
   const Study& study_;

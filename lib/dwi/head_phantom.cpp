@@ -1,6 +1,8 @@
 #include "dwi/head_phantom.h"
 
 #include "core/parallel.h"
+#include "dwi/excitations.h"
+#include "dwi/field_changes.h"
 #include "dwi/images.h"
 #include "dwi/statistics.h"
 
@@ -8,7 +10,13 @@ namespace twinvox {
 namespace {
 
 constexpr double readout_seconds = 0.05, tissue_signal = 1000;
-enum Stream : std::uint64_t { gradient_stream, placement_stream, dropout_stream, first_noise_stream };
+enum Stream : std::uint64_t {
+  gradient_stream,
+  placement_stream,
+  dropout_stream,
+  first_noise_stream,
+  stray_stream = UINT64_MAX
+};
 
 /// Rises smoothly from 0 to 1 as `depth` goes from -edge to edge.
 double inside(double depth, double edge) {
@@ -37,15 +45,20 @@ double signal_at(const Vec3& p, double edge, double b, const Vec3& gradient) {
          (2 * water * std::exp(-3e-3 * b) + (1 - water) * (1.1 - 0.3 * white) * std::exp(-b * diffusivity));
 }
 
+double blob_at(const Vec3& p, const Vec3& centre) { return std::exp(-dot(p - centre, p - centre) / 0.18); }
+
+template <typename Value>
+void draw_slice(const Lattice& lattice, int64_t z, std::span<float> samples, Value value_at) {
+  for (Voxel voxel{0, 0, static_cast<int>(z)}; voxel.y < lattice.size.y; ++voxel.y) {
+    for (voxel.x = 0; voxel.x < lattice.size.x; ++voxel.x) {
+      samples[offset_of(voxel, lattice.size)] = value_at(widened(lattice.position(voxel)));
+    }
+  }
+}
+
 template <typename Value>
 void draw(const Lattice& lattice, std::span<float> samples, Value value_at) {
-  parallel_for(lattice.size.z, [&](int64_t z) {
-    for (Voxel voxel{0, 0, static_cast<int>(z)}; voxel.y < lattice.size.y; ++voxel.y) {
-      for (voxel.x = 0; voxel.x < lattice.size.x; ++voxel.x) {
-        samples[offset_of(voxel, lattice.size)] = value_at(widened(lattice.position(voxel)));
-      }
-    }
-  });
+  parallel_for(lattice.size.z, [&](int64_t z) { draw_slice(lattice, z, samples, value_at); });
 }
 
 }  // namespace
@@ -65,6 +78,7 @@ HeadPhantom::HeadPhantom(HeadPhantomSettings settings) : settings_(std::move(set
       for (int64_t slice = shot; slice < slices; slice += shots) groups_.back().push_back(slice);
     }
   }
+  if (settings_.within != 0) choose_strays();
   Random random(settings_.seed, dropout_stream);
   kept_.assign(scans_.size() * slices, 1);
   for (size_t n = 0; n < scans_.size(); ++n) {
@@ -124,11 +138,35 @@ void HeadPhantom::choose_placements() {
   }
 }
 
+void HeadPhantom::choose_strays() {
+  Random random(settings_.seed, stray_stream);
+  const size_t count = groups_.size();
+  const double size = norm(radii_) / std::sqrt(3) / 70;
+  strays_.resize(scans_.size() * count);
+  for (size_t n = 1; n < scans_.size(); ++n) {
+    if (random.uniform() >= 1.0 / 3) continue;
+    const double cycles = 0.4 + 0.6 * random.uniform(), phase = random.uniform();
+    const auto wave = [&](size_t e) { return std::sin(2 * pi * (cycles * e / count + phase)); };
+    double mean = 0;
+    for (size_t e = 0; e < count; ++e) mean += wave(e) / count;
+    for (int k = 0; k < 6; ++k) {
+      const double amplitude = settings_.within * random.normal() * (k < 3 ? size : radians(1));
+      for (size_t e = 0; e < count; ++e) strays_[n * count + e][k] = amplitude * (wave(e) - mean);
+    }
+  }
+}
+
+std::array<double, 2> HeadPhantom::field_changes_at(const Vec3& point) const {
+  const Vec3 p = in_head(point);
+  return {settings_.field_change * (blob_at(p, {0, 0.7, -0.1}) - blob_at(p, {0, 0.3, -0.6})),
+          settings_.field_change * (blob_at(p, {0.6, 0, -0.4}) - blob_at(p, {-0.6, 0, -0.4}))};
+}
+
 double HeadPhantom::field_at(const Vec3& point) const {
   if (settings_.field_hz == 0) return 0;
   const Vec3 p = in_head(point);
-  const auto blob = [&](const Vec3& centre) { return std::exp(-dot(p - centre, p - centre) / 0.18); };
-  return settings_.field_hz * (blob({0, 0.7, -0.3}) - 0.6 * blob({0.7, 0, -0.6}) - 0.6 * blob({-0.7, 0, -0.6}));
+  return settings_.field_hz *
+         (blob_at(p, {0, 0.7, -0.3}) - 0.6 * blob_at(p, {0.7, 0, -0.6}) - 0.6 * blob_at(p, {-0.7, 0, -0.6}));
 }
 
 std::vector<SliceScore> HeadPhantom::dropouts() const {
@@ -137,18 +175,24 @@ std::vector<SliceScore> HeadPhantom::dropouts() const {
   return scores;
 }
 
-void HeadPhantom::acquire(int64_t volume, std::span<float> samples) const {
+void HeadPhantom::acquire_slice(int64_t volume, const Pose& pose, int64_t slice, std::span<float> samples) const {
   const Encoding& scan = scans_[volume];
   const Placement& placement = placements_[volume];
-  const Pose back = inverse(placement.pose);
+  const Pose back = inverse(pose);
+  const std::array<double, 2> tilt = tilt_of(pose);
+  const auto susceptibility = [&](const Vec3& point) {
+    if (settings_.field_change == 0) return field_at(point);
+    const std::array<double, 2> changes = field_changes_at(point);
+    return field_at(point) + tilt[0] * changes[0] + tilt[1] * changes[1];
+  };
   const Vec3 gradient = gradient_in_head(placement, scan), along = Mat3{}.rows[scan.axis];
   const auto displacement = [&](const Vec3& q) {
     const auto& c = placement.eddy_hz;
     const double eddy = c[0] + q.x * (c[1] + c[4] * q.x + c[7] * q.y + c[8] * q.z) +
                         q.y * (c[2] + c[5] * q.y + c[9] * q.z) + q.z * (c[3] + c[6] * q.z);
-    return scan.readout * lattice().step(scan.axis) * (eddy + field_at(back(q)));
+    return scan.readout * lattice().step(scan.axis) * (eddy + susceptibility(back(q)));
   };
-  draw(lattice(), samples, [&](const Vec3& recorded) {
+  draw_slice(lattice(), slice, samples, [&](const Vec3& recorded) {
     // Newton's method finds the point whose signal lands here.
     const double nudge = 1e-3 * lattice().step(scan.axis);
     double shift = 0, jacobian = 1;
@@ -161,8 +205,16 @@ void HeadPhantom::acquire(int64_t volume, std::span<float> samples) const {
     }
     return signal_at(in_head(back(recorded + shift * along)), edge_, scan.b, gradient) / jacobian;
   });
+}
+
+void HeadPhantom::acquire(int64_t volume, std::span<float> samples) const {
   const int64_t slices = lattice().size.z, voxels = lattice().slice_voxels();
+  const std::vector<Placement> by_slice =
+      strays_.empty()
+          ? std::vector(slices, placements_[volume])
+          : slice_placements({&placements_[volume], 1}, {&strays_[volume * groups_.size()], groups_.size()}, groups_);
   parallel_for(slices, [&](int64_t z) {
+    acquire_slice(volume, by_slice[z].pose, z, samples);
     Random random(settings_.seed, first_noise_stream + volume * slices + z);
     for (float& value : samples.subspan(z * voxels, voxels)) {
       // The magnitude of the signal plus complex noise, drawn by its length and angle.
@@ -196,6 +248,15 @@ std::vector<std::uint8_t> HeadPhantom::mask() const {
 std::vector<float> HeadPhantom::field_hz() const {
   std::vector<float> samples(lattice().voxels());
   draw(lattice(), samples, [&](const Vec3& point) { return field_at(point); });
+  return samples;
+}
+
+std::vector<float> HeadPhantom::field_changes() const {
+  std::vector<float> samples(2 * lattice().voxels());
+  for (const int k : {0, 1}) {
+    draw(lattice(), std::span(samples).subspan(k * lattice().voxels()),
+         [&](const Vec3& point) { return field_changes_at(point)[k]; });
+  }
   return samples;
 }
 

@@ -21,6 +21,8 @@ struct HeadPhantomSettings {
   double dropouts = 0;           ///< The share of weighted excitations that lose signal.
   double snr = 40;               ///< Of unweighted tissue.
   std::uint64_t seed = 1;
+  double within = 0;        ///< The size of the nods within a third of the volumes, in mm and degrees.
+  double field_change = 0;  ///< The peak change of the susceptibility field, in Hz for each degree of pitch or roll.
 };
 
 /// A diffusion series of an analytic head that fills the field of view. Volumes are drawn from formulas, with no
@@ -32,6 +34,8 @@ class HeadPhantom {
   const Lattice& lattice() const { return settings_.lattice; }
   const std::vector<Encoding>& scans() const { return scans_; }
   const std::vector<Placement>& placements() const { return placements_; }
+  /// As in excitations.h; empty if nothing moves within a volume.
+  const std::vector<Six>& strays() const { return strays_; }
   const SliceGroups& slice_groups() const { return groups_; }
   /// Marks the slices that lost signal.
   std::vector<SliceScore> dropouts() const;
@@ -43,11 +47,16 @@ class HeadPhantom {
   std::vector<float> series() const;
   std::vector<std::uint8_t> mask() const;
   std::vector<float> field_hz() const;
+  /// For pitch, and then for roll.
+  std::vector<float> field_changes() const;
 
  private:
   void choose_gradients();
   void choose_placements();
+  void choose_strays();
   double field_at(const Vec3& point) const;
+  std::array<double, 2> field_changes_at(const Vec3& point) const;
+  void acquire_slice(int64_t volume, const Pose& pose, int64_t slice, std::span<float> samples) const;
   /// In the head's own units, in which the brain is about the unit ball.
   Vec3 in_head(const Vec3& point) const { return {point.x / radii_.x, point.y / radii_.y, point.z / radii_.z}; }
 
@@ -56,6 +65,7 @@ class HeadPhantom {
   double edge_;  ///< The width of boundaries, in the head's units.
   std::vector<Encoding> scans_;
   std::vector<Placement> placements_;
+  std::vector<Six> strays_;
   SliceGroups groups_;
   std::vector<float> kept_;  ///< The share of its signal that each slice of each volume keeps.
 };

@@ -5,6 +5,8 @@
 #include "core/page_buffer.h"
 #include "core/parallel.h"
 #include "dwi/images.h"
+#include "dwi/pairing.h"
+#include "dwi/restoration.h"
 
 namespace twinvox {
 namespace {
@@ -75,14 +77,54 @@ void each_voxel(const Lattice& lattice, Visit visit) {
   });
 }
 
+/// How many voxels the susceptibility field displaces a volume whose eddy field has been undone.
+std::vector<float> remaining_displacement(const Lattice& lattice, Susceptibility field, const EpiWarp& warp) {
+  std::vector<float> displacement(lattice.voxels());
+  each_voxel(lattice, [&](Voxel voxel, int64_t offset) {
+    const float stretch = std::max(recorded_at(warp, lattice, voxel, {}).jacobian, 0.1F);
+    displacement[offset] = warp.mm_per_hz * field.at(warp, lattice, voxel).value / (stretch * lattice.step(warp.axis));
+  });
+  return displacement;
+}
+
+void restored_series(Estimation& estimation, Correction correction, const Patches& patches, const VolumeSink& sink) {
+  const Lattice& lattice = estimation.level().lattice();
+  const EddySettings& settings = estimation.study().settings;
+  const std::vector<std::uint8_t> missed = estimation.engine().correct(correction, patches);
+  const Susceptibility field = susceptibility_of(estimation.level(), correction);
+  correction.undoes_susceptibility = false;
+  estimation.engine().correct(correction, patches);
+
+  const std::vector<VolumePair> pairs = pair_volumes(estimation.study()).pairs;
+  std::vector<float> distorted(2 * lattice.voxels());
+  const std::array halves{std::span(distorted).first(lattice.voxels()), std::span(distorted).last(lattice.voxels())};
+  in_runs({lattice, std::ssize(pairs)}, [&](Range run, std::span<float> samples) {
+    for (int64_t k = 0; k < run.size(); ++k) {
+      const VolumePair& pair = pairs[run.begin + k];
+      for (const int side : {0, 1}) estimation.engine().read({pair[side], pair[side] + 1}, halves[side]);
+      const EpiWarp &first = correction.warps[pair[0]], &second = correction.warps[pair[1]];
+      const std::array shifts{remaining_displacement(lattice, field, first),
+                              remaining_displacement(lattice, field, second)};
+      const std::array<DistortedVolumes, 2> recorded{{{halves[0], shifts[0]}, {halves[1], shifts[1]}}};
+      std::ranges::transform(restored(lattice, first.axis, recorded, settings.restoration_lambda.value()), missed,
+                             &samples[k * lattice.voxels()], [&](float value, std::uint8_t miss) {
+                               return miss != 0 && settings.mask_output ? 0 : value;
+                             });
+    }
+    sink(samples);
+  });
+}
+
 }  // namespace
 
 void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
   Correction correction = estimation.correction_for(estimate);
   correction.reach = UINT8_MAX;
   const Patches none;
-  std::vector<std::uint8_t> missed =
-      estimation.engine().correct(correction, replace_outliers ? estimate.patches : none);
+  const Patches& patches = replace_outliers ? estimate.patches : none;
+  if (estimation.study().settings.restoration_lambda)
+    return restored_series(estimation, std::move(correction), patches, sink);
+  std::vector<std::uint8_t> missed = estimation.correct_fully(std::move(correction), estimate, patches);
   if (!estimation.study().settings.mask_output) std::ranges::fill(missed, 0);
   read_blanked(estimation, missed, [&](Range, std::span<float> samples) { sink(samples); });
 }
@@ -138,12 +180,18 @@ std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estim
   return maps;
 }
 
-std::vector<float> displacement_field(const Level& level, const EpiWarp& warp) {
+Susceptibility susceptibility_of(const Level& level, const Correction& correction) {
+  return correction.susceptibility(level.view().field.empty() ? nullptr : level.view().field.data(),
+                                   correction.field_changes.data());
+}
+
+std::vector<float> displacement_field(const Level& level, const Correction& correction, int64_t volume) {
+  const EpiWarp& warp = correction.warps[volume];
+  const Susceptibility susceptibility = susceptibility_of(level, correction);
   const Lattice& lattice = level.lattice();
   std::vector<float> field(3 * lattice.voxels());
   each_voxel(lattice, [&](Voxel voxel, int64_t offset) {
-    const float hz = level.field_hz().empty() ? 0 : level.field_hz()[offset];
-    const Vec3 index = widened(recorded_at(warp, lattice, voxel, {hz, 0}).index);
+    const Vec3 index = widened(recorded_at(warp, lattice, voxel, susceptibility.at(warp, lattice, voxel)).index);
     for (int axis = 0; axis < 3; ++axis) {
       field[axis * lattice.voxels() + offset] = (index[axis] - voxel[axis]) * lattice.step(axis);
     }

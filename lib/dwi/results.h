@@ -9,7 +9,7 @@ namespace twinvox {
 /// Takes whole volumes, in order, and may change them.
 using VolumeSink = std::function<void(std::span<float>)>;
 
-/// Resamples every volume once, from the acquired one.
+/// Resamples every volume once, from the acquired one; or, if the settings say so, restores each pair to one.
 void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink);
 
 /// The acquired volumes, with outliers replaced.
@@ -19,8 +19,11 @@ void outlier_free_series(const Level& level, const Patches& patches, const Volum
 /// the unweighted volumes, then one for each shell. All are zero outside the mask.
 std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estimate, const VolumeSink& residuals);
 
-/// From each voxel of the reference to where it was recorded: three volumes, in mm.
-std::vector<float> displacement_field(const Level& level, const EpiWarp& warp);
+/// The field that `correction` undoes. Both must outlive it.
+Susceptibility susceptibility_of(const Level& level, const Correction& correction);
+
+/// From each voxel of the reference to where it was recorded, at the volume's mean pose: three volumes, in mm.
+std::vector<float> displacement_field(const Level& level, const Correction& correction, int64_t volume);
 /// The eddy field at each voxel of the reference, in Hz.
 std::vector<float> eddy_field(const Lattice& lattice, const EpiWarp& warp);
 

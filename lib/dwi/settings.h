@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace twinvox {
@@ -34,6 +35,18 @@ struct OutlierSettings {
   bool add_noise = false;
 };
 
+struct WithinVolumeSettings {
+  std::int64_t order = 0;  ///< Of the cosines over a volume's excitations. With zero, volumes move as a whole.
+  std::vector<double> fwhm_mm, lambda;  ///< One of each for each iteration.
+  bool estimate_trilinearly = false;
+};
+
+struct FieldChangeSettings {
+  bool is_modelled = false;
+  std::int64_t iterations = 0;
+  double lambda = 10, knot_mm = 10;
+};
+
 struct EddySettings {
   FieldModel field = FieldModel::quadratic, unweighted_field = FieldModel::movement;
   GradientModel second_level = GradientModel::none, unweighted_second_level = GradientModel::none;
@@ -52,6 +65,9 @@ struct EddySettings {
   double shell_width = 100;
   PredictorSettings predictor;
   OutlierSettings outliers;
+  WithinVolumeSettings within;
+  FieldChangeSettings field_changes;
+  std::optional<double> restoration_lambda;  ///< If given, opposite volumes are restored to one by least squares.
 };
 
 }  // namespace twinvox

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,17 @@ struct SliceSums {
   /// `later` must not precede `earlier` among the extras.
   double sum(int64_t volume, int64_t slice, Extra later, Extra earlier = Extra::one) const {
     return of(volume, slice)[product_of(column_of(later, terms), column_of(earlier, terms))];
+  }
+
+  /// Makes one slice's sums those of a residual from which so much of each of the first columns was subtracted.
+  void take_from_residual(int64_t volume, int64_t slice, std::span<const double> step) {
+    float* own = &products[(volume * slices + slice) * product_count(terms)];
+    const int residual = column_of(Extra::residual, terms);
+    const auto at = [&](int a, int b) -> float& { return own[product_of(std::max(a, b), std::min(a, b))]; };
+    for (int k = 0; k < std::ssize(step); ++k) {
+      at(residual, residual) -= step[k] * (2 * at(residual, k) - step[k] * at(k, k));
+      for (int column = 0; column < residual; ++column) at(residual, column) -= step[k] * at(k, column);
+    }
   }
 };
 

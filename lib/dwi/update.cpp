@@ -14,13 +14,10 @@ using Eigen::VectorXd;
 using Term = ChainSystem::Term;
 
 constexpr int rigid = rigid_parameters;
-constexpr double human_radius = 70, lever = 45;
 constexpr double pinned = 1e9, loose = 1e-4;
 constexpr double longest_step = 15;
 constexpr int max_regressors = 12, harmonic_count = 5;
 constexpr double usual_bias = 0.5;
-
-int order_of(int term) { return term < 1 ? 0 : term < 4 ? 1 : term < 10 ? 2 : 3; }
 
 class Step {
  public:
@@ -29,13 +26,8 @@ class Step {
         evidence_(evidence),
         placements_(placements),
         terms_(evidence.sums.terms),
-        width_(rigid + terms_) {
-    const double size = evidence.radius / human_radius;
-    const Encoding& first = study.scans.front();
-    const double mm_per_hz = std::abs(first.readout) * evidence.lattice.step(first.axis);
-    units_.resize(width_);
-    units_.head(rigid) << size, size, size, 1 / lever, 1 / lever, 1 / lever;
-    for (int k = 0; k < terms_; ++k) units_[rigid + k] = size / (mm_per_hz * std::pow(lever * size, order_of(k)));
+        width_(rigid + terms_),
+        units_(step_units(study, evidence)) {
     for (int64_t n = 0; n < study.volumes(); ++n) {
       if (study.is_registered(n)) volumes_.push_back(n);
     }

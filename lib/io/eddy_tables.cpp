@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "dwi/excitations.h"
+#include "dwi/pairing.h"
 #include "io/table.h"
 
 // Other programs match on the wording of these files, misspellings included.
@@ -16,6 +18,8 @@ constexpr int summary_version = 1;
 
 /// Adding zero turns -0 into 0.
 std::string cell(double value) { return fmt::format("{:.10g}  ", value + 0.0); }
+
+bool is_plausible(double parameter) { return std::abs(parameter) < 1e6; }
 
 template <typename Value>
 std::string slice_table(const char* heading, std::span<const SliceScore> scores, int64_t slices,
@@ -145,7 +149,7 @@ std::vector<Placement> read_parameters(const Path& path, int64_t volumes) {
   for (const std::vector<double>& row : table.rows) {
     const auto terms = static_cast<int>(row.size()) - 6;
     if ((terms != 0 && terms != 4 && terms != 10 && terms != max_field_terms) || row.size() != table.rows[0].size() ||
-        !std::ranges::all_of(row, [](double value) { return std::abs(value) < 1e6; })) {
+        !std::ranges::all_of(row, is_plausible)) {
       throw InputError("{}, row {}: every row must hold the same 6, 10, 16 or 26 finite parameters", path.string(),
                        placements.size() + 1);
     }
@@ -154,6 +158,30 @@ std::vector<Placement> read_parameters(const Path& path, int64_t volumes) {
     for (int k = 1; k <= terms; ++k) placement.eddy_hz[k % terms] = row[5 + k];
   }
   return placements;
+}
+
+std::string movement_over_time_text(std::span<const Placement> placements, std::span<const Six> strays) {
+  std::vector<Placement> excitations(strays.size());
+  for (size_t at = 0; at < strays.size(); ++at) {
+    excitations[at].pose = excitation_pose(placements[at * placements.size() / strays.size()], strays[at]);
+  }
+  return parameters_text(excitations, 0);
+}
+
+std::vector<Pose> read_movement_over_time(const Path& path, int64_t volumes, int64_t excitations) {
+  const Table table = read_table(path);
+  if (std::ssize(table.rows) != volumes * excitations) {
+    throw InputError("{} has {} rows for {} volumes of {} excitations; give this series' .eddy_movement_over_time",
+                     path.string(), table.rows.size(), volumes, excitations);
+  }
+  std::vector<Pose> poses;
+  for (const std::vector<double>& row : table.rows) {
+    if (row.size() != 6 || !std::ranges::all_of(row, is_plausible)) {
+      throw InputError("{}, row {}: every row must hold 6 finite parameters", path.string(), poses.size() + 1);
+    }
+    poses.push_back(pose_from_eddy({row[0], row[1], row[2], row[3], row[4], row[5]}));
+  }
+  return poses;
 }
 
 std::string vectors_text(std::span<const Vec3> vectors) {
@@ -184,12 +212,27 @@ std::string rotated_gradients(const Results& r) {
   return vectors_text(gradients);
 }
 
+std::string gradients_of_pairs(const Results& r) {
+  std::vector<Vec3> gradients;
+  for (const VolumePair& pair : pair_volumes(r.study).pairs)
+    gradients.push_back(gradient_of_pair(r.study, r.estimate.placements, pair));
+  return vectors_text(gradients);
+}
+
+std::string excitation_poses(const Results& r) {
+  std::vector<Six> strays = r.estimate.strays;
+  strays.resize(r.study.volumes() * r.study.slice_groups.size());  // There are none before the first iteration.
+  return movement_over_time_text(r.estimate.placements, strays);
+}
+
 template <float SliceScore::* member>
 std::string score_map(const Results& r) {
   return slice_table("b0s set to zero", r.estimate.scores, r.slices, member);
 }
 
-constexpr std::pair<const char*, std::string (*)(const Results&)> tables[] = {
+using EddyTable = std::pair<const char*, std::string (*)(const Results&)>;
+
+constexpr EddyTable usual_tables[] = {
     {".eddy_parameters", [](const Results& r) { return parameters_text(r.estimate.placements, r.study.terms()); }},
     {".eddy_rotated_bvecs", rotated_gradients},
     {".eddy_movement_rms", [](const Results& r) { return movement_text(r.study, r.estimate, r.mask, false); }},
@@ -206,18 +249,26 @@ constexpr std::pair<const char*, std::string (*)(const Results&)> tables[] = {
     {".eddy_shell_indicies.json", [](const Results& r) { return "{\n  " + shells_json(r.study) + "\n}\n"; }},
     {".eddy.json", [](const Results& r) { return summary_json(r.study, r.estimate, r.mask); }}};
 
+std::vector<EddyTable> tables_for(const EddySettings& settings) {
+  std::vector<EddyTable> tables(std::begin(usual_tables), std::end(usual_tables));
+  if (settings.within.order > 0) tables.emplace_back(".eddy_movement_over_time", excitation_poses);
+  if (settings.restoration_lambda) tables.emplace_back(".eddy_rotated_bvecs_for_SLR", gradients_of_pairs);
+  return tables;
+}
+
 }  // namespace
 
-std::vector<std::string> eddy_table_suffixes() {
+std::vector<std::string> eddy_table_suffixes(const EddySettings& settings) {
   std::vector<std::string> suffixes;
-  for (const auto& table : tables) suffixes.emplace_back(table.first);
+  for (const auto& table : tables_for(settings)) suffixes.emplace_back(table.first);
   return suffixes;
 }
 
 std::map<std::string, std::string> eddy_tables(const Study& study, const Estimate& estimate, const Moments& mask,
                                                int64_t slices) {
   std::map<std::string, std::string> texts;
-  for (const auto& [suffix, text_of] : tables) texts[suffix] = text_of({study, estimate, mask, slices});
+  for (const auto& [suffix, text_of] : tables_for(study.settings))
+    texts[suffix] = text_of({study, estimate, mask, slices});
   return texts;
 }
 

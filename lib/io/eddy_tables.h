@@ -11,12 +11,16 @@ namespace twinvox {
 std::string parameters_text(std::span<const Placement> placements, int terms);
 std::vector<Placement> read_parameters(const Path& path, int64_t volumes);
 
+/// As .eddy_movement_over_time: the pose of every excitation.
+std::string movement_over_time_text(std::span<const Placement> placements, std::span<const Six> strays);
+std::vector<Pose> read_movement_over_time(const Path& path, int64_t volumes, int64_t excitations);
+
 /// Three rows.
 std::string vectors_text(std::span<const Vec3> vectors);
 std::string outlier_map_text(std::span<const SliceScore> scores, int64_t slices);
 
 /// eddy's text files, by what follows the base name.
-std::vector<std::string> eddy_table_suffixes();
+std::vector<std::string> eddy_table_suffixes(const EddySettings& settings);
 std::map<std::string, std::string> eddy_tables(const Study& study, const Estimate& estimate, const Moments& mask,
                                                int64_t slices);
 

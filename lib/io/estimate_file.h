@@ -11,7 +11,7 @@ namespace twinvox {
 
 void write_estimate(const Path& path, const Estimate& estimate);
 
-/// Nothing if the file is missing, damaged or of another version.
+/// Nothing if the file is missing, damaged or of a later version.
 std::optional<Estimate> read_estimate(const Path& path);
 
 }  // namespace twinvox

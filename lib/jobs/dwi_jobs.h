@@ -30,6 +30,9 @@ struct EddyRequest {
   std::vector<std::string> notes;
   Path page;
   std::function<void(report::Page&, const Level&)> add_to_page;  ///< Called in the process that computes.
+
+  Path initial_movement_over_time;
+  std::string initial_field_changes;
 };
 
 std::unique_ptr<Job> make_job(EddyRequest request);

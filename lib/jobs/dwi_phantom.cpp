@@ -63,6 +63,15 @@ void write_dwi_phantom(const DwiPhantomRequest& request) {
   write_image("mask", 1,
               [&](int64_t, std::vector<float>& samples) { std::ranges::copy(phantom.mask(), samples.begin()); });
   write_image("field", 1, [&](int64_t, std::vector<float>& samples) { samples = phantom.field_hz(); });
+  if (request.phantom.field_change != 0) {
+    std::vector<float> changes = phantom.field_changes();
+    FslWriter(workspace.staged("truth.eddy_mbs_first_order_fields").string(), request.output_type, header, 2)
+        .append(changes);
+  }
+  if (!phantom.strays().empty()) {
+    write_atomically(workspace.staged("truth.eddy_movement_over_time"),
+                     movement_over_time_text(phantom.placements(), phantom.strays()));
+  }
   for (const auto& [name, text] : tables_of(phantom)) write_atomically(workspace.staged(name), text);
 
   const std::vector<std::filesystem::directory_entry> staged(

@@ -7,7 +7,9 @@
 
 #include "core/error.h"
 #include "core/parallel.h"
+#include "dwi/excitations.h"
 #include "dwi/images.h"
+#include "dwi/pairing.h"
 #include "io/eddy_tables.h"
 
 namespace twinvox {
@@ -58,6 +60,53 @@ void check_shells(const Study& study, const Path& bvals) {
   }
 }
 
+void check_movement_within(const Study& study, const EddyRequest& request) {
+  const int64_t order = study.settings.within.order, excitations = std::ssize(study.slice_groups);
+  if (order == 0) return;
+  if (order >= excitations) {
+    throw InputError("--mporder={}, but a volume has {} excitation{}; give at most {}", order, excitations,
+                     excitations == 1 ? "" : "s", excitations - 1);
+  }
+  if (std::ranges::max(study.scans, {}, &Encoding::axis).axis == 2) {
+    throw InputError(
+        "{} encodes phase along the third axis, where --mporder takes the slices to lie; store the series with its "
+        "slices along that axis",
+        request.tables.acqp.string());
+  }
+}
+
+void check_pairs(const Study& study, const ScanFiles& tables) {
+  const std::optional<int64_t> alone = study.settings.restoration_lambda ? pair_volumes(study).left_over : std::nullopt;
+  if (!alone) return;
+  const Encoding& scan = study.scans[*alone];
+  const auto is_opposite = [&](const Encoding& other) {
+    return other.axis == scan.axis && other.readout * scan.readout < 0;
+  };
+  if (std::ranges::none_of(study.scans, is_opposite)) {
+    throw InputError(
+        "--resamp=lsr needs every volume with both polarities of phase encoding, and by {} and {} none is opposite to "
+        "volume {}; use --resamp=jac",
+        tables.acqp.string(), tables.index.string(), *alone);
+  }
+  throw InputError(
+      "--resamp=lsr finds no partner for volume {} (b={:g}): it needs one more volume of the opposite phase encoding "
+      "and {}. Check {} and {}, or use --resamp=jac",
+      *alone, scan.b,
+      scan.is_weighted() ? fmt::format("the same b-value, with a direction within {:g} degrees", most_degrees_in_pair)
+                         : "b=0",
+      tables.index.string(), (scan.is_weighted() ? tables.bvecs : tables.bvals).string());
+}
+
+FslImage field_changes_for(const FslImage& series, const std::string& name) {
+  FslImage image(name);
+  image.require_grid_of(series);
+  if (image.volumes() != 2) {
+    throw InputError("{} does not have 2 volumes, for pitch and roll; give an .eddy_mbs_first_order_fields image",
+                     image.name());
+  }
+  return image;
+}
+
 std::string describe_shells(const std::vector<Shell>& shells) {
   std::vector<std::string> parts;
   parts.reserve(shells.size());
@@ -82,13 +131,18 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
   const ScanTable table = read_scans(request.tables, series_.volumes(), series_.name());
   study_.emplace(table.scans, slice_groups_of(request, series_.lattice().size.z), request.settings, field_.has_value());
   check_shells(*study_, request.tables.bvals);
+  check_movement_within(*study_, request);
+  check_pairs(*study_, request.tables);
+  if (!request.initial_field_changes.empty())
+    field_changes_ = field_changes_for(series_, request.initial_field_changes);
   choose_initial_placements(request, table.rows, outline.findings);
 
   const ScanFiles& tables = request.tables;
   for (const std::vector<Path>& files :
        {series_.files(), mask_.files(), field_ ? field_->files() : std::vector<Path>(),
+        field_changes_ ? field_changes_->files() : std::vector<Path>(),
         std::vector{tables.bvals, tables.bvecs, tables.acqp, tables.index, request.initial_parameters, request.slspec,
-                    request.sidecar, request.slice_order}}) {
+                    request.sidecar, request.slice_order, request.initial_movement_over_time}}) {
     std::ranges::copy_if(files, std::back_inserter(outline.inputs), [](const Path& path) { return !path.empty(); });
   }
   Findings& findings = outline.findings;
@@ -106,16 +160,25 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
   findings.details["shells"] = std::ranges::count_if(study_->shells, &Shell::is_weighted);
 }
 
+void EddyInputs::read_initial_parameters(const EddyRequest& request) {
+  initial_ = read_parameters(request.initial_parameters, series_.volumes());
+  for (int64_t n = 0; n < series_.volumes(); ++n) {
+    const auto beyond = std::span(initial_[n].eddy_hz).subspan(study_->terms_of(n));
+    if (std::ranges::all_of(beyond, [](double hz) { return hz == 0; })) continue;
+    throw InputError("{} gives volume {} more eddy terms than its model has; raise --{}",
+                     request.initial_parameters.string(), n, study_->scans[n].is_weighted() ? "flm" : "b0_flm");
+  }
+}
+
 void EddyInputs::choose_initial_placements(const EddyRequest& request, std::span<const int64_t> rows,
                                            Findings& findings) {
-  if (!request.initial_parameters.empty()) {
-    initial_ = read_parameters(request.initial_parameters, series_.volumes());
-    for (int64_t n = 0; n < series_.volumes(); ++n) {
-      const auto beyond = std::span(initial_[n].eddy_hz).subspan(study_->terms_of(n));
-      if (std::ranges::all_of(beyond, [](double hz) { return hz == 0; })) continue;
-      throw InputError("{} gives volume {} more eddy terms than its model has; raise --{}",
-                       request.initial_parameters.string(), n, study_->scans[n].is_weighted() ? "flm" : "b0_flm");
-    }
+  initial_.resize(series_.volumes());
+  if (!request.initial_parameters.empty()) read_initial_parameters(request);
+  if (const Path& path = request.initial_movement_over_time; !path.empty()) {
+    strays_ =
+        strays_from_mean(read_movement_over_time(path, series_.volumes(), std::ssize(study_->slice_groups)), initial_);
+  }
+  if (!request.initial_parameters.empty() || !strays_.empty()) {
     if (!field_) return;
     // Written poses start from the reference volume, and the field does not.
     const std::vector<Pose>& measured = field_->poses();
@@ -125,7 +188,6 @@ void EddyInputs::choose_initial_placements(const EddyRequest& request, std::span
     for (Placement& placement : initial_) placement.pose = placement.pose * to_field;
     return;
   }
-  initial_.resize(series_.volumes());
   if (request.topup.empty()) return;
   const std::vector<Pose>& poses = field_->poses();
   for (size_t n = 0; n < rows.size(); ++n) {
@@ -136,6 +198,17 @@ void EddyInputs::choose_initial_placements(const EddyRequest& request, std::span
                                             request.tables.index.string(), std::ranges::max(rows) + 1, request.topup,
                                             poses.size()));
   }
+}
+
+Estimate EddyInputs::initial_estimate() const {
+  Estimate estimate{.placements = initial_, .strays = strays_};
+  std::vector<float>& changes = estimate.field_changes.hz_per_degree;
+  if (study_->settings.field_changes.is_modelled) changes.resize(2 * series_.lattice().voxels());
+  if (field_changes_) {
+    field_changes_->read(changes);
+    series_.header().reorient(changes);
+  }
+  return estimate;
 }
 
 std::vector<std::uint8_t> EddyInputs::read_mask() const {

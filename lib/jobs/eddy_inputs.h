@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/page_buffer.h"
-#include "dwi/level.h"
+#include "dwi/estimation.h"
 #include "io/field_files.h"
 #include "jobs/dwi_jobs.h"
 
@@ -15,7 +15,7 @@ class EddyInputs {
 
   const FslImage& series() const { return series_; }
   const Study& study() const { return *study_; }
-  const std::vector<Placement>& initial_placements() const { return initial_; }
+  Estimate initial_estimate() const;
 
   /// Throws an InputError if it is empty.
   std::vector<std::uint8_t> read_mask() const;
@@ -23,13 +23,16 @@ class EddyInputs {
   const Level& level();
 
  private:
+  void read_initial_parameters(const EddyRequest& request);
   void choose_initial_placements(const EddyRequest& request, std::span<const int64_t> rows, Findings& findings);
 
   FslImage series_, mask_;
+  std::optional<FslImage> field_changes_;
   bool fill_empty_planes_;
   std::optional<FieldFile> field_;
   std::optional<Study> study_;
   std::vector<Placement> initial_;
+  std::vector<Six> strays_;
   std::optional<PageBuffer> samples_;
   std::optional<Level> level_;
 };

@@ -62,7 +62,7 @@ class EddyJob final : public Job {
       const HostStage stage(monitor, "read");
       inputs_.level();
     }
-    Estimate estimate = units.begin == 0 ? Estimate{.placements = inputs_.initial_placements()}
+    Estimate estimate = units.begin == 0 ? inputs_.initial_estimate()
                                          : read_estimate(estimate_path(workspace, units.begin - 1)).value();
     std::optional<Level> moved;
     auto estimation =
@@ -92,7 +92,9 @@ class EddyJob final : public Job {
   void finish(const Workspace& /*workspace*/, Monitor& /*monitor*/) override {}
 
  private:
-  int64_t iterations() const { return std::ssize(request_.settings.fwhm_mm); }
+  int64_t whole_iterations() const { return std::ssize(request_.settings.fwhm_mm); }
+  int64_t movement_iterations() const { return whole_iterations() + std::ssize(request_.settings.within.fwhm_mm); }
+  int64_t iterations() const { return movement_iterations() + request_.settings.field_changes.iterations; }
 
   static Path estimate_path(const Workspace& workspace, int64_t unit) {
     return workspace.scratch(fmt::format("estimate-{}", unit));
@@ -102,12 +104,17 @@ class EddyJob final : public Job {
     if (unit == 0) {
       warn_of_uneven_gain(inputs_.study(), estimation.level(), monitor);
       if (request_.settings.search_coarsely) estimation.search(estimate);
-    } else if (unit <= iterations()) {
-      const double step = estimation.iterate(request_.settings.fwhm_mm[unit - 1], estimate);
-      if (unit == iterations() && step > estimation.level().radius() / 70) {
-        monitor.warn(fmt::format(
-            "a volume still moved by {:.1f} mm in the last iteration; raise --niter, and check the mask", step));
+    } else if (unit <= movement_iterations()) {
+      const bool is_within = unit > whole_iterations();
+      const double step = is_within ? estimation.iterate_within(unit - whole_iterations() - 1, estimate)
+                                    : estimation.iterate(request_.settings.fwhm_mm[unit - 1], estimate);
+      if (unit == movement_iterations() && step > estimation.level().radius() / 70) {
+        monitor.warn(
+            fmt::format("a volume still moved by {:.1f} mm in the last iteration; raise --{}, and check the mask", step,
+                        is_within ? "s2v_niter" : "niter"));
       }
+    } else if (unit <= iterations()) {
+      estimation.iterate_field_changes(estimate);
     } else {
       estimation.conclude(estimate);
       if (std::ranges::none_of(estimate.scores, [](const SliceScore& score) { return score.noise > 0; })) {

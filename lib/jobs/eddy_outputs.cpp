@@ -16,6 +16,7 @@ constexpr double score_slack = 0.25;
 
 constexpr const char *outlier_free = ".eddy_outlier_free_data", *with_outliers = ".eddy_with_outliers";
 constexpr const char *contrast_maps = ".eddy_cnr_maps", *residuals = ".eddy_residuals", *eddy_fields = ".eddy_fields";
+constexpr const char* field_changes = ".eddy_mbs_first_order_fields";
 constexpr const char *command_text = ".eddy_command_txt", *options_text = ".eddy_values_of_all_input_parameters";
 constexpr const char *positions_stand_in = "positions.txt", *scores_stand_in = "scores.txt";
 
@@ -31,10 +32,15 @@ std::string positions_text(const Estimation& estimation, const Estimate& estimat
   const Lattice& lattice = estimation.level().lattice();
   const std::vector<int64_t>& mask = estimation.level().mask_voxels();
   std::string text;
-  for (const EpiWarp& warp : estimation.correction_for(estimate).warps) {
+  const Correction correction = estimation.correction_for(estimate);
+  const Susceptibility field =
+      correction.field_changes.empty() ? Susceptibility{} : susceptibility_of(estimation.level(), correction);
+  for (size_t n = 0; n < correction.warps.size(); ++n) {
     for (size_t k = 0; k < count; ++k) {
       const Voxel voxel = voxel_at(mask[(2 * k + 1) * mask.size() / (2 * count)], lattice.size);
-      const Vec3 index = widened(recorded_at(warp, lattice, voxel, {}).index);
+      const EpiWarp& warp =
+          correction.slice_warps.empty() ? correction.warps[n] : correction.slice_warps[n * lattice.size.z + voxel.z];
+      const Vec3 index = widened(recorded_at(warp, lattice, voxel, field.at(warp, lattice, voxel)).index);
       for (int axis = 0; axis < 3; ++axis) text += fmt::format("{:.5f} ", index[axis] * lattice.step(axis));
     }
     text += "\n";
@@ -68,12 +74,13 @@ std::vector<Output> eddy_outputs(const EddyRequest& request, int64_t volumes) {
   image(request.contrast_maps, contrast_maps);
   image(request.residuals, residuals);
   image(request.eddy_fields, eddy_fields);
+  image(request.settings.field_changes.is_modelled, field_changes);
   for (int64_t n = 0; n < volumes; ++n) image(request.displacement_fields, displacements_of(n));
-  for (const std::string& suffix : eddy_table_suffixes()) {
+  for (const std::string& suffix : eddy_table_suffixes(request.settings)) {
     Output& output = outputs.emplace_back(Output{request.base + suffix});
     if (suffix == ".eddy_parameters") output = {output.path, position_tolerance, positions_stand_in};
     if (suffix == ".eddy_outlier_map") output = {output.path, Tolerance{.max_absolute = score_slack}, scores_stand_in};
-    if (suffix == ".eddy_rotated_bvecs") output.tolerance = Tolerance{.max_absolute = 2e-4};
+    if (suffix.starts_with(".eddy_rotated_bvecs")) output.tolerance = Tolerance{.max_absolute = 2e-4};
   }
   for (const char* suffix : {command_text, options_text}) outputs.push_back({request.base + suffix});
   return outputs;
@@ -93,25 +100,30 @@ void write_eddy_outputs(const EddyRequest& request, const FslHeader& header, Est
   };
 
   const bool replaces = study.settings.outliers.replace;
-  corrected_series(estimation, estimate, replaces, image("", study.volumes()));
+  const int64_t corrected = study.volumes() / (study.settings.restoration_lambda ? 2 : 1);
+  corrected_series(estimation, estimate, replaces, image("", corrected));
   if (replaces) outlier_free_series(level, estimate.patches, image(outlier_free, study.volumes()));
-  if (request.also_with_outliers) corrected_series(estimation, estimate, false, image(with_outliers, study.volumes()));
+  if (request.also_with_outliers) corrected_series(estimation, estimate, false, image(with_outliers, corrected));
   if (request.contrast_maps || request.residuals) {
     const VolumeSink discard = [](std::span<float>) {};
     std::vector<float> maps =
         residuals_and_contrast(estimation, estimate, request.residuals ? image(residuals, study.volumes()) : discard);
     if (request.contrast_maps) image(contrast_maps, std::ssize(maps) / level.lattice().voxels())(maps);
   }
-  const std::vector<EpiWarp> warps = estimation.correction_for(estimate).warps;
+  if (study.settings.field_changes.is_modelled) {
+    std::vector<float> changes = estimate.field_changes.hz_per_degree;
+    image(field_changes, 2)(changes);
+  }
+  const Correction correction = estimation.correction_for(estimate);
   if (request.eddy_fields) {
     const VolumeSink sink = image(eddy_fields, study.volumes());
-    for (const EpiWarp& warp : warps) {
+    for (const EpiWarp& warp : correction.warps) {
       std::vector<float> field = eddy_field(level.lattice(), warp);
       sink(field);
     }
   }
   for (int64_t n = 0; request.displacement_fields && n < study.volumes(); ++n) {
-    std::vector<float> field = displacement_field(level, warps[n]);
+    std::vector<float> field = displacement_field(level, correction, n);
     image(displacements_of(n), 3)(field);
   }
 

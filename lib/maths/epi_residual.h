@@ -42,6 +42,17 @@ TWINVOX_HOST_DEVICE Float3 gradient_at(const float* volume, const Lattice& latti
   return {along(0), along(1), along(2)};
 }
 
+/// The step in the reference's indices that moving an acquired voxel half way to the next slice would make, if that
+/// slice had the same pose.
+TWINVOX_HOST_DEVICE Float3 half_slice_step(const EpiWarp& warp, const Lattice& lattice, const float* shifts,
+                                           Voxel voxel) {
+  const float* shift = shifts + offset_of(voxel, lattice.size);
+  const std::int64_t stride = lattice.slice_voxels();
+  const float shear = voxel.z > 0 && voxel.z + 1 < lattice.size.z ? 0.5F * (shift[stride] - shift[-stride]) : 0;
+  const Float3 step = Float3{0, 0, lattice.spacing.z} + (shear * dot(lattice.spacing, warp.along)) * warp.along;
+  return lattice.index(0.5F * warp.turned_back(step)) - lattice.centre();
+}
+
 struct ComparedVoxel {
   Float3 source, gradient;
   float density = 1, predicted = 0, observed = 0;
@@ -55,12 +66,16 @@ struct ComparedVolume {
   const float* rendered;
   const float* shifts;
   const std::uint8_t* compared;
+  /// The gradient across slices, where each has a pose of its own and their differences would mislead. Else null.
+  const float* across = nullptr;
 };
 
 TWINVOX_HOST_DEVICE ComparedVoxel comparison_at(const EpiWarp& warp, const Lattice& lattice,
                                                 const ComparedVolume& volume, Voxel voxel) {
   const std::int64_t offset = offset_of(voxel, lattice.size);
-  return {source_of(warp, lattice, voxel, volume.shifts[offset]), gradient_at(volume.rendered, lattice, voxel),
+  Float3 gradient = gradient_at(volume.rendered, lattice, voxel);
+  if (volume.across != nullptr) gradient.z = volume.across[offset];
+  return {source_of(warp, lattice, voxel, volume.shifts[offset]), gradient,
           density_at(warp, lattice, volume.shifts, voxel), volume.rendered[offset], volume.observed[offset]};
 }
 

@@ -39,6 +39,7 @@ struct EpiWarp {
   Float3 along{0, 1, 0};  ///< The same, as a unit vector.
   float mm_per_hz = 0;    ///< Signed.
   float eddy_hz[max_field_terms] = {};
+  float pitch = 0, roll = 0;  ///< In degrees, since the susceptibility field was measured.
 
   TWINVOX_HOST_DEVICE Float3 to_scanner(Float3 reference) const {
     return Float3{dot(rotation[0], reference), dot(rotation[1], reference), dot(rotation[2], reference)} + translation;
@@ -69,17 +70,54 @@ TWINVOX_HOST_DEVICE Sloped susceptibility_at(const float* field, std::int64_t of
   return {field[offset], dot(gradient, warp.turned_back(warp.along))};
 }
 
+/// The susceptibility field of a head that may have turned.
+struct Susceptibility {
+  const float* hz = nullptr;       ///< As susceptibility_at() reads it, or null.
+  const float* changes = nullptr;  ///< Two volumes: Hz for each degree of pitch and of roll. May be null.
+
+  TWINVOX_HOST_DEVICE Sloped at(const EpiWarp& warp, const Lattice& lattice, Voxel voxel) const {
+    if (hz == nullptr) return {};
+    const std::int64_t offset = offset_of(voxel, lattice.size);
+    const Sloped measured = susceptibility_at(hz, offset, lattice, warp);
+    if (changes == nullptr) return measured;
+    const auto change = [&](std::int64_t at) {
+      return warp.pitch * changes[at] + warp.roll * changes[at + lattice.voxels()];
+    };
+    const auto slope = [&](int axis) {
+      const std::int64_t stride = stride_of(axis, lattice.size);
+      const int before = voxel[axis] > 0 ? 1 : 0, after = voxel[axis] + 1 < lattice.size[axis] ? 1 : 0;
+      return (change(offset + after * stride) - change(offset - before * stride)) /
+             ((before + after) * lattice.step(axis));
+    };
+    return {measured.value + change(offset),
+            measured.slope + dot({slope(0), slope(1), slope(2)}, warp.turned_back(warp.along))};
+  }
+
+  /// Trilinear, and without the slope. There must be a field.
+  TWINVOX_HOST_DEVICE float between(const EpiWarp& warp, const Lattice& lattice, Float3 index) const {
+    const float measured = sample_linear(hz, lattice.size, index);
+    if (changes == nullptr) return measured;
+    return measured + warp.pitch * sample_linear(changes, lattice.size, index) +
+           warp.roll * sample_linear(changes + lattice.voxels(), lattice.size, index);
+  }
+};
+
 struct Recorded {
   Float3 index;        ///< In the acquired volume.
   float jacobian = 1;  ///< How far the signal was spread.
 };
 
-TWINVOX_HOST_DEVICE Recorded recorded_at(const EpiWarp& warp, const Lattice& lattice, Voxel voxel,
-                                         Sloped susceptibility) {
-  const Float3 scanner = warp.to_scanner(lattice.position(voxel));
+TWINVOX_HOST_DEVICE Recorded recorded_from(const EpiWarp& warp, const Lattice& lattice, Float3 reference,
+                                           Sloped susceptibility) {
+  const Float3 scanner = warp.to_scanner(reference);
   const Sloped eddy = warp.eddy_field(scanner);
   return {lattice.index(scanner + (warp.mm_per_hz * (eddy.value + susceptibility.value)) * warp.along),
           1 + warp.mm_per_hz * (eddy.slope + susceptibility.slope)};
+}
+
+TWINVOX_HOST_DEVICE Recorded recorded_at(const EpiWarp& warp, const Lattice& lattice, Voxel voxel,
+                                         Sloped susceptibility) {
+  return recorded_from(warp, lattice, lattice.position(voxel), susceptibility);
 }
 
 /// Whether an index lies beyond the outermost voxel centres by more than rounding, which is where eddy masks.
@@ -105,7 +143,7 @@ TWINVOX_HOST_DEVICE bool sees(const EpiWarp& warp, const Lattice& lattice, Voxel
 
 /// Inverts the displacement on the phase-encoding line that starts at `first`: writes to `shifts`, for each voxel of
 /// the line, how many voxels further its signal came from. Marching along the line copes with any pile-up.
-TWINVOX_HOST_DEVICE void invert_line(const EpiWarp& warp, const Lattice& lattice, const float* field, Voxel first,
+TWINVOX_HOST_DEVICE void invert_line(const EpiWarp& warp, const Lattice& lattice, Susceptibility field, Voxel first,
                                      float* shifts) {
   constexpr float least_advance = 0.05F;
   const int count = lattice.size[warp.axis];
@@ -127,7 +165,7 @@ TWINVOX_HOST_DEVICE void invert_line(const EpiWarp& warp, const Lattice& lattice
   for (int source = 0; source < count; ++source) {
     const float t = source * per_voxel;
     float hz = ((cubic * t + quadratic) * t + linear) * t + near.value;
-    if (field != nullptr) hz += sample_linear(field, lattice.size, origin + t * heading);
+    if (field.hz != nullptr) hz += field.between(warp, lattice, origin + t * heading);
     float lands = source + voxels_per_hz * hz;
     if (source > 0 && lands < before + least_advance) lands = before + least_advance;
     const float per_landing = source > 0 ? 1 / (lands - before) : 1;

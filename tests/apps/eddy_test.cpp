@@ -251,10 +251,8 @@ TEST_F(EddyCommand, GivesTheSameResultWithXReversed) {
 }
 
 TEST_F(EddyCommand, RefusesByNameAndLeavesNothing) {
-  for (const std::string option :
-       {"--estimate_move_by_susceptibility", "--mporder", "--resamp=lsr", "--covfunc=old", "--hypar", "--history"}) {
-    expect_refusal(option + (option == "--mporder" ? "=6" : ""),
-                   option + (option == "--mporder" ? " above 0" : "") + " is not implemented");
+  for (const std::string option : {"--covfunc=old", "--hypar", "--history"}) {
+    expect_refusal(option, option + " is not implemented");
   }
   expect_refusal("--mporder", "--mporder needs a value");
   expect_refusal("--topup=t --field=f", "--topup or --field, not both");
@@ -319,6 +317,111 @@ TEST_F(EddyCommand, VerifiesOnARealGpu) {
   succeed("twinvox verify -- " + eddy("--repol --field=in/field --cnr_maps --nthr=4 --out=o --report=r.json"));
   EXPECT_EQ(json_in("r.json")["backend"], "cuda");
   EXPECT_TRUE(json_in("r.json")["fallbacks"].empty());
+}
+
+/// Ten volumes in both polarities, with every flaw.
+class EddyFullModel : public EddyCommand {
+ protected:
+  void SetUp() override {
+    succeed(
+        "FSLOUTPUTTYPE=NIFTI twinvox phantom dwi -o in --size 17,20,16 --voxel 10 --shells 1000 --directions 4 "
+        "--both-polarities --dropouts 0.04 --field 10 --motion 4 --within 2 --field-change 2");
+  }
+
+  const std::string model =
+      "--repol --field=in/field --mporder=3 --slspec=in/slspec.txt --s2v_niter=2 "
+      "--estimate_move_by_susceptibility --mbs_niter=2 ";
+};
+
+TEST_F(EddyFullModel, WritesItsFilesAndReproducesItselfFromThem) {
+  for (const std::string options : {"--resamp=lsr --with_outliers ", "--ref_scan_no=5 --dfields --cnr_maps "}) {
+    correct(model + options + "--dont_mask_output");
+    correct(model + options +
+            "--dont_mask_output --init=o.eddy_parameters --init_s2v=o.eddy_movement_over_time "
+            "--init_mbs=o.eddy_mbs_first_order_fields "
+            "--niter=0 --s2v_niter=0 --mbs_niter=0 --dont_peas --dont_sep_offs_move --out=again");
+    const bool restores = options.starts_with("--resamp");
+    EXPECT_EQ(volumes_of("o"), restores ? 5 : 10);
+    EXPECT_LT(difference("again.eddy_movement_over_time", "o.eddy_movement_over_time"), 1e-6);
+    EXPECT_LT(difference("again.nii.gz", "o.nii.gz"), 0.01);  // Outliers are predicted anew.
+  }
+  EXPECT_EQ(volumes_of("o.eddy_with_outliers"), 5);
+  EXPECT_EQ(volumes_of("o.eddy_mbs_first_order_fields"), 2);
+  EXPECT_EQ(table("o.eddy_rotated_bvecs_for_SLR").at(2).size(), 5);
+  EXPECT_EQ(table("o.eddy_movement_over_time").size(), 10 * 8);
+}
+
+TEST_F(EddyFullModel, HonoursEveryOption) {
+  folder.write("ragged", "0 8 15\n2 10\n4 12\n6 14\n1 9\n3 11\n5 13\n7\n");
+  std::set<std::string> results;
+  for (const char* option :
+       {"", "--mporder=7", "--slspec=ragged", "--s2v_niter=1", "--s2v_lambda=10,1", "--s2v_fwhm=15",
+        "--s2v_interp=trilinear", "--init_s2v=in/truth.eddy_movement_over_time", "--mbs_niter=1", "--mbs_lambda=1",
+        "--mbs_ksp=30mm", "--init_mbs=in/truth.eddy_mbs_first_order_fields", "--resamp=lsr",
+        "--resamp=lsr --lsr_lambda=1"}) {
+    correct(model + "--niter=0 --init=in/truth.eddy_parameters " + option);
+    EXPECT_TRUE(results.insert(folder.read("o.nii.gz")).second) << option;
+  }
+}
+
+TEST_F(EddyFullModel, TakesTheOrderOfSlicesInAnyForm) {
+  folder.write("timing.json", R"({"SliceTiming": [0, 4, 1, 5, 2, 6, 3, 7, 0, 4, 1, 5, 2, 6, 3, 7]})");
+  folder.write("order", "0 2 4 6 1 3 5 7");
+  std::set<std::string> results;
+  for (const std::string timing : {"--slspec=in/slspec.txt", "--json=timing.json", "--mb=2 --slorder=order"}) {
+    correct("--niter=0 --mporder=2 --s2v_niter=1 " + timing);
+    results.insert(folder.read("o.eddy_movement_over_time"));
+  }
+  EXPECT_EQ(results.size(), 1);
+}
+
+TEST_F(EddyFullModel, RefusesWhatCannotWork) {
+  expect_refusal("--mporder=3 --mb=2", "give --slspec, --json or --slorder");
+  expect_refusal(model + "--mporder=8", "a volume has 8 excitations; give at most 7");
+  expect_refusal(model + "--s2v_fwhm=4,2,0", "set --s2v_niter=3");
+  expect_refusal("--init_s2v=in/truth.eddy_movement_over_time", "--init_s2v needs --mporder");
+  expect_refusal(model + "--init_s2v=in/truth.eddy_parameters", "has 10 rows for 10 volumes of 8 excitations");
+  folder.write("across", "0 0 1 0.05\n0 0 -1 0.05\n");
+  expect_refusal(model + "--acqp=across", "across encodes phase along the third axis");
+  expect_refusal("--estimate_move_by_susceptibility", "give --topup or --field");
+  expect_refusal("--init_mbs=in/field", "--init_mbs needs --estimate_move_by_susceptibility");
+  expect_refusal(model + "--init_mbs=in/field", "in/field.nii does not have 2 volumes");
+  expect_refusal(model + "--mbs_ksp=1cm", "--mbs_ksp: '1cm'");
+  folder.write("same", "1 1 1 1 1 1 1 1 1 1");
+  expect_refusal("--resamp=lsr --index=same", "none is opposite to volume 0");
+  folder.write("uneven", "1 1 1 1 1 2 2 1 2 2");
+  expect_refusal("--resamp=lsr --index=uneven", "no partner for volume 2 (b=1000)");
+}
+
+TEST_F(EddyFullModel, SurvivesAFailedGpuAtAnyStageAndResumes) {
+  const std::string options = model + "--niter=1 --init=in/truth.eddy_parameters ";
+  correct(options);
+  const auto expect_same_bits = [&] {
+    for (const std::string suffix : {".nii.gz", ".eddy_movement_over_time", ".eddy_mbs_first_order_fields.nii.gz"}) {
+      EXPECT_TRUE(folder.read("f" + suffix) == folder.read("o" + suffix)) << suffix;
+    }
+  };
+  for (const char* fault : {"kernel_fault@0:2", "abort@0:6", "kernel_fault@0:9"}) {
+    succeed(with(fault) + eddy(options + "--out=f --report=r.json"));
+    EXPECT_EQ(json_in("r.json")["fallbacks"].size(), 1) << fault;
+    expect_same_bits();
+  }
+  const std::string command = eddy(options + "--out=f --report=r.json --resume");
+  EXPECT_EQ(run(with("kernel_fault@0:5") + command + " --backend=cuda").code, 3);
+  succeed(command + " --backend=cpu");
+  EXPECT_EQ(json_in("r.json")["pieces"][0]["count"], 5);
+  expect_same_bits();
+  EXPECT_THAT(run(with("wrong@0:0") + "twinvox verify -- " + eddy(options + "--out=v")).out,
+              HasSubstr("FAIL v.eddy_parameters"));
+}
+
+TEST_F(EddyFullModel, VerifiesOnARealGpu) {
+  TWINVOX_NEEDS_GPU();
+  for (const char* resampling : {"jac", "lsr"}) {
+    succeed("twinvox verify -- " + eddy(model + "--nthr=4 --out=o --report=r.json --resamp=" + resampling));
+    EXPECT_EQ(json_in("r.json")["backend"], "cuda");
+    EXPECT_TRUE(json_in("r.json")["fallbacks"].empty());
+  }
 }
 
 TEST_F(EddyCommand, ReproducesFslFromItsParameters) {

@@ -2,6 +2,7 @@
 """Measures twinvox eddy, and prints each figure beside its target.
 
   accuracy  displacement error and outliers on simulated series with real anatomy
+  models    what a varying field and least-squares restoration gain on phantoms
   measured  agreement with FSL, with the reversed series and with known turns, on scanner data
   cpu       CPU time against DIPY's motion_correction, on one thread each
   speed     file to file on the biobank series
@@ -38,12 +39,16 @@ FILES = {
     "bvals": "dwi.bval",
 }
 
+BY_SLICE = "--mporder=6 --slspec={folder}/slspec.txt"
+
 # Options of the simulator and of eddy, and the largest displacement error in mm.
 WORKLOADS = {
     "plain": ("--seed 1", "", 0.55),
     "moving": ("--seed 2 --motion 2.5", "", 0.55),
     "dropouts": ("--seed 3 --dropouts 0.03", "--repol", 0.55),
     "half": ("--seed 4 --half-sphere --shells 1000 --directions 30", "--slm=linear", 0.55),
+    "within": ("--seed 5 --within 1.5 --dropouts 0.02", f"--repol {BY_SLICE}", 0.6),
+    "still": ("--seed 1", BY_SLICE, 0.55),
     "unshelled": ("--seed 7 --unshelled --shells 3000 --directions 48", "", 0.75),
     "biobank": ("--seed 8 --size 104,104,72 --voxel 2 --directions 48 --multiband 3 --dropouts 0.01", "--repol", 0.4),
 }
@@ -114,12 +119,41 @@ class Bench:
         for name in self.options.workloads:
             _, options, most = WORKLOADS[name]
             folder = self.simulated(name)
-            base = self.eddy(folder, f"{name}-corrected", *options.split())
+            base = self.eddy(folder, f"{name}-corrected", *options.format(folder=folder).split())
             score = json.loads(run(sys.executable, "-B", DATA.parent / "tools/score_dwi.py", folder, base))
             self.show(f"{name}: displacement error, mm", score["displacement_mm"], most=most)
             for measure in ("recall", "precision"):
                 if measure in score:
                     self.show(f"{name}: outlier {measure}", score[measure], least=0.95)
+
+    def phantom(self, name: str, options: str) -> Path:
+        seed = 1 + self.options.seed_offset
+        folder = self.work / f"{name}-{seed}"
+        if not folder.exists():
+            words = *options.split(), f"--seed={seed}", f"--output={folder}"
+            run(self.options.twinvox, "phantom", "dwi", *words, FSLOUTPUTTYPE="NIFTI")
+        return folder
+
+    def models(self) -> None:
+        def corrected(folder: Path, *options: str) -> Array:
+            return voxels(f"{self.eddy(folder, 'model', f'--field={folder}/field', *options)}.nii.gz")
+
+        def error(folder: Path, series: Array) -> float:
+            mask = voxels(folder / "mask.nii") > 0
+            truth = voxels(folder / "truth.nii")[mask][:, : series.shape[3]]
+            return 100 * rms(series[mask] - truth) / rms(truth)
+
+        folder = self.phantom("tilting", "--motion=3 --field=60 --field-change=4")
+        fixed = error(folder, corrected(folder, "--dont_mask_output"))
+        self.show("one field: image error, %", fixed)
+        varying = corrected(folder, "--dont_mask_output", "--estimate_move_by_susceptibility")
+        self.show("a varying field: image error, %", error(folder, varying), most=fixed)
+
+        folder = self.phantom("opposed", "--shells=1000 --both-polarities --field=220")
+        averaged = error(folder, sum(np.split(corrected(folder, "--dont_mask_output"), 2, axis=3)) / 2)
+        self.show("mean of opposite volumes: image error, %", averaged)
+        restored = corrected(folder, "--dont_mask_output", "--resamp=lsr")
+        self.show("restored from them: image error, %", error(folder, restored), most=averaged)
 
     def against_fsl(self) -> None:
         mask = voxels(APPA / "mask.nii.gz") > 0
@@ -147,11 +181,13 @@ class Bench:
         for kind in ("bval", "bvec"):
             tables = [np.loadtxt(APPA / f"{name}.{kind}", ndmin=2) for name in ("dwi", "rpe")]
             np.savetxt(files[kind + "s"], np.hstack(tables))
-        options = f"--topup={APPA}/fsl/topup", "--repol"
-        series = voxels(f"{self.eddy(APPA, 'joined', *options, index=APPA / 'index_dwi_rpe.txt', **files)}.nii.gz")
-        inside = series[(voxels(APPA / "mask.nii.gz") > 0) & (series != 0).all(axis=3)]
-        forward, backward = inside[:, 1:21], inside[:, 22:]
-        self.show("AP against PA", rms(forward - backward) / rms((forward + backward) / 2), most=0.141)
+        by_slice = f"--mporder=4 --json={APPA}/dwi.json"
+        for label, model in (("", ""), (", by slice", by_slice), (", varying field", "--estimate_move_by_susceptibility")):
+            options = f"--topup={APPA}/fsl/topup", "--repol", *model.split()
+            series = voxels(f"{self.eddy(APPA, 'joined', *options, index=APPA / 'index_dwi_rpe.txt', **files)}.nii.gz")
+            inside = series[(voxels(APPA / "mask.nii.gz") > 0) & (series != 0).all(axis=3)]
+            forward, backward = inside[:, 1:21], inside[:, 22:]
+            self.show(f"AP against PA{label}", rms(forward - backward) / rms((forward + backward) / 2), most=0.141)
 
     def reversed_storage(self) -> None:
         folder = DATA / "dwi/prisma-sagittal"
@@ -211,9 +247,11 @@ class Bench:
 
     def speed(self) -> None:
         folder = self.simulated("biobank")
-        runs = sorted((self.timed(folder, "timed", "--repol") for _ in range(3)), key=lambda result: result[0])
-        self.show("biobank with --repol, median seconds of 3", runs[1][0], most=6)
-        print(json.dumps(runs[1][1]["stages"]))
+        for label, model, most in (("--repol", "", 6), ("--mporder=6 too", BY_SLICE, 15)):
+            options = "--repol", *model.format(folder=folder).split()
+            runs = sorted((self.timed(folder, "timed", *options) for _ in range(3)), key=lambda result: result[0])
+            self.show(f"biobank with {label}, median seconds of 3", runs[1][0], most=most)
+            print(json.dumps(runs[1][1]["stages"]))
 
     def large(self) -> None:
         folder = self.work / "large"
@@ -231,7 +269,7 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parts: Sequence[str] = ("accuracy", "measured", "cpu", "speed", "large")
+    parts: Sequence[str] = ("accuracy", "models", "measured", "cpu", "speed", "large")
     parser.add_argument("parts", nargs="+", choices=parts)
     built = ROOT / "build/bin/twinvox"
     parser.add_argument("--twinvox", type=Path, default=built if built.exists() else ROOT / "bin/twinvox")

@@ -43,7 +43,9 @@ class Engine : public OnBackend {
   }
 
   std::unique_ptr<SeriesEngine> corrected(int64_t device_bytes = INT64_MAX) {
-    auto engine = backend().dwi().open({lattice, volumes, samples, distance, field}, device_bytes);
+    auto engine = backend().dwi().open({lattice, volumes, samples, distance, field, !correction.slice_warps.empty(),
+                                        !correction.field_changes.empty()},
+                                       device_bytes);
     missed = engine->correct(correction, patches);
     return engine;
   }
@@ -53,6 +55,66 @@ class Engine : public OnBackend {
     return values;
   }
   std::span<float> volume(int64_t n) { return std::span(samples).subspan(n * voxels, voxels); }
+
+  /// Turns phase encoding into the slices, and gives each slice the pose of its volume plus `stray(slice)`.
+  void move_slices(const std::function<Six(int)>& stray) {
+    for (int64_t n = 0; n < volumes; ++n) {
+      truth[n].axis %= 2;
+      correction.warps[n] = warp_of(truth[n]);
+      for (int z = 0; z < lattice.size.z; ++z) {
+        slice_truth.push_back(truth[n]);
+        for (int k = 0; k < 6; ++k) slice_truth.back().parameters[k] += stray(z)[k];
+        correction.slice_warps.push_back(warp_of(slice_truth.back()));
+      }
+    }
+  }
+  /// Odd and even slices go opposite ways, as in an interleaved volume.
+  static Six zigzag(int z) {
+    const double sign = z % 2 == 0 ? 1 : -1;
+    return {0.9 * sign, 0.1 * z - 0.8, 0.6 * sign, 0.01 * sign, -0.015 * sign, 0.002 * z};
+  }
+
+  /// Makes the field of every volume change with a pitch and a roll of its own.
+  void vary_field() {
+    const Linear changes[] = {{{0.05, 0.04, -0.03}, 1}, {{-0.02, 0.06, 0.05}, -2}};
+    for (const Linear& change : changes) {
+      for (int64_t at = 0; at < voxels; ++at) correction.field_changes.push_back(change(grid.position(at)));
+    }
+    const auto tilt = [&](EpiWarp& warp, reference::EpiVolume& known) {
+      warp.pitch = degrees(known.parameters[3]);
+      warp.roll = degrees(known.parameters[4]);
+      known.susceptibility = known.susceptibility + warp.pitch * changes[0] + warp.roll * changes[1];
+    };
+    for (size_t n = 0; n < truth.size(); ++n) tilt(correction.warps[n], truth[n]);
+    for (size_t k = 0; k < slice_truth.size(); ++k) tilt(correction.slice_warps[k], slice_truth[k]);
+  }
+
+  static double smooth_head(const Vec3& p) {
+    return 2 + std::sin(0.2 * p.x + 0.1 * p.z) * std::cos(0.15 * p.y) + std::sin(0.2 * p.z);
+  }
+  /// What a slice with these parameters records of that head.
+  static double recorded_of_head(const reference::EpiGrid& on, const reference::EpiVolume& known, int64_t offset) {
+    const reference::Source source = reference::source_of(on, known, on.position(offset));
+    return smooth_head(source.point) / source.jacobian;
+  }
+  void record_head(int64_t n) {
+    for (int64_t at = 0; at < voxels; ++at) volume(n)[at] = recorded_of_head(grid, truth_at(n, at), at);
+  }
+  const reference::EpiVolume& truth_at(int64_t n, int64_t offset) const {
+    return slice_truth[n * lattice.size.z + offset / lattice.slice_voxels()];
+  }
+  std::vector<int64_t> middle() const {
+    std::vector<int64_t> offsets;
+    for (int64_t at = 0; at < voxels; ++at) {
+      if (norm(grid.position(at)) < 10) offsets.push_back(at);
+    }
+    return offsets;
+  }
+  double error_against_head(const std::vector<float>& found) const {
+    double squares = 0;
+    for (const int64_t at : middle()) squares += std::pow(found[at] - smooth_head(grid.position(at)), 2);
+    return std::sqrt(squares / middle().size());
+  }
 
   /// How far an index lies inside the outermost voxels.
   double depth_of(const Vec3& index, int ignored_axis = -1) const {
@@ -68,7 +130,7 @@ class Engine : public OnBackend {
   const int64_t voxels = lattice.voxels();
   std::vector<float> samples = noise(volumes * voxels), field = std::vector<float>(4 * voxels);
   std::vector<std::uint8_t> distance = std::vector<std::uint8_t>(voxels), missed;
-  std::vector<reference::EpiVolume> truth;
+  std::vector<reference::EpiVolume> truth, slice_truth;
   Correction correction;
   Patches patches;
 };
@@ -228,6 +290,108 @@ TEST_P(Engine, SumsTheResidualAndItsDerivatives) {
       EXPECT_NEAR(total(column, column) / product(slope, slope), 1, 0.15) << column;
     }
   }
+}
+
+TEST_P(Engine, FollowsAFieldThatVariesOrLeavesItIn) {
+  vary_field();
+  const auto engine = corrected();
+  for (const int64_t n : {0, 2}) {
+    EXPECT_LT(relative_l2(read(*engine, {n, n + 1}), reference::corrected(grid, truth[n], volume(n), true)), 1e-5);
+  }
+  correction.undoes_susceptibility = false;
+  truth[1].susceptibility = {};
+  EXPECT_LT(relative_l2(read(*corrected(), {1, 2}), reference::corrected(grid, truth[1], volume(1), true)), 1e-5);
+}
+
+TEST_P(Engine, SlicesThatKeepStillAreInterpolatedAsAVolume) {
+  // Without pitch or roll the two ways are the same, on white noise too.
+  for (reference::EpiVolume& known : truth) known.parameters[3] = known.parameters[4] = 0, known.susceptibility = {};
+  std::ranges::fill(field, 0.0F);
+  for (reference::EpiVolume& known : truth) std::fill(known.parameters.begin() + 8, known.parameters.end(), 0);
+  move_slices([](int) { return Six{}; });
+  const auto engine = corrected();
+  const std::vector<std::uint8_t> missed_by_slices = missed;
+  for (const int64_t n : {0, 1}) {
+    EXPECT_LT(relative_l2(read(*engine, {n, n + 1}), reference::corrected(grid, truth[n], volume(n), true)), 2e-5);
+  }
+  correction.slice_warps.clear();
+  corrected();
+  EXPECT_TRUE(missed == missed_by_slices);
+}
+
+TEST_P(Engine, TakesEachSliceFromItsOwnPose) {
+  move_slices(zigzag);
+  vary_field();
+  for (const int64_t n : {3, 4}) record_head(n);
+  const auto engine = corrected();
+  for (const int64_t n : {3, 4}) EXPECT_LT(error_against_head(read(*engine, {n, n + 1})), 0.004);
+  correction.slice_warps.clear();
+  EXPECT_GT(error_against_head(read(*corrected(), {4, 5})), 0.08);
+}
+
+TEST_P(Engine, FillsAGapBetweenSlicesFromThePrediction) {
+  move_slices([](int z) { return Six{0, 0, z < 8 ? 7.0 : -7.0}; });
+  for (int z = 0; z < lattice.size.z; ++z) {
+    slice_truth[3 * lattice.size.z + z] = truth[3];
+    correction.slice_warps[3 * lattice.size.z + z] = correction.warps[3];
+  }
+  for (const int64_t n : {3, 4}) record_head(n);
+  const auto engine = corrected();
+  const double unguided = error_against_head(read(*engine, {4, 5}));
+  std::vector<float> from_the_still_one(volumes * volumes);
+  from_the_still_one[4 * volumes + 3] = 1;
+  engine->mix(from_the_still_one);
+  correction.is_guided = true;
+  engine->correct(correction, patches);
+  EXPECT_LT(error_against_head(read(*engine, {4, 5})), std::min(0.02, unguided / 5));
+}
+
+TEST_P(Engine, ComparesEachSliceAtItsOwnPose) {
+  constexpr int64_t n = 4, z = 7;
+  move_slices(zigzag);
+  vary_field();
+  record_head(n);
+  std::vector<std::uint8_t> mask(voxels);
+  for (const int64_t at : middle()) mask[at] = 1;
+  distance = distance_to(mask, lattice.size);
+  correction.reach = UINT8_MAX;
+  const auto engine = corrected();
+  const SliceSums sums{lattice.size.z, 0, engine->compare(0)};
+  const std::vector<float> rendered = engine->render(std::array{SliceId{n, z}}).begin()->second;
+
+  const reference::EpiVolume& known = slice_truth[n * lattice.size.z + z];
+  double count = 0, error = 0, across = 0;
+  for (int64_t k = 0; k < lattice.slice_voxels(); ++k) {
+    const int64_t at = z * lattice.slice_voxels() + k;
+    const Vec3 index = grid.index(reference::source_of(grid, known, grid.position(at)).point);
+    if (distance[offset_of(lattice.nearest(narrowed(index)), lattice.size)] > compared_reach) continue;
+    const reference::Source above = reference::source_of(grid, known, grid.position(at) + Vec3{0, 0, 1e-4});
+    across += std::pow((smooth_head(above.point) / above.jacobian - recorded_of_head(grid, known, at)) / 1e-4, 2);
+    error += std::pow(rendered[k] - volume(n)[at], 2);
+    ++count;
+  }
+  EXPECT_NEAR(sums.sum(n, z, Extra::one), count, 1);
+  EXPECT_LT(std::sqrt(error / count), 0.005);
+  EXPECT_NEAR(sums.sum(n, z, Extra::residual, Extra::residual) / error, 1, 0.05);
+  EXPECT_NEAR(sums.of(n, z)[product_of(2, 2)] / across, 1, 0.07);
+}
+
+TEST_P(Engine, GivesTheSameBitsForMovingSlicesInAnyAmountOfMemory) {
+  move_slices(zigzag);
+  vary_field();
+  const auto answers = [&](int64_t device_bytes) {
+    correction.is_guided = false;
+    const auto engine = corrected(device_bytes);
+    EXPECT_EQ(engine->streams(), backend().is_gpu() && device_bytes < INT64_MAX);
+    engine->mix(noise(volumes * volumes));
+    const std::vector<float> sums = engine->compare(4);
+    correction.is_guided = true;
+    engine->correct(correction, patches);
+    return std::array{sums, read(*engine)};
+  };
+  const auto whole = answers(INT64_MAX);
+  for (const int64_t device_bytes : {1'050'000, 1'500'000, 2'000'000})
+    EXPECT_TRUE(answers(device_bytes) == whole) << device_bytes;
 }
 
 TEST_P(Engine, GivesTheSameBitsInAnyAmountOfMemory) {

@@ -3,8 +3,10 @@
 #include <numeric>
 
 #include "core/parallel.h"
+#include "dwi/excitations.h"
 #include "dwi/head_phantom.h"
 #include "dwi/images.h"
+#include "dwi/pairing.h"
 #include "dwi/results.h"
 #include "dwi/statistics.h"
 #include "tests/support/backends.h"
@@ -31,6 +33,8 @@ struct Correcting {
     Estimate estimate{.placements = std::vector<Placement>(study.volumes())};
     estimation.search(estimate);
     for (const double fwhm : study.settings.fwhm_mm) estimation.iterate(fwhm, estimate);
+    for (int64_t k = 0; k < std::ssize(study.settings.within.lambda); ++k) estimation.iterate_within(k, estimate);
+    for (int64_t k = 0; k < study.settings.field_changes.iterations; ++k) estimation.iterate_field_changes(estimate);
     estimation.conclude(estimate);
     image.clear();
     corrected_series(estimation, estimate, true,
@@ -55,6 +59,42 @@ struct Correcting {
   }
   double error(const Estimate& estimate) const { return distance(estimate.placements, phantom.placements()); }
   double uncorrected() const { return distance(std::vector<Placement>(study.volumes()), phantom.placements()); }
+
+  /// As error(), with each slice at the pose of its excitation.
+  double error_over_time(const Estimate& estimate) const {
+    const Lattice& lattice = phantom.lattice();
+    const auto by_slice = [&](std::span<const Placement> placements, std::vector<Six> strays) {
+      strays.resize(placements.size() * study.slice_groups.size());
+      const std::vector<Placement> all = slice_placements(placements, strays, study.slice_groups);
+      return warps_of(all, std::vector(all.size(), study.scans[0]), lattice);
+    };
+    const auto found = by_slice(estimate.placements, estimate.strays),
+               truth = by_slice(phantom.placements(), phantom.strays());
+    double squares = 0, count = 0;
+    for (int64_t n = 0; n < study.volumes(); ++n) {
+      for (size_t k = 0; k < level->mask_voxels().size(); k += 23, ++count) {
+        const Voxel voxel = voxel_at(level->mask_voxels()[k], lattice.size);
+        const int64_t at = n * lattice.size.z + voxel.z;
+        const Float3 apart =
+            recorded_at(found[at], lattice, voxel, {}).index - recorded_at(truth[at], lattice, voxel, {}).index;
+        squares += dot(apart, apart) * lattice.spacing.x * lattice.spacing.x;
+      }
+    }
+    return std::sqrt(squares / count);
+  }
+
+  /// Of the first `volumes` of the last image against the flawless ones, within the mask.
+  double image_error(int64_t volumes) const {
+    std::vector<float> found, expected, flawless(phantom.lattice().voxels());
+    for (int64_t n = 0; n < volumes; ++n) {
+      phantom.draw_truth(n, flawless);
+      for (const int64_t voxel : level->mask_voxels()) {
+        found.push_back(image[n * flawless.size() + voxel]);
+        expected.push_back(flawless[voxel]);
+      }
+    }
+    return relative_l2(found, expected);
+  }
 
   HeadPhantom phantom;
   Study study;
@@ -152,6 +192,61 @@ TEST_P(Eddy, FollowsLeftoverEddyCurrentsInUnweightedVolumes) {
   EXPECT_EQ(estimate.placements[0].eddy_hz[1], 0);
 }
 
+const WithinVolumeSettings four_cosines{.order = 4, .fwhm_mm = {0, 0, 0, 0}, .lambda = {1, 1, 1, 1}};
+
+TEST_P(Eddy, FollowsMovementWithinVolumes) {
+  Correcting run({.lattice = small, .shells = {1000}, .directions = 22, .within = 2}, {.fwhm_mm = {0, 0}});
+  const double as_wholes = run.error_over_time(run.on(backend())), blurred = run.image_error(run.study.volumes());
+  run.study.settings.within = four_cosines;
+  const double error = run.error_over_time(run.on(backend()));
+  EXPECT_LT(error, 0.55);
+  EXPECT_LT(error, as_wholes / 3);
+  EXPECT_LT(run.image_error(run.study.volumes()), 0.7 * blurred);
+}
+
+TEST_P(Eddy, InventsNoMovementWithinVolumesAndNoChangeOfTheField) {
+  Correcting run({.lattice = small, .shells = {1000}, .directions = 22, .field_hz = 20}, {.fwhm_mm = {0, 0}});
+  const double as_wholes = run.error_over_time(run.on(backend())), image_error = run.image_error(run.study.volumes());
+  run.study.settings.within = four_cosines;
+  run.study.settings.field_changes = {.is_modelled = true, .iterations = 2};
+  EXPECT_LT(run.error_over_time(run.on(backend())), as_wholes + 0.03);
+  EXPECT_LT(run.image_error(run.study.volumes()), 1.02 * image_error);
+}
+
+TEST_P(Eddy, FindsHowTheFieldChangesWithThePose) {
+  Correcting run(
+      {.lattice = small, .shells = {1000}, .directions = 22, .motion = 4, .field_hz = 20, .seed = 2, .field_change = 3},
+      {.fwhm_mm = {0, 0, 0}});
+  run.on(backend());
+  const double with_one_field = run.image_error(run.study.volumes());
+  run.study.settings.field_changes = {.is_modelled = true, .iterations = 5};
+  const Estimate estimate = run.on(backend());
+  EXPECT_LT(run.image_error(run.study.volumes()), 0.7 * with_one_field);
+  std::vector<float> found, expected;
+  const std::vector<float> truth = run.phantom.field_changes();
+  for (const int64_t first : {int64_t{0}, small.voxels()}) {
+    for (const int64_t voxel : run.level->mask_voxels()) {
+      found.push_back(estimate.field_changes.hz_per_degree[first + voxel]);
+      expected.push_back(truth[first + voxel]);
+    }
+  }
+  EXPECT_LT(relative_l2(found, expected), 0.5);
+}
+
+TEST_P(Eddy, RestoresPairsBetterThanTheirMean) {
+  Correcting run(
+      {.lattice = small, .shells = {1000}, .directions = 9, .both_polarities = true, .field_hz = 110, .snr = 100},
+      {.fwhm_mm = {0, 0}});
+  run.on(backend());
+  const size_t half = run.image.size() / 2;
+  for (size_t at = 0; at < half; ++at) run.image[at] = (run.image[at] + run.image[half + at]) / 2;
+  const double of_mean = run.image_error(run.study.volumes() / 2);
+  run.study.settings.restoration_lambda = 0.01;
+  run.on(backend());
+  EXPECT_EQ(run.image.size(), half);
+  EXPECT_LT(run.image_error(run.study.volumes() / 2), 0.8 * of_mean);
+}
+
 TEST_P(Eddy, RepeatsItselfAtAnyThreadCountAndAgreesWithTheCpu) {
   Correcting run({.lattice = small, .directions = 11, .dropouts = 0.03, .seed = 7},
                  {.fwhm_mm = {0, 0}, .outliers = {.fewest_voxels = 100}});
@@ -172,15 +267,20 @@ TEST_P(Eddy, RepeatsItselfAtAnyThreadCountAndAgreesWithTheCpu) {
 }
 
 TEST_P(Eddy, StaysFiniteOnAnythingThatItIsGiven) {
-  check_property(12, [&] {
+  check_property(24, [&] {
     const Lattice lattice{{any_integer(4, 12), any_integer(4, 12), any_integer(4, 12)}, {2, 9, 30}};
     const FieldModel models[] = {FieldModel::movement, FieldModel::linear, FieldModel::cubic};
     Correcting run({.lattice = lattice,
                     .shells = {700, any_real(700, 3000)},
                     .directions = any_integer(1, 3),
                     .axis = any_integer(0, 2),
-                    .motion = 20},
+                    .motion = 20,
+                    .field_hz = 5.0 * any_integer(0, 1)},
                    {.field = models[any_integer(0, 2)], .fwhm_mm = {0}, .outliers = {.fewest_voxels = 1}});
+    if (run.study.scans[0].axis < 2 && any_integer(0, 1) == 1)
+      run.study.settings.within = {.order = 1, .fwhm_mm = {0}, .lambda = {0}};
+    if (!run.level->field_hz().empty())
+      run.study.settings.field_changes = {.is_modelled = true, .iterations = 1, .lambda = 0};
     const int content = any_integer(0, 3);
     if (content == 0) std::ranges::copy(noise(std::ssize(run.samples)), run.samples.begin());
     if (content == 1) std::ranges::fill(run.samples, 1e12F);
@@ -222,6 +322,18 @@ TEST(Shells, IgnoreJitterAndPoolWhatIsSmall) {
   EXPECT_EQ(shells[0].volumes, (std::vector<int64_t>{0, 4}));
   EXPECT_EQ(shells[2].b, 2000);
   EXPECT_EQ(shell_numbers(pool_small_shells(shells)), (std::vector<int>{0, 1, 2, 1, 0, 2, 1, 2, 2}));
+}
+
+TEST(Pairing, MatchesGradientsUpToSignAndUnweightedVolumesInOrder) {
+  std::vector<Encoding> scans = scans_with({0, 1000, 1000, 5, 0, 1010, 0, 995});
+  scans[5].gradient = -1 * scans[2].gradient;
+  scans[7].gradient = scans[1].gradient;
+  for (int n = 4; n < 8; ++n) scans[n].readout = -0.04;
+  const Study study(scans, {}, {}, false);
+  EXPECT_EQ(pair_volumes(study).pairs, (std::vector<VolumePair>{{0, 4}, {1, 7}, {2, 5}, {3, 6}}));
+  EXPECT_LT(norm(gradient_of_pair(study, std::vector<Placement>(8), {2, 5}) - scans[2].gradient), 1e-12);
+  scans[5].b = 2000;
+  EXPECT_EQ(pair_volumes(Study(scans, {}, {}, false)).left_over, 2);
 }
 
 TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
+#include <zlib.h>
 
 #include <cstring>
 
+#include "dwi/excitations.h"
 #include "dwi/images.h"
 #include "io/eddy_tables.h"
 #include "io/estimate_file.h"
@@ -213,6 +215,40 @@ TEST(EddyFiles, ParametersAndCheckpointsComeBack) {
     std::string damaged = folder.read("e");
     damaged[any_integer(0, static_cast<int>(damaged.size()) - 1)] ^= 4;
     RC_ASSERT(!read_estimate(folder.write("e", damaged)).has_value());
+  });
+}
+
+TEST(EstimateFile, OfVersion1StillOpens) {
+  std::string bytes = "twinvox eddy estimate, version 1\n";
+  const auto put = [&](auto... values) { (bytes.append(reinterpret_cast<const char*>(&values), sizeof values), ...); };
+  put(uint64_t{1}, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0, 4.0, 5.0, 6.0);  // A placement: its pose,
+  for (int k = 0; k < 20; ++k) put(0.5 * k);                                     // and its field.
+  put(0.1, 0.2, 0.3, 0.4, uint64_t{1});                                          // The hyperparameters.
+  put(uint64_t{0}, uint64_t{1}, -5.0F, 1.0F, 2.0F, int32_t{1}, uint64_t{0});     // One score.
+  put(uint64_t{1}, int64_t{0}, int64_t{3}, uint64_t{2}, 7.0F, 8.0F);             // One patch.
+  put(static_cast<uint32_t>(crc32(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())));
+
+  const Folder folder;
+  Estimate estimate = read_estimate(folder.write("e", bytes)).value();
+  EXPECT_EQ(estimate.placements.at(0).pose.translation.z, 6);
+  EXPECT_EQ(estimate.placements[0].eddy_hz[19], 9.5);
+  EXPECT_TRUE(estimate.hyperparameters.fitted);
+  EXPECT_EQ(estimate.scores.at(0).mean, -5);
+  EXPECT_EQ(estimate.patches, (Patches{{{0, 3}, {7, 8}}}));
+  EXPECT_TRUE(estimate.strays.empty() && estimate.field_changes.hz_per_degree.empty());
+}
+
+TEST(MovementOverTime, IsReadBackAsMeanPosesAndStrays) {
+  const Folder folder;
+  check_property(20, [&] {
+    std::vector<Placement> placements(2), found(2);
+    placements[1].pose = pose_from_eddy({any_real(-9, 9), 0, 1, any_real(-1, 1), any_real(-1, 1), any_real(-1, 1)});
+    std::vector<Six> strays(6);
+    for (int k = 0; k < 6; ++k) strays[5][k] = -(strays[3][k] = any_real(-1, 1) * (k < 3 ? 9 : 0.15));
+    const Path path = folder.write("m", movement_over_time_text(placements, strays));
+    const std::vector<Six> read = strays_from_mean(read_movement_over_time(path, 2, 3), found);
+    RC_ASSERT(norm(found[1].pose({50, 60, 70}) - placements[1].pose({50, 60, 70})) < 1e-6);
+    for (int k = 0; k < 6; ++k) RC_ASSERT(std::abs(read[5][k] - strays[5][k]) < 1e-6);
   });
 }
 

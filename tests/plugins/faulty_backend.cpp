@@ -69,6 +69,10 @@ class FaultyEngine final : public SeriesEngine {
     calls_.next();
     Correction given = correction;
     given.warps.back().translation.x += calls_.is_wrong ? 0.5F : 0;
+    if (calls_.is_wrong && !given.slice_warps.empty()) {
+      for (EpiWarp& warp : std::span(given.slice_warps).last(given.slice_warps.size() / given.warps.size()))
+        warp.translation.x += 0.5F;
+    }
     return inner_->correct(given, patches);
   }
   SeriesSurvey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {

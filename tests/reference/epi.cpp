@@ -128,18 +128,22 @@ std::vector<double> corrected(const EpiGrid& grid, const EpiVolume& volume, std:
   return values;
 }
 
+Source source_of(const EpiGrid& grid, const EpiVolume& volume, const Vec3& recorded) {
+  const std::vector<double>& p = volume.parameters;
+  Vec3 point = transposed(rotation_of(p)) * (recorded - Vec3{p[0], p[1], p[2]});
+  for (int iteration = 0; iteration < 15; ++iteration) {
+    point = point - (recorded_position(grid, volume, point) - recorded)[volume.axis] * heading_of(volume);
+  }
+  return {point, jacobian(grid, volume, point)};
+}
+
 Distorted distorted(const EpiGrid& grid, const EpiVolume& volume, std::span<const float> in_reference) {
   const Spline spline(grid.size, in_reference, -1);
-  const std::vector<double>& p = volume.parameters;
   Distorted result;
   for (int64_t offset = 0; offset < grid.voxels(); ++offset) {
-    const Vec3 recorded = grid.position(offset);
-    Vec3 point = transposed(rotation_of(p)) * (recorded - Vec3{p[0], p[1], p[2]});
-    for (int iteration = 0; iteration < 15; ++iteration) {
-      point = point - (recorded_position(grid, volume, point) - recorded)[volume.axis] * heading_of(volume);
-    }
-    result.sources.push_back(grid.index(point));
-    result.values.push_back(spline(result.sources.back()) / jacobian(grid, volume, point));
+    const Source source = source_of(grid, volume, grid.position(offset));
+    result.sources.push_back(grid.index(source.point));
+    result.values.push_back(spline(result.sources.back()) / source.jacobian);
   }
   return result;
 }

@@ -36,6 +36,13 @@ Vec3 recorded_position(const EpiGrid& grid, const EpiVolume& volume, const Vec3&
 std::vector<double> corrected(const EpiGrid& grid, const EpiVolume& volume, std::span<const float> acquired,
                               bool periodic);
 
+/// The point of the head whose signal is recorded at a position.
+struct Source {
+  Vec3 point;
+  double jacobian = 1;
+};
+Source source_of(const EpiGrid& grid, const EpiVolume& volume, const Vec3& recorded);
+
 struct Distorted {
   std::vector<double> values;
   std::vector<Vec3> sources;  ///< Indices in the reference.

@@ -1,0 +1,222 @@
+#pragma once
+
+#include "maths/epi_warp.h"
+
+// Takes a volume whose slices each have their own pose to the reference. A column of the reference, along z, crosses
+// the slices at uneven places. Each slice is sampled at its crossing, and a spline is fitted to those samples. Its
+// knots are where the slices would lie at the volume's mean pose, so that the fit interpolates if the head kept still.
+
+namespace twinvox {
+
+/// Floats of scratch for each voxel of a column: four diagonals, the right-hand side and the guide.
+inline constexpr int column_scratch = 6;
+
+/// Normal equations for the coefficients of one column's spline, which is mirrored at its ends.
+class ColumnFit {
+ public:
+  TWINVOX_HOST_DEVICE ColumnFit(float* scratch, std::int64_t stride, int knots, const SplineBasis& basis)
+      : scratch_(scratch), stride_(stride), knots_(knots), basis_(basis) {
+    for (std::int64_t k = 0; k < std::int64_t{knots} * column_scratch; ++k) scratch[k * stride] = 0;
+  }
+
+  /// A sample beyond the outermost knots fades out.
+  TWINVOX_HOST_DEVICE void add_sample(float at, float value) const {
+    const float beyond = std::fabs(at - 0.5F * (knots_ - 1)) - 0.5F * knots_;
+    const float weight = clamped(1 - 4 * beyond, 0.0F, 1.0F);
+    const Window window = window_at(at);
+    add<4>(window.first, window.weights, value, weight);
+  }
+
+  /// The coefficient that the spline should resemble where samples are lacking.
+  TWINVOX_HOST_DEVICE float& guide(int knot) const { return cell(knot, 5); }
+
+  /// Penalises the first and second differences of the departure from the guide.
+  TWINVOX_HOST_DEVICE void stiffen(float weight) const {
+    const float slope[] = {-1, 1}, bend[] = {1, -2, 1};
+    for (int k = 0; k + 1 < knots_; ++k) {
+      add<2>(k, slope, guide(k + 1) - guide(k), weight);
+      if (k + 2 < knots_) add<3>(k, bend, guide(k) - 2 * guide(k + 1) + guide(k + 2), weight);
+    }
+  }
+
+  /// By Gaussian elimination within the band.
+  TWINVOX_HOST_DEVICE void solve() const {
+    for (int k = 0; k < knots_; ++k) {
+      const float inverse = cell(k, 0) = 1 / clamped(cell(k, 0), 1e-6F, 1e6F);
+      const float band[] = {0, cell(k, 1), cell(k, 2), cell(k, 3)}, value = right(k);
+      TWINVOX_UNROLL
+      for (int i = 1; i < 4; ++i) {
+        if (k + i >= knots_) continue;
+        const float factor = band[i] * inverse;
+        TWINVOX_UNROLL
+        for (int j = i; j < 4; ++j) cell(k + i, j - i) -= factor * band[j];
+        right(k + i) -= factor * value;
+      }
+    }
+    float next = 0, second = 0, third = 0;
+    for (int k = knots_ - 1; k >= 0; --k) {
+      right(k) = cell(k, 0) * (right(k) - cell(k, 3) * third - cell(k, 2) * second - cell(k, 1) * next);
+      third = second;
+      second = next;
+      next = right(k);
+    }
+  }
+
+  /// After solve().
+  TWINVOX_HOST_DEVICE float operator()(float at) const {
+    const Window window = window_at(at);
+    float sum = 0;
+    TWINVOX_UNROLL
+    for (int i = 0; i < 4; ++i) sum += window.weights[i] * right(window.first + i);
+    return sum;
+  }
+
+ private:
+  struct Window {
+    int first = 0;
+    float weights[4] = {};
+  };
+
+  TWINVOX_HOST_DEVICE float& cell(int knot, int place) const {
+    return scratch_[(knot * std::int64_t{column_scratch} + place) * stride_];
+  }
+  TWINVOX_HOST_DEVICE float& right(int knot) const { return cell(knot, 4); }
+
+  TWINVOX_HOST_DEVICE Window window_at(float at) const {
+    const float confined = clamped(at, -0.5F, knots_ - 0.5F);
+    const int first = static_cast<int>(confined + 1) - 2;
+    const float fraction = confined - (first + 1);
+    Window window{clamped(first, 0, knots_ - 4)};
+    if (window.first == first) {
+      TWINVOX_UNROLL
+      for (int i = 0; i < 4; ++i) window.weights[i] = basis_.weight(i, fraction);
+      return window;
+    }
+    for (int i = 0; i < 4; ++i) {
+      const int place = extended_index(first + i, knots_, false) - window.first;
+      TWINVOX_UNROLL
+      for (int j = 0; j < 4; ++j) window.weights[j] += j == place ? basis_.weight(i, fraction) : 0;
+    }
+    return window;
+  }
+
+  template <int count>
+  TWINVOX_HOST_DEVICE void add(int first, const float* factors, float target, float weight) const {
+    TWINVOX_UNROLL
+    for (int i = 0; i < count; ++i) {
+      TWINVOX_UNROLL
+      for (int j = i; j < count; ++j) cell(first + i, j - i) += weight * factors[i] * factors[j];
+      right(first + i) += weight * factors[i] * target;
+    }
+  }
+
+  float* scratch_;
+  std::int64_t stride_;
+  int knots_;
+  SplineBasis basis_;
+};
+
+/// The acquired slice index, as a function of the reference's along one column.
+struct ColumnLine {
+  TWINVOX_HOST_DEVICE ColumnLine(const EpiWarp& warp, const Lattice& lattice, Voxel foot)
+      : start((dot(warp.rotation[2], lattice.position(foot)) + warp.translation.z) * (1 / lattice.spacing.z) +
+              lattice.centre().z),
+        slope(std::copysign(clamped(std::fabs(warp.rotation[2].z), 0.1F, 1.0F), warp.rotation[2].z)) {}
+
+  TWINVOX_HOST_DEVICE float slice_at(float z) const { return start + slope * z; }
+  TWINVOX_HOST_DEVICE float crossing(int slice) const { return (slice - start) / slope; }
+
+  float start, slope;
+};
+
+/// One volume, and what correct_column() needs to know of it.
+struct SlicedVolume {
+  Lattice lattice;
+  const EpiWarp* mean;
+  const EpiWarp* slices;
+  const float* coefficients;  ///< Padded, and filtered within slices only.
+  const std::uint8_t* mask_distance;
+  Susceptibility field;
+  SplineBasis basis;
+  int reach;
+  bool periodic, wrapped_is_missed, is_guided;
+
+  /// The field between two voxels of a column, by a cubic through their values and slopes.
+  TWINVOX_HOST_DEVICE Sloped field_at(const EpiWarp& warp, Voxel foot, float z) const {
+    if (field.hz == nullptr) return {};
+    const float confined = clamped(z, 0.0F, lattice.size.z - 1.0F);
+    const Voxel below = foot.with(2, clamped(static_cast<int>(confined), 0, lattice.size.z - 2));
+    const Sloped low = field.at(warp, lattice, below), high = field.at(warp, lattice, below.with(2, below.z + 1));
+    const float* rise = field.hz + 3 * lattice.voxels() + offset_of(below, lattice.size);
+    const float t = confined - below.z, sag = 0.5F * lattice.spacing.z * (rise[0] - rise[lattice.slice_voxels()]);
+    return {low.value + t * (high.value - low.value + (1 - t) * sag), low.slope + t * (high.slope - low.slope)};
+  }
+
+  /// What `slice` recorded of the column, which crosses it at `z`.
+  TWINVOX_HOST_DEVICE float sample(int slice, Voxel foot, float z) const {
+    const EpiWarp& warp = slices[slice];
+    const Float3 point = lattice.position(foot) + Float3{0, 0, z * lattice.spacing.z};
+    const Recorded recorded = recorded_from(warp, lattice, point, field_at(warp, foot, z));
+    const SplineCell cell = spline_cell(folded(recorded.index, warp, lattice, periodic));
+    const Voxel stored = padded(lattice.size);
+    const float* row = coefficients + offset_of(cell.corner.with(2, slice + spline_padding), stored);
+    float sum = 0;
+    TWINVOX_UNROLL
+    for (int x = 0; x < 4; ++x) {
+      float line = 0;
+      TWINVOX_UNROLL
+      for (int y = 0; y < 4; ++y) line += basis.weight(y, cell.fraction.y) * row[y * stored.x + x];
+      sum += basis.weight(x, cell.fraction.x) * line;
+    }
+    return recorded.jacobian * sum;
+  }
+};
+
+/// About the spline coefficient of a column of samples at `z`: a short prefilter, between linear blends.
+TWINVOX_HOST_DEVICE float rough_coefficient(const float* column, const Lattice& lattice, float z) {
+  const float confined = clamped(z, 0.0F, lattice.size.z - 1.0F);
+  const int below = static_cast<int>(confined);
+  const auto at = [&](int k) { return column[extended_index(k, lattice.size.z, false) * lattice.slice_voxels()]; };
+  const auto filtered = [&](int k) { return 1.6F * at(k) - 0.3F * (at(k - 1) + at(k + 1)); };
+  return filtered(below) + (confined - below) * (filtered(below + 1) - filtered(below));
+}
+
+/// Corrects the column above `foot`, whose z is 0. If the volume is guided, `corrected` holds its prediction at first.
+/// `miss` hears the offsets of voxels that the volume missed.
+template <typename Miss>
+TWINVOX_HOST_DEVICE void correct_column(const SlicedVolume& volume, Voxel foot, float* scratch, std::int64_t stride,
+                                        float* corrected, Miss miss) {
+  constexpr float least_stiffness = 1e-7F, most_stiffness = 2e-3F, usual_jolt = 0.2F;
+  constexpr int margin = 4;  // Over so many voxels a spline forgets a sample.
+  const Lattice& lattice = volume.lattice;
+  const int count = lattice.size.z;
+  const std::int64_t first = offset_of(foot, lattice.size), pitch = lattice.slice_voxels();
+  const auto is_within = [&](int z, int reach) { return volume.mask_distance[first + z * pitch] <= reach; };
+  int lowest = 0;
+  while (lowest < count && !is_within(lowest, volume.reach)) corrected[first + lowest++ * pitch] = 0;
+  if (lowest == count) return;
+
+  const ColumnFit fit(scratch, stride, count, volume.basis);
+  const ColumnLine mean(*volume.mean, lattice, foot);
+  float jolt = 0, before = 0;  // How far the distance between neighbouring slices strays from one.
+  for (int slice = 0; slice < count; ++slice) {
+    const float z = ColumnLine(volume.slices[slice], lattice, foot).crossing(slice), at = mean.slice_at(z);
+    const bool matters = is_within(lattice.nearest({0, 0, z}).z, volume.reach + margin);
+    fit.add_sample(at, matters ? volume.sample(slice, foot, z) : 0);
+    if (slice > 0) jolt = clamped(std::fabs(at - before - 1), jolt, 100.0F);
+    before = at;
+    if (volume.is_guided) fit.guide(slice) = rough_coefficient(corrected + first, lattice, mean.crossing(slice));
+  }
+  fit.stiffen(least_stiffness + most_stiffness * jolt * jolt / (jolt * jolt + usual_jolt * usual_jolt));
+  fit.solve();
+
+  for (Voxel voxel = foot; voxel.z < count; ++voxel.z) {
+    const bool wanted = is_within(voxel.z, volume.reach);
+    corrected[first + voxel.z * pitch] = wanted ? fit(mean.slice_at(voxel.z)) : 0;
+    if (!wanted) continue;
+    const Recorded recorded = recorded_at(*volume.mean, lattice, voxel, volume.field.at(*volume.mean, lattice, voxel));
+    if (is_missed(recorded.index, *volume.mean, lattice, volume.wrapped_is_missed)) miss(first + voxel.z * pitch);
+  }
+}
+
+}  // namespace twinvox
