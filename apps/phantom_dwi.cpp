@@ -32,6 +32,7 @@ ExitCode run_phantom(const Arguments& arguments) {
   head.half_sphere = arguments.has("half-sphere");
   head.unshelled = arguments.has("unshelled");
   head.both_polarities = arguments.has("both-polarities");
+  head.oversampling = static_cast<int>(arguments.integer("oversample", {1, 16}).value_or(head.oversampling));
   head.motion = arguments.number("motion", {0, 20}).value_or(head.motion);
   head.eddy = arguments.number("eddy", {0, 10}).value_or(head.eddy);
   head.field_hz = arguments.number("field", {-500, 500}).value_or(head.field_hz);
@@ -60,6 +61,7 @@ Command phantom_dwi_command() {
                        {"unshelled", "", "Give every volume its own b-value, from 30% to 100% of its shell's"},
                        {"multiband", "N", "Slices excited together (default 2)"},
                        {"phase-axis", "AXIS", "x, y (default) or z"},
+                       {"oversample", "N", "Points that each voxel averages along that axis (default 1)"},
                        {"both-polarities", "", "Repeat the series with the phase encoding reversed"}}},
                      {"Flaws",
                       {{"motion", "SCALE", "Of a drift of 0.1 mm and 0.1 degrees a volume, with jumps (default 1)"},

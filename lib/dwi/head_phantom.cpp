@@ -47,6 +47,18 @@ double signal_at(const Vec3& p, double edge, double b, const Vec3& gradient) {
 
 double blob_at(const Vec3& p, const Vec3& centre) { return std::exp(-dot(p - centre, p - centre) / 0.18); }
 
+/// From a function of points to its mean over a voxel's extent along the phase-encoding axis.
+template <typename Value>
+auto averaged(const HeadPhantomSettings& settings, Value value_at) {
+  return [&settings, value_at](const Vec3& centre) {
+    const int count = settings.oversampling;
+    const Vec3 step = (double{settings.lattice.step(settings.axis)} / count) * Mat3{}.rows[settings.axis];
+    double sum = 0;
+    for (int k = 0; k < count; ++k) sum += value_at(centre + (k - (count - 1) / 2.0) * step);
+    return sum / count;
+  };
+}
+
 template <typename Value>
 void draw_slice(const Lattice& lattice, int64_t z, std::span<float> samples, Value value_at) {
   for (Voxel voxel{0, 0, static_cast<int>(z)}; voxel.y < lattice.size.y; ++voxel.y) {
@@ -192,7 +204,7 @@ void HeadPhantom::acquire_slice(int64_t volume, const Pose& pose, int64_t slice,
                         q.y * (c[2] + c[5] * q.y + c[9] * q.z) + q.z * (c[3] + c[6] * q.z);
     return scan.readout * lattice().step(scan.axis) * (eddy + susceptibility(back(q)));
   };
-  draw_slice(lattice(), slice, samples, [&](const Vec3& recorded) {
+  const auto signal = [&](const Vec3& recorded) {
     // Newton's method finds the point whose signal lands here.
     const double nudge = 1e-3 * lattice().step(scan.axis);
     double shift = 0, jacobian = 1;
@@ -204,7 +216,8 @@ void HeadPhantom::acquire_slice(int64_t volume, const Pose& pose, int64_t slice,
       if (std::abs(step) < 10 * nudge) break;
     }
     return signal_at(in_head(back(recorded + shift * along)), edge_, scan.b, gradient) / jacobian;
-  });
+  };
+  draw_slice(lattice(), slice, samples, averaged(settings_, signal));
 }
 
 void HeadPhantom::acquire(int64_t volume, std::span<float> samples) const {
@@ -228,8 +241,9 @@ void HeadPhantom::acquire(int64_t volume, std::span<float> samples) const {
 
 void HeadPhantom::draw_truth(int64_t volume, std::span<float> samples) const {
   const Vec3 gradient = gradient_in_head(placements_[volume], scans_[volume]);
-  draw(lattice(), samples,
-       [&](const Vec3& point) { return signal_at(in_head(point), edge_, scans_[volume].b, gradient); });
+  draw(lattice(), samples, averaged(settings_, [&](const Vec3& point) {
+         return signal_at(in_head(point), edge_, scans_[volume].b, gradient);
+       }));
 }
 
 std::vector<float> HeadPhantom::series() const {

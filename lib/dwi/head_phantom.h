@@ -23,6 +23,8 @@ struct HeadPhantomSettings {
   std::uint64_t seed = 1;
   double within = 0;        ///< The size of the nods within a third of the volumes, in mm and degrees.
   double field_change = 0;  ///< The peak change of the susceptibility field, in Hz for each degree of pitch or roll.
+  int oversampling =
+      1;  ///< Points along the phase-encoding axis that a voxel averages, as real ones do where signal piles up.
 };
 
 /// A diffusion series of an analytic head that fills the field of view. Volumes are drawn from formulas, with no

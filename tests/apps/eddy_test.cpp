@@ -342,7 +342,7 @@ TEST_F(EddyFullModel, WritesItsFilesAndReproducesItselfFromThem) {
             "--niter=0 --s2v_niter=0 --mbs_niter=0 --dont_peas --dont_sep_offs_move --out=again");
     const bool restores = options.starts_with("--resamp");
     EXPECT_EQ(volumes_of("o"), restores ? 5 : 10);
-    EXPECT_LT(difference("again.eddy_movement_over_time", "o.eddy_movement_over_time"), 1e-6);
+    succeed("twinvox compare again.eddy_movement_over_time o.eddy_movement_over_time --tolerance 1e-6");
     EXPECT_LT(difference("again.nii.gz", "o.nii.gz"), 0.01);  // Outliers are predicted anew.
   }
   EXPECT_EQ(volumes_of("o.eddy_with_outliers"), 5);

@@ -149,7 +149,7 @@ class Bench:
         varying = corrected(folder, "--dont_mask_output", "--estimate_move_by_susceptibility")
         self.show("a varying field: image error, %", error(folder, varying), most=fixed)
 
-        folder = self.phantom("opposed", "--shells=1000 --both-polarities --field=220")
+        folder = self.phantom("opposed", "--shells=1000 --both-polarities --field=220 --oversample=4")
         averaged = error(folder, sum(np.split(corrected(folder, "--dont_mask_output"), 2, axis=3)) / 2)
         self.show("mean of opposite volumes: image error, %", averaged)
         restored = corrected(folder, "--dont_mask_output", "--resamp=lsr")

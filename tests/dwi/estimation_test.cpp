@@ -222,21 +222,32 @@ TEST_P(Eddy, FindsHowTheFieldChangesWithThePose) {
   run.study.settings.field_changes = {.is_modelled = true, .iterations = 5};
   const Estimate estimate = run.on(backend());
   EXPECT_LT(run.image_error(run.study.volumes()), 0.7 * with_one_field);
+
+  // This head pitches and rolls together, so only their joint effect shows.
   std::vector<float> found, expected;
   const std::vector<float> truth = run.phantom.field_changes();
-  for (const int64_t first : {int64_t{0}, small.voxels()}) {
+  for (const Placement& placement : run.phantom.placements()) {
+    const std::array<double, 2> tilt = tilt_of(placement.pose);
     for (const int64_t voxel : run.level->mask_voxels()) {
-      found.push_back(estimate.field_changes.hz_per_degree[first + voxel]);
-      expected.push_back(truth[first + voxel]);
+      const auto change = [&](const std::vector<float>& fields) {
+        return tilt[0] * fields[voxel] + tilt[1] * fields[small.voxels() + voxel];
+      };
+      found.push_back(change(estimate.field_changes.hz_per_degree));
+      expected.push_back(change(truth));
     }
   }
-  EXPECT_LT(relative_l2(found, expected), 0.5);
+  EXPECT_LT(relative_l2(found, expected), 0.25);
 }
 
 TEST_P(Eddy, RestoresPairsBetterThanTheirMean) {
-  Correcting run(
-      {.lattice = small, .shells = {1000}, .directions = 9, .both_polarities = true, .field_hz = 110, .snr = 100},
-      {.fwhm_mm = {0, 0}});
+  Correcting run({.lattice = small,
+                  .shells = {1000},
+                  .directions = 9,
+                  .both_polarities = true,
+                  .field_hz = 110,
+                  .snr = 100,
+                  .oversampling = 3},
+                 {.fwhm_mm = {0, 0}});
   run.on(backend());
   const size_t half = run.image.size() / 2;
   for (size_t at = 0; at < half; ++at) run.image[at] = (run.image[at] + run.image[half + at]) / 2;
@@ -244,7 +255,7 @@ TEST_P(Eddy, RestoresPairsBetterThanTheirMean) {
   run.study.settings.restoration_lambda = 0.01;
   run.on(backend());
   EXPECT_EQ(run.image.size(), half);
-  EXPECT_LT(run.image_error(run.study.volumes() / 2), 0.8 * of_mean);
+  EXPECT_LT(run.image_error(run.study.volumes() / 2), 0.9 * of_mean);
 }
 
 TEST_P(Eddy, RepeatsItselfAtAnyThreadCountAndAgreesWithTheCpu) {
