@@ -5,6 +5,7 @@
 
 #include "core/parallel.h"
 #include "core/range.h"
+#include "core/vector.h"
 #include "maths/spline.h"
 
 namespace twinvox {
@@ -85,6 +86,7 @@ class LineRestorer {
   void restore(int64_t start, std::span<float> volumes) {
     for (size_t k = 0; k < recorded_.size(); ++k) spread(&recorded_[k].displacement[start], &rows_[k * count_]);
     assemble();
+    for (const DistortedVolumes& one : recorded_) damp(&one.displacement[start]);
     normal_.factorise();
     for (; start < std::ssize(volumes); start += voxels_) {
       std::ranges::fill(values_, 0);
@@ -146,9 +148,20 @@ class LineRestorer {
     }
   }
 
+  /// Between voxels the interpolation loses the finest detail, though a scanner does not. Solving would amplify it, and
+  /// the noise with it; this penalty keeps the gain below one.
+  void damp(const float* displacement) {
+    constexpr double at_half_a_voxel = 0.3 / 64;
+    for (int i = 1; i + 2 < count_; ++i) {
+      const double fraction = wrap(landing(displacement, i + 1), 1);
+      add_products(std::array<Contribution, 4>{{{i - 1, -1}, {i, 3}, {i + 1, -3}, {i + 2, 1}}},
+                   4 * at_half_a_voxel * fraction * (1 - fraction));
+    }
+  }
+
   void assemble() {
     constexpr double ridge = 1e-7;  // Settles what nothing recorded when lambda is zero.
-    for (int i = 0; i < count_; ++i) first_[i] = std::max(i - 2, 0);
+    for (int i = 0; i < count_; ++i) first_[i] = std::max(i - 3, 0);
     for (const Row& row : rows_) {
       for (const Contribution& part : row) first_[part.source] = std::min(first_[part.source], row.front().source);
     }

@@ -47,6 +47,21 @@ TEST(Restoration, ResolvesWhatPiledUpOrFolded) {
   }
 }
 
+TEST(Restoration, DoesNotAmplifyNoiseBetweenVoxels) {
+  const Lattice lattice{{2000, 1, 1}};
+  std::vector<float> samples = noise(lattice.voxels());
+  for (float& value : samples) value -= 0.5F;
+  const auto power = [](const std::vector<float>& values) {
+    return std::transform_reduce(values.begin(), values.end(), values.begin(), 0.0);
+  };
+  for (const float shift : {0.1F, 0.3F, 0.5F}) {
+    const std::vector<float> displacement(lattice.voxels(), shift);
+    const double gain =
+        power(restored(lattice, 0, std::array{DistortedVolumes{samples, displacement}}, 0)) / power(samples);
+    EXPECT_NEAR(gain, 0.95, 0.1) << shift;
+  }
+}
+
 TEST(Restoration, StaysFiniteUnderAnyDisplacement) {
   const Lattice lattice{{3, 17, 2}};
   std::vector<float> wild = noise(lattice.voxels(), 2);
