@@ -60,6 +60,16 @@ class Run {
     return scale_[i] * ((sum[0] + sum[2]) + (sum[1] + sum[3]));
   }
 
+  /// As sample_in_slice(), scaled, for an index whose z is that slice.
+  HWY_INLINE float sample_in_slice(int i) const {
+    const Four wy = weights(y_[i]);
+    const int64_t row = stride_of(1, stored_);
+    const float* at = coefficients_ + corner_[i] + stride_of(2, stored_);
+    const Four sum = weights(x_[i]) * (wy[0] * load_four(at) + wy[1] * load_four(at + row) +
+                                       wy[2] * load_four(at + 2 * row) + wy[3] * load_four(at + 3 * row));
+    return scale_[i] * ((sum[0] + sum[2]) + (sum[1] + sum[3]));
+  }
+
  private:
   HWY_INLINE Four weights(float t) const {
     const auto& terms = basis_.terms;
@@ -158,23 +168,68 @@ void render_rows_across(const Resampling& resampling, const float* shifts, const
   }
 }
 
+/// What one slice recorded of the columns of a row, from `first` on.
+void sample_crossings(const Resampling& resampling, Voxel first, int count, int slice, float* samples) {
+  const Lattice lattice = resampling.series.lattice;
+  const EpiWarp warp = resampling.warp_at(slice);
+  const Susceptibility field = resampling.field();
+  const bool periodic = resampling.correction.periodic;
+  Run run(resampling);
+  float crossings[Run::capacity] = {}, hz[Run::capacity] = {}, slopes[Run::capacity] = {};
+  for (int i = 0; i < count; ++i) crossings[i] = ColumnLine(warp, lattice, {first.x + i, first.y, 0}).crossing(slice);
+  for (int i = 0; i < (field.hz == nullptr ? 0 : count); ++i) {
+    const Sloped here = field_in_column(field, warp, lattice, {first.x + i, first.y, 0}, crossings[i]);
+    hz[i] = here.value;
+    slopes[i] = here.slope;
+  }
+  for (int i = 0; i < (count + 15) / 16 * 16; ++i) {
+    const Recorded recorded =
+        recorded_in_column(warp, lattice, {first.x + i, first.y, 0}, crossings[i], {hz[i], slopes[i]});
+    const Float3 index = folded(recorded.index, warp, lattice, periodic);
+    run.set(i, {index.x, index.y, static_cast<float>(slice)}, recorded.jacobian);
+  }
+  for (int i = 0; i < count; ++i) samples[i] = run.sample_in_slice(i);
+}
+
+/// By the volume's mean pose.
+void mark_missed(const Resampling& resampling, Voxel first, int count, std::uint8_t* missed) {
+  const Lattice lattice = resampling.series.lattice;
+  const EpiWarp warp = resampling.correction.warps[resampling.volume];
+  const Susceptibility field = resampling.field();
+  const bool wrapped_is_missed = resampling.correction.wrapped_is_missed;
+  float hz[Run::capacity] = {};
+  int misses[Run::capacity];
+  for (int i = 0; i < (field.hz == nullptr ? 0 : count); ++i)
+    hz[i] = field.at(warp, lattice, {first.x + i, first.y, first.z}).value;
+  for (int i = 0; i < (count + 15) / 16 * 16; ++i) {
+    const Recorded recorded = recorded_at(warp, lattice, {first.x + i, first.y, first.z}, {hz[i], 0});
+    misses[i] = static_cast<int>(is_missed(recorded.index, warp, lattice, wrapped_is_missed));
+  }
+  for (int64_t i = 0, at = offset_of(first, lattice.size); i < count; ++i, ++at) {
+    if (misses[i] == 0 || resampling.series.mask_distance[at] > resampling.correction.reach) continue;
+    std::atomic_ref(missed[at]).store(1, std::memory_order_relaxed);
+  }
+}
+
 void correct_row_of_columns(const Resampling& resampling, int y, float* corrected, std::uint8_t* missed) {
   const Correction& correction = resampling.correction;
-  const SlicedVolume volume{resampling.series.lattice,
-                            &correction.warps[resampling.volume],
-                            &resampling.warp_at(0),
-                            resampling.coefficients,
-                            resampling.series.mask_distance.data(),
-                            resampling.field(),
-                            correction.interpolator.basis,
-                            correction.reach,
-                            correction.periodic,
-                            correction.wrapped_is_missed,
+  const SlicedVolume volume{resampling.series.lattice,     &correction.warps[resampling.volume],
+                            &resampling.warp_at(0),        resampling.series.mask_distance.data(),
+                            correction.interpolator.basis, correction.reach,
                             correction.is_guided};
-  std::vector<float> scratch(int64_t{column_scratch} * volume.lattice.size.z);
-  for (int x = 0; x < volume.lattice.size.x; ++x) {
-    correct_column(volume, {x, y, 0}, scratch.data(), 1, corrected,
-                   [&](int64_t at) { std::atomic_ref(missed[at]).store(1, std::memory_order_relaxed); });
+  const Voxel size = volume.lattice.size;
+  std::vector<float> scratch(int64_t{column_scratch} * size.z);
+  std::vector<std::array<float, Run::capacity>> samples(size.z);
+  for (int first = 0; first < size.x; first += Run::capacity) {
+    const int count = std::min(Run::capacity, size.x - first);
+    for (int z = 0; z < size.z; ++z) {
+      sample_crossings(resampling, {first, y, 0}, count, z, samples[z].data());
+      mark_missed(resampling, {first, y, z}, count, missed);
+    }
+    for (int i = 0; i < count; ++i) {
+      correct_column(volume, {first + i, y, 0}, scratch.data(), 1, corrected,
+                     [&](int slice, float) { return samples[slice][i]; });
+    }
   }
 }
 

@@ -26,17 +26,30 @@ __global__ void correct_voxels(Batch batch, SplineBasis basis, int reach, bool p
   corrected[blockIdx.y * lattice.voxels() + offset] = value;
 }
 
-/// `volume` describes the first of the batch.
-__global__ void correct_each_column(SlicedVolume volume, float* scratch, float* corrected, std::uint8_t* missed) {
-  const Lattice& lattice = volume.lattice;
-  const int offset = thread_offset();
-  if (offset >= lattice.slice_voxels()) return;
+__global__ void correct_each_column(Batch batch, SplineBasis basis, int reach, bool periodic, bool wrapped_is_missed,
+                                    bool is_guided, const float* __restrict__ coefficients, float* scratch,
+                                    float* corrected, std::uint8_t* missed) {
+  const Lattice& lattice = batch.lattice;
+  if (thread_offset() >= lattice.slice_voxels()) return;
   const int64_t n = blockIdx.y;
-  volume.mean += n;
-  volume.slices += n * lattice.size.z;
-  volume.coefficients += n * padded(lattice.size).product();
-  correct_column(volume, voxel_in(offset, lattice.size), scratch + n * column_scratch * lattice.voxels() + offset,
-                 lattice.slice_voxels(), corrected + n * lattice.voxels(), [&](int64_t at) { missed[at] = 1; });
+  const Voxel foot = voxel_in(thread_offset(), lattice.size);
+  const SlicedVolume volume{lattice, batch.warps + n, &batch.warp_at(n, 0), batch.mask_distance, basis,
+                            reach,   is_guided};
+  const auto sample = [&](int slice, float z) {
+    const EpiWarp& warp = volume.slices[slice];
+    const Recorded recorded =
+        recorded_in_column(warp, lattice, foot, z, field_in_column(batch.field, warp, lattice, foot, z));
+    return recorded.jacobian * sample_in_slice(coefficients + n * padded(lattice.size).product(), lattice.size, basis,
+                                               folded(recorded.index, warp, lattice, periodic), slice);
+  };
+  correct_column(volume, foot, scratch + n * column_scratch * lattice.voxels() + thread_offset(),
+                 lattice.slice_voxels(), corrected + n * lattice.voxels(), sample);
+  for (Voxel voxel = foot; voxel.z < lattice.size.z; ++voxel.z) {
+    const int64_t offset = offset_of(voxel, lattice.size);
+    if (batch.mask_distance[offset] > reach) continue;
+    const Recorded recorded = recorded_at(*volume.mean, lattice, voxel, batch.field.at(*volume.mean, lattice, voxel));
+    if (is_missed(recorded.index, *volume.mean, lattice, wrapped_is_missed)) missed[offset] = 1;
+  }
 }
 
 __global__ void invert_each_line(Batch batch, float* shifts) {
@@ -95,19 +108,9 @@ void correct_volumes(Device& device, const Batch& batch, const Correction& corre
 
 void correct_columns(Device& device, const Batch& batch, const Correction& correction, const float* coefficients,
                      float* scratch, float* corrected, std::uint8_t* missed) {
-  const SlicedVolume first{batch.lattice,
-                           batch.warps,
-                           batch.slice_warps,
-                           coefficients,
-                           batch.mask_distance,
-                           batch.field,
-                           correction.interpolator.basis,
-                           correction.reach,
-                           correction.periodic,
-                           correction.wrapped_is_missed,
-                           correction.is_guided};
   correct_each_column<<<voxel_blocks(batch.lattice.slice_voxels(), batch.volumes), voxel_threads, 0, device.stream()>>>(
-      first, scratch, corrected, missed);
+      batch, correction.interpolator.basis, correction.reach, correction.periodic, correction.wrapped_is_missed,
+      correction.is_guided, coefficients, scratch, corrected, missed);
   device.launched("correcting slices");
 }
 

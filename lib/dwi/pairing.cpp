@@ -14,8 +14,8 @@ double mismatch(const Encoding& a, const Encoding& b, double shell_width) {
 
 }  // namespace
 
-Pairing pair_volumes(const Study& study) {
-  Pairing pairing;
+VolumePairing pair_volumes(const Study& study) {
+  VolumePairing pairing;
   std::vector<bool> is_taken(study.volumes());
   for (int64_t n = 0; n < study.volumes(); ++n) {
     if (is_taken[n]) continue;

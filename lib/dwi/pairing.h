@@ -12,13 +12,13 @@ using VolumePair = std::array<int64_t, 2>;
 /// Gradients further apart than this, up to their sign, weigh differently.
 inline constexpr double most_degrees_in_pair = 5;
 
-struct Pairing {
+struct VolumePairing {
   std::vector<VolumePair> pairs;  ///< In the order of their first volumes.
   std::optional<int64_t> left_over;
 };
 
 /// Gives each volume the earliest of its best matches. The gradients of unweighted volumes do not count.
-Pairing pair_volumes(const Study& study);
+VolumePairing pair_volumes(const Study& study);
 
 /// The direction in the head that stands for both.
 Vec3 gradient_of_pair(const Study& study, std::span<const Placement> placements, const VolumePair& pair);

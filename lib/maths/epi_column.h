@@ -129,48 +129,38 @@ struct ColumnLine {
   float start, slope;
 };
 
-/// One volume, and what correct_column() needs to know of it.
-struct SlicedVolume {
-  Lattice lattice;
-  const EpiWarp* mean;
-  const EpiWarp* slices;
-  const float* coefficients;  ///< Padded, and filtered within slices only.
-  const std::uint8_t* mask_distance;
-  Susceptibility field;
-  SplineBasis basis;
-  int reach;
-  bool periodic, wrapped_is_missed, is_guided;
+/// The field at `z` in the column above `foot`, by a cubic through the values and slopes of the two nearest voxels.
+TWINVOX_HOST_DEVICE Sloped field_in_column(Susceptibility field, const EpiWarp& warp, const Lattice& lattice,
+                                           Voxel foot, float z) {
+  if (field.hz == nullptr) return {};
+  const float confined = clamped(z, 0.0F, lattice.size.z - 1.0F);
+  const Voxel below = foot.with(2, clamped(static_cast<int>(confined), 0, lattice.size.z - 2));
+  const Sloped low = field.at(warp, lattice, below), high = field.at(warp, lattice, below.with(2, below.z + 1));
+  const float* rise = field.hz + 3 * lattice.voxels() + offset_of(below, lattice.size);
+  const float t = confined - below.z, sag = 0.5F * lattice.spacing.z * (rise[0] - rise[lattice.slice_voxels()]);
+  return {low.value + t * (high.value - low.value + (1 - t) * sag), low.slope + t * (high.slope - low.slope)};
+}
 
-  /// The field between two voxels of a column, by a cubic through their values and slopes.
-  TWINVOX_HOST_DEVICE Sloped field_at(const EpiWarp& warp, Voxel foot, float z) const {
-    if (field.hz == nullptr) return {};
-    const float confined = clamped(z, 0.0F, lattice.size.z - 1.0F);
-    const Voxel below = foot.with(2, clamped(static_cast<int>(confined), 0, lattice.size.z - 2));
-    const Sloped low = field.at(warp, lattice, below), high = field.at(warp, lattice, below.with(2, below.z + 1));
-    const float* rise = field.hz + 3 * lattice.voxels() + offset_of(below, lattice.size);
-    const float t = confined - below.z, sag = 0.5F * lattice.spacing.z * (rise[0] - rise[lattice.slice_voxels()]);
-    return {low.value + t * (high.value - low.value + (1 - t) * sag), low.slope + t * (high.slope - low.slope)};
-  }
+/// Where the point at `z` in the column above `foot` was recorded.
+TWINVOX_HOST_DEVICE Recorded recorded_in_column(const EpiWarp& warp, const Lattice& lattice, Voxel foot, float z,
+                                                Sloped field) {
+  return recorded_from(warp, lattice, lattice.position(foot) + Float3{0, 0, z * lattice.spacing.z}, field);
+}
 
-  /// What `slice` recorded of the column, which crosses it at `z`.
-  TWINVOX_HOST_DEVICE float sample(int slice, Voxel foot, float z) const {
-    const EpiWarp& warp = slices[slice];
-    const Float3 point = lattice.position(foot) + Float3{0, 0, z * lattice.spacing.z};
-    const Recorded recorded = recorded_from(warp, lattice, point, field_at(warp, foot, z));
-    const SplineCell cell = spline_cell(folded(recorded.index, warp, lattice, periodic));
-    const Voxel stored = padded(lattice.size);
-    const float* row = coefficients + offset_of(cell.corner.with(2, slice + spline_padding), stored);
-    float sum = 0;
-    TWINVOX_UNROLL
-    for (int x = 0; x < 4; ++x) {
-      float line = 0;
-      TWINVOX_UNROLL
-      for (int y = 0; y < 4; ++y) line += basis.weight(y, cell.fraction.y) * row[y * stored.x + x];
-      sum += basis.weight(x, cell.fraction.x) * line;
-    }
-    return recorded.jacobian * sum;
+/// As sample_spline(), in one slice of coefficients that were not filtered across slices.
+TWINVOX_HOST_DEVICE float sample_in_slice(const float* coefficients, Voxel size, const SplineBasis& basis, Float3 index,
+                                          int slice) {
+  const SplineCell cell = spline_cell(index);
+  const Voxel stored = padded(size);
+  const float* row = coefficients + offset_of(cell.corner.with(2, slice + spline_padding), stored);
+  float sum = 0;
+  for (int y = 0; y < 4; ++y, row += stored.x) {
+    float line = 0;
+    for (int x = 0; x < 4; ++x) line += basis.weight(x, cell.fraction.x) * row[x];
+    sum += basis.weight(y, cell.fraction.y) * line;
   }
-};
+  return sum;
+}
 
 /// About the spline coefficient of a column of samples at `z`: a short prefilter, between linear blends.
 TWINVOX_HOST_DEVICE float rough_coefficient(const float* column, const Lattice& lattice, float z) {
@@ -181,11 +171,22 @@ TWINVOX_HOST_DEVICE float rough_coefficient(const float* column, const Lattice& 
   return filtered(below) + (confined - below) * (filtered(below + 1) - filtered(below));
 }
 
+/// What correct_column() needs to know of a volume.
+struct SlicedVolume {
+  Lattice lattice;
+  const EpiWarp* mean;
+  const EpiWarp* slices;
+  const std::uint8_t* mask_distance;
+  SplineBasis basis;
+  int reach;
+  bool is_guided;
+};
+
 /// Corrects the column above `foot`, whose z is 0. If the volume is guided, `corrected` holds its prediction at first.
-/// `miss` hears the offsets of voxels that the volume missed.
-template <typename Miss>
+/// `sample(slice, z)` gives what a slice recorded of the column, which crosses it at z.
+template <typename Sample>
 TWINVOX_HOST_DEVICE void correct_column(const SlicedVolume& volume, Voxel foot, float* scratch, std::int64_t stride,
-                                        float* corrected, Miss miss) {
+                                        float* corrected, Sample sample) {
   constexpr float least_stiffness = 1e-7F, most_stiffness = 2e-3F, usual_jolt = 0.2F;
   constexpr int margin = 4;  // Over so many voxels a spline forgets a sample.
   const Lattice& lattice = volume.lattice;
@@ -202,7 +203,7 @@ TWINVOX_HOST_DEVICE void correct_column(const SlicedVolume& volume, Voxel foot, 
   for (int slice = 0; slice < count; ++slice) {
     const float z = ColumnLine(volume.slices[slice], lattice, foot).crossing(slice), at = mean.slice_at(z);
     const bool matters = is_within(lattice.nearest({0, 0, z}).z, volume.reach + margin);
-    fit.add_sample(at, matters ? volume.sample(slice, foot, z) : 0);
+    fit.add_sample(at, matters ? sample(slice, z) : 0);
     if (slice > 0) jolt = clamped(std::fabs(at - before - 1), jolt, 100.0F);
     before = at;
     if (volume.is_guided) fit.guide(slice) = rough_coefficient(corrected + first, lattice, mean.crossing(slice));
@@ -210,13 +211,8 @@ TWINVOX_HOST_DEVICE void correct_column(const SlicedVolume& volume, Voxel foot, 
   fit.stiffen(least_stiffness + most_stiffness * jolt * jolt / (jolt * jolt + usual_jolt * usual_jolt));
   fit.solve();
 
-  for (Voxel voxel = foot; voxel.z < count; ++voxel.z) {
-    const bool wanted = is_within(voxel.z, volume.reach);
-    corrected[first + voxel.z * pitch] = wanted ? fit(mean.slice_at(voxel.z)) : 0;
-    if (!wanted) continue;
-    const Recorded recorded = recorded_at(*volume.mean, lattice, voxel, volume.field.at(*volume.mean, lattice, voxel));
-    if (is_missed(recorded.index, *volume.mean, lattice, volume.wrapped_is_missed)) miss(first + voxel.z * pitch);
-  }
+  for (int z = lowest; z < count; ++z)
+    corrected[first + z * pitch] = is_within(z, volume.reach) ? fit(mean.slice_at(z)) : 0;
 }
 
 }  // namespace twinvox

@@ -335,7 +335,7 @@ TEST(Shells, IgnoreJitterAndPoolWhatIsSmall) {
   EXPECT_EQ(shell_numbers(pool_small_shells(shells)), (std::vector<int>{0, 1, 2, 1, 0, 2, 1, 2, 2}));
 }
 
-TEST(Pairing, MatchesGradientsUpToSignAndUnweightedVolumesInOrder) {
+TEST(VolumePairs, MatchesGradientsUpToSignAndUnweightedVolumesInOrder) {
   std::vector<Encoding> scans = scans_with({0, 1000, 1000, 5, 0, 1010, 0, 995});
   scans[5].gradient = -1 * scans[2].gradient;
   scans[7].gradient = scans[1].gradient;
