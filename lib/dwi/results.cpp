@@ -87,9 +87,31 @@ std::vector<float> remaining_displacement(const Lattice& lattice, Susceptibility
   return displacement;
 }
 
-void restored_series(Estimation& estimation, Correction correction, const Patches& patches, const VolumeSink& sink) {
+Correction whole_correction(const Estimation& estimation, const Estimate& estimate) {
+  Correction correction = estimation.correction_for(estimate);
+  correction.reach = UINT8_MAX;
+  return correction;
+}
+
+const Patches& patches_if(bool wanted, const Estimate& estimate) {
+  static const Patches none;
+  return wanted ? estimate.patches : none;
+}
+
+}  // namespace
+
+void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
+  std::vector<std::uint8_t> missed = estimation.correct_fully(whole_correction(estimation, estimate), estimate,
+                                                              patches_if(replace_outliers, estimate));
+  if (!estimation.study().settings.mask_output) std::ranges::fill(missed, 0);
+  read_blanked(estimation, missed, [&](Range, std::span<float> samples) { sink(samples); });
+}
+
+void restored_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
   const Lattice& lattice = estimation.level().lattice();
   const EddySettings& settings = estimation.study().settings;
+  Correction correction = whole_correction(estimation, estimate);
+  const Patches& patches = patches_if(replace_outliers, estimate);
   const std::vector<std::uint8_t> missed = estimation.engine().correct(correction, patches);
   const Susceptibility field = susceptibility_of(estimation.level(), correction);
   correction.undoes_susceptibility = false;
@@ -113,20 +135,6 @@ void restored_series(Estimation& estimation, Correction correction, const Patche
     }
     sink(samples);
   });
-}
-
-}  // namespace
-
-void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
-  Correction correction = estimation.correction_for(estimate);
-  correction.reach = UINT8_MAX;
-  const Patches none;
-  const Patches& patches = replace_outliers ? estimate.patches : none;
-  if (estimation.study().settings.restoration_lambda)
-    return restored_series(estimation, std::move(correction), patches, sink);
-  std::vector<std::uint8_t> missed = estimation.correct_fully(std::move(correction), estimate, patches);
-  if (!estimation.study().settings.mask_output) std::ranges::fill(missed, 0);
-  read_blanked(estimation, missed, [&](Range, std::span<float> samples) { sink(samples); });
 }
 
 void outlier_free_series(const Level& level, const Patches& patches, const VolumeSink& sink) {

@@ -9,8 +9,11 @@ namespace twinvox {
 /// Takes whole volumes, in order, and may change them.
 using VolumeSink = std::function<void(std::span<float>)>;
 
-/// Resamples every volume once, from the acquired one; or, if the settings say so, restores each pair to one.
+/// Resamples every volume once, from the acquired one.
 void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink);
+
+/// Makes one volume of each that pair_volumes() pairs. The settings must have a restoration_lambda.
+void restored_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink);
 
 /// The acquired volumes, with outliers replaced.
 void outlier_free_series(const Level& level, const Patches& patches, const VolumeSink& sink);

@@ -101,9 +101,10 @@ void write_eddy_outputs(const EddyRequest& request, const FslHeader& header, Est
 
   const bool replaces = study.settings.outliers.replace;
   const int64_t corrected = study.volumes() / (study.settings.restoration_lambda ? 2 : 1);
-  corrected_series(estimation, estimate, replaces, image("", corrected));
+  const auto resample = study.settings.restoration_lambda ? restored_series : corrected_series;
+  resample(estimation, estimate, replaces, image("", corrected));
   if (replaces) outlier_free_series(level, estimate.patches, image(outlier_free, study.volumes()));
-  if (request.also_with_outliers) corrected_series(estimation, estimate, false, image(with_outliers, corrected));
+  if (request.also_with_outliers) resample(estimation, estimate, false, image(with_outliers, corrected));
   if (request.contrast_maps || request.residuals) {
     const VolumeSink discard = [](std::span<float>) {};
     std::vector<float> maps =

@@ -334,7 +334,8 @@ class EddyFullModel : public EddyCommand {
 };
 
 TEST_F(EddyFullModel, WritesItsFilesAndReproducesItselfFromThem) {
-  for (const std::string options : {"--resamp=lsr --with_outliers ", "--ref_scan_no=5 --dfields --cnr_maps "}) {
+  for (const std::string options :
+       {"--resamp=lsr --with_outliers --html=o.html ", "--ref_scan_no=5 --dfields --cnr_maps "}) {
     correct(model + options + "--dont_mask_output");
     correct(model + options +
             "--dont_mask_output --init=o.eddy_parameters --init_s2v=o.eddy_movement_over_time "

@@ -37,8 +37,9 @@ struct Correcting {
     for (int64_t k = 0; k < study.settings.field_changes.iterations; ++k) estimation.iterate_field_changes(estimate);
     estimation.conclude(estimate);
     image.clear();
-    corrected_series(estimation, estimate, true,
-                     [&](std::span<float> part) { image.insert(image.end(), part.begin(), part.end()); });
+    const auto resample = study.settings.restoration_lambda ? restored_series : corrected_series;
+    resample(estimation, estimate, true,
+             [&](std::span<float> part) { image.insert(image.end(), part.begin(), part.end()); });
     return estimate;
   }
 
