@@ -74,9 +74,9 @@ class LocalRun {
         stored_in<Outcome>(plan_.folder.outcome(task.name))
             .value_or(failed({ExitCode::failed, fmt::format("it {}; {}", ended.description(), cause)}));
     if (const auto warning = resources_.give_back(state.grant, outcome)) console_.warn(*warning);
-    const bool lacked_memory =
-        !outcome.succeeded() && (ended.code == -SIGKILL || outcome.message.find("--memory") != std::string::npos);
-    if (lacked_memory && task.found.own_memory == 0 && state.grant.memory < resources_.memory()) {
+    const bool was_killed = !outcome.succeeded() && ended.code == -SIGKILL;  // As the kernel does, short of memory.
+    if ((was_killed || lacked_memory(outcome)) && task.found.own_memory == 0 &&
+        state.grant.memory < resources_.memory()) {
       console_.note(fmt::format("{} may have lacked memory, and will run again alone", printable(task.name)));
       state.alone = true;
       ready_.insert(ended.tag);

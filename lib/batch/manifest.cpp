@@ -10,14 +10,24 @@ namespace {
 constexpr int manifest_version = 1, manifest_depth = 16;
 constexpr const char* manifest_form = R"({"version": 1, "jobs": [{"name": "a", "args": ["fdk", "-p", "..."]}]})";
 
+/// The parser could tell too, but only in time that grows with the square of the number of jobs.
+int nesting_of(std::string_view json) {
+  int depth = 0, deepest = 0;
+  bool is_quoted = false;
+  for (size_t at = 0; at < json.size(); at += json[at] == '\\' ? 2 : 1) {
+    if (json[at] == '"') is_quoted = !is_quoted;
+    if (!is_quoted && (json[at] == '[' || json[at] == '{')) deepest = std::max(deepest, ++depth);
+    if (!is_quoted && (json[at] == ']' || json[at] == '}')) --depth;
+  }
+  return deepest;
+}
+
 nlohmann::json parse_manifest(const Path& path) {
   const std::string text = read_text(path, 256 * mebibyte);
-  const auto limit_depth = [&](int depth, auto&&...) {
-    if (depth > manifest_depth) throw InputError("{} is nested too deeply; write {}", path.string(), manifest_form);
-    return true;
-  };
+  if (nesting_of(text) > manifest_depth)
+    throw InputError("{} is nested too deeply; write {}", path.string(), manifest_form);
   try {
-    return nlohmann::json::parse(text, limit_depth, true, true);
+    return nlohmann::json::parse(text);
   } catch (const Json::exception& error) {
     if (!trimmed(text).starts_with('{')) {
       throw InputError("{} is no JSON manifest. A table needs a command, as in 'twinvox batch {} -- fdk -p {{folder}}'",

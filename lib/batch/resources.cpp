@@ -14,13 +14,19 @@ constexpr int failures_to_give_up = 3;
 
 /// Whether a job had to leave its card for a reason other than its own size.
 bool card_failed(const Outcome& outcome) {
-  return outcome.exit_code == ExitCode::backend_unusable ||
-         std::ranges::any_of(outcome.fallbacks, [](const std::string& fallback) {
-           return fallback.ends_with(": cpu") && !fallback.starts_with(twinvox::name_of(FaultKind::out_of_memory));
-         });
+  if (outcome.status == Status::failed)
+    return outcome.exit_code == ExitCode::backend_unusable && !lacked_memory(outcome);
+  return std::ranges::any_of(outcome.fallbacks, [](const std::string& fallback) {
+    return fallback.ends_with(": cpu") && !fallback.starts_with(twinvox::name_of(FaultKind::out_of_memory));
+  });
 }
 
 }  // namespace
+
+bool lacked_memory(const Outcome& outcome) {
+  const auto advises = [&](const char* option) { return outcome.message.find(option) != std::string::npos; };
+  return outcome.status == Status::failed && (advises(" --memory") || advises(" --gpu-memory"));
+}
 
 Resources::Resources(const BatchOptions& options, const std::optional<Survey>& survey)
     : threads_(options.threads.value_or(default_thread_count())),

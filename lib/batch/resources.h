@@ -13,6 +13,9 @@ struct Grant {
   int64_t gpu_memory = 0;
 };
 
+/// Whether the job failed, and its remedy is more memory.
+bool lacked_memory(const Outcome& outcome);
+
 /// Deals out the cores, the memory and the GPUs of one machine, never more than it has.
 class Resources {
  public:

@@ -13,6 +13,7 @@
 #include "batch/receipts.h"
 #include "batch/summary.h"
 #include "core/grid.h"
+#include "core/parallel.h"
 #include "jobs/slab_files.h"
 #include "jobs/verification.h"
 #include "run/shell_words.h"
@@ -122,6 +123,7 @@ class JobStep {
   }
 
   Outcome run_plainly(const Bookkeeper& books) const {
+    if (order_.threads > 0) set_thread_count(order_.threads);
     const Stopwatch clock;
     const ExitCode code = work_.run();
     if (code != ExitCode::done) return failed({code, "its check did not pass; the log has the figures"});

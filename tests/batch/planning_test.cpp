@@ -79,6 +79,16 @@ TEST_F(JobLists, ABadManifestIsRefusedByItsCause) {
   }
 }
 
+TEST(BatchResources, KeepACardWhoseJobsWereOnlyTooLarge) {
+  const Survey survey{.gpus = {{{.total_bytes = gibibyte, .compute_mode = "default"}}}};
+  batch::Resources resources({}, survey);
+  for (int job = 0; job < 5; ++job) {
+    const batch::Grant grant = resources.take({.wants_gpu = true}, 1, false).value();
+    EXPECT_EQ(grant.card, 0);
+    resources.give_back(grant, batch::failed({ExitCode::backend_unusable, "too little memory. Raise --gpu-memory"}));
+  }
+}
+
 TEST(BatchSummary, NoCellIsAFormula) {
   EXPECT_EQ(batch::csv_text("sub-01"), "sub-01");
   for (const std::string text : {"=A1", "+A1", "-A1", "@A1", " =A1"}) EXPECT_EQ(batch::csv_text(text), "'" + text);

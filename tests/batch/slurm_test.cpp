@@ -47,8 +47,10 @@ std::array<int, 2> two_free_ports() {
 class Slurm : public Batches {
  protected:
   void SetUp() override {
-    if (!std::filesystem::exists("/usr/sbin/slurmctld") || !std::filesystem::exists("/usr/sbin/slurmd"))
-      GTEST_SKIP() << "install slurmctld, slurmd and slurm-client";
+    if (!std::filesystem::exists("/usr/sbin/slurmctld") || !std::filesystem::exists("/usr/sbin/slurmd")) {
+      ASSERT_EQ(std::getenv("TWINVOX_REQUIRE_TOOLS"), nullptr) << "Slurm is not installed";
+      GTEST_SKIP() << "scripts/tools.sh installs Slurm";
+    }
     if (!host_name_is_loopback()) GTEST_SKIP() << "the host name does not lead to loopback";
     make_scan();
     const auto [controller_port, node_port] = two_free_ports();
@@ -119,7 +121,6 @@ TEST_F(Slurm, RunsJobsInOrderAndJoinsSlabsIntoTheSingleRunsVolume) {
   const Outcome submitted = run(submit + "--backend cpu --split 4 --html page.html");
   EXPECT_EQ(submitted.code, 2);
   ASSERT_THAT(submitted.err, HasSubstr("with 4 jobs"));
-  EXPECT_THAT(run(submit).err, HasSubstr("still on Slurm"));
   await_empty_queue();
 
   EXPECT_THAT(column("status"), ElementsAre("done", "failed", "done", "done", "done", "done", "done", "done"));
@@ -134,17 +135,25 @@ TEST_F(Slurm, RunsJobsInOrderAndJoinsSlabsIntoTheSingleRunsVolume) {
 TEST_F(Slurm, ARequeuedJobResumesFromItsCheckpoint) {
   list({fdk_job("a", "v.mha", {"--divisions=4", "--subsetsize=18", "--report=r.json"})});
   // The first attempt hangs in its last slab. The second has too little left to get as far.
-  Process waiting(folder.path(), with("hang@0:12") + submit + "--backend cuda --gpu-timeout 100 --wait");
+  succeed(with("hang@0:12") + submit + "--backend cuda --gpu-timeout 100");
   wait_until([&] { return has("v.mha.checkpoint/checkpoint.json"); });
+  EXPECT_THAT(run(submit).err, HasSubstr("still on Slurm"));
   const std::string array = succeed(on_cluster + "squeue --noheader --states=running --format=%i").out;
   succeed(on_cluster + "scontrol requeue " + array);
   EXPECT_FALSE(has("v.mha"));
 
-  EXPECT_EQ(waiting.wait().code, 0);
+  await_empty_queue();
   EXPECT_THAT(column("status"), Each("done"));
   EXPECT_GT(slices_on(json_in("r.json"), "checkpoint"), 0);
   EXPECT_EQ(json_in("r.json")["backend"], "cuda");
   EXPECT_LE(difference("v.mha", "expected.mha"), 1e-5);
+}
+
+TEST_F(Slurm, WaitingGivesTheExitCodeOfAJobThatFailsOnItsNode) {
+  succeed("twinvox phantom volume --size 30,32,28 --spacing 7 --backend cpu -o phantom.mha");
+  list({job("differs", {"compare", "expected.mha", "phantom.mha"})});
+  EXPECT_EQ(run(submit + "--wait").code, 1);
+  EXPECT_THAT(folder.read("jobs.batch/logs/differs.log"), HasSubstr("FAIL"));
 }
 
 }  // namespace
