@@ -50,7 +50,7 @@ batch::Work work_of(const Invocation& invocation) {
   }
   work.can_split = work.command == "fdk" && !arguments.has("slab") && !arguments.has("join");
   work.options = run_options_from(invocation);
-  work.names_backend = arguments.has("backend") || arguments.has("hardware");
+  work.names_backend = arguments.has("backend") || arguments.has("hardware") || arguments.has("join");
   work.names_threads = arguments.has("threads") || arguments.has("nthr");
   work.names_gpu_timeout = arguments.has("gpu-timeout");
   work.make_job = [invocation] { return invocation.command.make_job(invocation.arguments); };

@@ -26,7 +26,7 @@ class SummaryPage {
         folder_(folder),
         beside_(resolved(path).parent_path()),
         spreads_(spreads_of(rows)),
-        page_("Batch", folder.path.stem().string()) {
+        page_("Batch", folder.path.parent_path().filename() / folder.path.stem()) {
     add_tiles();
     add_attention();
     std::vector<std::string> commands;

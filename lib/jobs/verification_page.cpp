@@ -42,10 +42,9 @@ void show_images(Page& page, BothBackends& runs, const Comparison& comparison) {
     std::ranges::transform(values, cpu[view].panel.values, values.begin(), std::minus());
   }
   const double largest = comparison.difference->largest, limit = largest > 0 ? largest : 1;
-  page.section(comparison.name, largest > 0
-                                    ? "Slices through the largest difference. Rounding looks like noise or fine "
-                                      "stripes; a fault has the shape of the object, a slab or a tile."
-                                    : "The two results are the same in every voxel.");
+  page.section(comparison.name, largest > 0 ? "Slices through the largest difference. Rounding looks like noise, "
+                                              "strongest at edges; a fault tends to fill a slab or a tile."
+                                            : "The two results are the same in every voxel.");
   const Window window = window_of(cpu);
   page.columns({card("CPU", views(cpu, window)), card("GPU", views(gpu, window))});
   if (largest > 0) page.add(card("GPU less CPU", views(difference, {-limit, limit}, Palette::diverging)));

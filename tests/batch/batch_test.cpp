@@ -200,7 +200,8 @@ TEST_F(Batch, RunsAJobAloneThatItsShareOfMemoryDoesNotHold) {
 TEST_F(Batch, SplitsAReconstructionIntoSlabsThatEqualTheWhole) {
   succeed(fdk + " --divisions 4 --backend cpu -o four.mha");
   list({fdk_job("v", "v.mha", {"--html", "v.html"})});
-  succeed(on_cpu + "--split 4");
+  succeed(with("") + batch + "--split 4");
+  EXPECT_THAT(column("backend"), ElementsAre("cuda", "cuda", "cuda", "cuda", "cpu"));
   EXPECT_TRUE(folder.read("v.mha") == folder.read("four.mha"));
   EXPECT_THAT(folder.names(), Each(Not(HasSubstr("slab"))));
   EXPECT_TRUE(has("v.html"));
