@@ -7,16 +7,17 @@
 namespace twinvox {
 namespace {
 
-bool names_files(const Option& option) {
+/// A config file is read with the command line, and "FILE|centres" takes a word that is no file.
+bool names_files(const Option& option, const std::string& value) {
+  if (option.name == "config" || option.value.find("|" + value) != std::string::npos) return false;
   const auto shows = [&](const char* word) { return option.value.find(word) != std::string::npos; };
   return shows("FILE") || shows("FOLDER") || shows("IMAGE") || shows("BASE") || option.name == "imain";
 }
 
 bool names_output(const Option& option) {
   const std::string& name = option.name;
-  // A file that is read affects the result, but for a config file, which does so through its options.
-  return name.ends_with("out") || name == "output" || name == "junit" || name == "picture" ||
-         (!option.affects_result && name != "config");
+  // A file that is read affects the result.
+  return name.ends_with("out") || name == "output" || name == "junit" || name == "picture" || !option.affects_result;
 }
 
 std::vector<batch::Mention> mentions_in(const Invocation& invocation) {
@@ -24,7 +25,7 @@ std::vector<batch::Mention> mentions_in(const Invocation& invocation) {
   std::vector<batch::Mention> mentions;
   for (const OptionGroup& group : invocation.command.groups) {
     for (const Option& option : group.options) {
-      const std::string value = names_files(option) ? arguments.text(option.name) : "";
+      const std::string value = names_files(option, arguments.text(option.name)) ? arguments.text(option.name) : "";
       const bool is_list = option.value == "LIST" || option.value.find(',') != std::string::npos;
       for (const std::string_view path : words(value, is_list ? "," : ""))
         mentions.push_back(

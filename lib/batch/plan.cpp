@@ -52,8 +52,17 @@ Plan::Plan(const std::vector<NamedJob>& jobs, const BatchOptions& batch_options)
   }
   examine(sound);
   refuse_clashes(tasks);
+  protect_own_files();
+  if (options.verify_fraction > 0) choose_sample();
+  link_tasks(tasks);
+  if (options.slabs > 1) split();
+}
+
+void Plan::protect_own_files() {
   for (const Path& source : options.sources) writers_[resolved(source)] = "";
-  if (!options.page.empty() && !writers_.emplace(resolved(options.page), "").second)
+  const std::string page = options.page.empty() ? Path() : resolved(options.page);
+  const auto reads_page = [&](const Task& task) { return std::ranges::count(task.found.inputs, page) > 0; };
+  if (!page.empty() && (!writers_.emplace(page, "").second || std::ranges::any_of(tasks, reads_page)))
     throw InputError("--html would overwrite {}; choose another name", options.page.string());
   for (Task& task : tasks) {
     for (const std::string& output : outputs_of(task)) {
@@ -61,9 +70,6 @@ Plan::Plan(const std::vector<NamedJob>& jobs, const BatchOptions& batch_options)
       task.outcome = failed({ExitCode::bad_input, fmt::format("{} belongs to the batch; choose another name", output)});
     }
   }
-  if (options.verify_fraction > 0) choose_sample();
-  link_tasks(tasks);
-  if (options.slabs > 1) split();
 }
 
 void Plan::examine(const std::vector<size_t>& indices) {

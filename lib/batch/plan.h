@@ -35,6 +35,7 @@ struct Plan {
 
  private:
   void examine(const std::vector<size_t>& indices);
+  void protect_own_files();
   void choose_sample();
   void split();
 

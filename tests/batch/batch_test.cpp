@@ -139,6 +139,7 @@ TEST_F(Batch, RefusesJobsThatShareAnOutputOrOverwriteAnInput) {
                           HasSubstr("later job 'd'"), HasSubstr("belongs to the batch"), ""));
   EXPECT_FALSE(has("v.mha"));
   EXPECT_TRUE(has("f.mha"));
+  EXPECT_THAT(run(on_cpu + "--html g.xml").err, HasSubstr("would overwrite g.xml"));
 }
 
 TEST_F(Batch, DryRunFindsEveryBadJobAndWritesNothing) {
