@@ -1,17 +1,15 @@
 #include "batch/children.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <system_error>
 
 #include "core/text.h"
+#include "run/spawn.h"
 
 namespace twinvox::batch {
 
@@ -44,39 +42,22 @@ void Children::stop() {
 }
 
 void Children::start(size_t tag, const std::string& program, std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), program == "/proc/self/exe" ? "twinvox" : program);
-  std::vector<char*> argv(arguments.size() + 1);
-  std::ranges::transform(arguments, argv.begin(), [](std::string& word) { return word.data(); });
-  const int printed = memfd_create("twinvox-job", MFD_CLOEXEC);
-  if (printed < 0) throw std::system_error(errno, std::generic_category(), "cannot start " + arguments.front());
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) posix_spawn_file_actions_adddup2(&actions, printed, stream);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigaddset(&signals, SIGTERM);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
   const auto held = hold_interrupts();
+  const int printed = memfd_create("twinvox-job", MFD_CLOEXEC);
   pid_t id = 0;
-  const int error = posix_spawnp(&id, program.c_str(), &actions, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
+  const int error = printed < 0 ? errno
+                                : spawn_process(id, program, std::move(arguments),
+                                                {{printed, STDOUT_FILENO}, {printed, STDERR_FILENO}});
   if (error != 0) {
-    close(printed);
-    throw std::system_error(error, std::generic_category(), "cannot start " + arguments.front());
+    if (printed >= 0) close(printed);
+    throw std::system_error(error, std::generic_category(), "cannot start " + program);
   }
   running_[id] = {tag, printed};
 }
 
 void Children::start_step(size_t tag, Order order, const Folder& folder, const std::vector<std::string>& args) {
   order.parent = getpid();
-  start(tag, "/proc/self/exe", step_words(order, folder, args));
+  start(tag, this_program, step_words(order, folder, args));
 }
 
 Children::Ended Children::next() {

@@ -56,6 +56,7 @@ class Promises {
 
 std::vector<Mention> wanted_by(const Examination& found) {
   std::vector<Mention> wanted;
+  wanted.reserve(found.inputs.size());
   for (const std::string& input : found.inputs) wanted.push_back({input});
   if (!found.problem.empty())
     std::ranges::copy_if(found.mentions, back_inserter(wanted), [](const Mention& file) { return !file.is_output; });

@@ -76,7 +76,7 @@ class JobStep {
 
   Outcome run() {
     const Bookkeeper books = open();
-    const Outcome earlier = books.earlier();
+    Outcome earlier = books.earlier();
     const bool is_finished = earlier.status == Status::skipped;
     if (is_finished && (!order_.verify || earlier.verdict == Verdict::agree)) {
       std::fputs("Finished and unchanged\n", stderr);
@@ -240,6 +240,7 @@ ExitCode serve_step(const std::vector<std::string>& words, const Interpret& inte
   if (!order)
     throw InputError("{} is for the jobs of a batch of this version; run 'twinvox batch' again", step_argument);
   if (order->parent != 0) {
+    std::signal(SIGTERM, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != order->parent) return ExitCode::failed;
   }

@@ -16,6 +16,7 @@ double quantile_of(std::vector<double> values, double share) {
 
 void judge(Spread& spread) {
   std::vector<double> values;
+  values.reserve(spread.values.size());
   for (const auto& entry : spread.values) values.push_back(entry.second);
   spread.median = quantile_of(values, 0.5);
   if (values.size() < fewest_to_judge) return;

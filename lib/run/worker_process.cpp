@@ -1,7 +1,6 @@
 #include "run/worker_process.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,6 +12,7 @@
 
 #include "core/monitor.h"
 #include "core/text.h"
+#include "run/spawn.h"
 #include "run/worker.h"
 
 namespace twinvox {
@@ -56,26 +56,11 @@ void WorkerProcess::spawn(const std::vector<std::string>& command_line) {
   output_ = memfd_create("twinvox-worker", MFD_CLOEXEC);
   require(output_ >= 0 ? 0 : errno);
 
-  std::vector<std::string> arguments{"twinvox", worker_argument};
+  std::vector<std::string> arguments{worker_argument};
   arguments.insert(arguments.end(), command_line.begin(), command_line.end());
-  std::vector<char*> argv(arguments.size() + 1);
-  std::ranges::transform(arguments, argv.begin(), [](std::string& word) { return word.data(); });
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], worker_descriptor);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) posix_spawn_file_actions_adddup2(&actions, output_, stream);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   const auto held = hold_interrupts();
-  const int error = posix_spawn(&pid_, "/proc/self/exe", &actions, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  require(error);
+  require(spawn_process(pid_, this_program, arguments,
+                        {{ends[1], worker_descriptor}, {output_, STDOUT_FILENO}, {output_, STDERR_FILENO}}));
 }
 
 void WorkerProcess::await_any(std::span<WorkerProcess* const> workers) {

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ct import ROOT, listed, simulate, workload_named
+from ct import listed, parser_for, simulate, workload_named
 
 
 def seconds_for(program: Path, commands: list[list[str]], folder: Path) -> float:
@@ -44,13 +44,8 @@ def measure(name: str, args: argparse.Namespace, folder: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    built = ROOT / "build/bin/twinvox"
-    parser.add_argument("workloads", nargs="+")
-    parser.add_argument("--program", type=Path, default=built if built.exists() else ROOT / "bin/twinvox")
-    parser.add_argument("--backend", default="auto")
+    parser = parser_for(__doc__)
     parser.add_argument("--jobs", type=int, default=24)
-    parser.add_argument("--scratch", default="/dev/shm", help="where the files go")
     args = parser.parse_args()
     args.program = args.program.resolve()
     for name in args.workloads:

@@ -108,15 +108,20 @@ def measure(name: str, args: argparse.Namespace, options: list[str]) -> str:
         return f"{line}  {report['device']}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def parser_for(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     built = ROOT / "build/bin/twinvox"
     parser.add_argument("workloads", nargs="+")
     parser.add_argument("--program", type=Path, default=built if built.exists() else ROOT / "bin/twinvox")
     parser.add_argument("--backend", default="auto")
+    parser.add_argument("--scratch", default="/dev/shm", help="where the files go")
+    return parser
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
     parser.add_argument("--rtk", action="store_true")
     parser.add_argument("--repeats", type=int, default=3, help="the median run is shown")
-    parser.add_argument("--scratch", default="/dev/shm", help="where the files go")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args = parser.parse_args(sys.argv[1:split])
     args.program = args.program.resolve()
