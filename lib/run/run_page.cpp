@@ -20,7 +20,8 @@ void describe_run_in(const Path& page, const RunRecord& record, const RunOptions
     if (std::ranges::count(places, name) == 0) places.push_back(name);
   }
   fallbacks.reserve(record.fallbacks.size());
-  for (const Fallback& fallback : record.fallbacks) fallbacks.push_back(describe(fallback.fault));
+  for (const Fallback& fallback : record.fallbacks)
+    fallbacks.push_back((fallback.device.empty() ? "" : "on " + fallback.device + ", ") + describe(fallback.fault));
   Html facts = html("<tr><th>Computed by</th><td>{}</td></tr><tr><th>Time</th><td>{:.2f} s</td></tr>",
                     fmt::format("{}", fmt::join(places, "; ")), record.seconds);
   if (!fallbacks.empty()) facts += html("<tr><th>Fallbacks</th><td>{}</td></tr>", bullets(fallbacks));
