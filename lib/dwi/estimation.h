@@ -45,6 +45,7 @@ class Estimation {
 
   const Study& study() const { return study_; }
   const Level& level() const { return level_; }
+  Monitor& monitor() const { return monitor_; }
   /// The engine at full resolution, opened on first use.
   SeriesEngine& engine();
   Correction correction_for(const Estimate& estimate) const;

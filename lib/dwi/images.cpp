@@ -97,10 +97,14 @@ std::vector<float> with_gradient(std::span<const float> volume, const Lattice& l
   return result;
 }
 
-std::vector<float> resampled(std::span<const float> volume, const Lattice& from, const Pose& place, const Lattice& to) {
+std::vector<float> spline_coefficients(std::span<const float> volume, Voxel size) {
   std::vector<float> coefficients(volume.begin(), volume.end());
-  Voxel size = from.size;
   for (int axis = 0; axis < 3; ++axis) coefficients = map_lines(coefficients, size, axis, to_coefficients(size[axis]));
+  return coefficients;
+}
+
+std::vector<float> resampled(std::span<const float> volume, const Lattice& from, const Pose& place, const Lattice& to) {
+  const std::vector<float> coefficients = spline_coefficients(volume, from.size);
   const SplineBasis basis = cubic_interpolator().basis;
   std::vector<float> result(to.voxels());
   parallel_for(to.size.z, [&](int64_t z) {

@@ -30,6 +30,9 @@ std::vector<float> shrunk(std::span<const float> volume, const Lattice& from, co
 /// The volume, followed by the three components of its cubic spline's gradient, per mm.
 std::vector<float> with_gradient(std::span<const float> volume, const Lattice& lattice);
 
+/// Of the volume's cubic spline, padded for sample_spline().
+std::vector<float> spline_coefficients(std::span<const float> volume, Voxel size);
+
 /// Samples the cubic spline of `volume` at `place` of each voxel of `to`.
 std::vector<float> resampled(std::span<const float> volume, const Lattice& from, const Pose& place, const Lattice& to);
 

@@ -87,6 +87,41 @@ std::vector<float> remaining_displacement(const Lattice& lattice, Susceptibility
   return displacement;
 }
 
+/// In a head that has turned, the field displaced signal obliquely. This moves it sideways, back onto the line that it
+/// came from.
+void straighten(std::span<float> volume, const Lattice& lattice, Susceptibility field, const EpiWarp& warp) {
+  if (field.hz == nullptr) return;
+  const EpiWarp unturned{
+      .axis = warp.axis, .along = warp.along, .mm_per_hz = warp.mm_per_hz, .pitch = warp.pitch, .roll = warp.roll};
+  std::vector<float> shifts(lattice.voxels());
+  const Voxel face = lattice.size.with(warp.axis, 1);
+  for (int64_t line = 0; line < face.product(); ++line)
+    invert_line(unturned, lattice, field, voxel_at(line, face), shifts.data());
+
+  const std::vector<float> coefficients = spline_coefficients(volume, lattice.size);
+  const SplineBasis basis = cubic_interpolator().basis;
+  const Float3 aside = lattice.step(warp.axis) * (warp.along - warp.turned_back(warp.along));
+  each_voxel(lattice, [&](Voxel voxel, int64_t offset) {
+    const Float3 index = lattice.index(lattice.position(voxel) + shifts[offset] * aside);
+    const float jacobian = clamped(1 + dot(gradient_at(shifts.data(), lattice, voxel), aside), 0.5F, 2.0F);
+    volume[offset] = jacobian * sample_spline(coefficients.data(), lattice.size, basis, lattice.confined(index));
+  });
+}
+
+/// From two volumes in which only the susceptibility field's distortion is left, and which it changes.
+std::vector<float> restored_pair(std::span<float> volumes, const Lattice& lattice, Susceptibility field,
+                                 std::array<const EpiWarp*, 2> warps, double lambda) {
+  std::array<std::vector<float>, 2> displacements;
+  std::array<DistortedVolumes, 2> recorded;
+  parallel_for(2, [&](int64_t side) {
+    const std::span<float> volume = volumes.subspan(side * lattice.voxels(), lattice.voxels());
+    straighten(volume, lattice, field, *warps[side]);
+    displacements[side] = remaining_displacement(lattice, field, *warps[side]);
+    recorded[side] = {volume, displacements[side]};
+  });
+  return restored(lattice, warps[0]->axis, recorded, lambda);
+}
+
 Correction whole_correction(const Estimation& estimation, const Estimate& estimate) {
   Correction correction = estimation.correction_for(estimate);
   correction.reach = UINT8_MAX;
@@ -118,20 +153,23 @@ void restored_series(Estimation& estimation, const Estimate& estimate, bool repl
   estimation.engine().correct(correction, patches);
 
   const std::vector<VolumePair> pairs = pair_volumes(estimation.study()).pairs;
-  std::vector<float> distorted(2 * lattice.voxels());
-  const std::array halves{std::span(distorted).first(lattice.voxels()), std::span(distorted).last(lattice.voxels())};
   in_runs({lattice, std::ssize(pairs)}, [&](Range run, std::span<float> samples) {
-    for (int64_t k = 0; k < run.size(); ++k) {
-      const VolumePair& pair = pairs[run.begin + k];
-      for (const int side : {0, 1}) estimation.engine().read({pair[side], pair[side] + 1}, halves[side]);
-      const EpiWarp &first = correction.warps[pair[0]], &second = correction.warps[pair[1]];
-      const std::array shifts{remaining_displacement(lattice, field, first),
-                              remaining_displacement(lattice, field, second)};
-      const std::array<DistortedVolumes, 2> recorded{{{halves[0], shifts[0]}, {halves[1], shifts[1]}}};
-      std::ranges::transform(restored(lattice, first.axis, recorded, settings.restoration_lambda.value()), missed,
-                             &samples[k * lattice.voxels()], [&](float value, std::uint8_t miss) {
-                               return miss != 0 && settings.mask_output ? 0 : value;
-                             });
+    const int64_t voxels = lattice.voxels();
+    const PageBuffer distorted(2 * run.size() * voxels);
+    for (int64_t k = 0; k < 2 * run.size(); ++k) {
+      const int64_t n = pairs[run.begin + k / 2][k % 2];
+      estimation.engine().read({n, n + 1}, std::span(distorted.data() + k * voxels, voxels));
+    }
+    {
+      const HostStage stage(estimation.monitor(), "restore");
+      parallel_for(run.size(), [&](int64_t k) {
+        const VolumePair& pair = pairs[run.begin + k];
+        const std::vector<float> volume = restored_pair(
+            std::span(distorted.data() + 2 * k * voxels, 2 * voxels), lattice, field,
+            {&correction.warps[pair[0]], &correction.warps[pair[1]]}, settings.restoration_lambda.value());
+        for (int64_t at = 0; at < voxels; ++at)
+          samples[k * voxels + at] = missed[at] != 0 && settings.mask_output ? 0 : volume[at];
+      });
     }
     sink(samples);
   });

@@ -182,7 +182,11 @@ class Bench:
             tables = [np.loadtxt(APPA / f"{name}.{kind}", ndmin=2) for name in ("dwi", "rpe")]
             np.savetxt(files[kind + "s"], np.hstack(tables))
         by_slice = f"--mporder=4 --json={APPA}/dwi.json"
-        for label, model in (("", ""), (", by slice", by_slice), (", varying field", "--estimate_move_by_susceptibility")):
+        for label, model in (
+            ("", ""),
+            (", by slice", by_slice),
+            (", varying field", "--estimate_move_by_susceptibility"),
+        ):
             options = f"--topup={APPA}/fsl/topup", "--repol", *model.split()
             series = voxels(f"{self.eddy(APPA, 'joined', *options, index=APPA / 'index_dwi_rpe.txt', **files)}.nii.gz")
             inside = series[(voxels(APPA / "mask.nii.gz") > 0) & (series != 0).all(axis=3)]

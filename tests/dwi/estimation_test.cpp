@@ -245,6 +245,7 @@ TEST_P(Eddy, RestoresPairsBetterThanTheirMean) {
                   .shells = {1000},
                   .directions = 9,
                   .both_polarities = true,
+                  .motion = 4,
                   .field_hz = 110,
                   .snr = 100,
                   .oversampling = 3},
