@@ -49,6 +49,8 @@ const std::vector<Command>& commands() {
                                topup_command(),
                                applytopup_command(),
                                phantom_dwi_command(),
+                               register_command(),
+                               resample_command(),
                                compare_command(),
                                verify_command(),
                                batch_command(),

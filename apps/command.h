@@ -32,6 +32,8 @@ Command eddy_command();
 Command topup_command();
 Command applytopup_command();
 Command phantom_dwi_command();
+Command register_command();
+Command resample_command();
 Command compare_command();
 Command verify_command();
 Command batch_command();

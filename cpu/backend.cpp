@@ -2,9 +2,9 @@
 
 #include <hwy/targets.h>
 
-#include "backend/registration_operations.h"
 #include "cpu/ct_operations.h"
 #include "cpu/field_loops.h"
+#include "cpu/registration_operations.h"
 #include "cpu/series_engine.h"
 
 namespace twinvox::cpu {
@@ -22,7 +22,7 @@ class CpuBackend final : public Backend {
   std::unique_ptr<CtOperations> ct_ = make_ct_operations();
   std::unique_ptr<DwiOperations> dwi_ = make_dwi_operations();
   std::unique_ptr<FieldOperations> fields_ = make_field_operations();
-  std::unique_ptr<RegistrationOperations> registration_ = std::make_unique<RegistrationOperations>();
+  std::unique_ptr<RegistrationOperations> registration_ = make_registration_operations();
 };
 
 }  // namespace

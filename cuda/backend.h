@@ -3,9 +3,9 @@
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
 #include "backend/plugin.h"
-#include "backend/registration_operations.h"
 #include "cuda/device.h"
 #include "cuda/field_loops.h"
+#include "cuda/registration_operations.h"
 
 namespace twinvox::cuda {
 
@@ -31,7 +31,7 @@ class CudaBackend final : public Backend {
   std::unique_ptr<CtOperations> ct_;
   std::unique_ptr<DwiOperations> dwi_;
   std::unique_ptr<FieldOperations> fields_ = make_field_operations(device_);
-  std::unique_ptr<RegistrationOperations> registration_ = std::make_unique<RegistrationOperations>();
+  std::unique_ptr<RegistrationOperations> registration_ = make_registration_operations(device_);
   std::int64_t context_bytes_ = 0;
 };
 

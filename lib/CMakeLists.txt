@@ -4,12 +4,15 @@ target_link_libraries(twinvox_ct PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
 twinvox_library(twinvox_dwi dwi)
 target_link_libraries(twinvox_dwi PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
 
+twinvox_library(twinvox_registration registration)
+target_link_libraries(twinvox_registration PUBLIC twinvox_core)
+
 twinvox_library(twinvox_topup topup)
 target_link_libraries(twinvox_topup PUBLIC twinvox_dwi)
 
 twinvox_library(twinvox_io io)
 target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
-target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi twinvox_topup PRIVATE
+target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi twinvox_topup twinvox_registration PRIVATE
   ITKCommon ITKIOImageBase ITKIOMeta ITKIONRRD ITKIOPNG niftilib libdeflate pugixml::pugixml
   TIFF::TIFF PNG::PNG ZLIB::ZLIB nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 

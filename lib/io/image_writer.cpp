@@ -25,7 +25,8 @@ void write_gzip(const Path& path, const File& source) {
 
 }  // namespace
 
-ImageWriter::ImageWriter(const Path& path, const Grid& grid) : path_(path), pixel_file_(path), grid_(grid) {
+ImageWriter::ImageWriter(const Path& path, const Grid& grid, const Storage& storage)
+    : path_(path), pixel_file_(path), grid_(grid), storage_(storage) {
   const std::string name = lower_case(path.filename().string());
   std::string detached_name;
   if (name.ends_with(".mhd") || name.ends_with(".nhdr")) {
@@ -38,13 +39,17 @@ ImageWriter::ImageWriter(const Path& path, const Grid& grid) : path_(path), pixe
     }
   }
   if (name.ends_with(".mha") || name.ends_with(".mhd")) {
-    header_ = metaimage_header(grid, detached_name);
+    header_ = metaimage_header(grid, storage, detached_name);
   } else if (name.ends_with(".nrrd") || name.ends_with(".nhdr")) {
-    header_ = nrrd_header(grid, detached_name);
+    header_ = nrrd_header(grid, storage, detached_name);
   } else if (name.ends_with(".nii") || name.ends_with(".nii.gz")) {
-    header_ = nifti_header(grid);
+    header_ = nifti_header(grid, storage);
     if (name.ends_with(".gz")) packing_ = Packing::gzip;
   } else if (name.ends_with(".tif") || name.ends_with(".tiff")) {
+    if (storage.frames > 1 || storage.type != PixelType::float32)
+      throw InputError(
+          "{} would be a TIFF, which twinvox writes only as one float32 volume; name it .nii, .mha or .nrrd",
+          path.string());
     packing_ = Packing::tiff;
   } else {
     throw InputError("cannot tell the format of {}; end its name with .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz or .tif",
@@ -69,16 +74,19 @@ void ImageWriter::write(const Box& box, int64_t offset, std::span<const float> s
     throw InputError("the values of {} overflow float32; check the scale of the input and the units of the geometry",
                      path_.filename().string());
   }
+  for (const Run& run : runs_of(grid_.size, box, {offset, offset + std::ssize(samples)}))
+    write_stored(run.in_grid, std::as_bytes(samples.subspan(run.in_box - offset, run.count)));
+}
+
+void ImageWriter::write_stored(int64_t offset, std::span<const std::byte> samples) const {
   std::call_once(opening_, [&] {
     if (!is_reserved()) throw std::runtime_error(pixel_file_.string() + " was removed or changed during the run");
     if (file_.emplace(File::open_to_write(pixel_file_)).is_in_memory()) mapping_.emplace(file_->descriptor(), bytes());
   });
-  constexpr int64_t worth_mapping = 16384;
-  for (const Run& run : runs_of(grid_.size, box, {offset, offset + std::ssize(samples)})) {
-    const std::span<const std::byte> part = std::as_bytes(samples.subspan(run.in_box - offset, run.count));
-    const int64_t at = pixel_offset() + 4 * run.in_grid;
-    mapping_ && mapping_->exists() && run.count >= worth_mapping ? mapping_->write(at, part) : file_->write(at, part);
-  }
+  constexpr size_t worth_mapping = 65536;
+  const int64_t at = pixel_offset() + bytes_of(storage_.type) * offset;
+  mapping_ && mapping_->exists() && samples.size() >= worth_mapping ? mapping_->write(at, samples)
+                                                                    : file_->write(at, samples);
 }
 
 std::vector<float> ImageWriter::read(std::span<const int64_t> offsets) const {

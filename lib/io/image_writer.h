@@ -4,17 +4,16 @@
 #include <optional>
 #include <vector>
 
-#include "core/grid.h"
-#include "io/file.h"
 #include "io/mapped_file.h"
+#include "io/stored_image.h"
 
 namespace twinvox {
 
-/// A float32 image that any thread or process may write in parts. The extension sets the format.
+/// An image that any thread or process may write in parts. The extension sets the format.
 class ImageWriter {
  public:
   /// Throws an InputError for an unknown extension. Touches no file.
-  ImageWriter(const Path& path, const Grid& grid);
+  ImageWriter(const Path& path, const Grid& grid, const Storage& storage = {});
 
   /// What the finished image consists of: its path, and that of its pixels if they are apart.
   std::vector<Path> files() const;
@@ -23,9 +22,11 @@ class ImageWriter {
   bool is_reserved() const;
   /// Claims the disk space, and keeps pixels that were written before.
   void reserve() const;
-  /// Writes consecutive samples of a box, starting `offset` samples into it.
+  /// Writes consecutive float32 samples of a box, starting `offset` samples into it. Planes run on through the frames.
   void write(const Box& box, int64_t offset, std::span<const float> samples) const;
-  /// Reads samples back, until finish().
+  /// Writes samples of any type, starting `offset` samples into the image.
+  void write_stored(int64_t offset, std::span<const std::byte> samples) const;
+  /// Reads float32 samples back, until finish().
   std::vector<float> read(std::span<const int64_t> offsets) const;
   /// Completes the files once every sample is written.
   void finish() const;
@@ -34,10 +35,11 @@ class ImageWriter {
   enum class Packing { attached, detached, gzip, tiff };
 
   int64_t pixel_offset() const { return packing_ == Packing::detached ? 0 : std::ssize(header_); }
-  int64_t bytes() const { return pixel_offset() + 4 * grid_.samples(); }
+  int64_t bytes() const { return pixel_offset() + bytes_of(storage_.type) * storage_.frames * grid_.samples(); }
 
   Path path_, pixel_file_;
   Grid grid_;
+  Storage storage_;
   Packing packing_ = Packing::attached;
   std::string header_;
 

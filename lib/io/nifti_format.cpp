@@ -1,7 +1,6 @@
 #include <nifti2_io.h>
 
 #include <cstring>
-#include <map>
 #include <memory>
 
 #include "core/error.h"
@@ -17,17 +16,17 @@ using NiftiImage = std::unique_ptr<nifti_image, void (*)(nifti_image*)>;
 
 double lps_sign(int world_axis) { return world_axis < 2 ? -1 : 1; }
 
+/// In the order of PixelType.
+constexpr std::array nifti_datatypes{DT_UINT8, DT_INT8,   DT_UINT16, DT_INT16,   DT_UINT32,
+                                     DT_INT32, DT_UINT64, DT_INT64,  DT_FLOAT32, DT_FLOAT64};
+
 PixelType pixel_type(const Path& path, int datatype) {
-  static const std::map<int, PixelType> types{{DT_UINT8, PixelType::uint8},     {DT_INT8, PixelType::int8},
-                                              {DT_UINT16, PixelType::uint16},   {DT_INT16, PixelType::int16},
-                                              {DT_UINT32, PixelType::uint32},   {DT_INT32, PixelType::int32},
-                                              {DT_UINT64, PixelType::uint64},   {DT_INT64, PixelType::int64},
-                                              {DT_FLOAT32, PixelType::float32}, {DT_FLOAT64, PixelType::float64}};
-  if (!types.contains(datatype)) {
+  const auto* found = std::ranges::find(nifti_datatypes, datatype);
+  if (found == nifti_datatypes.end()) {
     throw InputError("{} holds {} pixels; save it with integer or real ones", path.string(),
                      nifti_datatype_string(datatype));
   }
-  return types.at(datatype);
+  return static_cast<PixelType>(found - nifti_datatypes.begin());
 }
 
 Grid grid_of(const nifti_image& header) {
@@ -68,6 +67,10 @@ StoredImage inspect_nifti(const Path& path) {
   StoredImage image{.grid = grid_of(*header), .type = pixel_type(path, header->datatype)};
   check_grid(image.grid, path.string());
   image.frames = header->nvox / image.grid.samples();
+  const double seconds = header->time_units == NIFTI_UNITS_MSEC   ? 1e-3
+                         : header->time_units == NIFTI_UNITS_USEC ? 1e-6
+                                                                  : 1;
+  if (image.frames > 1 && header->dt > 0) image.frame_seconds = seconds * header->dt;
   image.byte_swapped = header->byteorder != nifti_short_order();
   if (header->scl_slope != 0) image.slope = header->scl_slope, image.intercept = header->scl_inter;
   image.data_file = header->iname;
@@ -79,9 +82,11 @@ StoredImage inspect_nifti(const Path& path) {
   return image;
 }
 
-std::string nifti_header(const Grid& grid) {
-  const std::array<int64_t, 8> dimensions{3, grid.size[0], grid.size[1], grid.size[2], 1, 1, 1, 1};
-  const NiftiImage image(nifti_make_new_nim(dimensions.data(), DT_FLOAT32, 0), nifti_image_free);
+std::string nifti_header(const Grid& grid, const Storage& storage) {
+  const std::array<int64_t, 8> dimensions{
+      storage.frames > 1 ? 4 : 3, grid.size[0], grid.size[1], grid.size[2], storage.frames, 1, 1, 1};
+  const NiftiImage image(nifti_make_new_nim(dimensions.data(), nifti_datatypes[static_cast<int>(storage.type)], 0),
+                         nifti_image_free);
   nifti_dmat44& affine = image->sto_xyz;
   for (int row = 0; row < 3; ++row) {
     for (int axis = 0; axis < 3; ++axis) affine.m[row][axis] = lps_sign(row) * grid.step(axis)[row];
@@ -91,8 +96,9 @@ std::string nifti_header(const Grid& grid) {
                           &image->qoffset_y, &image->qoffset_z, &image->dx, &image->dy, &image->dz, &image->qfac);
   image->qform_code = image->sform_code = NIFTI_XFORM_SCANNER_ANAT;
   image->xyz_units = NIFTI_UNITS_MM;
+  if (storage.frame_seconds > 0) image->dt = storage.frame_seconds, image->time_units = NIFTI_UNITS_SEC;
   image->scl_slope = 1;
-  const bool fits_version_1 = std::ranges::max(grid.size) <= INT16_MAX;
+  const bool fits_version_1 = std::ranges::max(dimensions) <= INT16_MAX;
   image->nifti_type = fits_version_1 ? NIFTI_FTYPE_NIFTI1_1 : NIFTI_FTYPE_NIFTI2_1;
   return fits_version_1 ? encoded(*image, nifti_convert_nim2n1hdr) : encoded(*image, nifti_convert_nim2n2hdr);
 }

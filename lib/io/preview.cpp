@@ -73,13 +73,17 @@ void write_preview(const Preview& preview, const Grid& grid, const Size3& throug
     }
     left += panel.width + panel_gap;
   }
+  write_png(preview.path, width, height, grey);
+}
+
+void write_png(const Path& path, int64_t width, int64_t height, std::span<const unsigned char> pixels) {
   png_image image{.version = PNG_IMAGE_VERSION,
                   .width = static_cast<png_uint_32>(width),
                   .height = static_cast<png_uint_32>(height),
-                  .format = PNG_FORMAT_GRAY};
-  if (png_image_write_to_file(&image, preview.path.c_str(), 0, grey.data(), 0, nullptr) == 0) {
+                  .format = std::ssize(pixels) == width * height ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
+  if (png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), 0, nullptr) == 0) {
     throw std::runtime_error(
-        fmt::format("cannot write {}: {}. Free some space on its disk", preview.path.string(), image.message));
+        fmt::format("cannot write {}: {}. Free some space on its disk", path.string(), image.message));
   }
 }
 

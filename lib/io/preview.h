@@ -21,6 +21,9 @@ struct Preview {
 /// Throws an InputError unless the name is that of a PNG file.
 void check_preview_name(const Path& path);
 
+/// A pixel is one byte of grey, or three of red, green and blue.
+void write_png(const Path& path, int64_t width, int64_t height, std::span<const unsigned char> pixels);
+
 /// Gives the samples at some offsets into an image.
 using SampleReader = std::function<std::vector<float>(std::span<const int64_t>)>;
 

@@ -13,13 +13,21 @@ enum class PixelType { uint8, int8, uint16, int16, uint32, int32, uint64, int64,
 int bytes_of(PixelType type);
 std::string name_of(PixelType type);
 
+/// How an output holds its samples.
+struct Storage {
+  PixelType type = PixelType::float32;
+  int64_t frames = 1;
+  double frame_seconds = 0;
+};
+
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 
 /// What the header of an image file says, and how to get at its pixels.
 struct StoredImage {
   Path path;
   Grid grid;
-  int64_t frames = 1;  ///< The product of the sizes beyond the third.
+  int64_t frames = 1;        ///< The product of the sizes beyond the third.
+  double frame_seconds = 0;  ///< From one to the next, if the file says.
   PixelType type = PixelType::float32;
   int components = 1;  ///< Interleaved.
   bool byte_swapped = false;

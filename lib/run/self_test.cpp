@@ -4,6 +4,7 @@
 #include "run/dwi_probes.h"
 #include "run/field_probes.h"
 #include "run/probe.h"
+#include "run/registration_probes.h"
 
 namespace twinvox {
 namespace {
@@ -53,6 +54,7 @@ std::vector<Probe> ct_probes() {
 std::vector<ProbeResult> self_test(Backend& backend) {
   std::vector<ProbeResult> results;
   for (const Probe& probe : ct_probes()) results.push_back(run(probe, backend));
+  for (const Probe& probe : registration_probes()) results.push_back(run(probe, backend));
   for (const Probe& probe : dwi_probes()) results.push_back(run(probe, backend));
   for (const Probe& probe : field_probes()) results.push_back(run(probe, backend));
   return results;

@@ -9,6 +9,7 @@
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
 #include "backend/field_operations.h"
+#include "backend/registration_operations.h"
 #include "core/error.h"
 #include "core/text.h"
 
@@ -122,6 +123,31 @@ class FaultyFields final : public FieldOperations {
   Calls& calls_;
 };
 
+/// Counts the opening of each matcher and resampler as a call.
+class FaultyRegistration final : public RegistrationOperations {
+ public:
+  FaultyRegistration(RegistrationOperations& inner, Calls& calls) : inner_(inner), calls_(calls) {}
+
+  std::unique_ptr<registration::Matcher> open_matcher(const registration::Matching& matching) override {
+    calls_.next();
+    registration::Matching given = matching;
+    // The wrong basis looks a twentieth of a voxel aside.
+    for (int k = 0; k < 4 && calls_.is_wrong; ++k)
+      given.target.basis.terms[0][k] += 0.05F * given.target.basis.terms[1][k];
+    return inner_.open_matcher(given);
+  }
+  std::unique_ptr<registration::Resampler> open_resampler(const registration::ResampleSource& source) override {
+    calls_.next();
+    registration::ResampleSource given = source;
+    given.fill += calls_.is_wrong ? 1 : 0;
+    return inner_.open_resampler(given);
+  }
+
+ private:
+  RegistrationOperations& inner_;
+  Calls& calls_;
+};
+
 class FaultyBackend final : public Backend, public CtOperations, public DwiOperations {
  public:
   FaultyBackend(std::unique_ptr<Backend> inner, int device, std::function<void(const std::string&)> other)
@@ -131,7 +157,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   CtOperations& ct() override { return *this; }
   DwiOperations& dwi() override { return *this; }
   FieldOperations& fields() override { return fields_; }
-  RegistrationOperations& registration() override { return inner_->registration(); }
+  RegistrationOperations& registration() override { return registration_; }
   // A worker first asks this once the known-answer check is over.
   std::int64_t free_device_bytes() override {
     calls_.is_counting = true;
@@ -182,6 +208,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   std::unique_ptr<Backend> inner_;
   Calls calls_;
   FaultyFields fields_{*inner_, calls_};
+  FaultyRegistration registration_{inner_->registration(), calls_};
 };
 
 }  // namespace
