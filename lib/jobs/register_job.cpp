@@ -174,9 +174,9 @@ class RegisterJob final : public Job {
     note_padding(request_.moving, moving, monitor);
     const registration::Affine start =
         request_.starts_centred ? registration::shift_by(moving.centre() - fixed.centre()) : start_;
-    
+
     const registration::Fit fit = register_pair(fixed, moving, start, request_.settings, backend, limits, monitor);
-    
+
     if (has_preview(volume)) {
       const HostStage stage(monitor, "write");
       const bool moving_is_smaller = moving.survey().cubic_mm < fixed.survey().cubic_mm / 2;

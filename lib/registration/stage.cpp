@@ -34,11 +34,11 @@ Stage::Stage(const Pairing& pairing, int step, int64_t points, int bins)
 
 std::vector<Assessment> Stage::assess(std::span<const Affine> poses, std::optional<Model> model) const {
   const Stopwatch clock;
-std::vector<Assessment> found(poses.size());
+  std::vector<Assessment> found(poses.size());
   for (const Range batch : split({0, std::ssize(poses)}, Matching::max_maps))
     assess_batch(poses.subspan(batch.begin, batch.size()), model, std::span(found).subspan(batch.begin, batch.size()));
   monitor_.add_seconds("match", clock.seconds());
-return found;
+  return found;
 }
 
 double Stage::linear_share(const Affine& pose) const {

@@ -54,7 +54,7 @@ class Stage {
   double lever_about(int axis) const { return std::hypot(spread_[(axis + 1) % 3], spread_[(axis + 2) % 3]); }
 
   Monitor& monitor_;
-double voxel_mm_;
+  double voxel_mm_;
   Measure measure_;
   std::vector<MatchPoint> points_;
   double weight_ = 0;

@@ -7,6 +7,7 @@
 ct, b0          the head CT, or a b=0 volume, against a moved and noisy copy
 philips, prisma a b=0 volume against the moved mean of its weighted volumes (also sagittal)
 half-fan        a noisy half-fan reconstruction of a moved phantom against the drawn phantom
+simpleitk       SimpleITK resamples an oblique NIfTI image with our transform file; how far is it from ours?
 cube-N          two noisy copies of the head CT with N^3 voxels, timed from file to file
 
 A pose turns by up to --turn about any axis and shifts by up to --shift in any direction. Its error is the root mean
@@ -225,6 +226,27 @@ class Bench:
             peers += [self.score(fixed, truth, is_peer=True)] if seed < self.args.elastix else []
         show("half-fan", ours, peers)
 
+    def simpleitk(self) -> None:
+        sitk = importlib.import_module("SimpleITK")
+        fixed = head_ct()
+        fixed.save(self.folder / "fixed.mha")
+        self.pair("ct", 0, fixed, fixed, noisy=True)
+        moving = sitk.DICOMOrient(sitk.ReadImage(self.folder / "moving.mha"), "ASL")
+        turn = Rotation.from_rotvec([0.05, -0.1, 0.08]).as_matrix()
+        moving.SetDirection((turn @ np.reshape(moving.GetDirection(), (3, 3))).ravel())
+        sitk.WriteImage(moving, self.folder / "oblique.nii.gz")
+        moving, like = (sitk.ReadImage(self.folder / name) for name in ("oblique.nii.gz", "fixed.mha"))
+        kinds = {"nearest": sitk.sitkNearestNeighbor, "linear": sitk.sitkLinear, "spline": sitk.sitkBSpline}
+        for model in ("rigid", "affine"):
+            for kind, interpolator in kinds.items():
+                options = ["--model", model, "--interpolation", kind]
+                self.twinvox("register", "-f", "fixed.mha", "-m", "oblique.nii.gz", "-o", "out.nii", *options)
+                theirs = sitk.Resample(moving, like, sitk.ReadTransform(self.folder / "out.tfm"), interpolator)
+                ours, expected = map(sitk.GetArrayFromImage, (sitk.ReadImage(self.folder / "out.nii"), theirs))
+                difference = np.linalg.norm(ours - expected) / np.linalg.norm(expected)
+                apart = (np.abs(ours - expected) > 1e-4 * expected.max()).sum()
+                print(f"simpleitk {model:6} {kind:7}  relative L2 {difference:.1e}, {apart} of {ours.size} voxels apart")
+
 
 def show(name: str, ours: list[Result], peers: list[Result]) -> None:
     for program, results in (("twinvox", ours), ("elastix", peers)):
@@ -263,6 +285,8 @@ def main() -> None:
                 bench.speed(name)
             elif name == "half-fan":
                 bench.half_fan()
+            elif name == "simpleitk":
+                bench.simpleitk()
             else:
                 sys.exit(f"unknown workload {name}; see --help")
 
