@@ -201,9 +201,14 @@ Pyramid::Pyramid(const Subject& subject, double finest_mm, bool whole_range)
 
 const Layer& Pyramid::layer(int step) {
   if (layers_.contains(step)) return layers_.at(step);
-  if (step == relative_step) return layers_[step] = relative_layer(layer(0), layer(4));
+  if (step == relative_step) return layers_[step] = relative_layer(layer(0), layer(2));
   Layer coarser = coarser_layer(layer(std::max(0, step / 2 * 2 - 2)), voxel_mm(step));
-  if (step == 1) coarser.margin = layer(0).margin;  // Coarser layers can spare no voxels, and need not be exact.
+  if (step == 1) {
+    // A registration may end here, so it keeps clear of faces and of what is masked. Coarser layers can spare no
+    // voxels.
+    coarser.margin = layer(0).margin;
+    change_each(coarser.trust, [](float& trust, int64_t) { trust *= trust * trust; });
+  }
   return layers_[step] = std::move(coarser);
 }
 
