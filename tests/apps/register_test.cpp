@@ -51,10 +51,11 @@ class DrawnHeads : protected InFolder {
   }
 
   /// The largest, over some points of the head, in voxels of the fixed image.
-  double error_of(const std::string& name, const Affine& truth) const {
+  double error_of(const std::string& name, const Affine& truth,
+                  const std::vector<Vec3>& points = {{50, 0, 0}, {-30, 50, 0}, {-20, -40, 30}, {0, 0, -45}}) const {
     const Affine found = read_transform(folder / name, {});
     double largest = 0;
-    for (const Vec3& point : {Vec3{50, 0, 0}, Vec3{-30, 50, 0}, Vec3{-20, -40, 30}, Vec3{0, 0, -45}})
+    for (const Vec3& point : points)
       largest = std::max(largest, norm(found(point) - truth(point)) / fixed_grid.spacing.x);
     return largest;
   }
@@ -128,11 +129,14 @@ TEST_P(RegisterCommand, LeavesOutPaddingNanAndWhatIsMasked) {
   EXPECT_LT(error_of("out.tfm", pose_of(2)), 0.1);
 
   spoil(true);
+  const auto error_in_sound_half = [&] {
+    return error_of("out.tfm", pose_of(2), {{50, 0, 0}, {10, 50, 0}, {10, -40, 30}, {10, 0, -40}});
+  };
   write_image(folder / "mask.nrrd", mask);
   compute(pair + "-o out.tfm --metric squares");
-  EXPECT_GT(error_of("out.tfm", pose_of(2)), 0.5);
+  EXPECT_GT(error_in_sound_half(), 0.5);
   compute(pair + "-o out.tfm --metric squares --moving-mask mask.nrrd");
-  EXPECT_LT(error_of("out.tfm", pose_of(2)), 0.2);
+  EXPECT_LT(error_in_sound_half(), 0.2);
 }
 
 TEST_P(RegisterCommand, RegistersASeriesVolumeByVolume) {
