@@ -145,7 +145,9 @@ class Bench:
 
     def twinvox(self, *words: str) -> None:
         command = [self.args.program, *words, "--quiet"]
-        subprocess.run(command + ["--backend", self.args.backend] * (words[0] != "geometry"), cwd=self.folder, check=True)
+        subprocess.run(
+            command + ["--backend", self.args.backend] * (words[0] != "geometry"), cwd=self.folder, check=True
+        )
 
     def register(self, is_peer: bool, writes_image: bool) -> Array:
         if not is_peer:
@@ -155,7 +157,7 @@ class Bench:
         (self.folder / "rigid.txt").write_text(ELASTIX.format(write=str(writes_image).lower()))
         command = ["elastix", "-f", "fixed.mha", "-m", "moving.mha", "-p", "rigid.txt", "-out", "."]
         threads = ["-threads", os.environ.get("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))]
-        run = subprocess.run(command + threads, cwd=self.folder, capture_output=True, text=True)
+        run = subprocess.run(command + threads, cwd=self.folder, capture_output=True, text=True, check=False)
         if "Too many samples map outside" in run.stdout:
             return np.eye(4)  # It lost the image, which counts as a miss.
         run.check_returncode()
@@ -245,7 +247,9 @@ class Bench:
                 ours, expected = map(sitk.GetArrayFromImage, (sitk.ReadImage(self.folder / "out.nii"), theirs))
                 difference = np.linalg.norm(ours - expected) / np.linalg.norm(expected)
                 apart = (np.abs(ours - expected) > 1e-4 * expected.max()).sum()
-                print(f"simpleitk {model:6} {kind:7}  relative L2 {difference:.1e}, {apart} of {ours.size} voxels apart")
+                print(
+                    f"simpleitk {model:6} {kind:7}  relative L2 {difference:.1e}, {apart} of {ours.size} voxels apart"
+                )
 
 
 def show(name: str, ours: list[Result], peers: list[Result]) -> None:
