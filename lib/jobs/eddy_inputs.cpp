@@ -75,7 +75,7 @@ void check_movement_within(const Study& study, const EddyRequest& request) {
   }
 }
 
-void check_pairs(const Study& study, const ScanFiles& tables) {
+void require_partners(const Study& study, const ScanFiles& tables) {
   const std::optional<int64_t> alone = study.settings.restoration_lambda ? pair_volumes(study).left_over : std::nullopt;
   if (!alone) return;
   const Encoding& scan = study.scans[*alone];
@@ -132,7 +132,7 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
   study_.emplace(table.scans, slice_groups_of(request, series_.lattice().size.z), request.settings, field_.has_value());
   check_shells(*study_, request.tables.bvals);
   check_movement_within(*study_, request);
-  check_pairs(*study_, request.tables);
+  require_partners(*study_, request.tables);
   if (!request.initial_field_changes.empty())
     field_changes_ = field_changes_for(series_, request.initial_field_changes);
   choose_initial_placements(request, table.rows, outline.findings);
