@@ -2,6 +2,7 @@
 
 #include "apps/run_options.h"
 #include "apps/verdict.h"
+#include "core/grid.h"
 #include "core/text.h"
 
 namespace twinvox {
@@ -50,6 +51,7 @@ batch::Work work_of(const Invocation& invocation) {
     return work;
   }
   work.can_split = work.command == "fdk" && !arguments.has("slab") && !arguments.has("join");
+  if (arguments.has("join")) work.joined_slabs = arguments.integer("join", {1, max_axis_samples}).value_or(0);
   work.options = run_options_from(invocation);
   work.names_backend = arguments.has("backend") || arguments.has("hardware") || arguments.has("join");
   work.names_threads = arguments.has("threads") || arguments.has("nthr");

@@ -6,17 +6,28 @@
 
 #include "batch/runners.h"
 #include "batch/summary.h"
+#include "core/text.h"
 
 namespace twinvox {
 namespace {
+
+void check_page(const BatchOptions& options) {
+  const Path folder = resolved(options.page).parent_path();
+  const bool will_be_made = options.make_folders || folder / "" == resolved(options.folder) / "";
+  if (exists(folder) || !will_be_made) check_writable(options.page);
+  if (!exists(options.page)) return;
+  // Any other file may be an input: a job with a bad option cannot tell which it reads.
+  constexpr std::string_view opening = "<!doctype html";
+  const std::string start = lower_case(File::open_to_read(options.page).read_start(opening.size()));
+  if (!start.empty() && start != opening)
+    throw InputError("--html would overwrite {}, which is no page; choose another name", options.page.string());
+}
 
 void check_batch_options(const BatchOptions& options) {
   if (options.slabs > 1 && options.verify_fraction > 0)
     throw InputError("--verify runs whole jobs; give it or --split, not both");
   if (options.slurm) batch::check_sbatch_options(options.slurm->sbatch);
-  // The page may be meant for the batch's own folder, which need not exist yet.
-  if (!options.page.empty() && resolved(options.page).parent_path() != resolved(options.folder))
-    check_writable(options.page);
+  if (!options.page.empty()) check_page(options);
 }
 
 File claim_batch_folder(const batch::Folder& folder) {
@@ -36,6 +47,7 @@ ExitCode run_batch(const std::vector<NamedJob>& jobs, const BatchOptions& option
 
   const File lock = claim_batch_folder({options.folder});
   batch::check_not_queued({options.folder});
+  if (!options.page.empty()) create_directories(resolved(options.page).parent_path());
   batch::Plan plan(jobs, options);
   plan.clear_leftovers();
   batch::write_summary(plan.rows(), plan.folder, "");

@@ -17,6 +17,7 @@ constexpr int most_title_rows = 100;
 struct SheetRow {
   int64_t line = 0;
   std::vector<std::string> cells;  ///< Without the empty ones at the end.
+  size_t width = 0;                ///< With them.
   bool has_open_quote = false;
 };
 
@@ -35,6 +36,7 @@ class SheetReader {
       skip('\r');
       skip('\n');
       ++line_;
+      row.width = row.cells.size();
       while (!row.cells.empty() && (row.cells.back().empty() || row.cells.back() == "\x1a")) row.cells.pop_back();
       if (!row.cells.empty()) return row;
     }
@@ -119,11 +121,13 @@ std::vector<std::string> columns_named_in(const std::vector<std::string>& comman
 struct Sheet {
   SheetReader body;
   std::vector<std::string> columns;
+  size_t width = 0;  ///< With the unnamed columns at the end.
 };
 
-/// The heading is the first row that holds every wanted column, under whichever separator makes one.
+/// The heading is the first row that holds every wanted column, under the separator that makes it widest.
 Sheet find_heading(const Path& path, std::string_view text, const std::vector<std::string>& wanted) {
   std::vector<std::string> fewest_missing = wanted;
+  std::optional<Sheet> widest;
   for (const char separator : {',', ';', '\t', '|'}) {
     SheetReader reader(text, separator);
     std::optional<SheetRow> row;
@@ -132,12 +136,17 @@ Sheet find_heading(const Path& path, std::string_view text, const std::vector<st
       const std::vector<std::string> columns = column_keys(*row);
       std::vector<std::string> missing = wanted;
       std::erase_if(missing, [&](const std::string& column) { return std::ranges::count(columns, column) > 0; });
-      if (missing.empty()) return {reader, columns};
+      if (missing.empty()) {
+        if (!widest || row->width > widest->width) widest = Sheet{reader, columns, row->width};
+        break;
+      }
       if (missing.size() < fewest_missing.size()) fewest_missing = missing;
     }
   }
-  throw InputError("{} has no column '{}'; check the names in braces, and save the table as CSV with a row of names",
-                   path.string(), fmt::join(fewest_missing, "' or '"));
+  if (widest) return *widest;
+  throw InputError(
+      "{} has no column '{}'; check the names in braces, and save the table as UTF-8 CSV with a row of names",
+      path.string(), fmt::join(fewest_missing, "' or '"));
 }
 
 /// "1,5" is one and a half in much of the world, and a list of two to the options.
@@ -147,16 +156,19 @@ bool may_be_decimal_comma(const std::string& cell) {
          cell.find('.') == std::string::npos;
 }
 
-NamedJob job_of_row(const SheetRow& row, const std::vector<std::string>& columns,
-                    const std::vector<std::string>& command, const std::string& naming_column) {
+NamedJob job_of_row(const SheetRow& row, const Sheet& sheet, const std::vector<std::string>& command,
+                    const std::string& naming_column) {
+  const std::vector<std::string>& columns = sheet.columns;
   const auto cell_in = [&](const std::string& column) {
     const size_t at = std::ranges::find(columns, column) - columns.begin();
     return at < row.cells.size() ? row.cells[at] : "";
   };
-  NamedJob job{cell_in(naming_column)};
+  NamedJob job{mended_text(cell_in(naming_column))};
   const auto checked_cell = [&](const std::string& column) {
     std::string cell = cell_in(column);
     if (cell.empty()) job.problem = fmt::format("the cell under '{}' is empty; fill it in", column);
+    if (mended_text(cell) != cell)
+      job.problem = fmt::format("the cell under '{}' is not UTF-8; save the table as UTF-8 CSV", column);
     if (may_be_decimal_comma(cell)) {
       job.problem =
           fmt::format("'{}' could be one number or two; use a decimal point, or a column for each", excerpt(cell));
@@ -164,7 +176,8 @@ NamedJob job_of_row(const SheetRow& row, const std::vector<std::string>& columns
     return cell;
   };
   for (const std::string& word : command) job.args.push_back(filled(word, checked_cell));
-  if (row.cells.size() > columns.size())
+  // A spreadsheet pads the heading to the width of a row with a note beside it.
+  if (row.cells.size() > columns.size() && row.width != sheet.width)
     job.problem = "the row has more cells than there are columns; put quotes round a cell that holds the separator";
   return job;
 }
@@ -174,7 +187,8 @@ NamedJob job_of_row(const SheetRow& row, const std::vector<std::string>& columns
 std::vector<NamedJob> read_job_table(const Path& path, const std::vector<std::string>& command) {
   const std::vector<std::string> wanted = columns_named_in(command);
   const std::string text = read_text(path, 256 * mebibyte);
-  auto [body, columns] = find_heading(path, text, wanted);
+  Sheet sheet = find_heading(path, text, wanted);
+  const std::vector<std::string>& columns = sheet.columns;
   for (const std::string& column : wanted) {
     if (std::ranges::count(columns, column) > 1)
       throw InputError("{} has two columns named '{}'; rename one", path.string(), column);
@@ -183,11 +197,12 @@ std::vector<NamedJob> read_job_table(const Path& path, const std::vector<std::st
   const std::string naming_column = has_names ? "name" : *std::ranges::find_first_of(columns, wanted);
   std::vector<NamedJob> jobs;
   std::set<std::string> names;
-  for (std::optional<SheetRow> row; jobs.size() <= max_batch_jobs && (row = body.next());) {
+  for (std::optional<SheetRow> row; jobs.size() <= max_batch_jobs && (row = sheet.body.next());) {
     if (row->has_open_quote)
       throw InputError("{}, line {}: a quote is never closed; close it", path.string(), row->line);
-    if (row->cells.front().starts_with("# ") || column_keys(*row) == columns) continue;
-    NamedJob& job = jobs.emplace_back(job_of_row(*row, columns, command, naming_column));
+    // Tables that were put together repeat their heading, but a lone cell may well equal its column's name.
+    if (row->cells.front().starts_with("# ") || (columns.size() > 1 && column_keys(*row) == columns)) continue;
+    NamedJob& job = jobs.emplace_back(job_of_row(*row, sheet, command, naming_column));
     if (job.name.empty() || !names.insert(job.name).second)
       job.name += fmt::format("{}line {}", job.name.empty() ? "" : ", ", row->line);
     if (!job.problem.empty()) job.problem = fmt::format("{}, line {}: {}", path.string(), row->line, job.problem);

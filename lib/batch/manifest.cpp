@@ -66,6 +66,8 @@ NamedJob listed_job(const nlohmann::json& entry, const std::string& place) {
 
 }  // namespace
 
+std::string mended_text(const std::string& text) { return nlohmann::json::parse(json_text(nlohmann::json(text))); }
+
 std::vector<NamedJob> read_manifest(const Path& path) {
   const nlohmann::json manifest = parse_manifest(path);
   if (!manifest.is_object() || !manifest.contains("version") || !manifest["version"].is_number())

@@ -5,6 +5,7 @@
 
 #include "batch/children.h"
 #include "batch/dependencies.h"
+#include "batch/manifest.h"
 #include "core/text.h"
 #include "run/execution.h"
 #include "run/host.h"
@@ -28,8 +29,7 @@ void check_names(const std::vector<NamedJob>& jobs) {
 }
 
 Task task_for(const NamedJob& job) {
-  // The name must be the same after a journey through JSON, which mends what is not UTF-8.
-  Task task{decoded<Order>(encoded(Order{.name = job.name}))->name, job.args};
+  Task task{mended_text(job.name), job.args};
   if (!task.args.empty() && Path(task.args.front()).filename() == "twinvox") task.args.erase(task.args.begin());
   const std::string line = shell_words(task.args);
   const std::string problem = !job.problem.empty()                   ? job.problem
@@ -60,10 +60,7 @@ Plan::Plan(const std::vector<NamedJob>& jobs, const BatchOptions& batch_options)
 
 void Plan::protect_own_files() {
   for (const Path& source : options.sources) writers_[resolved(source)] = "";
-  const std::string page = options.page.empty() ? Path() : resolved(options.page);
-  const auto reads_page = [&](const Task& task) { return std::ranges::count(task.found.inputs, page) > 0; };
-  if (!page.empty() && (!writers_.emplace(page, "").second || std::ranges::any_of(tasks, reads_page)))
-    throw InputError("--html would overwrite {}; choose another name", options.page.string());
+  if (!options.page.empty()) writers_[resolved(options.page)] = "";
   for (Task& task : tasks) {
     for (const std::string& output : outputs_of(task)) {
       if (!writers_.emplace(output, task.name).first->second.empty()) continue;

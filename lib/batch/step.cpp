@@ -108,6 +108,9 @@ class JobStep {
       job_ = work_.make_job();
       for (const Path& input : job_->outline().inputs) files_.inputs.push_back(resolved(input));
       for (const Output& output : job_->outline().outputs) files_.outputs.push_back(resolved(output.path));
+      // Slabs that the batch cut itself are gone once they are joined.
+      for (int slab = 1; order_.slabs == 0 && slab <= work_.joined_slabs; ++slab)
+        files_.inputs.push_back(resolved(slab_file(job_->outline().outputs.front().path, {slab, work_.joined_slabs})));
       if (!work_.options.report.empty()) files_.outputs.push_back(resolved(work_.options.report));
       for (const Path& output : work_.options.callers_outputs) files_.outputs.push_back(resolved(output));
     } else {

@@ -10,6 +10,7 @@ struct Work {
   std::string command;
   std::vector<Mention> mentions;
   bool can_split = false;  ///< It takes --slab and --join.
+  int joined_slabs = 0;    ///< The value of its --join.
   RunOptions options;
   bool names_backend = false, names_threads = false, names_gpu_timeout = false;
   MakeJob make_job;               ///< If it has one, the outline tells its files; otherwise the mentions do.

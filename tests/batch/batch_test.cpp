@@ -139,7 +139,33 @@ TEST_F(Batch, RefusesJobsThatShareAnOutputOrOverwriteAnInput) {
                           HasSubstr("later job 'd'"), HasSubstr("belongs to the batch"), ""));
   EXPECT_FALSE(has("v.mha"));
   EXPECT_TRUE(has("f.mha"));
-  EXPECT_THAT(run(on_cpu + "--html g.xml").err, HasSubstr("would overwrite g.xml"));
+}
+
+TEST_F(Batch, APageReplacesOnlyAPageAndGetsItsFolder) {
+  folder.write("c.conf", "hann = 0.5");
+  list({fdk_job("a", "v.mha", {"--config", "c.conf", "--hunn"})});
+  for (const std::string input : {"g.xml", "c.conf", "jobs.json"})
+    EXPECT_THAT(run(on_cpu + "--html " + input).err, HasSubstr("would overwrite " + input));
+  list({fdk_job("a", "v.mha")});
+  EXPECT_THAT(run(on_cpu + "--html new/p.html").err, HasSubstr("no folder"));
+  succeed(on_cpu + "--html new/p.html --make-folders --dry-run");
+  EXPECT_FALSE(has("new"));
+  succeed(on_cpu + "--html new/p.html --make-folders");
+  succeed(on_cpu + "--html new/p.html");
+  EXPECT_THAT(folder.read("new/p.html"), HasSubstr("1 of them in earlier runs"));
+  succeed(on_cpu + "--logs kept/ --html kept/p.html");
+  EXPECT_TRUE(has("kept/p.html"));
+}
+
+TEST_F(Batch, AListedJoinWaitsForItsSlabsAndFollowsThem) {
+  list({fdk_job("1", "v.mha", {"--slab=1/2"}), fdk_job("2", "v.mha", {"--slab=2/2"}),
+        fdk_job("join", "v.mha", {"--join=2"})});
+  EXPECT_THAT(succeed(on_cpu + "--dry-run").out, HasSubstr("waits for '2'"));
+  succeed(on_cpu + "--jobs 3");
+  EXPECT_LE(difference("v.mha", "expected.mha"), 1e-6);
+  std::filesystem::remove(folder / "v.mha.slab-2-of-2.mha");
+  succeed(on_cpu + "--jobs 3");
+  EXPECT_THAT(column("status"), ElementsAre("skipped", "done", "done"));
 }
 
 TEST_F(Batch, DryRunFindsEveryBadJobAndWritesNothing) {

@@ -37,6 +37,26 @@ TEST_F(JobLists, ATableIsReadHoweverItWasSaved) {
   }
 }
 
+TEST_F(JobLists, UnnamedColumnsAreLeftOutAndNoRowIsLost) {
+  const auto cells = [&](const char* text) {
+    std::vector<std::string> found;
+    for (const NamedJob& job : read_job_table(folder.write("t.csv", text), {"{scan}"}))
+      found.push_back(job.args.front() + job.problem);
+    return found;
+  };
+  for (const char* text : {"scan\na\nScan\n", "\tscan\n0\ta\n1\tScan\n", "scan\t\na\tblurred\nScan\t\n",
+                           "id,scan,\n1,a,blurred\nid,scan,\n2,Scan,\n"})
+    EXPECT_THAT(cells(text), ElementsAre("a", "Scan")) << text;
+  EXPECT_THAT(cells("id,scan,\n1,a,b,\n"), ElementsAre(HasSubstr("more cells")));
+}
+
+TEST_F(JobLists, OnlyTheCellsOfTheCommandMustBeUtf8) {
+  const std::vector<NamedJob> jobs = table("name,id,scan folder\nM\xFCl,1,é\nM\xF6l,2,\xE9\n");
+  EXPECT_EQ(jobs[0].args.back() + jobs[0].problem, "-p=é/1");
+  EXPECT_EQ(jobs[1].name, jobs[0].name + ", line 3");
+  EXPECT_THAT(jobs[1].problem, HasSubstr("line 3: the cell under 'scan_folder' is not UTF-8"));
+}
+
 TEST_F(JobLists, AnyCellStaysOneWord) {
   check_property(100, [&] {
     std::string cell = "x", quoted = "x";
