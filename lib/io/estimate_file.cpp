@@ -6,7 +6,7 @@ namespace twinvox {
 namespace {
 
 /// Version 1 ends with the patches.
-constexpr std::string_view signature = "twinvox eddy estimate, version 2\n",
+constexpr std::string_view estimate_signature = "twinvox eddy estimate, version 2\n",
                            first_signature = "twinvox eddy estimate, version 1\n";
 
 template <typename Visitor, typename SomeEstimate>
@@ -28,7 +28,7 @@ void visit_after_patches(Visitor& visit, SomeEstimate& estimate) {
 }  // namespace
 
 void write_estimate(const Path& path, const Estimate& estimate) {
-  SealedWriter write(signature);
+  SealedWriter write(estimate_signature);
   visit_before_patches(write, estimate);
   write(estimate.patches.size());
   for (const auto& [id, patch] : estimate.patches) {
@@ -40,7 +40,7 @@ void write_estimate(const Path& path, const Estimate& estimate) {
 }
 
 std::optional<Estimate> read_estimate(const Path& path) {
-  SealedReader read(path, signature);
+  SealedReader read(path, estimate_signature);
   const bool is_first_version = !read.is_whole();
   if (is_first_version) read = SealedReader(path, first_signature);
   if (!read.is_whole()) return std::nullopt;
