@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
 #include <map>
 #include <utility>
 
@@ -136,7 +135,7 @@ std::vector<StoredTransform> transforms_in_matlab(const Path& path, std::string_
     return std::exchange(bytes, bytes.substr(count)).substr(0, count);
   };
   const auto next = [&](auto value) {
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   };
   std::vector<StoredTransform> transforms;

@@ -64,6 +64,7 @@ class ResampleJob final : public Job {
     if (std::filesystem::exists(request_.transform) || !std::filesystem::exists(numbered(0)))
       return {request_.transform};
     std::vector<Path> files;
+    files.reserve(input_.volumes());
     for (int64_t volume = 0; volume < input_.volumes(); ++volume) files.push_back(numbered(volume));
     if (std::filesystem::exists(numbered(input_.volumes()))) {
       throw InputError("there is a {}, but {} has only {} volumes; check that the transforms are its own",

@@ -222,7 +222,7 @@ std::vector<MatchPoint> Pyramid::scatter(int step, int64_t count) {
   }
   const Layer& own = layer(step);
   box = inverse(placement_of(own.grid)) * placement_of(grid_) * box;
-  const std::vector<MatchPoint> points = points_in(own, box, count, centre());
+  std::vector<MatchPoint> points = points_in(own, box, count, centre());
   if (std::ssize(points) > count / 2) return points;
   return points_in(own, box, count * count / std::max(std::ssize(points), count / 64), centre());
 }

@@ -47,6 +47,7 @@ std::vector<Affine> likely_shifts(const Pairing& pairing, const Stage& stage, co
 
 void keep_best(const Stage& stage, std::vector<Candidate>& candidates, size_t most, double apart_mm) {
   std::vector<std::pair<double, size_t>> order;
+  order.reserve(candidates.size());
   for (size_t n = 0; n < candidates.size(); ++n)
     order.emplace_back(-candidates[n].assessment.evidence * (candidates[n].is_given ? 1.03 : 1), n);
   std::ranges::sort(order);
