@@ -45,6 +45,7 @@ const std::vector<Command>& commands() {
                                geometry_command(),
                                phantom_projections_command(),
                                phantom_volume_command(),
+                               dwi_command(),
                                eddy_command(),
                                topup_command(),
                                applytopup_command(),

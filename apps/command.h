@@ -21,6 +21,7 @@ struct Command {
   std::vector<OptionGroup> groups;
   std::function<std::unique_ptr<Job>(const Arguments&)> make_job;
   std::function<ExitCode(const Arguments&)> run;
+  std::string run_switch;  ///< For a command that has both: the option that chooses `run`.
 };
 
 Command fdk_command();
@@ -29,6 +30,7 @@ Command geometry_command();
 Command phantom_projections_command();
 Command phantom_volume_command();
 Command eddy_command();
+Command dwi_command();
 Command topup_command();
 Command applytopup_command();
 Command phantom_dwi_command();

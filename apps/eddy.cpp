@@ -161,7 +161,9 @@ EddySettings settings_from(const Arguments& arguments) {
           .restoration_lambda = restoration_from(arguments)};
 }
 
-std::unique_ptr<Job> eddy_job(const Arguments& arguments) {
+}  // namespace
+
+EddyRequest eddy_request_from(const Arguments& arguments) {
   refuse_missing_features(arguments);
   check_combinations(arguments);
   EddyRequest request{
@@ -198,10 +200,8 @@ std::unique_ptr<Job> eddy_job(const Arguments& arguments) {
   for (const char* obsolete : {"wss", "session"}) {
     if (arguments.has(obsolete)) request.notes.push_back(fmt::format("--{} has no effect", obsolete));
   }
-  return make_job(std::move(request));
+  return request;
 }
-
-}  // namespace
 
 Command eddy_command() {
   std::vector<OptionGroup> groups = eddy_option_groups();
@@ -212,7 +212,7 @@ Command eddy_command() {
               "twinvox eddy --imain=dwi --mask=mask --acqp=acqp.txt --index=index.txt \\\n"
               "      --bvecs=dwi.bvec --bvals=dwi.bval --repol --out=corrected",
           .groups = groups,
-          .make_job = eddy_job};
+          .make_job = [](const Arguments& arguments) { return make_job(eddy_request_from(arguments)); }};
 }
 
 }  // namespace twinvox

@@ -8,6 +8,9 @@ namespace twinvox {
 
 std::vector<OptionGroup> eddy_option_groups();
 
+struct EddyRequest;
+EddyRequest eddy_request_from(const Arguments& arguments);
+
 /// Throws an InputError that names any option which twinvox knows and does not implement.
 void refuse_missing_features(const Arguments& arguments);
 

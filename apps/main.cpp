@@ -42,7 +42,8 @@ ExitCode dispatch(std::vector<std::string> words) {
   if (invocation.arguments.has("version")) return show(version_line);
   invocation.check();
   handle_interrupts();
-  if (invocation.command.run) return invocation.command.run(invocation.arguments);
+  if (!invocation.command.make_job || invocation.arguments.has(invocation.command.run_switch))
+    return invocation.command.run(invocation.arguments);
   Execution execution(run_options_from(invocation));
   execution.compute([&] { return invocation.command.make_job(invocation.arguments); });
   execution.commit();

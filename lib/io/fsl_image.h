@@ -34,6 +34,7 @@ class FslHeader {
   PixelType pixels() const { return pixels_; }
   /// Turns whole volumes from the order of the file to that of memory, or back.
   void reorient(std::span<float> samples) const;
+  bool is_reversed() const { return is_reversed_; }
   /// Whether the file says where in the scanner the image lies.
   bool is_placed() const;
   int intent() const;
@@ -64,6 +65,7 @@ class FslImage {
   const Lattice& lattice() const { return header_.lattice(); }
   int64_t volumes() const { return stored_.frames; }
 
+  bool is_on_grid_of(const FslImage& other) const;
   /// Throws an InputError that shows both grids unless they are the same.
   void require_grid_of(const FslImage& other) const;
 

@@ -102,37 +102,50 @@ std::vector<Encoding> read_phase_encodings(const Path& path) {
   return encodings;
 }
 
+std::vector<Encoding> read_b_values(const Path& path, int64_t volumes, const std::string& series) {
+  std::vector<Encoding> scans;
+  for (const double b : read_one_each(path, "b-values", volumes, series)) {
+    if (!(b >= 0 && b <= 1e6)) {
+      throw InputError("{} gives volume {} a b-value of {:g}; give it in s/mm², from 0 to 1000000", path.string(),
+                       scans.size(), b);
+    }
+    scans.push_back({.b = b});
+  }
+  return scans;
+}
+
+void read_directions(const Path& path, const std::string& series, std::vector<Encoding>& scans) {
+  const Rows vectors = read_vectors(path, std::ssize(scans), series);
+  for (size_t n = 0; n < scans.size(); ++n) {
+    const Vec3 vector{vectors[n][0], vectors[n][1], vectors[n][2]};
+    if (std::isfinite(norm(vector)) && norm(vector) > 1e-6) {
+      scans[n].gradient = (1 / norm(vector)) * vector;
+    } else if (scans[n].is_weighted()) {
+      throw InputError(
+          "{} gives volume {}, of b={:g}, the direction {:g} {:g} {:g}; give it a direction, or remove it "
+          "if it is a trace image that the scanner added",
+          path.string(), n, scans[n].b, vector.x, vector.y, vector.z);
+    }
+  }
+}
+
 ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series) {
-  const std::vector<double> b_values = read_one_each(files.bvals, "b-values", volumes, series);
-  const Rows vectors = read_vectors(files.bvecs, volumes, series);
+  ScanTable table{.scans = read_b_values(files.bvals, volumes, series)};
+  read_directions(files.bvecs, series, table.scans);
   const std::vector<double> index = read_one_each(files.index, "entries", volumes, series);
   const std::vector<Encoding> encodings = read_phase_encodings(files.acqp);
-  ScanTable table;
   for (int64_t n = 0; n < volumes; ++n) {
     if (!is_index(index[n] - 1, std::ssize(encodings))) {
       throw InputError("{} gives volume {} row {:g}, but {} has {}; count its rows from 1", files.index.string(), n,
                        index[n], files.acqp.string(), encodings.size());
     }
-    if (!(b_values[n] >= 0 && b_values[n] <= 1e6)) {
-      throw InputError("{} gives volume {} a b-value of {:g}; give it in s/mm², from 0 to 1000000",
-                       files.bvals.string(), n, b_values[n]);
-    }
-    table.rows.push_back(static_cast<int64_t>(index[n]) - 1);
-    Encoding& scan = table.scans.emplace_back(encodings[table.rows.back()]);
-    if (std::abs(scan.readout) < 1e-6) {
+    const Encoding& row = encodings[table.rows.emplace_back(static_cast<int64_t>(index[n]) - 1)];
+    if (std::abs(row.readout) < 1e-6) {
       throw InputError("{}, row {:g}: the readout time is {:g}; give it in seconds, above 0 and up to 1, such as 0.05",
-                       files.acqp.string(), index[n], std::abs(scan.readout));
+                       files.acqp.string(), index[n], std::abs(row.readout));
     }
-    scan.b = b_values[n];
-    const Vec3 vector{vectors[n][0], vectors[n][1], vectors[n][2]};
-    if (std::isfinite(norm(vector)) && norm(vector) > 1e-6) {
-      scan.gradient = (1 / norm(vector)) * vector;
-    } else if (scan.is_weighted()) {
-      throw InputError(
-          "{} gives volume {}, of b={:g}, the direction {:g} {:g} {:g}; give it a direction, or remove it "
-          "if it is a trace image that the scanner added",
-          files.bvecs.string(), n, scan.b, vector.x, vector.y, vector.z);
-    }
+    table.scans[n].axis = row.axis;
+    table.scans[n].readout = row.readout;
   }
   return table;
 }

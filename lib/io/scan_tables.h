@@ -19,7 +19,9 @@ struct ScanTable {
 /// Rows of a direction and a readout time, which is zero for an image without distortion.
 std::vector<Encoding> read_phase_encodings(const Path& path);
 
-/// `series` names the image whose `volumes` the files must match.
+/// In these three, `series` names the image whose volumes the files must match.
+std::vector<Encoding> read_b_values(const Path& path, int64_t volumes, const std::string& series);
+void read_directions(const Path& path, const std::string& series, std::vector<Encoding>& scans);
 ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series);
 
 /// One row for each excitation, of slices counted from zero.

@@ -6,6 +6,7 @@
 #include "io/field_files.h"
 #include "io/scan_tables.h"
 #include "jobs/field_levels.h"
+#include "jobs/sequence.h"
 #include "jobs/topup_jobs.h"
 
 namespace twinvox {
@@ -34,9 +35,8 @@ class ApplyTopupJob final : public Job {
 
   const JobOutline& outline() const override { return outline_; }
 
-  bool can_resume(const Workspace& workspace, const RangeSet& /*finished*/) const override {
-    return std::ranges::all_of(
-        outline_.outputs, [&](const Output& output) { return std::filesystem::exists(workspace.staged(output.path)); });
+  bool can_resume(const Workspace& workspace, const RangeSet& finished) const override {
+    return can_resume_sequence(outline_, workspace, finished, [](int64_t) { return false; });
   }
 
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {

@@ -3,10 +3,8 @@
 #include <memory>
 
 #include "dwi/head_phantom.h"
-#include "dwi/level.h"
 #include "io/fsl_writer.h"
 #include "io/scan_tables.h"
-#include "report/page.h"
 #include "run/job.h"
 
 namespace twinvox {
@@ -29,7 +27,6 @@ struct EddyRequest {
   std::string command_text, options_text;
   std::vector<std::string> notes;
   Path page;
-  std::function<void(report::Page&, const Level&)> add_to_page;  ///< Called in the process that computes.
 
   Path initial_movement_over_time;
   std::string initial_field_changes;

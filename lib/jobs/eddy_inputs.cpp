@@ -3,98 +3,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "core/error.h"
 #include "core/parallel.h"
 #include "dwi/excitations.h"
 #include "dwi/images.h"
-#include "dwi/pairing.h"
 #include "io/eddy_tables.h"
 
 namespace twinvox {
 namespace {
-
-/// Fitting the predictor takes time as the cube of the number of weighted volumes.
-constexpr int64_t max_volumes = 2000, max_pools = 64;
-constexpr int fewest_samples = 4;
 
 SliceGroups slice_groups_of(const EddyRequest& request, int64_t slices) {
   if (!request.slspec.empty()) return read_slspec(request.slspec, slices);
   if (!request.sidecar.empty()) return read_sidecar_timing(request.sidecar, slices);
   const SliceGroups groups = multiband_groups(slices, request.multiband, request.removed_slice);
   return request.slice_order.empty() ? groups : in_listed_order(groups, request.slice_order);
-}
-
-void check_size(const FslImage& series) {
-  const Voxel size = series.lattice().size;
-  if (series.volumes() < 2 || series.volumes() > max_volumes) {
-    throw InputError("{} has {} volume{}; give a series of 2 to {}", series.name(), series.volumes(),
-                     series.volumes() == 1 ? "" : "s", max_volumes);
-  }
-  if (std::min({size.x, size.y, size.z}) < fewest_samples) {
-    throw InputError("{} has {} x {} x {} voxels; registration needs at least {} along each axis", series.name(),
-                     size.x, size.y, size.z, fewest_samples);
-  }
-}
-
-void check_shells(const Study& study, const Path& bvals) {
-  const Registered registered = study.settings.registered;
-  if (study.shells.front().is_weighted() && registered != Registered::weighted) {
-    throw InputError("{} lists no b=0 volume (b up to {:g}); the lowest is {:g}. Add one, or pass --dwi_only",
-                     bvals.string(), max_unweighted_b, std::ranges::min(study.scans, {}, &Encoding::b).b);
-  }
-  if (!study.shells.back().is_weighted() && registered != Registered::unweighted) {
-    throw InputError("{} lists no b-value above {:g}; give them in s/mm², or pass --b0_only", bvals.string(),
-                     max_unweighted_b);
-  }
-  const auto first_weighted = std::ranges::find_if(study.scans, &Encoding::is_weighted);
-  if (study.settings.align_by_time_only &&
-      std::all_of(first_weighted, study.scans.end(), std::mem_fn(&Encoding::is_weighted))) {
-    throw InputError("--b0_peas needs b=0 volumes among the weighted ones, and {} lists none; leave the option out",
-                     bvals.string());
-  }
-  if (std::ssize(study.pools) > max_pools) {
-    throw InputError("{} has {} shells, and the limit is {}; raise --b_range", bvals.string(), study.pools.size(),
-                     max_pools);
-  }
-}
-
-void check_movement_within(const Study& study, const EddyRequest& request) {
-  const int64_t order = study.settings.within.order, excitations = std::ssize(study.slice_groups);
-  if (order == 0) return;
-  if (order >= excitations) {
-    throw InputError("--mporder={}, but a volume has {} excitation{}; give at most {}", order, excitations,
-                     excitations == 1 ? "" : "s", excitations - 1);
-  }
-  if (std::ranges::max(study.scans, {}, &Encoding::axis).axis == 2) {
-    throw InputError(
-        "{} encodes phase along the third axis, where --mporder takes the slices to lie; store the series with its "
-        "slices along that axis",
-        request.tables.acqp.string());
-  }
-}
-
-void require_partners(const Study& study, const ScanFiles& tables) {
-  const std::optional<int64_t> alone = study.settings.restoration_lambda ? pair_volumes(study).left_over : std::nullopt;
-  if (!alone) return;
-  const Encoding& scan = study.scans[*alone];
-  const auto is_opposite = [&](const Encoding& other) {
-    return other.axis == scan.axis && other.readout * scan.readout < 0;
-  };
-  if (std::ranges::none_of(study.scans, is_opposite)) {
-    throw InputError(
-        "--resamp=lsr needs every volume with both polarities of phase encoding, and by {} and {} none is opposite to "
-        "volume {}; use --resamp=jac",
-        tables.acqp.string(), tables.index.string(), *alone);
-  }
-  throw InputError(
-      "--resamp=lsr finds no partner for volume {} (b={:g}): it needs one more volume of the opposite phase encoding "
-      "and {}. Check {} and {}, or use --resamp=jac",
-      *alone, scan.b,
-      scan.is_weighted() ? fmt::format("the same b-value, with a direction within {:g} degrees", most_degrees_in_pair)
-                         : "b=0",
-      tables.index.string(), (scan.is_weighted() ? tables.bvecs : tables.bvals).string());
 }
 
 FslImage field_changes_for(const FslImage& series, const std::string& name) {
@@ -107,20 +30,12 @@ FslImage field_changes_for(const FslImage& series, const std::string& name) {
   return image;
 }
 
-std::string describe_shells(const std::vector<Shell>& shells) {
-  std::vector<std::string> parts;
-  parts.reserve(shells.size());
-  for (const Shell& shell : shells) parts.push_back(fmt::format("{} at b={:.0f}", shell.volumes.size(), shell.b));
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
 }  // namespace
 
 EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
     : series_(request.series), mask_(request.mask), fill_empty_planes_(request.fill_empty_planes) {
-  check_size(series_);
-  mask_.require_grid_of(series_);
-  if (mask_.volumes() != 1) throw InputError("{} has {} volumes; a mask has one", mask_.name(), mask_.volumes());
+  check_series_size(series_.name(), series_.lattice().size, series_.volumes());
+  check_mask(mask_, series_);
   if (request.settings.reference >= series_.volumes()) {
     throw InputError("--ref_scan_no={}, but {} has volumes 0 to {}", request.settings.reference, series_.name(),
                      series_.volumes() - 1);
@@ -130,9 +45,7 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
 
   const ScanTable table = read_scans(request.tables, series_.volumes(), series_.name());
   study_.emplace(table.scans, slice_groups_of(request, series_.lattice().size.z), request.settings, field_.has_value());
-  check_shells(*study_, request.tables.bvals);
-  check_movement_within(*study_, request);
-  require_partners(*study_, request.tables);
+  check_study(*study_, request);
   if (!request.initial_field_changes.empty())
     field_changes_ = field_changes_for(series_, request.initial_field_changes);
   choose_initial_placements(request, table.rows, outline.findings);
@@ -209,17 +122,6 @@ Estimate EddyInputs::initial_estimate() const {
     series_.header().reorient(changes);
   }
   return estimate;
-}
-
-std::vector<std::uint8_t> EddyInputs::read_mask() const {
-  std::vector<float> values = mask_.read_volume();
-  series_.header().reorient(values);
-  std::vector<std::uint8_t> mask(values.size());
-  std::ranges::transform(values, mask.begin(), [](float value) { return value > 0; });
-  if (std::ranges::count(mask, 1) == 0) {
-    throw InputError("the mask {} is empty: no voxel is above zero. Make it again, from a b=0 volume", mask_.name());
-  }
-  return mask;
 }
 
 const Level& EddyInputs::level() {

@@ -3,7 +3,7 @@
 #include "core/page_buffer.h"
 #include "dwi/estimation.h"
 #include "io/field_files.h"
-#include "jobs/dwi_jobs.h"
+#include "jobs/eddy_checks.h"
 
 namespace twinvox {
 
@@ -17,8 +17,7 @@ class EddyInputs {
   const Study& study() const { return *study_; }
   Estimate initial_estimate() const;
 
-  /// Throws an InputError if it is empty.
-  std::vector<std::uint8_t> read_mask() const;
+  std::vector<std::uint8_t> read_mask() const { return twinvox::read_mask(mask_, series_.header()); }
   /// Reads the images on first use.
   const Level& level();
 

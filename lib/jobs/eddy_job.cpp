@@ -1,50 +1,61 @@
-#include <algorithm>
-#include <numeric>
-
 #include "backend/require_within.h"
-#include "io/estimate_file.h"
+#include "cpu/backend.h"
 #include "jobs/eddy_inputs.h"
 #include "jobs/eddy_outputs.h"
 #include "jobs/eddy_page.h"
+#include "jobs/eddy_steps.h"
+#include "jobs/sequence.h"
+#include "topup/agreement.h"
+#include "topup/unwarping.h"
 
 namespace twinvox {
 namespace {
 
-/// Joined runs may have been scaled differently. The mean of a whole b=0 volume hardly changes with movement.
-void warn_of_uneven_gain(const Study& study, const Level& level, Monitor& monitor) {
-  if (study.shells.front().is_weighted()) return;
-  std::vector<std::pair<double, int64_t>> totals;
-  for (const int64_t n : study.shells.front().volumes) {
-    const std::span<const float> volume = level.view().volume(n);
-    totals.emplace_back(std::accumulate(volume.begin(), volume.end(), 0.0), n);
+/// With the wrong sign a field doubles the distortion, which only b=0 volumes of two phase encodings show.
+void warn_of_wrong_sign(const EddyRequest& request, const Estimation& estimation, const Estimate& estimate,
+                        Monitor& monitor) {
+  const Study& study = estimation.study();
+  const Level& level = estimation.level();
+  if (level.field_hz().empty() || study.shells.front().is_weighted()) return;
+  const std::vector<int64_t>& unweighted = study.shells.front().volumes;
+  std::vector<Encoding> scans(unweighted.size());
+  std::ranges::transform(unweighted, scans.begin(), [&](int64_t n) { return study.scans[n]; });
+  if (first_contrasting(scans) == std::ssize(scans)) return;
+
+  const HostStage stage(monitor, "check");
+  const std::array pair{unweighted.front(), unweighted[first_contrasting(scans)]};
+  const std::vector<EpiWarp> warps = estimation.correction_for(estimate).warps;
+  const Unwarper unwarper(level.lattice(), level.field_hz(), cubic_interpolator());
+  std::array<std::vector<float>, 2> after;
+  for (const int k : {0, 1}) {
+    after[k].resize(level.lattice().voxels());
+    // On the CPU, since the series may fill the GPU.
+    unwarper.unwarp(level.view().volume(pair[k]), {warps[pair[k]]}, cpu::make_backend()->dwi(), 0, after[k]);
   }
-  const auto [dimmest, brightest] = std::ranges::minmax(totals);
-  if (brightest.first <= 1.08 * dimmest.first) return;
-  monitor.warn(
-      fmt::format("b=0 volume {} is over 8% brighter than volume {}, which can hide outliers or invent them; "
-                  "if runs were joined, scale them to the same b=0 mean",
-                  brightest.second, dimmest.second));
+  const Agreement agreement{bright_correlation(level.view().volume(pair[0]), level.view().volume(pair[1])),
+                            bright_correlation(after[0], after[1])};
+  if (const auto doubt = doubt_of(agreement, fmt::format("volumes {} and {}", pair[0], pair[1]))) {
+    monitor.warn(fmt::format("{}. Check that the signs in {} are those that the field was found with", *doubt,
+                             request.tables.acqp.string()));
+  }
 }
 
-/// The units are the coarse search, each iteration, the last look at outliers and shells, and the outputs.
 class EddyJob final : public Job {
  public:
-  explicit EddyJob(EddyRequest request) : request_(std::move(request)), inputs_(request_, outline_) {
+  explicit EddyJob(EddyRequest request)
+      : request_(std::move(request)), inputs_(request_, outline_), steps_(inputs_.study(), 0) {
     outline_.outputs = eddy_outputs(request_, inputs_.study().volumes());
     if (!request_.page.empty()) outline_.outputs.push_back({request_.page});
-    outline_.units = iterations() + 3;
+    outline_.units = steps_.units().end;
     outline_.findings.notes.insert(outline_.findings.notes.end(), request_.notes.begin(), request_.notes.end());
-    outline_.findings.details["iterations"] = iterations();
+    outline_.findings.details["iterations"] = steps_.iterations();
   }
 
   const JobOutline& outline() const override { return outline_; }
 
   bool can_resume(const Workspace& workspace, const RangeSet& finished) const override {
-    const int64_t done = finished.count();
-    if (finished.ranges().front() != Range{0, done}) return false;
-    if (done < outline_.units) return read_estimate(estimate_path(workspace, done - 1)).has_value();
-    return std::ranges::all_of(
-        outline_.outputs, [&](const Output& output) { return std::filesystem::exists(workspace.staged(output.path)); });
+    return can_resume_sequence(outline_, workspace, finished,
+                               [&](int64_t done) { return steps_.has_state(workspace, done); });
   }
 
   /// The series is checked by whichever process reads it, so that it is decoded and held only once.
@@ -62,75 +73,23 @@ class EddyJob final : public Job {
       const HostStage stage(monitor, "read");
       inputs_.level();
     }
-    Estimate estimate = units.begin == 0 ? inputs_.initial_estimate()
-                                         : read_estimate(estimate_path(workspace, units.begin - 1)).value();
-    std::optional<Level> moved;
-    auto estimation =
-        std::make_unique<Estimation>(inputs_.study(), inputs_.level(), backend.dwi(), limits.memory.device, monitor);
-    for (int64_t unit = units.begin; unit < units.end; ++unit) {
-      if (unit + 1 < outline_.units) {
-        estimate_unit(unit, *estimation, estimate, monitor);
-        const HostStage stage(monitor, "checkpoint");
-        write_estimate(estimate_path(workspace, unit), estimate);
-        // The last few units may not have been reported when a run ends, so those before them must survive.
-        std::filesystem::remove(estimate_path(workspace, unit - 4));
-      } else {
-        if (const std::optional<Pose> back = move_to_reference(inputs_.study(), estimate)) {
-          estimation.reset();
-          moved.emplace(inputs_.level(), *back);
-          estimation =
-              std::make_unique<Estimation>(inputs_.study(), *moved, backend.dwi(), limits.memory.device, monitor);
-        }
-        write_eddy_outputs(request_, inputs_.series().header(), *estimation, estimate, workspace, monitor);
-        if (!request_.page.empty()) write_eddy_page(request_, *estimation, estimate, workspace);
-      }
-      monitor.advance(1);
-      monitor.finished({unit, unit + 1});
-    }
+    const auto write = [&](Estimation& estimation, const Estimate& estimate) {
+      write_eddy_outputs(request_, inputs_.series().header(), estimation, estimate, workspace, monitor);
+      if (!request_.page.empty())
+        write_atomically(workspace.staged(request_.page), eddy_page(request_.base, estimation, estimate).text());
+      warn_of_wrong_sign(request_, estimation, estimate, monitor);
+    };
+    steps_.compute(inputs_.level(), {[&] { return inputs_.initial_estimate(); }, write}, backend, units, workspace,
+                   limits, monitor);
   }
 
   void finish(const Workspace& /*workspace*/, Monitor& /*monitor*/) override {}
 
  private:
-  int64_t whole_iterations() const { return std::ssize(request_.settings.fwhm_mm); }
-  int64_t movement_iterations() const { return whole_iterations() + std::ssize(request_.settings.within.fwhm_mm); }
-  int64_t iterations() const { return movement_iterations() + request_.settings.field_changes.iterations; }
-
-  static Path estimate_path(const Workspace& workspace, int64_t unit) {
-    return workspace.scratch(fmt::format("estimate-{}", unit));
-  }
-
-  void estimate_unit(int64_t unit, Estimation& estimation, Estimate& estimate, Monitor& monitor) const {
-    if (unit == 0) {
-      warn_of_uneven_gain(inputs_.study(), estimation.level(), monitor);
-      if (request_.settings.search_coarsely) estimation.search(estimate);
-    } else if (unit <= movement_iterations()) {
-      const bool is_within = unit > whole_iterations();
-      const double step = is_within ? estimation.iterate_within(unit - whole_iterations() - 1, estimate)
-                                    : estimation.iterate(request_.settings.fwhm_mm[unit - 1], estimate);
-      if (unit == movement_iterations() && step > estimation.level().radius() / 70) {
-        monitor.warn(
-            fmt::format("a volume still moved by {:.1f} mm in the last iteration; raise --{}, and check the mask", step,
-                        is_within ? "s2v_niter" : "niter"));
-      }
-    } else if (unit <= iterations()) {
-      estimation.iterate_field_changes(estimate);
-    } else {
-      estimation.conclude(estimate);
-      if (std::ranges::none_of(estimate.scores, [](const SliceScore& score) { return score.noise > 0; })) {
-        const char* untested = "no slice was tested for outliers: only weighted slices with --ol_nvox mask voxels are";
-        return request_.settings.outliers.replace ? monitor.warn(untested) : monitor.note(untested);
-      }
-      monitor.note(fmt::format("Outlier slices: {}{}", estimate.patches.size(),
-                               estimate.patches.empty()             ? ""
-                               : request_.settings.outliers.replace ? ", replaced"
-                                                                    : ", kept; --repol replaces them"));
-    }
-  }
-
   EddyRequest request_;
   JobOutline outline_;
   EddyInputs inputs_;
+  EddySteps steps_;
 };
 
 }  // namespace

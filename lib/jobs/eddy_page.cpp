@@ -235,11 +235,4 @@ Page eddy_page(const std::string& title, Estimation& estimation, const Estimate&
   return EddyPage(title, estimation, estimate).draw();
 }
 
-void write_eddy_page(const EddyRequest& request, Estimation& estimation, const Estimate& estimate,
-                     const Workspace& workspace) {
-  Page page = eddy_page(request.base, estimation, estimate);
-  if (request.add_to_page) request.add_to_page(page, estimation.level());
-  write_atomically(workspace.staged(request.page), page.text());
-}
-
 }  // namespace twinvox

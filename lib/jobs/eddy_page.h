@@ -1,16 +1,12 @@
 #pragma once
 
 #include "dwi/results.h"
-#include "jobs/dwi_jobs.h"
+#include "report/page.h"
 
 namespace twinvox {
 
 /// Movement, eddy currents, outliers, the series before and after, and its contrast. The caller may add tiles and
 /// sections; HeadViews draws more pictures like these. It resamples the series again on the estimation's engine.
 report::Page eddy_page(const std::string& title, Estimation& estimation, const Estimate& estimate);
-
-/// Writes that page, with the request's additions, at its staged path.
-void write_eddy_page(const EddyRequest& request, Estimation& estimation, const Estimate& estimate,
-                     const Workspace& workspace);
 
 }  // namespace twinvox

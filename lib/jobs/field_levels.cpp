@@ -40,13 +40,9 @@ void fit_field_levels(const EncodedVolumes& volumes, const TopupSettings& settin
   }
 }
 
-void require_signal(const EncodedVolumes& volumes, const std::function<std::string(int64_t)>& name_of) {
-  for (int64_t n = 0; n < std::ssize(volumes.scans); ++n) {
-    const std::span<const float> volume = volumes.volume(n);
-    if (std::reduce(volume.begin(), volume.end(), 0.0) > 1e-20 * std::ssize(volume)) continue;
-    throw InputError("{} has no signal: its mean is zero or less. Give magnitude images, and leave out empty ones",
-                     name_of(n));
-  }
+void require_signal(std::span<const float> volume, const std::string& name) {
+  if (std::reduce(volume.begin(), volume.end(), 0.0) > 1e-20 * std::ssize(volume)) return;
+  throw InputError("{} has no signal: its mean is zero or less. Give magnitude images, and leave out empty ones", name);
 }
 
 FieldResult::FieldResult(const EncodedVolumes& volumes, const FieldEstimate& estimate, Backend& backend,
@@ -56,21 +52,29 @@ FieldResult::FieldResult(const EncodedVolumes& volumes, const FieldEstimate& est
       warps(warps_of(estimate.to_reference, volumes.scans, volumes.lattice)),
       unwarper(volumes.lattice, hz, cubic_interpolator()),
       corrected(volumes.samples.size()),
-      agreement_before(agreement(volumes)) {
+      contrasting(first_contrasting(volumes.scans)) {
   unwarper.unwarp(volumes.samples, warps, backend.dwi(), limits.memory.device, corrected);
-  agreement_after = agreement({volumes.lattice, corrected, volumes.scans});
+  const EncodedVolumes after{volumes.lattice, corrected};
+  for (int64_t n = 0; n < std::ssize(warps); ++n) {
+    agreements.push_back({bright_correlation(volumes.volume(0), volumes.volume(n)),
+                          bright_correlation(after.volume(0), after.volume(n))});
+  }
+  const EpiWarp& furthest = most_displaced(warps);
+  displacement_mm = std::abs(furthest.mm_per_hz) * bright_rms(hz, after.volume(0));
+  displacement_voxels = displacement_mm / volumes.lattice.step(furthest.axis);
 }
 
-void FieldResult::report(Monitor& monitor) const {
-  const auto [lowest, highest] = std::ranges::minmax(hz);
-  monitor.note(fmt::format("Field: {:.0f} to {:.0f} Hz. The phase encodings correlate {:.3f} before and {:.3f} after",
-                           lowest, highest, agreement_before, agreement_after));
-  if (agreement_after < agreement_before - 0.005 || agreement_after < 0.8) {
-    monitor.warn(fmt::format(
-        "the corrected volumes still differ (correlation {:.2f}, from {:.2f}); check the direction of each one's "
-        "phase encoding, and that all are b=0 images of one head",
-        agreement_after, agreement_before));
-  }
+std::string FieldResult::summary() const {
+  return fmt::format(
+      "The field displaces by {:.2g} mm RMS. The phase encodings correlate {:.3f} before and {:.3f} after",
+      displacement_mm, agreements[contrasting].before, agreements[contrasting].after);
+}
+
+void FieldResult::check_size(Monitor& monitor) const {
+  if (displacement_voxels > 0.1) return;
+  monitor.warn(
+      "the field displaces by next to nothing, so the volumes may not be reversed after all, and distortion would "
+      "stay. Check the sign of each phase encoding");
 }
 
 std::string FieldResult::displacements_text() const {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 
 #include "run/job.h"
+#include "topup/agreement.h"
 #include "topup/unwarping.h"
 
 // The estimation of a susceptibility field as units of a job: one for each level, counted from zero.
@@ -16,15 +16,16 @@ std::optional<FieldEstimate> field_after(int64_t levels, const Workspace& worksp
 void fit_field_levels(const EncodedVolumes& volumes, const TopupSettings& settings, Range levels, Backend& backend,
                       const Workspace& workspace, const Limits& limits, Monitor& monitor);
 
-/// Throws an InputError if a volume, of which `name_of` gives the name, has no signal to fit.
-void require_signal(const EncodedVolumes& volumes, const std::function<std::string(int64_t)>& name_of);
+/// Throws an InputError if the volume has no signal to fit.
+void require_signal(std::span<const float> volume, const std::string& name);
 
 /// What a field makes of the volumes that it was fitted to.
 struct FieldResult {
   FieldResult(const EncodedVolumes& volumes, const FieldEstimate& estimate, Backend& backend, const Limits& limits);
 
-  /// Says how well the volumes agree now, and warns if the fit cannot be trusted.
-  void report(Monitor& monitor) const;
+  std::string summary() const;
+  /// Warns if the field is so small that the volumes may all be encoded alike.
+  void check_size(Monitor& monitor) const;
   /// The displacement of some voxels in mm, which is what `verify` compares.
   std::string displacements_text() const;
 
@@ -33,7 +34,9 @@ struct FieldResult {
   std::vector<EpiWarp> warps;
   Unwarper unwarper;
   std::vector<float> corrected;
-  double agreement_before, agreement_after = 0;
+  std::vector<Agreement> agreements;                    ///< Of each volume with the first.
+  double displacement_mm = 0, displacement_voxels = 0;  ///< RMS, in the head.
+  int64_t contrasting;
 };
 
 inline constexpr const char* displacements_stand_in = "displacements.txt";

@@ -4,6 +4,7 @@
 #include "io/scan_tables.h"
 #include "io/topup_files.h"
 #include "jobs/field_levels.h"
+#include "jobs/sequence.h"
 #include "jobs/topup_jobs.h"
 
 namespace twinvox {
@@ -54,10 +55,8 @@ class TopupJob final : public Job {
   const JobOutline& outline() const override { return outline_; }
 
   bool can_resume(const Workspace& workspace, const RangeSet& finished) const override {
-    if (finished.ranges().front() != Range{0, finished.count()}) return false;
-    if (finished.count() <= levels()) return field_after(finished.count(), workspace).has_value();
-    return std::ranges::all_of(
-        outline_.outputs, [&](const Output& output) { return std::filesystem::exists(workspace.staged(output.path)); });
+    return can_resume_sequence(outline_, workspace, finished,
+                               [&](int64_t done) { return field_after(done, workspace).has_value(); });
   }
 
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {
@@ -69,8 +68,10 @@ class TopupJob final : public Job {
     samples_.resize(series_.volumes() * series_.lattice().voxels());
     series_.read(samples_);
     series_.header().reorient(samples_);
-    require_signal({volumes_.lattice, samples_, volumes_.scans},
-                   [&](int64_t n) { return fmt::format("volume {} of {}", n, series_.name()); });
+    for (int64_t n = 0; n < series_.volumes(); ++n) {
+      require_signal(EncodedVolumes{volumes_.lattice, samples_}.volume(n),
+                     fmt::format("volume {} of {}", n, series_.name()));
+    }
     volumes_.samples = samples_;
   }
 
@@ -89,7 +90,7 @@ class TopupJob final : public Job {
       const HostStage stage(monitor, "write");
       write_outputs(estimate, result, workspace);
     }
-    result.report(monitor);
+    report(result, monitor);
     monitor.advance(1);
     monitor.finished({levels(), levels() + 1});
   }
@@ -100,6 +101,17 @@ class TopupJob final : public Job {
   int64_t levels() const { return std::ssize(request_.settings.levels); }
   std::string coefficients_base() const { return request_.base + "_fieldcoef"; }
   std::string movements_path() const { return request_.base + "_movpar.txt"; }
+
+  void report(const FieldResult& result, Monitor& monitor) const {
+    monitor.note(result.summary());
+    result.check_size(monitor);
+    for (size_t n = 1; n < result.agreements.size(); ++n) {
+      const auto doubt = doubt_of(result.agreements[n], fmt::format("volumes 0 and {}", n));
+      if (doubt)
+        return monitor.warn(fmt::format("{}. Check their rows of {}, and that both are b=0 images of one head", *doubt,
+                                        request_.encodings.string()));
+    }
+  }
 
   void declare_outputs() {
     std::vector<Output>& outputs = outline_.outputs;

@@ -250,6 +250,16 @@ TEST_F(EddyCommand, GivesTheSameResultWithXReversed) {
   EXPECT_TRUE(reversed == image("o.nii.gz"));
 }
 
+TEST_F(EddyCommand, WarnsWhenTheFieldHasTheWrongSign) {
+  succeed(
+      "twinvox phantom dwi -o both --size 17,20,16 --voxel 10 --shells 1000 --directions 6 --both-polarities --field "
+      "25");
+  folder.write("wrong.txt", "0 -1 0 0.05\n0 1 0 0.05\n");
+  const std::string command = eddy("--backend=cpu --out=o --field=both/field", "both");
+  EXPECT_THAT(succeed(command).err, testing::Not(HasSubstr("Check that the signs")));
+  EXPECT_THAT(succeed(command + " --acqp=wrong.txt").err, HasSubstr("Check that the signs in wrong.txt"));
+}
+
 TEST_F(EddyCommand, RefusesByNameAndLeavesNothing) {
   for (const std::string option : {"--covfunc=old", "--hypar", "--history"}) {
     expect_refusal(option, option + " is not implemented");

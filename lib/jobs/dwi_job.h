@@ -1,0 +1,24 @@
+#pragma once
+
+#include "jobs/dwi_jobs.h"
+#include "jobs/dwi_session.h"
+#include "topup/settings.h"
+
+namespace twinvox {
+
+struct DwiRequest {
+  DwiSession session;
+  std::string mask;  ///< Empty if one is to be made.
+  TopupSettings topup;
+  EddyRequest eddy;  ///< Of its inputs only the names of the tables count, in messages.
+  std::string mask_base, field_base;
+  std::vector<Path> other_inputs;
+};
+
+/// The tables with which eddy would do the same. They follow the base name of the outputs.
+inline constexpr const char *encodings_suffix = ".acqp.txt", *index_suffix = ".index.txt",
+                            *slspec_suffix = ".slspec.txt";
+
+std::unique_ptr<Job> make_job(DwiRequest request);
+
+}  // namespace twinvox

@@ -1,0 +1,160 @@
+#include "jobs/dwi_outputs.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "dwi/brain_mask.h"
+#include "io/json.h"
+#include "jobs/dwi_page.h"
+#include "jobs/eddy_outputs.h"
+
+namespace twinvox {
+namespace {
+
+/// A text file for each suffix, except .bvec and .json, which depend on the estimate.
+std::map<std::string, std::string> inferred_tables(const DwiSession& session) {
+  std::vector<double> b_values;
+  std::vector<size_t> rows;
+  std::string encodings, groups;
+  for (size_t row = 0; row < session.series().size() && session.series()[row].is_kept; ++row) {
+    const std::vector<Encoding>& scans = session.series()[row].scans;
+    for (int axis = 0; axis < 3; ++axis)
+      encodings += axis != scans[0].axis ? "0 " : scans[0].readout < 0 ? "-1 " : "1 ";
+    encodings += fmt::format("{}\n", std::abs(scans[0].readout));
+    for (const Encoding& scan : scans) b_values.push_back(scan.b);
+    rows.resize(b_values.size(), row + 1);
+  }
+  std::map<std::string, std::string> tables{{".bval", fmt::format("{}\n", fmt::join(b_values, " "))},
+                                            {index_suffix, fmt::format("{}\n", fmt::join(rows, " "))},
+                                            {encodings_suffix, encodings}};
+  for (const auto& group : session.slice_groups()) tables[slspec_suffix] += fmt::format("{}\n", fmt::join(group, " "));
+  return tables;
+}
+
+/// What is needed of the corrected series, which is too large to keep.
+CorrectedSummary summarise(const DwiResults& results) {
+  const Study& study = results.estimation.study();
+  const int64_t voxels = results.images.unweighted().lattice.voxels();
+  const DwiSession& session = results.request.session;
+  CorrectedSummary summary{.unweighted = std::vector<float>(voxels),
+                           .weighted = std::vector<float>(voxels),
+                           .firsts = std::vector<std::vector<float>>(session.series().size())};
+  const auto weighted = std::ranges::count_if(study.scans, &Encoding::is_weighted);
+  int64_t n = 0;
+  corrected_series(results.estimation, results.estimate, true, [&](std::span<float> samples) {
+    for (; !samples.empty(); samples = samples.subspan(voxels), ++n) {
+      const bool is_weighted = study.scans[n].is_weighted();
+      std::vector<float>& mean = is_weighted ? summary.weighted : summary.unweighted;
+      const float share = 1.0F / (is_weighted ? weighted : study.volumes() - weighted);
+      for (int64_t at = 0; at < voxels; ++at) mean[at] += share * samples[at];
+      for (size_t series = 0; series < summary.firsts.size() && session.series()[series].is_kept; ++series) {
+        const Range leading = session.series()[series].leading_unweighted();
+        if (leading.empty() || n != session.first_volume_of(series) + leading.begin) continue;
+        summary.firsts[series].assign(samples.begin(), samples.begin() + voxels);
+      }
+    }
+  });
+  for (size_t series = 0; series < summary.firsts.size(); ++series) {
+    const std::optional<int64_t> place = results.images.place_of(series);
+    if (!place || session.series()[series].is_kept) continue;
+    const auto first = results.field->corrected.begin() + *place * voxels;
+    summary.firsts[series].assign(first, first + voxels);
+  }
+  summary.mask = results.request.mask.empty()
+                     ? brain_mask(results.images.unweighted().lattice, summary.unweighted, summary.weighted)
+                     : results.images.mask();
+  summary.mask.resize(voxels);
+  return summary;
+}
+
+/// Returns the lowest agreement of a series with the reference series, if there is another.
+std::optional<Agreement> check_series(const DwiResults& results, const CorrectedSummary& summary, Monitor& monitor) {
+  const DwiSession& session = results.request.session;
+  const AcquiredSeries& reference = session.series()[session.reference()];
+  const EncodedVolumes& recorded = results.images.unweighted();
+  std::optional<Agreement> lowest;
+  for (size_t series = 0; series < session.series().size(); ++series) {
+    const std::optional<int64_t> place = results.images.place_of(series);
+    if (!place || series == session.reference()) continue;
+    const AcquiredSeries& other = session.series()[series];
+    const Agreement agreement{bright_correlation(recorded.volume(0), recorded.volume(*place)),
+                              bright_correlation(summary.firsts[session.reference()], summary.firsts[series])};
+    if (!lowest || agreement.after < lowest->after) lowest = agreement;
+    const std::string pair = fmt::format("{} ({}) and {} ({})", reference.image.name(), to_text(reference.direction),
+                                         other.image.name(), to_text(other.direction));
+    if (const std::optional<std::string> doubt = doubt_of(agreement, pair)) {
+      monitor.warn(*doubt + (other.is_encoded_like(reference)
+                                 ? ". If one of them is reversed, correct its sidecar or give --pe"
+                                 : ". Check the axis and sign of each phase encoding"));
+    }
+  }
+  if (results.field != nullptr) results.field->check_size(monitor);
+  return lowest;
+}
+
+/// A BIDS sidecar. The keys in lower case are this program's, and batches list those that are numbers.
+std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summary) {
+  const Lattice& lattice = results.images.unweighted().lattice;
+  Json sidecar{{"format_version", 1}, {"SkullStripped", false}, {"series", Json::array()}};
+  for (const AcquiredSeries& series : results.request.session.series()) {
+    sidecar["series"].push_back({{"file", series.image.name()},
+                                 {"volumes", series.image.volumes()},
+                                 {"kept", series.is_kept},
+                                 {"phase_encoding", to_text(series.direction)},
+                                 {"readout_seconds", std::abs(series.scans.front().readout)}});
+  }
+  sidecar["brain_ml"] =
+      std::ranges::count(summary.mask, 1) * 1e-3 * lattice.step(0) * lattice.step(1) * lattice.step(2);
+  if (results.field != nullptr) sidecar["field_displacement_mm"] = results.field->displacement_mm;
+  if (summary.agreement) {
+    sidecar["b0_correlation_before"] = summary.agreement->before;
+    sidecar["b0_correlation_after"] = summary.agreement->after;
+  }
+  return json_text(sidecar);
+}
+
+}  // namespace
+
+std::vector<Output> dwi_outputs(const DwiRequest& request) {
+  const EddyRequest& eddy = request.eddy;
+  std::vector<Output> outputs = eddy_outputs(eddy, std::ssize(request.session.scans()));
+  for (const auto& table : inferred_tables(request.session)) outputs.push_back({eddy.base + table.first});
+  for (const char* suffix : {".bvec", ".json"}) outputs.push_back({eddy.base + suffix});
+  for (const Path& path : eddy.output_type.files(request.mask_base)) outputs.push_back({path});
+  if (request.session.has_field()) {
+    std::optional tolerance = displacement_tolerance;
+    for (const Path& path : eddy.output_type.files(request.field_base)) {
+      outputs.push_back({path, std::exchange(tolerance, std::nullopt), displacements_stand_in});
+    }
+  }
+  if (!eddy.page.empty()) outputs.push_back({eddy.page});
+  return outputs;
+}
+
+void write_dwi_outputs(const DwiResults& results, const Workspace& workspace, Monitor& monitor) {
+  const DwiRequest& request = results.request;
+  const EddyRequest& eddy = request.eddy;
+  const FslHeader& header = request.session.header();
+  write_eddy_outputs(eddy, header, results.estimation, results.estimate, workspace, monitor);
+  CorrectedSummary summary = summarise(results);
+  summary.agreement = check_series(results, summary, monitor);
+  if (!eddy.page.empty()) write_atomically(workspace.staged(eddy.page), dwi_page(results, summary).text());
+
+  const HostStage stage(monitor, "write");
+  const auto image = [&](const std::string& base, const FslHeader& kind, const auto& values) {
+    std::vector<float> samples(values.begin(), values.end());
+    FslWriter(workspace.staged(base), eddy.output_type, kind, 1).append(samples);
+  };
+  image(request.mask_base, header.with_intent(0).with_pixels(PixelType::uint8), summary.mask);
+  if (results.field != nullptr) {
+    image(request.field_base, header.with_intent(field_intent), results.estimation.level().field_hz());
+    write_atomically(workspace.scratch(displacements_stand_in), results.field->displacements_text());
+  }
+  std::map<std::string, std::string> tables = inferred_tables(request.session);
+  tables[".bvec"] = read_text(workspace.staged(eddy.base + ".eddy_rotated_bvecs"), INT32_MAX);
+  tables[".json"] = sidecar_text(results, summary);
+  for (const auto& [suffix, text] : tables) write_atomically(workspace.staged(eddy.base + suffix), text);
+}
+
+}  // namespace twinvox

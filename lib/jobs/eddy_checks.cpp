@@ -1,0 +1,119 @@
+#include "jobs/eddy_checks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "core/error.h"
+#include "dwi/pairing.h"
+
+namespace twinvox {
+namespace {
+
+/// Fitting the predictor takes time as the cube of the number of weighted volumes.
+constexpr int64_t max_volumes = 2000, max_pools = 64;
+constexpr int fewest_samples = 4;
+
+void check_shells(const Study& study, const Path& bvals) {
+  const Registered registered = study.settings.registered;
+  if (study.shells.front().is_weighted() && registered != Registered::weighted) {
+    throw InputError("{} lists no b=0 volume (b up to {:g}); the lowest is {:g}. Add one, or pass --dwi_only",
+                     bvals.string(), max_unweighted_b, std::ranges::min(study.scans, {}, &Encoding::b).b);
+  }
+  if (!study.shells.back().is_weighted() && registered != Registered::unweighted) {
+    throw InputError("{} lists no b-value above {:g}; give them in s/mm², or pass --b0_only", bvals.string(),
+                     max_unweighted_b);
+  }
+  const auto first_weighted = std::ranges::find_if(study.scans, &Encoding::is_weighted);
+  if (study.settings.align_by_time_only &&
+      std::all_of(first_weighted, study.scans.end(), std::mem_fn(&Encoding::is_weighted))) {
+    throw InputError("--b0_peas needs b=0 volumes among the weighted ones, and {} lists none; leave the option out",
+                     bvals.string());
+  }
+  if (std::ssize(study.pools) > max_pools) {
+    throw InputError("{} has {} shells, and the limit is {}; raise --b_range", bvals.string(), study.pools.size(),
+                     max_pools);
+  }
+}
+
+void check_movement_within(const Study& study, const EddyRequest& request) {
+  const int64_t order = study.settings.within.order, excitations = std::ssize(study.slice_groups);
+  if (order == 0) return;
+  if (order >= excitations) {
+    throw InputError("--mporder={}, but a volume has {} excitation{}; give at most {}", order, excitations,
+                     excitations == 1 ? "" : "s", excitations - 1);
+  }
+  if (std::ranges::max(study.scans, {}, &Encoding::axis).axis == 2) {
+    throw InputError(
+        "{} encodes phase along the third axis, where --mporder takes the slices to lie; store the series with its "
+        "slices along that axis",
+        request.tables.acqp.string());
+  }
+}
+
+void require_partners(const Study& study, const ScanFiles& tables) {
+  const std::optional<int64_t> alone = study.settings.restoration_lambda ? pair_volumes(study).left_over : std::nullopt;
+  if (!alone) return;
+  const Encoding& scan = study.scans[*alone];
+  const auto is_opposite = [&](const Encoding& other) {
+    return other.axis == scan.axis && other.readout * scan.readout < 0;
+  };
+  if (std::ranges::none_of(study.scans, is_opposite)) {
+    throw InputError(
+        "--resamp=lsr needs every volume with both polarities of phase encoding, and by {} and {} none is opposite to "
+        "volume {}; use --resamp=jac",
+        tables.acqp.string(), tables.index.string(), *alone);
+  }
+  throw InputError(
+      "--resamp=lsr finds no partner for volume {} (b={:g}): it needs one more volume of the opposite phase encoding "
+      "and {}. Check {} and {}, or use --resamp=jac",
+      *alone, scan.b,
+      scan.is_weighted() ? fmt::format("the same b-value, with a direction within {:g} degrees", most_degrees_in_pair)
+                         : "b=0",
+      tables.index.string(), (scan.is_weighted() ? tables.bvecs : tables.bvals).string());
+}
+
+}  // namespace
+
+void check_series_size(const std::string& name, Voxel size, int64_t volumes) {
+  if (volumes < 2 || volumes > max_volumes) {
+    throw InputError("{} has {} volume{}; give a series of 2 to {}", name, volumes, volumes == 1 ? "" : "s",
+                     max_volumes);
+  }
+  if (std::min({size.x, size.y, size.z}) < fewest_samples) {
+    throw InputError("{} has {} x {} x {} voxels; registration needs at least {} along each axis", name, size.x, size.y,
+                     size.z, fewest_samples);
+  }
+}
+
+void check_study(const Study& study, const EddyRequest& request) {
+  check_shells(study, request.tables.bvals);
+  check_movement_within(study, request);
+  require_partners(study, request.tables);
+}
+
+void check_mask(const FslImage& mask, const FslImage& series) {
+  mask.require_grid_of(series);
+  if (mask.volumes() != 1) throw InputError("{} has {} volumes; a mask has one", mask.name(), mask.volumes());
+}
+
+std::vector<std::uint8_t> read_mask(const FslImage& mask, const FslHeader& series) {
+  std::vector<float> values = mask.read_volume();
+  series.reorient(values);
+  std::vector<std::uint8_t> inside(values.size());
+  std::ranges::transform(values, inside.begin(), [](float value) { return value > 0; });
+  if (std::ranges::count(inside, 1) == 0) {
+    throw InputError("the mask {} is empty: no voxel is above zero. Make it again, from a b=0 volume", mask.name());
+  }
+  return inside;
+}
+
+std::string describe_shells(const std::vector<Shell>& shells) {
+  std::vector<std::string> parts;
+  parts.reserve(shells.size());
+  for (const Shell& shell : shells) parts.push_back(fmt::format("{} at b={:.0f}", shell.volumes.size(), shell.b));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace twinvox
