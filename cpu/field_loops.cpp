@@ -1,3 +1,7 @@
+// These loops wait on memory, so wider vectors gain nothing, and each instruction set is a copy of the whole engine.
+#undef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL)
+
 #include "cpu/field_loops.h"
 
 #include <numeric>

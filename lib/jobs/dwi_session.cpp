@@ -191,11 +191,12 @@ void DwiSession::compare_series(Findings& findings) {
       throw InputError("{} is encoded otherwise than {}, and has no b=0 volume to show the difference; add one",
                        series.image.name(), first.image.name());
     }
-    if (!series.is_kept) continue;
     if (series.echo_time && first.echo_time && std::abs(*series.echo_time / *first.echo_time - 1) > 0.02) {
-      warn(fmt::format(" has an echo time of {:g} s and {} of {:g} s, so their contrasts differ; fit models with care",
-                       *series.echo_time, first.image.name(), *first.echo_time));
+      warn(fmt::format(" has an echo time of {:g} s and {} of {:g} s. Their contrasts differ, which biases {}",
+                       *series.echo_time, first.image.name(), *first.echo_time,
+                       series.is_kept ? "the correction and fitted models" : "the field"));
     }
+    if (!series.is_kept) continue;
     if (series.slice_groups != slice_groups_ && !slice_groups_.empty()) {
       warn(fmt::format(" does not share the slice timing of {}, so none is used", first.image.name()));
       slice_groups_.clear();

@@ -107,8 +107,8 @@ class Bench:
         run(self.options.twinvox, "eddy", *words, *common, *options, FSLOUTPUTTYPE="NIFTI_GZ")
         return base
 
-    def simulated(self, name: str) -> Path:
-        words = WORKLOADS[name][0].split()
+    def simulated(self, name: str, options: str = "") -> Path:
+        words = (options or WORKLOADS[name][0]).split()
         words[1] = str(int(words[1]) + self.options.seed_offset)
         folder = self.work / f"{name}-{words[1]}"
         if not (folder / "truth.npz").exists():
@@ -174,24 +174,23 @@ class Bench:
             for k, volume in enumerate((0, 7, 14)):
                 self.show(f"  volume {volume} alone", np.corrcoef(ours[:, k], theirs[:, k])[0, 1])
 
-    def joined(self) -> None:
+    def show_reversed_difference(self, label: str, base: Path) -> None:
+        series = voxels(f"{base}.nii.gz")
+        inside = series[(voxels(APPA / "mask.nii.gz") > 0) & (series != 0).all(axis=3)]
+        forward, backward = inside[:, 1:21], inside[:, 22:]
+        self.show(label, rms(forward - backward) / rms((forward + backward) / 2), most=0.141)
+
+    def joined(self, field: Path, models: dict[str, str]) -> None:
         both = np.concatenate([voxels(APPA / f"{name}.nii.gz") for name in ("dwi", "rpe")], axis=3)
         files = {"imain": self.work / "both.nii", "bvals": self.work / "both.bval", "bvecs": self.work / "both.bvec"}
         save(both, load(APPA / "dwi.nii.gz").affine, files["imain"])
         for kind in ("bval", "bvec"):
             tables = [np.loadtxt(APPA / f"{name}.{kind}", ndmin=2) for name in ("dwi", "rpe")]
             np.savetxt(files[kind + "s"], np.hstack(tables))
-        by_slice = f"--mporder=4 --json={APPA}/dwi.json"
-        for label, model in (
-            ("", ""),
-            (", by slice", by_slice),
-            (", varying field", "--estimate_move_by_susceptibility"),
-        ):
-            options = f"--topup={APPA}/fsl/topup", "--repol", *model.split()
-            series = voxels(f"{self.eddy(APPA, 'joined', *options, index=APPA / 'index_dwi_rpe.txt', **files)}.nii.gz")
-            inside = series[(voxels(APPA / "mask.nii.gz") > 0) & (series != 0).all(axis=3)]
-            forward, backward = inside[:, 1:21], inside[:, 22:]
-            self.show(f"AP against PA{label}", rms(forward - backward) / rms((forward + backward) / 2), most=0.141)
+        for label, model in models.items():
+            options = f"--topup={field}", "--repol", *model.split()
+            base = self.eddy(APPA, "joined", *options, index=APPA / "index_dwi_rpe.txt", **files)
+            self.show_reversed_difference(f"AP against PA, {label}", base)
 
     def reversed_storage(self) -> None:
         folder = DATA / "dwi/prisma-sagittal"
@@ -225,11 +224,16 @@ class Bench:
 
     def measured(self) -> None:
         self.against_fsl()
-        self.joined()
+        by_slice, varying = f"--mporder=4 --json={APPA}/dwi.json", "--estimate_move_by_susceptibility"
+        self.joined(APPA / "fsl/topup", {"by volume": "", "by slice": by_slice, "varying field": varying})
         self.reversed_storage()
         self.turned()
 
     def cpu(self) -> None:
+        self.options.backend = "cpu"
+        self.against_dipy(cpu_seconds(lambda: self.eddy(APPA, "timed", "--threads=1")))
+
+    def against_dipy(self, ours: float) -> None:
         script = (
             "import sys, nibabel; from dipy.align import motion_correction; from dipy.core.gradients import "
             "gradient_table; from dipy.io import read_bvals_bvecs; base, out = sys.argv[1:]; "
@@ -237,8 +241,6 @@ class Bench:
             "nibabel.save(motion_correction(image, gradient_table(b, bvecs=g), affine=image.affine)[0], out)"
         )
         one = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        self.options.backend = "cpu"
-        ours = cpu_seconds(lambda: self.eddy(APPA, "timed", "--threads=1"))
         theirs = cpu_seconds(lambda: run(sys.executable, "-c", script, APPA / "dwi", self.work / "dipy.nii.gz", **one))
         self.show("twinvox, CPU seconds", ours)
         self.show("DIPY, CPU seconds", theirs)
@@ -271,9 +273,8 @@ class Bench:
         self.show("host memory over the series", host / (4 * 145 * 174 * 145 * volumes), most=2.5)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parts: Sequence[str] = ("accuracy", "models", "measured", "cpu", "speed", "large")
+def main(kind: type[Bench], parts: Sequence[str], description: str) -> None:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     built = ROOT / "build/bin/twinvox"
     parser.add_argument("--twinvox", type=Path, default=built if built.exists() else ROOT / "bin/twinvox")
@@ -283,11 +284,11 @@ def main() -> None:
     parser.add_argument("--seed-offset", type=int, default=0, help="added to the seed of each workload")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options)
+    bench = kind(options)
     for part in options.parts:
         getattr(bench, part)()
     sys.exit(1 if bench.missed else 0)
 
 
 if __name__ == "__main__":
-    main()
+    main(Bench, ("accuracy", "models", "measured", "cpu", "speed", "large"), __doc__)

@@ -1,0 +1,104 @@
+#!/usr/bin/env python3
+"""Measures twinvox topup, applytopup and dwi, and prints each figure beside its target.
+
+  accuracy  error of the field on simulated pairs, and of eddy with that field
+  measured  agreement with FSL and with the reversed series, on scanner data
+  cpu       CPU time against DIPY's motion_correction, on one thread each
+  speed     file to file on the biobank pair
+  backends  the field of the CPU against that of the GPU
+
+They need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the simulator.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+from dwi import APPA, DATA, Bench, cpu_seconds, load, main, np, rms, run, voxels
+
+# Options of the simulator, and the largest error of the field in mm.
+PAIRS = {
+    "field": ("--seed 6 --field 120", 0.09),
+    "biobank-field": ("--seed 9 --size 104,104,72 --voxel 2 --directions 1 --field 120", 0.034),
+}
+
+
+class TopupBench(Bench):
+    def twinvox(self, *words: object) -> None:
+        run(
+            self.options.twinvox,
+            words[0],
+            "--quiet",
+            f"--backend={self.options.backend}",
+            *words[1:],
+            FSLOUTPUTTYPE="NIFTI_GZ",
+        )
+
+    def topup(self, folder: Path, name: str, *options: str) -> Path:
+        base = self.work / name
+        files = f"--imain={folder}/b0_pair", f"--datain={folder}/acqp.txt", f"--logout={base}.log"
+        self.twinvox("topup", *files, "--config=b02b0.cnf", f"--out={base}", f"--fout={base}_hz", *options)
+        return base
+
+    def pair(self, name: str) -> Path:
+        return self.simulated(name, PAIRS[name][0])
+
+    def accuracy(self) -> None:
+        def score(*words: object) -> dict[str, float]:
+            return dict(json.loads(run(sys.executable, "-B", DATA.parent / "tools/score_dwi.py", *words)))
+
+        for name, (_, most) in PAIRS.items():
+            field = f"{self.topup(self.pair(name), name)}_hz.nii.gz"
+            self.show(
+                f"{name}: error of the field, mm", score(self.pair(name), "--field", field)["field_mm"], most=most
+            )
+        corrected = self.eddy(self.pair("field"), "field-corrected", f"--topup={self.work}/field")
+        self.show(
+            "field: error of eddy with it, mm", score(self.pair("field"), corrected)["displacement_mm"], most=0.55
+        )
+
+    def measured(self) -> None:
+        mask = voxels(APPA / "mask.nii.gz") > 0
+        base = self.topup(APPA, "appa", f"--iout={self.work}/unwarped")
+        pair = voxels(self.work / "unwarped.nii.gz")[mask]
+        self.show("correlation of the corrected pair", np.corrcoef(pair.T)[0, 1], least=0.998)
+        inputs = f"--imain={APPA}/dwi", "--inindex=1", f"--datain={APPA}/acqp.txt", f"--topup={APPA}/fsl/topup"
+        self.twinvox("applytopup", *inputs, "--method=jac", f"--out={self.work}/applied")
+        ours = voxels(self.work / "applied.nii.gz")[mask][:, [0, 7]]
+        theirs = voxels(APPA / "fsl/applytopup_jac_volumes_0_7.nii.gz")[mask]
+        worst = max(rms(ours[:, k] - theirs[:, k]) / rms(theirs[:, k]) for k in range(2))
+        self.show("applytopup against FSL's, worst volume, %", 100 * worst, most=0.5)
+        self.joined(base, {"with that field": ""})
+        self.twinvox("dwi", APPA / "dwi", APPA / "rpe", f"--out={self.work}/whole")
+        self.show_reversed_difference("twinvox dwi: AP against PA", self.work / "whole")
+
+    def cpu(self) -> None:
+        self.options.backend = "cpu"
+        self.against_dipy(cpu_seconds(lambda: self.topup(APPA, "timed", "--threads=1")))
+
+    def speed(self) -> None:
+        def seconds(folder: Path) -> float:
+            start = time.perf_counter()
+            self.topup(folder, "timed", f"--report={self.work}/timed.json")
+            return time.perf_counter() - start
+
+        self.show(
+            "biobank-field, median seconds of 5",
+            sorted(seconds(self.pair("biobank-field")) for _ in range(5))[2],
+            most=2,
+        )
+        print(json.dumps(json.loads((self.work / "timed.json").read_text())["stages"]))
+
+    def backends(self) -> None:
+        for folder in (APPA, *map(self.pair, PAIRS)):
+            fields = []
+            for self.options.backend in ("cpu", "cuda"):
+                fields.append(voxels(f"{self.topup(folder, 'either')}_hz.nii.gz"))
+            mm_per_hz = np.loadtxt(folder / "acqp.txt")[0, 3] * load(folder / "mask.nii.gz").header.get_zooms()[1]
+            self.show(f"{folder.name}: CPU against CUDA, RMS mm", mm_per_hz * rms(fields[0] - fields[1]), most=0.01)
+            self.show("  at the worst voxel", mm_per_hz * np.abs(fields[0] - fields[1]).max())
+
+
+if __name__ == "__main__":
+    main(TopupBench, ("accuracy", "measured", "cpu", "speed", "backends"), __doc__)
