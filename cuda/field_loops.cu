@@ -32,18 +32,18 @@ __device__ void sum_block(double value, double* out) {
 template <typename Step>
 __global__ void sum_steps(Voxel size, Step step, double* partial) {
   float sums[Step::sums] = {};
-  for (int offset = thread_offset(); offset < size.product(); offset += gridDim.x * voxel_threads) {
+  for (int offset = thread_offset(); offset < size.product(); offset += static_cast<int>(gridDim.x) * voxel_threads) {
     step(voxel_in(offset, size), offset, sums);
   }
 #pragma unroll
-  for (int k = 0; k < Step::sums; ++k) sum_block(sums[k], partial + k * gridDim.x + blockIdx.x);
+  for (int k = 0; k < Step::sums; ++k) sum_block(sums[k], partial + int64_t{k} * gridDim.x + blockIdx.x);
 }
 
 __global__ void dot_rows(const float* rows, const float* vector, int64_t length, double* partial) {
   const float* row = rows + blockIdx.y * length;
   float sum = 0;
-  for (int64_t at = thread_offset(); at < length; at += gridDim.x * voxel_threads) sum += row[at] * vector[at];
-  sum_block(sum, partial + blockIdx.y * gridDim.x + blockIdx.x);
+  for (int64_t at = thread_offset(); at < length; at += int64_t{gridDim.x} * voxel_threads) sum += row[at] * vector[at];
+  sum_block(sum, partial + int64_t{blockIdx.y} * gridDim.x + blockIdx.x);
 }
 
 __global__ void map_band(const float* __restrict__ in, Voxel size, Voxel mapped, int axis, BandView band, bool adds,
