@@ -78,6 +78,7 @@ RunOptions run_options_from(const Invocation& invocation) {
                      .verbose = arguments.has("verbose") || arguments.has("very_verbose"),
                      .report = arguments.text("report"),
                      .page = page_from(arguments),
+                     .config = arguments.text("config"),
                      .command_line = invocation.words,
                      .settings = arguments.settings(),
                      .warnings = arguments.warnings()};

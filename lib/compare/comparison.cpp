@@ -176,6 +176,9 @@ void judge(const CompareRequest& request, const Difference& difference, std::vec
     failures.push_back(
         fmt::format("the largest difference {:.3g} is over {:g}", difference.largest, *limit.max_absolute));
   }
+  if (limit.rms && !(difference.rms() <= *limit.rms)) {
+    failures.push_back(fmt::format("the RMS difference {:.3g} is over {:g}", difference.rms(), *limit.rms));
+  }
   if (limit.min_psnr && !(difference.psnr() >= *limit.min_psnr)) {
     failures.push_back(fmt::format("the PSNR {:.2f} dB is under {:g}", difference.psnr(), *limit.min_psnr));
   }

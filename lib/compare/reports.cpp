@@ -23,7 +23,8 @@ Json fields_of(const Comparison& comparison) {
               {"tolerance",
                {{"relative_l2", or_null(limit.relative_l2)},
                 {"max_absolute", or_null(limit.max_absolute)},
-                {"min_psnr", or_null(limit.min_psnr)}}}};
+                {"min_psnr", or_null(limit.min_psnr)},
+                {"rms", or_null(limit.rms)}}}};
   if (const std::optional<Difference>& difference = comparison.difference) {
     fields.update({{"compared", difference->finite_pairs},
                    {"relative_l2", difference->relative_l2()},
@@ -55,8 +56,8 @@ std::string text_of(const Comparison& comparison) {
       return value ? fmt::format(" (limit {:g})", *value) : "";
     };
     const Tolerance& limits = comparison.tolerance;
-    text += fmt::format("  relative L2 difference: {:.3g}{}\n  RMS difference: {:.3g}\n", difference->relative_l2(),
-                        limit(limits.relative_l2), difference->rms());
+    text += fmt::format("  relative L2 difference: {:.3g}{}\n  RMS difference: {:.3g}{}\n", difference->relative_l2(),
+                        limit(limits.relative_l2), difference->rms(), limit(limits.rms));
     text += fmt::format("  largest difference: {:.3g}{} at ({}), {:.7g} against {:.7g}\n", difference->largest,
                         limit(limits.max_absolute), fmt::join(comparison.largest_at, ", "),
                         difference->largest_reference, difference->largest_value);

@@ -9,6 +9,7 @@ struct Tolerance {
   std::optional<double> relative_l2;
   std::optional<double> max_absolute;
   std::optional<double> min_psnr;
+  std::optional<double> rms;
 };
 
 }  // namespace twinvox

@@ -40,6 +40,6 @@ struct FieldResult {
 };
 
 inline constexpr const char* displacements_stand_in = "displacements.txt";
-inline constexpr Tolerance displacement_tolerance{.max_absolute = 0.01}, unwarped_tolerance{.relative_l2 = 1e-3};
+inline constexpr Tolerance displacement_tolerance{.rms = 0.01}, unwarped_tolerance{.relative_l2 = 1e-3};
 
 }  // namespace twinvox

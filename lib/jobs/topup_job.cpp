@@ -122,7 +122,7 @@ class TopupJob final : public Job {
     };
     image(coefficients_base(), displacement_tolerance);
     outputs.front().stand_in = displacements_stand_in;
-    outputs.push_back({movements_path(), displacement_tolerance});
+    outputs.push_back({movements_path(), Tolerance{.max_absolute = 0.01}});
     if (!request_.field.empty()) image(request_.field);
     if (!request_.corrected.empty()) image(request_.corrected, unwarped_tolerance);
     for (int64_t n = 0; n < series_.volumes(); ++n) {

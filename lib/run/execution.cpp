@@ -38,7 +38,9 @@ void check_outputs(const JobOutline& outline, const RunOptions& options) {
       throw InputError("two outputs are called {}; give each its own name", output.path.filename().string());
   }
   if (std::ranges::none_of(outputs, [](const Path& output) { return std::filesystem::exists(output); })) return;
-  for (const Path& input : outline.inputs) {
+  std::vector<Path> inputs = outline.inputs;
+  if (!options.config.empty()) inputs.push_back(options.config);
+  for (const Path& input : inputs) {
     if (targets.contains(resolved(input))) {
       throw InputError(
           "{} is both an input and an output, and would be lost. Choose another output, or a pattern that leaves it "

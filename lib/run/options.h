@@ -35,7 +35,8 @@ struct RunOptions {
   bool quiet = false;
   bool verbose = false;
   std::filesystem::path report;
-  std::filesystem::path page;  ///< If this is among the job's outputs, the run adds its own account to it.
+  std::filesystem::path page;    ///< If this is among the job's outputs, the run adds its own account to it.
+  std::filesystem::path config;  ///< Where options came from, which no output may replace.
   std::vector<std::filesystem::path> callers_outputs;  ///< Must not be among the job's files.
 
   std::vector<std::string> command_line;        ///< From which a worker builds the same job.

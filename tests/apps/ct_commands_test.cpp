@@ -226,6 +226,8 @@ TEST_F(CommandLine, RefusesOutputsThatCannotBeWritten) {
   expect_refused(fdk + " -o missing/v.mha", "no folder");
   expect_refused(fdk + " -o /proc/v.mha", "/proc");
   expect_refused(fdk + " -o p.mha", "both an input and an output");
+  folder.write("c.conf", "hann = 0.5\n");
+  expect_refused(fdk + " -o v.mha --config c.conf --report c.conf", "c.conf is both an input and an output");
   expect_refused(fdk + " -o expected.mha --report missing/r.json", "no folder");
   expect_refused("prlimit --fsize=20000 " + fdk + " -o expected.mha", "File too large", 4);
   if (fs::space(folder.path()).available < uintmax_t{4} << 40) {
