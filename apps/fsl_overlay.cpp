@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace twinvox {
@@ -57,6 +59,9 @@ Path make_fsl_overlay(const Path& fsl, const Path& launchers, const Path& folder
   if (!fs::is_directory(real / "bin"))
     throw InputError("FSLDIR is {}, which has no bin folder; set it to a full FSL", fsl.string());
   std::error_code failure;
+  const Path resolved = fs::weakly_canonical(fs::absolute(folder), failure);
+  if (std::mismatch(real.begin(), real.end(), resolved.begin(), resolved.end()).first == real.end())
+    throw InputError("{} is inside FSL, at {}; name a folder outside it", folder.string(), real.string());
   fs::create_directories(folder, failure);
   if (failure) throw InputError("cannot make the folder {}: {}; choose another", folder.string(), failure.message());
   Path overlay = fs::canonical(folder);

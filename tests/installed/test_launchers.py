@@ -128,8 +128,13 @@ def test_an_overlay_replaces_nothing_of_the_users(fsl, succeed, monkeypatch):
         assert (done.returncode, done.stdout) == (2, "")
         return done.stderr
 
-    assert "is not empty and is no overlay" in refusal(fsl)
-    assert "cannot make the folder" in refusal(fsl / "bin/flirt")
+    assert "is inside FSL" in refusal(fsl)
+    assert "is inside FSL" in refusal(fsl / "new")
+    assert not (fsl / "new").exists()
+    Path("full").mkdir()
+    Path("full/file").touch()
+    assert "is not empty and is no overlay" in refusal("full")
+    assert "cannot make the folder" in refusal("full/file")
     succeed("twinvox", "env", "--overlay", "overlay")
     Path("overlay/bin/flirt").unlink()
     Path("overlay/bin/flirt").write_text("mine")
