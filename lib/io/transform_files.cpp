@@ -61,6 +61,12 @@ Affine read_flirt(const Path& path, const TransformEnds& ends) {
 }  // namespace
 
 Affine read_transform(const Path& path, const TransformEnds& ends) {
+  std::error_code failure;  // Reading the file reports it.
+  if (const Path first = numbered_for_volume(path, 0, 2);
+      !std::filesystem::exists(path, failure) && std::filesystem::exists(first, failure)) {
+    throw InputError("there is no {}, but there is {}, the first of a series' transforms; name the one that is meant",
+                     path.string(), first.string());
+  }
   const std::optional<Affine> transform = read_itk_transform(path);
   if (!transform) return read_flirt(path, ends);
   require_regular(path, *transform);

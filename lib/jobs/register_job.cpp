@@ -48,7 +48,8 @@ class RegisterJob final : public Job {
 
   void prepare(const Workspace& workspace, const Limits& limits, Monitor& /*monitor*/) override {
     const int64_t resampling = image_ ? image_->host_bytes() - 4 * moving_.grid().samples() : 0;
-    require_within(limits, {fixed_.host_bytes(finest_mm_) + moving_.host_bytes(finest_mm_) + resampling, 0},
+    const int64_t borrowing = has_one_mask() ? (fixed_.has_mask() ? moving_ : fixed_).borrowing_bytes(finest_mm_) : 0;
+    require_within(limits, {fixed_.host_bytes(finest_mm_) + moving_.host_bytes(finest_mm_) + borrowing + resampling, 0},
                    "the two volumes and their pyramids");
     parallel_for(3, [&](int64_t task) {
       if (task < 2) return (task == 0 ? fixed_ : moving_).unpack(workspace);
@@ -68,8 +69,8 @@ class RegisterJob final : public Job {
       const registration::Fit fit = fit_volume(volume, backend, workspace, limits, monitor);
       moving_pyramid_.reset();
       if (image_) {
-        image_->write(volume, image_->load(volume, std::move(moving_values_), monitor), fit.transform,
-                      {0, fixed_.grid().size[2]}, backend, workspace, limits, monitor, [](Range) {});
+        image_->write(volume, image_->load(volume, std::move(moving_values_), request_.moving.padding, monitor),
+                      fit.transform, {0, fixed_.grid().size[2]}, backend, workspace, limits, monitor, [](Range) {});
       }
       write_fit(fit_path(workspace, volume), fit);
       monitor.advance(1);
@@ -105,6 +106,7 @@ class RegisterJob final : public Job {
 
   int64_t volumes() const { return moving_.series().volumes(); }
   TransformEnds ends() const { return {&fixed_.series(), &moving_.series()}; }
+  bool has_one_mask() const { return fixed_.has_mask() != moving_.has_mask(); }
   bool has_preview(int64_t volume) const { return volume == 0 && !request_.preview.empty(); }
   static Path fit_path(const Workspace& workspace, int64_t volume) {
     return workspace.scratch(fmt::format("fit-{}", volume));
@@ -163,6 +165,31 @@ class RegisterJob final : public Job {
       monitor.note(fmt::format("Leaving out the voxels of {:g} in {} as padding", padding, image.path.string()));
   }
 
+  /// What a small mask covers fills only a few of the other image's bins, and similarity then favours a pose that
+  /// spreads it over more. With the mask on both images, both are binned by their values within it.
+  bool refine_within_mask(registration::Fit& fit, int64_t volume, Backend& backend, const Limits& limits,
+                          Monitor& monitor) {
+    registration::Settings settings = request_.settings;
+    settings.search_degrees = 0;
+    const bool fixed_lends = fixed_.has_mask();
+    registration::Samples fixed_values;
+    try {
+      registration::Pyramid borrower =
+          fixed_lends ? moving_.pyramid(volume, finest_mm_, settings.metric, moving_values_,
+                                        fixed_.mask_on(moving_.grid(), inverse(fit.transform)).all())
+                      : fixed_.pyramid(0, finest_mm_, settings.metric, fixed_values,
+                                       moving_.mask_on(fixed_.grid(), fit.transform).all());
+      const double overlap = fit.overlap;  // The two masks meet by construction.
+      fit = register_pair(fixed_lends ? *fixed_pyramid_ : borrower, fixed_lends ? borrower : *moving_pyramid_,
+                          fit.transform, settings, backend, limits, monitor);
+      fit.overlap = overlap;
+      return true;
+    } catch (const InputError& error) {
+      monitor.warn(fmt::format("the result could not be refined with the mask on both images: {}", error.what()));
+      return false;
+    }
+  }
+
   registration::Fit fit_volume(int64_t volume, Backend& backend, const Workspace& workspace, const Limits& limits,
                                Monitor& monitor) {
     {
@@ -173,9 +200,12 @@ class RegisterJob final : public Job {
     note_padding(request_.fixed, fixed, monitor);
     note_padding(request_.moving, moving, monitor);
     const registration::Affine start =
-        request_.starts_centred ? registration::shift_by(moving.centre() - fixed.centre()) : start_;
+        request_.starts_centred ? registration::shift_by(moving.unmasked_centre() - fixed.unmasked_centre()) : start_;
 
-    const registration::Fit fit = register_pair(fixed, moving, start, request_.settings, backend, limits, monitor);
+    registration::Fit fit = register_pair(fixed, moving, start, request_.settings, backend, limits, monitor);
+    // Twice, since the first result may carry the mask a voxel astray.
+    if (has_one_mask() && refine_within_mask(fit, volume, backend, limits, monitor))
+      refine_within_mask(fit, volume, backend, limits, monitor);
 
     if (has_preview(volume)) {
       const HostStage stage(monitor, "write");

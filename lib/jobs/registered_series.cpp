@@ -5,6 +5,20 @@
 #include "registration/resampling.h"
 
 namespace twinvox {
+namespace {
+
+registration::Samples carried_mask(std::span<const float> mask, const Grid& from, const Grid& to,
+                                   const registration::Affine& back) {
+  using namespace registration;
+  Samples placed(to.samples());
+  const std::unique_ptr<Backend> host = cpu::make_backend();
+  host->registration()
+      .open_resampler({as_voxel(from.size), mask, Interpolation::nearest})
+      ->resample(grid_map(to, back, from), as_voxel(to.size), placed.all());
+  return placed;
+}
+
+}  // namespace
 
 RegisteredSeries::RegisteredSeries(const RegisteredImage& image, std::string role, JobOutline& outline)
     : role_(std::move(role)), series_(image.path, outline.findings), padding_(image.padding) {
@@ -25,6 +39,10 @@ int64_t RegisteredSeries::host_bytes(double finest_mm) const {
          registration::pyramid_bytes(grid(), finest_mm, mask_ || padding_);
 }
 
+int64_t RegisteredSeries::borrowing_bytes(double finest_mm) const {
+  return 4 * grid().samples() + registration::pyramid_bytes(grid(), finest_mm, true);
+}
+
 void RegisteredSeries::unpack(const Workspace& workspace) {
   series_.unpack(workspace.scratch(role_));
   if (mask_) mask_->unpack(workspace.scratch(role_ + "-mask"));
@@ -40,11 +58,7 @@ registration::Samples RegisteredSeries::read_mask() const {
   const Samples stored(mask_->grid().samples());
   mask_->read(0, stored.all());
   for (float& value : stored.all()) value = std::abs(value) > 0 ? 1 : 0;
-  Samples placed(grid().samples());
-  const std::unique_ptr<Backend> host = cpu::make_backend();
-  host->registration()
-      .open_resampler({as_voxel(mask_->grid().size), stored.all(), Interpolation::nearest})
-      ->resample(grid_map(grid(), {}, mask_->grid()), as_voxel(grid().size), placed.all());
+  Samples placed = carried_mask(stored.all(), mask_->grid(), grid(), {});
   if (std::ranges::find(placed.all(), 1.0F) == placed.all().end()) {
     throw InputError("the mask {} is empty where {} lies; give one with non-zero voxels, in the space of the {} image",
                      mask_->name(), series_.name(), role_);
@@ -52,15 +66,19 @@ registration::Samples RegisteredSeries::read_mask() const {
   return placed;
 }
 
+registration::Samples RegisteredSeries::mask_on(const Grid& other, const registration::Affine& transform) const {
+  return carried_mask(mask_values_.all(), grid(), other, transform);
+}
+
 registration::Pyramid RegisteredSeries::pyramid(int64_t volume, double finest_mm, registration::Metric metric,
-                                                registration::Samples& values) {
+                                                registration::Samples& values, std::span<const float> borrowed_mask) {
   if (mask_ && mask_values_.empty()) mask_values_ = read_mask();
   if (std::ssize(values.all()) != grid().samples()) values = registration::Samples(grid().samples());
   series_.read(volume, values.all());
   const std::string name =
       series_.volumes() == 1 ? series_.name() : fmt::format("volume {} of {}", volume, series_.name());
   // Cutting each image's range apart from the other's would make equal values differ.
-  return {{name, grid(), values.all(), mask_values_.all(), padding_},
+  return {{name, grid(), values.all(), mask_ ? mask_values_.all() : borrowed_mask, padding_},
           finest_mm,
           metric == registration::Metric::squared_differences};
 }

@@ -13,8 +13,11 @@ class RegisteredSeries {
 
   const VolumeSeries& series() const { return series_; }
   const Grid& grid() const { return series_.grid(); }
+  bool has_mask() const { return mask_.has_value(); }
   /// Of a volume, the mask and the pyramid.
   int64_t host_bytes(double finest_mm) const;
+  /// What a mask from the other image and a pyramid within it take on top.
+  int64_t borrowing_bytes(double finest_mm) const;
 
   bool is_packed() const { return series_.is_packed() || (mask_ && mask_->is_packed()); }
   void unpack(const Workspace& workspace);
@@ -22,7 +25,9 @@ class RegisteredSeries {
 
   /// Reads a volume into `values`, which the pyramid does not need afterwards.
   registration::Pyramid pyramid(int64_t volume, double finest_mm, registration::Metric metric,
-                                registration::Samples& values);
+                                registration::Samples& values, std::span<const float> borrowed_mask = {});
+  /// The mask, which pyramid() has read, on another grid. `transform` leads from there to this image.
+  registration::Samples mask_on(const Grid& other, const registration::Affine& transform) const;
 
  private:
   /// The mask on the image's grid.

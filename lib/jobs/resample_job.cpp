@@ -39,7 +39,8 @@ class ResampleJob final : public Job {
     input_.use_unpacked(workspace.scratch("input"));
     for (int64_t volume = units.begin / planes(); volume * planes() < units.end; ++volume) {
       const int64_t first = volume * planes();
-      output_.write(volume, output_.load(volume, {}, monitor), transforms_[transforms_.size() == 1 ? 0 : volume],
+      output_.write(volume, output_.load(volume, {}, std::nullopt, monitor),
+                    transforms_[transforms_.size() == 1 ? 0 : volume],
                     intersection({units.begin - first, units.end - first}, {0, planes()}), backend, workspace, limits,
                     monitor, [&](Range slab) {
                       monitor.advance(static_cast<double>(slab.size()));
@@ -61,8 +62,11 @@ class ResampleJob final : public Job {
     const auto numbered = [&](int64_t volume) {
       return numbered_for_volume(request_.transform, volume, input_.volumes());
     };
-    if (std::filesystem::exists(request_.transform) || !std::filesystem::exists(numbered(0)))
-      return {request_.transform};
+    if (input_.volumes() == 1 || !std::filesystem::exists(numbered(0))) return {request_.transform};
+    if (std::filesystem::exists(request_.transform)) {
+      throw InputError("both {} and {} exist, and either could be meant for {}; remove or rename what is out of date",
+                       request_.transform.string(), numbered(0).string(), input_.name());
+    }
     std::vector<Path> files;
     files.reserve(input_.volumes());
     for (int64_t volume = 0; volume < input_.volumes(); ++volume) files.push_back(numbered(volume));

@@ -72,12 +72,13 @@ int64_t ResampledSeries::host_bytes() const {
   return 4 * series_.grid().samples() + registration::resampling_memory(source_of({}), grid_.size, false).host;
 }
 
-Samples ResampledSeries::load_labels(int64_t volume) const {
+Samples ResampledSeries::load_labels(int64_t volume, std::optional<float> padding) const {
   const Size3& size = series_.grid().size;
   Samples labels(series_.grid().samples());
   parallel_for(size[2], [&](int64_t plane) {
     std::vector<double> values(size[0] * size[1]);
     series_.read_plane(volume, plane, values);
+    if (padding) std::ranges::replace(values, double{*padding}, double{output_.fill});
     const auto [lowest, highest] = std::ranges::minmax(values);
     if (!holds_label(storage_.type, lowest) || !holds_label(storage_.type, highest))
       throw InputError("{} has labels that need more than 32 bits; renumber them", series_.name());
@@ -86,17 +87,18 @@ Samples ResampledSeries::load_labels(int64_t volume) const {
   return labels;
 }
 
-Samples ResampledSeries::load(int64_t volume, Samples values, Monitor& monitor) const {
+Samples ResampledSeries::load(int64_t volume, Samples values, std::optional<float> padding, Monitor& monitor) const {
   const HostStage stage(monitor, "read");
   if (has_labels()) {
     values = {};
-    return load_labels(volume);
+    return load_labels(volume, padding);
   }
   if (values.empty()) series_.read(volume, (values = Samples(series_.grid().samples())).all());
   const std::vector<Range> blocks = split({0, series_.grid().samples()}, mebibyte / 4);
   std::atomic<bool> has_gaps = false;
   parallel_for(std::ssize(blocks), [&](int64_t n) {
     const std::span<float> block = values.all().subspan(blocks[n].begin, blocks[n].size());
+    if (padding) std::ranges::replace(block, *padding, static_cast<float>(output_.fill));
     if (all_finite(block)) return;
     has_gaps = true;
     std::ranges::replace_if(block, [](float value) { return !std::isfinite(value); }, static_cast<float>(output_.fill));

@@ -17,8 +17,9 @@ class ResampledSeries {
   /// The least that one volume takes on the CPU.
   int64_t host_bytes() const;
 
-  /// A volume, ready for write(). The caller may have read its `values` already.
-  registration::Samples load(int64_t volume, registration::Samples values, Monitor& monitor) const;
+  /// A volume, ready for write(). The caller may have read its `values` already. `padding` becomes the fill.
+  registration::Samples load(int64_t volume, registration::Samples values, std::optional<float> padding,
+                             Monitor& monitor) const;
   /// Calls `written` with the planes of each slab.
   void write(int64_t volume, const registration::Samples& loaded, const registration::Affine& transform, Range planes,
              Backend& backend, const Workspace& workspace, Limits limits, Monitor& monitor,
@@ -27,7 +28,7 @@ class ResampledSeries {
  private:
   /// Labels travel as the 32 bits of an integer in the place of a float, which could not hold them all.
   bool has_labels() const { return storage_.type != PixelType::float32; }
-  registration::Samples load_labels(int64_t volume) const;
+  registration::Samples load_labels(int64_t volume, std::optional<float> padding) const;
   registration::ResampleSource source_of(std::span<const float> samples) const;
 
   ResampledOutput output_;

@@ -35,6 +35,8 @@ class Pyramid {
   const Survey& survey() const { return survey_; }
   /// The position of the middle of the contrast.
   Vec3 centre() const { return grid_.position(survey_.centre); }
+  /// The same for the whole image, which is what compares with another image's.
+  Vec3 unmasked_centre() const { return grid_.position(survey_.unmasked_centre); }
 
   /// The finest layer with each value relative to its surroundings. Mutual information then follows edges, and is
   /// not swayed by shading, or by a rim that only one contrast shows.

@@ -38,7 +38,8 @@ std::vector<Affine> likely_shifts(const Pairing& pairing, const Stage& stage, co
   std::vector<Affine> poses;
   for (const Vec3& shift : ball_of(reach, std::max(1.5 * stage.voxel_mm(), reach / most_steps), false))
     poses.push_back(shift_by(shift) * start);
-  std::vector<Affine> likely{start, shift_by(pairing.target.centre() - start(pairing.source.centre())) * start};
+  std::vector<Affine> likely{
+      start, shift_by(pairing.target.unmasked_centre() - start(pairing.source.unmasked_centre())) * start};
   for (const Candidate& candidate : best_of(stage, poses, 4, reach / 2.5)) likely.push_back(candidate.pose);
   return likely;
 }

@@ -137,6 +137,10 @@ Survey survey_of(const Subject& subject, bool whole_range) {
                      subject.name, where, survey.low, subject.mask.empty() ? "" : ", or widen the mask");
   }
   find_contrast(subject, median, survey);
+  survey.unmasked_centre = survey.centre;
+  if (!subject.mask.empty())
+    survey.unmasked_centre =
+        survey_of({subject.name, subject.grid, subject.values, {}, survey.padding}, whole_range).centre;
   return survey;
 }
 

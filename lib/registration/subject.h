@@ -27,6 +27,7 @@ struct Survey {
   /// Where the contrast is: its mean and its standard deviation, as indices.
   Vec3 centre, spread;
   double size_mm = 0;  ///< The side of a cube with that spread.
+  Vec3 unmasked_centre;
 
   bool is_known(float value) const { return (std::abs(value) <= 1e30F) & (value != padding); }
 };

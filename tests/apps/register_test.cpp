@@ -204,6 +204,56 @@ TEST_F(RegisterRuns, StartsWhereItIsTold) {
   EXPECT_LT(error_of("t.tfm", truth), 0.1);
 }
 
+TEST_F(RegisterRuns, CentresTheWholeImagesWhateverTheirMasks) {
+  Grid distant = fixed_grid, box = centred_grid({1, 1, 1}, {45, 45, 45});
+  distant.origin.z += 900;
+  const Affine truth = registration::shift_by({0, 0, 900});
+  write_image(folder / "m.nii", head_on(distant, truth));
+  box.origin = {30, -40, 10};
+  write_image(folder / "mask.mha", {box, {1}});
+  succeed(pair + "-o t.tfm --fixed-mask mask.mha --initial centres --search 0 --metric squares --backend cpu");
+  EXPECT_LT(error_of("t.tfm", truth), 0.1);
+}
+
+TEST_F(RegisterRuns, AMaskOnOneImageIsAsGoodAsOnBoth) {
+  // It holds only a small part of the range of values.
+  Grid box = centred_grid({1, 1, 1}, {54, 54, 54});
+  box.origin = {-24, -12, 12};
+  write_image(folder / "mask.mha", {box, {1}});
+  const std::string command = "twinvox register -f f.mha -m f.mha --search 0 --backend cpu ";
+  succeed(command + "-o both.tfm --fixed-mask mask.mha --moving-mask mask.mha");
+  for (const std::string side : {"fixed", "moving"}) {
+    const std::string masked = fmt::format("{}-o t.tfm --{}-mask mask.mha", command, side);
+    succeed(masked);
+    EXPECT_LT(error_of("t.tfm", read_transform(folder / "both.tfm", {})), 0.02) << side;
+    succeed(masked + " --metric squares");
+    EXPECT_LT(error_of("t.tfm", {}), 0.002) << side;
+  }
+}
+
+TEST_F(RegisterRuns, DoesNotGuessBetweenOneTransformAndASeries) {
+  write_series();
+  const auto expect_refusal = [&](const std::string& command, const std::string& cause) {
+    const Outcome outcome = run(command + " -o out.nii --backend cpu");
+    EXPECT_EQ(outcome.code, 2) << command;
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+  };
+  for (int n = 0; n < 3; ++n) folder.write(fmt::format("t_000{}.tfm", n), itk_transform_text(pose_of(n), {}));
+  expect_refusal("twinvox resample -i f.mha -t t.tfm", "no t.tfm, but there is t_0000.tfm");
+  expect_refusal("twinvox register -f f.mha -m s.nii --initial t.tfm", "no t.tfm, but there is t_0000.tfm");
+  folder.write("t.tfm", itk_transform_text({}, {}));
+  expect_refusal("twinvox resample -i s.nii -t t.tfm", "both t.tfm and t_0000.tfm");
+  succeed("twinvox resample -i f.mha -t t.tfm -o out.nii --backend cpu");
+}
+
+TEST_F(RegisterRuns, ResamplesNamedPaddingAsTheFill) {
+  Image moving = head_on(fixed_grid, {});
+  std::fill_n(moving.samples.begin(), 3 * fixed_grid.size[0] * fixed_grid.size[1], -900.0F);
+  write_image(folder / "m.nii", moving);
+  succeed(pair + "-o out.mha --moving-padding -900 --search 0 --backend cpu");
+  EXPECT_GT(std::ranges::min(read_image(folder / "out.mha").samples), -100);
+}
+
 TEST_F(RegisterRuns, WarnsOfWhatHasNotConverged) {
   write_image(folder / "m.nii", head_on(fixed_grid, far_pose));
   EXPECT_THAT(succeed(pair + "-o t.tfm --search 0 --iterations 1 --quiet --backend cpu").err,
