@@ -95,11 +95,15 @@ EddyRequest eddy_request_for(const Arguments& arguments, const DwiRequest& reque
   inferred.insert(inferred.end(), {"--imain=" + session.series().front().image.name(), "--mask=" + request.mask_base,
                                    "--bvals=" + base + ".bval", "--bvecs=" + base + ".bvec"});
   if (session.has_field()) inferred.push_back("--field=" + request.field_base);
-  EddyRequest eddy = eddy_request_from(
+  const Arguments options =
       passed_on(arguments, "eddy-options", eddy_option_groups(), inferred,
                 {"imain", "mask",      "acqp", "index",       "bvecs",    "bvals",    "out",    "topup",
                  "field", "field_mat", "init", "init_s2v",    "init_mbs", "slspec",   "json",   "slorder",
-                 "mb",    "mb_offs",   "fep",  "ref_scan_no", "b0_only",  "dwi_only", "resamp", "nthr"}));
+                 "mb",    "mb_offs",   "fep",  "ref_scan_no", "b0_only",  "dwi_only", "resamp", "nthr"});
+  if (session.slice_groups().empty() && options.integer("mporder").value_or(0) > 0) {
+    throw InputError("--mporder needs the order of the slices; add the same SliceTiming to each series' .json");
+  }
+  EddyRequest eddy = eddy_request_from(options);
   eddy.page = page_from(arguments);
   eddy.tables.bvals = eddy.tables.acqp = eddy.series;
   return eddy;

@@ -48,7 +48,7 @@ ExitCode run_dwi_bids(const Arguments& arguments) {
   for (const BidsSession& session : find_diffusion_sessions(raw, {labels.begin(), labels.end()})) {
     jobs.push_back(job_for(session, derivatives, arguments));
   }
-  BatchOptions options = batch_options_from(arguments, derivatives / "logs");
+  BatchOptions options = batch_options_from(arguments, derivatives / "batch");
   options.make_folders = true;
   check_derivatives_folder(derivatives);
   if (!options.dry_run) describe_derivatives(derivatives);

@@ -40,13 +40,22 @@ std::vector<Path> images_in(const Path& folder, const char* suffix) {
   });
 }
 
-/// One that names no series is taken to serve all on its grid.
+/// Where the images lie does not count: a series that was planned anew must fail its job, and not go unused.
+bool has_matrix_of(const Path& file, const Path& other) {
+  const Lattice own = FslImage(file).lattice(), wanted = FslImage(other).lattice();
+  return own.size == wanted.size && std::abs(own.spacing.x / wanted.spacing.x - 1) < 0.01;
+}
+
+/// One that names no series is taken to serve all that have its matrix.
 bool is_meant_for(const Path& reversed, const std::vector<Path>& all_series) {
   const Sidecar own = read_sidecars(reversed);
-  if (own.intended_for.empty() && own.field_identifiers.empty()) return true;
+  if (own.intended_for.empty() && own.field_identifiers.empty()) return has_matrix_of(reversed, all_series.front());
+  const auto names_it = [&](const std::vector<std::string>& identifiers) {
+    return std::ranges::find_first_of(identifiers, own.field_identifiers) != identifiers.end();
+  };
   return std::ranges::any_of(all_series, [&](const Path& series) {
-    const std::vector<std::string> sources = read_sidecars(series).field_sources;
-    return std::ranges::find_first_of(sources, own.field_identifiers) != sources.end() ||
+    const Sidecar sidecar = read_sidecars(series);
+    return names_it(sidecar.field_sources) || names_it(sidecar.field_identifiers) ||
            std::ranges::any_of(own.intended_for, [&](const Path& named) {
              return without_image_extension(named.filename()) == without_image_extension(series.filename());
            });
@@ -66,13 +75,11 @@ std::string shared_entities(const std::vector<Path>& series) {
   return fmt::format("{}", fmt::join(entities, "_"));
 }
 
-std::vector<BidsSession> grouped_by_grid(const Path& session_folder) {
+std::vector<BidsSession> grouped_by_matrix(const Path& session_folder) {
   std::vector<BidsSession> groups;
-  const auto fits = [](const Path& file, const BidsSession& group) {
-    return FslImage(file).is_on_grid_of(FslImage(group.series.front()));
-  };
   for (const Path& file : images_in(session_folder / "dwi", "_dwi")) {
-    const auto group = std::ranges::find_if(groups, [&](const BidsSession& known) { return fits(file, known); });
+    const auto group = std::ranges::find_if(
+        groups, [&](const BidsSession& known) { return has_matrix_of(file, known.series.front()); });
     (group == groups.end() ? groups.emplace_back() : *group).series.push_back(file);
   }
   for (BidsSession& group : groups) {
@@ -80,7 +87,7 @@ std::vector<BidsSession> grouped_by_grid(const Path& session_folder) {
     group.name = shared_entities(own);
     if (std::ranges::count(groups, group.name, &BidsSession::name) > 1) group.name = shared_entities({own.front()});
     for (const Path& file : images_in(session_folder / "fmap", "_epi")) {
-      if (fits(file, group) && is_meant_for(file, own)) group.series.push_back(file);
+      if (is_meant_for(file, own)) group.series.push_back(file);
     }
   }
   return groups;
@@ -108,7 +115,7 @@ std::vector<BidsSession> find_diffusion_sessions(const Path& data_set, const std
       const Path below = folder == subject ? subject.filename() : subject.filename() / folder.filename();
       const size_t first = sessions.size();
       try {
-        std::ranges::copy(grouped_by_grid(folder), std::back_inserter(sessions));
+        std::ranges::copy(grouped_by_matrix(folder), std::back_inserter(sessions));
       } catch (const InputError& error) {
         sessions.push_back(
             {.name = fmt::format("{}", fmt::join(words(below.native(), "/"), "_")), .problem = error.what()});
@@ -139,7 +146,7 @@ void describe_derivatives(const Path& folder) {
   std::error_code failure;
   create_directories(folder, failure);
   if (failure) throw InputError("cannot make the folder {}: {}; choose another", folder.string(), failure.message());
-  write_atomically(folder / ".bidsignore", "logs\n*.html\n*.txt\n*.eddy*\n");
+  write_atomically(folder / ".bidsignore", "batch\n*.html\n*.txt\n*.eddy*\n");
   const Json maker{{"Name", "twinvox"}, {"Version", TWINVOX_VERSION}};
   write_atomically(folder / description_name, json_text(Json{{"Name", "Diffusion series corrected by twinvox"},
                                                              {"BIDSVersion", "1.9.0"},

@@ -6,7 +6,8 @@
 
 namespace twinvox {
 
-/// The diffusion series of one session that share a grid, followed by the reversed b=0 series that are meant for them.
+/// The diffusion series of one session that share a matrix, followed by the reversed b=0 series that are meant for
+/// them.
 struct BidsSession {
   std::string name;  ///< The entities that the series share, such as sub-01_ses-1.
   Path folder;       ///< Of the series, from the top of the data set.

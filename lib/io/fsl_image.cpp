@@ -196,7 +196,7 @@ std::vector<Path> FslImage::files() const {
   return stored_.data_file == stored_.path ? std::vector{stored_.path} : std::vector{stored_.path, stored_.data_file};
 }
 
-bool FslImage::is_on_grid_of(const FslImage& other) const {
+void FslImage::require_grid_of(const FslImage& other) const {
   const Grid &own = stored_.grid, &wanted = other.stored_.grid;
   bool same = own.size == wanted.size && norm(own.spacing - wanted.spacing) < 0.01 * norm(wanted.spacing);
   for (int corner = 0; corner < 8 && header_.is_placed() && other.header_.is_placed(); ++corner) {
@@ -204,13 +204,9 @@ bool FslImage::is_on_grid_of(const FslImage& other) const {
     for (int axis = 0; axis < 3; ++axis) index[axis] = (corner >> axis & 1) * (own.size[axis] - 1);
     same = same && norm(own.position(index) - wanted.position(index)) < 0.3 * norm(wanted.spacing);
   }
-  return same;
-}
-
-void FslImage::require_grid_of(const FslImage& other) const {
-  if (is_on_grid_of(other)) return;
+  if (same) return;
   throw InputError("{} is not on the grid of {}: it has {}, against {}. Resample it to that grid", name(), other.name(),
-                   describe(stored_.grid), describe(other.stored_.grid));
+                   describe(own), describe(wanted));
 }
 
 void FslImage::read(std::span<float> samples) const {

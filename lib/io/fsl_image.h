@@ -65,7 +65,6 @@ class FslImage {
   const Lattice& lattice() const { return header_.lattice(); }
   int64_t volumes() const { return stored_.frames; }
 
-  bool is_on_grid_of(const FslImage& other) const;
   /// Throws an InputError that shows both grids unless they are the same.
   void require_grid_of(const FslImage& other) const;
 

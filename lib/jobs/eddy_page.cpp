@@ -205,17 +205,19 @@ class EddyPage {
       const auto map = std::span(contrast_).subspan((first + index) * voxels, voxels);
       std::vector<double> inside(level_.mask_voxels().size());
       std::ranges::transform(level_.mask_voxels(), inside.begin(), [&](int64_t voxel) { return map[voxel]; });
-      const double mean = average_of(inside);
+      // With few volumes some voxels have almost no noise, and would rule a mean.
+      std::ranges::sort(inside);
+      const double median = inside[inside.size() / 2],
+                   spread = inside[3 * inside.size() / 4] - inside[inside.size() / 4];
       rows.push_back(html("{}{}{}{}{}", cell(shell_label(shell)), number_cell(shell.volumes.size()),
                           shell.is_weighted() ? number_cell(percent_of_outliers(shell.volumes)) : cell(""),
-                          mean > 0 ? number_cell(mean) : cell(""),
-                          mean > 0 ? number_cell(deviation_of(inside)) : cell("")));
-      if (!is_pictured(index) || mean == 0) continue;
+                          median > 0 ? number_cell(median) : cell(""), median > 0 ? number_cell(spread) : cell("")));
+      if (!is_pictured(index) || median == 0) continue;
       const std::string name = fmt::format("{} of {}", shell.is_weighted() ? "CNR" : "SNR", shell_label(shell));
-      maps.push_back(card(name, views(head_.of(map), {0, window_of(head_.of(map)).high}, Palette::heat)));
-      if (index == 0 || index + 1 == study_.shells.size()) page_.tiles({{name, rounded(mean), "mean in the mask"}});
+      maps.push_back(card(name, views(head_.of(map), {0, inside[19 * inside.size() / 20]}, Palette::heat)));
+      if (index == 0 || index + 1 == study_.shells.size()) page_.tiles({{name, rounded(median), "median in the mask"}});
     }
-    page_.add(table({"Shell", "Volumes", "Outliers (%)", "Mean SNR or CNR", "Its deviation"}, rows, 1));
+    page_.add(table({"Shell", "Volumes", "Outliers (%)", "Median SNR or CNR", "Interquartile range"}, rows, 1));
     page_.columns(maps);
   }
 

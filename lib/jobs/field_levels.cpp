@@ -60,7 +60,7 @@ FieldResult::FieldResult(const EncodedVolumes& volumes, const FieldEstimate& est
                           bright_correlation(after.volume(0), after.volume(n))});
   }
   const EpiWarp& furthest = most_displaced(warps);
-  displacement_mm = std::abs(furthest.mm_per_hz) * bright_rms(hz, after.volume(0));
+  displacement_mm = std::abs(furthest.mm_per_hz) * bright_deviation(hz, after.volume(0));
   displacement_voxels = displacement_mm / volumes.lattice.step(furthest.axis);
 }
 

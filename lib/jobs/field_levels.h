@@ -35,7 +35,7 @@ struct FieldResult {
   Unwarper unwarper;
   std::vector<float> corrected;
   std::vector<Agreement> agreements;                    ///< Of each volume with the first.
-  double displacement_mm = 0, displacement_voxels = 0;  ///< RMS, in the head.
+  double displacement_mm = 0, displacement_voxels = 0;  ///< RMS in the head, about the mean: that may be movement.
   int64_t contrasting;
 };
 

@@ -26,18 +26,19 @@ double bright_correlation(std::span<const float> first, std::span<const float> s
   return spread > 0 ? (count * ab - a * b) / std::sqrt(spread) : 1;
 }
 
-double bright_rms(std::span<const float> values, std::span<const float> image) {
+double bright_deviation(std::span<const float> values, std::span<const float> image) {
   const double mean = average_of(image);
-  double count = 0, squares = 0;
+  double count = 0, sum = 0, squares = 0;
   for (size_t at = 0; at < image.size(); ++at) {
-    if (image[at] > mean) count += 1, squares += double{values[at]} * values[at];
+    if (image[at] > mean) count += 1, sum += values[at], squares += double{values[at]} * values[at];
   }
-  return count > 0 ? std::sqrt(squares / count) : 0;
+  return count > 0 ? std::sqrt(std::fmax(squares / count - std::pow(sum / count, 2), 0)) : 0;
 }
 
 std::optional<std::string> doubt_of(const Agreement& agreement, const std::string& pair) {
   const bool fell = agreement.after < agreement.before - 0.02;
-  if (!fell && agreement.after >= 0.9) return std::nullopt;
+  const bool kept_most = agreement.before < 0.9 && 1 - agreement.after > (1 - agreement.before) / 2;
+  if (!fell && !kept_most && agreement.after >= 0.9) return std::nullopt;
   return fmt::format("{} {} after the correction: they correlate {:.2f}, and {:.2f} before", pair,
                      fell ? "agree worse" : "still differ", agreement.after, agreement.before);
 }

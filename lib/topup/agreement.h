@@ -11,8 +11,8 @@ namespace twinvox {
 /// Over the voxels where the two together are brighter than average, and neither is blank.
 double bright_correlation(std::span<const float> first, std::span<const float> second);
 
-/// The RMS of `values` over the voxels where `image` is brighter than average.
-double bright_rms(std::span<const float> values, std::span<const float> image);
+/// The standard deviation of `values` over the voxels where `image` is brighter than average.
+double bright_deviation(std::span<const float> values, std::span<const float> image);
 
 /// Correlations, before and after a correction.
 struct Agreement {

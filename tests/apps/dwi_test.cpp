@@ -108,9 +108,14 @@ TEST_F(DwiCommand, ScalesRunsToOneGain) {
 
 TEST_F(DwiCommand, WarnsOfEachWayToMisstateThePhaseEncoding) {
   convert("again", {0, 8}, "j");
+  std::vector<float> moved = image("ap.nii");
+  std::rotate(moved.begin(), moved.begin() + 21, moved.end());
+  FslWriter(folder / "moved", {}, FslImage(folder / "ap").header(), 1).append(std::span(moved).first(voxels));
   for (const auto& [arguments, warning] : {std::pair{"ap pa --pe j,j", "If one of them is reversed"},
                                            {"ap b0 --pe j,j", "b0.nii is not used"},
                                            {"ap again --pe j,j-", "may not be reversed after all"},
+                                           {"ap moved --pe j,j- --readout 0.05", "may not be reversed after all"},
+                                           {"ap pa --pe i,i-", "still differ"},
                                            {"ap pa again --pe j,j-,j-", "agree worse"}}) {
     EXPECT_THAT(quickly(std::string(arguments) + " -o o").err, testing::HasSubstr(warning)) << arguments;
   }
@@ -150,6 +155,7 @@ TEST_F(DwiCommand, RefusesByNameAndLeavesNothing) {
   expect_refusal("ap pa -o o", "pa.nii has no TotalReadoutTime, though another series has");
   folder.write("pa.json", R"({"PhaseEncodingAxis": "j"})");
   expect_refusal("ap pa -o o", "but not its sign");
+  expect_refusal("pa -o o --eddy-options=--mporder=2", "add the same SliceTiming");
   std::filesystem::remove(folder / "pa.json");
   expect_refusal("ap pa -o o", "there is no pa.json");
   std::filesystem::remove(folder / "ap.bvec");
@@ -176,6 +182,23 @@ TEST_F(DwiCommand, VerifiesOnARealGpu) {
   succeed("twinvox verify -- dwi ap pa -o o --report=r.json");
   EXPECT_EQ(json_in("r.json")["backend"], "cuda");
   EXPECT_TRUE(json_in("r.json")["fallbacks"].empty());
+}
+
+TEST_F(DwiCommand, NeverLeavesAReversedBidsSeriesUnusedInSilence) {
+  const std::string tie = R"("B0FieldIdentifier": "pair",)";
+  convert("raw/sub-1/dwi/sub-1_dwi", {0, 8}, "j", 1, tie);
+  convert("raw/sub-1/fmap/sub-1_dir-PA_epi", {8, 9}, "j-", 1, tie);
+  folder.write("raw/sub-1/fmap/sub-1_acq-bold_epi.nii", "lost");
+  folder.write("raw/sub-1/fmap/sub-1_acq-bold_epi.json", R"({"IntendedFor": "func/bold.nii"})");
+  quickly("--bids raw o");
+  EXPECT_TRUE(std::filesystem::exists(folder / "o/sub-1/dwi/sub-1_desc-preproc_fieldmap.nii.gz"));
+
+  std::vector<float> samples = noise(voxels);
+  FslWriter(folder / "raw/sub-1/fmap/sub-1_dir-PA_epi", {.is_compressed = false},
+            FslHeader(Lattice{{21, 26, 18}, {7, 7, 7}}), 1)
+      .append(samples);
+  EXPECT_EQ(run(quick + "--backend=cpu --bids raw o").code, 2);
+  EXPECT_THAT(folder.read("o/batch/summary.csv"), testing::HasSubstr("is not on the grid of"));
 }
 
 TEST_F(DwiCommand, CorrectsABidsDataSetIntoDerivatives) {
