@@ -16,7 +16,7 @@ namespace {
 std::map<std::string, std::string> inferred_tables(const DwiSession& session) {
   std::vector<double> b_values;
   std::vector<size_t> rows;
-  std::string encodings, groups;
+  std::string encodings;
   for (size_t row = 0; row < session.series().size() && session.series()[row].is_kept; ++row) {
     const std::vector<Encoding>& scans = session.series()[row].scans;
     for (int axis = 0; axis < 3; ++axis)
