@@ -42,6 +42,9 @@ const std::vector<Command>& commands() {
   static const std::vector<Command> all = [] {
     std::vector<Command> table{fdk_command(),
                                weight_command(),
+                               project_command(),
+                               sart_command(),
+                               cg_command(),
                                geometry_command(),
                                phantom_projections_command(),
                                phantom_volume_command(),

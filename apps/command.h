@@ -25,6 +25,9 @@ struct Command {
 
 Command fdk_command();
 Command weight_command();
+Command project_command();
+Command sart_command();
+Command cg_command();
 Command geometry_command();
 Command phantom_projections_command();
 Command phantom_volume_command();

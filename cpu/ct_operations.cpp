@@ -1,5 +1,6 @@
 #include "cpu/ct_operations.h"
 
+#include "backend/projection.h"
 #include "core/parallel.h"
 #include "cpu/fdk_pipeline.h"
 
@@ -18,6 +19,26 @@ void for_each_sample(const Size3& size, const Visit& visit) {
   });
 }
 
+/// Each thread owns a slab, so a voxel gets its terms in the order of the rays however many threads there are.
+void spread_rays(const Projection& task) {
+  const int64_t height = task.frame.size[1];
+  const std::vector<Range> slabs = split({0, height}, divide_up(height, thread_count()));
+  float* voxels = task.output.data();
+  parallel_for(std::ssize(slabs), [&](int64_t slab) {
+    const float* pixel = task.input.data();
+    for (const ViewRays& view : task.views) {
+      for (int64_t row = 0; row < task.stack[1]; ++row) {
+        for (int64_t column = 0; column < task.stack[0]; ++column) {
+          const float value = *pixel++;
+          if (value == 0) continue;
+          walk_ray(voxel_ray(view, task.frame, column, row), task.frame, slabs[slab].begin, slabs[slab].end,
+                   [=](int64_t offset, float weight) { voxels[offset] += weight * value; });
+        }
+      }
+    }
+  });
+}
+
 class CpuCtOperations final : public CtOperations {
  public:
   Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const override {
@@ -31,6 +52,17 @@ class CpuCtOperations final : public CtOperations {
   void weight_columns(const Size3& size, std::span<const float> weights, std::span<float> pixels) override {
     for_each_sample(size, [&](int64_t column, int64_t, int64_t view, int64_t offset) {
       pixels[offset] *= weights[view * size[0] + column];
+    });
+  }
+
+  void apply(const Projection& task) override {
+    if (task.transposed) {
+      spread_rays(task);
+      return;
+    }
+    for_each_sample(task.stack, [&](int64_t column, int64_t row, int64_t view, int64_t offset) {
+      task.output[offset] =
+          sum_along(voxel_ray(task.views[view], task.frame, column, row), task.frame, task.input.data());
     });
   }
 

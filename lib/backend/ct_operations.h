@@ -89,6 +89,8 @@ class FdkPipeline {
   virtual FdkSeconds seconds() = 0;
 };
 
+struct Projection;
+
 class CtOperations {
  public:
   virtual ~CtOperations() = default;
@@ -100,6 +102,9 @@ class CtOperations {
 
   /// Multiplies each column of a stack of views by its weight; `weights` has one row for each view.
   virtual void weight_columns(const Size3& size, std::span<const float> weights, std::span<float> pixels) = 0;
+
+  /// Applies the projector or its transpose (backend/projection.h).
+  virtual void apply(const Projection& projection) = 0;
 
   /// Exact line integrals for a stack of size[2] views.
   virtual void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,

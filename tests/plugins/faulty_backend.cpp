@@ -155,6 +155,10 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
     calls_.next();
     inner_->ct().weight_columns(size, weights, pixels);
   }
+  void apply(const Projection& projection) override {
+    calls_.next();
+    inner_->ct().apply(projection);
+  }
   void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,
                           std::span<float> pixels) override {
     calls_.next();

@@ -1,0 +1,55 @@
+#include "ct/projector.h"
+
+#include <algorithm>
+
+#include "backend/ct_operations.h"
+#include "backend/require_within.h"
+
+namespace twinvox::ct {
+
+Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector,
+                     const Grid& volume)
+    : backend_(backend), view_pixels_(detector.size[0] * detector.size[1]), batch_views_(std::ssize(geometry.views)) {
+  for (int64_t view = 0; view < batch_views_; ++view) rays_.push_back(rays_of(geometry, view, detector));
+  const Vec3 x = volume.step(0), y = volume.step(1), z = volume.step(2);
+  const double scale = 1 / determinant(volume.steps());
+  common_.frame = {volume.origin,
+                   {{scale * cross(y, z), scale * cross(z, x), scale * cross(x, y)}},
+                   {volume.size[0], volume.size[1], volume.size[2]}};
+  common_.longest_step = norm(x) + norm(y) + norm(z);
+  common_.stack = detector.size;
+  if (!backend.is_gpu()) return;
+  const int64_t volume_bytes = Projection::device_voxel_bytes * volume.samples();
+  const int64_t view_bytes = 4 * view_pixels_ + int64_t{sizeof(ViewRays)};
+  require_within(limits, {0, volume_bytes + view_bytes}, "the volume and one view");
+  batch_views_ = std::min(batch_views_, (limits.memory.device - volume_bytes) / view_bytes);
+}
+
+Projection Projector::part(Range views) const {
+  Projection projection = common_;
+  projection.views = std::span(rays_).subspan(views.begin, views.size());
+  projection.stack[2] = views.size();
+  return projection;
+}
+
+void Projector::project(Range views, std::span<const float> voxels, std::span<float> pixels) const {
+  for (const Range batch : split(views, batch_views_)) {
+    Projection projection = part(batch);
+    projection.input = voxels;
+    projection.output = pixels.subspan((batch.begin - views.begin) * view_pixels_, batch.size() * view_pixels_);
+    backend_.ct().apply(projection);
+  }
+}
+
+void Projector::transpose(Range views, std::span<const float> pixels, std::span<float> voxels) const {
+  std::ranges::fill(voxels, 0.0F);
+  for (const Range batch : split(views, batch_views_)) {
+    Projection projection = part(batch);
+    projection.transposed = true;
+    projection.input = pixels.subspan((batch.begin - views.begin) * view_pixels_, batch.size() * view_pixels_);
+    projection.output = voxels;
+    backend_.ct().apply(projection);
+  }
+}
+
+}  // namespace twinvox::ct

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/backend.h"
+#include "backend/projection.h"
+#include "ct/geometry.h"
+
+namespace twinvox::ct {
+
+/// Joseph's projector and its transpose. `pixels` holds the views that a call names, and no others.
+class Projector {
+ public:
+  /// A GPU gets the whole volume and as many views at a time as the limits allow.
+  Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector, const Grid& volume);
+
+  void project(Range views, std::span<const float> voxels, std::span<float> pixels) const;
+  /// Overwrites the voxels.
+  void transpose(Range views, std::span<const float> pixels, std::span<float> voxels) const;
+
+  bool shrank_to_fit_device() const { return batch_views_ < std::ssize(rays_); }
+
+ private:
+  Projection part(Range views) const;
+
+  Backend& backend_;
+  Projection common_;
+  std::vector<ViewRays> rays_;
+  int64_t view_pixels_, batch_views_;
+};
+
+}  // namespace twinvox::ct

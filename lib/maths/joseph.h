@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+
+#include "maths/ellipsoid.h"
+
+// Joseph's projector. The projection and its transpose take their weights from the same walk, on both backends.
+
+namespace twinvox {
+
+struct VoxelFrame {
+  Vec3 origin;
+  Mat3 to_index;
+  int64_t size[3] = {};
+};
+
+/// A pixel's ray from the source to the detector, in voxel indices.
+struct VoxelRay {
+  Vec3 start, span;
+  double length = 0;  ///< In the world.
+};
+
+TWINVOX_HOST_DEVICE VoxelRay voxel_ray(const ViewRays& view, const VoxelFrame& frame, int64_t column, int64_t row) {
+  const Ray ray = view.through(static_cast<double>(column), static_cast<double>(row));
+  // A parallel beam's pixels lie in the source's plane, and its rays end as far behind the isocentre.
+  const Vec3 start = view.parallel ? ray.origin : view.to_world * view.source;
+  const Vec3 span = view.parallel ? 2 * view.source.z * ray.direction : ray.origin - start;
+  return {frame.to_index * (start - frame.origin), frame.to_index * span, norm(span)};
+}
+
+/// Calls `visit(offset, weight)` for each voxel that a ray samples and whose second index is in [y_begin, y_end).
+template <typename Visit>
+TWINVOX_HOST_DEVICE void walk_ray(const VoxelRay& ray, const VoxelFrame& frame, int64_t y_begin, int64_t y_end,
+                                  Visit&& visit) {
+  const int64_t begin[3] = {0, y_begin, 0}, end[3] = {frame.size[0], y_end, frame.size[2]};
+  const int64_t stride[3] = {1, frame.size[0], frame.size[0] * frame.size[1]};
+  // The margin keeps rounding from choosing the axis of a diagonal ray.
+  int along = 0;
+  for (int axis = 1; axis < 3; ++axis) {
+    if (std::fabs(ray.span[axis]) > (1 + 1e-9) * std::fabs(ray.span[along])) along = axis;
+  }
+  if (ray.span[along] == 0) return;
+  const int a = along == 0 ? 1 : 0, b = along == 2 ? 1 : 2;
+  const double stop = ray.start[along] + ray.span[along];
+  double low = std::fmax(std::fmin(ray.start[along], stop), static_cast<double>(begin[along]));
+  double high = std::fmin(std::fmax(ray.start[along], stop), static_cast<double>(end[along] - 1));
+  double slope[2], at_zero[2];
+  for (int side = 0; side < 2; ++side) {
+    const int axis = side == 0 ? a : b;
+    slope[side] = ray.span[axis] / ray.span[along];
+    at_zero[side] = ray.start[axis] - slope[side] * ray.start[along];
+    const double below = static_cast<double>(begin[axis] - 1) - at_zero[side];
+    const double above = static_cast<double>(end[axis]) - at_zero[side];
+    if (slope[side] == 0) {
+      if (below >= 0 || above <= 0) return;
+      continue;
+    }
+    low = std::fmax(low, (slope[side] > 0 ? below : above) / slope[side]);
+    high = std::fmin(high, (slope[side] > 0 ? above : below) / slope[side]);
+  }
+  if (low > high) return;
+  const auto step = static_cast<float>(ray.length / std::fabs(ray.span[along]));
+  const auto last = static_cast<int64_t>(high);
+  for (auto plane = static_cast<int64_t>(std::ceil(low)); plane <= last; ++plane) {
+    // Shifted to be positive, so that truncation rounds down.
+    const double p = at_zero[0] + 2 + slope[0] * static_cast<double>(plane);
+    const double q = at_zero[1] + 2 + slope[1] * static_cast<double>(plane);
+    const int64_t i = static_cast<int64_t>(p) - 2, j = static_cast<int64_t>(q) - 2;
+    const auto s = static_cast<float>(p - static_cast<double>(i + 2));
+    const float far = step * static_cast<float>(q - static_cast<double>(j + 2)), near = step - far;
+    const int64_t offset = plane * stride[along] + i * stride[a] + j * stride[b];
+    const bool i0 = i >= begin[a] && i < end[a], i1 = i + 1 >= begin[a] && i + 1 < end[a];
+    const bool j0 = j >= begin[b] && j < end[b], j1 = j + 1 >= begin[b] && j + 1 < end[b];
+    if (i0 && j0) visit(offset, (1 - s) * near);
+    if (i1 && j0) visit(offset + stride[a], s * near);
+    if (i0 && j1) visit(offset + stride[b], (1 - s) * far);
+    if (i1 && j1) visit(offset + stride[a] + stride[b], s * far);
+  }
+}
+
+TWINVOX_HOST_DEVICE float sum_along(const VoxelRay& ray, const VoxelFrame& frame, const float* voxels) {
+  double sum = 0;
+  walk_ray(ray, frame, 0, frame.size[1], [&](int64_t offset, float weight) { sum += weight * voxels[offset]; });
+  return static_cast<float>(sum);
+}
+
+}  // namespace twinvox

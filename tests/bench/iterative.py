@@ -1,0 +1,59 @@
+#!/usr/bin/env python3
+"""Accuracy of project, sart and cg. Usage: iterative.py TWINVOX BACKEND. Needs numpy."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+VOLUME = "--size 48 --spacing 5"
+DETECTOR = "--size 64 --spacing 6.5"
+
+
+def run(folder: Path, command: str) -> None:
+    subprocess.run([Path(sys.argv[1]).resolve(), *command.split()], cwd=folder, check=True)
+
+
+def compute(folder: Path, command: str, name: str, backend: str = "") -> NDArray[np.float32]:
+    run(folder, f"{command} -o {name}.mhd --quiet --backend {backend or sys.argv[2]}")
+    return np.fromfile(folder / f"{name}.raw", np.float32)
+
+
+def rms(values: NDArray[np.float32]) -> float:
+    return float(np.sqrt(np.mean(values.astype(np.float64) ** 2)))
+
+
+def few_views(folder: Path) -> None:
+    run(folder, "geometry -n 60 --sid 1000 --sdd 1500 -o g.xml")
+    phantom = "--phantomscale 110"
+    fine = compute(folder, f"phantom volume {phantom} --size 192 --spacing 1.25", "fine")
+    truth = fine.reshape(48, 4, 48, 4, 48, 4).mean(axis=(1, 3, 5)).ravel()
+    exact = compute(folder, f"phantom projections {phantom} -g g.xml {DETECTOR}", "exact")
+    projected = compute(folder, f"project -i fine.mhd -g g.xml {DETECTOR}", "projected")
+    print(f"project against the analytic phantom: {rms(projected - exact) / rms(exact):.4f}", flush=True)
+    compute(folder, f"phantom projections {phantom} -g g.xml {DETECTOR} --noise 10", "noisy")
+    scan = f"-p . -r noisy.mhd -g g.xml {VOLUME}"
+    for method in ("fdk", "sart -n 2 --positivity", "cg -n 25 --tv 300 --tv-smoothing 0.01"):
+        print(f"{method}: RMS error {rms(compute(folder, f'{method} {scan}', 'v') - truth):.4f}", flush=True)
+    if sys.argv[2] == "cpu":
+        return
+    for method in ("sart", "cg", "cg --tv 300 --tv-smoothing 0.01"):
+        ours, cpu = (compute(folder, f"{method} -n 10 {scan}", "v", backend) for backend in (sys.argv[2], "cpu"))
+        print(f"{method}: {rms(ours - cpu) / rms(cpu):.1e} from the CPU after 10 iterations", flush=True)
+
+
+def displaced(folder: Path) -> None:
+    run(folder, "geometry -n 120 --sid 1000 --sdd 1500 --proj_iso_x 102.4 -o d.xml")
+    compute(folder, "phantom projections --phantomscale 110 -g d.xml --size 64,8 --spacing 4", "half")
+    volume = compute(folder, "cg -n 15 --gamma 300 -p . -r half.mhd -g d.xml --size 48,8,48 --spacing 5", "v")
+    # Here the phantom is 1.02 on both sides of the overlap, whose radius is 17 mm.
+    line = volume.reshape(48, 8, 48)[10:26, 3, 23]
+    print(f"40% offset: from {line.min():.4f} to {line.max():.4f}", flush=True)
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    few_views(Path(scratch))
+    displaced(Path(scratch))
