@@ -47,11 +47,15 @@ def few_views(folder: Path) -> None:
 
 def displaced(folder: Path) -> None:
     run(folder, "geometry -n 120 --sid 1000 --sdd 1500 --proj_iso_x 102.4 -o d.xml")
-    compute(folder, "phantom projections --phantomscale 110 -g d.xml --size 64,8 --spacing 4", "half")
-    volume = compute(folder, "cg -n 15 --gamma 300 -p . -r half.mhd -g d.xml --size 48,8,48 --spacing 5", "v")
-    # Here the phantom is 1.02 on both sides of the overlap, whose radius is 17 mm.
-    line = volume.reshape(48, 8, 48)[10:26, 3, 23]
-    print(f"40% offset: from {line.min():.4f} to {line.max():.4f}", flush=True)
+    cylinder = compute(folder, "phantom volume --size 192,32,192 --spacing 1.25", "cylinder").reshape(192, 32, 192)
+    axis = (np.arange(192) - 95.5) * 1.25
+    cylinder[:] = np.hypot(axis[:, None, None], axis) < 100
+    cylinder.tofile(folder / "cylinder.raw")
+    compute(folder, "project -i cylinder.mhd -g d.xml --size 64,8 --spacing 4", "half")
+    for method in ("cg -n 60 --tv 30 --tv-smoothing 0.01", "cg -n 40 --gamma 300", "cg -n 40", "sart -n 5"):
+        volume = compute(folder, f"{method} -p . -r half.mhd -g d.xml --size 96,8,96 --spacing 2.5,5,2.5", "v")
+        middle = volume.reshape(96, 8, 96)[36:60, 3, 36:60]  # The overlap's radius is 17 mm, and this reaches 30.
+        print(f"{method}: a density of 1 at 40% offset is {middle.min():.4f} to {middle.max():.4f}", flush=True)
 
 
 with tempfile.TemporaryDirectory() as scratch:
