@@ -46,6 +46,7 @@ const std::vector<Command>& commands() {
                                sart_command(),
                                cg_command(),
                                geometry_command(),
+                               calibrate_command(),
                                phantom_projections_command(),
                                phantom_volume_command(),
                                eddy_command(),

@@ -29,6 +29,7 @@ Command project_command();
 Command sart_command();
 Command cg_command();
 Command geometry_command();
+Command calibrate_command();
 Command phantom_projections_command();
 Command phantom_volume_command();
 Command eddy_command();

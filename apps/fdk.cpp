@@ -26,6 +26,18 @@ SlabChoice slabs_from(const Arguments& arguments) {
   return {std::llround(part(0)), std::llround(part(1))};
 }
 
+std::optional<VolumeFit> fit_from(const Arguments& arguments) {
+  if (!arguments.has("fit")) return std::nullopt;
+  const bool has_size = arguments.has("size") || arguments.has("dimension"), has_spacing = arguments.has("spacing");
+  if (arguments.has("like") || arguments.has("origin") || arguments.has("direction") || (has_size && has_spacing))
+    throw InputError(
+        "--fit places the volume itself; give it at most one of --size and --spacing, and no --origin, --direction or "
+        "--like");
+  const Grid given = grid_from(arguments);
+  return VolumeFit{has_size ? std::optional(given.size) : std::nullopt,
+                   has_spacing ? std::optional(given.spacing) : std::nullopt};
+}
+
 std::unique_ptr<Job> fdk_job(const Arguments& arguments) {
   if (arguments.has("signal") || arguments.has("dvf")) {
     throw InputError(
@@ -43,7 +55,11 @@ std::unique_ptr<Job> fdk_job(const Arguments& arguments) {
       .wishes = {.least_slabs = arguments.integer("divisions", {1}).value_or(1),
                  .most_batch_views = arguments.integer("subsetsize", {1}).value_or(FdkCapacity::max_batch_views)},
       .slabs = slabs_from(arguments),
-      .page = page_from(arguments)});
+      .page = page_from(arguments),
+      .calibrate = arguments.has("calibrate"),
+      .fit = fit_from(arguments),
+      .mask = arguments.has("fov-mask"),
+      .water = arguments.number("hounsfield", {1e-12})});
 }
 
 }  // namespace
@@ -56,7 +72,11 @@ Command fdk_command() {
        {"pad", "FRACTION", "Extend truncated rows by this fraction of their length (default 0)"},
        {"nodisplaced", "", "Apply no displaced-detector weights"},
        {"displaced-weights", "fov|basic", "fov (default) matches rtkfdk on the CPU; basic matches it with CUDA"},
-       {"short", "DEGREES", "Gap between views from which Parker weights apply (default 20); 361 turns them off"}}};
+       {"short", "DEGREES", "Gap between views from which Parker weights apply (default 20); 361 turns them off"},
+       {"calibrate", "", "First find the axis offset and the detector roll, as 'twinvox calibrate' does"},
+       {"fit", "", "Choose a volume that just holds the field of view; --size or --spacing may be given"},
+       {"fov-mask", "", "Set voxels outside the field of view to air"},
+       {"hounsfield", "WATER", "Write Hounsfield units, given the attenuation of water, such as 0.02 per mm"}}};
   const OptionGroup from_rtk{
       "From rtkfdk",
       {hardware_option(),

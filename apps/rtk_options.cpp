@@ -1,6 +1,7 @@
 #include "apps/rtk_options.h"
 
 #include "core/error.h"
+#include "core/text.h"
 
 namespace twinvox {
 namespace {
@@ -42,6 +43,35 @@ ct::Preprocessing preprocessing_from(const Arguments& arguments) {
   return steps;
 }
 
+std::optional<SimpleOrbit> orbit_from(const Arguments& arguments) {
+  if (!arguments.text("geometry").empty()) {
+    for (const char* name : {"sid", "sdd", "arc", "first_angle", "proj_iso_x", "proj_iso_y", "in_angle"})
+      if (arguments.has(name))
+        throw InputError("--{} describes a scan that has no --geometry; leave one of them out", name);
+    return std::nullopt;
+  }
+  if (!arguments.has("sid") || !arguments.has("sdd"))
+    throw InputError("--geometry FILE is required, or else --sid and --sdd; --help shows an example");
+  const auto value = [&](const char* name, double fallback = 0) {
+    return arguments.number(name, {-1e9, 1e9}).value_or(fallback);
+  };
+  if (value("sid") == 0 || value("arc", 360) == 0) throw InputError("neither --sid nor --arc may be 0");
+  return SimpleOrbit{{.gantry = value("first_angle"),
+                      .in_plane = value("in_angle"),
+                      .sid = value("sid"),
+                      .sdd = value("sdd"),
+                      .offset_x = value("proj_iso_x"),
+                      .offset_y = value("proj_iso_y")},
+                     value("arc", 360)};
+}
+
+std::vector<Path> image_list_from(const Arguments& arguments, const std::string& name) {
+  const std::string list = arguments.text(name);
+  const std::vector<std::string_view> names = words(list, ",");
+  if (arguments.has(name) && names.empty()) throw InputError("--{} needs the name of an image", name);
+  return {names.begin(), names.end()};
+}
+
 }  // namespace
 
 Option list_option(const char* name, const char* value, const char* help) {
@@ -72,9 +102,16 @@ std::optional<Vec3> vector_from(const Arguments& arguments, const std::string& n
 
 OptionGroup projections_group() {
   return {"Projections",
-          {geometry_option(),
-           {"path", "FOLDER", "Folder of the projections", 'p', true},
-           {"regexp", "PATTERN", "Regular expression that their names contain", 'r', true},
+          {{"geometry", "FILE", "RTK geometry XML, Nikon .xtekct, Varian scan XML or Elekta _Frames.xml", 'g'},
+           {"path", "FOLDER", "Folder of the projections (required, except with .xtekct)", 'p'},
+           {"regexp", "PATTERN", "Regular expression that their names contain (required, except with .xtekct)", 'r'},
+           {"sid", "MM", "In place of --geometry: source to isocentre"},
+           {"sdd", "MM", "With --sid: source to detector; 0 for a parallel beam"},
+           {"arc", "DEGREES", "With --sid: arc that the views share (default 360); negative turns the other way"},
+           {"first_angle", "DEGREES", "With --sid: gantry angle of the first view (default 0)"},
+           {"proj_iso_x", "MM", "With --sid: offset of the detector along its rows"},
+           {"proj_iso_y", "MM", "With --sid: offset of the detector along the axis"},
+           {"in_angle", "DEGREES", "With --sid: roll about the central ray"},
            {"nsort", "", "Order the files by number, not alphabetically"},
            {"submatch", "N", "Group of the pattern that orders them (default 0, the whole match)"},
            {"sinogram", "", "The one 2-D image holds a one-row view in each row"},
@@ -92,11 +129,22 @@ OptionGroup projections_group() {
            {"airthres", "COUNT", "Count above which it takes a pixel for air (default 32000)"},
            {"i0", "COUNT", "Open-beam level of 16-bit counts (default 65535); 0 estimates it for each view"},
            {"idark", "COUNT", "Dark level of 16-bit counts (default 0)"},
+           list_option("flat", "FILE,...", "Images of the open beam, which are averaged; in place of --i0"),
+           list_option("dark", "FILE,...", "Images without the beam, which are averaged; needs --flat"),
+           {"bad-pixels", "", "Find dead, hot and stuck pixels, and fill them from their neighbours"},
+           {"rings", "PIXELS", "Suppress rings up to this many pixels wide; 2 suits most scans"},
            {"nolineint", "", "Take no logarithm of 16-bit counts"},
            list_option("wpc", "C0,C1,...", "Water precorrection: a polynomial of the line integral")}};
 }
 
 ProjectionsRequest projections_from(const Arguments& arguments) {
+  const std::optional<SimpleOrbit> orbit = orbit_from(arguments);
+  for (const auto& [name, value] : {std::pair("path", "FOLDER"), std::pair("regexp", "PATTERN")}) {
+    if (arguments.text(name).empty() && !is_nikon_scan(arguments.text("geometry")))
+      throw InputError("--{} {} is required; --help shows an example", name, value);
+  }
+  if (arguments.has("dark") && !arguments.has("flat"))
+    throw InputError("--dark needs --flat; for one dark level, use --idark");
   return {.files = {arguments.text("path"), arguments.text("regexp"),
                     static_cast<int>(arguments.integer("submatch", {0, 99}).value_or(0)), arguments.has("nsort")},
           .geometry = arguments.text("geometry"),
@@ -105,7 +153,11 @@ ProjectionsRequest projections_from(const Arguments& arguments) {
           .direction = matrix_from(arguments, "newdirection"),
           .component = arguments.integer("component", {0, 255}),
           .sinogram = arguments.has("sinogram"),
-          .steps = preprocessing_from(arguments)};
+          .steps = preprocessing_from(arguments),
+          .orbit = orbit,
+          .flats = image_list_from(arguments, "flat"),
+          .darks = image_list_from(arguments, "dark"),
+          .faults = {arguments.has("bad-pixels"), arguments.integer("rings", {0, 64}).value_or(0)}};
 }
 
 OptionGroup grid_group(const char* title) {

@@ -5,7 +5,7 @@
 namespace twinvox::ct {
 namespace {
 
-constexpr double brightest_count = 65535;
+constexpr double brightest_count = 65535, varian_open_beam = 139000;
 
 }  // namespace
 
@@ -29,7 +29,16 @@ LineIntegrals::LineIntegrals(const ViewSource& stored, StoredValues values, Prep
   }
   grid_.origin = stored.grid().position(first_centre);
 
+  if (values == StoredValues::wide_counts && steps_.logarithm)
+    steps_.open_beam = steps_.open_beam.value_or(varian_open_beam);
   check_count_options();
+  if (has_intensities() && steps_.logarithm) {
+    findings.notes.push_back(values == StoredValues::transmissions
+                                 ? "Pixel values: counts, divided by the flat image"
+                                 : fmt::format("Pixel values: counts, with open beam {} and dark level {}",
+                                               *steps_.open_beam, steps_.dark.value_or(0)));
+    return;
+  }
   if (values != StoredValues::counts || !steps_.logarithm) {
     findings.notes.emplace_back("Pixel values: taken as line integrals");
     return;
@@ -45,7 +54,12 @@ LineIntegrals::LineIntegrals(const ViewSource& stored, StoredValues values, Prep
 
 void LineIntegrals::check_count_options() const {
   const char* of_logarithm = steps_.open_beam ? "--i0" : steps_.dark ? "--idark" : nullptr;
-  if (values_ != StoredValues::counts && (of_logarithm != nullptr || steps_.scatter)) {
+  if (values_ == StoredValues::transmissions && (of_logarithm != nullptr || steps_.scatter))
+    throw InputError("--flat and --dark take the place of --i0 and --idark, and exclude --spr; leave those out");
+  if (values_ == StoredValues::wide_counts && (estimates_open_beam() || steps_.scatter))
+    throw InputError("--i0 0, --spr and --nonneg apply to 16-bit counts, and those of {} are wider; leave them out",
+                     name_);
+  if (values_ != StoredValues::counts && !has_intensities() && (of_logarithm != nullptr || steps_.scatter)) {
     throw InputError(
         "{} applies to 16-bit unsigned counts, and {} holds another type, which is taken as line integrals. "
         "Leave the option out, or save the counts as uint16",
@@ -119,10 +133,20 @@ void LineIntegrals::read_binned(int64_t view, Range rows, std::span<float> pixel
     }
   }
   const auto count = static_cast<double>(bin[0] * bin[1] * bin[2]);
-  const bool rounds = values_ != StoredValues::reals && count > 1;
+  const bool rounds = values_ != StoredValues::reals && values_ != StoredValues::transmissions && count > 1;
   std::ranges::transform(sums, pixels.begin(), [&](double sum) {
     return static_cast<float>(rounds ? std::floor(sum / count + 0.5) : sum / count);
   });
+}
+
+void LineIntegrals::take_logarithm(std::span<float> intensities) const {
+  if (values_ == StoredValues::transmissions) {
+    for (float& pixel : intensities) pixel = -std::log(std::max(pixel, 1e-5F));
+    return;
+  }
+  const double dark = steps_.dark.value_or(0), beam = steps_.open_beam.value_or(varian_open_beam) - dark;
+  for (float& pixel : intensities)
+    pixel = pixel == 0 ? 0 : static_cast<float>(std::log(beam / std::max(pixel - dark, 1.0)));
 }
 
 void LineIntegrals::read(int64_t view, Range rows, std::span<float> pixels) const {
@@ -143,6 +167,7 @@ void LineIntegrals::read(int64_t view, Range rows, std::span<float> pixels) cons
     const double log_of_open_beam = std::log(std::max(open_beam - steps_.dark.value_or(0), 1.0));
     for (float& pixel : pixels) pixel = static_cast<float>(log_of_open_beam - log_of_count_[static_cast<int>(pixel)]);
   }
+  if (has_intensities() && steps_.logarithm) take_logarithm(pixels);
   const std::vector<double>& polynomial = steps_.water_polynomial;
   if (polynomial.empty()) return;
   for (float& pixel : pixels) {

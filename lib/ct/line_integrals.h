@@ -21,8 +21,14 @@ struct Preprocessing {
   std::vector<double> water_polynomial;
 };
 
-/// What the stored values are. Only 16-bit counts have their logarithm taken.
-enum class StoredValues { counts, integers, reals };
+/// What the stored values are. Integers and reals are line integrals already.
+enum class StoredValues {
+  counts,  ///< Of 16 bits.
+  integers,
+  reals,
+  wide_counts,   ///< Varian's, in which 0 marks a pixel without a reading.
+  transmissions  ///< Shares of the open beam.
+};
 
 class LineIntegrals final : public ViewSource {
  public:
@@ -50,6 +56,10 @@ class LineIntegrals final : public ViewSource {
   bool needs_whole_view() const { return steps_.scatter || estimates_open_beam(); }
   bool resamples() const;
   void check_count_options() const;
+  bool has_intensities() const {
+    return values_ == StoredValues::wide_counts || values_ == StoredValues::transmissions;
+  }
+  void take_logarithm(std::span<float> intensities) const;
   void read_denoised(int64_t stored_view, Range stored_rows, std::span<float> pixels) const;
   void read_binned(int64_t view, Range rows, std::span<float> pixels) const;
 

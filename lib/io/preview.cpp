@@ -60,10 +60,14 @@ void check_preview_name(const Path& path) {
 }
 
 void write_preview(const Preview& preview, const Grid& grid, const Size3& through, const SampleReader& read) {
-  const std::array panels = slices_through(grid, through, read);
+  write_panels(preview, slices_through(grid, through, read));
+}
+
+void write_panels(const Preview& preview, std::span<const Panel> panels) {
   const Window window = preview.window ? *preview.window : window_of(panels);
-  const int64_t width = panels[0].width + panels[1].width + panels[2].width + 2 * panel_gap;
-  const int64_t height = std::max(panels[0].height, panels[1].height);
+  int64_t width = -panel_gap;
+  for (const Panel& panel : panels) width += panel.width + panel_gap;
+  const int64_t height = std::ranges::max_element(panels, {}, &Panel::height)->height;
   std::vector<unsigned char> grey(width * height);
   int64_t left = 0;
   for (const Panel& panel : panels) {

@@ -40,6 +40,9 @@ Window window_of(std::span<const Panel> panels);
 /// From 0 to 255, which NaN gets too.
 unsigned char level_in(const Window& window, double value);
 
+/// Draws panels side by side.
+void write_panels(const Preview& preview, std::span<const Panel> panels);
+
 /// Draws the three slices through a voxel side by side.
 void write_preview(const Preview& preview, const Grid& grid, const Size3& through, const SampleReader& read);
 

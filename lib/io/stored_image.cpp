@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "io/formats.h"
+#include "io/scanner_images.h"
 
 namespace twinvox {
 namespace {
@@ -19,7 +20,8 @@ Inspector inspector_for(const Path& path) {
   if (has({".nii", ".nii.gz", ".hdr", ".hdr.gz"})) return inspect_nifti;
   if (has({".tif", ".tiff"})) return inspect_tiff;
   if (has({".png"})) return inspect_png;
-  if (has({".his", ".hnd", ".hnc", ".xim", ".edf", ".ora.xml"})) {
+  if (scanner_of(path) != Scanner::none) return inspect_scanner_image;
+  if (has({".hnc", ".edf", ".ora.xml"})) {
     throw InputError("{} is in a scanner's own format, which twinvox does not read; convert it with rtkprojections",
                      path.string());
   }

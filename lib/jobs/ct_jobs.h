@@ -10,6 +10,12 @@
 
 namespace twinvox {
 
+/// A volume that just holds the field of view, with at most one of these set.
+struct VolumeFit {
+  std::optional<Size3> size;
+  std::optional<Vec3> spacing;
+};
+
 struct FdkRequest {
   ProjectionsRequest projections;
   Grid volume;
@@ -18,6 +24,10 @@ struct FdkRequest {
   ct::PlanWishes wishes;
   SlabChoice slabs;
   Path page;
+  bool calibrate = false;
+  std::optional<VolumeFit> fit;  ///< Replaces `volume`.
+  bool mask = false;             ///< Voxels outside the field of view become air.
+  std::optional<double> water;   ///< Its attenuation, for a result in Hounsfield units.
 };
 
 struct WeightRequest {

@@ -3,7 +3,11 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "ct/calibration.h"
 #include "ct/fdk.h"
+#include "ct/seen_region.h"
+#include "io/geometry_xml.h"
+#include "jobs/calibrate_job.h"
 #include "jobs/ct_jobs.h"
 #include "jobs/fdk_page.h"
 
@@ -30,8 +34,12 @@ class SlabMonitor final : public Monitor {
 class FdkJob : public ImageJob {
  public:
   explicit FdkJob(const FdkRequest& request) : request_(request), projections_(request.projections, outline_) {
-    check_grid(request.volume, "the output " + request.output.path.string());
-    problem_.emplace(projections_.geometry(), projections_.grid(), request.volume, request.options, outline_.findings);
+    if (request.calibrate) ct::check_calibratable(projections_.geometry(), projections_.grid());
+    if (request.fit)
+      request_.volume = seen_region(projections_.geometry()).grid(request.fit->size, request.fit->spacing);
+    if (request.mask) mask_ = seen_region(projections_.geometry());
+    check_grid(request_.volume, "the output " + request.output.path.string());
+    problem_.emplace(projections_.geometry(), projections_.grid(), request_.volume, request.options, outline_.findings);
     if (request.slabs.count > problem_->slices())
       throw InputError("the volume has only {} slices; ask for no more slabs than that", problem_->slices());
     if (is_slab()) {
@@ -40,7 +48,7 @@ class FdkJob : public ImageJob {
                      grid_of(slices_), fdk_tolerance);
     } else {
       slices_ = {0, problem_->slices()};
-      declare_output(request.output, request.volume, fdk_tolerance);
+      declare_output(request.output, request_.volume, fdk_tolerance);
       if (!request.page.empty()) outline_.outputs.push_back({request.page});
     }
     outline_.units = slices_.size();
@@ -52,6 +60,7 @@ class FdkJob : public ImageJob {
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
                Monitor& monitor) override {
     const ct::ViewSource& views = projections_.views(workspace);
+    if (request_.calibrate) adopt(read_geometry(calibrated_in(workspace)));
     const Range slices{slices_.begin + units.begin, slices_.begin + units.end};
     const ct::FdkPlan plan = ct::plan_fdk(*problem_, views, slices, backend, limits, request_.wishes);
     if (plan.shrank_to_fit_device) monitor.shrank_to_fit_device();
@@ -59,6 +68,8 @@ class FdkJob : public ImageJob {
                              plan.slabs.front().size(), plan.capacity.batch_views));
     const ImageWriter volume = writer(workspace);
     const auto write = [&](Box box, int64_t offset, std::span<const float> voxels) {
+      std::vector<float> finished;
+      if (mask_ || request_.water) voxels = finished = masked_and_scaled(box, offset, voxels);
       Range& along = box[problem_->slice_axis()];
       along = {along.begin - slices_.begin, along.end - slices_.begin};
       volume.write(box, offset, voxels);
@@ -85,9 +96,43 @@ class FdkJob : public ImageJob {
  private:
   bool is_slab() const { return request_.slabs.number > 0; }
 
+  static Path calibrated_in(const Workspace& workspace) { return workspace.scratch("calibrated.xml"); }
+
+  ct::SeenRegion seen_region(const ct::Geometry& geometry) const {
+    return {geometry, projections_.grid(), request_.options.redundancy.displaced != ct::DisplacedWeights::none};
+  }
+
+  void adopt(const ct::Geometry& geometry) {
+    Findings said_before;
+    problem_.emplace(geometry, projections_.grid(), request_.volume, request_.options, said_before);
+    if (mask_) mask_ = seen_region(geometry);
+  }
+
+  std::vector<float> masked_and_scaled(const Box& box, int64_t offset, std::span<const float> voxels) const {
+    std::vector<float> values(voxels.begin(), voxels.end());
+    for (int64_t at = 0; mask_ && at < std::ssize(values); ++at) {
+      const int64_t line = (offset + at) / box[0].size();
+      const Size3 index{box[0].begin + (offset + at) % box[0].size(), box[1].begin + line % box[1].size(),
+                        box[2].begin + line / box[1].size()};
+      if (!mask_->contains(request_.volume.position(to_vector(index)))) values[at] = 0;
+    }
+    if (const std::optional<double> water = request_.water)
+      for (float& value : values) value = static_cast<float>(1000 * (value / *water - 1));
+    return values;
+  }
+
+  void study_inputs(const Workspace& workspace, Monitor& monitor) override {
+    if (!request_.calibrate) return;
+    write_atomically(calibrated_in(workspace),
+                     geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor)));
+    adopt(read_geometry(calibrated_in(workspace)));
+  }
+
   void check_inputs(const Workspace& workspace) override {
     // If each slab read every row, more machines would save no time.
-    projections_.check(workspace, is_slab() ? std::optional(problem_->slab(slices_).measured_rows) : std::nullopt);
+    projections_.check(workspace, is_slab() && !request_.calibrate
+                                      ? std::optional(problem_->slab(slices_).measured_rows)
+                                      : std::nullopt);
   }
 
   void describe(const SampleReader& read, const Workspace& workspace) override {
@@ -98,6 +143,7 @@ class FdkJob : public ImageJob {
 
   Projections projections_;
   Range slices_;
+  std::optional<ct::SeenRegion> mask_;
 };
 
 /// Makes the volume from its slabs, which are the units. It stands for the reconstruction, and has the same inputs.
@@ -141,6 +187,8 @@ class JoinJob final : public FdkJob {
       throw InputError("{} is no slab of this volume; {}", path.string(), remedy);
     return slab;
   }
+
+  void study_inputs(const Workspace& /*workspace*/, Monitor& /*monitor*/) override {}
 
   void check_inputs(const Workspace& /*workspace*/) override {
     for (int64_t number = 1; number <= request_.slabs.count; ++number) open_slab(number);

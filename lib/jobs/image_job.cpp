@@ -24,8 +24,9 @@ bool ImageJob::can_resume(const Workspace& workspace, const RangeSet& /*finished
   return writer(workspace).is_reserved();
 }
 
-void ImageJob::prepare(const Workspace& workspace, const Limits& /*limits*/, Monitor& /*monitor*/) {
+void ImageJob::prepare(const Workspace& workspace, const Limits& /*limits*/, Monitor& monitor) {
   check_inputs(workspace);
+  study_inputs(workspace, monitor);
   writer(workspace).reserve();
 }
 

@@ -27,6 +27,8 @@ class ImageJob : public Job {
   ImageWriter writer(const Workspace& workspace) const { return {workspace.staged(output_.path), grid_}; }
 
   virtual void check_inputs(const Workspace& /*workspace*/) {}
+  /// Once they are checked: for what is learnt from all of the input before any unit is computed.
+  virtual void study_inputs(const Workspace& /*workspace*/, Monitor& /*monitor*/) {}
   /// For outputs that are made from the whole image.
   virtual void describe(const SampleReader& /*read*/, const Workspace& /*workspace*/) {}
 

@@ -1,11 +1,21 @@
 #pragma once
 
+#include "ct/detector_faults.h"
 #include "ct/geometry.h"
 #include "ct/line_integrals.h"
 #include "io/file_series.h"
+#include "io/scanner_geometry.h"
+#include "io/scanner_images.h"
+#include "jobs/flat_field.h"
 #include "run/job.h"
 
 namespace twinvox {
+
+/// Views that evenly share an arc, whose end is left out.
+struct SimpleOrbit {
+  ct::View first;
+  double arc = 360;
+};
 
 struct ProjectionsRequest {
   FileSeries files;
@@ -15,6 +25,9 @@ struct ProjectionsRequest {
   std::optional<int> component;
   bool sinogram = false;  ///< Each row of the one image is a view.
   ct::Preprocessing steps;
+  std::optional<SimpleOrbit> orbit;  ///< In place of a geometry file.
+  std::vector<Path> flats, darks;
+  ct::FaultSearch faults;
 };
 
 /// A scan on disk, as line integrals with a geometry of the same length.
@@ -32,23 +45,35 @@ class Projections {
   const ct::ViewSource& views(const Workspace& workspace);
 
  private:
+  Projections(const ProjectionsRequest& request, JobOutline& outline, const std::optional<NikonScan>& nikon);
+  void check_finite(std::optional<Range> only_rows) const;
+  void load_flat_field();
+
   struct Stored final : ct::ViewSource {
-    Stored(const ProjectionsRequest& request, Findings& findings);
+    Stored(const ProjectionsRequest& request, const std::optional<NikonScan>& nikon, JobOutline& outline);
 
     const Grid& grid() const override { return placed; }
     void read(int64_t view, Range rows, std::span<float> pixels) const override;
     int64_t scratch_bytes(int64_t /*rows*/) const override { return ImageStack::scratch_bytes / 16; }
     ct::StoredValues values() const;
+    bool holds_reals() const;
     std::string name() const;
+    void as_counts(std::span<float> pixels) const;
+    /// The steps, with what the scanner implies for those that were left open.
+    ct::Preprocessing completed(ct::Preprocessing steps, const std::optional<NikonScan>& nikon) const;
 
     ImageStack stack;
     Grid placed;
     int component;
+    Scanner scanner;
+    std::optional<FlatField> flat_field;
   };
 
   Stored stored_;
   ct::LineIntegrals integrals_;
   ct::Geometry geometry_;
+  ct::FaultSearch fault_search_;
+  std::optional<ct::MendedViews> mended_;
 };
 
 }  // namespace twinvox

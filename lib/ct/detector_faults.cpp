@@ -1,0 +1,146 @@
+#include "ct/detector_faults.h"
+
+#include <limits>
+
+#include "core/parallel.h"
+
+namespace twinvox::ct {
+namespace {
+
+constexpr float no_value = std::numeric_limits<float>::quiet_NaN();
+
+float middle_value(std::vector<float>& values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+/// The line is mirrored at its ends.
+std::vector<float> running_median(std::span<const float> line, int64_t reach) {
+  const int64_t last = std::ssize(line) - 1;
+  reach = std::min(reach, last);
+  std::vector<float> medians, window(2 * reach + 1);
+  for (int64_t x = 0; x <= last; ++x) {
+    for (int64_t k = -reach; k <= reach; ++k) window[k + reach] = line[last - std::abs(last - std::abs(x + k))];
+    medians.push_back(middle_value(window));
+  }
+  return medians;
+}
+
+/// What stands out from a running median, which follows edges and slopes but not stripes up to `reach` wide.
+std::vector<float> stripes_in(std::span<const float> line, int64_t reach) {
+  std::vector<float> stripes = running_median(line, reach);
+  for (size_t x = 0; x < line.size(); ++x) stripes[x] = line[x] - stripes[x];
+  return stripes;
+}
+
+/// A median alone would miss the stripes on a slope, so the trend goes first.
+std::vector<float> detrended_stripes(std::span<const float> line, int64_t widest) {
+  const int64_t width = std::ssize(line);
+  const std::vector<float> median = running_median(line, widest);
+  std::vector<float> level(width);
+  for (int64_t x = 0; x < width; ++x) {
+    const int64_t reach = std::min({widest, x, width - 1 - x});
+    double sum = 0;
+    for (int64_t k = -reach; k <= reach; ++k) sum += median[x + k];
+    level[x] = line[x] - static_cast<float>(sum / static_cast<double>(2 * reach + 1));
+  }
+  return stripes_in(level, widest);
+}
+
+/// Means over the views, for one row.
+struct RowHistory {
+  std::vector<std::vector<double>> sectors;  ///< The mean of each run of views.
+  std::vector<double> mean, mean_square;
+};
+
+void mark_bad_pixels(const RowHistory& row, std::span<float> faults) {
+  const std::vector<float> mean(row.mean.begin(), row.mean.end());
+  std::vector<float> spread(mean.size());
+  for (size_t x = 0; x < mean.size(); ++x)
+    spread[x] = static_cast<float>(std::sqrt(std::max(0.0, row.mean_square[x] - row.mean[x] * row.mean[x])));
+  const std::vector<float> level = running_median(mean, 2), usual_spread = running_median(spread, 2);
+  for (size_t x = 0; x < mean.size(); ++x) {
+    const bool is_stuck = spread[x] < 0.02F * usual_spread[x];
+    if (is_stuck || std::abs(mean[x] - level[x]) > 0.2F + 0.2F * std::abs(level[x])) faults[x] = no_value;
+  }
+}
+
+/// A fault shows in every sector of the turn and the object's detail in few, so the median keeps the fault alone.
+void add_rings(const RowHistory& row, int64_t widest, std::span<float> faults) {
+  std::vector<std::vector<float>> stripes;
+  for (const std::vector<double>& sector : row.sectors) {
+    std::vector<float> line(sector.begin(), sector.end());
+    for (size_t x = 0; x < line.size(); ++x) line[x] -= faults[x];
+    bridge_gaps(line, std::ssize(line));
+    stripes.push_back(detrended_stripes(line, widest));
+  }
+  std::vector<float> votes(stripes.size());
+  for (size_t x = 0; x < faults.size(); ++x) {
+    std::ranges::transform(stripes, votes.begin(), [&](const std::vector<float>& line) { return line[x]; });
+    faults[x] += middle_value(votes);
+  }
+}
+
+std::vector<RowHistory> histories_of(const ViewSource& views, Range rows) {
+  const int64_t width = views.grid().size[0], count = views.grid().size[2], sectors = std::min<int64_t>(9, count);
+  const std::vector<double> zeros(width);
+  std::vector<RowHistory> histories(rows.size(), {std::vector(sectors, zeros), zeros, zeros});
+  std::vector<float> pixels(rows.size() * width);
+  for (int64_t sector = 0; sector < sectors; ++sector) {
+    const Range part{sector * count / sectors, (sector + 1) * count / sectors};
+    const double in_sector = 1 / static_cast<double>(part.size()), in_scan = 1 / static_cast<double>(count);
+    for (int64_t view = part.begin; view < part.end; ++view) {
+      views.read(view, rows, pixels);
+      for (int64_t row = 0; row < rows.size(); ++row) {
+        RowHistory& history = histories[row];
+        for (int64_t x = 0; x < width; ++x) {
+          const double value = pixels[row * width + x];
+          history.sectors[sector][x] += in_sector * value;
+          history.mean[x] += in_scan * value;
+          history.mean_square[x] += in_scan * value * value;
+        }
+      }
+    }
+  }
+  return histories;
+}
+
+}  // namespace
+
+void bridge_gaps(std::span<float> pixels, int64_t width) {
+  for (; !pixels.empty(); pixels = pixels.subspan(width)) {
+    for (int64_t x = 0; x < width; ++x) {
+      if (!std::isnan(pixels[x])) continue;
+      int64_t end = x;
+      while (end < width && std::isnan(pixels[end])) ++end;
+      const float right = end < width ? pixels[end] : x > 0 ? pixels[x - 1] : 0, left = x > 0 ? pixels[x - 1] : right;
+      for (int64_t at = x; at < end; ++at)
+        pixels[at] = std::lerp(left, right, static_cast<float>(at - x + 1) / static_cast<float>(end - x + 1));
+    }
+  }
+}
+
+std::vector<float> find_faults(const ViewSource& views, const FaultSearch& search) {
+  const Size3& size = views.grid().size;
+  std::vector<float> faults(size[0] * size[1]);
+  const std::vector<Range> bands = split({0, size[1]}, 32);
+  parallel_for(std::ssize(bands), [&](int64_t band) {
+    int64_t row = bands[band].begin;
+    for (const RowHistory& history : histories_of(views, bands[band])) {
+      const std::span line = std::span(faults).subspan(row++ * size[0], size[0]);
+      if (search.bad_pixels) mark_bad_pixels(history, line);
+      if (search.ring_width > 0) add_rings(history, search.ring_width, line);
+    }
+  });
+  return faults;
+}
+
+void MendedViews::read(int64_t view, Range rows, std::span<float> pixels) const {
+  views_.read(view, rows, pixels);
+  const int64_t width = grid().size[0];
+  for (int64_t at = 0; at < std::ssize(pixels); ++at) pixels[at] -= faults_[rows.begin * width + at];
+  bridge_gaps(pixels, width);
+}
+
+}  // namespace twinvox::ct

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "jobs/projections.h"
+
+namespace twinvox {
+
+struct CalibrateRequest {
+  ProjectionsRequest projections;
+  Path output;
+  Path sheet;  ///< A picture of trial slices, if wanted.
+};
+
+std::unique_ptr<Job> make_job(const CalibrateRequest& request);
+
+/// Corrects a scan's geometry, and tells the monitor what changed and how sure that is.
+ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Monitor& monitor);
+
+}  // namespace twinvox

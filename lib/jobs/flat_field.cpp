@@ -1,0 +1,63 @@
+#include "jobs/flat_field.h"
+
+#include "core/error.h"
+#include "ct/detector_faults.h"
+
+namespace twinvox {
+
+FlatField::FlatField(const std::vector<Path>& flats, const std::vector<Path>& darks, const Grid& detector,
+                     JobOutline& outline)
+    : width_(detector.size[0]) {
+  const auto open = [&](const Path& path) {
+    StoredImage image = require_image(path);
+    if (image.grid.size[0] != detector.size[0] || image.grid.size[1] != detector.size[1]) {
+      throw InputError("{} has {} x {} pixels, and the projections {} x {}; give one of the same size, uncropped",
+                       path.string(), image.grid.size[0], image.grid.size[1], detector.size[0], detector.size[1]);
+    }
+    outline.inputs.push_back(path);
+    if (image.data_file != path) outline.inputs.push_back(image.data_file);
+    return image;
+  };
+  std::ranges::transform(flats, back_inserter(flats_), open);
+  std::ranges::transform(darks, back_inserter(darks_), open);
+}
+
+void FlatField::load(const std::function<void(std::span<float>)>& as_counts) {
+  if (!gain_.empty()) return;
+  const int64_t pixels = width_ * flats_.front().grid.size[1];
+  const auto mean_of = [&](const std::vector<StoredImage>& images) {
+    std::vector<float> mean(pixels);
+    int64_t planes = 0;
+    for (const StoredImage& image : images) {
+      std::vector<float> values(image.planes() * pixels);
+      read_all_pixels(image, values);
+      as_counts(values);
+      for (int64_t at = 0; at < std::ssize(values); ++at) mean[at % pixels] += values[at];
+      planes += image.planes();
+    }
+    for (float& value : mean) value /= static_cast<float>(std::max<int64_t>(planes, 1));
+    return mean;
+  };
+  dark_ = mean_of(darks_);
+  std::vector<float> beam = mean_of(flats_);
+  double sum = 0;
+  for (int64_t at = 0; at < pixels; ++at) {
+    beam[at] -= dark_[at];
+    if (std::isfinite(beam[at])) sum += beam[at];
+  }
+  if (sum <= 0) {
+    throw InputError("the flat image {} is no brighter than the dark level; are --flat and --dark swapped?",
+                     flats_.front().path.string());
+  }
+  const double least = 0.02 * sum / static_cast<double>(pixels);
+  for (float& value : beam) value = value > least && std::isfinite(value) ? 1 / value : std::nanf("");
+  gain_ = std::move(beam);
+}
+
+void FlatField::apply(Range rows, std::span<float> pixels) const {
+  const int64_t first = rows.begin * width_;
+  for (int64_t at = 0; at < std::ssize(pixels); ++at) pixels[at] = (pixels[at] - dark_[first + at]) * gain_[first + at];
+  ct::bridge_gaps(pixels, width_);
+}
+
+}  // namespace twinvox

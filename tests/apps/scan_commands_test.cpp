@@ -1,0 +1,180 @@
+#include <cstring>
+
+#include "io/geometry_xml.h"
+#include "tests/support/program.h"
+
+namespace twinvox::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Scans : public testing::Test, protected InFolder {
+ protected:
+  void simulate(const std::string& orbit, const std::string& detector) const {
+    succeed("twinvox geometry --sid 1000 --sdd 1500 -o true.xml " + orbit);
+    succeed(
+        "twinvox phantom projections --backend cpu -g true.xml -o p.mha --phantomscale 100,70,90 --offset 0.1,0,0.05 " +
+        detector);
+  }
+
+  void expect_refusal(const std::string& command, const std::string& cause) const {
+    const Outcome outcome = run(command);
+    EXPECT_EQ(outcome.code, 2) << command;
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+  }
+
+  /// The line integrals that twinvox makes of a centred scan.
+  std::vector<float> integrals(const std::string& input) const {
+    succeed("twinvox weight --backend cpu -p . -o out.mha " + input);
+    return read_image(folder / "out.mha").samples;
+  }
+
+  const std::string scan = " --backend cpu -p . -r '^p.mha$' ";
+};
+
+template <typename Value>
+void put_field(std::string& bytes, Value value, size_t at = std::string::npos) {
+  at = std::min(at, bytes.size());
+  bytes.resize(std::max(bytes.size(), at + sizeof(value)));
+  std::memcpy(&bytes[at], &value, sizeof(value));
+}
+
+// 4 x 2 pixels, whose last three need residuals of one, two and four bytes.
+const std::vector<int32_t> varian_counts{1000, 1010, 1020, 1030, 2000, 2005, 3000, 100000};
+
+std::string varian_pixels() {
+  std::string bytes;
+  for (int at = 0; at < 5; ++at) put_field(bytes, varian_counts[at]);
+  put_field<int8_t>(bytes, -5);
+  put_field<int16_t>(bytes, 985);
+  put_field<int32_t>(bytes, 96990);
+  return bytes;
+}
+
+std::string hnd_file() {
+  std::string bytes(1024, 0);
+  put_field(bytes, 4, 120);
+  put_field(bytes, 2, 124);
+  put_field(bytes, 0.5, 352);
+  put_field(bytes, 0.5, 360);
+  return bytes + '\x24' + varian_pixels();
+}
+
+std::string xim_file() {
+  std::string bytes("VMS.XI\0\0", 8);
+  for (const int field : {3, 4, 2, 32, 4, 1, 1}) put_field(bytes, field);
+  bytes += '\x24';
+  put_field(bytes, 27);
+  bytes += varian_pixels();
+  for (const int field : {32, 0, 5}) put_field(bytes, field);
+  for (const std::string name : {"PixelWidth", "PixelHeight", "KVSourceRtn", "KVDetectorLat", "KVDetectorLng"}) {
+    put_field(bytes, static_cast<int>(name.size()));
+    bytes += name;
+    put_field(bytes, 1);
+    put_field(bytes, name.starts_with("Pixel") ? 0.05 : 0.0);
+  }
+  return bytes;
+}
+
+TEST_F(Scans, CalibratesANoisyHalfFanFromTenPixelsOut) {
+  simulate("-n 180 --proj_iso_x 102.4 --in_angle 0.7", "--size 256,96 --spacing 1,2.5 --poisson 100000");
+  const Outcome outcome = succeed("twinvox calibrate" + scan + "--sid 1000 --sdd 1500 --proj_iso_x 92.4 -o found.xml");
+  const ct::View found = read_geometry(folder / "found.xml").views.front();
+  EXPECT_NEAR(found.offset_x, 102.4, 0.2);
+  EXPECT_NEAR(found.in_plane, 0.7, 0.1);
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("reversed")));
+}
+
+TEST_F(Scans, CalibratesInOneStepAndSeesAReversedTurn) {
+  simulate("-n 90 --proj_iso_x 9", "--size 96,48 --spacing 4,5");
+  const std::string rough = scan + "--sid 1000 --sdd 1500 ", volume = " --size 24 --spacing 8 -o ";
+  succeed("twinvox calibrate" + rough + "-o found.xml --sheet sheet.png");
+  succeed("twinvox fdk" + scan + "-g found.xml" + volume + "two.mha");
+  succeed("twinvox fdk" + rough + "--calibrate" + volume + "one.mha");
+  EXPECT_EQ(difference("one.mha", "two.mha"), 0);
+  EXPECT_THAT(succeed("twinvox calibrate" + rough + "--arc=-360 -o found.xml").err, HasSubstr("reversed"));
+  expect_refusal("twinvox calibrate" + rough + "--arc 120 -o found.xml", "opposite rays");
+}
+
+TEST_F(Scans, MendsRingsAndBadPixelsHoweverTheRunIsCut) {
+  simulate("-n 60", "--size 96,24 --spacing 4,8");
+  const std::string command = "twinvox fdk" + scan + "-g true.xml --size 48,12,48 --spacing 4,8,4 -o ";
+  succeed(command + "clean.mha");
+  Image views = read_image(folder / "p.mha");
+  for (size_t at = 0; at < views.samples.size(); at += 96) {
+    views.samples[at + 52] += 15;
+    views.samples[at + 40] = 0;
+  }
+  write_image(folder / "p.mha", views);
+  succeed(command + "faulty.mha");
+  succeed(command + "mended.mha --rings 2 --bad-pixels");
+  succeed(command + "cut.mha --rings 2 --bad-pixels --divisions 5");
+  EXPECT_LT(difference("mended.mha", "clean.mha"), 0.05 * difference("faulty.mha", "clean.mha"));
+  EXPECT_LT(difference("cut.mha", "mended.mha"), 1e-5);
+}
+
+TEST_F(Scans, FitsMasksAndScales) {
+  simulate("-n 60", "--size 64,40 --spacing 6");
+  succeed("twinvox fdk" + scan + "-g true.xml --fit --fov-mask --hounsfield 1.02 -o v.mha");
+  const Image volume = read_image(folder / "v.mha");
+  ASSERT_EQ(volume.grid.size, (Size3{63, 40, 63}));
+  EXPECT_DOUBLE_EQ(volume.grid.spacing.x, 4);
+  EXPECT_EQ(volume.samples[size_t{20} * 63], -1000);
+  EXPECT_NEAR(volume.samples[(31 * 40 + 20) * 63 + 31], 0, 50);
+}
+
+TEST_F(Scans, DividesByTheFlatImageAndBridgesDeadPixels) {
+  const Grid row = centred_grid({4, 1, 1}, {1, 1, 1});
+  write_image(folder / "p.mha", {row, {60, 7, 120, 55}});
+  write_image(folder / "flat.mha", {row, {110, 10, 220, 205}});
+  write_image(folder / "dark.mha", {row, {10, 10, 20, 5}});
+  const std::vector expected{std::log(2.0), std::log(2.0), std::log(2.0), std::log(4.0)};
+  const std::string input = "-r '^p.mha' --sid 1000 --sdd 1500 ";
+  EXPECT_LT(relative_l2(integrals(input + "--flat flat.mha --dark dark.mha"), expected), 1e-6);
+  expect_refusal("twinvox weight -p . -o out.mha " + input + "--flat dark.mha --dark flat.mha", "swapped");
+}
+
+TEST_F(Scans, ReadsVarianFilesAndRefusesCutOnes) {
+  folder.write(
+      "scan.xml",
+      "<Scan><SAD>1000</SAD><SID>1500</SID><CalibratedSAD>1000</CalibratedSAD><CalibratedSID>1500</CalibratedSID>"
+      "<CalibratedDetectorOffsetX>0</CalibratedDetectorOffsetX><CalibratedDetectorOffsetY>0</"
+      "CalibratedDetectorOffsetY></Scan>");
+  std::vector<double> expected(varian_counts.size());
+  std::ranges::transform(varian_counts, expected.begin(), [](int count) { return std::log(139000.0 / count); });
+  for (const auto& [name, bytes] : {std::pair<std::string, std::string>("a.hnd", hnd_file()), {"a.xim", xim_file()}}) {
+    folder.write(name, bytes);
+    EXPECT_LT(relative_l2(integrals("-g scan.xml -r " + name), expected), 1e-6);
+    for (const size_t length : {size_t{20}, bytes.size() / 2, bytes.size() - 1}) {
+      folder.write(name, bytes.substr(0, length));
+      expect_refusal("twinvox weight -p . -o out.mha -g scan.xml -r " + name, name + " is damaged");
+    }
+  }
+}
+
+TEST_F(Scans, ReadsElektaFiles) {
+  std::string bytes;
+  for (const uint16_t field : {0x7000, 0x44, 0, 0, 0, 0, 1, 1, 10, 12, 1}) put_field(bytes, field);
+  bytes.resize(68);
+  for (int pixel = 0; pixel < 120; ++pixel) put_field<uint16_t>(bytes, 49152);
+  folder.write("a.his", bytes);
+  folder.write("_Frames.xml",
+               "<ProjectionSet><Frames><Frame><GantryAngle>-90</GantryAngle><UCentre>0</UCentre><VCentre>1</VCentre></"
+               "Frame></Frames></ProjectionSet>");
+  EXPECT_LT(relative_l2(integrals("-g _Frames.xml -r his"), std::vector(8, std::log(4.0))), 1e-6);
+}
+
+TEST_F(Scans, ReadsANikonFolder) {
+  folder.write("a (1).xtekct",
+               "[XTekCT]\r\nName=a (1)\r\nSrcToObject=100\r\nSrcToDetector=900\r\nDetectorPixelSizeX=0.2\r\n"
+               "DetectorPixelSizeY=0.2\r\nWhiteLevel=60000.0\r\nProjections=2\r\nAngularStep=180\r\n");
+  for (const std::string name : {"a (1)_0001.tif", "a (1)_0002.tif", "other_0001.tif"})
+    write_image(folder / name, {centred_grid({4, 2, 1}, {1, 1, 1}), noise(8)});
+  EXPECT_EQ(integrals("-g *.xtekct --neworigin=-0.3,-0.1,0").size(), 16U);
+  EXPECT_DOUBLE_EQ(read_image(folder / "out.mha").grid.spacing.x, 0.2);
+  folder.write("b.xtekct", "[XTekCT]\nProjections=2\n");
+  expect_refusal("twinvox fdk -g b.xtekct -o v.mha", "gives no SrcToObject");
+}
+
+}  // namespace
+}  // namespace twinvox::test
