@@ -4,6 +4,7 @@
 #include <getopt.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/error.h"
@@ -43,6 +44,28 @@ std::int64_t whole_number(const std::string& name, double value) {
   throw InputError("unknown option {}; --help lists the options", excerpt(typed));
 }
 
+/// Options that start like an older one, which keeps the abbreviations that scripts may hold.
+bool yields_abbreviations(std::string_view name) {
+  constexpr std::array newer{"arc", "bad-pixels", "dark", "field-change", "html", "oversample", "sid"};
+  return std::ranges::count(newer, name) > 0;
+}
+
+/// The starts of names that only such an option makes ambiguous, each with the place of the option that it means.
+std::map<std::string, size_t> kept_abbreviations(const std::vector<Option>& options) {
+  std::map<std::string, size_t> kept;
+  for (const Option& newer : options) {
+    for (size_t length = 1; yields_abbreviations(newer.name) && length < newer.name.size(); ++length) {
+      const std::string start = newer.name.substr(0, length);
+      const auto is_meant = [&](const Option& option) {
+        return option.name.starts_with(start) && !yields_abbreviations(option.name);
+      };
+      if (std::ranges::count_if(options, is_meant) == 1)
+        kept[start] = std::ranges::find_if(options, is_meant) - options.begin();
+    }
+  }
+  return kept;
+}
+
 }  // namespace
 
 Arguments::Arguments(const std::vector<OptionGroup>& groups, const std::vector<std::string>& words) {
@@ -70,6 +93,9 @@ void Arguments::read_words(const std::vector<std::string>& words) {
     table.push_back({known.name.c_str(), takes, nullptr, first_code + static_cast<int>(table.size())});
     if (known.letter != 0) letters += known.letter + std::string(takes, ':');
   }
+  const std::map<std::string, size_t> abbreviations = kept_abbreviations(options_);
+  for (const auto& [start, place] : abbreviations)
+    table.push_back({start.c_str(), table[place].has_arg, nullptr, table[place].val});
   table.push_back({});
 
   std::vector<std::string> copies{"twinvox"};

@@ -1,6 +1,7 @@
 #include "run/self_test.h"
 
 #include "ct/phantom.h"
+#include "ct/projector.h"
 #include "run/dwi_probes.h"
 #include "run/field_probes.h"
 #include "run/probe.h"
@@ -18,6 +19,9 @@ std::vector<Probe> ct_probes() {
   const Grid detector = centred_grid({150, 141, 24}, {1.5, 1.5, 1}), volume = centred_grid({70, 97, 67}, {1, 1, 1});
   const Grid coarse = centred_grid({41, 30, 43}, {3, 3, 3}), stack = centred_grid({61, 47, 9}, {6, 6, 30});
   const std::vector<Ellipsoid> head = ct::shepp_logan({128, 128, 128});
+  const auto projector_on = [=](Backend& backend) {
+    return ct::Projector(backend, {}, ct::circular_geometry(tilted, stack.size[2], 360), stack, coarse);
+  };
   return {
       fdk_probe("fdk: upright detector", upright, detector, volume),
       fdk_probe("fdk: displaced, windowed and padded", displaced, detector, volume, {0.2, 0.8, 0.8}),
@@ -39,6 +43,18 @@ std::vector<Probe> ct_probes() {
          ct::project(backend, head, ct::circular_geometry(tilted, stack.size[2], 360), stack, {0, stack.size[2]},
                      pixels);
          return pixels;
+       }},
+      {"project", 1e-5,
+       [=](Backend& backend) {
+         std::vector<float> pixels(stack.samples());
+         projector_on(backend).project({0, stack.size[2]}, pattern(coarse.samples()), pixels);
+         return pixels;
+       }},
+      {"project: transpose", 1e-5,
+       [=](Backend& backend) {
+         std::vector<float> voxels(coarse.samples());
+         projector_on(backend).transpose({0, stack.size[2]}, pattern(stack.samples()), voxels);
+         return voxels;
        }},
       {"phantom volume", 1e-6,
        [=](Backend& backend) {

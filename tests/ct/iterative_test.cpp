@@ -4,6 +4,7 @@
 #include <random>
 
 #include "tests/support/backends.h"
+#include "tests/support/data.h"
 
 namespace twinvox::test {
 namespace {
@@ -25,6 +26,52 @@ TEST_P(Iterative, TransposeMatchesTheProjector) {
     projector.transpose({0, 7}, y, aty);
     const double forward = std::inner_product(ax.begin(), ax.end(), y.begin(), 0.0);
     EXPECT_NEAR(std::inner_product(x.begin(), x.end(), aty.begin(), 0.0) / forward, 1, 1e-5);
+  }
+}
+
+/// Joseph's sum from its definition: on each plane across the ray's main axis, every voxel counts by two tents.
+double joseph_sum(const Grid& grid, std::span<const float> voxels, const Vec3& source, const Vec3& pixel) {
+  Vec3 start, span;
+  for (int axis = 0; axis < 3; ++axis) {
+    start[axis] = (source - grid.origin)[axis] / grid.spacing[axis];
+    span[axis] = (pixel - source)[axis] / grid.spacing[axis];
+  }
+  const int along = std::ranges::max({0, 1, 2}, {}, [&](int axis) { return std::abs(span[axis]); });
+  double sum = 0;
+  for (int64_t at = 0; at < grid.samples(); ++at) {
+    const Size3 index{at % grid.size[0], at / grid.size[0] % grid.size[1], at / grid.size[0] / grid.size[1]};
+    const Vec3 crossing = start + (index[along] - start[along]) / span[along] * span;
+    double weight = norm(pixel - source) / std::abs(span[along]);
+    for (int axis = 0; axis < 3; ++axis) weight *= std::max(0.0, 1 - std::abs(crossing[axis] - index[axis]));
+    sum += weight * voxels[at];
+  }
+  return sum;
+}
+
+TEST_P(Iterative, ProjectsAsTheDefinitionDoesHoweverTheViewsAreBatched) {
+  const Grid volume = centred_grid({9, 7, 8}, {4, 5, 6}), detector = centred_grid({13, 9, 5}, {7, 8, 1});
+  const ct::Geometry geometry = ct::circular_geometry({.sid = 200, .sdd = 300, .offset_x = 11}, 5, 360);
+  const std::vector<float> voxels = noise(volume.samples());
+  std::vector<double> expected;
+  for (int64_t at = 0; at < detector.samples(); ++at) {
+    const int64_t view = at / 13 / 9, row = at / 13 % 9;
+    const double angle = radians(72.0 * view);
+    const Vec3 to_source{std::sin(angle), 0, std::cos(angle)}, across{std::cos(angle), 0, -std::sin(angle)};
+    const Vec3 pixel = -100 * to_source + (7.0 * (at % 13 - 6) + 11) * across + Vec3{0, 8.0 * (row - 4), 0};
+    expected.push_back(joseph_sum(volume, voxels, 200 * to_source, pixel));
+  }
+  const int64_t for_two_views =
+      Projection::device_voxel_bytes * volume.samples() + 2 * (int64_t{4} * 13 * 9 + int64_t{sizeof(ViewRays)});
+  for (const Limits& limits : {Limits{}, Limits{{INT64_MAX, for_two_views}}}) {
+    const ct::Projector projector(backend(), limits, geometry, detector, volume);
+    EXPECT_EQ(projector.shrank_to_fit_device(), backend().is_gpu() && limits.memory.device == for_two_views);
+    std::vector<float> pixels(expected.size()), back(voxels.size());
+    projector.project({0, 5}, voxels, pixels);
+    EXPECT_LT(relative_l2(pixels, expected), 1e-6);
+    projector.transpose({0, 5}, pixels, back);
+    EXPECT_NEAR(std::inner_product(back.begin(), back.end(), voxels.begin(), 0.0) /
+                    std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0),
+                1, 1e-5);
   }
 }
 
