@@ -65,9 +65,8 @@ OptionGroup rtk_sart_group() {
 
 OptionGroup rtk_cg_group() {
   return rtk_iteration_group(
-      {running_option({"nocudacg", "", "Keep the solver's vectors on the host, as twinvox always does"}),
-       running_option({"time", "", "No effect; the report always has the times", 't'}), refused_option("weights", 'w'),
-       refused_option("regweights"), refused_option("mask", 'm')});
+      {running_option({"nocudacg", "", "No effect; the solver's vectors stay on the GPU if they fit"}),
+       running_option({"time", "", "No effect; the report always has the times", 't'})});
 }
 
 std::unique_ptr<Job> project_job(const Arguments& arguments) {
@@ -91,6 +90,9 @@ std::unique_ptr<Job> cg_job(const Arguments& arguments) {
                        .laplacian = arguments.number("gamma", {0, 1e12}).value_or(0),
                        .variation = arguments.number("tv", {0, 1e12}).value_or(0),
                        .smoothing = arguments.number("tv-smoothing", {1e-12, 1e12}).value_or(1e-3)};
+  request.pixel_weights = arguments.text("weights");
+  request.penalty_weights = arguments.text("regweights");
+  request.mask = arguments.text("mask");
   return make_job(request);
 }
 
@@ -125,7 +127,10 @@ Command cg_command() {
       {{"tikhonov", "WEIGHT", "Penalty on squared values (default 0)"},
        {"gamma", "WEIGHT", "Penalty on squared differences between neighbours (default 0)"},
        {"tv", "WEIGHT", "Total-variation penalty, which keeps edges (default 0)"},
-       {"tv-smoothing", "VALUE", "Differences below this count as noise, not as edges (default 0.001)"}});
+       {"tv-smoothing", "VALUE", "Differences below this count as noise, not as edges (default 0.001)"},
+       {"weights", "FILE", "How far each pixel counts: a stack of the projections' size", 'w'},
+       {"regweights", "FILE", "How far the penalties count at each voxel"},
+       {"mask", "FILE", "Voxels that are zero in this volume keep their starting value", 'm'}});
   return {.name = "cg",
           .summary = "Reconstruct a CT scan by conjugate gradients, like rtkconjugategradient.",
           .example = "twinvox cg -p . -r projections.mha -g geometry.xml --size 256 -n 30 -o volume.mha",

@@ -1,4 +1,5 @@
 #include "backend/field_engine.h"
+#include "cuda/block_sum.cuh"
 #include "cuda/convolve.h"
 #include "cuda/field_loops.h"
 #include "cuda/resources.h"
@@ -15,18 +16,6 @@ template <typename Step>
 __global__ void step_each(Voxel size, Step step) {
   const int offset = thread_offset();
   if (offset < size.product()) step(voxel_in(offset, size), offset);
-}
-
-/// Writes the sum over the block's threads.
-__device__ void sum_block(double value, double* out) {
-  __shared__ double warps[voxel_threads / 32];
-  for (int distance = 16; distance > 0; distance /= 2) value += __shfl_down_sync(0xffffffff, value, distance);
-  __syncthreads();  // The sum before has been read.
-  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
-  __syncthreads();
-  if (threadIdx.x != 0) return;
-  for (int k = 1; k < voxel_threads / 32; ++k) value += warps[k];
-  *out = value;
 }
 
 template <typename Step>

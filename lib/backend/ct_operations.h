@@ -90,6 +90,8 @@ class FdkPipeline {
 };
 
 struct Projection;
+struct SolverProblem;
+class Solver;
 
 class CtOperations {
  public:
@@ -105,6 +107,8 @@ class CtOperations {
 
   /// Applies the projector or its transpose (backend/projection.h).
   virtual void apply(const Projection& projection) = 0;
+  /// A solver that keeps its vectors on the device (backend/solver.h). Null if they would not fit, or on the CPU.
+  virtual std::unique_ptr<Solver> start_solver(const SolverProblem& problem, int64_t device_bytes) = 0;
 
   /// Exact line integrals for a stack of size[2] views.
   virtual void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,

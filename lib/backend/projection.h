@@ -19,6 +19,9 @@ struct Projection {
   Size3 stack{};
   std::span<const float> input;
   std::span<float> output;
+
+  /// What a GPU holds of each view's geometry, at most.
+  int64_t table_bytes_per_view() const { return int64_t{sizeof(ViewRays)} + 40 + 24 * stack[0]; }
 };
 
 }  // namespace twinvox

@@ -20,7 +20,7 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   common_.stack = detector.size;
   if (!backend.is_gpu()) return;
   const int64_t volume_bytes = Projection::device_voxel_bytes * volume.samples();
-  const int64_t view_bytes = 4 * view_pixels_ + int64_t{sizeof(ViewRays)};
+  const int64_t view_bytes = 4 * view_pixels_ + common_.table_bytes_per_view();
   require_within(limits, {0, volume_bytes + view_bytes}, "the volume and one view");
   batch_views_ = std::min(batch_views_, (limits.memory.device - volume_bytes) / view_bytes);
 }

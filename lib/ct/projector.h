@@ -18,11 +18,11 @@ class Projector {
   /// Overwrites the voxels.
   void transpose(Range views, std::span<const float> pixels, std::span<float> voxels) const;
 
+  /// The geometry of some views, without input or output.
+  Projection part(Range views) const;
   bool shrank_to_fit_device() const { return batch_views_ < std::ssize(rays_); }
 
  private:
-  Projection part(Range views) const;
-
   Backend& backend_;
   Projection common_;
   std::vector<ViewRays> rays_;

@@ -1,6 +1,10 @@
 #include "jobs/iterative_jobs.h"
 
+#include <utility>
+
+#include "backend/ct_operations.h"
 #include "backend/require_within.h"
+#include "core/page_buffer.h"
 #include "core/parallel.h"
 #include "ct/redundancy.h"
 #include "io/geometry_xml.h"
@@ -12,7 +16,8 @@ constexpr double projector_tolerance = 1e-4;
 
 class InputVolume {
  public:
-  InputVolume(const Path& path, JobOutline& outline) : stack_({require_image(path)}) {
+  InputVolume(const Path& path, JobOutline& outline, std::string role = "volume")
+      : stack_({require_image(path)}), role_(std::move(role)) {
     const StoredImage& image = stack_.images().front();
     if (image.frames != 1 || image.components != 1)
       throw InputError("{} has several frames or channels; give one volume", path.string());
@@ -22,24 +27,34 @@ class InputVolume {
 
   const Grid& grid() const { return stack_.grid(); }
 
-  void check(const Workspace& workspace) {
-    stack_.unpack(workspace.scratch("volume"));
+  void require_size(const Size3& size, const char* of) const {
+    if (grid().size == size) return;
+    throw InputError("{} has {} samples, and {} {}; give an image of that size", name(), to_text(grid().size), of,
+                     to_text(size));
+  }
+
+  void check(const Workspace& workspace, float least = std::numeric_limits<float>::lowest()) {
+    stack_.unpack(workspace.scratch(role_));
     std::vector<float> plane(grid().size[0] * grid().size[1]);
     for (int64_t z = 0; z < grid().size[2]; ++z) {
       stack_.read<float>(z, {0, grid().size[1]}, plane);
       if (!std::ranges::all_of(plane, [](float value) { return std::isfinite(value); }))
-        throw InputError("slice {} of {} has a value that is not finite; replace it", z,
-                         stack_.images().front().path.string());
+        throw InputError("slice {} of {} has a value that is not finite; replace it", z, name());
+      if (std::ranges::min(plane) < least)
+        throw InputError("slice {} of {} has a value below {:g}; raise it", z, name(), least);
     }
   }
 
   void read(const Workspace& workspace, std::span<float> voxels) {
-    stack_.use_unpacked(workspace.scratch("volume"));
+    stack_.use_unpacked(workspace.scratch(role_));
     stack_.read<float>(0, {0, grid().size[1] * grid().size[2]}, voxels);
   }
 
  private:
+  std::string name() const { return stack_.images().front().path.string(); }
+
   ImageStack stack_;
+  std::string role_;
 };
 
 void require_ray_lengths(const ct::Geometry& geometry, const Path& path) {
@@ -95,6 +110,15 @@ class IterativeJob final : public ImageJob {
     if (!request.start.empty()) start_.emplace(request.start, outline_);
     declare_output(request.output, start_ ? start_->grid() : request.volume, projector_tolerance);
     outline_.units = request.iterations;
+    const auto add = [&](std::optional<InputVolume>& input, const Path& path, const char* role, bool per_pixel) {
+      if (path.empty()) return;
+      input.emplace(path, outline_, role)
+          .require_size((per_pixel ? projections_.grid() : grid()).size,
+                        per_pixel ? "the projections have" : "the volume has");
+    };
+    add(pixel_weights_, request.pixel_weights, "weights", true);
+    add(penalty_weights_, request.penalty_weights, "regweights", false);
+    add(mask_, request.mask, "mask", false);
     if (!request.displaced_weights) return;
     if (projections_.geometry().cylinder_radius != 0)
       throw InputError("{} has a cylindrical detector; add --nodisplaced", request.projections.geometry.string());
@@ -105,55 +129,89 @@ class IterativeJob final : public ImageJob {
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
                Monitor& monitor) override {
-    const Grid& stack = projections_.grid();
-    const int64_t voxels = grid().samples(), pixels = stack.samples();
-    require_within(limits, {4 * (5 * voxels + 3 * pixels), 0}, "the volume, the views and their working copies");
-    const ct::Projector projector(backend, limits, projections_.geometry(), stack, grid());
-    if (projector.shrank_to_fit_device()) monitor.shrank_to_fit_device();
-    std::vector<float> measured(pixels), weights(stack.size[0] * stack.size[2], 1.0F);
-    std::vector<float> state(1 + (request_.sart ? voxels : 3 * voxels + pixels));
-    const auto part = [&](int64_t index, int64_t count) { return std::span(state).subspan(1 + index * voxels, count); };
-    const std::span volume = part(0, voxels);
-    const Path state_file = workspace.scratch("iterations-v1");
+    const ct::Projector projector(backend, limits, projections_.geometry(), projections_.grid(), grid());
+    SolverProblem problem{.scan = projector.part({0, projections_.grid().size[2]}),
+                          .sart = request_.sart,
+                          .penalties = request_.penalties};
+    const int64_t weights = (pixel_weights_ ? problem.pixels() : 0) + (penalty_weights_ ? problem.voxels() : 0) +
+                            (mask_ ? problem.voxels() : 0);
+    require_within(limits, {4 * (problem.pixels() + weights + problem.state_size() + problem.scratch_size()), 0},
+                   "the volume, the views and their working copies");
+    std::vector<std::vector<float>> inputs;
+    const PageBuffer state(1 + problem.state_size());
+    problem.state = std::span(state.data() + 1, problem.state_size());
     {
       const HostStage stage(monitor, "read");
-      read_views(workspace, measured, weights);
-      if (exists(state_file)) {
-        File::open_to_read(state_file).read(0, std::as_writable_bytes(std::span(state)));
+      read_inputs(workspace, inputs, problem);
+      if (exists(state_file(workspace))) {
+        File::open_to_read(state_file(workspace))
+            .read(0, std::as_writable_bytes(std::span(state.data(), 1 + problem.state_size())));
       } else if (start_) {
-        start_->read(workspace, volume);
+        start_->read(workspace, problem.state.first(problem.voxels()));
       }
     }
-    float& done = state.front();
-    if (done == 0 && start_ && !request_.sart) projector.project({0, stack.size[2]}, volume, part(3, pixels));
-    const ct::IterativeProblem problem{projector, grid().size, stack.size, measured, weights};
-    for (int64_t unit = units.begin; unit < units.end; ++unit) {
-      const Stopwatch clock;
-      while (done <= static_cast<float>(unit)) {
-        if (request_.sart) {
-          ct::iterate_sart(problem, *request_.sart, volume);
-        } else {
-          ct::iterate_cg(problem, request_.penalties, {volume, part(1, voxels), part(2, voxels), part(3, pixels)});
-        }
-        ++done;
-      }
-      monitor.add_seconds("iterate", clock.seconds());
-      const HostStage stage(monitor, "write");
-      if (unit + 1 == request_.iterations) {
-        const Size3& size = grid().size;
-        writer(workspace).write({Range{0, size[0]}, Range{0, size[1]}, Range{0, size[2]}}, 0, volume);
-      } else {
-        write_atomically(state_file, {reinterpret_cast<const char*>(state.data()), 4 * state.size()});
-      }
-      monitor.advance(1);
-      monitor.finished({unit, unit + 1});
-    }
+    std::unique_ptr<Solver> solver = backend.ct().start_solver(problem, limits.memory.device);
+    if (!solver && backend.is_gpu()) monitor.shrank_to_fit_device();
+    if (!solver) solver = ct::host_solver(problem, projector);
+    iterate(*solver, problem, units, workspace, monitor);
   }
 
  private:
+  static Path state_file(const Workspace& workspace) { return workspace.scratch("iterations-v1"); }
+
+  /// The float before the problem's state counts its iterations.
+  void iterate(Solver& solver, const SolverProblem& problem, Range units, const Workspace& workspace,
+               Monitor& monitor) {
+    float& done = *(problem.state.data() - 1);
+    if (done == 0 && start_) solver.project_start();
+    // At a gigabyte a second, checkpoints then take a tenth of the time.
+    const double checkpoint_interval = 10 * 1e-9 * static_cast<double>(problem.state.size_bytes());
+    Stopwatch unsaved;
+    for (int64_t unit = units.begin, reported = unit; unit < units.end; ++unit) {
+      const Stopwatch clock;
+      for (; done <= static_cast<float>(unit); ++done) solver.iterate();
+      monitor.add_seconds("iterate", clock.seconds());
+      monitor.advance(1);
+      const bool is_last = unit + 1 == request_.iterations;
+      if (unit + 1 < units.end && unsaved.seconds() < checkpoint_interval) continue;
+      solver.save(is_last ? problem.voxels() : problem.state_size());
+      const HostStage stage(monitor, "write");
+      if (is_last) {
+        const Size3& size = grid().size;
+        writer(workspace).write({Range{0, size[0]}, Range{0, size[1]}, Range{0, size[2]}}, 0,
+                                problem.state.first(problem.voxels()));
+      } else {
+        write_atomically(state_file(workspace),
+                         {reinterpret_cast<const char*>(&done), sizeof done + problem.state.size_bytes()});
+      }
+      monitor.finished({std::exchange(reported, unit + 1), unit + 1});
+      unsaved = {};
+    }
+  }
+
   void check_inputs(const Workspace& workspace) override {
     projections_.check(workspace);
     if (start_) start_->check(workspace);
+    for (std::optional<InputVolume>* weights : {&pixel_weights_, &penalty_weights_, &mask_}) {
+      if (*weights) (*weights)->check(workspace, 0);
+    }
+  }
+
+  /// Points the problem at its inputs, which `held` then owns.
+  void read_inputs(const Workspace& workspace, std::vector<std::vector<float>>& held, SolverProblem& problem) {
+    const std::span<float> measured = held.emplace_back(problem.pixels());
+    const std::span<float> columns = held.emplace_back(problem.scan.stack[0] * problem.scan.stack[2], 1.0F);
+    read_views(workspace, measured, columns);
+    const auto read = [&](std::optional<InputVolume>& input) -> std::span<const float> {
+      if (!input) return {};
+      input->read(workspace, held.emplace_back(input->grid().samples()));
+      return held.back();
+    };
+    problem.measured = measured;
+    problem.column_weights = columns;
+    problem.pixel_weights = read(pixel_weights_);
+    problem.penalty_weights = read(penalty_weights_);
+    problem.mask = read(mask_);
   }
 
   void read_views(const Workspace& workspace, std::span<float> pixels, std::span<float> weights) {
@@ -167,7 +225,7 @@ class IterativeJob final : public ImageJob {
 
   IterativeRequest request_;
   Projections projections_;
-  std::optional<InputVolume> start_;
+  std::optional<InputVolume> start_, pixel_weights_, penalty_weights_, mask_;
   std::optional<ct::Redundancy> redundancy_;
 };
 

@@ -19,8 +19,9 @@ struct IterativeRequest {
   ImageOutput output;
   int64_t iterations = 5;
   bool displaced_weights = true;
-  std::optional<ct::SartOptions> sart;  ///< Without it, conjugate gradients.
-  ct::Penalties penalties;
+  std::optional<SartOptions> sart;  ///< Without it, conjugate gradients.
+  Penalties penalties;
+  Path pixel_weights, penalty_weights, mask;  ///< For conjugate gradients; each may be empty.
 };
 
 std::unique_ptr<Job> make_job(const ProjectRequest& request);

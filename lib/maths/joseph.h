@@ -28,40 +28,60 @@ TWINVOX_HOST_DEVICE VoxelRay voxel_ray(const ViewRays& view, const VoxelFrame& f
   return {frame.to_index * (start - frame.origin), frame.to_index * span, norm(span)};
 }
 
+/// The margin keeps rounding from choosing the axis of a diagonal ray.
+TWINVOX_HOST_DEVICE int main_axis(const Vec3& span) {
+  int along = 0;
+  for (int axis = 1; axis < 3; ++axis) {
+    if (std::fabs(span[axis]) > (1 + 1e-9) * std::fabs(span[along])) along = axis;
+  }
+  return along;
+}
+
+/// A ray crosses each plane from `first` to `last` of the axis `along`, at at_zero + slope × plane on the axes a and b.
+struct RayCourse {
+  int along = 0, a = 1, b = 2;
+  int64_t first = 0, last = -1;
+  double at_zero[2] = {}, slope[2] = {};
+  float step = 0;  ///< Its length between planes.
+};
+
+/// Through the voxels whose second index is in [y_begin, y_end).
+TWINVOX_HOST_DEVICE RayCourse course_of(const VoxelRay& ray, const VoxelFrame& frame, int64_t y_begin, int64_t y_end) {
+  const Vec3 begin{0, static_cast<double>(y_begin), 0};
+  const Vec3 end{static_cast<double>(frame.size[0]), static_cast<double>(y_end), static_cast<double>(frame.size[2])};
+  const int along = main_axis(ray.span);
+  RayCourse course{along, along == 0 ? 1 : 0, along == 2 ? 1 : 2};
+  if (ray.span[along] == 0) return course;
+  const double stop = ray.start[along] + ray.span[along];
+  double low = std::fmax(std::fmin(ray.start[along], stop), begin[along]);
+  double high = std::fmin(std::fmax(ray.start[along], stop), end[along] - 1);
+  for (int side = 0; side < 2; ++side) {
+    const int axis = side == 0 ? course.a : course.b;
+    const double slope = course.slope[side] = ray.span[axis] / ray.span[along];
+    course.at_zero[side] = ray.start[axis] - slope * ray.start[along];
+    const double below = begin[axis] - 1 - course.at_zero[side], above = end[axis] - course.at_zero[side];
+    if (slope == 0) {
+      if (below >= 0 || above <= 0) return course;
+      continue;
+    }
+    low = std::fmax(low, (slope > 0 ? below : above) / slope);
+    high = std::fmin(high, (slope > 0 ? above : below) / slope);
+  }
+  if (low > high) return course;
+  course.first = static_cast<int64_t>(std::ceil(low));
+  course.last = static_cast<int64_t>(high);
+  course.step = static_cast<float>(ray.length / std::fabs(ray.span[along]));
+  return course;
+}
+
 /// Calls `visit(offset, weight)` for each voxel that a ray samples and whose second index is in [y_begin, y_end).
 template <typename Visit>
 TWINVOX_HOST_DEVICE void walk_ray(const VoxelRay& ray, const VoxelFrame& frame, int64_t y_begin, int64_t y_end,
                                   Visit&& visit) {
   const int64_t begin[3] = {0, y_begin, 0}, end[3] = {frame.size[0], y_end, frame.size[2]};
   const int64_t stride[3] = {1, frame.size[0], frame.size[0] * frame.size[1]};
-  // The margin keeps rounding from choosing the axis of a diagonal ray.
-  int along = 0;
-  for (int axis = 1; axis < 3; ++axis) {
-    if (std::fabs(ray.span[axis]) > (1 + 1e-9) * std::fabs(ray.span[along])) along = axis;
-  }
-  if (ray.span[along] == 0) return;
-  const int a = along == 0 ? 1 : 0, b = along == 2 ? 1 : 2;
-  const double stop = ray.start[along] + ray.span[along];
-  double low = std::fmax(std::fmin(ray.start[along], stop), static_cast<double>(begin[along]));
-  double high = std::fmin(std::fmax(ray.start[along], stop), static_cast<double>(end[along] - 1));
-  double slope[2], at_zero[2];
-  for (int side = 0; side < 2; ++side) {
-    const int axis = side == 0 ? a : b;
-    slope[side] = ray.span[axis] / ray.span[along];
-    at_zero[side] = ray.start[axis] - slope[side] * ray.start[along];
-    const double below = static_cast<double>(begin[axis] - 1) - at_zero[side];
-    const double above = static_cast<double>(end[axis]) - at_zero[side];
-    if (slope[side] == 0) {
-      if (below >= 0 || above <= 0) return;
-      continue;
-    }
-    low = std::fmax(low, (slope[side] > 0 ? below : above) / slope[side]);
-    high = std::fmin(high, (slope[side] > 0 ? above : below) / slope[side]);
-  }
-  if (low > high) return;
-  const auto step = static_cast<float>(ray.length / std::fabs(ray.span[along]));
-  const auto last = static_cast<int64_t>(high);
-  for (auto plane = static_cast<int64_t>(std::ceil(low)); plane <= last; ++plane) {
+  const auto [along, a, b, first, last, at_zero, slope, step] = course_of(ray, frame, y_begin, y_end);
+  for (int64_t plane = first; plane <= last; ++plane) {
     // Shifted to be positive, so that truncation rounds down.
     const double p = at_zero[0] + 2 + slope[0] * static_cast<double>(plane);
     const double q = at_zero[1] + 2 + slope[1] * static_cast<double>(plane);

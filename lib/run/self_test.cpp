@@ -1,7 +1,7 @@
 #include "run/self_test.h"
 
+#include "ct/iterative.h"
 #include "ct/phantom.h"
-#include "ct/projector.h"
 #include "run/dwi_probes.h"
 #include "run/field_probes.h"
 #include "run/probe.h"
@@ -55,6 +55,22 @@ std::vector<Probe> ct_probes() {
          std::vector<float> voxels(coarse.samples());
          projector_on(backend).transpose({0, stack.size[2]}, pattern(stack.samples()), voxels);
          return voxels;
+       }},
+      {"cg", 1e-4,
+       [=](Backend& backend) {
+         const ct::Projector projector(backend, {}, ct::circular_geometry(displaced, stack.size[2], 360), stack,
+                                       coarse);
+         const std::vector<float> measured = pattern(stack.samples()), weights(stack.size[0] * stack.size[2], 1.0F);
+         SolverProblem problem{
+             projector.part({0, stack.size[2]}), measured, weights, {}, {.variation = 10, .smoothing = 0.01}};
+         std::vector<float> state(problem.state_size());
+         problem.state = state;
+         std::unique_ptr<Solver> solver = backend.ct().start_solver(problem, INT64_MAX);
+         if (!solver) solver = ct::host_solver(problem, projector);
+         for (int iteration = 0; iteration < 3; ++iteration) solver->iterate();
+         solver->save(problem.voxels());
+         state.resize(problem.voxels());
+         return state;
        }},
       {"phantom volume", 1e-6,
        [=](Backend& backend) {

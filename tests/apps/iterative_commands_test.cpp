@@ -15,7 +15,7 @@ TEST_F(IterativeCommands, SurviveTheGpuAndResumeToTheSameBits) {
   for (const std::string& solver : solvers) {
     succeed(solver + "-o e.mha --backend cpu");
     succeed(with("kill@0:5") + solver + "-o v.mha --report r.json");
-    EXPECT_EQ(json_in("r.json")["fallbacks"].size(), 1);
+    EXPECT_EQ(fallbacks_of(json_in("r.json")).back(), "crash>cpu");
     EXPECT_TRUE(folder.read("v.mha") == folder.read("e.mha")) << solver;
 
     EXPECT_EQ(run(with("kernel_fault@0:5") + solver + "-o w.mha --resume --backend cuda").code, 3);
@@ -32,6 +32,26 @@ TEST_F(IterativeCommands, ApplyTheInputsCorrectionsAndRefuseByName) {
   const Outcome refused = run(solvers.front() + "-o x.mha --signal phase.txt");
   EXPECT_EQ(refused.code, 2);
   EXPECT_THAT(refused.err, testing::HasSubstr("--signal is not supported"));
+}
+
+TEST_F(IterativeCommands, CgTakesWeightsAndAMask) {
+  const std::string cg = "twinvox cg -n 3 --backend cpu" + scan;
+  succeed(cg + "--gamma 5000 --tikhonov 400 -o e.mha");
+  Image pixels = read_image(folder / "p.mha"), voxels = read_image(folder / "e.mha");
+  std::ranges::fill(pixels.samples, 2.0F);
+  std::ranges::fill(voxels.samples, 8.0F);
+  write_image(folder / "twos.mha", pixels);
+  write_image(folder / "eights.mha", voxels);
+  succeed(cg + "--gamma 1250 --tikhonov 100 --weights twos.mha --regweights eights.mha -o v.mha");
+  EXPECT_LT(difference("v.mha", "e.mha"), 1e-5);
+
+  const int64_t middle = (6 * 12 + 6) * 12 + 6;
+  voxels.samples[middle] = 0;
+  write_image(folder / "mask.mha", voxels);
+  succeed(cg + "-m mask.mha -o v.mha");
+  EXPECT_EQ(read_image(folder / "v.mha").samples[middle], 0);
+  EXPECT_GT(read_image(folder / "v.mha").samples[middle + 1], 0.5);
+  EXPECT_THAT(run(cg + "-m twos.mha -o v.mha").err, testing::HasSubstr("and the volume has 12 x 12 x 12"));
 }
 
 TEST_F(IterativeCommands, NewOptionsLeaveOlderAbbreviationsAlone) {

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 
+#include "backend/ct_operations.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
 
@@ -13,14 +14,22 @@ class Iterative : public OnBackend {};
 TWINVOX_ON_BOTH_BACKENDS(Iterative);
 
 TEST_P(Iterative, TransposeMatchesTheProjector) {
-  const Grid volume = centred_grid({13, 9, 11}, {4, 5, 6}, {{{0.6, -0.8, 0}, {0, 0, 1}, {0.8, 0.6, 0}}});
+  Grid volume = centred_grid({13, 9, 11}, {4, 5, 6}, {{{0.6, -0.8, 0}, {0, 0, 1}, {0.8, 0.6, 0}}});
   const Grid detector = centred_grid({21, 17, 7}, {6, 7, 1});
   std::mt19937 random(1);
   std::vector<float> x(volume.samples()), y(detector.samples()), ax(y.size()), aty(x.size());
   for (auto* values : {&x, &y})
     std::ranges::generate(*values, [&] { return std::uniform_real_distribution(-0.5F, 1.0F)(random); });
-  for (const double sdd : {300.0, 0.0}) {
-    const ct::View first{.out_of_plane = 35, .in_plane = 10, .sid = 200, .sdd = sdd, .source_x = 5, .offset_x = 20};
+  // Tilted cone and parallel beams, and an upright one, for which the volume is turned only about the axis.
+  for (const double sdd : {300.0, 0.0, 310.0}) {
+    const bool is_upright = sdd == 310;
+    const ct::View first{.out_of_plane = is_upright ? 0 : 35.0,
+                         .in_plane = is_upright ? 0 : 10.0,
+                         .sid = 200,
+                         .sdd = sdd,
+                         .source_x = 5,
+                         .offset_x = 20};
+    if (is_upright) volume = centred_grid({13, 9, 11}, {4, 17, 6}, {{{0.6, 0, -0.8}, {0, -1, 0}, {0.8, 0, 0.6}}});
     const ct::Projector projector(backend(), {}, ct::circular_geometry(first, 7, 360), detector, volume);
     projector.project({0, 7}, x, ax);
     projector.transpose({0, 7}, y, aty);
@@ -60,8 +69,8 @@ TEST_P(Iterative, ProjectsAsTheDefinitionDoesHoweverTheViewsAreBatched) {
     const Vec3 pixel = -100 * to_source + (7.0 * (at % 13 - 6) + 11) * across + Vec3{0, 8.0 * (row - 4), 0};
     expected.push_back(joseph_sum(volume, voxels, 200 * to_source, pixel));
   }
-  const int64_t for_two_views =
-      Projection::device_voxel_bytes * volume.samples() + 2 * (int64_t{4} * 13 * 9 + int64_t{sizeof(ViewRays)});
+  const int64_t for_two_views = Projection::device_voxel_bytes * volume.samples() +
+                                2 * (int64_t{4} * 13 * 9 + Projection{.stack = detector.size}.table_bytes_per_view());
   for (const Limits& limits : {Limits{}, Limits{{INT64_MAX, for_two_views}}}) {
     const ct::Projector projector(backend(), limits, geometry, detector, volume);
     EXPECT_EQ(projector.shrank_to_fit_device(), backend().is_gpu() && limits.memory.device == for_two_views);
@@ -79,19 +88,23 @@ TEST_P(Iterative, BothSolversRecoverAVolume) {
   const Grid volume = centred_grid({8, 4, 8}, {4, 4, 4}), detector = centred_grid({24, 12, 20}, {3, 3, 1});
   const ct::Projector projector(backend(), {}, ct::circular_geometry({.sid = 200, .sdd = 300}, 20, 360), detector,
                                 volume);
-  std::vector<float> truth(volume.samples()), measured(detector.samples()), projected(measured.size());
+  std::vector<float> truth(volume.samples()), measured(detector.samples());
   std::fill_n(&truth[100], 50, 1.0F);
   projector.project({0, 20}, truth, measured);
   const std::vector<float> weights(size_t{24} * 20, 1.0F);
-  const ct::IterativeProblem problem{projector, volume.size, detector.size, measured, weights};
-  std::vector<float> sart(truth.size()), cg = sart, direction = sart, gradient = sart;
-  for (int iteration = 0; iteration < 60; ++iteration) {
-    ct::iterate_sart(problem, {.relaxation = 1, .positive = true}, sart);
-    ct::iterate_cg(problem, {}, {cg, direction, gradient, projected});
-  }
-  for (size_t voxel = 0; voxel < truth.size(); ++voxel) {
-    ASSERT_NEAR(sart[voxel], truth[voxel], 0.01);
-    ASSERT_NEAR(cg[voxel], truth[voxel], 0.01);
+  for (const std::optional<SartOptions>& sart :
+       {std::optional(SartOptions{.relaxation = 1, .positive = true}), std::optional<SartOptions>()}) {
+    for (const int64_t device_bytes : {INT64_MAX, int64_t{1000}}) {
+      SolverProblem problem{projector.part({0, 20}), measured, weights, sart};
+      std::vector<float> state(problem.state_size());
+      problem.state = state;
+      std::unique_ptr<Solver> solver = backend().ct().start_solver(problem, device_bytes);
+      EXPECT_EQ(solver != nullptr, backend().is_gpu() && device_bytes > 1000);
+      if (!solver) solver = ct::host_solver(problem, projector);
+      for (int iteration = 0; iteration < 60; ++iteration) solver->iterate();
+      solver->save(problem.voxels());
+      for (size_t voxel = 0; voxel < truth.size(); ++voxel) ASSERT_NEAR(state[voxel], truth[voxel], 0.01);
+    }
   }
 }
 

@@ -10,6 +10,7 @@
 #include "backend/dwi_operations.h"
 #include "backend/field_operations.h"
 #include "backend/registration_operations.h"
+#include "backend/solver.h"
 #include "core/error.h"
 #include "core/text.h"
 
@@ -184,6 +185,9 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   void weight_columns(const Size3& size, std::span<const float> weights, std::span<float> pixels) override {
     calls_.next();
     inner_->ct().weight_columns(size, weights, pixels);
+  }
+  std::unique_ptr<Solver> start_solver(const SolverProblem& problem, int64_t device_bytes) override {
+    return inner_->ct().start_solver(problem, device_bytes);
   }
   void apply(const Projection& projection) override {
     calls_.next();

@@ -1,0 +1,175 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "core/host_device.h"
+
+// The work of SART and of conjugate gradients at one voxel or pixel. A step that returns a number is summed.
+
+namespace twinvox {
+
+/// How far each measured pixel counts.
+struct PixelWeights {
+  const float* columns;  ///< One row for each view.
+  const float* pixels;   ///< May be null.
+  std::int64_t width, view_pixels;
+
+  TWINVOX_HOST_DEVICE float operator()(std::int64_t at) const {
+    return columns[at / view_pixels * width + at % width] * (pixels == nullptr ? 1 : pixels[at]);
+  }
+};
+
+/// The quadratic that touches the penalties at a volume and lies nowhere below them.
+struct PenaltyBound {
+  std::int64_t size[3];
+  double tikhonov;
+  const float* local;  ///< Multiplies the penalties; may be null.
+  float* stiffness;    ///< Of each voxel's differences; null if they cost nothing.
+
+  TWINVOX_HOST_DEVICE double share(std::int64_t at) const { return local == nullptr ? 1 : local[at]; }
+
+  /// Calls `visit(stride, has_before, has_after)` for each axis.
+  template <typename Visit>
+  TWINVOX_HOST_DEVICE void each_axis(std::int64_t at, Visit visit) const {
+    const std::int64_t row = at / size[0], x = at - row * size[0], z = row / size[1], y = row - z * size[1];
+    visit(1, x > 0, x + 1 < size[0]);
+    visit(size[0], y > 0, y + 1 < size[1]);
+    visit(size[0] * size[1], z > 0, z + 1 < size[2]);
+  }
+
+  TWINVOX_HOST_DEVICE double squared_slope(const float* volume, std::int64_t at) const {
+    double sum = 0;
+    each_axis(at, [&](std::int64_t stride, bool /*has_before*/, bool has_after) {
+      const double difference = has_after ? volume[at + stride] - volume[at] : 0;
+      sum += difference * difference;
+    });
+    return sum;
+  }
+
+  TWINVOX_HOST_DEVICE double gradient(const float* volume, std::int64_t at) const {
+    double sum = tikhonov * share(at) * volume[at];
+    if (stiffness == nullptr) return sum;
+    each_axis(at, [&](std::int64_t stride, bool has_before, bool has_after) {
+      if (has_before) sum += stiffness[at - stride] * (volume[at] - volume[at - stride]);
+      if (has_after) sum += stiffness[at] * (volume[at] - volume[at + stride]);
+    });
+    return sum;
+  }
+};
+
+struct FindStiffness {
+  PenaltyBound bound;
+  double laplacian, variation, smoothing;
+  const float* volume;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
+    const double slope = std::sqrt(bound.squared_slope(volume, at) + smoothing * smoothing);
+    bound.stiffness[at] = static_cast<float>(bound.share(at) * (laplacian + variation / slope));
+  }
+};
+
+struct WeighMisfit {
+  PixelWeights weights;
+  const float *projected, *measured;
+  float* misfit;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
+    misfit[at] = weights(at) * (projected[at] - measured[at]);
+  }
+};
+
+/// Adds the penalties to the gradient and confines it to the mask. Sums what it gains on the one before.
+struct CompleteGradient {
+  PenaltyBound bound;
+  const float *volume, *mask, *before;
+  float* gradient;
+
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
+    const bool is_free = mask == nullptr || mask[at] != 0;
+    const float whole = is_free ? gradient[at] + static_cast<float>(bound.gradient(volume, at)) : 0;
+    gradient[at] = whole;
+    return double{whole} * (whole - before[at]);
+  }
+};
+
+struct SquareOf {
+  const float* values;
+
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const { return double{values[at]} * values[at]; }
+};
+
+/// Sums the cost's slope along the new direction.
+struct TurnDirection {
+  double kept;
+  const float* gradient;
+  float *before, *direction;
+
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
+    before[at] = gradient[at];
+    direction[at] = static_cast<float>(kept * direction[at] - gradient[at]);
+    return double{gradient[at]} * direction[at];
+  }
+};
+
+struct PenaltyCurvature {
+  PenaltyBound bound;
+  const float* direction;
+
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
+    return bound.tikhonov * bound.share(at) * direction[at] * direction[at] +
+           (bound.stiffness == nullptr ? 0 : bound.stiffness[at] * bound.squared_slope(direction, at));
+  }
+};
+
+struct MisfitCurvature {
+  PixelWeights weights;
+  const float* projected;
+
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
+    return double{weights(at)} * projected[at] * projected[at];
+  }
+};
+
+struct AddMultiple {
+  double factor;
+  const float* source;
+  float* target;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { target[at] += static_cast<float>(factor * source[at]); }
+};
+
+struct FillWithOnes {
+  float* values;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { values[at] = 1; }
+};
+
+/// Turns a subset's projections into what they lack, per unit of length, and the lengths into ones.
+struct SpreadableMisfit {
+  PixelWeights weights;
+  std::int64_t first_pixel;
+  double least_divisor;
+  const float* measured;
+  float *projected, *lengths;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
+    const float difference = weights(first_pixel + at) * (measured[first_pixel + at] - projected[at]);
+    projected[at] = lengths[at] > least_divisor ? difference / lengths[at] : 0;
+    lengths[at] = 1;
+  }
+};
+
+struct RelaxVoxel {
+  double relaxation, least_divisor;
+  bool positive;
+  const float *change, *coverage;
+  float* volume;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
+    if (coverage[at] > least_divisor) volume[at] += static_cast<float>(relaxation * change[at] / coverage[at]);
+    if (positive && volume[at] < 0) volume[at] = 0;
+  }
+};
+
+}  // namespace twinvox
