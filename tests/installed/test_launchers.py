@@ -37,7 +37,7 @@ def fsl(tmp_path, monkeypatch):
 
 def test_every_launcher_is_its_own_file_and_works_through_a_link(compat, succeed):
     launchers = list((compat / "bin").iterdir())
-    assert len({launcher.read_text() for launcher in launchers}) == len(launchers) == 17
+    assert len({launcher.read_text() for launcher in launchers}) == len(launchers) == 20
     for launcher in launchers:
         Path(launcher.name).symlink_to(launcher)
         assert "Usage: twinvox " in succeed(f"./{launcher.name}", "--help", env={"PATH": ""})
