@@ -56,6 +56,9 @@ def displaced(folder: Path) -> None:
         volume = compute(folder, f"{method} -p . -r half.mhd -g d.xml --size 96,8,96 --spacing 2.5,5,2.5", "v")
         middle = volume.reshape(96, 8, 96)[36:60, 3, 36:60]  # The overlap's radius is 17 mm, and this reaches 30.
         print(f"{method}: a density of 1 at 40% offset is {middle.min():.4f} to {middle.max():.4f}", flush=True)
+        rings = np.hypot(*np.meshgrid(*[np.arange(24) - 11.5] * 2)).astype(int)
+        means = [middle[rings == ring].mean() for ring in range(12)]
+        print(f"  by rings one voxel wide: {min(means):.4f} to {max(means):.4f}", flush=True)
 
 
 with tempfile.TemporaryDirectory() as scratch:
