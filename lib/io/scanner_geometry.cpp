@@ -91,7 +91,13 @@ NikonScan read_nikon_scan(const Path& path, Findings& findings) {
     if (const size_t sign = line.find('='); sign != std::string_view::npos)
       entries.emplace(lower_case(trimmed(line.substr(0, sign))), trimmed(line.substr(sign + 1)));
   }
-  const auto number = [&](const char* name) { return scanner_number(path, name, entries[lower_case(name)]); };
+  // A comma in a pixel size cannot group thousands, so it shows how the whole file writes its numbers.
+  const bool has_decimal_commas = entries["detectorpixelsizex"].find(',') != std::string::npos;
+  const auto number = [&](const char* name) {
+    std::string text = entries[lower_case(name)];
+    if (has_decimal_commas && text.find('.') == std::string::npos) std::ranges::replace(text, ',', '.');
+    return scanner_number(path, name, text);
+  };
   const auto or_zero = [&](const char* name) { return entries[lower_case(name)].empty() ? 0 : number(name); };
   const auto positive = [&](const char* name) {
     if (number(name) <= 0) throw InputError("{}: {} must be above 0; export it again", path.string(), name);
@@ -108,6 +114,7 @@ NikonScan read_nikon_scan(const Path& path, Findings& findings) {
   }
   const ct::View first{
       .gantry = or_zero("InitialAngle"), .sid = positive("SrcToObject"), .sdd = positive("SrcToDetector")};
+  if (number("AngularStep") == 0) throw InputError("{}: AngularStep may not be 0; export it again", path.string());
   const std::string name = entries["name"].empty() ? path.stem().string() : entries["name"];
   const std::string separator = entries.contains("inputseparator") ? entries["inputseparator"] : "_";
   return {.files = {std::filesystem::absolute(path).parent_path(),
@@ -126,10 +133,12 @@ ct::Geometry read_scan_geometry(const Path& path, const std::vector<StoredImage>
   if (file.read_start(4096).find("<RTKThreeD") != std::string::npos || file.size() > 64 * mebibyte ||
       !document.load_file(path.c_str()))
     return read_geometry(path);
-  if (const pugi::xml_node frame = element_named(document, "Frame"); !frame.empty())
-    return elekta_geometry(path, frame);
   const Scanner scanner = scanner_of(images.front().path);
   if (scanner == Scanner::varian_obi || scanner == Scanner::varian_xim) return varian_geometry(path, document, images);
+  if (const pugi::xml_node frame = element_named(document, "Frame"); !frame.empty())
+    return elekta_geometry(path, frame);
+  if (scanner == Scanner::elekta && element_named(document, "RTKThreeDCircularGeometry").empty())
+    throw InputError("{} lists no frames; give the scan's _Frames.xml, or an RTK geometry", path.string());
   return read_geometry(path);
 }
 

@@ -58,10 +58,11 @@ Grid panel_grid(const Path& path, int64_t width, int64_t height, double pitch_u,
 }
 
 /// Varian's compression: each pixel is predicted from three neighbours, and two bits give its residual's length.
-std::function<void(const ByteSink&)> varian_decoder(const Path& path, const Size3& size, int64_t codes, int64_t data) {
+std::function<void(const ByteSink&)> varian_decoder(const Path& path, const Size3& size, int64_t codes, int64_t data,
+                                                    int64_t most_data_bytes) {
   return [=](const ByteSink& sink) {
     const int64_t width = size[0], count = width * size[1];
-    const std::string bytes = File::open_to_read(path).read_start(data + 4 * count);
+    const std::string bytes = File::open_to_read(path).read_start(data + std::min(most_data_bytes, 4 * count));
     if (std::ssize(bytes) < data + count || codes + divide_up(count - width - 1, 4) > data)
       reject_scanner_file(path, "it ends before its pixels do");
     std::vector<uint32_t> pixels(count);
@@ -89,7 +90,7 @@ StoredImage inspect_hnd(const Path& path) {
   const int64_t width = file.at<uint32_t>(120), height = file.at<uint32_t>(124), header = 1024;
   const auto pitch_u = file.at<double>(352), pitch_v = file.at<double>(360);
   StoredImage image{.grid = panel_grid(path, width, height, pitch_u, pitch_v), .type = PixelType::uint32};
-  image.decode = varian_decoder(path, image.grid.size, header, header + (height - 1) * width / 4);
+  image.decode = varian_decoder(path, image.grid.size, header, header + (height - 1) * width / 4, 4 * width * height);
   return image;
 }
 
@@ -118,7 +119,8 @@ struct XimFile {
     pixel_bytes = file.at<int32_t>(24);
     compressed = file.next<int32_t>() != 0;
     if (compressed) codes = file.skip(file.next<int32_t>());
-    data = file.skip(file.next<int32_t>());
+    data_bytes = file.next<int32_t>();
+    data = file.skip(data_bytes);
     if (compressed) file.skip(4);
     file.skip(4 * int64_t{file.next<int32_t>()});
     for (auto left = file.next<int32_t>(); left > 0; --left) {
@@ -140,7 +142,7 @@ struct XimFile {
   }
 
   Path path;
-  int64_t width = 0, height = 0, pixel_bytes = 0, codes = 0, data = 0;
+  int64_t width = 0, height = 0, pixel_bytes = 0, codes = 0, data = 0, data_bytes = 0;
   bool compressed = false;
   std::map<std::string, double> numbers;
 };
@@ -151,11 +153,13 @@ StoredImage inspect_xim(const Path& path) {
                                        10 * file.number("PixelHeight")),
                     .type = PixelType::uint32};
   if (file.compressed) {
-    image.decode = varian_decoder(path, image.grid.size, file.codes, file.data);
+    image.decode = varian_decoder(path, image.grid.size, file.codes, file.data, file.data_bytes);
     return image;
   }
   if (file.pixel_bytes != 2 && file.pixel_bytes != 4)
     reject_scanner_file(path, fmt::format("it claims {} bytes a pixel", file.pixel_bytes));
+  if (file.data_bytes < file.width * file.height * file.pixel_bytes)
+    reject_scanner_file(path, "it holds fewer pixels than it claims");
   if (file.pixel_bytes == 2) image.type = PixelType::uint16;
   image.offsets = {file.data};
   return image;

@@ -88,7 +88,8 @@ ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, 
                                  found.change.roll, found.deviation.roll,
                                  std::remainder(geometry.views.front().in_plane, 360))
                    : "Detector roll: kept, as the detector has too few rows to show it");
-  const bool is_sure = found.agreement > 0.4 && offset_error < 0.2 && found.deviation.roll < 0.1;
+  // Twice the printed errors must stay within 0.2 pixel and 0.1 degrees.
+  const bool is_sure = found.agreement > 0.4 && offset_error < 0.1 && found.deviation.roll < 0.05;
   monitor.note(
       fmt::format("Confidence: {}; opposite rays correlate by {:.3f}", is_sure ? "high" : "low", found.agreement));
   if (!is_sure) monitor.warn("the calibration is uncertain; judge it by the slices of 'twinvox calibrate --sheet'");

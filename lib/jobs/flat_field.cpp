@@ -57,6 +57,11 @@ void FlatField::load(const std::function<void(std::span<float>)>& as_counts) {
 void FlatField::apply(Range rows, std::span<float> pixels) const {
   const int64_t first = rows.begin * width_;
   for (int64_t at = 0; at < std::ssize(pixels); ++at) pixels[at] = (pixels[at] - dark_[first + at]) * gain_[first + at];
+  // A row with nothing to fill it from counts as air, as one behind a collimator should.
+  for (int64_t at = 0; at < std::ssize(pixels); at += width_) {
+    const std::span row = pixels.subspan(at, width_);
+    if (std::ranges::all_of(row, [](float pixel) { return std::isnan(pixel); })) std::ranges::fill(row, 1);
+  }
   ct::bridge_gaps(pixels, width_);
 }
 

@@ -85,6 +85,16 @@ TEST_F(Scans, CalibratesANoisyHalfFanFromTenPixelsOut) {
   EXPECT_THAT(outcome.err, testing::Not(HasSubstr("reversed")));
 }
 
+TEST_F(Scans, DoubtsARollThatANarrowOverlapHardlyShows) {
+  succeed("twinvox geometry --sid 1000 --sdd 1500 -n 240 --proj_iso_x=-102.4 --in_angle 0.8 -o true.xml");
+  succeed(
+      "twinvox phantom projections --backend cpu -g true.xml -o p.mha --size 256,192 --phantomscale 100,100,80 "
+      "--offset=-0.15,0.05,0 --poisson 10000 --seed 7");
+  const Outcome outcome = succeed("twinvox calibrate" + scan + "--sid 1000 --sdd 1500 --proj_iso_x=-92.4 -o found.xml");
+  EXPECT_NEAR(read_geometry(folder / "found.xml").views.front().offset_x, -102.4, 0.2);
+  EXPECT_THAT(outcome.err, HasSubstr("uncertain"));
+}
+
 TEST_F(Scans, CalibratesInOneStepAndSeesAReversedTurn) {
   simulate("-n 90 --proj_iso_x 9", "--size 96,48 --spacing 4,5");
   const std::string rough = scan + "--sid 1000 --sdd 1500 ", volume = " --size 24 --spacing 8 -o ";
@@ -134,6 +144,34 @@ TEST_F(Scans, DividesByTheFlatImageAndBridgesDeadPixels) {
   expect_refusal("twinvox weight -p . -o out.mha " + input + "--flat dark.mha --dark flat.mha", "swapped");
 }
 
+TEST_F(Scans, TakesARowThatTheFlatImageLeavesDarkForAir) {
+  const Grid rows = centred_grid({2, 2, 1}, {1, 1, 1});
+  write_image(folder / "p.mha", {rows, {50, 50, 0, 0}});
+  write_image(folder / "flat.mha", {rows, {100, 100, 0, 0}});
+  const std::vector expected{std::log(2.0), std::log(2.0), 0.0, 0.0};
+  EXPECT_LT(relative_l2(integrals("-r '^p.mha' --sid 1000 --sdd 1500 --flat flat.mha"), expected), 1e-6);
+}
+
+TEST_F(Scans, TakesNoXimPropertiesForPixels) {
+  const std::string command = "twinvox weight -p . -o out.mha --sid 1000 --sdd 1500 -r a.xim";
+  std::string wider_residuals = xim_file();
+  wider_residuals[36] = '\x25';
+  folder.write("a.xim", wider_residuals);
+  expect_refusal(command, "a.xim is damaged");
+
+  std::string uncompressed = xim_file().substr(0, 28);
+  for (const int field : {0, 4, 1000}) put_field(uncompressed, field);
+  folder.write("a.xim", uncompressed + xim_file().substr(72));
+  expect_refusal(command, "fewer pixels");
+}
+
+TEST_F(Scans, RefusesAnotherMakersGeometry) {
+  folder.write("a.hnd", hnd_file());
+  folder.write("_Frames.xml",
+               "<Frames><Frame><GantryAngle>0</GantryAngle><UCentre>0</UCentre><VCentre>0</VCentre></Frame></Frames>");
+  expect_refusal("twinvox weight -p . -o out.mha -r hnd -g _Frames.xml", "gives no CalibratedSAD");
+}
+
 TEST_F(Scans, ReadsVarianFilesAndRefusesCutOnes) {
   folder.write(
       "scan.xml",
@@ -162,6 +200,8 @@ TEST_F(Scans, ReadsElektaFiles) {
                "<ProjectionSet><Frames><Frame><GantryAngle>-90</GantryAngle><UCentre>0</UCentre><VCentre>1</VCentre></"
                "Frame></Frames></ProjectionSet>");
   EXPECT_LT(relative_l2(integrals("-g _Frames.xml -r his"), std::vector(8, std::log(4.0))), 1e-6);
+  folder.write("_Frames.xml", "<ProjectionSet><Frames/></ProjectionSet>");
+  expect_refusal("twinvox weight -p . -o out.mha -g _Frames.xml -r his", "lists no frames");
 }
 
 TEST_F(Scans, ReadsANikonFolder) {
@@ -174,6 +214,21 @@ TEST_F(Scans, ReadsANikonFolder) {
   EXPECT_DOUBLE_EQ(read_image(folder / "out.mha").grid.spacing.x, 0.2);
   folder.write("b.xtekct", "[XTekCT]\nProjections=2\n");
   expect_refusal("twinvox fdk -g b.xtekct -o v.mha", "gives no SrcToObject");
+}
+
+TEST_F(Scans, ReadsDecimalCommasOnlyWhereThePixelSizeHasOne) {
+  write_image(folder / "a_0001.tif", {centred_grid({4, 2, 1}, {1, 1, 1}), noise(8)});
+  const auto describe = [&](const std::string& pixel, const std::string& step) {
+    folder.write("a.xtekct", "SrcToObject=100\nSrcToDetector=1,127\nWhiteLevel=60000\nProjections=1\nAngularStep=" +
+                                 step + "\nDetectorPixelSizeX=" + pixel + "\nDetectorPixelSizeY=" + pixel);
+  };
+  describe("0,127", "0,5");
+  integrals("-g a.xtekct --neworigin=-0.19,-0.06,0");
+  EXPECT_DOUBLE_EQ(read_image(folder / "out.mha").grid.spacing.x, 0.127);
+  describe("0.127", "0.5");
+  expect_refusal("twinvox fdk -g a.xtekct -o v.mha", "SrcToDetector is '1,127'");
+  describe("0,127", "0,0");
+  expect_refusal("twinvox fdk -g a.xtekct -o v.mha", "AngularStep may not be 0");
 }
 
 }  // namespace
