@@ -141,16 +141,22 @@ __global__ void __launch_bounds__(gather_width* gather_depth)
       const float pitch = share * view.rise, per_slice = 1 / pitch, reach = fabsf(per_slice),
                   fall = weight * fabsf(pitch);
       const float first_row = (static_cast<float>(first_y) - view.source_y - share * view.first_y) * per_slice;
-      const float* line = pixels + column;
-      for (float passed = 1; passed < 2 * reach + 1; passed += 1) {
+      const int passes = __float2int_ru(2 * reach);
 #pragma unroll
-        for (int k = 0; k < gathered_run; ++k) {
-          int row = 0;
-          const float beyond = SumRay::fraction_of(first_row - reach + passed + k * per_slice, row);
-          const float tent = weight - fall * fabsf(passed - reach - beyond);
-          if (tent > 0 && static_cast<unsigned>(row) < static_cast<unsigned>(rows))
-            sums[k] += tent * line[row * columns];
-        }
+      for (int k = 0; k < gathered_run; ++k) {
+        // One floor serves all of a voxel's rows. Rounded apart, they could skip one.
+        int row = 0;
+        const float below = -reach - SumRay::fraction_of(first_row - reach + k * per_slice, row);
+        const auto add = [&](int pass) {
+          const float tent = weight - fall * fabsf(below + pass);
+          const auto own = static_cast<unsigned>(row + pass), at = own * columns + column;
+          if (tent > 0 && own < static_cast<unsigned>(rows)) sums[k] += tent * pixels[at];
+        };
+        add(1);
+        add(2);
+        add(3);
+#pragma unroll 1
+        for (int pass = 4; pass <= passes; ++pass) add(pass);
       }
     }
   }

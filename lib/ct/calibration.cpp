@@ -243,7 +243,7 @@ class AxisSearch {
       const auto [here, there] = slopes_at(rays, maps, rays.point);
       // Both ends of a ray fall into one part, which keeps the parts independent.
       const int first = std::min(rays.view, rays.before);
-      Mismatch& part = parts[first * 8 * jackknife_parts / std::ssize(maps) % jackknife_parts];
+      Mismatch& part = parts[int64_t{8} * first * jackknife_parts / std::ssize(maps) % jackknife_parts];
       const double square = (here - there) * (here - there);
       part.difference += robust ? std::log1p(square / rays.doubt) : square;
       // A fine fit keeps its rays, and dividing by their energy would draw it towards edges.
@@ -327,8 +327,8 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
     throw InputError("calibration needs 32 columns and 16 views, and the projections measure {}; crop or bin less",
                      to_text(detector.size));
   }
-  std::vector<double> angles;
-  for (const View& view : geometry.views) angles.push_back(view.source_angle());
+  std::vector<double> angles(geometry.views.size());
+  std::ranges::transform(geometry.views, angles.begin(), &View::source_angle);
   const double arc = Orbit(angles, 2 * pi).arc();
   if (arc * (1 + 1.01 / static_cast<double>(angles.size() - 1)) < pi) {
     throw InputError("calibration compares opposite rays, and an arc of {:.1f} degrees has none; it needs 180",
