@@ -59,9 +59,6 @@ class DwiCommand : public testing::Test, protected InFolder {
     EXPECT_THAT(outcome.err, testing::HasSubstr(message));
     EXPECT_THAT(folder.names(), testing::Each(testing::Not(testing::StartsWith("o"))));
   }
-  static std::string with(const std::string& faults) {
-    return "TWINVOX_PLUGIN_PATH=" + test_module("libpretend-gpu.so").string() + " TWINVOX_TEST_FAULT='" + faults + "' ";
-  }
 
   const int64_t voxels = int64_t{21} * 26 * 18;
   const std::string quick =

@@ -32,9 +32,6 @@ class EddyCommand : public testing::Test, protected InFolder {
     return command + " " + options;
   }
   Outcome correct(const std::string& options) const { return succeed(eddy("--backend=cpu --out=o " + options)); }
-  static std::string with(const std::string& faults) {
-    return "TWINVOX_PLUGIN_PATH=" + test_module("libpretend-gpu.so").string() + " TWINVOX_TEST_FAULT='" + faults + "' ";
-  }
   std::vector<std::vector<double>> table(const std::string& name) const { return read_table(folder / name).rows; }
   std::vector<float> image(const std::string& name) const { return read_image(folder / name).samples; }
   int64_t volumes_of(const std::string& name) const { return FslImage(folder / name).volumes(); }

@@ -183,10 +183,6 @@ TEST_P(RegisterCommand, AlignsANoisyHalfFanReconstructionWithTheDrawnPhantom) {
 
 class RegisterRuns : public testing::Test, protected DrawnHeads {
  protected:
-  static std::string on_pretend_gpu(const std::string& faults) {
-    return fmt::format("TWINVOX_PLUGIN_PATH={} TWINVOX_TEST_FAULT='{}' ", test_module("libpretend-gpu.so").string(),
-                       faults);
-  }
 };
 
 TEST_F(RegisterRuns, StartsWhereItIsTold) {
@@ -303,26 +299,26 @@ TEST_F(RegisterRuns, SurvivesAFailingOrSmallGpuAndResumes) {
     return backends;
   };
   // A volume takes two matchers and a resampler.
-  succeed(on_pretend_gpu("abort@0:4") + command + "out.nii");
+  succeed(with("abort@0:4") + command + "out.nii");
   EXPECT_THAT(places(), testing::ElementsAre("cuda", "cpu"));
-  EXPECT_THAT(succeed(on_pretend_gpu("") + "TWINVOX_TEST_FREE_MEMORY=1M " + command + "out.nii").err,
+  EXPECT_THAT(succeed(with("") + "TWINVOX_TEST_FREE_MEMORY=1M " + command + "out.nii").err,
               HasSubstr("too little memory"));
   EXPECT_THAT(places(), testing::ElementsAre("cpu"));
-  EXPECT_EQ(run(on_pretend_gpu("kill@0:7") + command + "out.nii --resume --backend cuda").code, 3);
+  EXPECT_EQ(run(with("kill@0:7") + command + "out.nii --resume --backend cuda").code, 3);
   succeed(command + "out.nii --resume --backend cpu");
   EXPECT_THAT(places(), testing::ElementsAre("checkpoint", "cpu"));
 
-  succeed(on_pretend_gpu("kill@0:1") + "twinvox resample -i s.nii -t expected.tfm -o again.nii");
+  succeed(with("kill@0:1") + "twinvox resample -i s.nii -t expected.tfm -o again.nii");
   EXPECT_LT(difference("again.nii", "expected.nii"), 1e-6);
 }
 
 TEST_F(RegisterRuns, VerifyNoticesATwentiethOfAVoxel) {
   write_image(folder / "m.nii", head_on(fixed_grid, pose_of(1)));
   const std::string command = "twinvox verify -- " + pair + "--search 0 -o t.tfm";
-  EXPECT_EQ(run(on_pretend_gpu("wrong@0:0") + command).code, 1);
+  EXPECT_EQ(run(with("wrong@0:0") + command).code, 1);
   EXPECT_FALSE(std::filesystem::exists(folder / "t.tfm"));
-  succeed(on_pretend_gpu("") + command);
-  EXPECT_THAT(run(on_pretend_gpu("wrong@0:0") + "twinvox devices --self-test").out,
+  succeed(with("") + command);
+  EXPECT_THAT(run(with("wrong@0:0") + "twinvox devices --self-test").out,
               testing::AllOf(HasSubstr("FAIL  register: slopes"), HasSubstr("FAIL  resample: spline")));
 }
 

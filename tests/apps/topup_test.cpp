@@ -32,9 +32,6 @@ class TopupCommand : public testing::Test, protected InFolder {
       found[at] *= mask[at % mask.size()], expected[at] *= mask[at % mask.size()];
     return relative_l2(found, expected);
   }
-  static std::string with(const std::string& faults) {
-    return "TWINVOX_PLUGIN_PATH=" + test_module("libpretend-gpu.so").string() + " TWINVOX_TEST_FAULT='" + faults + "' ";
-  }
   void expect_refusal(const std::string& command, const std::string& message) const {
     const std::vector<std::string> before = folder.names();
     const Outcome outcome = run(command + " --backend=cpu");

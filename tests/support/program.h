@@ -43,6 +43,10 @@ Path test_module(const std::string& name);
 /// A folder to run the program in.
 class InFolder {
  protected:
+  /// The start of a command whose GPU fails as asked (see tests/plugins/faulty_backend.h).
+  static std::string with(const std::string& faults, const std::string& plugin = "libpretend-gpu.so") {
+    return "TWINVOX_PLUGIN_PATH=" + test_module(plugin).string() + " TWINVOX_TEST_FAULT='" + faults + "' ";
+  }
   Outcome run(const std::string& command) const { return Process(folder.path(), command).wait(); }
   /// Runs a command that must exit with 0.
   Outcome succeed(const std::string& command) const;

@@ -12,10 +12,6 @@ class Supervised : public testing::Test, protected InFolder {
 
   void SetUp() override { make_scan(); }
 
-  static std::string with(const std::string& faults, const std::string& plugin = "libpretend-gpu.so") {
-    return "TWINVOX_PLUGIN_PATH=" + test_module(plugin).string() + " TWINVOX_TEST_FAULT='" + faults + "' ";
-  }
-
   /// Runs the reconstruction, which must give the CPU's volume and tell the user of each fallback.
   nlohmann::json survive(const std::string& variables, const std::string& options = "") const {
     std::filesystem::remove(folder / "v.mha");
