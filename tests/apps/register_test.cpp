@@ -181,9 +181,7 @@ TEST_P(RegisterCommand, AlignsANoisyHalfFanReconstructionWithTheDrawnPhantom) {
   EXPECT_LT(error_of("out.tfm", registration::shift_by({10, -5, 8})) * 4.5 / 4, 0.2);
 }
 
-class RegisterRuns : public testing::Test, protected DrawnHeads {
- protected:
-};
+class RegisterRuns : public testing::Test, protected DrawnHeads {};
 
 TEST_F(RegisterRuns, StartsWhereItIsTold) {
   Grid distant = fixed_grid;
