@@ -3,6 +3,7 @@
 #include "backend/solver.h"
 #include "core/parallel.h"
 #include "cpu/fdk_pipeline.h"
+#include "cpu/upright_projector.h"
 
 namespace twinvox::cpu {
 namespace {
@@ -60,6 +61,7 @@ class CpuCtOperations final : public CtOperations {
   }
 
   void apply(const Projection& task) override {
+    if (apply_upright(task)) return;
     if (task.transposed) {
       spread_rays(task);
       return;

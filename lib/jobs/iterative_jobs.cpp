@@ -76,7 +76,7 @@ class ProjectJob final : public ImageJob {
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
                Monitor& monitor) override {
-    const int64_t volume_bytes = 4 * volume_.grid().samples();
+    const int64_t volume_bytes = 8 * volume_.grid().samples();  // With the projector's copy.
     require_within(limits, {volume_bytes, 0}, "the voxels");
     const ct::Projector projector(backend, limits, geometry_, grid(), volume_.grid());
     if (projector.shrank_to_fit_device()) monitor.shrank_to_fit_device();
@@ -135,8 +135,10 @@ class IterativeJob final : public ImageJob {
                           .penalties = request_.penalties};
     const int64_t weights = (pixel_weights_ ? problem.pixels() : 0) + (penalty_weights_ ? problem.voxels() : 0) +
                             (mask_ ? problem.voxels() : 0);
-    require_within(limits, {4 * (problem.pixels() + weights + problem.state_size() + problem.scratch_size()), 0},
-                   "the volume, the views and their working copies");
+    require_within(
+        limits,
+        {4 * (problem.pixels() + problem.voxels() + weights + problem.state_size() + problem.scratch_size()), 0},
+        "the volume, the views and their working copies");
     std::vector<std::vector<float>> inputs;
     const PageBuffer state(1 + problem.state_size());
     problem.state = std::span(state.data() + 1, problem.state_size());
