@@ -41,9 +41,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
             folder = Path(scratch)
             simulate(args.program.resolve(), name, work, folder)
-            files = "-p . -r projections.mha -g geometry.xml -o volume.mha --report report.json --quiet".split()
+            files = ["-p", ".", "-r", "projections.mha", "-g", "geometry.xml", "-o", "volume.mha"]
             grid = ["--size", listed(work.volume), "--spacing", str(work.spacing)]
-            options = ["-n", str(args.iterations), "--backend", args.backend]
+            options = ["-n", str(args.iterations), "--backend", args.backend, "--report", "report.json", "--quiet"]
             start = time.perf_counter()
             subprocess.run([args.program.resolve(), "cg", *files, *grid, *options], cwd=folder, check=True)
             seconds = time.perf_counter() - start
