@@ -1,10 +1,10 @@
 #include "dwi/brain_mask.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/range.h"
 #include "dwi/images.h"
+#include "dwi/statistics.h"
 
 namespace twinvox {
 namespace {
@@ -81,13 +81,11 @@ float dividing_level(std::vector<float> values) {
 }
 
 float median_within(const Mask& mask, std::span<const float> values) {
-  std::vector<float> inside;
+  std::vector<double> inside;
   for (size_t at = 0; at < mask.size(); ++at) {
     if (mask[at] != 0) inside.push_back(values[at]);
   }
-  const auto middle = inside.begin() + std::ssize(inside) / 2;
-  std::ranges::nth_element(inside, middle);
-  return *middle;
+  return static_cast<float>(median(std::move(inside)));
 }
 
 }  // namespace

@@ -3,12 +3,19 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
+#include <span>
 #include <vector>
 
 #include "core/split_mix.h"
 #include "core/vector.h"
 
 namespace twinvox {
+
+inline double total_of(std::span<const float> values) { return std::reduce(values.begin(), values.end(), 0.0); }
+inline double mean_value(std::span<const float> values) {
+  return total_of(values) / static_cast<double>(values.size());
+}
 
 /// The upper median; zero if there are no values.
 inline double median(std::vector<double> values) {

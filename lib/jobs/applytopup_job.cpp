@@ -6,6 +6,7 @@
 #include "io/field_files.h"
 #include "io/scan_tables.h"
 #include "jobs/field_levels.h"
+#include "jobs/fsl_outputs.h"
 #include "jobs/sequence.h"
 #include "jobs/topup_jobs.h"
 
@@ -24,12 +25,9 @@ class ApplyTopupJob final : public Job {
     const std::vector<Encoding> table = read_phase_encodings(request_.encodings);
     for (size_t k = 0; k < series_.size(); ++k) add_series(series_[k], request_.rows[k], table);
     if (request_.restores) check_restorable();
-    std::optional tolerance = Tolerance{.relative_l2 = 1e-4};
-    // Rounding may go either way.
-    if (request_.pixels < PixelType::float32) tolerance = Tolerance{.max_absolute = 1};
-    for (const Path& path : request_.output_type.files(request_.base)) {
-      outline_.outputs.push_back({path, std::exchange(tolerance, std::nullopt)});
-    }
+    const bool rounds = request_.pixels < PixelType::float32;  // Which may go either way.
+    add_image_outputs(outline_.outputs, request_.output_type, request_.base,
+                      rounds ? Tolerance{.max_absolute = 1} : Tolerance{.relative_l2 = 1e-4});
     outline_.findings.details = {{"volumes", volumes()}, {"voxels", lattice().voxels()}};
   }
 

@@ -1,10 +1,9 @@
 #include "jobs/dwi_images.h"
 
-#include <numeric>
-
 #include "core/error.h"
 #include "core/parallel.h"
 #include "dwi/brain_mask.h"
+#include "dwi/statistics.h"
 #include "jobs/eddy_checks.h"
 #include "jobs/field_levels.h"
 
@@ -15,8 +14,6 @@ namespace {
 constexpr double least_gain_step = 0.03;
 /// Enough to even out the fibres, and few enough that the head has hardly moved.
 constexpr size_t volumes_for_mask = 12;
-
-double sum_of(std::span<const float> values) { return std::reduce(values.begin(), values.end(), 0.0); }
 
 int64_t joined_samples(const DwiSession& session) {
   return std::ssize(session.scans()) * session.header().lattice().voxels();
@@ -69,7 +66,7 @@ void DwiImages::take_unweighted(const DwiSession& session, size_t series) {
   for (int64_t n = leading.begin; n < leading.end; ++n) {
     // A series without a .bval may hold weighted volumes all the same.
     const std::span<const float> volume = samples.subspan(n * voxels, voxels);
-    if (sum_of(volume) < 0.8 * sum_of(first)) break;
+    if (total_of(volume) < 0.8 * total_of(first)) break;
     unweighted_samples_.insert(unweighted_samples_.end(), volume.begin(), volume.end());
     unweighted_.scans.push_back(acquired.scans[n]);
   }
@@ -78,7 +75,7 @@ void DwiImages::take_unweighted(const DwiSession& session, size_t series) {
 void DwiImages::equalise_gains(const DwiSession& session) {
   for (size_t series = 0; series < places_.size(); ++series) {
     if (!places_[series] || !session.series()[series].is_kept) continue;
-    const double scale = sum_of(unweighted_.volume(0)) / sum_of(unweighted_.volume(*places_[series]));
+    const double scale = total_of(unweighted_.volume(0)) / total_of(unweighted_.volume(*places_[series]));
     if (std::abs(scale - 1) < least_gain_step) continue;
     for (float& value : samples_of(session, series)) value *= static_cast<float>(scale);
     notes_.push_back(fmt::format("{}: multiplied by {:.4g}, to match the b=0 intensity of {}",

@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <utility>
-
 #include "dwi/brain_mask.h"
 #include "io/json.h"
 #include "jobs/dwi_page.h"
 #include "jobs/eddy_outputs.h"
+#include "jobs/fsl_outputs.h"
 
 namespace twinvox {
 namespace {
@@ -121,12 +120,9 @@ std::vector<Output> dwi_outputs(const DwiRequest& request) {
   std::vector<Output> outputs = eddy_outputs(eddy, std::ssize(request.session.scans()));
   for (const auto& table : inferred_tables(request.session)) outputs.push_back({eddy.base + table.first});
   for (const char* suffix : {".bvec", ".json"}) outputs.push_back({eddy.base + suffix});
-  for (const Path& path : eddy.output_type.files(request.mask_base)) outputs.push_back({path});
+  add_image_outputs(outputs, eddy.output_type, request.mask_base);
   if (request.session.has_field()) {
-    std::optional tolerance = displacement_tolerance;
-    for (const Path& path : eddy.output_type.files(request.field_base)) {
-      outputs.push_back({path, std::exchange(tolerance, std::nullopt), displacements_stand_in});
-    }
+    add_image_outputs(outputs, eddy.output_type, request.field_base, displacement_tolerance, displacements_stand_in);
   }
   if (!eddy.page.empty()) outputs.push_back({eddy.page});
   return outputs;

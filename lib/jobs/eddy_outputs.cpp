@@ -6,6 +6,7 @@
 
 #include "dwi/images.h"
 #include "io/eddy_tables.h"
+#include "jobs/fsl_outputs.h"
 
 namespace twinvox {
 namespace {
@@ -63,10 +64,7 @@ std::string scores_text(const Estimate& estimate, const OutlierSettings& setting
 std::vector<Output> eddy_outputs(const EddyRequest& request, int64_t volumes) {
   std::vector<Output> outputs;
   const auto image = [&](bool wanted, const std::string& suffix, std::optional<Tolerance> tolerance = std::nullopt) {
-    if (!wanted) return;
-    for (const Path& path : request.output_type.files(image_base(request, suffix))) {
-      outputs.push_back({path, std::exchange(tolerance, std::nullopt)});
-    }
+    if (wanted) add_image_outputs(outputs, request.output_type, image_base(request, suffix), tolerance);
   };
   image(true, "", image_tolerance);
   image(request.settings.outliers.replace, outlier_free, image_tolerance);

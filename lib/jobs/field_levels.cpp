@@ -1,8 +1,7 @@
 #include "jobs/field_levels.h"
 
-#include <numeric>
-
 #include "core/error.h"
+#include "dwi/statistics.h"
 #include "io/topup_files.h"
 
 namespace twinvox {
@@ -41,7 +40,7 @@ void fit_field_levels(const EncodedVolumes& volumes, const TopupSettings& settin
 }
 
 void require_signal(std::span<const float> volume, const std::string& name) {
-  if (std::reduce(volume.begin(), volume.end(), 0.0) > 1e-20 * std::ssize(volume)) return;
+  if (total_of(volume) > 1e-20 * std::ssize(volume)) return;
   throw InputError("{} has no signal: its mean is zero or less. Give magnitude images, and leave out empty ones", name);
 }
 

@@ -4,6 +4,7 @@
 
 #include "backend/ct_operations.h"
 #include "backend/require_within.h"
+#include "core/finite.h"
 #include "core/page_buffer.h"
 #include "core/parallel.h"
 #include "ct/redundancy.h"
@@ -38,7 +39,7 @@ class InputVolume {
     std::vector<float> plane(grid().size[0] * grid().size[1]);
     for (int64_t z = 0; z < grid().size[2]; ++z) {
       stack_.read<float>(z, {0, grid().size[1]}, plane);
-      if (!std::ranges::all_of(plane, [](float value) { return std::isfinite(value); }))
+      if (!all_finite(std::span(plane)))
         throw InputError("slice {} of {} has a value that is not finite; replace it", z, name());
       if (std::ranges::min(plane) < least)
         throw InputError("slice {} of {} has a value below {:g}; raise it", z, name(), least);

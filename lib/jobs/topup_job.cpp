@@ -4,6 +4,7 @@
 #include "io/scan_tables.h"
 #include "io/topup_files.h"
 #include "jobs/field_levels.h"
+#include "jobs/fsl_outputs.h"
 #include "jobs/sequence.h"
 #include "jobs/topup_jobs.h"
 
@@ -116,12 +117,10 @@ class TopupJob final : public Job {
   void declare_outputs() {
     std::vector<Output>& outputs = outline_.outputs;
     const auto image = [&](const std::string& base, std::optional<Tolerance> tolerance = std::nullopt) {
-      for (const Path& path : request_.output_type.files(base)) {
-        outputs.push_back({path, std::exchange(tolerance, std::nullopt)});
-      }
+      add_image_outputs(outputs, request_.output_type, base, tolerance);
     };
-    image(coefficients_base(), displacement_tolerance);
-    outputs.front().stand_in = displacements_stand_in;
+    add_image_outputs(outputs, request_.output_type, coefficients_base(), displacement_tolerance,
+                      displacements_stand_in);
     outputs.push_back({movements_path(), Tolerance{.max_absolute = 0.01}});
     if (!request_.field.empty()) image(request_.field);
     if (!request_.corrected.empty()) image(request_.corrected, unwarped_tolerance);

@@ -3,19 +3,13 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <numeric>
+
+#include "dwi/statistics.h"
 
 namespace twinvox {
-namespace {
-
-double average_of(std::span<const float> values) {
-  return std::reduce(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-}
-
-}  // namespace
 
 double bright_correlation(std::span<const float> first, std::span<const float> second) {
-  const double first_mean = average_of(first), second_mean = average_of(second);
+  const double first_mean = mean_value(first), second_mean = mean_value(second);
   double count = 0, a = 0, b = 0, aa = 0, ab = 0, bb = 0;
   for (size_t at = 0; at < first.size(); ++at) {
     const double x = first[at] / first_mean, y = second[at] / second_mean;
@@ -27,7 +21,7 @@ double bright_correlation(std::span<const float> first, std::span<const float> s
 }
 
 double bright_deviation(std::span<const float> values, std::span<const float> image) {
-  const double mean = average_of(image);
+  const double mean = mean_value(image);
   double count = 0, sum = 0, squares = 0;
   for (size_t at = 0; at < image.size(); ++at) {
     if (image[at] > mean) count += 1, sum += values[at], squares += double{values[at]} * values[at];
