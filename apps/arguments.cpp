@@ -46,7 +46,7 @@ std::int64_t whole_number(const std::string& name, double value) {
 
 /// Options that start like an older one, which keeps the abbreviations that scripts may hold.
 bool yields_abbreviations(std::string_view name) {
-  constexpr std::array newer{"arc", "bad-pixels", "dark", "field-change", "html", "oversample", "sid"};
+  constexpr std::array newer{"arc", "bad-pixels", "dark", "field-change", "html", "oversample", "sid", "tv"};
   return std::ranges::count(newer, name) > 0;
 }
 

@@ -1,3 +1,7 @@
+#include <fmt/printf.h>
+
+#include <regex>
+
 #include "apps/command.h"
 #include "apps/rtk_options.h"
 #include "core/error.h"
@@ -10,18 +14,29 @@ constexpr std::string_view refused_help = "Refused";
 
 Option refused_option(const char* name, char letter = 0) { return {name, "VALUE", std::string(refused_help), letter}; }
 
+/// The options that all three share come after a command's own.
 OptionGroup rtk_projector_group(std::vector<Option> options) {
-  options.insert(options.end(), {{"fp", "NAME", "Joseph; others are refused", 'f'}, config_option()});
-  for (const char* name : {"attenuationmap", "sigmazero", "alphapsf", "inferiorclipimage", "superiorclipimage"})
-    options.push_back(refused_option(name));
+  options.insert(options.end(),
+                 {{"inferiorclipimage", "FILE", "Where each pixel's ray starts, from 0 at the source to 1 (CPU only)"},
+                  {"superiorclipimage", "FILE", "Where each pixel's ray ends, likewise"},
+                  config_option()});
+  for (const char* name : {"attenuationmap", "sigmazero", "alphapsf"}) options.push_back(refused_option(name));
   return {"From RTK", options};
 }
 
+Option step_option(char letter = 0) {
+  return {"step", "LENGTH", "Between the samples of CudaRayCast (default: the smallest voxel spacing)", letter};
+}
+
 OptionGroup rtk_iteration_group(std::vector<Option> options) {
-  options.insert(options.end(), {{"bp", "NAME", "Joseph, the projector's transpose; others are refused", 'b'},
-                                 refused_option("step"),
-                                 refused_option("output-every"),
-                                 refused_option("iteration-file-name")});
+  options.insert(
+      options.begin(),
+      {{"fp", "NAME", "Joseph (default), or on the CPU only CudaRayCast", 'f'},
+       {"bp", "NAME", "Joseph (default), or on the CPU only VoxelBasedBackProjection, CudaVoxelBased or CudaRayCast",
+        'b'},
+       step_option(),
+       {"output-every", "N", "Also write the volume after every N iterations"},
+       {"iteration-file-name", "PATTERN", "Their names, with %d or %03d for the count (default iter%d.mha)"}});
   return rtk_projector_group(options);
 }
 
@@ -32,35 +47,66 @@ OptionGroup iterations_group(std::vector<Option> options) {
   return {"Reconstruction", options};
 }
 
-void refuse_unsupported(const Arguments& arguments, const OptionGroup& from_rtk) {
-  arguments.choice("fp", {"Joseph"});
+ProjectorRequest projector_from(const Arguments& arguments, const OptionGroup& from_rtk,
+                                const std::vector<std::string>& forward_names) {
   for (const Option& option : from_rtk.options) {
     if (option.help == refused_help && arguments.has(option.name))
       throw InputError("--{} is not supported; leave it out, or use RTK for this scan", option.name);
   }
+  const std::string forward = arguments.choice("fp", forward_names);
+  const std::string backward =
+      arguments.choice("bp", {"Joseph", "VoxelBasedBackProjection", "CudaVoxelBased", "CudaRayCast"});
+  return {.choice = {.forward = forward == "Joseph" ? ct::RaySum::joseph
+                                : forward == "MIP"  ? ct::RaySum::maximum
+                                                    : ct::RaySum::ray_cast,
+                     .backward = backward == "Joseph"        ? ct::Backprojection::joseph
+                                 : backward == "CudaRayCast" ? ct::Backprojection::ray_cast
+                                                             : ct::Backprojection::voxel_based,
+                     .step = arguments.number("step", {0, 1e12}).value_or(0)},
+          .near_clip = arguments.text("inferiorclipimage"),
+          .far_clip = arguments.text("superiorclipimage")};
+}
+
+std::map<int64_t, Path> snapshots_from(const Arguments& arguments, int64_t iterations) {
+  constexpr int64_t most = 10'000;
+  const int64_t every = arguments.integer("output-every", {0}).value_or(0);
+  if (every == 0) return {};
+  if (iterations / every > most) throw InputError("--output-every would write over {} volumes; raise it", most);
+  const std::string pattern = arguments.text("iteration-file-name", "iter%d.mha");
+  if (pattern.size() > 4096 || !std::regex_match(pattern, std::regex("([^%]|%%)*%[0-9]{0,2}[diu]([^%]|%%)*")))
+    throw InputError("--iteration-file-name needs one %d for the count, as in iter%03d.mha; write any other % as %%");
+  std::map<int64_t, Path> snapshots;
+  for (int64_t done = every; done <= iterations; done += every) snapshots[done] = fmt::sprintf(pattern, done);
+  return snapshots;
 }
 
 IterativeRequest iterations_from(const Arguments& arguments, const OptionGroup& from_rtk) {
-  refuse_unsupported(arguments, from_rtk);
-  arguments.choice("bp", {"Joseph"});
+  const ProjectorRequest projector = projector_from(arguments, from_rtk, {"Joseph", "CudaRayCast"});
+  const int64_t iterations = arguments.integer("niterations", {1, 100'000}).value_or(5);
   return {.projections = projections_from(arguments),
           .volume = grid_from(arguments),
           .start = arguments.text("input"),
           .output = output_from(arguments),
-          .iterations = arguments.integer("niterations", {1, 100'000}).value_or(5),
+          .iterations = iterations,
+          .snapshots = snapshots_from(arguments, iterations),
+          .projector = projector,
           .displaced_weights = !arguments.has("nodisplaced")};
 }
 
 OptionGroup rtk_project_group() {
   return rtk_projector_group(
-      {running_option({"lowmem", "", "Compute a few views at a time, as twinvox always does", 'l'}),
-       refused_option("step", 's'), refused_option("poisson"), refused_option("gaussian")});
+      {{"fp", "NAME", "Joseph (default), or on the CPU only CudaRayCast or MIP", 'f'},
+       step_option('s'),
+       running_option({"lowmem", "", "Compute a few views at a time, as twinvox always does", 'l'})});
 }
 
 OptionGroup rtk_sart_group() {
-  return rtk_iteration_group({refused_option("reset_nesterov"), refused_option("signal"),
-                              refused_option("windowcenter", 'c'), refused_option("windowwidth", 'w'),
-                              refused_option("windowshape", 's')});
+  return rtk_iteration_group(
+      {{"reset_nesterov", "N", "Carry momentum through N subsets at a time (CPU only; default 1, for none)"},
+       refused_option("signal"),
+       refused_option("windowcenter", 'c'),
+       refused_option("windowwidth", 'w'),
+       refused_option("windowshape", 's')});
 }
 
 OptionGroup rtk_cg_group() {
@@ -70,9 +116,9 @@ OptionGroup rtk_cg_group() {
 }
 
 std::unique_ptr<Job> project_job(const Arguments& arguments) {
-  refuse_unsupported(arguments, rtk_project_group());
+  const ProjectorRequest projector = projector_from(arguments, rtk_project_group(), {"Joseph", "CudaRayCast", "MIP"});
   return make_job(ProjectRequest{arguments.text("input"), arguments.text("geometry"), grid_from(arguments),
-                                 output_from(arguments)});
+                                 output_from(arguments), projector, noise_from(arguments)});
 }
 
 std::unique_ptr<Job> sart_job(const Arguments& arguments) {
@@ -81,6 +127,8 @@ std::unique_ptr<Job> sart_job(const Arguments& arguments) {
                   .subset_views = arguments.integer("nprojpersubset", {1, ct::max_views}).value_or(1),
                   .positive = arguments.has("positivity"),
                   .least_divisor = arguments.number("divisionthreshold", {0}).value_or(1e-5)};
+  request.momentum_subsets = arguments.integer("reset_nesterov", {1}).value_or(1);
+  request.sart_variation = arguments.number("tv", {0, 1e12}).value_or(0);
   return make_job(request);
 }
 
@@ -105,6 +153,10 @@ Command project_command() {
           .groups = {{"Input", {{"input", "FILE", "The volume", 'i', true}, geometry_option()}},
                      grid_group("Detector (the third size is the number of views)"),
                      output_group(),
+                     {"Noise",
+                      {{"gaussian", "SIGMA", "Add Gaussian noise; with --poisson it adds to the counts"},
+                       poisson_option(),
+                       seed_option()}},
                      rtk_project_group()},
           .make_job = project_job};
 }
@@ -114,6 +166,7 @@ Command sart_command() {
       {{"lambda", "FACTOR", "Relaxation (default 0.3)", 'l'},
        {"nprojpersubset", "N", "Views in each update (default 1)"},
        {"positivity", "", "Set negative voxels to zero after each update"},
+       {"tv", "WEIGHT", "Reduce the total variation after each iteration; about the noise to remove (default 0)"},
        {"divisionthreshold", "LENGTH", "Leave out rays and voxels with no more weight than this (default 1e-5)"}});
   return {.name = "sart",
           .summary = "Reconstruct a CT scan by SART, like rtksart.",
@@ -125,7 +178,7 @@ Command sart_command() {
 Command cg_command() {
   const OptionGroup method = iterations_group(
       {{"tikhonov", "WEIGHT", "Penalty on squared values (default 0)"},
-       {"gamma", "WEIGHT", "Penalty on squared differences between neighbours (default 0)"},
+       {"gamma", "WEIGHT", "Penalty on the squared gradient, per unit of length (default 0)"},
        {"tv", "WEIGHT", "Total-variation penalty, which keeps edges (default 0)"},
        {"tv-smoothing", "VALUE", "Differences below this count as noise, not as edges (default 0.001)"},
        {"weights", "FILE", "How far each pixel counts: a stack of the projections' size", 'w'},

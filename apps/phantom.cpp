@@ -11,19 +11,8 @@ OptionGroup phantom_group() {
           {list_option("phantomscale", "X,Y,Z", "Length of the phantom's unit (default 128)"),
            list_option("offset", "X,Y,Z", "Shift, in the phantom's units"),
            {"noise", "SIGMA", "Add Gaussian noise"},
-           {"seed", "N", "Seed of the noise (default 0)"},
+           seed_option(),
            config_option()}};
-}
-
-ct::Noise noise_from(const Arguments& arguments) {
-  if (arguments.has("noise") && arguments.has("gaussian"))
-    throw InputError("--noise and --gaussian mean the same; give only one");
-  ct::Noise noise{.deviation = arguments.number(arguments.has("noise") ? "noise" : "gaussian", {0}).value_or(0),
-                  .seed = static_cast<std::uint64_t>(arguments.integer("seed", {0}).value_or(0))};
-  const std::vector<double> poisson = arguments.numbers("poisson", 2, {1e-12, 1e15});
-  if (!poisson.empty()) noise.photons = poisson[0];
-  if (poisson.size() > 1) noise.attenuation = poisson[1];
-  return noise;
 }
 
 std::unique_ptr<Job> phantom_job(const Arguments& arguments) {
@@ -45,8 +34,7 @@ Command phantom_projections_command() {
   phantom.options.insert(phantom.options.begin(), geometry_option());
   phantom.options.insert(
       phantom.options.end() - 2,
-      {{"gaussian", "SIGMA", "The same as --noise; with --poisson it adds to the counts"},
-       list_option("poisson", "I0[,MU]", "Add photon noise for I0 counts and MU per unit density (default 0.01879)")});
+      {{"gaussian", "SIGMA", "The same as --noise; with --poisson it adds to the counts"}, poisson_option()});
   return {.name = "phantom projections",
           .summary = "Project the Shepp-Logan phantom, like rtkprojectshepploganphantom.",
           .example = "twinvox phantom projections -g geometry.xml --size 256 --spacing 1.6 -o projections.mha",

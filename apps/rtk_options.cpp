@@ -186,6 +186,23 @@ Grid grid_from(const Arguments& arguments) {
   return grid;
 }
 
+Option seed_option() { return {"seed", "N", "Seed of the noise (default 0)"}; }
+
+Option poisson_option() {
+  return list_option("poisson", "I0[,MU]", "Add photon noise for I0 counts and MU per unit density (default 0.01879)");
+}
+
+ct::Noise noise_from(const Arguments& arguments) {
+  if (arguments.has("noise") && arguments.has("gaussian"))
+    throw InputError("--noise and --gaussian mean the same; give only one");
+  ct::Noise noise{.deviation = arguments.number(arguments.has("noise") ? "noise" : "gaussian", {0}).value_or(0),
+                  .seed = static_cast<std::uint64_t>(arguments.integer("seed", {0}).value_or(0))};
+  const std::vector<double> poisson = arguments.numbers("poisson", 2, {1e-12, 1e15});
+  if (!poisson.empty()) noise.photons = poisson[0];
+  if (poisson.size() > 1) noise.attenuation = poisson[1];
+  return noise;
+}
+
 OptionGroup output_group() {
   return {
       "Output",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "apps/arguments.h"
+#include "ct/phantom.h"
 #include "jobs/image_job.h"
 #include "jobs/projections.h"
 
@@ -23,6 +24,11 @@ ProjectionsRequest projections_from(const Arguments& arguments);
 
 OptionGroup grid_group(const char* title);
 Grid grid_from(const Arguments& arguments);
+
+Option seed_option();
+Option poisson_option();
+/// From those two, and from --gaussian or --noise.
+ct::Noise noise_from(const Arguments& arguments);
 
 OptionGroup output_group();
 ImageOutput output_from(const Arguments& arguments);

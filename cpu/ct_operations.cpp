@@ -61,7 +61,7 @@ class CpuCtOperations final : public CtOperations {
   }
 
   void apply(const Projection& task) override {
-    if (apply_upright(task)) return;
+    if (apply_upright(task, volume_copy_)) return;
     if (task.transposed) {
       spread_rays(task);
       return;
@@ -88,6 +88,9 @@ class CpuCtOperations final : public CtOperations {
       voxels[offset] = static_cast<float>(density_at(shapes.data(), static_cast<int>(shapes.size()), point));
     });
   }
+
+ private:
+  KeptPages volume_copy_;
 };
 
 }  // namespace

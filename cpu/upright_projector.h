@@ -1,11 +1,12 @@
 #pragma once
 
 #include "backend/projection.h"
+#include "cpu/kept_pages.h"
 
 namespace twinvox::cpu {
 
-/// Applies the projection if the detector's columns run along the volume's second axis, and says whether it did.
-/// It takes a copy of the volume.
-bool apply_upright(const Projection& task);
+/// Joseph's projector or its transpose, for detector columns that run along the volume's second axis.
+/// Returns false, having done nothing, for any other geometry. It copies the volume into `scratch`.
+bool apply_upright(const Projection& task, KeptPages& scratch);
 
 }  // namespace twinvox::cpu

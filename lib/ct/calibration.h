@@ -13,7 +13,7 @@ struct Misalignment {
 
 struct Calibration {
   Misalignment change;
-  Misalignment deviation;  ///< Standard errors, from leaving out parts of the scan in turn.
+  Misalignment deviation;  ///< Standard errors, from the noise and from how far parts of the scan disagree.
   double agreement = 0;    ///< The correlation between opposite rays, at most 1.
   bool fits_roll = true;   ///< A detector of a few rows does not show its roll.
   bool looks_reversed = false;

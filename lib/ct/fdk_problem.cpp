@@ -32,21 +32,15 @@ std::array<int, 3> slab_axes(const Grid& volume) {
   return {along == 0 ? 1 : 0, along, along == 2 ? 1 : 2};
 }
 
-PixelMap pixel_map(const View& view, const Grid& detector, int64_t first_measured, const Grid& volume,
-                   const std::array<int, 3>& axes) {
+PixelMap map_of_indices(const View& view, const Grid& detector, int64_t first_measured, const Grid& volume,
+                        const std::array<int, 3>& axes) {
   const auto of_index = [&](const Linear& f) {
-    const Linear indexed{
+    return Linear{
         {dot(f.slope, volume.step(axes[0])), dot(f.slope, volume.step(axes[1])), dot(f.slope, volume.step(axes[2]))},
         f(volume.origin)};
-    return (view.parallel() ? 1 : -1 / view.sid) * indexed;
   };
-  const PixelMap matrix = view.matrix();
-  const Linear w = of_index(matrix.w);
-  const Linear u = of_index(matrix.u) + -detector.origin.x * w, v = of_index(matrix.v) + -detector.origin.y * w;
-  const Vec3 across = detector.step(0), down = detector.step(1);
-  const double area = cross(across, down).z;
-  return {down.y / area * u + -down.x / area * v + static_cast<double>(first_measured) * w,
-          across.x / area * v + -across.y / area * u, w};
+  const auto [u, v, w] = pixel_map(view, detector);
+  return {of_index(u + static_cast<double>(first_measured) * w), of_index(v), of_index(w)};
 }
 
 CosineWeight cosine_weight(const View& view, const Grid& detector, double share) {
@@ -87,7 +81,7 @@ FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Gri
       redundancy_(checked(geometry, detector), detector, options.redundancy, findings),
       axes_(slab_axes(volume)) {
   for (const View& view : geometry.views) {
-    maps_.push_back(pixel_map(view, detector, redundancy_.first_measured_column(), volume, axes_));
+    maps_.push_back(map_of_indices(view, detector, redundancy_.first_measured_column(), volume, axes_));
   }
   reversed_ = maps_.front().v.slope.y < 0;
   if (rows_run_along_axis(geometry.views.front(), detector)) {

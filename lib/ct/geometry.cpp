@@ -64,6 +64,16 @@ double column_position(const Grid& detector, double column) {
   return detector.position({column, 0.5 * static_cast<double>(detector.size[1] - 1), 0}).x;
 }
 
+PixelMap pixel_map(const View& view, const Grid& detector) {
+  const PixelMap matrix = view.matrix();
+  const double scale = view.parallel() ? 1 : -1 / view.sid;
+  const Linear w = scale * matrix.w;
+  const Linear u = scale * matrix.u + -detector.origin.x * w, v = scale * matrix.v + -detector.origin.y * w;
+  const Vec3 across = detector.step(0), down = detector.step(1);
+  const double area = cross(across, down).z;
+  return {down.y / area * u + -down.x / area * v, across.x / area * v + -across.y / area * u, w};
+}
+
 ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector) {
   const View& pose = geometry.views[view];
   const auto in_plane = [](const Vec3& step) { return Vec3{step.x, step.y, 0}; };

@@ -56,6 +56,9 @@ Geometry circular_geometry(const View& first, int64_t count, double arc);
 /// The position u of a column's middle row.
 double column_position(const Grid& detector, double column);
 
+/// From the world to the indices of a flat detector, with a depth of 1 at the isocentre.
+PixelMap pixel_map(const View& view, const Grid& detector);
+
 ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector);
 
 }  // namespace twinvox::ct

@@ -8,9 +8,16 @@
 namespace twinvox::ct {
 
 Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector,
-                     const Grid& volume)
-    : backend_(backend), view_pixels_(detector.size[0] * detector.size[1]), batch_views_(std::ssize(geometry.views)) {
+                     const Grid& volume, const ProjectorChoice& choice)
+    : backend_(backend),
+      choice_(choice),
+      volume_(volume),
+      view_pixels_(detector.size[0] * detector.size[1]),
+      batch_views_(std::ssize(geometry.views)) {
   for (int64_t view = 0; view < batch_views_; ++view) rays_.push_back(rays_of(geometry, view, detector));
+  if (choice.backward == Backprojection::voxel_based)
+    for (const View& view : geometry.views) maps_.push_back(pixel_map(view, detector));
+  if (choice_.step == 0) choice_.step = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z});
   const Vec3 x = volume.step(0), y = volume.step(1), z = volume.step(2);
   const double scale = 1 / determinant(volume.steps());
   common_.frame = {volume.origin,
@@ -37,18 +44,28 @@ void Projector::project(Range views, std::span<const float> voxels, std::span<fl
     Projection projection = part(batch);
     projection.input = voxels;
     projection.output = pixels.subspan((batch.begin - views.begin) * view_pixels_, batch.size() * view_pixels_);
-    backend_.ct().apply(projection);
+    if (choice_.forward == RaySum::joseph && !choice_.is_clipped()) {
+      backend_.ct().apply(projection);
+    } else {
+      sum_samples(projection, choice_, batch.begin);
+    }
   }
 }
 
-void Projector::transpose(Range views, std::span<const float> pixels, std::span<float> voxels) const {
+void Projector::backproject(Range views, std::span<const float> pixels, std::span<float> voxels) const {
   std::ranges::fill(voxels, 0.0F);
   for (const Range batch : split(views, batch_views_)) {
     Projection projection = part(batch);
     projection.transposed = true;
     projection.input = pixels.subspan((batch.begin - views.begin) * view_pixels_, batch.size() * view_pixels_);
     projection.output = voxels;
-    backend_.ct().apply(projection);
+    if (choice_.backward == Backprojection::voxel_based) {
+      look_up_voxels(projection, std::span(maps_).subspan(batch.begin, batch.size()), volume_);
+    } else if (choice_.backward == Backprojection::joseph && !choice_.is_clipped()) {
+      backend_.ct().apply(projection);
+    } else {
+      spread_samples(projection, choice_, batch.begin);
+    }
   }
 }
 

@@ -112,13 +112,22 @@ NikonScan read_nikon_scan(const Path& path, Findings& findings) {
     findings.warnings.push_back(fmt::format(
         "{} sets {}, which is not applied; calibration finds the axis offset and the roll", path.string(), name));
   }
+  for (const char* name : {"Scattering", "CoefX0", "CoefX2", "CoefX3", "CoefX4"}) {
+    if (or_zero(name) == 0) continue;
+    findings.warnings.push_back(fmt::format(
+        "{} sets {}, which is not applied; see --spr for scatter and --wpc for beam hardening", path.string(), name));
+  }
   const ct::View first{
       .gantry = or_zero("InitialAngle"), .sid = positive("SrcToObject"), .sdd = positive("SrcToDetector")};
   if (number("AngularStep") == 0) throw InputError("{}: AngularStep may not be 0; export it again", path.string());
   const std::string name = entries["name"].empty() ? path.stem().string() : entries["name"];
   const std::string separator = entries.contains("inputseparator") ? entries["inputseparator"] : "_";
-  return {.files = {std::filesystem::absolute(path).parent_path(),
-                    "^" + literal_pattern(name + separator) + "([0-9]+)\\.[tT][iI][fF][fF]?$", 1, true},
+  std::string subfolder = entries["inputfoldername"];
+  std::ranges::replace(subfolder, '\\', '/');
+  // It may name a drive of the scanner's computer.
+  Path folder = std::filesystem::absolute(path).parent_path();
+  if (std::error_code ignored; !subfolder.empty() && is_directory(folder / subfolder, ignored)) folder /= subfolder;
+  return {.files = {folder, "^" + literal_pattern(name + separator) + "([0-9]+)\\.[tT][iI][fF][fF]?$", 1, true},
           .geometry = ct::circular_geometry(first, std::llround(count), count * number("AngularStep")),
           .spacing = {positive("DetectorPixelSizeX"), positive("DetectorPixelSizeY"), 1},
           .white_level = positive("WhiteLevel")};

@@ -27,8 +27,9 @@ class CalibrateJob final : public Job {
 
   void prepare(const Workspace& workspace, const Limits& /*limits*/, Monitor& monitor) override {
     projections_.check(workspace);
-    write_atomically(workspace.staged(request_.output),
-                     geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor)));
+    write_atomically(
+        workspace.staged(request_.output),
+        geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor, outline_.findings)));
   }
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
@@ -76,7 +77,7 @@ class CalibrateJob final : public Job {
 
 }  // namespace
 
-ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Monitor& monitor) {
+ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Monitor& monitor, Findings& findings) {
   const HostStage stage(monitor, "calibrate");
   const ct::Calibration found = ct::calibrate(rough, views);
   ct::Geometry geometry = ct::corrected(rough, found.change);
@@ -92,6 +93,13 @@ ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, 
   const bool is_sure = found.agreement > 0.4 && offset_error < 0.1 && found.deviation.roll < 0.05;
   monitor.note(
       fmt::format("Confidence: {}; opposite rays correlate by {:.3f}", is_sure ? "high" : "low", found.agreement));
+  findings.details.insert({{"offset_change_pixels", found.change.offset / pixel},
+                           {"offset_error_pixels", offset_error},
+                           {"roll_change_degrees", found.change.roll},
+                           {"roll_error_degrees", found.deviation.roll},
+                           {"opposite_ray_correlation", found.agreement},
+                           {"confidence", std::string(is_sure ? "high" : "low")},
+                           {"looks_reversed", found.looks_reversed}});
   if (!is_sure) monitor.warn("the calibration is uncertain; judge it by the slices of 'twinvox calibrate --sheet'");
   if (found.looks_reversed) {
     monitor.warn(

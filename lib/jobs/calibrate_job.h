@@ -12,7 +12,7 @@ struct CalibrateRequest {
 
 std::unique_ptr<Job> make_job(const CalibrateRequest& request);
 
-/// Corrects a scan's geometry, and tells the monitor what changed and how sure that is.
-ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Monitor& monitor);
+/// Corrects a scan's geometry, and tells the monitor and the findings' details what changed and how sure that is.
+ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Monitor& monitor, Findings& findings);
 
 }  // namespace twinvox

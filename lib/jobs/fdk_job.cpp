@@ -123,8 +123,9 @@ class FdkJob : public ImageJob {
 
   void study_inputs(const Workspace& workspace, Monitor& monitor) override {
     if (!request_.calibrate) return;
-    write_atomically(calibrated_in(workspace),
-                     geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor)));
+    write_atomically(
+        calibrated_in(workspace),
+        geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor, outline_.findings)));
     adopt(read_geometry(calibrated_in(workspace)));
   }
 

@@ -20,14 +20,21 @@ void ImageJob::declare_output(const ImageOutput& output, const Grid& grid, doubl
   outline_.outputs.push_back({output.preview->path});
 }
 
+void ImageJob::declare_further_output(const Path& path) {
+  further_.push_back(path);
+  for (const Path& file : ImageWriter(path, grid_).files()) outline_.outputs.push_back({file});
+}
+
 bool ImageJob::can_resume(const Workspace& workspace, const RangeSet& /*finished*/) const {
-  return writer(workspace).is_reserved();
+  const auto is_reserved = [&](const Path& path) { return ImageWriter(workspace.staged(path), grid_).is_reserved(); };
+  return is_reserved(output_.path) && std::ranges::all_of(further_, is_reserved);
 }
 
 void ImageJob::prepare(const Workspace& workspace, const Limits& /*limits*/, Monitor& monitor) {
   check_inputs(workspace);
   study_inputs(workspace, monitor);
   writer(workspace).reserve();
+  for (const Path& path : further_) ImageWriter(workspace.staged(path), grid_).reserve();
 }
 
 void ImageJob::finish(const Workspace& workspace, Monitor& monitor) {
@@ -40,6 +47,7 @@ void ImageJob::finish(const Workspace& workspace, Monitor& monitor) {
   }
   describe(read, workspace);
   image.finish();
+  for (const Path& path : further_) ImageWriter(workspace.staged(path), grid_).finish();
 }
 
 void ImageJob::compute_planes(Backend& backend, Range planes, const Workspace& workspace, const Limits& limits,

@@ -23,6 +23,8 @@ class ImageJob : public Job {
  protected:
   /// `relative_l2` is how far the backends may differ.
   void declare_output(const ImageOutput& output, const Grid& grid, double relative_l2);
+  /// Another image on the same grid, which the job writes whole.
+  void declare_further_output(const Path& path);
   const Grid& grid() const { return grid_; }
   ImageWriter writer(const Workspace& workspace) const { return {workspace.staged(output_.path), grid_}; }
 
@@ -40,6 +42,7 @@ class ImageJob : public Job {
 
  private:
   ImageOutput output_;
+  std::vector<Path> further_;
   Grid grid_;
 };
 

@@ -1,8 +1,12 @@
 #pragma once
 
-#include "ct/iterative.h"
+#include <map>
+
+#include "backend/solver.h"
+#include "ct/phantom.h"
 #include "jobs/image_job.h"
 #include "jobs/projections.h"
+#include "jobs/projector_inputs.h"
 
 namespace twinvox {
 
@@ -10,6 +14,8 @@ struct ProjectRequest {
   Path volume, geometry;
   Grid detector;
   ImageOutput output;
+  ProjectorRequest projector;
+  ct::Noise noise;
 };
 
 struct IterativeRequest {
@@ -18,9 +24,13 @@ struct IterativeRequest {
   Path start;  ///< If given, its grid replaces `volume`.
   ImageOutput output;
   int64_t iterations = 5;
+  std::map<int64_t, Path> snapshots;  ///< Where to write the volume after so many iterations.
+  ProjectorRequest projector;
   bool displaced_weights = true;
   std::optional<SartOptions> sart;  ///< Without it, conjugate gradients.
-  Penalties penalties;
+  int64_t momentum_subsets = 1;     ///< For SART; see ct::Momentum.
+  double sart_variation = 0;        ///< For SART: the weight with which the variation is reduced after each iteration.
+  Penalties penalties;              ///< Its Laplacian's differences are per unit of length, not per voxel.
   Path pixel_weights, penalty_weights, mask;  ///< For conjugate gradients; each may be empty.
 };
 

@@ -61,17 +61,23 @@ void Execution::compute(const MakeJob& make_job) {
   options_.threads = affordable_threads(options_.threads);
   set_thread_count(options_.threads);
   std::optional<UnsupervisedGpu> own_gpu;
-  const bool wants_gpu = options_.backend.kind != BackendChoice::Kind::cpu;
+  bool wants_gpu = options_.backend.kind != BackendChoice::Kind::cpu;
   if (wants_gpu && !options_.gpu_fault) {
     options_.supervised ? void(supervisor_.emplace(options_, ledger_)) : void(own_gpu.emplace(options_, ledger_));
   }
   for (const std::string& warning : options_.warnings) ledger_.warn(warning);
   job_ = make_job();
   check_outputs(outline(), options_);
+  if (const std::optional<Fault>& reason = outline().needs_cpu; reason && wants_gpu) {
+    if (options_.backend.kind == BackendChoice::Kind::cuda) throw BackendError(*reason);
+    ledger_.warn(fmt::format("{}. {}", reason->cause, reason->remedy));
+    wants_gpu = false;
+    supervisor_.reset();
+    own_gpu.reset();
+  }
   const Findings& findings = outline().findings;
   for (const std::string& note : findings.notes) ledger_.note(note);
   for (const std::string& warning : findings.warnings) ledger_.warn(warning);
-  ledger_.record().findings.details = findings.details;
   if (options_.memory && *options_.memory < resident_bytes() / 3 * 4) {
     ledger_.warn(
         fmt::format("--memory is too low to cover the program's own {} as well as buffers, and will be exceeded",
@@ -79,6 +85,7 @@ void Execution::compute(const MakeJob& make_job) {
   }
   open_workspace();
   job_->prepare(workspace(), {{host_buffer_budget(host_limit()), 0}, wants_small_pieces()}, ledger_);
+  ledger_.record().findings.details = findings.details;
   ledger_.add_seconds("prepare", clock_.seconds());
 
   const message::Assign terms{.workspace = workspace().folder().string(),

@@ -6,6 +6,7 @@
 
 #include "backend/backend.h"
 #include "compare/tolerance.h"
+#include "core/error.h"
 #include "core/findings.h"
 #include "core/monitor.h"
 #include "run/workspace.h"
@@ -26,6 +27,7 @@ struct JobOutline {
   std::int64_t units = 1;                     ///< Slices, views or iterations: what checkpoints count.
   /// Several GPUs share the units in multiples of this. Zero means that each unit needs the one before it.
   std::int64_t share_granule = 0;
+  std::optional<Fault> needs_cpu;  ///< Why, if the job asks for something that only the CPU computes.
   Findings findings;
 };
 

@@ -53,7 +53,7 @@ std::vector<Probe> ct_probes() {
       {"project: transpose", 1e-5,
        [=](Backend& backend) {
          std::vector<float> voxels(coarse.samples());
-         projector_on(backend).transpose({0, stack.size[2]}, pattern(stack.samples()), voxels);
+         projector_on(backend).backproject({0, stack.size[2]}, pattern(stack.samples()), voxels);
          return voxels;
        }},
       {"cg", 1e-4,

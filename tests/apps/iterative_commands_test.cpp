@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "tests/support/backends.h"
 #include "tests/support/supervised.h"
 
@@ -36,13 +38,13 @@ TEST_F(IterativeCommands, ApplyTheInputsCorrectionsAndRefuseByName) {
 
 TEST_F(IterativeCommands, CgTakesWeightsAndAMask) {
   const std::string cg = "twinvox cg -n 3 --backend cpu" + scan;
-  succeed(cg + "--gamma 5000 --tikhonov 400 -o e.mha");
+  succeed(cg + "--gamma 2e6 --tikhonov 400 -o e.mha");
   Image pixels = read_image(folder / "p.mha"), voxels = read_image(folder / "e.mha");
   std::ranges::fill(pixels.samples, 2.0F);
   std::ranges::fill(voxels.samples, 8.0F);
   write_image(folder / "twos.mha", pixels);
   write_image(folder / "eights.mha", voxels);
-  succeed(cg + "--gamma 1250 --tikhonov 100 --weights twos.mha --regweights eights.mha -o v.mha");
+  succeed(cg + "--gamma 5e5 --tikhonov 100 --weights twos.mha --regweights eights.mha -o v.mha");
   EXPECT_LT(difference("v.mha", "e.mha"), 1e-5);
 
   const int64_t middle = (6 * 12 + 6) * 12 + 6;
@@ -54,9 +56,83 @@ TEST_F(IterativeCommands, CgTakesWeightsAndAMask) {
   EXPECT_THAT(run(cg + "-m twos.mha -o v.mha").err, testing::HasSubstr("and the volume has 12 x 12 x 12"));
 }
 
+TEST_F(IterativeCommands, WriteEveryNthIterationThroughAFailingGpu) {
+  for (const std::string method : {"sart --nprojpersubset 99 --tv 0.05", "cg --gamma 9e5 --spacing 18,20,18"}) {
+    const std::string command = "twinvox " + method + " -p . -r '^p.mha$' -g g.xml --size 12 " +
+                                (method.starts_with("sart") ? "--spacing 18 " : "");
+    succeed(command + "-n 2 -o two.mha --backend cpu");
+    succeed(command + "-n 4 -o four.mha --backend cpu");
+    succeed(with("kill@0:14") + command +
+            "-n 5 -o v.mha --output-every 2 --iteration-file-name %%_%02d.nii.gz --report r.json");
+    EXPECT_EQ(json_in("r.json")["pieces"][0]["backend"], "cuda");
+    EXPECT_EQ(difference("%_02.nii.gz", "two.mha"), 0) << method;
+    EXPECT_EQ(difference("%_04.nii.gz", "four.mha"), 0) << method;
+    EXPECT_GT(difference("v.mha", "four.mha"), 1e-3);
+  }
+  for (const std::string pattern : {"a.mha", "%s.mha", "%d%d.mha", "%n%d.mha"}) {
+    const Outcome refused = run(solvers.back() + "-o x.mha --output-every 1 --iteration-file-name " + pattern);
+    EXPECT_EQ(refused.code, 2);
+    EXPECT_THAT(refused.err, testing::HasSubstr("needs one %d"));
+  }
+}
+
+TEST_F(IterativeCommands, MoveToTheCpuForWhatOnlyItComputes) {
+  const std::string sart = "twinvox sart -n 2 --nprojpersubset 6" + scan;
+  succeed(sart + "-o plain.mha --backend cpu --step 3");
+  for (const std::string options :
+       {"--fp CudaRayCast", "--bp cudavoxelbased", "--bp CudaRayCast", "--reset_nesterov 9"}) {
+    const Outcome outcome = succeed(with("") + sart + options + " -o v.mha --report r.json");
+    EXPECT_THAT(outcome.err, testing::HasSubstr("leave out " + options.substr(0, options.find(' '))));
+    EXPECT_EQ(json_in("r.json")["backend"], "cpu");
+    EXPECT_GT(difference("v.mha", "plain.mha"), 1e-3) << options;
+    EXPECT_LT(difference("v.mha", "plain.mha"), 0.3) << options;
+    EXPECT_EQ(run(with("") + sart + options + " -o x.mha --backend cuda").code, 3);
+  }
+  EXPECT_THAT(run(solvers.back() + "--bp CudaVoxelBased -o x.mha").err, testing::HasSubstr("--tv does not go with"));
+  EXPECT_THAT(run(sart + "--fp Zeng -o x.mha").err, testing::HasSubstr("not 'Zeng'"));
+}
+
+TEST_F(IterativeCommands, GammaCountsPerUnitOfLength) {
+  // In a world twice as large, the misfit of a volume grows fourfold and its squared gradient falls to a quarter.
+  Image pixels = read_image(folder / "p.mha");
+  const auto reconstruct = [&](int scale, const std::string& output) {
+    write_image(folder / "scaled.mha", {centred_grid(pixels.grid.size, {9.0 * scale, 9.0 * scale, 1}), pixels.samples});
+    succeed(
+        fmt::format("twinvox cg -n 3 --backend cpu -p . -r scaled.mha --sid {} --sdd {} --size 12 --spacing {} "
+                    "--gamma {} -o {}",
+                    1000 * scale, 1500 * scale, 18 * scale, 3e6 * std::pow(scale, 4), output));
+  };
+  reconstruct(1, "e.mha");
+  for (float& pixel : pixels.samples) pixel *= 2;
+  reconstruct(2, "v.mha");
+  EXPECT_LT(difference("v.mha", "e.mha"), 1e-5);
+}
+
+TEST_F(IterativeCommands, ProjectAddsNoiseAndClipsRays) {
+  const std::string project = "twinvox project --backend cpu -i expected.mha -g g.xml --size 30 --spacing 12 ";
+  succeed(project + "-o e.mha");
+  succeed(project + "-o v.mha --gaussian 3 --seed 5");
+  Image clean = read_image(folder / "e.mha");
+  const std::vector<float> noisy = read_image(folder / "v.mha").samples;
+  double squares = 0;
+  for (size_t at = 0; at < noisy.size(); ++at) squares += std::pow(noisy[at] - clean.samples[at], 2);
+  EXPECT_NEAR(std::sqrt(squares / noisy.size()), 3, 0.05);
+  succeed(project + "-o cut.mha --gaussian 3 --seed 5 --resume");
+  EXPECT_EQ(difference("cut.mha", "v.mha"), 0);
+
+  std::ranges::fill(clean.samples, 0.3F);  // Short of the volume.
+  write_image(folder / "clip.mha", clean);
+  succeed(project + "-o v.mha --inferiorclipimage clip.mha");
+  EXPECT_LT(difference("v.mha", "e.mha"), 1e-6);
+  succeed(project + "-o v.mha --superiorclipimage clip.mha");
+  EXPECT_THAT(read_image(folder / "v.mha").samples, testing::Each(0));
+}
+
 TEST_F(IterativeCommands, NewOptionsLeaveOlderAbbreviationsAlone) {
   succeed(fdk + " -o v.mha --ba cpu --report r.json");
   EXPECT_EQ(json_in("r.json")["backend"], "cpu");
+  succeed(solvers.front() + "-o v.mha --t 1 --report r.json");
+  EXPECT_EQ(json_in("r.json")["threads"], 1);
   succeed("twinvox phantom dwi --o head --fi=5 --size 8,8,8 --voxel 20 --directions 1");
   EXPECT_TRUE(std::filesystem::exists(folder / "head/dwi.bval"));
 }

@@ -85,14 +85,20 @@ TEST_F(Scans, CalibratesANoisyHalfFanFromTenPixelsOut) {
   EXPECT_THAT(outcome.err, testing::Not(HasSubstr("reversed")));
 }
 
-TEST_F(Scans, DoubtsARollThatANarrowOverlapHardlyShows) {
-  succeed("twinvox geometry --sid 1000 --sdd 1500 -n 240 --proj_iso_x=-102.4 --in_angle 0.8 -o true.xml");
+TEST_F(Scans, DoubtsTheRollOfASphereAndReportsTheFit) {
+  // The head is then round to a few percent, so rolling the detector hardly changes a view.
+  succeed("twinvox geometry --sid 1000 --sdd 1500 -n 120 --proj_iso_x=-102.4 --in_angle 0.8 -o true.xml");
   succeed(
-      "twinvox phantom projections --backend cpu -g true.xml -o p.mha --size 256,192 --phantomscale 100,100,80 "
-      "--offset=-0.15,0.05,0 --poisson 10000 --seed 7");
-  const Outcome outcome = succeed("twinvox calibrate" + scan + "--sid 1000 --sdd 1500 --proj_iso_x=-92.4 -o found.xml");
-  EXPECT_NEAR(read_geometry(folder / "found.xml").views.front().offset_x, -102.4, 0.2);
+      "twinvox phantom projections --backend cpu -g true.xml -o p.mha --size 128,64 --spacing 2 "
+      "--phantomscale 145,111,109 --poisson 10000");
+  const Outcome outcome =
+      succeed("twinvox calibrate" + scan + "--sid 1000 --sdd 1500 --proj_iso_x=-82.4 -o found.xml --report r.json");
+  EXPECT_NEAR(read_geometry(folder / "found.xml").views.front().offset_x, -102.4, 0.4);
   EXPECT_THAT(outcome.err, HasSubstr("uncertain"));
+  const nlohmann::json details = json_in("r.json")["details"];
+  EXPECT_NEAR(details["offset_change_pixels"], -10, 0.2);
+  EXPECT_GT(details["roll_error_degrees"], 0.1);
+  EXPECT_EQ(details["confidence"], "low");
 }
 
 TEST_F(Scans, CalibratesInOneStepAndSeesAReversedTurn) {
@@ -214,6 +220,17 @@ TEST_F(Scans, ReadsANikonFolder) {
   EXPECT_DOUBLE_EQ(read_image(folder / "out.mha").grid.spacing.x, 0.2);
   folder.write("b.xtekct", "[XTekCT]\nProjections=2\n");
   expect_refusal("twinvox fdk -g b.xtekct -o v.mha", "gives no SrcToObject");
+}
+
+TEST_F(Scans, FindsNikonImagesInTheirSubfolderAndWarnsOfUnusedSettings) {
+  folder.write("a.xtekct",
+               "InputFolderName=raw\\views\nSrcToObject=100\nSrcToDetector=900\nDetectorPixelSizeX=0.2\n"
+               "DetectorPixelSizeY=0.2\nWhiteLevel=60000\nProjections=1\nAngularStep=360\nCoefX2=0.25\n");
+  create_directories(folder / "raw/views");
+  write_image(folder / "raw/views/a_0001.tif", {centred_grid({4, 2, 1}, {1, 1, 1}), noise(8)});
+  EXPECT_THAT(succeed("twinvox weight --backend cpu -g a.xtekct --neworigin=-0.3,-0.1,0 -o out.mha").err,
+              HasSubstr("sets CoefX2, which is not applied"));
+  EXPECT_LT(relative_l2(read_image(folder / "out.mha").samples, noise(8)), 1e-6);
 }
 
 TEST_F(Scans, ReadsDecimalCommasOnlyWhereThePixelSizeHasOne) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times twinvox cg on the workloads of ct.py. --rtk also times the conjugate gradients of itk-rtk."""
+"""Times twinvox cg, or with --sart twinvox sart, on the workloads of ct.py. --rtk also times the same in itk-rtk."""
 
 import importlib
 import json
@@ -11,8 +11,8 @@ from pathlib import Path
 from ct import Workload, listed, parser_for, simulate, workload_named
 
 
-def time_rtk(work: Workload, folder: Path, iterations: int) -> float:
-    """With the defaults of rtkconjugategradient. Loading ITK and the files is not counted."""
+def time_rtk(work: Workload, folder: Path, iterations: int, sart: bool) -> float:
+    """With the defaults of rtkconjugategradient or rtksart. Loading ITK and the files is not counted."""
     itk = importlib.import_module("itk")
     image = itk.Image[itk.F, 3]
     origin = [-work.spacing * (size - 1) / 2 for size in work.volume]
@@ -22,8 +22,11 @@ def time_rtk(work: Workload, folder: Path, iterations: int) -> float:
     ones.SetInformationFromImage(projections)
     reader = itk.ThreeDCircularProjectionGeometryXMLFileReader.New(Filename=str(folder / "geometry.xml"))
     reader.GenerateOutputInformation()
-    solver = itk.ConjugateGradientConeBeamReconstructionFilter[image].New(NumberOfIterations=iterations)
-    for place, source in enumerate((empty.GetOutput(), projections, ones.GetOutput())):
+    if sart:
+        solver = itk.SARTConeBeamReconstructionFilter[image, image].New(NumberOfIterations=iterations, Lambda=0.3)
+    else:
+        solver = itk.ConjugateGradientConeBeamReconstructionFilter[image].New(NumberOfIterations=iterations)
+    for place, source in enumerate([empty.GetOutput(), projections, *([] if sart else [ones.GetOutput()])]):
         solver.SetInput(place, source)
     solver.SetGeometry(reader.GetOutputObject())
     start = time.perf_counter()
@@ -34,8 +37,11 @@ def time_rtk(work: Workload, folder: Path, iterations: int) -> float:
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--rtk", action="store_true")
+    parser.add_argument("--sart", action="store_true")
+    parser.add_argument("--bp", default="Joseph")
     parser.add_argument("--iterations", type=int, default=5)
     args = parser.parse_args()
+    method = ["sart" if args.sart else "cg", "--bp", args.bp]
     for name in args.workloads:
         work = workload_named(name)
         with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
@@ -45,13 +51,13 @@ def main() -> None:
             grid = ["--size", listed(work.volume), "--spacing", str(work.spacing)]
             options = ["-n", str(args.iterations), "--backend", args.backend, "--report", "report.json", "--quiet"]
             start = time.perf_counter()
-            subprocess.run([args.program.resolve(), "cg", *files, *grid, *options], cwd=folder, check=True)
+            subprocess.run([args.program.resolve(), *method, *files, *grid, *options], cwd=folder, check=True)
             seconds = time.perf_counter() - start
             report = json.loads((folder / "report.json").read_text())
             each = report["stages"]["iterate"] / args.iterations
             line = f"{name:12} {each:.3f} s an iteration, {seconds:.2f} s in all"
             if args.rtk:
-                peer = time_rtk(work, folder, args.iterations)
+                peer = time_rtk(work, folder, args.iterations, args.sart)
                 line += f"  RTK {peer:.1f} s, {peer / seconds:.1f} times as long"
             print(f"{line}  {report['device']}", flush=True)
 

@@ -4,8 +4,12 @@
 #include <random>
 
 #include "backend/ct_operations.h"
+#include "core/parallel.h"
+#include "cpu/backend.h"
+#include "ct/variation.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
+#include "tests/support/property.h"
 
 namespace twinvox::test {
 namespace {
@@ -32,7 +36,7 @@ TEST_P(Iterative, TransposeMatchesTheProjector) {
     if (is_upright) volume = centred_grid({13, 9, 11}, {4, 17, 6}, {{{0.6, 0, -0.8}, {0, -1, 0}, {0.8, 0, 0.6}}});
     const ct::Projector projector(backend(), {}, ct::circular_geometry(first, 7, 360), detector, volume);
     projector.project({0, 7}, x, ax);
-    projector.transpose({0, 7}, y, aty);
+    projector.backproject({0, 7}, y, aty);
     const double forward = std::inner_product(ax.begin(), ax.end(), y.begin(), 0.0);
     EXPECT_NEAR(std::inner_product(x.begin(), x.end(), aty.begin(), 0.0) / forward, 1, 1e-5);
   }
@@ -77,10 +81,202 @@ TEST_P(Iterative, ProjectsAsTheDefinitionDoesHoweverTheViewsAreBatched) {
     std::vector<float> pixels(expected.size()), back(voxels.size());
     projector.project({0, 5}, voxels, pixels);
     EXPECT_LT(relative_l2(pixels, expected), 1e-6);
-    projector.transpose({0, 5}, pixels, back);
+    projector.backproject({0, 5}, pixels, back);
     EXPECT_NEAR(std::inner_product(back.begin(), back.end(), voxels.begin(), 0.0) /
                     std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0),
                 1, 1e-5);
+  }
+}
+
+double inner(const std::vector<float>& one, const std::vector<float>& other) {
+  return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
+}
+
+TEST(HostProjectors, UprightViewsFollowTheDefinitionAtAnyPitchAndThreadCount) {
+  const std::unique_ptr<Backend> backend = cpu::make_backend();
+  const int threads = thread_count();
+  check_property(40, [&] {
+    const double slice = std::exp(any_real(-2, 2)), row = slice * std::exp(any_real(-3, 3));
+    const Grid volume = centred_grid({any_integer(1, 6), any_integer(8, 70), any_integer(1, 6)}, {40, slice, 50});
+    Grid detector = centred_grid({any_integer(1, 19), any_integer(1, 50), 3}, {9, row, 1});
+    if (any_integer(0, 1) == 1)
+      detector = centred_grid(detector.size, detector.spacing, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}});
+    const ct::View first{.gantry = any_real(0, 360), .sid = 9000, .sdd = 13000, .offset_y = slice * any_real(-3, 3)};
+    const ct::Geometry geometry = ct::circular_geometry(first, 3, 360);
+    const std::vector<float> voxels = noise(volume.samples()), pixels = noise(detector.samples(), 2);
+    std::vector<double> expected;
+    for (int64_t at = 0; at < detector.samples(); ++at) {
+      const int64_t line = at / detector.size[0];
+      const ct::View& view = geometry.views[line / detector.size[1]];
+      const Vec3 place = detector.position(to_vector({at % detector.size[0], line % detector.size[1], 0}));
+      expected.push_back(joseph_sum(volume, voxels, view.source(), view.detector_point(place.x, place.y)));
+    }
+    RC_PRE(std::ranges::max(expected) > 10);
+    const ct::Projector projector(*backend, {}, geometry, detector, volume);
+    std::vector<float> projected(pixels.size()), back(voxels.size()), back_alone(voxels.size());
+    projector.project({0, 3}, voxels, projected);
+    RC_ASSERT(relative_l2(projected, expected) < 1e-5);
+    projector.backproject({0, 3}, pixels, back);
+    RC_ASSERT(std::abs(inner(back, voxels) / inner(projected, pixels) - 1) < 1e-5);
+    set_thread_count(1);
+    projector.backproject({0, 3}, pixels, back_alone);
+    set_thread_count(threads);
+    RC_ASSERT(back == back_alone);
+  });
+}
+
+class OtherProjectors : public testing::Test {
+ protected:
+  ct::Projector projector(const ct::ProjectorChoice& choice) const {
+    return {*backend, {}, geometry, detector, volume, choice};
+  }
+  std::vector<float> project(const ct::ProjectorChoice& choice, const std::vector<float>& values) const {
+    std::vector<float> projected(detector.samples());
+    projector(choice).project({0, 2}, values, std::span(projected).first(2 * view_pixels));
+    projector(choice).project({2, 5}, values, std::span(projected).subspan(2 * view_pixels));
+    return projected;
+  }
+  std::vector<float> backproject(const ct::ProjectorChoice& choice, const std::vector<float>& values) const {
+    std::vector<float> back(volume.samples());
+    projector(choice).backproject({0, 5}, values, back);
+    return back;
+  }
+
+  static constexpr size_t view_pixels = size_t{13} * 9;
+  const std::unique_ptr<Backend> backend = cpu::make_backend();
+  const Grid volume = centred_grid({5, 4, 6}, {7, 8, 6}), detector = centred_grid({13, 9, 5}, {7, 8, 1});
+  const ct::Geometry geometry = ct::circular_geometry({.in_plane = 7, .sid = 200, .sdd = 300, .offset_x = 4}, 5, 360);
+  const std::vector<float> voxels = noise(volume.samples()), pixels = noise(detector.samples(), 2);
+};
+
+TEST_F(OtherProjectors, ShortStepsOfARayCastIntegrateTheInterpolatedVolume) {
+  std::vector<double> expected(pixels.size());
+  for (int64_t at = 0; at < detector.samples(); ++at) {
+    const Ray ray = ct::rays_of(geometry, at / 13 / 9, detector).through(at % 13, at / 13 % 9);
+    for (int sample = 0; sample < 400; ++sample) {
+      const Vec3 point = ray.origin - (60.1 + 0.2 * sample) * ray.direction;
+      for (int64_t voxel = 0; voxel < volume.samples(); ++voxel) {
+        const Vec3 apart = point - volume.position(to_vector({voxel % 5, voxel / 5 % 4, voxel / 20}));
+        double weight = 0.2;
+        for (int axis = 0; axis < 3; ++axis) weight *= std::max(0.0, 1 - std::abs(apart[axis]) / volume.spacing[axis]);
+        expected[at] += weight * voxels[voxel];
+      }
+    }
+  }
+  EXPECT_LT(relative_l2(project({.forward = ct::RaySum::ray_cast, .step = 0.2}, voxels), expected), 1e-4);
+  EXPECT_GT(relative_l2(project({.forward = ct::RaySum::ray_cast}, voxels), expected), 1e-3);
+}
+
+TEST_F(OtherProjectors, ClippedPartsAddUpToTheWholeRayAndHaveTheirTranspose) {
+  std::vector<float> cuts = noise(detector.samples(), 3);
+  for (float& cut : cuts) cut = 0.6F + 0.13F * cut;  // Within the volume.
+  for (const auto& [forward, backward] : {std::pair(ct::RaySum::joseph, ct::Backprojection::joseph),
+                                          std::pair(ct::RaySum::ray_cast, ct::Backprojection::ray_cast)}) {
+    const ct::ProjectorChoice front{forward, backward, 0, {}, cuts}, rear{forward, backward, 0, cuts};
+    const std::vector<float> part = project(front, voxels), whole = project({forward}, voxels);
+    std::vector<float> both = project(rear, voxels);
+    std::ranges::transform(both, part, both.begin(), std::plus());
+    EXPECT_LT(relative_l2(both, whole), 1e-6);
+    EXPECT_NEAR(relative_l2(part, whole), 0.6, 0.2);
+    EXPECT_NEAR(inner(backproject(front, pixels), voxels) / inner(part, pixels), 1, 1e-5);
+  }
+}
+
+TEST_F(OtherProjectors, TheMaximumIsTheLargestShareOfAnyPlane) {
+  std::vector<float> expected(view_pixels);  // The first view runs along z.
+  for (int64_t z = 0; z < 6; ++z) {
+    std::vector<float> plane(voxels.size());
+    std::copy_n(&voxels[20 * z], 20, &plane[20 * z]);
+    std::ranges::transform(expected, project({}, plane), expected.begin(), std::ranges::max);
+  }
+  std::vector<float> found = project({.forward = ct::RaySum::maximum}, voxels);
+  found.resize(view_pixels);
+  EXPECT_LT(relative_l2(found, expected), 1e-6);
+}
+
+TEST_F(OtherProjectors, VoxelsLookUpTheirPlaceInEachView) {
+  // Interpolation is exact for a ramp, and every voxel falls on the detector.
+  std::vector<float> ramps;
+  for (int64_t at = 0; at < detector.samples(); ++at) {
+    const Vec3 place = detector.position(to_vector({at % 13, at / 13 % 9, at / 13 / 9}));
+    ramps.push_back(static_cast<float>((place.z + 3) * (100 + place.x + 2 * place.y)));
+  }
+  std::vector<double> expected(voxels.size());
+  for (int64_t voxel = 0; voxel < volume.samples(); ++voxel) {
+    for (int view = 0; view < 5; ++view) {
+      const Vec3 point =
+          geometry.views[view].rotation() * volume.position(to_vector({voxel % 5, voxel / 5 % 4, voxel / 20}));
+      expected[voxel] += (view + 1) * (100 - 4 + 300 / (200 - point.z) * (point.x + 2 * point.y));
+    }
+  }
+  EXPECT_LT(relative_l2(backproject({.backward = ct::Backprojection::voxel_based}, ramps), expected), 1e-6);
+}
+
+TEST_F(OtherProjectors, ConjugateGradientsSolveTheirEquationsWithAnyBackprojector) {
+  const std::vector<float> weights(size_t{13} * 5, 1.0F), measured = project({}, voxels);
+  for (const ct::Backprojection backward : {ct::Backprojection::joseph, ct::Backprojection::voxel_based}) {
+    const ct::Projector pair = projector({.backward = backward});
+    SolverProblem problem{pair.part({0, 5}), measured, weights, std::nullopt, {.tikhonov = 30, .laplacian = 50}};
+    std::vector<float> state(problem.state_size());
+    problem.state = state;
+    const std::unique_ptr<Solver> solver = ct::host_solver(problem, pair);
+    for (int iteration = 0; iteration < 40; ++iteration) solver->iterate();
+    state.resize(voxels.size());
+
+    std::vector<float> misfit = project({}, state);
+    std::ranges::transform(measured, misfit, misfit.begin(), std::minus());
+    std::vector<double> penalties(voxels.size());
+    for (int64_t at = 0; at < volume.samples(); ++at) {
+      penalties[at] += 30 * state[at];
+      for (const auto& [axis, stride] : {std::pair(0, 1), std::pair(1, 5), std::pair(2, 20)}) {
+        if (at / stride % volume.size[axis] + 1 == volume.size[axis]) continue;
+        const double pull = 50 * std::pow(7 / volume.spacing[axis], 2) * (state[at] - state[at + stride]);
+        penalties[at] += pull;
+        penalties[at + stride] -= pull;
+      }
+    }
+    EXPECT_LT(relative_l2(backproject({.backward = backward}, misfit), penalties), 1e-4);
+  }
+}
+
+TEST_F(OtherProjectors, MomentumFollowsItsRecurrenceAcrossIterationsAndRestarts) {
+  const std::vector<float> weights(size_t{13} * 5, 1.0F), measured = project({}, voxels);
+  const ct::Projector pair = projector({});
+  const auto iterate = [&](std::vector<float>& state, const ct::Momentum& momentum) {
+    const SolverProblem problem{.scan = pair.part({0, 5}),
+                                .measured = measured,
+                                .column_weights = weights,
+                                .sart = SartOptions{.subset_views = 5},
+                                .state = state};
+    ct::host_solver(problem, pair, momentum)->iterate();
+  };
+  std::vector<float> found(voxels.size()), velocity = found, expected = found, ahead = found;
+  int64_t done = 0;
+  for (const float kept : {1.0F / 4, 2.0F / 5, 0.0F, 1.0F / 4, 2.0F / 5}) {
+    iterate(found, {3, done++, velocity});
+    iterate(ahead, {});
+    for (size_t at = 0; at < voxels.size(); ++at) {
+      const float before = std::exchange(expected[at], ahead[at]);
+      ahead[at] += kept * (ahead[at] - before);
+    }
+    EXPECT_LT(relative_l2(found, expected), 1e-6) << done;
+  }
+}
+
+TEST(Variation, LowersAStepByTheWeightOverEachSidesWidth) {
+  for (int axis = 0; axis < 3; ++axis) {
+    Size3 size{2, 2, 2};
+    size[axis] = 6;
+    const auto is_high = [&](int64_t at) { return at / (1 << axis) % 6 < 2; };
+    std::vector<float> volume(24);
+    for (int64_t at = 0; at < 24; ++at) volume[at] = is_high(at) ? 3 : -1;
+    std::vector<float> positive = volume;
+    ct::reduce_variation(size, 0.4, false, volume, 300);
+    ct::reduce_variation(size, 0.4, true, positive, 300);
+    for (int64_t at = 0; at < 24; ++at) {
+      EXPECT_NEAR(volume[at], is_high(at) ? 2.8 : -0.9, 1e-4);
+      EXPECT_NEAR(positive[at], is_high(at) ? 2.8 : 0, 1e-4);
+    }
   }
 }
 

@@ -1,0 +1,85 @@
+#include "ct/calibration.h"
+
+#include "cpu/backend.h"
+#include "ct/phantom.h"
+#include "tests/support/data.h"
+#include "tests/support/property.h"
+
+namespace twinvox::test {
+namespace {
+
+/// A noisy scan of a head that lies off the axis.
+struct MisalignedScan {
+  ct::View pose{.in_plane = 1.2, .sid = 1000, .sdd = 1500};
+  double arc = 360;
+  Grid detector = centred_grid({128, 96, 120}, {2.5, 2.5, 1});
+  Vec3 head{100, 70, 90};
+  double shading = 0;  ///< Of the line integrals, from one side of the detector to the other.
+
+  /// The error of a fit from 10 pixels out, in pixels and degrees.
+  ct::Misalignment error_of_fit() const {
+    const int64_t views = detector.size[2];
+    std::vector<float> pixels(detector.samples());
+    ct::project(*cpu::make_backend(), ct::shepp_logan(head, {0.15, 0.05, -0.1}),
+                ct::circular_geometry(pose, views, arc), detector, {0, views}, pixels);
+    ct::add_noise({.photons = 40'000}, 0, pixels);
+    for (int64_t at = 0; at < std::ssize(pixels); ++at)
+      pixels[at] += static_cast<float>(shading * (at % detector.size[0]) / detector.size[0]);
+    ct::View guess = pose;
+    guess.in_plane = detector.size[1] > 1 ? 0 : pose.in_plane;
+    guess.offset_x += 10 * detector.spacing.x;
+    const ct::Calibration found =
+        ct::calibrate(ct::circular_geometry(guess, views, arc), ct::ViewsInMemory(detector, pixels));
+    EXPECT_FALSE(found.looks_reversed);
+    return {10 + found.change.offset / detector.spacing.x, guess.in_plane + found.change.roll - pose.in_plane};
+  }
+
+  void expect_fit() const {
+    const ct::Misalignment error = error_of_fit();
+    EXPECT_NEAR(error.offset, 0, 0.2);
+    EXPECT_NEAR(error.roll, 0, 0.1);
+  }
+};
+
+TEST(Calibration, FindsAnyOffsetAndRollWhicheverWayTheScanTurns) {
+  check_property(4, [] {
+    MisalignedScan scan{.arc = any_integer(0, 1) == 0 ? 360.0 : -360.0};
+    scan.pose.offset_x = 320 * any_real(-0.4, 0.4);
+    scan.pose.in_plane = any_real(-2, 2);
+    const ct::Misalignment error = scan.error_of_fit();
+    RC_ASSERT(std::abs(error.offset) < 0.2);
+    RC_ASSERT(std::abs(error.roll) < 0.1);
+  });
+}
+
+TEST(Calibration, NeedsNoEdgeInView) {
+  MisalignedScan{.detector = centred_grid({128, 96, 120}, {1.2, 1.2, 1}), .head = {110, 160, 100}}.expect_fit();
+}
+
+TEST(Calibration, AllowsForTheConeInAShortScan) {
+  MisalignedScan{.arc = 205, .detector = centred_grid({128, 96, 120}, {3.4, 3.4, 1})}.expect_fit();
+}
+
+TEST(Calibration, IsNotMisledByUnevenLighting) {
+  MisalignedScan shaded{.head = {100, 160, 110}, .shading = 8};
+  shaded.pose.offset_x = -120;
+  shaded.expect_fit();
+}
+
+TEST(Calibration, KeepsTheRollOfASingleRow) {
+  MisalignedScan{.pose = {.sid = 1000, .sdd = 1500, .offset_x = 7},
+                 .detector = centred_grid({128, 1, 120}, {2.5, 2.5, 1})}
+      .expect_fit();
+}
+
+TEST(Calibration, RefusesNoise) {
+  const Grid detector = centred_grid({64, 32, 60}, {1, 1, 1});
+  const std::vector<float> pixels = noise(detector.samples());
+  const ct::Geometry geometry = ct::circular_geometry({.sid = 1000, .sdd = 1500}, 60, 360);
+  EXPECT_TRUE(input_error_of([&] {
+                ct::calibrate(geometry, ct::ViewsInMemory(detector, pixels));
+              }).starts_with("opposite rays agree for no position"));
+}
+
+}  // namespace
+}  // namespace twinvox::test
