@@ -108,9 +108,11 @@ class TopupJob final : public Job {
     result.check_size(monitor);
     for (size_t n = 1; n < result.agreements.size(); ++n) {
       const auto doubt = doubt_of(result.agreements[n], fmt::format("volumes 0 and {}", n));
-      if (doubt)
-        return monitor.warn(fmt::format("{}. Check their rows of {}, and that both are b=0 images of one head", *doubt,
-                                        request_.encodings.string()));
+      if (!doubt) continue;
+      monitor.warn(fmt::format(
+          "{}. Check their rows of {}, and that both are b=0 images of one head{}", *doubt, request_.encodings.string(),
+          levels() == 1 ? ". One level fits only small distortions, so try --config=b02b0.cnf" : ""));
+      return;
     }
   }
 

@@ -112,6 +112,12 @@ TEST_F(TopupCommand, FindsConfigurationsAndReadsThemAsPeopleSaveThem) {
   EXPECT_TRUE(folder.read("hz.nii.gz") == folder.read("usual.nii.gz"));
 }
 
+TEST_F(TopupCommand, SuggestsAConfigurationWhereOneLevelFails) {
+  folder.write("rows.txt", "0 1 0 0.05\n0 -1 0 0.05\n");
+  EXPECT_THAT(succeed("twinvox topup --imain=plus --datain=rows.txt --backend=cpu").err,
+              testing::HasSubstr("try --config=b02b0.cnf"));
+}
+
 TEST_F(TopupCommand, TakesASingleSliceAndIdenticalVolumes) {
   std::vector<float> slices = noise(int64_t{9} * 12);
   slices.insert(slices.end(), slices.begin(), slices.end());

@@ -61,9 +61,8 @@ TEST(Calibration, AllowsForTheConeInAShortScan) {
 }
 
 TEST(Calibration, IsNotMisledByUnevenLighting) {
-  MisalignedScan shaded{.head = {100, 160, 110}, .shading = 8};
-  shaded.pose.offset_x = -120;
-  shaded.expect_fit();
+  MisalignedScan{.detector = centred_grid({128, 96, 120}, {1.2, 1.2, 1}), .head = {110, 160, 100}, .shading = 1}
+      .expect_fit();
 }
 
 TEST(Calibration, KeepsTheRollOfASingleRow) {

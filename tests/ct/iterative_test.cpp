@@ -1,5 +1,7 @@
 #include "ct/iterative.h"
 
+#include <hwy/targets.h>
+
 #include <numeric>
 #include <random>
 
@@ -92,9 +94,11 @@ double inner(const std::vector<float>& one, const std::vector<float>& other) {
   return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
 }
 
-TEST(HostProjectors, UprightViewsFollowTheDefinitionAtAnyPitchAndThreadCount) {
+TEST(HostProjectors, UprightViewsFollowTheDefinitionAtAnyPitchAndWithAnyVectors) {
   const std::unique_ptr<Backend> backend = cpu::make_backend();
   const int threads = thread_count();
+  std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  std::erase(targets, HWY_SSSE3);
   check_property(40, [&] {
     const double slice = std::exp(any_real(-2, 2)), row = slice * std::exp(any_real(-3, 3));
     const Grid volume = centred_grid({any_integer(1, 6), any_integer(8, 70), any_integer(1, 6)}, {40, slice, 50});
@@ -114,15 +118,19 @@ TEST(HostProjectors, UprightViewsFollowTheDefinitionAtAnyPitchAndThreadCount) {
     RC_PRE(std::ranges::max(expected) > 10);
     const ct::Projector projector(*backend, {}, geometry, detector, volume);
     std::vector<float> projected(pixels.size()), back(voxels.size()), back_alone(voxels.size());
-    projector.project({0, 3}, voxels, projected);
-    RC_ASSERT(relative_l2(projected, expected) < 1e-5);
-    projector.backproject({0, 3}, pixels, back);
-    RC_ASSERT(std::abs(inner(back, voxels) / inner(projected, pixels) - 1) < 1e-5);
+    for (const int64_t target : targets) {
+      hwy::SetSupportedTargetsForTest(target);
+      projector.project({0, 3}, voxels, projected);
+      RC_ASSERT(relative_l2(projected, expected) < 1e-5);
+      projector.backproject({0, 3}, pixels, back);
+      RC_ASSERT(std::abs(inner(back, voxels) / inner(projected, pixels) - 1) < 1e-5);
+    }
     set_thread_count(1);
     projector.backproject({0, 3}, pixels, back_alone);
     set_thread_count(threads);
     RC_ASSERT(back == back_alone);
   });
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 class OtherProjectors : public testing::Test {
