@@ -35,7 +35,7 @@ OptionGroup rtk_iteration_group(std::vector<Option> options) {
        {"bp", "NAME", "Joseph (default), or on the CPU only VoxelBasedBackProjection, CudaVoxelBased or CudaRayCast",
         'b'},
        step_option(),
-       {"output-every", "N", "Also write the volume after every N iterations"},
+       {"output-every", "N", "Keep the volume of every Nth iteration; these files appear with the output"},
        {"iteration-file-name", "PATTERN", "Their names, with %d or %03d for the count (default iter%d.mha)"}});
   return rtk_projector_group(options);
 }
@@ -134,6 +134,7 @@ std::unique_ptr<Job> sart_job(const Arguments& arguments) {
 
 std::unique_ptr<Job> cg_job(const Arguments& arguments) {
   IterativeRequest request = iterations_from(arguments, rtk_cg_group());
+  if (arguments.has("tv-smoothing") && !arguments.has("tv")) throw InputError("--tv-smoothing needs --tv");
   request.penalties = {.tikhonov = arguments.number("tikhonov", {0, 1e12}).value_or(0),
                        .laplacian = arguments.number("gamma", {0, 1e12}).value_or(0),
                        .variation = arguments.number("tv", {0, 1e12}).value_or(0),
@@ -163,7 +164,7 @@ Command project_command() {
 
 Command sart_command() {
   const OptionGroup method = iterations_group(
-      {{"lambda", "FACTOR", "Relaxation (default 0.3)", 'l'},
+      {{"lambda", "FACTOR", "Relaxation, up to 2, or 1 with a displaced detector (default 0.3)", 'l'},
        {"nprojpersubset", "N", "Views in each update (default 1)"},
        {"positivity", "", "Set negative voxels to zero after each update"},
        {"tv", "WEIGHT", "Reduce the total variation after each iteration; about the noise to remove (default 0)"},

@@ -8,6 +8,12 @@
 namespace twinvox::ct {
 namespace {
 
+Orbit orbit_of(const Geometry& geometry) {
+  std::vector<double> angles(geometry.views.size());
+  std::ranges::transform(geometry.views, angles.begin(), &View::source_angle);
+  return {angles, 2 * pi};
+}
+
 /// Takes the offset to the whole pixel at which opposite rays agree best.
 Misalignment search_offsets(const Geometry& rough, const ReducedScan& scan) {
   const int64_t reach = scan.grid().size[0] / 4;
@@ -54,10 +60,15 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
     throw InputError("calibration needs 32 columns and 16 views, and the projections measure {}; crop or bin less",
                      to_text(detector.size));
   }
-  std::vector<double> angles(geometry.views.size());
-  std::ranges::transform(geometry.views, angles.begin(), &View::source_angle);
-  const double arc = Orbit(angles, 2 * pi).arc();
-  if (arc * (1 + 1.01 / static_cast<double>(angles.size() - 1)) < pi) {
+  const double roll = radians(geometry.views.front().in_plane);
+  if (std::min(std::abs(std::cos(roll)), std::abs(detector.direction.column(0).x)) < 0.7) {
+    throw InputError(
+        "calibration needs image rows that run across the rotation axis; transpose the projections instead of turning "
+        "the detector or their direction matrix");
+  }
+  const Orbit orbit = orbit_of(geometry);
+  const double arc = orbit.arc(), steps = std::max(1.0, static_cast<double>(orbit.without_repeats().size() - 1));
+  if (arc * (1 + 1.01 / steps) < pi) {
     throw InputError("calibration compares opposite rays, and an arc of {:.1f} degrees has none; it needs 180",
                      degrees(arc));
   }
@@ -65,7 +76,7 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
 
 Calibration calibrate(const Geometry& rough, const ViewSource& views) {
   check_calibratable(rough, views.grid());
-  const ReducedScan scan(views);
+  const ReducedScan scan(views, orbit_of(rough).without_repeats());
   Geometry reversed = rough;
   for (View& view : reversed.views) view.gantry = wrap(-view.gantry, 360);
   const auto rough_fit = [&](const Geometry& geometry) {
@@ -77,7 +88,9 @@ Calibration calibrate(const Geometry& rough, const ViewSource& views) {
         "opposite rays agree for no position of the axis. Check the angles and the order of the files, and that the "
         "rough geometry puts the axis within a quarter of the detector's width of its place (see --neworigin)");
   }
-  const bool looks_reversed = 1 - backwards.agreement < 0.95 * (1 - forwards.agreement);
+  // Over a bare half turn a smooth object fits either way, to about a thousandth.
+  const bool looks_reversed =
+      backwards.agreement - forwards.agreement > std::max(0.05 * (1 - forwards.agreement), 2e-3);
   Calibration found =
       refine(looks_reversed ? reversed : rough, scan, (looks_reversed ? backwards : forwards).change, 3'000'000, 5);
   found.looks_reversed = looks_reversed;

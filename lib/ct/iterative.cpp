@@ -127,6 +127,18 @@ bool needs_linear_solver(const Penalties& penalties, const ProjectorChoice& choi
   return !choice.is_matched() || (penalties.laplacian > 0 && most > (1 + 1e-6) * least);
 }
 
+double sampled_misfit(const SolverProblem& problem, const Projector& projector) {
+  const int64_t views = problem.scan.stack[2];
+  std::vector<float> projected(problem.view_pixels());
+  double squares = 0;
+  for (int64_t view = 0; view < views; view += divide_up(views, 8)) {
+    projector.project({view, view + 1}, problem.state.first(problem.voxels()), projected);
+    for (size_t at = 0; at < projected.size(); ++at)
+      squares += std::pow(projected[at] - problem.measured[view * projected.size() + at], 2);
+  }
+  return std::sqrt(squares);
+}
+
 std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector,
                                     const Momentum& momentum) {
   if (momentum.restart_subsets > 1) return std::make_unique<SartWithMomentum>(problem, projector, momentum);

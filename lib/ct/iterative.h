@@ -19,6 +19,9 @@ struct Momentum {
 /// x.
 bool needs_linear_solver(const Penalties& penalties, const ProjectorChoice& choice, const Grid& volume);
 
+/// The norm of what the state's volume leaves unexplained in a few of the views.
+double sampled_misfit(const SolverProblem& problem, const Projector& projector);
+
 /// A solver whose vectors lie on the host, for the CPU and for a GPU that cannot hold them.
 std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector,
                                     const Momentum& momentum = {});

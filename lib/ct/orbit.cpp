@@ -28,6 +28,26 @@ std::optional<double> Orbit::hole(double threshold) const {
   return largest;
 }
 
+std::vector<size_t> Orbit::without_repeats() const {
+  // The usual step is the gap in which the median point of the arc lies, however many tiny gaps there are.
+  std::vector<double> steps = gaps_, covered(gaps_.size());
+  steps[last_] = 0;
+  std::ranges::sort(steps);
+  std::partial_sum(steps.begin(), steps.end(), covered.begin());
+  const double usual_step = steps[std::ranges::lower_bound(covered, covered.back() / 2) - covered.begin()];
+  std::vector<size_t> kept;
+  double travelled = period_;
+  for (size_t count = 1; count <= order_.size(); ++count) {
+    const size_t rank = (last_ + count) % order_.size();
+    if (travelled > usual_step / 10) {
+      kept.push_back(order_[rank]);
+      travelled = 0;
+    }
+    travelled += gaps_[rank];
+  }
+  return kept;
+}
+
 std::vector<double> Orbit::shares(bool open) const {
   const size_t count = order_.size();
   std::vector<double> shares(count);

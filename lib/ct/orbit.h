@@ -20,6 +20,9 @@ class Orbit {
   double start() const { return angles_[order_[(last_ + 1) % order_.size()]]; }
   double arc() const { return period_ - largest_gap(); }
 
+  /// The indices from start to end, without those that repeat an angle, as further turns and frames do.
+  std::vector<size_t> without_repeats() const;
+
   /// For each angle, half the way to each of its neighbours. With `open`, the largest gap lies outside the scan,
   /// and each end gets its one step in its place.
   std::vector<double> shares(bool open) const;

@@ -4,15 +4,16 @@
 
 namespace twinvox::ct {
 
-ReducedScan::ReducedScan(const ViewSource& views)
-    : grid_(views.grid()),
-      bin_{divide_up(grid_.size[0], 1024), divide_up(grid_.size[1], 96), divide_up(grid_.size[2], 400)} {
+ReducedScan::ReducedScan(const ViewSource& views, std::vector<size_t> candidates)
+    : candidates_(std::move(candidates)),
+      grid_(views.grid()),
+      bin_{divide_up(grid_.size[0], 1024), divide_up(grid_.size[1], 96), divide_up(std::ssize(candidates_), 400)} {
   grid_.origin = grid_.position(0.5 * to_vector({bin_[0] - 1, bin_[1] - 1, 0}));
   for (int axis = 0; axis < 2; ++axis) {
     grid_.size[axis] /= bin_[axis];
     grid_.spacing[axis] *= static_cast<double>(bin_[axis]);
   }
-  grid_.size[2] = divide_up(grid_.size[2], bin_[2]);
+  grid_.size[2] = divide_up(std::ssize(candidates_), bin_[2]);
   values_.resize(grid_.samples());
   parallel_for(grid_.size[2], [&](int64_t slot) { load(views, slot); });
 }

@@ -8,11 +8,12 @@ namespace twinvox::ct {
 /// A small copy of a scan, smoothed so that interpolation errs alike wherever a ray falls.
 class ReducedScan {
  public:
-  explicit ReducedScan(const ViewSource& views);
+  /// Takes views evenly from `candidates`.
+  ReducedScan(const ViewSource& views, std::vector<size_t> candidates);
 
   /// The third axis counts the slots.
   const Grid& grid() const { return grid_; }
-  int64_t view_in(int64_t slot) const { return slot * bin_[2]; }
+  int64_t view_in(int64_t slot) const { return static_cast<int64_t>(candidates_[slot * bin_[2]]); }
   /// A detector of a few rows does not.
   bool shows_roll() const { return grid_.size[1] >= 16; }
 
@@ -42,6 +43,7 @@ class ReducedScan {
  private:
   void load(const ViewSource& views, int64_t slot);
 
+  std::vector<size_t> candidates_;
   Grid grid_;
   Size3 bin_;
   std::vector<float> values_;

@@ -21,6 +21,7 @@ class Redundancy {
   Redundancy(Geometry geometry, const Grid& detector, const RedundancyOptions& options, Findings& findings);
 
   const Geometry& geometry() const { return geometry_; }
+  bool is_displaced() const { return displacement_.has_value(); }
 
   /// The weight, from 0 to 2, of each column of a view.
   void column_weights(int64_t view, std::span<float> weights) const;

@@ -27,9 +27,18 @@ class CalibrateJob final : public Job {
 
   void prepare(const Workspace& workspace, const Limits& /*limits*/, Monitor& monitor) override {
     projections_.check(workspace);
-    write_atomically(
-        workspace.staged(request_.output),
-        geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor, outline_.findings)));
+    const ct::Geometry found =
+        calibrated(projections_.geometry(), projections_.views(workspace), monitor, outline_.findings);
+    const ct::Geometry stated = projections_.for_xml(found);
+    write_atomically(calibrated_in(workspace), geometry_xml(found));
+    write_atomically(workspace.staged(request_.output), geometry_xml(stated));
+    const std::string name = request_.output.string();
+    if (stated.views != found.views)
+      monitor.note(fmt::format("The images start at 0, 0, so the offsets in {} also centre them", name));
+    if (!projections_.implied_options().empty()) {
+      monitor.warn(
+          fmt::format("{} holds only the geometry; use it with -p, -r and{}", name, projections_.implied_options()));
+    }
   }
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
@@ -45,7 +54,7 @@ class CalibrateJob final : public Job {
   /// Three heights, each with the rough geometry and then with the axis 2 pixels left, as found, and 2 pixels right.
   void draw_sheet(Backend& backend, const Workspace& workspace, const Limits& limits, Monitor& monitor) {
     const ct::ViewSource& views = projections_.views(workspace);
-    const ct::Geometry found = read_geometry(workspace.staged(request_.output));
+    const ct::Geometry found = read_geometry(calibrated_in(workspace));
     const Grid whole = ct::SeenRegion(found, views.grid(), true).grid({}, {});
     const int64_t side = std::min<int64_t>(whole.size[0], 512), heights = whole.size[1] < 16 ? 1 : 3;
     const Vec3 size = to_vector(whole.size);
@@ -59,6 +68,9 @@ class CalibrateJob final : public Job {
       const double height = static_cast<double>(row + 1) / static_cast<double>(heights + 1);
       slice.origin = slice.origin + whole.position({(size.x - 1) / 2, (size.y - 1) * height, (size.z - 1) / 2});
       for (int64_t column = 0; column < std::ssize(trials); ++column) {
+        // Without an overlap there is nothing to reconstruct, and the panel stays empty.
+        if (ct::Displacement(trials[column], views.grid(), ct::DisplacedWeights::basic, true, {}).has_no_overlap())
+          continue;
         Findings ignored;
         const ct::FdkProblem problem(trials[column], views.grid(), slice, {}, ignored);
         const std::vector<float> values = ct::reconstruct(problem, views, backend, limits);
@@ -77,17 +89,18 @@ class CalibrateJob final : public Job {
 
 }  // namespace
 
+Path calibrated_in(const Workspace& workspace) { return workspace.scratch("calibrated.xml"); }
+
 ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Monitor& monitor, Findings& findings) {
   const HostStage stage(monitor, "calibrate");
   const ct::Calibration found = ct::calibrate(rough, views);
   ct::Geometry geometry = ct::corrected(rough, found.change);
   const double pixel = views.grid().spacing.x, offset_error = found.deviation.offset / pixel;
-  monitor.note(fmt::format("Axis offset: changed by {:+.2f} +- {:.2f} pixels; ProjectionOffsetX is now {:.4f}",
+  monitor.note(fmt::format("Axis offset: changed by {:+.2f} +- {:.2f} pixels, to {:.4f} mm",
                            found.change.offset / pixel, offset_error, geometry.views.front().offset_x));
   monitor.note(found.fits_roll
-                   ? fmt::format("Detector roll: changed by {:+.3f} +- {:.3f} degrees; InPlaneAngle is now {:.3f}",
-                                 found.change.roll, found.deviation.roll,
-                                 std::remainder(geometry.views.front().in_plane, 360))
+                   ? fmt::format("Detector roll: changed by {:+.3f} +- {:.3f} degrees, to {:.3f}", found.change.roll,
+                                 found.deviation.roll, std::remainder(geometry.views.front().in_plane, 360))
                    : "Detector roll: kept, as the detector has too few rows to show it");
   // Twice the printed errors must stay within 0.2 pixel and 0.1 degrees.
   const bool is_sure = found.agreement > 0.4 && offset_error < 0.1 && found.deviation.roll < 0.05;

@@ -12,6 +12,9 @@ struct CalibrateRequest {
 
 std::unique_ptr<Job> make_job(const CalibrateRequest& request);
 
+/// Where a run keeps the geometry that it has found.
+Path calibrated_in(const Workspace& workspace);
+
 /// Corrects a scan's geometry, and tells the monitor and the findings' details what changed and how sure that is.
 ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Monitor& monitor, Findings& findings);
 

@@ -34,18 +34,18 @@ class SlabMonitor final : public Monitor {
 class FdkJob : public ImageJob {
  public:
   explicit FdkJob(const FdkRequest& request) : request_(request), projections_(request.projections, outline_) {
-    if (request.calibrate) ct::check_calibratable(projections_.geometry(), projections_.grid());
-    if (request.fit)
-      request_.volume = seen_region(projections_.geometry()).grid(request.fit->size, request.fit->spacing);
-    if (request.mask) mask_ = seen_region(projections_.geometry());
-    check_grid(request_.volume, "the output " + request.output.path.string());
-    problem_.emplace(projections_.geometry(), projections_.grid(), request_.volume, request.options, outline_.findings);
+    if (request.calibrate) {
+      ct::check_calibratable(projections_.geometry(), projections_.grid());
+      pose_provisionally();
+    } else {
+      pose(projections_.geometry(), request.options, outline_.findings);
+    }
     if (request.slabs.count > problem_->slices())
       throw InputError("the volume has only {} slices; ask for no more slabs than that", problem_->slices());
     if (is_slab()) {
       slices_ = slices_of(request.slabs.number);
       declare_output({.path = slab_file(request.output.path, request.slabs), .like = request.output.like},
-                     grid_of(slices_), fdk_tolerance);
+                     grid_of(request_.volume, slices_), fdk_tolerance);
     } else {
       slices_ = {0, problem_->slices()};
       declare_output(request.output, request_.volume, fdk_tolerance);
@@ -60,7 +60,7 @@ class FdkJob : public ImageJob {
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
                Monitor& monitor) override {
     const ct::ViewSource& views = projections_.views(workspace);
-    if (request_.calibrate) adopt(read_geometry(calibrated_in(workspace)));
+    if (request_.calibrate) adopt_calibration(workspace);
     const Range slices{slices_.begin + units.begin, slices_.begin + units.end};
     const ct::FdkPlan plan = ct::plan_fdk(*problem_, views, slices, backend, limits, request_.wishes);
     if (plan.shrank_to_fit_device) monitor.shrank_to_fit_device();
@@ -83,11 +83,37 @@ class FdkJob : public ImageJob {
     return {(slab - 1) * problem_->slices() / request_.slabs.count, slab * problem_->slices() / request_.slabs.count};
   }
 
-  Grid grid_of(Range slices) const {
-    Grid part = request_.volume;
+  Grid grid_of(Grid part, Range slices) const {
     part.size[problem_->slice_axis()] = slices.size();
     part.origin = part.origin + static_cast<double>(slices.begin) * part.step(problem_->slice_axis());
     return part;
+  }
+
+  /// Returns what that geometry gives to say.
+  Findings adopt_calibration(const Workspace& workspace) {
+    Findings findings;
+    pose(read_geometry(calibrated_in(workspace)), request_.options, findings);
+    replace_grid(grid_of(request_.volume, slices_));
+    findings.details["voxels"] = grid().samples();
+    return findings;
+  }
+
+  void check_inputs(const Workspace& workspace) override {
+    // If each slab read every row, more machines would save no time.
+    projections_.check(workspace, is_slab() && !request_.calibrate
+                                      ? std::optional(problem_->slab(slices_).measured_rows)
+                                      : std::nullopt);
+  }
+
+  void study_inputs(const Workspace& workspace, Monitor& monitor) override {
+    if (!request_.calibrate) return;
+    Findings& all = outline_.findings;
+    write_atomically(calibrated_in(workspace),
+                     geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor, all)));
+    const Findings late = adopt_calibration(workspace);
+    for (const std::string& note : late.notes) monitor.note(all.notes.emplace_back(note));
+    for (const std::string& warning : late.warnings) monitor.warn(all.warnings.emplace_back(warning));
+    for (const auto& [name, value] : late.details) all.details[name] = value;
   }
 
   FdkRequest request_;
@@ -96,16 +122,38 @@ class FdkJob : public ImageJob {
  private:
   bool is_slab() const { return request_.slabs.number > 0; }
 
-  static Path calibrated_in(const Workspace& workspace) { return workspace.scratch("calibrated.xml"); }
-
   ct::SeenRegion seen_region(const ct::Geometry& geometry) const {
     return {geometry, projections_.grid(), request_.options.redundancy.displaced != ct::DisplacedWeights::none};
   }
 
-  void adopt(const ct::Geometry& geometry) {
-    Findings said_before;
-    problem_.emplace(geometry, projections_.grid(), request_.volume, request_.options, said_before);
-    if (mask_) mask_ = seen_region(geometry);
+  Grid volume_for(const ct::Geometry& geometry) const {
+    return request_.fit ? seen_region(geometry).grid(request_.fit->size, request_.fit->spacing) : request_.volume;
+  }
+
+  void pose(const ct::Geometry& geometry, const ct::FdkOptions& options, Findings& findings) {
+    request_.volume = volume_for(geometry);
+    if (request_.mask) mask_ = seen_region(geometry);
+    check_grid(request_.volume, "the output " + request_.output.path.string());
+    problem_.emplace(geometry, projections_.grid(), request_.volume, options, findings);
+  }
+
+  /// Calibration leaves the number of slices alone, so they are counted as if the axis were in the detector's middle.
+  /// A guess that misses the detector then does no harm.
+  void pose_provisionally() {
+    const ct::Geometry& rough = projections_.geometry();
+    const Grid& detector = projections_.grid();
+    const double middle = ct::column_position(detector, static_cast<double>(detector.size[0] - 1) / 2);
+    const auto map = rough.views.front().matrix();
+    const double axis = map.u({}) / map.w({});
+    ct::FdkOptions options = request_.options;
+    options.redundancy.displaced = ct::DisplacedWeights::none;
+    Findings premature;
+    pose(ct::corrected(rough, {axis - middle}), options, premature);
+  }
+
+  Grid grid_in(const Workspace& workspace) const override {
+    if (!request_.calibrate || !exists(calibrated_in(workspace))) return grid();
+    return grid_of(volume_for(read_geometry(calibrated_in(workspace))), slices_);
   }
 
   std::vector<float> masked_and_scaled(const Box& box, int64_t offset, std::span<const float> voxels) const {
@@ -119,21 +167,6 @@ class FdkJob : public ImageJob {
     if (const std::optional<double> water = request_.water)
       for (float& value : values) value = static_cast<float>(1000 * (value / *water - 1));
     return values;
-  }
-
-  void study_inputs(const Workspace& workspace, Monitor& monitor) override {
-    if (!request_.calibrate) return;
-    write_atomically(
-        calibrated_in(workspace),
-        geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor, outline_.findings)));
-    adopt(read_geometry(calibrated_in(workspace)));
-  }
-
-  void check_inputs(const Workspace& workspace) override {
-    // If each slab read every row, more machines would save no time.
-    projections_.check(workspace, is_slab() && !request_.calibrate
-                                      ? std::optional(problem_->slab(slices_).measured_rows)
-                                      : std::nullopt);
   }
 
   void describe(const SampleReader& read, const Workspace& workspace) override {
@@ -157,6 +190,7 @@ class JoinJob final : public FdkJob {
 
   void compute(Backend& /*backend*/, Range units, const Workspace& workspace, const Limits& /*limits*/,
                Monitor& monitor) override {
+    if (needs_calibration()) adopt_calibration(workspace);
     const ImageWriter volume = writer(workspace);
     for (int64_t unit = units.begin; unit < units.end; ++unit) {
       const HostStage stage(monitor, "write");
@@ -180,7 +214,7 @@ class JoinJob final : public FdkJob {
     const std::string remedy = fmt::format("run the command with --slab {}/{}", number, request_.slabs.count);
     if (!exists(path)) throw InputError("{} is missing; {}", path.string(), remedy);
     StoredImage slab = require_image(path);
-    const Grid wanted = grid_of(slices_of(number));
+    const Grid wanted = grid_of(request_.volume, slices_of(number));
     const auto is_misplaced = [&](const Vec3& index) {
       return norm(slab.grid.position(index) - wanted.position(index)) > 1e-3 * norm(wanted.spacing);
     };
@@ -189,9 +223,15 @@ class JoinJob final : public FdkJob {
     return slab;
   }
 
-  void study_inputs(const Workspace& /*workspace*/, Monitor& /*monitor*/) override {}
+  /// For the grid, or for the page.
+  bool needs_calibration() const { return request_.calibrate && (request_.fit || !request_.page.empty()); }
 
-  void check_inputs(const Workspace& /*workspace*/) override {
+  void check_inputs(const Workspace& workspace) override {
+    if (needs_calibration()) FdkJob::check_inputs(workspace);
+  }
+
+  void study_inputs(const Workspace& workspace, Monitor& monitor) override {
+    if (needs_calibration()) FdkJob::study_inputs(workspace, monitor);
     for (int64_t number = 1; number <= request_.slabs.count; ++number) open_slab(number);
   }
 };

@@ -26,7 +26,8 @@ void ImageJob::declare_further_output(const Path& path) {
 }
 
 bool ImageJob::can_resume(const Workspace& workspace, const RangeSet& /*finished*/) const {
-  const auto is_reserved = [&](const Path& path) { return ImageWriter(workspace.staged(path), grid_).is_reserved(); };
+  const Grid grid = grid_in(workspace);
+  const auto is_reserved = [&](const Path& path) { return ImageWriter(workspace.staged(path), grid).is_reserved(); };
   return is_reserved(output_.path) && std::ranges::all_of(further_, is_reserved);
 }
 

@@ -26,6 +26,10 @@ class ImageJob : public Job {
   /// Another image on the same grid, which the job writes whole.
   void declare_further_output(const Path& path);
   const Grid& grid() const { return grid_; }
+  /// For a job that learns its grid from the pixels. The units must stay as they are.
+  void replace_grid(const Grid& grid) { grid_ = grid; }
+  /// The grid that an interrupted run had.
+  virtual Grid grid_in(const Workspace& /*workspace*/) const { return grid_; }
   ImageWriter writer(const Workspace& workspace) const { return {workspace.staged(output_.path), grid_}; }
 
   virtual void check_inputs(const Workspace& /*workspace*/) {}

@@ -20,16 +20,26 @@ void InputVolume::require_size(const Size3& size, const char* of) const {
                    to_text(size));
 }
 
-void InputVolume::check(const Workspace& workspace, float least) {
+bool InputVolume::lies_on(const Grid& other) const {
+  const Vec3 size = to_vector(other.size);
+  return std::ranges::all_of(std::array<Vec3, 4>{{{}, {size.x, 0, 0}, {0, size.y, 0}, {0, 0, size.z}}},
+                             [&](const Vec3& index) {
+                               return norm(grid().position(index) - other.position(index)) < 0.1 * norm(other.spacing);
+                             });
+}
+
+float InputVolume::check(const Workspace& workspace, float least) {
   stack_.unpack(workspace.scratch(role_));
   std::vector<float> plane(grid().size[0] * grid().size[1]);
+  float lowest = std::numeric_limits<float>::max();
   for (int64_t z = 0; z < grid().size[2]; ++z) {
     stack_.read<float>(z, {0, grid().size[1]}, plane);
     if (!all_finite(std::span(plane)))
       throw InputError("slice {} of {} has a value that is not finite; replace it", z, name());
-    if (std::ranges::min(plane) < least)
-      throw InputError("slice {} of {} has a value below {:g}; raise it", z, name(), least);
+    lowest = std::min(lowest, std::ranges::min(plane));
+    if (lowest < least) throw InputError("slice {} of {} has a value below {:g}; raise it", z, name(), least);
   }
+  return lowest;
 }
 
 void InputVolume::read(const Workspace& workspace, std::span<float> voxels) {

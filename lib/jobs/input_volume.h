@@ -13,18 +13,19 @@ class InputVolume {
   /// Reads the header, and adds the files to the outline. The role must differ among a job's volumes.
   InputVolume(const Path& path, JobOutline& outline, std::string role = "volume");
 
+  std::string name() const { return stack_.images().front().path.string(); }
   const Grid& grid() const { return stack_.grid(); }
   /// `of` completes the message, as in "the volume has".
   void require_size(const Size3& size, const char* of) const;
+  /// Whether its voxels are within a tenth of their size of those of a grid of the same size.
+  bool lies_on(const Grid& other) const;
 
-  /// Unpacks it, and makes sure that every value is finite and no less than `least`.
-  void check(const Workspace& workspace, float least = std::numeric_limits<float>::lowest());
+  /// Unpacks it, and makes sure that every value is finite and no less than `least`. Returns the lowest.
+  float check(const Workspace& workspace, float least = std::numeric_limits<float>::lowest());
   /// Once some process has called check().
   void read(const Workspace& workspace, std::span<float> voxels);
 
  private:
-  std::string name() const { return stack_.images().front().path.string(); }
-
   ImageStack stack_;
   std::string role_;
 };

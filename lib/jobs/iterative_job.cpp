@@ -57,15 +57,18 @@ class IterativeJob final : public ImageJob {
     if (has_momentum()) move_to_cpu(outline_, "--reset_nesterov above 1");
     request_.penalties.laplacian /= grid().spacing.x * grid().spacing.x;
     if (request.penalties.variation > 0 && is_linear()) {
-      throw InputError("--tv does not go with {}; leave out one of them",
-                       request.projector.choice.is_matched() ? "--gamma unless the voxels are cubes"
-                                                             : "a --bp that is not the transpose of --fp");
+      throw InputError("--tv does not go with {}", request.projector.choice.is_matched()
+                                                       ? "--gamma unless the voxels are cubes; leave out one of them"
+                                                       : "unlike projectors; give --fp and --bp the same name");
     }
     const auto add = [&](std::optional<InputVolume>& input, const Path& path, const char* role, bool per_pixel) {
       if (path.empty()) return;
       input.emplace(path, outline_, role)
           .require_size((per_pixel ? projections_.grid() : grid()).size,
                         per_pixel ? "the projections have" : "the volume has");
+      if (per_pixel || input->lies_on(grid())) return;
+      outline_.findings.warnings.push_back(fmt::format(
+          "{} has another spacing, origin or direction than the volume, and is applied voxel by voxel", path.string()));
     };
     add(pixel_weights_, request.pixel_weights, "weights", true);
     add(penalty_weights_, request.penalty_weights, "regweights", false);
@@ -76,6 +79,8 @@ class IterativeJob final : public ImageJob {
     redundancy_.emplace(projections_.geometry(), projections_.grid(),
                         ct::RedundancyOptions{.displaced = ct::DisplacedWeights::basic, .parker = false},
                         outline_.findings);
+    if (request.sart && request.sart->relaxation > 1 && redundancy_->is_displaced())
+      throw InputError("a displaced detector's weights reach 2, so SART diverges with --lambda above 1; lower it");
   }
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
@@ -110,7 +115,17 @@ class IterativeJob final : public ImageJob {
       if (backend.is_gpu() && !std::exchange(has_shrunk_, true)) monitor.shrank_to_fit_device();
       return ct::host_solver(problem, projector, {request_.momentum_subsets, state.done(), state.velocity()});
     };
-    iterate(start_solver, state, units, workspace, monitor);
+    // Momentum has no bound below which it is sure to converge.
+    double least_misfit = has_momentum() ? ct::sampled_misfit(problem, projector) : 0;
+    const auto watch = [&] {
+      if (!has_momentum()) return;
+      const double misfit = ct::sampled_misfit(problem, projector);
+      least_misfit = std::min(least_misfit, misfit);
+      if (!(misfit <= 1.5 * least_misfit))
+        monitor.warn(
+            "the volume fits the views worse than it did, so SART may diverge; lower --reset_nesterov or --lambda");
+    };
+    iterate(start_solver, watch, state, units, workspace, monitor);
   }
 
  private:
@@ -120,8 +135,8 @@ class IterativeJob final : public ImageJob {
     return !request_.sart && ct::needs_linear_solver(request_.penalties, request_.projector.choice, grid());
   }
 
-  void iterate(const std::function<std::unique_ptr<Solver>()>& start_solver, IterationState& state, Range units,
-               const Workspace& workspace, Monitor& monitor) {
+  void iterate(const std::function<std::unique_ptr<Solver>()>& start_solver, const std::function<void()>& after_each,
+               IterationState& state, Range units, const Workspace& workspace, Monitor& monitor) {
     const std::span<float> volume = state.of_solver().first(grid().samples());
     std::unique_ptr<Solver> solver;
     const auto fetch = [&](std::span<float> part) {
@@ -146,6 +161,7 @@ class IterativeJob final : public ImageJob {
         const HostStage stage(monitor, "tv");
         ct::reduce_variation(grid().size, request_.sart_variation, request_.sart->positive, volume);
       }
+      after_each();
       if (request_.snapshots.contains(state.done())) write_volume(request_.snapshots.at(state.done()));
     };
     // At a gigabyte a second, checkpoints then take a tenth of the time.

@@ -42,9 +42,9 @@ Projections::Stored::Stored(const ProjectionsRequest& request, const std::option
   }
   placed.spacing = request.spacing.value_or(nikon ? nikon->spacing : placed.spacing);
   placed.direction = request.direction.value_or(placed.direction);
-  if ((nikon || request.orbit) && placed.origin.x == 0 && placed.origin.y == 0)
-    placed.origin = centred_grid({placed.size[0], placed.size[1], 1}, placed.spacing, placed.direction).origin;
-  placed.origin = request.origin.value_or(placed.origin);
+  if ((nikon || request.orbit) && !request.origin && placed.origin.x == 0 && placed.origin.y == 0)
+    centring = centred_grid({placed.size[0], placed.size[1], 1}, placed.spacing, placed.direction).origin;
+  placed.origin = request.origin.value_or(placed.origin + centring);
   check_grid(placed, name());
   if (!request.flats.empty()) flat_field.emplace(request.flats, request.darks, placed, outline);
 }
@@ -106,6 +106,10 @@ Projections::Projections(const ProjectionsRequest& request, JobOutline& outline,
     geometry_ = nikon ? nikon->geometry : read_scan_geometry(request.geometry, stored_.stack.images());
     outline.inputs.push_back(request.geometry);
   }
+  if (nikon && !request.spacing)
+    implied_options_ = fmt::format(" --newspacing {},{}", nikon->spacing.x, nikon->spacing.y);
+  if (nikon && stored_.completed(request.steps, nikon).open_beam != request.steps.open_beam)
+    implied_options_ += fmt::format(" --i0 {}", nikon->white_level);
   for (const StoredImage& image : stored_.stack.images()) {
     outline.inputs.push_back(image.path);
     if (image.data_file != image.path) outline.inputs.push_back(image.data_file);
@@ -126,6 +130,14 @@ Projections::Projections(const ProjectionsRequest& request, JobOutline& outline,
       outline.findings.notes.begin(),
       fmt::format("Projections: {} views of {} x {} pixels, spacing {:.6g} x {:.6g}", detector.size[2],
                   detector.size[0], detector.size[1], detector.spacing.x, detector.spacing.y));
+}
+
+ct::Geometry Projections::for_xml(ct::Geometry geometry) const {
+  for (ct::View& view : geometry.views) {
+    view.offset_x += stored_.centring.x;
+    view.offset_y += stored_.centring.y;
+  }
+  return geometry;
 }
 
 void Projections::check(const Workspace& workspace, std::optional<Range> only_rows) {

@@ -38,6 +38,10 @@ class Projections {
 
   const ct::Geometry& geometry() const { return geometry_; }
   const Grid& grid() const { return integrals_.grid(); }
+  /// A geometry of grid() as an XML file must state it, since with such a file the images are not centred.
+  ct::Geometry for_xml(ct::Geometry geometry) const;
+  /// The options that a scanner's file stands in for, and that an XML file would need beside it.
+  const std::string& implied_options() const { return implied_options_; }
 
   /// Unpacks compressed files, and makes sure that every pixel is finite, or those behind some rows of grid().
   void check(const Workspace& workspace, std::optional<Range> only_rows = std::nullopt);
@@ -64,6 +68,7 @@ class Projections {
 
     ImageStack stack;
     Grid placed;
+    Vec3 centring;  ///< What was added to the origin unasked.
     int component;
     Scanner scanner;
     std::optional<FlatField> flat_field;
@@ -72,6 +77,7 @@ class Projections {
   Stored stored_;
   ct::LineIntegrals integrals_;
   ct::Geometry geometry_;
+  std::string implied_options_;
   ct::FaultSearch fault_search_;
   std::optional<ct::MendedViews> mended_;
 };

@@ -42,8 +42,10 @@ ProjectorInputs::ProjectorInputs(const ProjectorRequest& request, const ct::Geom
 }
 
 void ProjectorInputs::check(const Workspace& workspace) {
-  for (std::optional<InputVolume>& clip : clips_)
-    if (clip) clip->check(workspace);
+  for (std::optional<InputVolume>& clip : clips_) {
+    if (clip && clip->check(workspace) > 1)
+      throw InputError("all of {} is above 1; give shares of the way from the source to the detector", clip->name());
+  }
 }
 
 int64_t ProjectorInputs::bytes() const {

@@ -53,6 +53,9 @@ TEST_F(IterativeCommands, CgTakesWeightsAndAMask) {
   succeed(cg + "-m mask.mha -o v.mha");
   EXPECT_EQ(read_image(folder / "v.mha").samples[middle], 0);
   EXPECT_GT(read_image(folder / "v.mha").samples[middle + 1], 0.5);
+  voxels.grid.origin = {};
+  write_image(folder / "mask.mha", voxels);
+  EXPECT_THAT(succeed(cg + "-m mask.mha -o v.mha").err, testing::HasSubstr("applied voxel by voxel"));
   EXPECT_THAT(run(cg + "-m twos.mha -o v.mha").err, testing::HasSubstr("and the volume has 12 x 12 x 12"));
 }
 
@@ -92,6 +95,29 @@ TEST_F(IterativeCommands, MoveToTheCpuForWhatOnlyItComputes) {
   EXPECT_THAT(run(sart + "--fp Zeng -o x.mha").err, testing::HasSubstr("not 'Zeng'"));
 }
 
+TEST_F(IterativeCommands, SayWhenSartDiverges) {
+  const std::string sart = "twinvox sart -n 4 --backend cpu -o v.mha" + scan, warning = "may diverge";
+  EXPECT_THAT(succeed(sart + "--reset_nesterov 1000 -l 0.9").err, testing::HasSubstr(warning));
+  EXPECT_THAT(succeed(sart + "--reset_nesterov 4").err, testing::Not(testing::HasSubstr(warning)));
+  const std::string displaced =
+      "twinvox sart -n 1 --backend cpu -o v.mha -p . -r '^p.mha$' --size 12 --sid 1000 --sdd 1500 --proj_iso_x 90 -l "
+      "1.2";
+  EXPECT_THAT(run(displaced).err, testing::HasSubstr("diverges with --lambda above 1"));
+  succeed(displaced + " --nodisplaced");
+}
+
+TEST_F(IterativeCommands, ACalibratedFitOutlastsTheGpuAndResumes) {
+  succeed("twinvox geometry -n 40 --sid 1000 --sdd 1500 --proj_iso_x 70 -o true.xml");
+  succeed("twinvox phantom projections --backend cpu -g true.xml --size 64,24 --spacing 6,12 -o p.mha");
+  const std::string command = "twinvox fdk -p . -r '^p.mha$' --sid 1000 --sdd 1500 --calibrate --fit --spacing 8 -d 4 ";
+  succeed(command + "-o e.mha --backend cpu");
+  EXPECT_EQ(run(with("kernel_fault@0:6") + command + "-o v.mha --resume --backend cuda").code, 3);
+  succeed(with("") + command + "-o v.mha --resume --report r.json");
+  EXPECT_EQ(json_in("r.json")["pieces"][0]["backend"], "checkpoint");
+  EXPECT_EQ(json_in("r.json")["backend"], "cuda");
+  EXPECT_LT(difference("v.mha", "e.mha"), 1e-5);
+}
+
 TEST_F(IterativeCommands, GammaCountsPerUnitOfLength) {
   // In a world twice as large, the misfit of a volume grows fourfold and its squared gradient falls to a quarter.
   Image pixels = read_image(folder / "p.mha");
@@ -126,6 +152,9 @@ TEST_F(IterativeCommands, ProjectAddsNoiseAndClipsRays) {
   EXPECT_LT(difference("v.mha", "e.mha"), 1e-6);
   succeed(project + "-o v.mha --superiorclipimage clip.mha");
   EXPECT_THAT(read_image(folder / "v.mha").samples, testing::Each(0));
+  std::ranges::fill(clean.samples, 550.0F);
+  write_image(folder / "clip.mha", clean);
+  EXPECT_THAT(run(project + "-o x.mha --inferiorclipimage clip.mha").err, testing::HasSubstr("is above 1"));
 }
 
 TEST_F(IterativeCommands, NewOptionsLeaveOlderAbbreviationsAlone) {

@@ -110,6 +110,56 @@ TEST_F(Scans, CalibratesInOneStepAndSeesAReversedTurn) {
   EXPECT_EQ(difference("one.mha", "two.mha"), 0);
   EXPECT_THAT(succeed("twinvox calibrate" + rough + "--arc=-360 -o found.xml").err, HasSubstr("reversed"));
   expect_refusal("twinvox calibrate" + rough + "--arc 120 -o found.xml", "opposite rays");
+  expect_refusal("twinvox calibrate" + rough + "--in_angle 90 -o found.xml", "transpose the projections");
+}
+
+TEST_F(Scans, TakesNoBareHalfTurnForReversed) {
+  succeed("twinvox geometry --sid 600 --sdd 900 -n 90 --arc 180 --proj_iso_x 9.9 --in_angle 1 -o true.xml");
+  succeed(
+      "twinvox phantom projections --backend cpu -g true.xml -o p.mha --size 96,64 --spacing 3 --phantomscale 60 "
+      "--offset 0.2,0,0.1 --noise 0.3");
+  succeed("twinvox calibrate" + scan + "--sid 600 --sdd 900 --arc 180 -o found.xml --report r.json");
+  EXPECT_EQ(json_in("r.json")["details"]["looks_reversed"], false);
+  EXPECT_NEAR(json_in("r.json")["details"]["offset_change_pixels"], 3.3, 0.2);
+}
+
+TEST_F(Scans, WritesAGeometryThatHoldsForImagesWithoutAnOrigin) {
+  simulate("-n 60 --proj_iso_x=-9", "--size 96,48 --spacing 4,5");
+  const std::string images = scan + "--size 24 --spacing 8 ", orbit = "--sid 1000 --sdd 1500 ";
+  succeed("twinvox fdk" + images + "-g true.xml -o true.mha");
+  Image views = read_image(folder / "p.mha");
+  views.grid.origin = {};
+  write_image(folder / "p.mha", views);
+  succeed("twinvox calibrate" + scan + orbit + "-o found.xml --sheet sheet.png");
+  succeed("twinvox fdk" + images + "-g found.xml -o two.mha");
+  succeed("twinvox fdk" + images + orbit + "--calibrate -o one.mha");
+  EXPECT_LT(difference("two.mha", "one.mha"), 1e-5);
+  EXPECT_LT(difference("two.mha", "true.mha"), 0.01);
+
+  views.grid.spacing = {1, 1, 1};
+  write_image(folder / "p.mha", views);
+  folder.write("a.xtekct",
+               "SrcToObject=1000\nSrcToDetector=1500\nDetectorPixelSizeX=4\nDetectorPixelSizeY=5\nWhiteLevel=60000\n"
+               "Projections=60\nAngularStep=6\n");
+  EXPECT_THAT(succeed("twinvox calibrate" + scan + "-g a.xtekct -o found.xml").err,
+              HasSubstr("and --newspacing 4,5\n"));
+  succeed("twinvox fdk" + images + "-g found.xml --newspacing 4,5 -o two.mha");
+  EXPECT_LT(difference("two.mha", "one.mha"), 1e-5);
+}
+
+TEST_F(Scans, FitsWeighsAndReportsByTheCalibratedGeometryEvenIfTheGuessMissesTheDetector) {
+  simulate("-n 60 --proj_iso_x 150", "--size 96,24 --spacing 4,10");
+  const std::string rough = scan + "--sid 1000 --sdd 1500 --proj_iso_x 195 ", fit = "--fit --spacing 12 ";
+  succeed("twinvox calibrate" + rough + "-o found.xml --sheet sheet.png");
+  succeed("twinvox fdk" + scan + fit + "-g found.xml -o two.mha --report two.json");
+  const std::string one_step = "twinvox fdk" + rough + fit + "--calibrate ";
+  EXPECT_THAT(succeed(one_step + "-o one.mha --report one.json --html one.html").err, HasSubstr("weighting: applied"));
+  EXPECT_TRUE(folder.read("one.mha") == folder.read("two.mha"));
+  for (const char* name : {"displaced_weighting", "overlap_pixels", "voxels"})
+    EXPECT_EQ(json_in("one.json")["details"][name], json_in("two.json")["details"][name]) << name;
+
+  for (const char* part : {"--slab 1/2", "--slab 2/2", "--join 2"}) succeed(one_step + "-o joined.mha " + part);
+  EXPECT_LT(difference("joined.mha", "two.mha"), 1e-5);
 }
 
 TEST_F(Scans, MendsRingsAndBadPixelsHoweverTheRunIsCut) {

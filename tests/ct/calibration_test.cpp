@@ -15,21 +15,27 @@ struct MisalignedScan {
   Grid detector = centred_grid({128, 96, 120}, {2.5, 2.5, 1});
   Vec3 head{100, 70, 90};
   double shading = 0;  ///< Of the line integrals, from one side of the detector to the other.
+  std::function<double(int64_t view)> extra_angle = [](int64_t /*view*/) { return 0; };
+
+  ct::Geometry orbit(const ct::View& first) const {
+    ct::Geometry geometry = ct::circular_geometry(first, detector.size[2], arc);
+    for (int64_t view = 0; view < detector.size[2]; ++view) geometry.views[view].gantry += extra_angle(view);
+    return geometry;
+  }
 
   /// The error of a fit from 10 pixels out, in pixels and degrees.
   ct::Misalignment error_of_fit() const {
     const int64_t views = detector.size[2];
     std::vector<float> pixels(detector.samples());
-    ct::project(*cpu::make_backend(), ct::shepp_logan(head, {0.15, 0.05, -0.1}),
-                ct::circular_geometry(pose, views, arc), detector, {0, views}, pixels);
+    ct::project(*cpu::make_backend(), ct::shepp_logan(head, {0.15, 0.05, -0.1}), orbit(pose), detector, {0, views},
+                pixels);
     ct::add_noise({.photons = 40'000}, 0, pixels);
     for (int64_t at = 0; at < std::ssize(pixels); ++at)
       pixels[at] += static_cast<float>(shading * (at % detector.size[0]) / detector.size[0]);
     ct::View guess = pose;
     guess.in_plane = detector.size[1] > 1 ? 0 : pose.in_plane;
     guess.offset_x += 10 * detector.spacing.x;
-    const ct::Calibration found =
-        ct::calibrate(ct::circular_geometry(guess, views, arc), ct::ViewsInMemory(detector, pixels));
+    const ct::Calibration found = ct::calibrate(orbit(guess), ct::ViewsInMemory(detector, pixels));
     EXPECT_FALSE(found.looks_reversed);
     return {10 + found.change.offset / detector.spacing.x, guess.in_plane + found.change.roll - pose.in_plane};
   }
@@ -62,6 +68,20 @@ TEST(Calibration, AllowsForTheConeInAShortScan) {
 
 TEST(Calibration, IsNotMisledByUnevenLighting) {
   MisalignedScan{.detector = centred_grid({128, 96, 120}, {1.2, 1.2, 1}), .head = {110, 160, 100}, .shading = 1}
+      .expect_fit();
+}
+
+TEST(Calibration, TakesSeveralTurnsWhoseAnglesNearlyRepeat) {
+  MisalignedScan{.arc = 4 * 360,
+                 .detector = centred_grid({96, 64, 240}, {3.5, 3.5, 1}),
+                 .extra_angle = [](int64_t view) { return 0.01 * std::sin(view); }}
+      .expect_fit();
+}
+
+TEST(Calibration, ThinsALongScanByAngleNotByOrder) {
+  MisalignedScan{.arc = 180,
+                 .detector = centred_grid({64, 48, 420}, {5, 5, 1}),
+                 .extra_angle = [](int64_t view) { return view % 2 * 180; }}
       .expect_fit();
 }
 
