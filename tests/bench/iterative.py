@@ -36,7 +36,8 @@ def few_views(folder: Path) -> None:
     print(f"project against the analytic phantom: {rms(projected - exact) / rms(exact):.4f}", flush=True)
     compute(folder, f"phantom projections {phantom} -g g.xml {DETECTOR} --noise 10", "noisy")
     scan = f"-p . -r noisy.mhd -g g.xml {VOLUME}"
-    for method in ("fdk", "sart -n 2 --positivity", "cg -n 25 --tv 300 --tv-smoothing 0.01"):
+    penalised = ("sart -n 10 --positivity --tv 0.03", "cg -n 25 --tv 300 --tv-smoothing 0.01")
+    for method in ("fdk", "sart -n 2 --positivity", *penalised):
         print(f"{method}: RMS error {rms(compute(folder, f'{method} {scan}', 'v') - truth):.4f}", flush=True)
     if sys.argv[2] == "cpu":
         return
@@ -45,22 +46,35 @@ def few_views(folder: Path) -> None:
         print(f"{method}: {rms(ours - cpu) / rms(cpu):.1e} from the CPU after 10 iterations", flush=True)
 
 
-def displaced(folder: Path) -> None:
-    run(folder, "geometry -n 120 --sid 1000 --sdd 1500 --proj_iso_x 102.4 -o d.xml")
+def flatness(folder: Path, views: int, is_displaced: bool, methods: list[str]) -> None:
+    detector, offset, columns = ("40% offset", 102.4, 64) if is_displaced else ("centred", 0, 116)
+    run(folder, f"geometry -n {views} --sid 1000 --sdd 1500 --proj_iso_x {offset} -o d.xml")
+    compute(folder, f"project -i cylinder.mhd -g d.xml --size {columns},8 --spacing 4", "views")
+    for method in methods:
+        volume = compute(folder, f"{method} -p . -r views.mhd -g d.xml --size 96,8,96 --spacing 2.5,5,2.5", "v")
+        middle = volume.reshape(96, 8, 96)[36:60, 3, 36:60]  # The overlap's radius is 17 mm, and this reaches 30.
+        rings = np.hypot(*np.meshgrid(*[np.arange(24) - 11.5] * 2)).astype(int)
+        means = [middle[rings == ring].mean() for ring in range(12)]
+        print(
+            f"{views} views, {detector}, {method}: voxels {middle.min():.4f} to {middle.max():.4f}, "
+            f"rings one voxel wide {min(means):.4f} to {max(means):.4f}",
+            flush=True,
+        )
+
+
+def uniform_cylinder(folder: Path) -> None:
+    """The centred detector shows how much of the ripple is owed to the displacement, and not to few views."""
     cylinder = compute(folder, "phantom volume --size 192,32,192 --spacing 1.25", "cylinder").reshape(192, 32, 192)
     axis = (np.arange(192) - 95.5) * 1.25
     cylinder[:] = np.hypot(axis[:, None, None], axis) < 100
     cylinder.tofile(folder / "cylinder.raw")
-    compute(folder, "project -i cylinder.mhd -g d.xml --size 64,8 --spacing 4", "half")
-    for method in ("cg -n 60 --tv 30 --tv-smoothing 0.01", "cg -n 40 --gamma 300", "cg -n 40", "sart -n 5"):
-        volume = compute(folder, f"{method} -p . -r half.mhd -g d.xml --size 96,8,96 --spacing 2.5,5,2.5", "v")
-        middle = volume.reshape(96, 8, 96)[36:60, 3, 36:60]  # The overlap's radius is 17 mm, and this reaches 30.
-        print(f"{method}: a density of 1 at 40% offset is {middle.min():.4f} to {middle.max():.4f}", flush=True)
-        rings = np.hypot(*np.meshgrid(*[np.arange(24) - 11.5] * 2)).astype(int)
-        means = [middle[rings == ring].mean() for ring in range(12)]
-        print(f"  by rings one voxel wide: {min(means):.4f} to {max(means):.4f}", flush=True)
+    plain = ["cg -n 40", "sart -n 5"]
+    penalised = ["cg -n 60 --tv 30 --tv-smoothing 0.01", "sart -n 10 --tv 0.02"]
+    flatness(folder, 120, True, plain + penalised)
+    flatness(folder, 120, False, plain)
+    flatness(folder, 720, True, plain)
 
 
 with tempfile.TemporaryDirectory() as scratch:
     few_views(Path(scratch))
-    displaced(Path(scratch))
+    uniform_cylinder(Path(scratch))
