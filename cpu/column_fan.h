@@ -1,12 +1,13 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "backend/projection.h"
 
 namespace twinvox::cpu {
 
-/// The rays of one detector column, where they all cross each plane between the same two lines of voxels along y.
+/// Rays of one detector column that share their main axis. They cross each plane on a line that runs about along y.
 struct ColumnFan {
   /// A quantity that changes evenly from plane to plane.
   struct PerPlane {
@@ -14,40 +15,26 @@ struct ColumnFan {
     double operator()(int64_t plane) const { return at_zero + slope * static_cast<double>(plane); }
   };
 
-  int along = 0;  ///< The planes lie across this axis, x or z.
-  Range planes;
-  PerPlane across, height, pitch;  ///< Row r crosses a plane at y = height + r × pitch.
-  Vec3 squared_step;               ///< Between planes, as a polynomial in the row.
+  int64_t first_pixel = 0;  ///< Of the column, in the stack.
+  int along = 0;            ///< The planes lie across this axis, x or z.
+  Range rows, planes;
+  bool leans = false;  ///< Otherwise `lean` and `bend` are zero.
+  /// Row r crosses a plane at across + place(r) × lean on its other axis, and at y = height + place(r) × pitch.
+  PerPlane across, lean, height, pitch;
+  double bend = 0;
+  double stretch = 1;  ///< Rows on and near the detector have places no further apart, nor closer than its inverse.
+  Vec3 squared_step;   ///< Between planes and but for the bend, as a polynomial in the row.
 
+  double place(double row) const { return row / (1 + bend * row); }
+  double row_at(double place) const { return place / (1 - bend * place); }
   float step(int row) const {
-    return static_cast<float>(std::sqrt(squared_step.x + row * (squared_step.y + row * squared_step.z)));
+    const double straight = std::sqrt(squared_step.x + row * (squared_step.y + row * squared_step.z));
+    return static_cast<float>(leans ? straight / (1 + bend * row) : straight);
   }
 };
 
-/// Nothing if the rays are not so, or if their rows lie very much closer or wider than the slices.
-inline std::optional<ColumnFan> fan_of(const Projection& task, int64_t view, int64_t column) {
-  const auto rows = static_cast<double>(task.stack[1]);
-  const auto ray = [&](int64_t row) { return voxel_ray(task.views[view], task.frame, column, row); };
-  const VoxelRay low = ray(0), high = ray(task.stack[1]), under = ray(-task.stack[1]);
-  const Vec3 shift = high.start - low.start, turn = high.span - low.span;
-  const double sideways = std::abs(shift.x) + std::abs(shift.z) + std::abs(turn.x) + std::abs(turn.z);
-  if (sideways > 1e-7 || main_axis(low.span) == 1 || main_axis(high.span) == 1) return std::nullopt;
-
-  const RayCourse course = course_of({{low.start.x, 0, low.start.z}, {low.span.x, 0, low.span.z}}, task.frame, 0, 1);
-  const int side = course.along == 0 ? 1 : 0;
-  const double start = low.start[course.along], span = low.span[course.along];
-  const auto square = [&](const VoxelRay& of) { return of.length * of.length / (span * span); };
-  const ColumnFan fan{.along = course.along,
-                      .planes = {course.first, course.last + 1},
-                      .across = {course.at_zero[side], course.slope[side]},
-                      .height = {low.start.y - start * low.span.y / span, low.span.y / span},
-                      .pitch = {(shift.y - start * turn.y / span) / rows, turn.y / span / rows},
-                      .squared_step = {square(low), (square(high) - square(under)) / (2 * rows),
-                                       (square(high) + square(under) - 2 * square(low)) / (2 * rows * rows)}};
-  const auto suits = [&](int64_t plane) {
-    return std::abs(fan.pitch(plane)) > 1.0 / 32 && std::abs(fan.pitch(plane)) < 32;
-  };
-  return fan.planes.empty() || (suits(course.first) && suits(course.last)) ? std::optional(fan) : std::nullopt;
-}
+/// The second has rows only where the main axis changes within the column. Nothing if the rays make no such fans, or if
+/// their rows lie very much closer or wider than the slices.
+std::optional<std::array<ColumnFan, 2>> fans_of(const Projection& task, int64_t view, int64_t column);
 
 }  // namespace twinvox::cpu

@@ -2,8 +2,8 @@
 
 #include "backend/solver.h"
 #include "core/parallel.h"
+#include "cpu/fan_projector.h"
 #include "cpu/fdk_pipeline.h"
-#include "cpu/upright_projector.h"
 
 namespace twinvox::cpu {
 namespace {
@@ -61,7 +61,7 @@ class CpuCtOperations final : public CtOperations {
   }
 
   void apply(const Projection& task) override {
-    if (apply_upright(task, volume_copy_)) return;
+    if (apply_by_fans(task, volume_copy_)) return;
     if (task.transposed) {
       spread_rays(task);
       return;

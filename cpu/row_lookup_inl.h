@@ -29,6 +29,10 @@ HWY_INLINE Floats splat(double value) { return hn::Set(floats, static_cast<float
 HWY_INLINE Floats lerp(Floats from, Floats to, Floats fraction) {
   return hn::MulAdd(fraction, hn::Sub(to, from), from);
 }
+HWY_INLINE Floats tent(Floats distance) { return hn::Max(hn::Sub(splat(1), hn::Abs(distance)), hn::Zero(floats)); }
+HWY_INLINE void accumulate(float* sums, Floats weight, Floats values) {
+  hn::Store(hn::MulAdd(weight, values, hn::Load(floats, sums)), floats, sums);
+}
 
 /// Lane k gets the value at k + shift[k], for shifts from −1 to 1: three loads, and no permutation.
 HWY_INLINE Floats interpolate_nearby(const float* values, Floats shift) {

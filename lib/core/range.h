@@ -17,6 +17,7 @@ struct Range {
 
   constexpr int64_t size() const { return end - begin; }
   constexpr bool empty() const { return end <= begin; }
+  constexpr bool contains(int64_t index) const { return index >= begin && index < end; }
   bool operator==(const Range&) const = default;
 };
 

@@ -8,6 +8,7 @@
 #include "backend/ct_operations.h"
 #include "core/parallel.h"
 #include "cpu/backend.h"
+#include "cpu/fan_projector.h"
 #include "ct/variation.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
@@ -94,43 +95,89 @@ double inner(const std::vector<float>& one, const std::vector<float>& other) {
   return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
 }
 
-TEST(HostProjectors, UprightViewsFollowTheDefinitionAtAnyPitchAndWithAnyVectors) {
+/// The vectorised projector takes the scan, follows the definition with vectors of any width, and has its transpose.
+void check_fans(const Grid& volume, const Grid& detector, const ct::View& first) {
   const std::unique_ptr<Backend> backend = cpu::make_backend();
+  const ct::Geometry geometry = ct::circular_geometry(first, 3, 360);
+  const std::vector<float> voxels = noise(volume.samples()), pixels = noise(detector.samples(), 2);
+  std::vector<double> expected;
+  for (int64_t at = 0; at < detector.samples(); ++at) {
+    const int64_t line = at / detector.size[0];
+    const ct::View& view = geometry.views[line / detector.size[1]];
+    const Vec3 place = detector.position(to_vector({at % detector.size[0], line % detector.size[1], 0}));
+    const Vec3 pixel = view.detector_point(place.x, place.y);
+    const Vec3 source = view.parallel() ? pixel + transposed(view.rotation()) * Vec3{0, 0, 1} : view.source();
+    expected.push_back(joseph_sum(volume, voxels, source, pixel));
+  }
+  RC_PRE(std::ranges::max(expected) > 10);
+  const ct::Projector projector(*backend, {}, geometry, detector, volume);
+  std::vector<float> projected(pixels.size()), back(voxels.size()), back_alone(voxels.size());
+  Projection task = projector.part({0, 3});
+  task.input = voxels;
+  task.output = projected;
+  cpu::KeptPages scratch;
+  RC_PRE(cpu::apply_by_fans(task, scratch));
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    if (target == HWY_SSSE3) continue;
+    hwy::SetSupportedTargetsForTest(target);
+    projector.project({0, 3}, voxels, projected);
+    projector.backproject({0, 3}, pixels, back);
+    hwy::SetSupportedTargetsForTest(0);
+    RC_ASSERT(relative_l2(projected, expected) < 1e-5);
+    RC_ASSERT(std::abs(inner(back, voxels) / inner(projected, pixels) - 1) < 1e-5);
+  }
   const int threads = thread_count();
-  std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  std::erase(targets, HWY_SSSE3);
-  check_property(40, [&] {
+  projector.backproject({0, 3}, pixels, back);
+  set_thread_count(1);
+  projector.backproject({0, 3}, pixels, back_alone);
+  set_thread_count(threads);
+  RC_ASSERT(back == back_alone);
+}
+
+Grid any_way_up(const Size3& size, const Vec3& spacing) {
+  return centred_grid(size, spacing, {{{1, 0, 0}, {0, any_integer(0, 1) == 1 ? -1.0 : 1.0, 0}, {0, 0, 1}}});
+}
+
+TEST(HostProjectors, UprightViewsFollowTheDefinitionAtAnyPitchAndWithAnyVectors) {
+  check_property(40, [] {
     const double slice = std::exp(any_real(-2, 2)), row = slice * std::exp(any_real(-3, 3));
     const Grid volume = centred_grid({any_integer(1, 6), any_integer(8, 70), any_integer(1, 6)}, {40, slice, 50});
-    Grid detector = centred_grid({any_integer(1, 19), any_integer(1, 50), 3}, {9, row, 1});
-    if (any_integer(0, 1) == 1)
-      detector = centred_grid(detector.size, detector.spacing, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}});
-    const ct::View first{.gantry = any_real(0, 360), .sid = 9000, .sdd = 13000, .offset_y = slice * any_real(-3, 3)};
-    const ct::Geometry geometry = ct::circular_geometry(first, 3, 360);
-    const std::vector<float> voxels = noise(volume.samples()), pixels = noise(detector.samples(), 2);
-    std::vector<double> expected;
-    for (int64_t at = 0; at < detector.samples(); ++at) {
-      const int64_t line = at / detector.size[0];
-      const ct::View& view = geometry.views[line / detector.size[1]];
-      const Vec3 place = detector.position(to_vector({at % detector.size[0], line % detector.size[1], 0}));
-      expected.push_back(joseph_sum(volume, voxels, view.source(), view.detector_point(place.x, place.y)));
-    }
-    RC_PRE(std::ranges::max(expected) > 10);
-    const ct::Projector projector(*backend, {}, geometry, detector, volume);
-    std::vector<float> projected(pixels.size()), back(voxels.size()), back_alone(voxels.size());
-    for (const int64_t target : targets) {
-      hwy::SetSupportedTargetsForTest(target);
-      projector.project({0, 3}, voxels, projected);
-      RC_ASSERT(relative_l2(projected, expected) < 1e-5);
-      projector.backproject({0, 3}, pixels, back);
-      RC_ASSERT(std::abs(inner(back, voxels) / inner(projected, pixels) - 1) < 1e-5);
-    }
-    set_thread_count(1);
-    projector.backproject({0, 3}, pixels, back_alone);
-    set_thread_count(threads);
-    RC_ASSERT(back == back_alone);
+    const Grid detector = any_way_up({any_integer(1, 19), any_integer(1, 50), 3}, {9, row, 1});
+    check_fans(volume, detector,
+               {.gantry = any_real(0, 360), .sid = 9000, .sdd = 13000, .offset_y = slice * any_real(-3, 3)});
   });
-  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(HostProjectors, SoDoRolledAndTiltedViewsOfConeAndParallelBeams) {
+  check_property(60, [] {
+    const Grid volume =
+        centred_grid({any_integer(1, 9), any_integer(8, 40), any_integer(1, 9)}, {2, any_real(1, 4), 2});
+    const Grid detector = any_way_up({any_integer(1, 9), any_integer(1, 40), 3}, {3, std::exp(any_real(-1.5, 2.5)), 1});
+    // On a diagonal the main axis changes within a column.
+    const double gantry = any_integer(0, 1) == 1 ? any_real(44, 46) : any_real(0, 360);
+    check_fans(volume, detector,
+               {.gantry = gantry,
+                .out_of_plane = any_integer(0, 1) * any_real(-15, 15),
+                .in_plane = any_real(-30, 30),
+                .sid = 300,
+                .sdd = any_integer(0, 3) == 0 ? 0.0 : 450.0,
+                .offset_y = any_real(-20, 20)});
+  });
+}
+
+TEST(HostProjectors, RaysOfARolledDetectorEndWithinTheVolumeWhereItDoes) {
+  const std::unique_ptr<Backend> backend = cpu::make_backend();
+  const Grid volume = centred_grid({12, 12, 12}, {2, 2, 2}), detector = centred_grid({9, 20, 5}, {2, 2, 1});
+  const ct::Geometry geometry = ct::circular_geometry({.gantry = 20, .in_plane = 9, .sid = 200, .sdd = 203}, 5, 360);
+  const std::vector<float> voxels = noise(volume.samples());
+  const ct::Projector projector(*backend, {}, geometry, detector, volume);
+  const Projection task = projector.part({0, 5});
+  std::vector<float> projected(detector.samples()), walked;
+  projector.project({0, 5}, voxels, projected);
+  for (int64_t at = 0; at < detector.samples(); ++at)
+    walked.push_back(
+        sum_along(voxel_ray(task.views[at / 180], task.frame, at % 9, at / 9 % 20), task.frame, voxels.data()));
+  EXPECT_LT(relative_l2(projected, walked), 1e-6);
 }
 
 class OtherProjectors : public testing::Test {

@@ -5,8 +5,8 @@
 
 namespace twinvox::cpu {
 
-/// Joseph's projector or its transpose, for detector columns that run along the volume's second axis.
+/// Joseph's projector or its transpose, for detector columns that run about along the volume's second axis.
 /// Returns false, having done nothing, for any other geometry. It copies the volume into `scratch`.
-bool apply_upright(const Projection& task, KeptPages& scratch);
+bool apply_by_fans(const Projection& task, KeptPages& scratch);
 
 }  // namespace twinvox::cpu
