@@ -84,12 +84,13 @@ TEST_F(IterativeCommands, MoveToTheCpuForWhatOnlyItComputes) {
   succeed(sart + "-o plain.mha --backend cpu --step 3");
   for (const std::string options :
        {"--fp CudaRayCast", "--bp cudavoxelbased", "--bp CudaRayCast", "--reset_nesterov 9"}) {
-    const Outcome outcome = succeed(with("") + sart + options + " -o v.mha --report r.json");
+    const std::string command = with("").append(sart).append(options);
+    const Outcome outcome = succeed(command + " -o v.mha --report r.json");
     EXPECT_THAT(outcome.err, testing::HasSubstr("leave out " + options.substr(0, options.find(' '))));
     EXPECT_EQ(json_in("r.json")["backend"], "cpu");
     EXPECT_GT(difference("v.mha", "plain.mha"), 1e-3) << options;
     EXPECT_LT(difference("v.mha", "plain.mha"), 0.3) << options;
-    EXPECT_EQ(run(with("") + sart + options + " -o x.mha --backend cuda").code, 3);
+    EXPECT_EQ(run(command + " -o x.mha --backend cuda").code, 3);
   }
   EXPECT_THAT(run(solvers.back() + "--bp CudaVoxelBased -o x.mha").err, testing::HasSubstr("--tv does not go with"));
   EXPECT_THAT(run(sart + "--fp Zeng -o x.mha").err, testing::HasSubstr("not 'Zeng'"));
