@@ -13,25 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace twinvox::cpu::HWY_NAMESPACE {
 
-/// values[first + index]. Unless the indices lie within two vectors, they are held to one place outside the values.
-template <bool IsNear>
-HWY_INLINE Floats values_at(const float* values, int64_t length, int64_t first, Ints index) {
-  if constexpr (IsNear) return look_up<2>(values + first, index);
-  const Ints place = hn::Add(index, hn::Set(ints, static_cast<int32_t>(first)));
-  const Ints held = hn::Min(hn::Max(place, hn::Set(ints, -1)), hn::Set(ints, static_cast<int32_t>(length)));
-  return hn::GatherIndex(floats, values, held);
-}
-
-/// Calls `use` with whether a vector of positions, at most `step` apart, stays within two vectors.
-template <typename Use>
-HWY_INLINE void with_nearness(double step, const Use& use) {
-  if (lanes() > 1 && lanes() * step + 1.01 < 2 * lanes()) {
-    use(std::true_type());
-  } else {
-    use(std::false_type());
-  }
-}
-
 /// The places of a fan's rows, which are the same on every plane.
 class RowPlaces {
  public:
@@ -75,7 +56,7 @@ inline void sum_leaning(const Lines& lines, const ColumnFan& fan, int64_t plane,
   const int64_t slices = lines.height(), width = lines.count_across(fan);
   const float* const first_line = lines.on(fan, plane, 0);
   const int64_t line_stride = lines.on(fan, plane, 1) - first_line;
-  with_nearness(std::abs(pitch) * fan.stretch, [&](auto is_near) HWY_ATTR {
+  with_nearness(lanes() * (std::abs(pitch) * fan.stretch), [&](auto is_near) HWY_ATTR {
     places.each_vector([&](int64_t row, double place, double extent, Floats beyond) HWY_ATTR {
       const double y = height + pitch * place, lowest = y + std::min(0.0, pitch * extent);
       if (lowest >= static_cast<double>(slices) || lowest + std::abs(pitch * extent) <= -1) return;
@@ -119,7 +100,7 @@ inline void spread_leaning(const Lines& lines, const ColumnFan& fan, int64_t pla
   const int64_t line_stride = lines.on(fan, plane, 1) - first_line;
   const Floats lane = hn::Iota(floats, 0), one = splat(1);
 
-  with_nearness(reach * fan.stretch, [&](auto is_near) HWY_ATTR {
+  with_nearness(lanes() * (reach * fan.stretch), [&](auto is_near) HWY_ATTR {
     for (int64_t y = slices.begin & -lanes(); y < slices.end; y += lanes()) {
       const double own = (static_cast<double>(y) - height) * step;
       const double lowest = own + std::min(0.0, (lanes() - 1) * step) - reach;

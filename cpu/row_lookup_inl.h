@@ -1,4 +1,4 @@
-// Linear interpolation of a vector of nearby positions in an array, without gathers.
+// Linear interpolation of a vector of nearby positions in an array, without gathers where they are close.
 // Highway includes this once for each instruction set.
 #if defined(TWINVOX_CPU_ROW_LOOKUP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TWINVOX_CPU_ROW_LOOKUP_INL_H
@@ -50,6 +50,25 @@ HWY_INLINE Floats look_up(const float* values, Ints index) {
     found = hn::IfThenElse(beyond, hn::TableLookupLanes(hn::LoadU(floats, values + start), within), found);
   }
   return found;
+}
+
+/// values[first + index]. Unless the indices lie within two vectors, they are held to one place outside the values.
+template <bool IsNear>
+HWY_INLINE Floats values_at(const float* values, int64_t length, int64_t first, Ints index) {
+  if constexpr (IsNear) return look_up<2>(values + first, index);
+  const Ints place = hn::Add(index, hn::Set(ints, static_cast<int32_t>(first)));
+  const Ints held = hn::Min(hn::Max(place, hn::Set(ints, -1)), hn::Set(ints, static_cast<int32_t>(length)));
+  return hn::GatherIndex(floats, values, held);
+}
+
+/// Calls `use` with whether a vector of positions, the first and last at most `span` apart, stays within two vectors.
+template <typename Use>
+HWY_INLINE void with_nearness(double span, const Use& use) {
+  if (lanes() > 1 && span + 1.01 < 2 * lanes()) {
+    use(std::true_type());
+  } else {
+    use(std::false_type());
+  }
 }
 
 template <int Vectors>

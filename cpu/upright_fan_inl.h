@@ -32,25 +32,16 @@ HWY_INLINE void each_vector(const float* array, int64_t length, double low, doub
   const double lowest = std::min(0.0, static_cast<double>(width - 1) * step);
   const auto advance = static_cast<int64_t>(static_cast<double>(width) * step * 0x1p32);
   const Floats distances = hn::Max(hn::MulSub(hn::Iota(floats, 0), splat(step), splat(lowest)), hn::Zero(floats));
-  const auto each_with = [&](const auto& read_from) HWY_ATTR {
+  with_nearness(static_cast<double>(width - 1) * std::abs(step), [&](auto is_near) HWY_ATTR {
     auto position = static_cast<int64_t>((first + static_cast<double>(start) * step + lowest) * 0x1p32);
     for (int64_t index = start; index < end; index += width, position += advance) {
       const Floats at = hn::Add(distances, hn::Set(floats, static_cast<float>(position & 0xffffffff) * 0x1p-32F));
       const Ints whole = hn::ConvertTo(ints, at);
       use(
-          index, [&](int64_t k) HWY_ATTR { return read_from((position >> 32) + k, whole); },
+          index, [&](int64_t k) HWY_ATTR { return values_at<is_near>(array, length, (position >> 32) + k, whole); },
           hn::Sub(at, hn::ConvertTo(floats, whole)));
     }
-  };
-  if (static_cast<double>(width - 1) * std::abs(step) + 1.01 < static_cast<double>(2 * width) && width > 1) {
-    each_with([&](int64_t base, Ints whole) HWY_ATTR { return look_up<2>(array + base, whole); });
-  } else {
-    each_with([&](int64_t base, Ints whole) HWY_ATTR {
-      const Ints place = hn::Add(whole, hn::Set(ints, static_cast<int32_t>(base)));
-      const Ints held = hn::Min(hn::Max(place, hn::Set(ints, -1)), hn::Set(ints, static_cast<int32_t>(length)));
-      return hn::GatherIndex(floats, array, held);
-    });
-  }
+  });
 }
 
 HWY_INLINE void blend_lines(const Lines& lines, const ColumnFan& fan, int64_t plane, float* blend) {
