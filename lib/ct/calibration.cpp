@@ -8,12 +8,6 @@
 namespace twinvox::ct {
 namespace {
 
-Orbit orbit_of(const Geometry& geometry) {
-  std::vector<double> angles(geometry.views.size());
-  std::ranges::transform(geometry.views, angles.begin(), &View::source_angle);
-  return {angles, 2 * pi};
-}
-
 /// Takes the offset to the whole pixel at which opposite rays agree best.
 Misalignment search_offsets(const Geometry& rough, const ReducedScan& scan) {
   const int64_t reach = scan.grid().size[0] / 4;
@@ -66,7 +60,7 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
         "calibration needs image rows that run across the rotation axis; transpose the projections instead of turning "
         "the detector or their direction matrix");
   }
-  const Orbit orbit = orbit_of(geometry);
+  const Orbit orbit(geometry.source_angles(), 2 * pi);
   const double arc = orbit.arc(), steps = std::max(1.0, static_cast<double>(orbit.without_repeats().size() - 1));
   if (arc * (1 + 1.01 / steps) < pi) {
     throw InputError("calibration compares opposite rays, and an arc of {:.1f} degrees has none; it needs 180",
@@ -76,7 +70,7 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
 
 Calibration calibrate(const Geometry& rough, const ViewSource& views) {
   check_calibratable(rough, views.grid());
-  const ReducedScan scan(views, orbit_of(rough).without_repeats());
+  const ReducedScan scan(views, Orbit(rough.source_angles(), 2 * pi).without_repeats());
   Geometry reversed = rough;
   for (View& view : reversed.views) view.gantry = wrap(-view.gantry, 360);
   const auto rough_fit = [&](const Geometry& geometry) {

@@ -49,6 +49,12 @@ double View::fan_angle(double untilted_position) const {
   return parallel() ? untilted_position : std::atan(untilted_position / std::hypot(sid, source_x));
 }
 
+std::vector<double> Geometry::source_angles() const {
+  std::vector<double> angles(views.size());
+  std::ranges::transform(views, angles.begin(), &View::source_angle);
+  return angles;
+}
+
 Geometry circular_geometry(const View& first, int64_t count, double arc) {
   Geometry geometry{std::vector<View>(count, first)};
   for (int64_t index = 0; index < count; ++index) {

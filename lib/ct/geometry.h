@@ -48,6 +48,7 @@ struct Geometry {
   double cylinder_radius = 0;  ///< Zero for a flat detector.
 
   bool parallel() const { return views.front().parallel(); }
+  std::vector<double> source_angles() const;
 };
 
 /// `count` copies of a view, evenly spread over an arc whose end is left out.

@@ -40,8 +40,7 @@ Redundancy::Redundancy(Geometry geometry, const Grid& detector, const Redundancy
 }
 
 void Redundancy::assess_orbit(const RedundancyOptions& options, Findings& findings) {
-  std::vector<double> angles(geometry_.views.size());
-  std::ranges::transform(geometry_.views, angles.begin(), &View::source_angle);
+  const std::vector<double> angles = geometry_.source_angles();
   const Orbit orbit(angles, 2 * pi);
   const bool has_gap = orbit.largest_gap() >= usual_short_gap && !orbit.evenly_spread();
   arc_start_ = orbit.start();

@@ -7,10 +7,8 @@ namespace twinvox::ct {
 
 SeenRegion::SeenRegion(const Geometry& geometry, const Grid& detector, bool half_fan) {
   const Vec3 last = to_vector(detector.size) - Vec3{1, 1, 1};
-  std::vector<double> angles;
   double near_side = open_jaw, far_side = open_jaw;
   for (const View& view : geometry.views) {
-    angles.push_back(view.source_angle());
     const double scale = view.parallel() ? 1 : view.sid / view.sdd;
     const auto height = [&](double row) {
       const double v = detector.position({last.x / 2, row, 0}).y + view.offset_y;
@@ -24,7 +22,7 @@ SeenRegion::SeenRegion(const Geometry& geometry, const Grid& detector, bool half
     far_side = std::min(far_side, std::max(std::abs(left), std::abs(right)));
     pixel_ = detector.spacing.x * std::abs(scale);
   }
-  half_fan = half_fan && Orbit(angles, 2 * pi).largest_gap() < radians(20);
+  half_fan = half_fan && Orbit(geometry.source_angles(), 2 * pi).largest_gap() < radians(20);
   if (geometry.parallel()) {
     circle_.radius = half_fan && near_side > 0 ? far_side : near_side;
   } else {
