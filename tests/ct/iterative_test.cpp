@@ -95,7 +95,7 @@ double inner(const std::vector<float>& one, const std::vector<float>& other) {
   return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
 }
 
-/// The vectorised projector takes the scan, follows the definition with vectors of any width, and has its transpose.
+/// The projector follows the definition with vectors of any width, and has its transpose.
 void check_fans(const Grid& volume, const Grid& detector, const ct::View& first) {
   const std::unique_ptr<Backend> backend = cpu::make_backend();
   const ct::Geometry geometry = ct::circular_geometry(first, 3, 360);
@@ -112,11 +112,6 @@ void check_fans(const Grid& volume, const Grid& detector, const ct::View& first)
   RC_PRE(std::ranges::max(expected) > 10);
   const ct::Projector projector(*backend, {}, geometry, detector, volume);
   std::vector<float> projected(pixels.size()), back(voxels.size()), back_alone(voxels.size());
-  Projection task = projector.part({0, 3});
-  task.input = voxels;
-  task.output = projected;
-  cpu::KeptPages scratch;
-  RC_PRE(cpu::apply_by_fans(task, scratch));
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     if (target == HWY_SSSE3) continue;
     hwy::SetSupportedTargetsForTest(target);
@@ -132,6 +127,13 @@ void check_fans(const Grid& volume, const Grid& detector, const ct::View& first)
   projector.backproject({0, 3}, pixels, back_alone);
   set_thread_count(threads);
   RC_ASSERT(back == back_alone);
+
+  // Every scan is checked, but only those that the vectorised projector takes count as cases.
+  Projection task = projector.part({0, 3});
+  task.input = voxels;
+  task.output = projected;
+  cpu::KeptPages scratch;
+  RC_PRE(cpu::apply_by_fans(task, scratch));
 }
 
 Grid any_way_up(const Size3& size, const Vec3& spacing) {
