@@ -45,6 +45,7 @@ class WorkAsJob final : public Job {
 
   const JobOutline& outline() const override { return outline_; }
   bool can_resume(const Workspace&, const RangeSet&) const override { return false; }
+  std::uint32_t checksum(const Workspace&, Range) const override { return 0; }
   void prepare(const Workspace&, const Limits&, Monitor&) override {}
   void compute(twinvox::Backend& backend, Range units, const Workspace&, const Limits& limits,
                Monitor& monitor) override {

@@ -4,10 +4,15 @@
 #include "api/checks.h"
 #include "api/hidden.h"
 #include "ct/fdk.h"
+#include "ct/patient_position.h"
+#include "ct/pixel_levels.h"
+#include "ct/upright_views.h"
 
 namespace twinvox::v1 {
 
-struct FdkOptions::Values : ct::FdkOptions {};
+struct FdkOptions::Values : ct::FdkOptions {
+  Mat3 to_gantry;
+};
 
 namespace {
 
@@ -74,10 +79,17 @@ FdkOptions FdkOptions::with_short_scan_gap(double degrees) const {
   return Hidden::changed(*this, [&](Values& values) { values.redundancy.short_gap = degrees; });
 }
 
+FdkOptions FdkOptions::with_patient_position(PatientPosition position) const {
+  check_between("the patient position", static_cast<int>(position), 0, static_cast<int>(PatientPosition::ffp));
+  const Mat3 to_gantry = ct::patient_to_gantry(static_cast<ct::PatientPosition>(position));
+  return Hidden::changed(*this, [&](Values& values) { values.to_gantry = to_gantry; });
+}
+
 Report reconstruct(std::span<const View> views, const Grid& detector, std::span<const float> projections,
                    const Grid& grid, std::span<float> volume, const FdkOptions& options, const RunOptions& run) {
   std::optional<ct::FdkProblem> problem;
-  std::optional<ct::ViewsInMemory> source;
+  std::optional<ct::ViewsInMemory> stored;
+  std::optional<ct::UprightViews> source;
   const auto compute = [&](twinvox::Backend& backend, Range slices, const Limits& limits, Monitor& monitor) {
     const ct::FdkPlan plan = ct::plan_fdk(*problem, *source, slices, backend, limits, {});
     if (plan.shrank_to_fit_device) monitor.shrank_to_fit_device();
@@ -90,9 +102,18 @@ Report reconstruct(std::span<const View> views, const Grid& detector, std::span<
     check_length("volume", volume.size(), voxels.samples());
     check_apart(projections, volume);
     Findings findings;
-    problem.emplace(checked_geometry(views), pixels, voxels, Hidden::values_of(options), findings);
+    const ct::Geometry geometry = checked_geometry(views);
+    const auto& settings = Hidden::values_of(options);
+    source.emplace(stored.emplace(pixels, projections), geometry);
+    problem.emplace(source->geometry(), source->grid(), turned(voxels, settings.to_gantry), settings, findings);
     check_finite("projections", projections);
-    source.emplace(pixels, projections);
+    if (const auto levels = ct::levels_of(*stored, geometry); levels && levels->has_bright_rim()) {
+      findings.warnings.emplace_back(
+          "the projections are brightest at the detector's edge, as counts are; give line integrals, ln(open beam / "
+          "count)");
+    }
+    if (const auto doubt = ct::doubt_of_width(*stored, geometry); doubt && settings.ramp.pad == 0)
+      findings.warnings.push_back(*doubt);
     return Work{problem->slices(), findings, compute};
   });
 }

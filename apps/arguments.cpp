@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <regex>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -22,8 +23,8 @@ double bounded_number(const std::string& name, std::string_view text, Bounds bou
   if (!value || !std::isfinite(*value)) {
     throw InputError("--{}: '{}' is not a number; write it like 12 or 0.5", name, excerpt(text));
   }
-  if (*value < bounds.low) throw InputError("--{} must be at least {:g}, not {}", name, bounds.low, text);
-  if (*value > bounds.high) throw InputError("--{} must be at most {:g}, not {}", name, bounds.high, text);
+  if (*value < bounds.low) throw InputError("--{} must be at least {}, not {}", name, bounds.low, text);
+  if (*value > bounds.high) throw InputError("--{} must be at most {}, not {}", name, bounds.high, text);
   return *value;
 }
 
@@ -46,7 +47,8 @@ std::int64_t whole_number(const std::string& name, double value) {
 
 /// Options that start like an older one, which keeps the abbreviations that scripts may hold.
 bool yields_abbreviations(std::string_view name) {
-  constexpr std::array newer{"arc", "bad-pixels", "dark", "field-change", "html", "oversample", "sid", "tv"};
+  constexpr std::array newer{
+      "arc", "bad-pixels", "dark", "field-change", "html", "oversample", "overhang", "patient-position", "sid", "tv"};
   return std::ranges::count(newer, name) > 0;
 }
 
@@ -66,6 +68,27 @@ std::map<std::string, size_t> kept_abbreviations(const std::vector<Option>& opti
   return kept;
 }
 
+/// A value of a config file, without its comment. The whole of it, or each item of a list, may stand in quotes.
+std::string unquoted(std::string_view value) {
+  std::string text;
+  while (!(value = trimmed(value)).empty() && !value.starts_with('#')) {
+    if (value.starts_with('"') || value.starts_with('\'')) {
+      const size_t close = std::min(value.find(value[0], 1), value.size());
+      text += value.substr(1, close - 1);
+      value.remove_prefix(std::min(close + 1, value.size()));
+      // What follows without a comma stays apart, so that it cannot pass for more digits.
+      if (const std::string_view rest = trimmed(value); !rest.empty() && rest.find_first_of(",#") != 0) text += ' ';
+    } else if (text.empty() && value.find_first_of("\"'") == std::string_view::npos) {
+      return std::string(trimmed(value.substr(0, value.find('#'))));
+    } else {
+      const size_t end = std::min({value.find('#'), std::min(value.find(','), value.size()) + 1, value.size()});
+      text += trimmed(value.substr(0, end));
+      value.remove_prefix(end);
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 Arguments::Arguments(const std::vector<OptionGroup>& groups, const std::vector<std::string>& words) {
@@ -79,6 +102,10 @@ void Arguments::record(std::map<std::string, std::string>& values, const Option&
   if (is_new) return;
   if (option.repeats) {
     earlier->second += "," + value;
+    if (option.value != "FILE,...") {
+      warnings_.push_back(fmt::format("--{} is given more than once, which lengthens its list to '{}'", option.name,
+                                      excerpt(earlier->second)));
+    }
   } else if (earlier->second != value) {
     warnings_.push_back(fmt::format("--{} is given more than once; using '{}'", option.name, value));
     earlier->second = value;
@@ -129,6 +156,7 @@ void Arguments::read_words(const std::vector<std::string>& words) {
 void Arguments::read_config(const std::string& path) {
   const auto read = std::ranges::find(options_, "config", &Option::name)->read;
   const std::string content = read == nullptr ? read_text(path, mebibyte) : read(path);
+  const std::regex whole_pair("-?[0-9]+,[0-9]+");
   std::map<std::string, std::string> configured;
   for (std::string_view line : words(content, "\r\n")) {
     line = trimmed(line);
@@ -142,12 +170,15 @@ void Arguments::read_config(const std::string& path) {
     }
     std::string_view value = trimmed(line.substr(name_end));
     if (value.starts_with('=')) value = trimmed(value.substr(1));
-    const bool is_quoted = value.starts_with('"') || value.starts_with('\'');
-    value = is_quoted ? value.substr(1, value.find(value[0], 1) - 1) : trimmed(value.substr(0, value.find('#')));
-    if (known->value.empty() && !value.empty()) {
+    const std::string text = unquoted(value);
+    if (known->value.empty() && !text.empty()) {
       throw InputError("{}: '{}' is a switch; write its name alone, or leave the line out", path, known->name);
     }
-    record(configured, *known, std::string(value));
+    if (known->takes_fractions && !has(known->name) && std::regex_match(text.substr(0, 64), whole_pair)) {
+      warnings_.push_back(fmt::format("{}: '{} = {}' is read as a list of two values; for a fraction, write a point",
+                                      path, known->name, text));
+    }
+    record(configured, *known, text);
   }
   values_.merge(configured);
 }

@@ -19,6 +19,7 @@ struct Option {
   bool value_optional = false;       ///< It may stand bare, or as --name=value.
   bool affects_result = true;        ///< If so, changing it invalidates a checkpoint.
   bool letter_takes_equals = false;  ///< -x=value means -x value, as in FSL.
+  bool takes_fractions = false;      ///< In a list of these, a decimal comma would pass for a separator.
   /// For `config`: the text that its value names. By default that is a file's.
   std::string (*read)(const std::string& name) = nullptr;
 };

@@ -56,6 +56,7 @@ std::unique_ptr<Job> fdk_job(const Arguments& arguments) {
                  .most_batch_views = arguments.integer("subsetsize", {1}).value_or(FdkCapacity::max_batch_views)},
       .slabs = slabs_from(arguments),
       .page = page_from(arguments),
+      .position = position_from(arguments),
       .calibrate = arguments.has("calibrate"),
       .fit = fit_from(arguments),
       .mask = arguments.has("fov-mask"),
@@ -94,7 +95,7 @@ Command fdk_command() {
   return {.name = "fdk",
           .summary = "Reconstruct a cone-beam or parallel-beam CT scan, like rtkfdk.",
           .example = "twinvox fdk -p scan -r '.*\\.tif' -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
-          .groups = {projections_group(), grid_group("Volume"), output, method, from_rtk},
+          .groups = {projections_group(), volume_group(), output, method, from_rtk},
           .make_job = fdk_job};
 }
 

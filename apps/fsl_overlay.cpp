@@ -1,7 +1,5 @@
 #include "apps/fsl_overlay.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "core/error.h"
@@ -21,7 +19,7 @@ void place_link(const Path& target, const Path& link) {
     throw InputError("cannot make the link {}: {}; choose another folder", link.string(), failure.message());
   }
   if (std::filesystem::read_symlink(link) == target) return;
-  const Path fresh = fmt::format("{}.{}", link.string(), getpid());
+  const Path fresh = unique_name_beside(link);
   std::filesystem::create_symlink(target, fresh);
   std::filesystem::rename(fresh, link);
 }

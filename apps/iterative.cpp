@@ -41,9 +41,13 @@ OptionGroup rtk_iteration_group(std::vector<Option> options) {
 }
 
 OptionGroup iterations_group(std::vector<Option> options) {
-  options.insert(options.begin(), {{"niterations", "N", "Iterations (default 5)", 'n'},
-                                   {"input", "FILE", "Start from this volume, and on its grid (default zeros)", 'i'},
-                                   {"nodisplaced", "", "Apply no displaced-detector weights"}});
+  options.insert(
+      options.begin(),
+      {{"niterations", "N", "Iterations (default 5)", 'n'},
+       {"input", "FILE", "Start from this volume, and on its grid (default zeros)", 'i'},
+       {"nodisplaced", "", "Apply no displaced-detector weights"},
+       {"overhang", "solve|ignore",
+        "solve (default) also solves for what the rays cross around the volume; ignore does not, like RTK"}});
   return {"Reconstruction", options};
 }
 
@@ -86,6 +90,8 @@ IterativeRequest iterations_from(const Arguments& arguments, const OptionGroup& 
   return {.projections = projections_from(arguments),
           .volume = grid_from(arguments),
           .start = arguments.text("input"),
+          .position = position_from(arguments),
+          .solves_overhang = arguments.choice("overhang", {"solve", "ignore"}) == "solve",
           .output = output_from(arguments),
           .iterations = iterations,
           .snapshots = snapshots_from(arguments, iterations),
@@ -118,15 +124,15 @@ OptionGroup rtk_cg_group() {
 std::unique_ptr<Job> project_job(const Arguments& arguments) {
   const ProjectorRequest projector = projector_from(arguments, rtk_project_group(), {"Joseph", "CudaRayCast", "MIP"});
   return make_job(ProjectRequest{arguments.text("input"), arguments.text("geometry"), grid_from(arguments),
-                                 output_from(arguments), projector, noise_from(arguments)});
+                                 output_from(arguments), projector, noise_from(arguments), position_from(arguments)});
 }
 
 std::unique_ptr<Job> sart_job(const Arguments& arguments) {
   IterativeRequest request = iterations_from(arguments, rtk_sart_group());
   request.sart = {.relaxation = arguments.number("lambda", {0, 2}).value_or(0.3),
                   .subset_views = arguments.integer("nprojpersubset", {1, ct::max_views}).value_or(1),
-                  .positive = arguments.has("positivity"),
-                  .least_divisor = arguments.number("divisionthreshold", {0}).value_or(1e-5)};
+                  .positive = arguments.has("positivity")};
+  request.least_divisor = arguments.number("divisionthreshold", {0});
   request.momentum_subsets = arguments.integer("reset_nesterov", {1}).value_or(1);
   request.sart_variation = arguments.number("tv", {0, 1e12}).value_or(0);
   return make_job(request);
@@ -151,7 +157,7 @@ Command project_command() {
   return {.name = "project",
           .summary = "Project a volume, like rtkforwardprojections.",
           .example = "twinvox project -i volume.mha -g geometry.xml --size 256 --spacing 1.6 -o projections.mha",
-          .groups = {{"Input", {{"input", "FILE", "The volume", 'i', true}, geometry_option()}},
+          .groups = {{"Input", {{"input", "FILE", "The volume", 'i', true}, geometry_option(), position_option()}},
                      grid_group("Detector (the third size is the number of views)"),
                      output_group(),
                      {"Noise",
@@ -168,11 +174,12 @@ Command sart_command() {
        {"nprojpersubset", "N", "Views in each update (default 1)"},
        {"positivity", "", "Set negative voxels to zero after each update"},
        {"tv", "WEIGHT", "Reduce the total variation after each iteration; about the noise to remove (default 0)"},
-       {"divisionthreshold", "LENGTH", "Leave out rays and voxels with no more weight than this (default 1e-5)"}});
+       {"divisionthreshold", "LENGTH",
+        "Leave out rays and voxels with no more weight than this (default 1e-5 of a voxel)"}});
   return {.name = "sart",
           .summary = "Reconstruct a CT scan by SART, like rtksart.",
           .example = "twinvox sart -p . -r projections.mha -g geometry.xml --size 256 --positivity -o volume.mha",
-          .groups = {projections_group(), grid_group("Volume"), output_group(), method, rtk_sart_group()},
+          .groups = {projections_group(), volume_group(), output_group(), method, rtk_sart_group()},
           .make_job = sart_job};
 }
 
@@ -188,7 +195,7 @@ Command cg_command() {
   return {.name = "cg",
           .summary = "Reconstruct a CT scan by conjugate gradients, like rtkconjugategradient.",
           .example = "twinvox cg -p . -r projections.mha -g geometry.xml --size 256 -n 30 -o volume.mha",
-          .groups = {projections_group(), grid_group("Volume"), output_group(), method, rtk_cg_group()},
+          .groups = {projections_group(), volume_group(), output_group(), method, rtk_cg_group()},
           .make_job = cg_job};
 }
 

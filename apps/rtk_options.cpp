@@ -32,7 +32,7 @@ ct::Preprocessing preprocessing_from(const Arguments& arguments) {
                           .median_multiplier = arguments.number("multiplier", {0}).value_or(1),
                           .binning = sizes_from(arguments, "binning", 1),
                           .open_beam = arguments.number("i0", {0}),
-                          .dark = arguments.number("idark", counts),
+                          .dark = arguments.number("idark", {0}),
                           .logarithm = !arguments.has("nolineint"),
                           .water_polynomial = arguments.numbers("wpc", 32)};
   if (steps.dark == 0.0) steps.dark.reset();
@@ -72,6 +72,12 @@ std::vector<Path> image_list_from(const Arguments& arguments, const std::string&
   return {names.begin(), names.end()};
 }
 
+Option lengths_option(const char* name, const char* value, const char* help) {
+  Option option = list_option(name, value, help);
+  option.takes_fractions = true;
+  return option;
+}
+
 }  // namespace
 
 Option list_option(const char* name, const char* value, const char* help) {
@@ -101,52 +107,52 @@ std::optional<Vec3> vector_from(const Arguments& arguments, const std::string& n
 }
 
 OptionGroup projections_group() {
-  return {"Projections",
-          {{"geometry", "FILE", "RTK geometry XML, Nikon .xtekct, Varian scan XML or Elekta _Frames.xml", 'g'},
-           {"path", "FOLDER", "Folder of the projections (required, except with .xtekct)", 'p'},
-           {"regexp", "PATTERN", "Regular expression that their names contain (required, except with .xtekct)", 'r'},
-           {"sid", "MM", "In place of --geometry: source to isocentre"},
-           {"sdd", "MM", "With --sid: source to detector; 0 for a parallel beam"},
-           {"arc", "DEGREES", "With --sid: arc that the views share (default 360); negative turns the other way"},
-           {"first_angle", "DEGREES", "With --sid: gantry angle of the first view (default 0)"},
-           {"proj_iso_x", "MM", "With --sid: offset of the detector along its rows"},
-           {"proj_iso_y", "MM", "With --sid: offset of the detector along the axis"},
-           {"in_angle", "DEGREES", "With --sid: roll about the central ray"},
-           {"nsort", "", "Order the files by number, not alphabetically"},
-           {"submatch", "N", "Group of the pattern that orders them (default 0, the whole match)"},
-           {"sinogram", "", "The one 2-D image holds a one-row view in each row"},
-           {"component", "N", "Channel to read (default 0)"},
-           list_option("neworigin", "U,V,W", "Replace the position of the first pixel's centre"),
-           list_option("newspacing", "U,V,W", "Replace the pixel spacing"),
-           list_option("newdirection", "9 VALUES", "Replace the direction matrix, row by row"),
-           list_option("lowercrop", "U,V,W", "Columns, rows and views to drop from the start"),
-           list_option("uppercrop", "U,V,W", "Columns, rows and views to drop from the end"),
-           list_option("radius", "U,V,W", "Radius of a conditional median filter"),
-           {"multiplier", "K", "It replaces pixels over K standard deviations from the median (default 1)"},
-           list_option("binning", "U,V,W", "Average blocks of pixels; missing entries are 1"),
-           {"spr", "RATIO", "Subtract constant scatter with this scatter-to-primary ratio"},
-           {"nonneg", "COUNT", "Least count that scatter subtraction leaves (default 20)"},
-           {"airthres", "COUNT", "Count above which it takes a pixel for air (default 32000)"},
-           {"i0", "COUNT", "Open-beam level of 16-bit counts (default 65535); 0 estimates it for each view"},
-           {"idark", "COUNT", "Dark level of 16-bit counts (default 0)"},
-           list_option("flat", "FILE,...", "Images of the open beam, which are averaged; in place of --i0"),
-           list_option("dark", "FILE,...", "Images without the beam, which are averaged; needs --flat"),
-           {"bad-pixels", "", "Find dead, hot and stuck pixels, and fill them from their neighbours"},
-           {"rings", "PIXELS", "Suppress rings up to this many pixels wide; 2 suits most scans"},
-           {"nolineint", "", "Take no logarithm of 16-bit counts"},
-           list_option("wpc", "C0,C1,...", "Water precorrection: a polynomial of the line integral")}};
+  return {
+      "Projections",
+      {{"geometry", "FILE", "RTK geometry XML, Nikon .xtekct, Varian scan XML or Elekta _Frames.xml", 'g'},
+       {"path", "FOLDER", "Folder of the projections (required, except with .xtekct or a TrueBeam's Scan.xml)", 'p'},
+       {"regexp", "PATTERN", "Regular expression that their names contain (required likewise)", 'r'},
+       {"sid", "MM", "In place of --geometry: source to isocentre"},
+       {"sdd", "MM", "With --sid: source to detector; 0 for a parallel beam"},
+       {"arc", "DEGREES", "With --sid: arc that the views share (default 360); negative turns the other way"},
+       {"first_angle", "DEGREES", "With --sid: gantry angle of the first view (default 0)"},
+       {"proj_iso_x", "MM", "With --sid: offset of the detector along its rows"},
+       {"proj_iso_y", "MM", "With --sid: offset of the detector along the axis"},
+       {"in_angle", "DEGREES", "With --sid: roll about the central ray"},
+       {"nsort", "", "Order the files by number, not alphabetically"},
+       {"submatch", "N", "Group of the pattern that orders them (default 0, the whole match)"},
+       {"sinogram", "", "The one 2-D image holds a one-row view in each row"},
+       {"component", "N", "Channel to read (default 0)"},
+       lengths_option("neworigin", "U,V,W", "Replace the position of the first pixel's centre"),
+       lengths_option("newspacing", "U,V,W", "Replace the pixel spacing"),
+       list_option("newdirection", "9 VALUES", "Replace the direction matrix, row by row"),
+       list_option("lowercrop", "U,V,W", "Columns, rows and views to drop from the start"),
+       list_option("uppercrop", "U,V,W", "Columns, rows and views to drop from the end"),
+       list_option("radius", "U,V,W", "Radius of a conditional median filter"),
+       {"multiplier", "K", "It replaces pixels over K standard deviations from the median (default 1)"},
+       list_option("binning", "U,V,W", "Average blocks of pixels; missing entries are 1"),
+       {"spr", "RATIO", "Subtract constant scatter with this scatter-to-primary ratio"},
+       {"nonneg", "COUNT", "Least count that scatter subtraction leaves (default 20)"},
+       {"airthres", "COUNT", "Count above which it takes a pixel for air (default 32000)"},
+       {"i0", "COUNT",
+        "Open-beam level of counts of any type (default 65535 for 16 bits); 0 estimates it for each 16-bit view"},
+       {"idark", "COUNT", "Dark level of counts (default 0)"},
+       list_option("flat", "FILE,...", "Images of the open beam, which are averaged; in place of --i0"),
+       list_option("dark", "FILE,...", "Images without the beam, which are averaged; needs --flat"),
+       {"bad-pixels", "", "Find dead, hot and stuck pixels, and fill them from their neighbours"},
+       {"rings", "PIXELS", "Suppress rings up to this many pixels wide; 2 suits most scans"},
+       {"nolineint", "", "Take no logarithm of 16-bit counts"},
+       list_option("wpc", "C0,C1,...", "Water precorrection: a polynomial of the line integral")}};
 }
 
 ProjectionsRequest projections_from(const Arguments& arguments) {
   const std::optional<SimpleOrbit> orbit = orbit_from(arguments);
-  for (const auto& [name, value] : {std::pair("path", "FOLDER"), std::pair("regexp", "PATTERN")}) {
-    if (arguments.text(name).empty() && !is_nikon_scan(arguments.text("geometry")))
-      throw InputError("--{} {} is required; --help shows an example", name, value);
-  }
   if (arguments.has("dark") && !arguments.has("flat"))
     throw InputError("--dark needs --flat; for one dark level, use --idark");
-  return {.files = {arguments.text("path"), arguments.text("regexp"),
-                    static_cast<int>(arguments.integer("submatch", {0, 99}).value_or(0)), arguments.has("nsort")},
+  // g++ 12 destroys a member that is initialised from bare braces twice if a later initialiser throws.
+  const FileSeries files{arguments.text("path"), arguments.text("regexp"),
+                         static_cast<int>(arguments.integer("submatch", {0, 99}).value_or(0)), arguments.has("nsort")};
+  return {.files = files,
           .geometry = arguments.text("geometry"),
           .origin = vector_from(arguments, "neworigin"),
           .spacing = vector_from(arguments, "newspacing", positive),
@@ -164,8 +170,8 @@ OptionGroup grid_group(const char* title) {
   return {title,
           {list_option("size", "X,Y,Z", "Samples along each axis (default 256); missing entries repeat the first"),
            list_option("dimension", "X,Y,Z", "The same as --size"),
-           list_option("spacing", "X,Y,Z", "Distance between samples (default 1); missing entries repeat the first"),
-           list_option("origin", "X,Y,Z", "Position of the first sample's centre (default centred)"),
+           lengths_option("spacing", "X,Y,Z", "Distance between samples (default 1); missing entries repeat the first"),
+           lengths_option("origin", "X,Y,Z", "Position of the first sample's centre (default centred)"),
            list_option("direction", "9 VALUES", "Direction matrix, row by row (default the identity)"),
            {"like", "FILE", "Take all of these from an image instead"}}};
 }
@@ -184,6 +190,25 @@ Grid grid_from(const Arguments& arguments) {
         axis < std::ssize(origin) ? origin[axis] : -0.5 * grid.spacing[axis] * static_cast<double>(size[axis] - 1);
   }
   return grid;
+}
+
+OptionGroup volume_group() {
+  OptionGroup group = grid_group("Volume");
+  group.options.push_back(position_option());
+  return group;
+}
+
+Option position_option() {
+  return {
+      "patient-position", "HFS|HFP|FFS|FFP",
+      "The volume is in the frame of a patient who lies so (default HFS for a TrueBeam scan, else the gantry's frame)"};
+}
+
+std::optional<ct::PatientPosition> position_from(const Arguments& arguments) {
+  if (!arguments.has("patient-position")) return std::nullopt;
+  const std::vector<std::string> names(ct::patient_position_names.begin(), ct::patient_position_names.end());
+  return static_cast<ct::PatientPosition>(std::ranges::find(names, arguments.choice("patient-position", names)) -
+                                          names.begin());
 }
 
 Option seed_option() { return {"seed", "N", "Seed of the noise (default 0)"}; }

@@ -25,6 +25,11 @@ ProjectionsRequest projections_from(const Arguments& arguments);
 OptionGroup grid_group(const char* title);
 Grid grid_from(const Arguments& arguments);
 
+/// With --patient-position.
+OptionGroup volume_group();
+Option position_option();
+std::optional<ct::PatientPosition> position_from(const Arguments& arguments);
+
 Option seed_option();
 Option poisson_option();
 /// From those two, and from --gaussian or --noise.

@@ -5,7 +5,7 @@ find_package(pugixml REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(TIFF REQUIRED)
 find_package(PNG REQUIRED)
-find_package(ITK REQUIRED COMPONENTS ITKCommon ITKIOImageBase ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM)
+find_package(ITK REQUIRED COMPONENTS ITKCommon ITKIOImageBase ITKIOMeta ITKNrrdIO ITKIONRRD ITKIOPNG ITKIOGDCM)
 
 # Debian's CMake packages for some of these name files that it does not ship.
 function(twinvox_import target header)
@@ -20,4 +20,4 @@ endfunction()
 
 twinvox_import(niftilib nifti2_io.h nifti2 znz)
 twinvox_import(highway hwy/highway.h hwy)
-twinvox_import(libdeflate libdeflate.h deflate)
+twinvox_import(isal isa-l/igzip_lib.h isal)

@@ -44,14 +44,12 @@ ColumnFan crossings_of(const ColumnRays& rays, int along) {
   return fan;
 }
 
-/// The planes of the volume that lie between a row's start and its end.
-Range planes_reached(const ColumnRays& rays, const VoxelFrame& frame, int along, int64_t row) {
-  const double start = rays.first.start[along] + static_cast<double>(row) * rays.shift[along];
-  const double stop = start + rays.first.span[along] + static_cast<double>(row) * rays.turn[along];
+/// The planes of the volume that lie before the source. A column's rays share it, and all run the same way.
+Range planes_reached(const VoxelRay& ray, const VoxelFrame& frame, int along) {
   const auto held = [&](double plane) {
     return static_cast<int64_t>(std::clamp(plane, 0.0, static_cast<double>(frame.size[along])));
   };
-  return {held(std::ceil(std::min(start, stop))), held(std::floor(std::max(start, stop)) + 1)};
+  return {held(std::ceil(ray.lowest(along))), held(std::floor(ray.highest(along)) + 1)};
 }
 
 std::optional<ColumnFan> fan_of(const ColumnRays& rays, const VoxelFrame& frame, int along, Range rows) {
@@ -65,14 +63,10 @@ std::optional<ColumnFan> fan_of(const ColumnRays& rays, const VoxelFrame& frame,
     const double one = fan.across(plane) + low * fan.lean(plane), other = fan.across(plane) + high * fan.lean(plane);
     return std::max(one, other) <= -1 || std::min(one, other) >= width;
   };
-  const Range one = planes_reached(rays, frame, along, rows.begin);
-  const Range other = planes_reached(rays, frame, along, rows.end - 1);
-  Range& planes = fan.planes = {std::min(one.begin, other.begin), std::max(one.end, other.end)};
+  Range& planes = fan.planes = planes_reached(rays.first, frame, along);
   while (!planes.empty() && misses(planes.begin)) ++planes.begin;
   while (!planes.empty() && misses(planes.end - 1)) --planes.end;
   if (planes.empty()) return fan;
-  // Otherwise the rays end on different planes within the volume.
-  if (intersection(planes, intersection(one, other)) != planes) return std::nullopt;
 
   double reach = 1;
   for (const int64_t plane : {planes.begin, planes.end - 1}) {

@@ -137,7 +137,7 @@ __global__ void __launch_bounds__(gather_width* gather_depth)
       const ColumnCourse course = courses[column];
       const float weight = 1 - fabsf(course.miss + course.miss_x * at_x + course.miss_z * at_z);
       const float share = course.share + course.share_x * at_x + course.share_z * at_z;
-      if (weight <= 0 || share > 1) continue;
+      if (weight <= 0) continue;
       const float pitch = share * view.rise, per_slice = 1 / pitch, reach = fabsf(per_slice),
                   fall = weight * fabsf(pitch);
       const float first_row = (static_cast<float>(first_y) - view.source_y - share * view.first_y) * per_slice;

@@ -13,20 +13,20 @@ target_link_libraries(twinvox_topup PUBLIC twinvox_dwi)
 twinvox_library(twinvox_io io)
 target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi twinvox_topup twinvox_registration PRIVATE
-  ITKCommon ITKIOImageBase ITKIOMeta ITKIONRRD ITKIOPNG niftilib libdeflate pugixml::pugixml
+  ITKCommon ITKIOImageBase ITKIOMeta ITKNrrdIO ITKIOPNG niftilib isal pugixml::pugixml
   TIFF::TIFF PNG::PNG ZLIB::ZLIB nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # Loading GDCM takes 40 ms, so only runs that read DICOM pay for it.
 add_library(twinvox-dicom MODULE io/dicom/module.cpp)
 target_include_directories(twinvox-dicom SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_include_directories(twinvox-dicom PRIVATE .)
-target_link_libraries(twinvox-dicom PRIVATE ITKIOGDCM gdcmDSED gdcmCommon)
+target_link_libraries(twinvox-dicom PRIVATE gdcmMSFF gdcmDSED gdcmCommon)
 
 twinvox_library(twinvox_compare compare)
 target_link_libraries(twinvox_compare PUBLIC twinvox_io PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)
 
 twinvox_library(twinvox_report report)
-target_link_libraries(twinvox_report PUBLIC twinvox_io PRIVATE PNG::PNG)
+target_link_libraries(twinvox_report PUBLIC twinvox_io PRIVATE PNG::PNG nlohmann_json::nlohmann_json)
 
 # The public library takes these without the rest of run/, so that it brings no ITK into its caller's process.
 set(in_process run/gpu_session.cpp run/host.cpp run/plugins.cpp run/probe.cpp)

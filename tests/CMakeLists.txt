@@ -26,6 +26,10 @@ endfunction()
 faulty_plugin(pretend-gpu plugins/pretend_gpu.cpp)
 target_link_libraries(pretend-gpu PRIVATE twinvox_cpu)
 
+add_library(network-disk MODULE plugins/network_disk.cpp)
+set_target_properties(network-disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_modules} CXX_VISIBILITY_PRESET default)
+add_dependencies(twinvox-tests network-disk)
+
 if(TARGET twinvox_cuda)
   faulty_plugin(provoked-gpu plugins/provoked_gpu.cu)
   target_link_libraries(provoked-gpu PRIVATE twinvox_cuda)
@@ -47,6 +51,7 @@ add_test(NAME Reference.IsCurrent COMMAND ${PROJECT_SOURCE_DIR}/scripts/referenc
 add_test(NAME Installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/installed)
 add_test(NAME Clients.MRtrix3 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_mrtrix.py)
 add_test(NAME Clients.Nipype COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_nipype.py)
-set_tests_properties(Reference.IsCurrent Installed Clients.MRtrix3 Clients.Nipype PROPERTIES
+add_test(NAME Clients.Formats COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_formats.py)
+set_tests_properties(Reference.IsCurrent Installed Clients.MRtrix3 Clients.Nipype Clients.Formats PROPERTIES
   ENVIRONMENT TWINVOX_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 600 COST 100
   SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "= [0-9]+ skipped in ")

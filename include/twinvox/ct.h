@@ -30,6 +30,9 @@ struct View {
   double out_of_plane_angle = 0, in_plane_angle = 0;
 };
 
+/// Head or feet first, and supine or prone.
+enum class PatientPosition { hfs, hfp, ffs, ffp };
+
 /// The defaults are those of 'twinvox fdk'. Each function returns a changed copy.
 class TWINVOX_EXPORT FdkOptions {
  public:
@@ -41,6 +44,8 @@ class TWINVOX_EXPORT FdkOptions {
   [[nodiscard]] FdkOptions with_displaced_weights(bool apply) const;
   /// --short: the gap between views from which Parker weights apply; 361 turns them off.
   [[nodiscard]] FdkOptions with_short_scan_gap(double degrees) const;
+  /// --patient-position: the volume's grid is in the patient's frame (LPS), not the gantry's.
+  [[nodiscard]] FdkOptions with_patient_position(PatientPosition position) const;
 
  private:
   friend Hidden;

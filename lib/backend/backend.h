@@ -21,6 +21,7 @@ struct Memory {
 struct Limits {
   Memory memory{std::numeric_limits<std::int64_t>::max(), std::numeric_limits<std::int64_t>::max()};
   bool frequent_checkpoints = false;  ///< Prefer more, smaller pieces, so that an interruption loses little.
+  bool may_continue = true;           ///< Whether another backend or a later run could take up unfinished work.
 };
 
 /// One place to compute: the CPU, or one GPU. Its operations throw BackendError when it fails.

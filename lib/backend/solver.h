@@ -11,7 +11,8 @@ struct SartOptions {
   double relaxation = 0.3;
   int64_t subset_views = 1;
   bool positive = false;
-  double least_divisor = 1e-5;
+  /// Rays with no more length in the volume, and voxels with no more weight in a subset, are left out.
+  double least_length = 1e-5, least_coverage = 1e-5;
 };
 
 /// The cost is ½ Σ weight (Ax − p)² + ½ tikhonov Σ x² + ½ laplacian Σ |∇x|² + variation Σ √(|∇x|² + smoothing²).

@@ -61,12 +61,12 @@ class SolverOn final : public Solver {
       loops_.each(voxels_, FillWithOnes{coverage});
       loops_.project(views, coverage, lengths);
       loops_.project(views, volume_, misfit);
-      loops_.each(pixels, SpreadableMisfit{weights_, views.begin * problem_.view_pixels(), options.least_divisor,
+      loops_.each(pixels, SpreadableMisfit{weights_, views.begin * problem_.view_pixels(), options.least_length,
                                            measured_, misfit, lengths});
       loops_.transpose(views, misfit, change);
       loops_.transpose(views, lengths, coverage);
       loops_.each(voxels_,
-                  RelaxVoxel{options.relaxation, options.least_divisor, options.positive, change, coverage, volume_});
+                  RelaxVoxel{options.relaxation, options.least_coverage, options.positive, change, coverage, volume_});
     }
   }
 

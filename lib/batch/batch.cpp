@@ -1,12 +1,12 @@
 #include "batch/batch.h"
 
-#include <sys/file.h>
-
 #include <algorithm>
 
 #include "batch/runners.h"
 #include "batch/summary.h"
 #include "core/text.h"
+#include "run/claim.h"
+#include "run/interrupts.h"
 
 namespace twinvox {
 namespace {
@@ -30,14 +30,6 @@ void check_batch_options(const BatchOptions& options) {
   if (!options.page.empty()) check_page(options);
 }
 
-File claim_batch_folder(const batch::Folder& folder) {
-  folder.create();
-  File lock = File::open_to_write(folder.path / "lock");
-  if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    throw InputError("another batch is running in {}; wait for it, or name another --logs", folder.path.string());
-  return lock;
-}
-
 }  // namespace
 
 ExitCode run_batch(const std::vector<NamedJob>& jobs, const BatchOptions& options) {
@@ -45,7 +37,11 @@ ExitCode run_batch(const std::vector<NamedJob>& jobs, const BatchOptions& option
   check_batch_options(options);
   if (options.dry_run) return batch::announce_rehearsal(batch::Plan(jobs, options).rows(), options.quiet);
 
-  const File lock = claim_batch_folder({options.folder});
+  batch::Folder{options.folder}.create();
+  std::optional<Claim> claim(
+      std::in_place, options.folder,
+      fmt::format("another batch is running in {}; wait for it, or name another --logs", options.folder.string()));
+  const OnInterrupt withdrawal(OnInterrupt::Phase::remove_files, [&] { claim.reset(); });
   batch::check_not_queued({options.folder});
   if (!options.page.empty()) create_directories(resolved(options.page).parent_path());
   batch::Plan plan(jobs, options);

@@ -124,8 +124,10 @@ std::string csv_text(std::string text) {
   std::string quoted = "\"";
   for (size_t at = 0; at < text.size(); ++at) {
     quoted.append(text[at] == '"' ? 2 : 1, text[at]);
-    // A spreadsheet that expects semicolons or tabs starts a cell at each, whatever the quotes say.
-    if ((text[at] == ';' || text[at] == '\t') && text.find_first_of("=+-@", at) == at + 1) quoted += ' ';
+    // A spreadsheet that expects semicolons or tabs starts a cell at each, and a row at each line break, whatever the
+    // quotes say. It drops quotes at the start of a cell.
+    const bool splits = std::string_view(";\t\r\n").find(text[at]) != std::string_view::npos;
+    if (splits && text.find_first_of("=+-@\"", at) == at + 1) quoted += ' ';
   }
   return quoted + '"';
 }

@@ -137,7 +137,7 @@ void compare_tables(const CompareRequest& request, Comparison& result) {
   if (!request.mask.empty() || !request.picture.empty()) {
     throw InputError("{} is a table; --mask and --picture are for images", request.reference.string());
   }
-  const Table a = read_table(request.reference), b = read_table(request.candidate);
+  const Table a = read_table(request.reference, INT64_MAX), b = read_table(request.candidate, INT64_MAX);
   if (a.rows.empty())
     throw InputError("{} is no image, and holds no row of numbers; check the name", request.reference.string());
   const auto columns = static_cast<int64_t>(std::ranges::max(a.rows, {}, &std::vector<double>::size).size());

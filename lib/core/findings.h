@@ -15,6 +15,9 @@ struct Findings {
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
   std::map<std::string, Detail> details;  ///< Goes into the report.
+  /// The first release, whose checkpoints have no checksums, computed this input otherwise. Continuing one of them
+  /// would mix two results.
+  bool corrects_first_release = false;
 };
 
 }  // namespace twinvox

@@ -4,9 +4,27 @@
 
 namespace twinvox {
 
+Mat3 Grid::to_index() const {
+  const Vec3 x = step(0), y = step(1), z = step(2);
+  const double scale = 1 / determinant(steps());
+  return {{scale * cross(y, z), scale * cross(z, x), scale * cross(x, y)}};
+}
+
+Grid part_of(Grid grid, const Box& box) {
+  grid.origin = grid.position(to_vector({box[0].begin, box[1].begin, box[2].begin}));
+  grid.size = {box[0].size(), box[1].size(), box[2].size()};
+  return grid;
+}
+
 Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction) {
   Grid grid{.size = size, .spacing = spacing, .direction = direction};
   grid.origin = -0.5 * (grid.steps() * to_vector({size[0] - 1, size[1] - 1, size[2] - 1}));
+  return grid;
+}
+
+Grid turned(Grid grid, const Mat3& turn) {
+  grid.origin = turn * grid.origin;
+  grid.direction = turn * grid.direction;
   return grid;
 }
 

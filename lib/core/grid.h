@@ -28,16 +28,31 @@ struct Grid {
   Vec3 step(int axis) const { return spacing[axis] * direction.column(axis); }
   /// Takes an index to its position less the origin.
   Mat3 steps() const { return transposed({{step(0), step(1), step(2)}}); }
+  /// The inverse of that.
+  Mat3 to_index() const;
   Vec3 position(const Vec3& index) const { return origin + index.x * step(0) + index.y * step(1) + index.z * step(2); }
 };
 
 /// A grid whose middle is the origin of the world.
 Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction = {});
 
+/// The same samples in a frame that `turn` leads to.
+Grid turned(Grid grid, const Mat3& turn);
+
 /// A block of samples of a grid.
 using Box = std::array<Range, 3>;
 
+/// Some planes across an axis of a grid.
+inline Box planes_of(const Size3& size, Range planes, int axis = 2) {
+  Box box{Range{0, size[0]}, Range{0, size[1]}, Range{0, size[2]}};
+  box[axis] = planes;
+  return box;
+}
+
 inline int64_t samples_in(const Box& box) { return box[0].size() * box[1].size() * box[2].size(); }
+
+/// The samples of a box, which may reach beyond the grid, as a grid of their own.
+Grid part_of(Grid grid, const Box& box);
 
 /// Samples that follow each other both in a box and in its grid.
 struct Run {

@@ -8,6 +8,13 @@ std::vector<Range> split(Range range, int64_t step) {
   return parts;
 }
 
+std::vector<int64_t> spread_over(int64_t count, int64_t most) {
+  std::vector<int64_t> indices(std::min(count, most));
+  for (int64_t part = 0; part < std::ssize(indices); ++part)
+    indices[part] = (2 * part + 1) * count / (2 * std::ssize(indices));
+  return indices;
+}
+
 void RangeSet::add(Range range) {
   if (range.empty()) return;
   const auto first = std::ranges::lower_bound(ranges_, range.begin, {}, &Range::end);

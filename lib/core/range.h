@@ -29,6 +29,9 @@ constexpr Range intersection(Range a, Range b) {
 /// Consecutive parts of `step` indices; the last may be shorter.
 std::vector<Range> split(Range range, int64_t step);
 
+/// Up to `most` of the indices below `count`, each in the middle of an equal part.
+std::vector<int64_t> spread_over(int64_t count, int64_t most);
+
 /// A set of indices, held as sorted ranges that neither touch nor overlap.
 class RangeSet {
  public:

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/parallel.h"
+#include "ct/circular_scan.h"
 #include "ct/opposite_rays.h"
 #include "ct/orbit.h"
 
@@ -60,6 +61,9 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
         "calibration needs image rows that run across the rotation axis; transpose the projections instead of turning "
         "the detector or their direction matrix");
   }
+  Findings mild;
+  check_distances(geometry);
+  check_circular_orbit(geometry, detector, mild);
   const Orbit orbit(geometry.source_angles(), 2 * pi);
   const double arc = orbit.arc(), steps = std::max(1.0, static_cast<double>(orbit.without_repeats().size() - 1));
   if (arc * (1 + 1.01 / steps) < pi) {

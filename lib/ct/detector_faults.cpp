@@ -3,17 +3,12 @@
 #include <limits>
 
 #include "core/parallel.h"
+#include "core/quantile.h"
 
 namespace twinvox::ct {
 namespace {
 
 constexpr float no_value = std::numeric_limits<float>::quiet_NaN();
-
-float middle_value(std::vector<float>& values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
 
 /// The line is mirrored at its ends.
 std::vector<float> running_median(std::span<const float> line, int64_t reach) {
@@ -22,30 +17,43 @@ std::vector<float> running_median(std::span<const float> line, int64_t reach) {
   std::vector<float> medians, window(2 * reach + 1);
   for (int64_t x = 0; x <= last; ++x) {
     for (int64_t k = -reach; k <= reach; ++k) window[k + reach] = line[last - std::abs(last - std::abs(x + k))];
-    medians.push_back(middle_value(window));
+    medians.push_back(quantile_of(window, 0.5));
   }
   return medians;
 }
 
-/// What stands out from a running median, which follows edges and slopes but not stripes up to `reach` wide.
-std::vector<float> stripes_in(std::span<const float> line, int64_t reach) {
-  std::vector<float> stripes = running_median(line, reach);
-  for (size_t x = 0; x < line.size(); ++x) stripes[x] = line[x] - stripes[x];
-  return stripes;
-}
+/// The one nearer to zero, or zero if their signs differ.
+float minmod(float one, float other) { return one * other <= 0 ? 0 : std::abs(one) < std::abs(other) ? one : other; }
 
-/// A median alone would miss the stripes on a slope, so the trend goes first.
-std::vector<float> detrended_stripes(std::span<const float> line, int64_t widest) {
-  const int64_t width = std::ssize(line);
-  const std::vector<float> median = running_median(line, widest);
-  std::vector<float> level(width);
-  for (int64_t x = 0; x < width; ++x) {
-    const int64_t reach = std::min({widest, x, width - 1 - x});
-    double sum = 0;
-    for (int64_t k = -reach; k <= reach; ++k) sum += median[x + k];
-    level[x] = line[x] - static_cast<float>(sum / static_cast<double>(2 * reach + 1));
+/// What stands out from a running median, which follows steps but not stripes up to `widest`.
+std::vector<float> stripes_in(std::span<const float> line, int64_t widest) {
+  const int64_t last = std::ssize(line) - 1;
+  std::vector<float> stripes, one_sided, sizes, window;
+  for (int64_t x = 0; x <= last; ++x) {
+    const auto at = [&](int64_t k) { return line[std::max<int64_t>(0, last - std::abs(last - std::abs(x + k)))]; };
+    const auto median_over = [&](int64_t from, int64_t to, const auto& value) {
+      window.clear();
+      for (int64_t k = from; k <= to; ++k) window.push_back(value(k));
+      return quantile_of(window, 0.5);
+    };
+    const auto excess = [&](int64_t from, int64_t to, float slope) {
+      return at(0) - median_over(from, to, [&](int64_t k) { return at(k) - slope * static_cast<float>(k); });
+    };
+    const int64_t side = 2 * widest + 1;
+    const float left = median_over(-side, -1, [&](int64_t k) { return at(k) - at(k - 1); });
+    const float right = median_over(1, side, [&](int64_t k) { return at(k + 1) - at(k); });
+    // A slope hides stripes from a median, so the slope that both sides share goes first. Beside an edge that is none.
+    stripes.push_back(excess(-widest, widest, minmod(left, right)));
+    one_sided.push_back(minmod(excess(-side, -1, left), excess(1, side, right)));
+    sizes.push_back(std::abs(stripes.back()));
   }
-  return stripes_in(level, widest);
+  // A median also clips the peak at the inner wall of a tube, which unlike a stripe continues one of its sides.
+  const float usual = 3 * quantile_of(sizes, 0.75);
+  for (int64_t x = 0; x <= last; ++x) {
+    const float most = usual + (stripes[x] * one_sided[x] > 0 ? 2 * std::abs(one_sided[x]) : 0);
+    stripes[x] = std::clamp(stripes[x], -most, most);
+  }
+  return stripes;
 }
 
 /// Means over the views, for one row.
@@ -61,7 +69,8 @@ void mark_bad_pixels(const RowHistory& row, std::span<float> faults) {
     spread[x] = static_cast<float>(std::sqrt(std::max(0.0, row.mean_square[x] - row.mean[x] * row.mean[x])));
   const std::vector<float> level = running_median(mean, 2), usual_spread = running_median(spread, 2);
   for (size_t x = 0; x < mean.size(); ++x) {
-    const bool is_stuck = spread[x] < 0.02F * usual_spread[x];
+    // Behind a centred cylinder no pixel changes but by rounding.
+    const bool is_stuck = spread[x] < 0.02F * usual_spread[x] && usual_spread[x] > 1e-5F * std::abs(level[x]);
     if (is_stuck || std::abs(mean[x] - level[x]) > 0.2F + 0.2F * std::abs(level[x])) faults[x] = no_value;
   }
 }
@@ -73,12 +82,12 @@ void add_rings(const RowHistory& row, int64_t widest, std::span<float> faults) {
     std::vector<float> line(sector.begin(), sector.end());
     for (size_t x = 0; x < line.size(); ++x) line[x] -= faults[x];
     bridge_gaps(line, std::ssize(line));
-    stripes.push_back(detrended_stripes(line, widest));
+    stripes.push_back(stripes_in(line, widest));
   }
   std::vector<float> votes(stripes.size());
   for (size_t x = 0; x < faults.size(); ++x) {
     std::ranges::transform(stripes, votes.begin(), [&](const std::vector<float>& line) { return line[x]; });
-    faults[x] += middle_value(votes);
+    faults[x] += quantile_of(votes, 0.5);
   }
 }
 

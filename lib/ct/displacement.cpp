@@ -3,22 +3,30 @@
 namespace twinvox::ct {
 namespace {
 
-/// The untilted positions of a view's outermost columns, the lower first.
-std::pair<double, double> edges_of(const View& view, const Grid& detector) {
-  return std::minmax({view.untilted(column_position(detector, 0)),
-                      view.untilted(column_position(detector, static_cast<double>(detector.size[0] - 1)))});
+/// The untilted positions of a row's outermost pixels, the lower first.
+std::pair<double, double> edges_of(const LevelView& level, double row) {
+  const auto edge = [&](int64_t column) {
+    return level.view.untilted(level.detector.position({static_cast<double>(column), row, 0}).x);
+  };
+  return std::minmax({edge(0), edge(level.detector.size[0] - 1)});
 }
 
-/// How far from the axis every view sees on the low and on the high side.
-FieldOfView reach_from_axis(const Geometry& geometry, const Grid& detector, const std::optional<OffsetBounds>& bounds) {
+double middle_row(const Grid& detector) { return static_cast<double>(detector.size[1] - 1) / 2; }
+
+/// How far from the axis some rows of every view see on the low and on the high side.
+FieldOfView reach_from_axis(const Geometry& geometry, const Grid& detector, const std::optional<OffsetBounds>& bounds,
+                            std::initializer_list<double> rows) {
   double low = open_jaw, high = open_jaw;
   for (View view : geometry.views) {
     const OffsetBounds offsets = bounds.value_or(OffsetBounds{view.offset_x, view.offset_x});
     for (const double offset : {offsets.low, offsets.high}) {
       view.offset_x = offset;
-      const auto [first, last] = edges_of(view, detector);
-      low = std::min(low, -first);
-      high = std::min(high, last);
+      const LevelView level(view, detector);
+      for (const double row : rows) {
+        const auto [first, last] = edges_of(level, row);
+        low = std::min(low, -first);
+        high = std::min(high, last);
+      }
     }
   }
   return {{0, 0, low}, {0, 0, high}, {0, 0, std::min(low, high)}};
@@ -30,18 +38,22 @@ Displacement::Displacement(const Geometry& geometry, const Grid& detector, Displ
                            const std::optional<OffsetBounds>& bounds)
     : follows_circle_(method != DisplacedWeights::basic && whole_turn && !geometry.parallel() &&
                       geometry.views.size() > 2) {
-  const FieldOfView seen =
-      follows_circle_ ? field_of_view(geometry, detector) : reach_from_axis(geometry, detector, bounds);
-  overlap_ = seen.both;
+  const FieldOfView middle = reach_from_axis(geometry, detector, bounds, {middle_row(detector)});
+  const FieldOfView seen = follows_circle_ ? field_of_view(geometry, detector) : middle;
+  // The weights must reach zero within the row that a roll leaves the least room.
+  overlap_ =
+      follows_circle_ ? seen.both : reach_from_axis(geometry, detector, bounds, {0, 2 * middle_row(detector)}).both;
+  middle_row_overlaps_ = middle.both.radius > 0;
   side_ = seen.high.radius > seen.low.radius ? 1 : -1;
   const double least_imbalance = method == DisplacedWeights::basic ? 0.1 : 0.05;
   significant_ = std::abs(seen.high.radius - seen.low.radius) >= least_imbalance * (seen.high.radius + seen.low.radius);
 
   double least_shift = 0, greatest_shift = 0;
   for (const View& view : geometry.views) {
-    const auto [first, last] = edges_of(view, detector);
-    const double low = view.fan_angle(first), high = view.fan_angle(last);
-    const double shift = ((low + high) / 2 - centre_angle(view)) / (high - low);
+    const LevelView level(view, detector);
+    const auto [first, last] = edges_of(level, middle_row(detector));
+    const double low = level.view.fan_angle(first), high = level.view.fan_angle(last);
+    const double shift = ((low + high) / 2 - centre_angle(level.view)) / (high - low);
     least_shift = std::min(least_shift, shift);
     greatest_shift = std::max(greatest_shift, shift);
   }
@@ -51,7 +63,7 @@ Displacement::Displacement(const Geometry& geometry, const Grid& detector, Displ
   const double reach = follows_circle_
                            ? view.sid * std::tan(std::asin(std::clamp(overlap_.radius / view.sid, -1.0, 1.0)))
                            : overlap_.radius;
-  overlap_pixels_ = 2 * reach * (view.parallel() ? 1 : std::abs(view.sdd / view.sid)) / detector.spacing.x;
+  overlap_pixels_ = 2 * reach * view.magnification() / detector.spacing.x;
 }
 
 double Displacement::centre_angle(const View& view) const {

@@ -27,16 +27,18 @@ class Displacement {
 
   /// Whether some view misses what all the others see.
   bool has_no_overlap() const { return overlap_.radius <= 0; }
+  /// Whether it is the detector's roll that takes the axis off it, towards its ends.
+  bool overlaps_only_in_middle() const { return has_no_overlap() && middle_row_overlaps_; }
   /// Whether the detector is well to one side in some views and to the other side in others.
   bool changes_side() const { return changes_side_; }
   /// Whether the shift is large enough to need weights.
   bool is_significant() const { return significant_; }
-  /// +1 if the detector reaches further towards high u, else −1.
+  /// +1 if the detector reaches further towards the high u of a LevelView, else −1.
   double side() const { return side_; }
   /// The width of the strip whose rays are measured twice.
   double overlap_pixels() const { return overlap_pixels_; }
 
-  /// Replaces the fan angles of a view's rays with their weights.
+  /// Replaces the fan angles of a LevelView's rays with their weights.
   void to_weights(const View& view, std::span<double> fan_angles) const;
 
  private:
@@ -47,6 +49,7 @@ class Displacement {
   Circle overlap_;
   double side_ = 1;
   bool significant_ = false;
+  bool middle_row_overlaps_ = false;
   bool changes_side_ = false;
   double overlap_pixels_ = 0;
 };

@@ -15,8 +15,7 @@ void add_views(const FdkProblem& problem, const ViewSource& source, Range slices
       const int64_t view = batch.begin + slot;
       const auto fill = [&](std::span<float> column_weights, std::span<float> pixels) {
         const HostStage stage(monitor, "read", readers);
-        problem.redundancy().column_weights(view, column_weights);
-        source.read(view, slab.measured_rows, pixels);
+        problem.load(source, view, slab.measured_rows, column_weights, pixels);
       };
       pipeline.load_view(static_cast<int>(slot), problem.terms(view, slices, slab), fill);
     });

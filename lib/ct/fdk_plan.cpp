@@ -45,7 +45,7 @@ FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const ViewSourc
     capacity.filtered_rows = std::max(capacity.filtered_rows, static_cast<int>(slab.filtered_rows.size()));
   }
   plan.memory = backend.ct().fdk_memory(problem.filter(), capacity);
-  plan.memory.host += (sizes.threads + 2) * source.scratch_bytes(capacity.measured_rows);
+  plan.memory.host += (sizes.threads + 2) * problem.scratch_bytes(source, capacity.measured_rows);
   return plan;
 }
 

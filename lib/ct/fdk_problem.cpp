@@ -1,13 +1,16 @@
 #include "ct/fdk_problem.h"
 
+#include <memory>
+
 #include "core/error.h"
+#include "ct/circular_scan.h"
 
 namespace twinvox::ct {
 namespace {
 
 constexpr int64_t max_detector_side = 65536;
 
-Geometry checked(const Geometry& geometry, const Grid& detector) {
+Geometry checked(const Geometry& geometry, const Grid& detector, Findings& findings) {
   if (geometry.cylinder_radius != 0) {
     throw InputError(
         "the geometry has a cylindrical detector (radius {}), and FDK needs a flat one; rebin the projections",
@@ -17,12 +20,10 @@ Geometry checked(const Geometry& geometry, const Grid& detector) {
     throw InputError("the projections measure {}, past the limit of {} pixels a side; use --binning",
                      to_text(detector.size), max_detector_side);
   }
-  const Vec3 across = detector.direction.column(0), down = detector.direction.column(1);
-  if (std::abs(cross(across, down).z) < 0.5) {
-    throw InputError(
-        "the projections' direction matrix takes their rows out of the detector's plane; set it with "
-        "--newdirection 1,0,0,0,1,0,0,0,1");
-  }
+  check_detector(detector);
+  check_distances(geometry);
+  check_circular_orbit(geometry, detector, findings);
+  check_roll(geometry, detector);
   return geometry;
 }
 
@@ -45,12 +46,17 @@ PixelMap map_of_indices(const View& view, const Grid& detector, int64_t first_me
 
 CosineWeight cosine_weight(const View& view, const Grid& detector, double share) {
   if (view.parallel()) return {.scale = static_cast<float>(share / 2)};
-  const double scale = share * std::abs(view.sdd) * norm(view.source()) / (2 * view.sid * view.sid);
+  // RTK takes the source's distance from the isocentre for the orbit's radius, so densities grow with SourceOffsetY.
+  // That is kept while it is under 0.1%, so that results match.
+  const double radius = std::hypot(view.sid, view.source_x), distance = norm(view.source());
+  const double scale =
+      share * std::abs(view.sdd) * (distance > 1.001 * radius ? radius : distance) / (2 * view.sid * view.sid);
   const double skew = view.source_angle() - radians(view.gantry);
   const Vec3 across = detector.step(0), down = detector.step(1);
-  return {.x = static_cast<float>(detector.origin.x + view.offset_x - view.sid * std::tan(skew)),
-          .x_per_column = static_cast<float>(across.x),
-          .x_per_row = static_cast<float>(down.x),
+  const double way = std::cos(radians(view.in_plane)) < 0 ? -1 : 1;  // The skew is measured on an upright detector.
+  return {.x = static_cast<float>(way * (detector.origin.x + view.offset_x) - view.sid * std::tan(skew)),
+          .x_per_column = static_cast<float>(way * across.x),
+          .x_per_row = static_cast<float>(way * down.x),
           .y = static_cast<float>(detector.origin.y + view.offset_y - view.source_y),
           .y_per_column = static_cast<float>(across.y),
           .y_per_row = static_cast<float>(down.y),
@@ -67,34 +73,27 @@ Range pixels_between(double low, double high, int64_t count) {
   return {limited(low - 1), limited(high + 3)};
 }
 
-bool rows_run_along_axis(const View& view, const Grid& detector) {
-  const Vec3 row = transposed(view.rotation()) * detector.direction.column(0);
-  return std::abs(row.y) > std::hypot(row.x, row.z);
-}
-
 }  // namespace
 
 FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Grid& volume, const FdkOptions& options,
                        Findings& findings)
     : detector_(detector),
       volume_(volume),
-      redundancy_(checked(geometry, detector), detector, options.redundancy, findings),
+      redundancy_(checked(geometry, detector, findings), detector, options.redundancy, findings),
+      margin_(shears_rows() ? RowShear::margin_for(geometry, detector) : 0),
       axes_(slab_axes(volume)) {
-  for (const View& view : geometry.views) {
-    maps_.push_back(map_of_indices(view, detector, redundancy_.first_measured_column(), volume, axes_));
-  }
+  if (!shears_rows()) warn_of_roll(geometry, detector, findings);
+  findings.corrects_first_release |=
+      std::ranges::any_of(geometry.views, [](const View& view) { return std::abs(view.source_y / view.sid) > 0.04; });
+  const int64_t first_measured = redundancy_.first_measured_column();
+  for (int64_t view = 0; view < std::ssize(geometry.views); ++view)
+    maps_.push_back(map_of_indices(geometry.views[view], pixels_of(view), first_measured, volume, axes_));
   reversed_ = maps_.front().v.slope.y < 0;
-  if (rows_run_along_axis(geometry.views.front(), detector)) {
-    findings.warnings.emplace_back(
-        "the image rows run along the rotation axis, and the ramp filter needs them across it; "
-        "transpose the projections instead of turning the detector");
-  }
 
   const Shadow whole = shadow({0, slices()});
   columns_ = pixels_between(whole.low_u, whole.high_u, redundancy_.padded_columns());
-  if (columns_.empty() || whole.high_v <= -1 || whole.low_v >= static_cast<double>(detector.size[1])) {
-    throw InputError(
-        "no view sees any of the volume. Check --origin and --spacing, and the projections' origin (--neworigin)");
+  if (columns_.empty() || whole.high_v <= -1 || whole.low_v >= static_cast<double>(rows())) {
+    throw InputError(unseen_volume);
   }
   if (whole.high_u == open_jaw) {
     findings.warnings.emplace_back(
@@ -127,11 +126,7 @@ FdkProblem::Shadow FdkProblem::shadow(Range slices) const {
   return both;
 }
 
-Box FdkProblem::box(Range slices) const {
-  Box box{Range{0, volume_.size[0]}, Range{0, volume_.size[1]}, Range{0, volume_.size[2]}};
-  box[slice_axis()] = slices;
-  return box;
-}
+Box FdkProblem::box(Range slices) const { return planes_of(volume_.size, slices, slice_axis()); }
 
 Slab FdkProblem::slab(Range slices) const {
   const Box place = box(slices);
@@ -146,10 +141,9 @@ Slab FdkProblem::slab(Range slices) const {
     slab.stride[1] = -slab.stride[1];
   }
   const Shadow seen = shadow(slices);
-  slab.filtered_rows = pixels_between(seen.low_v, seen.high_v, detector_.size[1]);
+  slab.filtered_rows = pixels_between(seen.low_v, seen.high_v, rows());
   const int reach = filter_.vertical_reach();
-  slab.measured_rows =
-      intersection({0, detector_.size[1]}, {slab.filtered_rows.begin - reach, slab.filtered_rows.end + reach});
+  slab.measured_rows = intersection({0, rows()}, {slab.filtered_rows.begin - reach, slab.filtered_rows.end + reach});
   return slab;
 }
 
@@ -160,9 +154,38 @@ ViewTerms FdkProblem::terms(int64_t view, Range slices, const Slab& slab) const 
     return f;
   };
   const Linear w = in_slab(maps_[view].w);
-  return {cosine_weight(redundancy_.geometry().views[view], detector_, redundancy_.angular_share(view)),
+  const Grid pixels = pixels_of(view);
+  // The ramp is designed for the detector's spacing, and sheared pixels lie further apart.
+  const double stretch = shears_rows() ? norm(pixels.direction.column(0)) : 1;
+  return {cosine_weight(redundancy_.geometry().views[view], pixels, redundancy_.angular_share(view) / stretch),
           {in_slab(maps_[view].u) + static_cast<double>(-columns_.begin) * w,
            in_slab(maps_[view].v) + static_cast<double>(-slab.filtered_rows.begin) * w, w}};
+}
+
+void FdkProblem::load(const ViewSource& source, int64_t view, Range rows, std::span<float> weights,
+                      std::span<float> pixels) const {
+  if (!shears_rows()) {
+    redundancy_.column_weights(view, weights);
+    return source.read(view, rows, pixels);
+  }
+  const RowShear shear = shear_of(view);
+  const int64_t columns = detector_.size[0];
+  const Range behind = shear.rows_behind(rows);
+  const auto buffer = std::make_unique_for_overwrite<float[]>(behind.size() * columns);
+  const std::span measured(buffer.get(), behind.size() * columns);
+  source.read(view, behind, measured);
+  redundancy_.weigh(view, behind, weights, measured);
+  shear.apply(rows, measured, pixels);
+}
+
+int64_t FdkProblem::scratch_bytes(const ViewSource& source, int64_t rows) const {
+  if (!shears_rows()) return source.scratch_bytes(rows);
+  rows = std::min(detector_.size[1], rows + 2 * margin_ + 4);
+  return 4 * (rows + 8) * detector_.size[0] + source.scratch_bytes(rows);
+}
+
+Range FdkProblem::rows_behind(Range rows) const {
+  return shears_rows() ? intersection({rows.begin - 2 * margin_ - 1, rows.end + 2}, {0, detector_.size[1]}) : rows;
 }
 
 }  // namespace twinvox::ct

@@ -4,6 +4,8 @@
 
 #include "ct/ramp.h"
 #include "ct/redundancy.h"
+#include "ct/row_shear.h"
+#include "ct/view_source.h"
 
 namespace twinvox::ct {
 
@@ -13,7 +15,8 @@ struct FdkOptions {
 };
 
 /// Everything about a reconstruction that does not depend on the backend, worked out once for both.
-/// The volume is cut into slices across whichever of its axes lies closest to the rotation axis.
+/// The scan must be upright (see UprightViews). The volume is cut into slices across whichever of its axes lies closest
+/// to the rotation axis.
 class FdkProblem {
  public:
   FdkProblem(const Geometry& geometry, const Grid& detector, const Grid& volume, const FdkOptions& options,
@@ -30,7 +33,21 @@ class FdkProblem {
   Slab slab(Range slices) const;
   ViewTerms terms(int64_t view, Range slices, const Slab& slab) const;
 
+  /// Gives a pipeline a slab's measured rows of one view, and the weights of their columns.
+  void load(const ViewSource& source, int64_t view, Range rows, std::span<float> weights,
+            std::span<float> pixels) const;
+  /// The memory that one call of load() takes for itself.
+  int64_t scratch_bytes(const ViewSource& source, int64_t rows) const;
+  /// The source's rows behind a slab's measured rows.
+  Range rows_behind(Range rows) const;
+
  private:
+  bool shears_rows() const { return redundancy_.varies_by_row(); }
+  RowShear shear_of(int64_t view) const { return {redundancy_.geometry().views[view], detector_, margin_}; }
+  /// The pixels that are filtered.
+  Grid pixels_of(int64_t view) const { return shears_rows() ? shear_of(view).grid() : detector_; }
+  int64_t rows() const { return detector_.size[1] + 2 * margin_; }
+
   /// The least and greatest pixel coordinates, over all views.
   struct Shadow {
     double low_u = open_jaw, high_u = -open_jaw, low_v = open_jaw, high_v = -open_jaw;
@@ -40,6 +57,7 @@ class FdkProblem {
 
   Grid detector_, volume_;
   Redundancy redundancy_;
+  int64_t margin_;              // Of sheared views.
   std::array<int, 3> axes_{};   // The volume's axis for a slab's x, y and z.
   std::vector<PixelMap> maps_;  // From a slab-ordered index in the volume to a pixel of the widened view.
   bool reversed_ = false;       // A slab's y runs against the slices, so that rows rise with it.

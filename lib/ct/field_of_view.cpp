@@ -47,11 +47,13 @@ Circle largest_circle_within(std::span<const HalfPlane> half_planes) {
 
 FieldOfView field_of_view(const Geometry& geometry, const Grid& detector) {
   std::vector<HalfPlane> low, high;
-  for (const View& view : geometry.views) {
+  for (const View& rolled : geometry.views) {
+    const LevelView level(rolled, detector);
+    const View& view = level.view;
     const Vec3 source = view.source();
     for (const int64_t row : {int64_t{0}, detector.size[1] - 1}) {
-      Vec3 first = detector.position(to_vector({0, row, 0}));
-      Vec3 last = detector.position(to_vector({detector.size[0] - 1, row, 0}));
+      Vec3 first = level.detector.position(to_vector({0, row, 0}));
+      Vec3 last = level.detector.position(to_vector({detector.size[0] - 1, row, 0}));
       if (first.x > last.x) std::swap(first, last);
       first = view.detector_point(first.x, first.y);
       last = view.detector_point(last.x, last.y);

@@ -1,5 +1,7 @@
 #include "ct/geometry.h"
 
+#include "core/error.h"
+
 namespace twinvox::ct {
 namespace {
 
@@ -66,6 +68,36 @@ Geometry circular_geometry(const View& first, int64_t count, double arc) {
   return geometry;
 }
 
+View turned_back(View view, double degrees) {
+  const Vec3 source = turn(2, degrees) * Vec3{view.source_x, view.source_y, 0};
+  const Vec3 offset = turn(2, degrees) * Vec3{view.offset_x, view.offset_y, 0};
+  view.source_x = source.x, view.source_y = source.y;
+  view.offset_x = offset.x, view.offset_y = offset.y;
+  view.in_plane = wrap(view.in_plane - degrees, 360);
+  return view;
+}
+
+Grid turned_back(const Grid& detector, double degrees) { return turned(detector, turn(2, degrees)); }
+
+void check_distances(const Geometry& geometry) {
+  for (const View& view : geometry.views) {
+    if (view.parallel() || view.sid * view.sdd > 0) continue;
+    throw InputError(
+        "the geometry has a source-to-isocentre distance of {} and a source-to-detector distance of {}; give both, "
+        "with the same sign",
+        view.sid, view.sdd);
+  }
+}
+
+void check_detector(const Grid& detector) {
+  const Vec3 across = detector.direction.column(0), down = detector.direction.column(1);
+  const auto is_unit = [](const Vec3& axis) { return std::abs(std::hypot(axis.x, axis.y) - 1) < 2e-3; };
+  if (is_unit(across) && is_unit(down) && std::abs(cross(across, down).z) >= 0.5) return;
+  throw InputError(
+      "the projections' direction matrix takes their rows or columns out of the detector's plane, or scales them; set "
+      "it with --newdirection 1,0,0,0,1,0,0,0,1");
+}
+
 double column_position(const Grid& detector, double column) {
   return detector.position({column, 0.5 * static_cast<double>(detector.size[1] - 1), 0}).x;
 }
@@ -90,6 +122,11 @@ ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector) {
           .row_step = in_plane(detector.step(1)),
           .cylinder_radius = geometry.cylinder_radius,
           .parallel = pose.parallel()};
+}
+
+Vec3 nearest_to_axis(const Ray& ray) {
+  const Vec3 level{ray.direction.x, 0, ray.direction.z};
+  return ray.origin - dot(ray.origin, level) / std::max(dot(level, level), 1e-12) * ray.direction;
 }
 
 }  // namespace twinvox::ct

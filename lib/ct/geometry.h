@@ -12,6 +12,9 @@ namespace twinvox::ct {
 inline constexpr int64_t max_views = 1'000'000;
 inline constexpr double open_jaw = std::numeric_limits<double>::max();
 
+inline constexpr const char* unseen_volume =
+    "no view sees any of the volume. Check --origin and --spacing, and the projections' origin (--neworigin)";
+
 /// One view in RTK's terms (IEC 61217: the rotation axis is y). Angles are in degrees.
 struct View {
   double gantry = 0, out_of_plane = 0, in_plane = 0;
@@ -22,6 +25,8 @@ struct View {
   double jaw_u_low = open_jaw, jaw_u_high = open_jaw, jaw_v_low = open_jaw, jaw_v_high = open_jaw;
 
   bool parallel() const { return sdd == 0; }
+  /// From lengths at the isocentre to lengths on the detector.
+  double magnification() const { return parallel() || sid == 0 ? 1 : std::abs(sdd / sid); }
   /// From the world to the view's own frame.
   Mat3 rotation() const;
   Vec3 source() const;
@@ -54,6 +59,25 @@ struct Geometry {
 /// `count` copies of a view, evenly spread over an arc whose end is left out.
 Geometry circular_geometry(const View& first, int64_t count, double arc);
 
+/// The same rays described with an in-plane angle that is `degrees` less. The detector must be turned back too.
+View turned_back(View view, double degrees);
+Grid turned_back(const Grid& detector, double degrees);
+
+/// A view without an in-plane angle, so that u measures the way across the rotation axis in every row.
+struct LevelView {
+  LevelView(const View& rolled, const Grid& pixels)
+      : view(turned_back(rolled, rolled.in_plane)), detector(turned_back(pixels, rolled.in_plane)) {}
+
+  View view;
+  Grid detector;
+};
+
+/// Throws an InputError unless a cone beam's source faces the isocentre.
+void check_distances(const Geometry& geometry);
+
+/// Throws an InputError unless the rows and columns lie in the detector's plane, a spacing apart.
+void check_detector(const Grid& detector);
+
 /// The position u of a column's middle row.
 double column_position(const Grid& detector, double column);
 
@@ -61,5 +85,10 @@ double column_position(const Grid& detector, double column);
 PixelMap pixel_map(const View& view, const Grid& detector);
 
 ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector);
+
+/// The point at which a ray passes the rotation axis.
+Vec3 nearest_to_axis(const Ray& ray);
+
+inline double distance_from_axis(const Vec3& point) { return std::hypot(point.x, point.z); }
 
 }  // namespace twinvox::ct

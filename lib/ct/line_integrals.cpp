@@ -1,6 +1,7 @@
 #include "ct/line_integrals.h"
 
 #include "core/error.h"
+#include "ct/pixel_levels.h"
 
 namespace twinvox::ct {
 namespace {
@@ -29,14 +30,12 @@ LineIntegrals::LineIntegrals(const ViewSource& stored, StoredValues values, Prep
   }
   grid_.origin = stored.grid().position(first_centre);
 
-  if (values == StoredValues::wide_counts && steps_.logarithm)
-    steps_.open_beam = steps_.open_beam.value_or(varian_open_beam);
   check_count_options();
   if (has_intensities() && steps_.logarithm) {
     findings.notes.push_back(values == StoredValues::transmissions
                                  ? "Pixel values: counts, divided by the flat image"
-                                 : fmt::format("Pixel values: counts, with open beam {} and dark level {}",
-                                               *steps_.open_beam, steps_.dark.value_or(0)));
+                                 : fmt::format("Pixel values: counts, with open beam {} and dark level {}", open_beam(),
+                                               steps_.dark.value_or(0)));
     return;
   }
   if (values != StoredValues::counts || !steps_.logarithm) {
@@ -46,31 +45,86 @@ LineIntegrals::LineIntegrals(const ViewSource& stored, StoredValues values, Prep
   const double dark = steps_.dark.value_or(0);
   log_of_count_.resize(65536);
   for (int count = 0; count <= brightest_count; ++count) log_of_count_[count] = std::log(std::max(count - dark, 1.0));
-  findings.notes.push_back(fmt::format(
-      "Pixel values: counts, with open beam {} and dark level {}",
-      estimates_open_beam() ? "estimated for each view" : fmt::format("{}", steps_.open_beam.value_or(brightest_count)),
-      dark));
+  findings.notes.push_back(
+      fmt::format("Pixel values: counts, with open beam {} and dark level {}",
+                  estimates_open_beam() ? "estimated for each view" : fmt::format("{}", open_beam()), dark));
 }
 
 void LineIntegrals::check_count_options() const {
   const char* of_logarithm = steps_.open_beam ? "--i0" : steps_.dark ? "--idark" : nullptr;
   if (values_ == StoredValues::transmissions && (of_logarithm != nullptr || steps_.scatter))
     throw InputError("--flat and --dark take the place of --i0 and --idark, and exclude --spr; leave those out");
-  if (values_ == StoredValues::wide_counts && (estimates_open_beam() || steps_.scatter))
-    throw InputError("--i0 0, --spr and --nonneg apply to 16-bit counts, and those of {} are wider; leave them out",
-                     name_);
-  if (values_ != StoredValues::counts && !has_intensities() && (of_logarithm != nullptr || steps_.scatter)) {
+  if (values_ != StoredValues::counts && (estimates_open_beam() || steps_.scatter)) {
     throw InputError(
-        "{} applies to 16-bit unsigned counts, and {} holds another type, which is taken as line integrals. "
-        "Leave the option out, or save the counts as uint16",
-        of_logarithm != nullptr ? of_logarithm : "--spr or --nonneg", name_);
+        "--i0 0, --spr and --nonneg apply to 16-bit unsigned counts, and {} holds another type; leave them out", name_);
+  }
+  if (values_ != StoredValues::counts && !has_intensities() && steps_.dark) {
+    throw InputError(
+        "--idark applies to counts, and {} is taken as line integrals, as its pixels are not 16-bit unsigned. If they "
+        "are counts, give --i0 too",
+        name_);
   }
   if (!steps_.logarithm && of_logarithm != nullptr) {
     throw InputError("{} sets the logarithm, which --nolineint turns off; leave one of them out", of_logarithm);
   }
-  if (!estimates_open_beam() && steps_.dark.value_or(0) >= steps_.open_beam.value_or(brightest_count)) {
-    throw InputError("--idark must lie below --i0, which is {}", steps_.open_beam.value_or(brightest_count));
+  if (!estimates_open_beam() && steps_.dark.value_or(0) >= open_beam())
+    throw InputError("--idark must lie below --i0, which is {}", open_beam());
+}
+
+double LineIntegrals::open_beam() const {
+  return steps_.open_beam.value_or(values_ == StoredValues::transmissions ? 1
+                                   : values_ == StoredValues::wide_counts ? varian_open_beam
+                                                                          : brightest_count);
+}
+
+std::optional<std::string> LineIntegrals::doubt_of_values(const Geometry& geometry) const {
+  if (!steps_.logarithm) return std::nullopt;
+  Findings none;
+  const Preprocessing only_cut{
+      .lower_crop = steps_.lower_crop, .upper_crop = steps_.upper_crop, .binning = steps_.binning};
+  const std::optional<PixelLevels> levels =
+      levels_of(LineIntegrals(stored_, StoredValues::reals, only_cut, name_, none), geometry);
+  if (!levels) return std::nullopt;
+  if (values_ != StoredValues::counts && !has_intensities()) {
+    if (!levels->has_bright_rim()) return std::nullopt;
+    return fmt::format(
+        "{} is taken as line integrals, but is brightest at the detector's edge, as counts are. For counts, give the "
+        "open beam as --i0, here about {:.5g}, or --flat; for line integrals, --nolineint silences this",
+        name_, levels->rim);
   }
+  const double dark = steps_.dark.value_or(0);
+  if (steps_.dark && levels->highest <= dark) {
+    throw InputError("the counts of {} reach about {:.5g}, all within the dark level of {}; lower --idark", name_,
+                     levels->highest, dark);
+  }
+  if (steps_.dark && levels->median <= dark)
+    return fmt::format("most counts of {} lie within the dark level of {}; check --idark", name_, dark);
+  if (estimates_open_beam()) return std::nullopt;
+  const bool has_dark_rim = levels->rim < 0.05 * levels->highest && levels->core > 2 * levels->rim;
+  const bool is_declared = values_ == StoredValues::integers || values_ == StoredValues::reals;
+  if (is_declared && levels->highest < (has_dark_rim ? 0.5 : 0.01) * open_beam()) {
+    throw InputError(
+        "--i0 {} makes counts of {}, whose pixels are not 16-bit unsigned, reach only about {:.4g}, and look like line "
+        "integrals. Leave --i0 out, or lower it",
+        open_beam(), name_, levels->highest);
+  }
+  if (const double ratio = levels->highest / open_beam(); ratio > 1.5) {
+    return fmt::format("{} is up to {:.3g} times as bright as the open beam, so air gets a negative density; check {}",
+                       name_, ratio, values_ == StoredValues::transmissions ? "the flat image's exposure" : "--i0");
+  }
+  if (values_ == StoredValues::transmissions || steps_.open_beam) return std::nullopt;
+  if (has_dark_rim) {
+    return fmt::format(
+        "{} is taken as counts, but is darkest at the detector's edge. If it holds line integrals, give --nolineint; "
+        "if "
+        "the edge is a collimator's shadow, crop it",
+        name_);
+  }
+  if (levels->highest > 0.9 * open_beam()) return std::nullopt;
+  return fmt::format(
+      "the counts of {} reach only about {:.5g}, and the open beam is taken as {}, so densities will be too high; give "
+      "--i0 or --flat",
+      name_, levels->highest, open_beam());
 }
 
 bool LineIntegrals::resamples() const {
@@ -144,19 +198,22 @@ void LineIntegrals::take_logarithm(std::span<float> intensities) const {
     for (float& pixel : intensities) pixel = -std::log(std::max(pixel, 1e-5F));
     return;
   }
-  const double dark = steps_.dark.value_or(0), beam = steps_.open_beam.value_or(varian_open_beam) - dark;
+  const double dark = steps_.dark.value_or(0), beam = open_beam() - dark;
+  // Reals may be on any scale, on which one count means nothing.
+  const double least = values_ == StoredValues::reals ? std::min(1.0, beam / brightest_count) : 1;
+  const bool has_gaps = values_ == StoredValues::wide_counts;
   for (float& pixel : intensities)
-    pixel = pixel == 0 ? 0 : static_cast<float>(std::log(beam / std::max(pixel - dark, 1.0)));
+    pixel = has_gaps && pixel == 0 ? 0 : static_cast<float>(std::log(beam / std::max(pixel - dark, least)));
 }
 
 void LineIntegrals::read(int64_t view, Range rows, std::span<float> pixels) const {
-  double open_beam = steps_.open_beam.value_or(brightest_count);
+  double beam = open_beam();
   if (needs_whole_view()) {
     std::vector<float> whole(grid_.size[0] * grid_.size[1]);
     read_binned(view, {0, grid_.size[1]}, whole);
     if (steps_.scatter) subtract_scatter(*steps_.scatter, whole);
-    if (estimates_open_beam()) open_beam = estimate_open_beam(whole).value_or(0);
-    if (open_beam == 0) {
+    if (estimates_open_beam()) beam = estimate_open_beam(whole).value_or(0);
+    if (beam == 0) {
       throw InputError("view {} of {} has no level common enough to be the open beam; give --i0 a value", view, name_);
     }
     std::copy_n(whole.begin() + rows.begin * grid_.size[0], pixels.size(), pixels.begin());
@@ -164,7 +221,7 @@ void LineIntegrals::read(int64_t view, Range rows, std::span<float> pixels) cons
     read_binned(view, rows, pixels);
   }
   if (!log_of_count_.empty()) {
-    const double log_of_open_beam = std::log(std::max(open_beam - steps_.dark.value_or(0), 1.0));
+    const double log_of_open_beam = std::log(std::max(beam - steps_.dark.value_or(0), 1.0));
     for (float& pixel : pixels) pixel = static_cast<float>(log_of_open_beam - log_of_count_[static_cast<int>(pixel)]);
   }
   if (has_intensities() && steps_.logarithm) take_logarithm(pixels);

@@ -4,6 +4,7 @@
 
 #include "core/findings.h"
 #include "ct/corrections.h"
+#include "ct/geometry.h"
 #include "ct/view_source.h"
 
 namespace twinvox::ct {
@@ -15,13 +16,13 @@ struct Preprocessing {
   double median_multiplier = 1;
   Size3 binning{1, 1, 1};
   std::optional<Scatter> scatter;
-  std::optional<double> open_beam;  ///< 0 estimates it for each view.
+  std::optional<double> open_beam;  ///< 0 estimates it for each view of 16-bit counts.
   std::optional<double> dark;
   bool logarithm = true;
   std::vector<double> water_polynomial;
 };
 
-/// What the stored values are. Integers and reals are line integrals already.
+/// What the stored values are. Integers and reals are line integrals already, unless an open beam is given.
 enum class StoredValues {
   counts,  ///< Of 16 bits.
   integers,
@@ -40,6 +41,10 @@ class LineIntegrals final : public ViewSource {
   void read(int64_t view, Range rows, std::span<float> pixels) const override;
   int64_t scratch_bytes(int64_t rows) const override;
 
+  /// Looks at a few rows for signs that the values are not what they were taken for. Returns a warning, or throws an
+  /// InputError if there is no doubt.
+  std::optional<std::string> doubt_of_values(const Geometry& geometry) const;
+
   /// The stored pixels that cropping leaves.
   const Box& cropped() const { return cropped_; }
   /// The stored views that go into these.
@@ -57,8 +62,10 @@ class LineIntegrals final : public ViewSource {
   bool resamples() const;
   void check_count_options() const;
   bool has_intensities() const {
-    return values_ == StoredValues::wide_counts || values_ == StoredValues::transmissions;
+    return values_ != StoredValues::counts &&
+           (values_ == StoredValues::wide_counts || values_ == StoredValues::transmissions || steps_.open_beam);
   }
+  double open_beam() const;
   void take_logarithm(std::span<float> intensities) const;
   void read_denoised(int64_t stored_view, Range stored_rows, std::span<float> pixels) const;
   void read_binned(int64_t view, Range rows, std::span<float> pixels) const;

@@ -12,6 +12,7 @@ class RaySamples {
       : size_{task.frame.size[0], task.frame.size[1], task.frame.size[2]} {
     const int64_t line = pixel / task.stack[0], in_scan = first_view * task.stack[0] * task.stack[1] + pixel;
     ray_ = voxel_ray(task.views[line / task.stack[1]], task.frame, pixel % task.stack[0], line % task.stack[1]);
+    if (!ray_.has_source) near_ = -HUGE_VAL;
     if (!choice.near_clip.empty()) near_ = std::clamp<double>(choice.near_clip[in_scan], 0, 1);
     if (!choice.far_clip.empty()) far_ = std::clamp<double>(choice.far_clip[in_scan], 0, 1);
     if (task.transposed ? choice.backward == Backprojection::ray_cast : choice.forward == RaySum::ray_cast) {
@@ -65,7 +66,7 @@ class RaySamples {
   Size3 size_;
   VoxelRay ray_;
   // As shares of the way from the source to the detector.
-  double near_ = 0, far_ = 1, phase_ = 0, pitch_ = 0;
+  double near_ = 0, far_ = HUGE_VAL, phase_ = 0, pitch_ = 0;
 };
 
 /// Voxel x falls on the pixel (u / w, v / w), where (u, v, w) is start + x × change.

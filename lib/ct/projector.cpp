@@ -18,12 +18,8 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   if (choice.backward == Backprojection::voxel_based)
     for (const View& view : geometry.views) maps_.push_back(pixel_map(view, detector));
   if (choice_.step == 0) choice_.step = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z});
-  const Vec3 x = volume.step(0), y = volume.step(1), z = volume.step(2);
-  const double scale = 1 / determinant(volume.steps());
-  common_.frame = {volume.origin,
-                   {{scale * cross(y, z), scale * cross(z, x), scale * cross(x, y)}},
-                   {volume.size[0], volume.size[1], volume.size[2]}};
-  common_.longest_step = norm(x) + norm(y) + norm(z);
+  common_.frame = {volume.origin, volume.to_index(), {volume.size[0], volume.size[1], volume.size[2]}};
+  common_.longest_step = norm(volume.step(0)) + norm(volume.step(1)) + norm(volume.step(2));
   common_.stack = detector.size;
   if (!backend.is_gpu()) return;
   const int64_t volume_bytes = Projection::device_voxel_bytes * volume.samples();

@@ -1,6 +1,8 @@
 #include "ct/redundancy.h"
 
 #include "core/error.h"
+#include "ct/cubic_taps.h"
+#include "ct/upright_views.h"
 
 namespace twinvox::ct {
 namespace {
@@ -8,29 +10,24 @@ namespace {
 constexpr double usual_short_gap = radians(20);
 constexpr double narrow_overlap_pixels = 8;
 
-void check_views(const Geometry& geometry, const Grid& detector) {
-  if (detector.size[0] < 2) throw InputError("the projections are one pixel wide; they need at least two columns");
-  for (const View& view : geometry.views) {
-    if (!view.parallel() && !(view.sid * view.sdd > 0)) {
-      throw InputError(
-          "the geometry has a source-to-isocentre distance of {} and a source-to-detector distance of {}; give both, "
-          "with the same sign",
-          view.sid, view.sdd);
-    }
-  }
-}
-
 /// Shares a line between its two rays in proportion to both of their weights; the two still add up to 2.
 double combined(double parker, double displaced) {
   const double own = parker * displaced, opposite = (2 - parker) * (2 - displaced);
   return own > 0 ? 2 * own / (own + opposite) : 0;
 }
 
+/// How far to the side, in columns, the next row must look for the same distance from the axis.
+double columns_per_row(const View& view, const Grid& detector) {
+  const Grid level = LevelView(view, detector).detector;
+  return level.step(1).x / level.step(0).x;
+}
+
 }  // namespace
 
 Redundancy::Redundancy(Geometry geometry, const Grid& detector, const RedundancyOptions& options, Findings& findings)
     : geometry_(std::move(geometry)), detector_(detector) {
-  check_views(geometry_, detector_);
+  if (detector.size[0] < 2) throw InputError("the projections are one pixel wide; they need at least two columns");
+  check_distances(geometry_);
   assess_orbit(options, findings);
   assess_detector(options, findings);
   findings.details["parker_weighting"] = parker_ && coverage_ == Coverage::short_scan;
@@ -109,7 +106,26 @@ void Redundancy::assess_short_scan(Findings& findings) const {
 
 void Redundancy::assess_detector(const RedundancyOptions& options, Findings& findings) {
   const bool whole_turn = coverage_ == Coverage::whole_turn;
+  const char* too_rolled = "Displaced-detector weighting: none (the detector is rolled too far for it)";
+  if (!is_upright(geometry_, detector_)) {
+    if (!options.is_iterative) {
+      throw InputError(
+          "the detector lies on its side, and these weights need rows that run across the rotation axis; transpose the "
+          "projections, or leave the weighting to 'twinvox fdk'");
+    }
+    findings.notes.emplace_back(too_rolled);
+    return;
+  }
   const Displacement found(geometry_, detector_, options.displaced, whole_turn, options.offset_bounds);
+  if (found.overlaps_only_in_middle() && options.displaced != DisplacedWeights::none) {
+    if (!options.is_iterative) {
+      throw InputError(
+          "the detector's roll (InPlaneAngle) takes the rotation axis off the detector in its first or last rows, "
+          "whose slices lack their centre. Drop those rows with --lowercrop or --uppercrop");
+    }
+    findings.notes.emplace_back(too_rolled);
+    return;
+  }
   const char* no_overlap =
       "the rotation axis misses the detector in at least one view. Check the geometry's ProjectionOffsetX and the "
       "projections' origin: TIFF and PNG files start at 0 and need --neworigin";
@@ -147,23 +163,59 @@ void Redundancy::assess_detector(const RedundancyOptions& options, Findings& fin
                                        options.displaced == DisplacedWeights::basic ? "basic" : "field of view",
                                        found.overlap_pixels()));
   displacement_ = found;
+  varies_by_row_ = std::ranges::any_of(geometry_.views, [&](const View& view) {
+    return std::abs(columns_per_row(view, detector_)) * static_cast<double>(detector_.size[1] - 1) > 1e-6;
+  });
+  findings.corrects_first_release |= varies_by_row_;
 }
 
 int64_t Redundancy::first_measured_column() const {
-  return displacement_ && displacement_->side() * detector_.step(0).x > 0 ? detector_.size[0] : 0;
+  const double step = LevelView(geometry_.views.front(), detector_).detector.step(0).x;
+  return displacement_ && displacement_->side() * step > 0 ? detector_.size[0] : 0;
 }
 
-void Redundancy::column_weights(int64_t view, std::span<float> weights) const {
+void Redundancy::column_weights(int64_t view, std::span<float> weights) const { weights_from(view, 0, weights); }
+
+void Redundancy::weigh(int64_t view, Range rows, std::span<float> weights, std::span<float> pixels) const {
+  if (!varies_by_row_) return column_weights(view, weights);
+  std::ranges::fill(weights, 1.0F);
+  // Every row has the middle row's weights, shifted. Interpolating them saves three sines for each pixel, and from
+  // quarters of a pixel it is right to 1e-5.
+  constexpr int phases = 4;
+  const int64_t columns = detector_.size[0];
+  const double middle = static_cast<double>(detector_.size[1] - 1) / 2;
+  const double slope = columns_per_row(geometry_.views[view], detector_);
+  const int64_t margin = static_cast<int64_t>(std::abs(slope) * middle) + 2, width = columns + 2 * margin;
+  std::vector<float> table(phases * width);
+  for (int phase = 0; phase < phases; ++phase)
+    weights_from(view, 1.0 * phase / phases - margin, std::span(table).subspan(phase * width, width));
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const double place = phases * (margin + slope * (row - middle));
+    const auto shifted = [&, first = static_cast<int64_t>(place) - 1](int k) {
+      return &table[(first + k) % phases * width + (first + k) / phases];
+    };
+    const auto [a, b, c, d] = cubic_taps(static_cast<float>(place - std::floor(place)));
+    const float *p = shifted(0), *q = shifted(1), *r = shifted(2), *s = shifted(3);
+    float* __restrict line = &pixels[(row - rows.begin) * columns];
+    for (int64_t x = 0; x < columns; ++x) line[x] *= std::max(0.0F, a * p[x] + b * q[x] + c * r[x] + d * s[x]);
+  }
+}
+
+void Redundancy::weights_from(int64_t view, double first_column, std::span<float> weights) const {
   const bool is_limited = parker_ && coverage_ == Coverage::limited_arc;
   if (is_limited || !(parker_ || displacement_)) {
     std::ranges::fill(weights, is_limited ? 2.0F : 1.0F);
     return;
   }
 
-  const View& pose = geometry_.views[view];
+  // Parker's weights alone change too slowly for a roll to matter, and stay those of RTK.
+  const LevelView level(geometry_.views[view], detector_);
+  const View& pose = displacement_ ? level.view : geometry_.views[view];
+  const Grid& detector = displacement_ ? level.detector : detector_;
   std::vector<double> fan_angles(weights.size());
   for (size_t column = 0; column < weights.size(); ++column) {
-    fan_angles[column] = pose.fan_angle(pose.untilted(column_position(detector_, static_cast<double>(column))));
+    fan_angles[column] =
+        pose.fan_angle(pose.untilted(column_position(detector, first_column + static_cast<double>(column))));
   }
   std::vector<double> displaced = fan_angles;
   if (displacement_) displacement_->to_weights(pose, displaced);

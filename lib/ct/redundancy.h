@@ -12,6 +12,8 @@ struct RedundancyOptions {
   bool parker = true;
   /// The gap between views, in degrees, from which a scan is short. Unset: 20, unless the views are evenly spread.
   std::optional<double> short_gap;
+  /// An iterative method only converges sooner with the weights, so it runs without them where a roll rules them out.
+  bool is_iterative = false;
 };
 
 /// Decides which weights make every line through the object count equally, and says what it decided.
@@ -23,8 +25,14 @@ class Redundancy {
   const Geometry& geometry() const { return geometry_; }
   bool is_displaced() const { return displacement_.has_value(); }
 
-  /// The weight, from 0 to 2, of each column of a view.
+  /// Whether the axis crosses each row of a displaced detector at another column, which the weights must follow.
+  bool varies_by_row() const { return varies_by_row_; }
+
+  /// The weight, from 0 to 2, of each column of a view's middle row.
   void column_weights(int64_t view, std::span<float> weights) const;
+  /// Gives the weights that the caller must apply to each column of some rows. Weights that vary by row are applied to
+  /// the pixels here, and those of the columns are then 1.
+  void weigh(int64_t view, Range rows, std::span<float> weights, std::span<float> pixels) const;
   /// The angle that a view stands for, such that those of a whole turn add up to 2π.
   double angular_share(int64_t view) const { return shares_[view]; }
 
@@ -38,11 +46,13 @@ class Redundancy {
   void assess_orbit(const RedundancyOptions& options, Findings& findings);
   void assess_short_scan(Findings& findings) const;
   void assess_detector(const RedundancyOptions& options, Findings& findings);
+  /// Of the middle row, from a column that may lie beyond the detector.
+  void weights_from(int64_t view, double first_column, std::span<float> weights) const;
 
   Geometry geometry_;
   Grid detector_;
   Coverage coverage_ = Coverage::whole_turn;
-  bool parker_ = false;
+  bool parker_ = false, varies_by_row_ = false;
   double arc_start_ = 0, arc_ = 0;
   std::vector<double> shares_;
   std::optional<Displacement> displacement_;

@@ -14,7 +14,8 @@ class SeenRegion {
 
   bool contains(const Vec3& point) const;
   /// The grid that just holds it. Lacking both a size and a spacing, voxels are pixels as seen at the axis.
-  Grid grid(const std::optional<Size3>& size, const std::optional<Vec3>& spacing) const;
+  /// `to_frame` turns by right angles into the frame in which the size, the spacing and the result are given.
+  Grid grid(const std::optional<Size3>& size, const std::optional<Vec3>& spacing, const Mat3& to_frame = {}) const;
 
  private:
   Circle circle_;

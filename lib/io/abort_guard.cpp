@@ -3,6 +3,8 @@
 #include <csetjmp>
 #include <csignal>
 
+#include "core/error.h"
+
 namespace twinvox {
 namespace {
 
@@ -21,12 +23,12 @@ struct Guard {
 
 }  // namespace
 
-bool runs_without_abort(const std::function<void()>& call) {
+void read_guarded(const Path& path, const std::function<void()>& call) {
   std::signal(SIGABRT, leave_guarded_call);
   Guard guard;
-  if (sigsetjmp(guard.jump, 1) != 0) return false;
+  if (sigsetjmp(guard.jump, 1) != 0)
+    throw InputError("{} is damaged or truncated; copy or export it again", path.string());
   call();
-  return true;
 }
 
 }  // namespace twinvox

@@ -2,10 +2,12 @@
 
 #include <functional>
 
+#include "io/file.h"
+
 namespace twinvox {
 
-/// Runs a call into a library that aborts on damaged input, as GDCM and ITK's PNG reader do. Returns false if it
-/// aborted. Whatever the call held is then leaked, so the caller should give up with an error.
-bool runs_without_abort(const std::function<void()>& call);
+/// Makes a call that reads a file, and throws an InputError if it aborts. GDCM and ITK's PNG reader do so on damaged
+/// input. Whatever the call held is leaked.
+void read_guarded(const Path& path, const std::function<void()>& call);
 
 }  // namespace twinvox

@@ -169,7 +169,7 @@ std::string movement_over_time_text(std::span<const Placement> placements, std::
 }
 
 std::vector<Pose> read_movement_over_time(const Path& path, int64_t volumes, int64_t excitations) {
-  const Table table = read_table(path);
+  const Table table = read_table(path, usual_most_numbers + 6 * volumes * excitations);
   if (std::ssize(table.rows) != volumes * excitations) {
     throw InputError("{} has {} rows for {} volumes of {} excitations; give this series' .eddy_movement_over_time",
                      path.string(), table.rows.size(), volumes, excitations);

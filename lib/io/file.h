@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -38,11 +39,10 @@ class File {
 
  private:
   File(Path path, int descriptor);
-  [[noreturn]] void fail_to_write(int error) const;
 
   Path path_;
   int descriptor_;
-  bool in_memory_ = false;
+  bool in_memory_ = false, is_written_ = false;
 };
 
 /// A text file of at most `most_bytes`, without its byte-order mark. UTF-16 is refused by name.
@@ -51,11 +51,23 @@ std::string read_text(const Path& path, std::int64_t most_bytes);
 /// Writes the file whole, or leaves an earlier one as it was.
 void write_atomically(const Path& path, std::string_view content);
 
-/// Moves a file into place in one step, from any file system. A symbolic link at `to` is followed.
+/// Moves a file into place in one step, from any file system, once it is on the disk. A symbolic link at `to` is
+/// followed.
 void move_into_place(const Path& from, const Path& to);
 
-/// Waits until what was written to a file is on the disk.
+/// NFS and quotas may report a failed write only when the file is closed. Throws if that has happened to any File of
+/// this process since the last call.
+void throw_late_write_error();
+
+/// Waits until what was written to a file is on the disk, and throws if that or any earlier write has failed.
 void sync_if_present(const Path& path);
+void sync_descriptor(int descriptor, const Path& path);
+
+/// Nothing if the file system does not say.
+std::optional<std::int64_t> free_bytes(const Path& folder);
+
+/// A hidden name in the same folder, for a file that will be renamed.
+Path unique_name_beside(const Path& path);
 
 /// The file that writing to `path` would replace: absolute, with symbolic links followed.
 Path resolved(const Path& path);

@@ -78,8 +78,7 @@ std::vector<Path> list_files(const FileSeries& series, Findings& findings) {
   return files;
 }
 
-ImageStack open_series(const FileSeries& series, Findings& findings) {
-  const std::vector<Path> files = list_files(series, findings);
+ImageStack open_images(const std::vector<Path>& files, Findings& findings) {
   std::vector<std::optional<StoredImage>> found(files.size());
   parallel_for(std::ssize(files), [&](int64_t index) { found[index] = inspect_image(files[index]); });
   std::vector<StoredImage> images;
@@ -103,6 +102,23 @@ ImageStack open_series(const FileSeries& series, Findings& findings) {
                                             stray->path.string(), images.front().path.filename().string()));
   }
   return ImageStack(std::move(images));
+}
+
+std::optional<std::string> gap_in_numbers(const std::vector<StoredImage>& images) {
+  const auto name = [&](size_t index) { return images[index].path.filename().string(); };
+  const auto number = [&](size_t index) {
+    constexpr const char* digits = "0123456789";
+    std::string stem = images[index].path.stem();
+    stem.resize(stem.find_last_of(digits) + 1);
+    return parse_number(stem.substr(stem.find_last_not_of(digits) + 1)).value_or(0);
+  };
+  std::vector<size_t> skips;
+  for (size_t index = 1; index < images.size(); ++index) {
+    if (number(index) != number(index - 1) + 1) skips.push_back(index);
+  }
+  // Names that hold angles or times skip all along.
+  if (skips.empty() || skips.size() > images.size() / 4) return std::nullopt;
+  return fmt::format("from {} to {}", name(skips.front() - 1), name(skips.front()));
 }
 
 }  // namespace twinvox

@@ -19,6 +19,12 @@ struct FileSeries {
 std::vector<Path> list_files(const FileSeries& series, Findings& findings);
 
 /// The images among the files, in order.
-ImageStack open_series(const FileSeries& series, Findings& findings);
+ImageStack open_images(const std::vector<Path>& files, Findings& findings);
+inline ImageStack open_series(const FileSeries& series, Findings& findings) {
+  return open_images(list_files(series, findings), findings);
+}
+
+/// For files that are numbered one by one, where the numbers first skip: "from a_07.tif to a_09.tif".
+std::optional<std::string> gap_in_numbers(const std::vector<StoredImage>& images);
 
 }  // namespace twinvox

@@ -1,7 +1,5 @@
 #include "io/fsl_image.h"
 
-#include <nifti2_io.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -11,6 +9,7 @@
 #include "core/text.h"
 #include "io/formats.h"
 #include "io/image_stack.h"
+#include "io/nifti_library.h"
 
 namespace twinvox {
 namespace {
@@ -64,13 +63,6 @@ std::string describe(const Grid& grid) {
                      grid.origin.z);
 }
 
-template <typename Header>
-std::string converted(const nifti_image& image, int (*convert)(const nifti_image*, Header*)) {
-  Header header{};
-  if (convert(&image, &header) != 0) throw std::runtime_error("cannot make a NIfTI header");
-  return {reinterpret_cast<const char*>(&header), sizeof(header)};
-}
-
 }  // namespace
 
 std::string without_image_extension(const std::string& name) {
@@ -81,7 +73,7 @@ std::string without_image_extension(const std::string& name) {
 }
 
 struct FslHeader::Fields {
-  std::unique_ptr<nifti_image, void (*)(nifti_image*)> image;
+  NiftiImage image;
   explicit Fields(nifti_image* owned) : image(owned, nifti_image_free) {
     if (!image) throw std::runtime_error("cannot make a NIfTI header");
   }
@@ -103,7 +95,7 @@ FslHeader::FslHeader(const Lattice& lattice) : lattice_(lattice) {
 }
 
 FslHeader::FslHeader(const StoredImage& image)
-    : fields_(std::make_shared<Fields>(nifti_image_read(image.path.c_str(), 0))) {
+    : fields_(std::make_shared<Fields>(read_nifti_header(image.path).release())) {
   const Grid& grid = image.grid;
   lattice_ = {
       {static_cast<int>(grid.size[0]), static_cast<int>(grid.size[1]), static_cast<int>(grid.size[2])},
@@ -153,6 +145,11 @@ Lattice FslHeader::described_lattice() const {
       {static_cast<float>(image.intent_p1), static_cast<float>(image.intent_p2), static_cast<float>(image.intent_p3)}};
 }
 
+Vec3 FslHeader::stated_millimetres() const {
+  const nifti_image& image = *fields_->image;
+  return millimetres_in(image) * Vec3{image.dx, image.dy, image.dz};
+}
+
 Float3 FslHeader::stated_spacing() const {
   const nifti_image& image = *fields_->image;
   return {static_cast<float>(image.dx), static_cast<float>(image.dy), static_cast<float>(image.dz)};
@@ -164,9 +161,7 @@ std::string FslHeader::encoded(int64_t volumes, bool is_pair, bool is_version_2)
   image.nt = volumes;
   image.nu = image.nv = image.nw = 1;
   image.nz = lattice_.size.z;
-  constexpr std::array codes{DT_UINT8, DT_INT8,   DT_UINT16, DT_INT16,   DT_UINT32,
-                             DT_INT32, DT_UINT64, DT_INT64,  DT_FLOAT32, DT_FLOAT64};
-  image.datatype = codes[static_cast<size_t>(pixels_)];
+  image.datatype = nifti_datatypes[static_cast<size_t>(pixels_)];
   nifti_datatype_sizes(image.datatype, &image.nbyper, &image.swapsize);
   image.scl_slope = 1;
   image.scl_inter = 0;
@@ -183,11 +178,7 @@ std::string FslHeader::encoded(int64_t volumes, bool is_pair, bool is_version_2)
   }
   image.iname_offset =
       is_pair ? 0 : (is_version_2 ? sizeof(nifti_2_header) : sizeof(nifti_1_header)) + extensions.size();
-  if (!is_version_2) return converted(image, nifti_convert_nim2n1hdr) + extensions;
-  // niftilib leaves out the four bytes after the signature, by which readers detect a text-mode transfer.
-  std::string header = converted(image, nifti_convert_nim2n2hdr);
-  header.replace(offsetof(nifti_2_header, magic), 8, std::string(is_pair ? "ni2" : "n+2") + '\0' + "\r\n\032\n");
-  return header + extensions;
+  return encoded_nifti_header(image) + extensions;
 }
 
 FslImage::FslImage(const std::string& name) : stored_(inspect(name)), header_(stored_) {}

@@ -42,6 +42,8 @@ class FslHeader {
   Lattice described_lattice() const;
   /// The header's own voxel size, which for those coefficients is the spacing of the knots.
   Float3 stated_spacing() const;
+  /// The same in millimetres. A registration that changes only the header scales the sform, and not this.
+  Vec3 stated_millimetres() const;
 
   /// All that precedes the volumes.
   std::string encoded(int64_t volumes, bool is_pair, bool is_version_2) const;

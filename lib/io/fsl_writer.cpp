@@ -6,7 +6,6 @@
 #include "core/finite.h"
 #include "core/parallel.h"
 #include "core/text.h"
-#include "io/gzip.h"
 
 namespace twinvox {
 
@@ -42,6 +41,7 @@ FslWriter::FslWriter(const std::string& base, OutputType type, const FslHeader& 
     const bool is_first = !file_;
     std::filesystem::remove(path);  // What a failed attempt left may be longer.
     file_.emplace(File::open_to_write(path));
+    if (is_compressed_) gzip_.emplace(*file_);
     path_ = path;
     written_ = 0;
     if (is_first) write(std::as_bytes(std::span(start)));
@@ -76,7 +76,7 @@ void FslWriter::write_as(std::span<const float> samples) {
 
 void FslWriter::write(std::span<const std::byte> bytes) {
   if (is_compressed_) {
-    written_ = write_gzip_members(*file_, written_, bytes);
+    gzip_->append(bytes);
   } else {
     file_->write(written_, bytes);
     written_ += std::ssize(bytes);

@@ -2,7 +2,9 @@
 
 #include <optional>
 
+#include "io/disk_need.h"
 #include "io/fsl_image.h"
+#include "io/gzip.h"
 
 namespace twinvox {
 
@@ -12,6 +14,9 @@ struct OutputType {
 
   /// The header's file, and that of the pixels if they are apart.
   std::vector<Path> files(const std::string& base) const;
+  DiskNeed disk_for(int64_t samples, PixelType type = PixelType::float32) const {
+    return (is_compressed ? DiskNeed::up_to : DiskNeed::exactly)(samples * bytes_of(type));
+  }
 };
 
 /// NIFTI_GZ if the variable is unset or empty.
@@ -22,6 +27,8 @@ class FslWriter {
  public:
   /// `base` has no extension.
   FslWriter(const std::string& base, OutputType type, const FslHeader& header, int64_t volumes);
+  FslWriter(const FslWriter&) = delete;
+  FslWriter& operator=(const FslWriter&) = delete;
 
   /// Whole volumes, which it may reorder. A value that is not finite is an error.
   void append(std::span<float> samples);
@@ -37,6 +44,7 @@ class FslWriter {
   bool is_compressed_;
   Path path_;
   std::optional<File> file_;
+  std::optional<GzipWriter> gzip_;
   int64_t written_ = 0, clipped_ = 0;
 };
 

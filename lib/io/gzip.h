@@ -4,7 +4,19 @@
 
 namespace twinvox {
 
-/// Compresses `bytes` in blocks, side by side, each as a gzip member of its own. Returns the offset after them.
-std::int64_t write_gzip_members(const File& file, std::int64_t offset, std::span<const std::byte> bytes);
+/// Writes a gzip file of one member, which is all that web browsers read. Its blocks are compressed side by side.
+class GzipWriter {
+ public:
+  /// The file must be empty, and outlive this.
+  explicit GzipWriter(const File& file);
+
+  /// Leaves the file complete, and may be called again.
+  void append(std::span<const std::byte> bytes);
+
+ private:
+  const File& file_;
+  std::int64_t end_of_blocks_;
+  std::uint32_t checksum_ = 0, length_ = 0;  // The format keeps the length modulo 2^32.
+};
 
 }  // namespace twinvox

@@ -33,9 +33,9 @@ constexpr std::array converters{convert<uint8_t, Value>,  convert<int8_t, Value>
                                 convert<double, Value>};
 
 template <typename Value>
-void rescale(const StoredImage& image, std::span<Value> values) {
-  if (image.slope == 1 && image.intercept == 0) return;
-  for (Value& value : values) value = static_cast<Value>(value * image.slope + image.intercept);
+void rescale(const Rescale& by, std::span<Value> values) {
+  if (by == Rescale()) return;
+  for (Value& value : values) value = static_cast<Value>(value * by.slope + by.intercept);
 }
 
 /// Hands `sink` exactly the bytes that the header announces.
@@ -70,29 +70,30 @@ void read_rows(const StoredImage& image, const File& file, int64_t offset, int c
                                                       values.subspan(part.begin, part.size()));
     }
   }
-  rescale(image, values);
 }
 
-}  // namespace
-
-void read_all_pixels(const StoredImage& image, std::span<float> values) {
-  if (!image.decode) {
-    const File file = File::open_to_read(image.data_file);
-    const int64_t pixels = image.grid.size[0] * image.grid.size[1];
-    parallel_for(image.planes(), [&](int64_t plane) {
-      read_rows(image, file, image.plane_offset(plane), 0, values.subspan(plane * pixels, pixels));
-    });
-    return;
-  }
+void decode_as_floats(const StoredImage& image, std::span<float> values) {
   const size_t pixel_bytes = size_t{1} * image.components * bytes_of(image.type);
   std::vector<std::byte> pending;  // A piece may end within a pixel.
   decode_whole(image, [&](std::span<const std::byte> bytes) {
     pending.insert(pending.end(), bytes.begin(), bytes.end());
     const std::span<float> part = values.first(pending.size() / pixel_bytes);
     converters<float>[static_cast<int>(image.type)](image, pending.data(), 0, part);
-    rescale(image, part);
     pending.erase(pending.begin(), pending.begin() + static_cast<int64_t>(part.size() * pixel_bytes));
     values = values.subspan(part.size());
+  });
+}
+
+}  // namespace
+
+void read_all_pixels(const StoredImage& image, std::span<float> values) {
+  if (image.decode) decode_as_floats(image, values);
+  const File file = File::open_to_read(image.data_file);
+  const int64_t pixels = image.grid.size[0] * image.grid.size[1];
+  parallel_for(image.planes(), [&](int64_t plane) {
+    const std::span<float> part = values.subspan(plane * pixels, pixels);
+    if (!image.decode) read_rows(image, file, image.plane_offset(plane), 0, part);
+    rescale(image.rescale_of(plane), part);
   });
 }
 
@@ -115,6 +116,12 @@ ImageStack::ImageStack(std::vector<StoredImage> images) : images_(std::move(imag
 
 size_t ImageStack::index_of(int64_t plane) const {
   return std::ranges::upper_bound(first_planes_, plane) - first_planes_.begin() - 1;
+}
+
+int64_t ImageStack::unpacked_bytes() const {
+  int64_t bytes = 0;
+  for (const StoredImage& image : images_) bytes += image.decode ? image.planes() * image.plane_bytes() : 0;
+  return bytes;
 }
 
 void ImageStack::unpack(const Path& scratch) {
@@ -141,10 +148,11 @@ void ImageStack::read(int64_t plane, Range rows, std::span<Value> values, int co
     const StoredImage& image = images_[index];
     const int64_t offset =
         image.decode ? at_plane * image.plane_bytes() : image.plane_offset(at_plane - first_planes_[index]);
+    const std::span<Value> part = values.subspan((row - rows.begin) * columns, count * columns);
     // A series may have more files than a process may keep open.
     read_rows(image, File::open_to_read(image.decode ? unpacked_ : image.data_file),
-              offset + row % height * image.row_bytes(), component,
-              values.subspan((row - rows.begin) * columns, count * columns));
+              offset + row % height * image.row_bytes(), component, part);
+    rescale(image.rescale_of(at_plane - first_planes_[index]), part);
     row += count;
   }
 }

@@ -16,9 +16,11 @@ class ImageStack {
   const Grid& grid() const { return grid_; }
   const std::vector<StoredImage>& images() const { return images_; }
   const StoredImage& image_of(int64_t plane) const { return images_[index_of(plane)]; }
+  bool is_rescaled() const { return std::ranges::any_of(images_, &StoredImage::is_rescaled); }
 
   /// Decodes compressed files, once, into a scratch file. Memory stays bounded, however often a plane is read.
   void unpack(const Path& scratch);
+  int64_t unpacked_bytes() const;
   /// Reads from a scratch file that unpack() has filled, perhaps in another process.
   void use_unpacked(const Path& scratch) { unpacked_ = scratch; }
 

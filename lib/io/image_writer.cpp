@@ -6,6 +6,7 @@
 #include "core/finite.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "io/checksum.h"
 #include "io/gzip.h"
 #include "io/headers.h"
 
@@ -15,11 +16,11 @@ namespace {
 void write_gzip(const Path& path, const File& source) {
   const File target = File::open_to_write(path);
   target.reserve(0);
-  int64_t written = 0;
+  GzipWriter gzip(target);
   for (const Range round : split({0, source.size()}, mebibyte * 2 * thread_count())) {
     std::vector<std::byte> plain(round.size());
     source.read(round.begin, plain);
-    written = write_gzip_members(target, written, plain);
+    gzip.append(plain);
   }
 }
 
@@ -62,6 +63,12 @@ std::vector<Path> ImageWriter::files() const {
   return packing_ == Packing::detached ? std::vector{path_, pixel_file_} : std::vector{path_};
 }
 
+DiskNeed ImageWriter::disk() const {
+  DiskNeed need = DiskNeed::exactly(packing_ == Packing::tiff ? 2 * bytes() : bytes());
+  if (packing_ == Packing::gzip) need += DiskNeed::up_to(bytes());
+  return need;
+}
+
 bool ImageWriter::is_reserved() const {
   std::error_code missing;
   return std::cmp_equal(std::filesystem::file_size(pixel_file_, missing), bytes());
@@ -102,6 +109,16 @@ std::vector<float> ImageWriter::read(std::span<const int64_t> offsets) const {
     samples[at] = nearby[offsets[at] - loaded.begin];
   }
   return samples;
+}
+
+uint32_t ImageWriter::checksum(const Box& box, uint32_t so_far) const {
+  const int64_t sample_bytes = bytes_of(storage_.type);
+  std::vector<Range> stretches;
+  for (const Run& run : runs_of(grid_.size, box, {0, samples_in(box)})) {
+    const int64_t start = pixel_offset() + sample_bytes * run.in_grid;
+    stretches.push_back({start, start + sample_bytes * run.count});
+  }
+  return checksum_of(pixel_file_, stretches, so_far);
 }
 
 void ImageWriter::finish() const {

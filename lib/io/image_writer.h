@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "io/disk_need.h"
 #include "io/mapped_file.h"
 #include "io/stored_image.h"
 
@@ -18,6 +19,9 @@ class ImageWriter {
   /// What the finished image consists of: its path, and that of its pixels if they are apart.
   std::vector<Path> files() const;
 
+  /// With the plain copy from which a TIFF or a compressed file is made.
+  DiskNeed disk() const;
+
   /// Whether reserve() has made the file for this image.
   bool is_reserved() const;
   /// Claims the disk space, and keeps pixels that were written before.
@@ -28,6 +32,8 @@ class ImageWriter {
   void write_stored(int64_t offset, std::span<const std::byte> samples) const;
   /// Reads float32 samples back, until finish().
   std::vector<float> read(std::span<const int64_t> offsets) const;
+  /// A checksum of the samples of a box. Planes run on through the frames.
+  std::uint32_t checksum(const Box& box, std::uint32_t so_far = 0) const;
   /// Completes the files once every sample is written.
   void finish() const;
 

@@ -1,6 +1,4 @@
-#include <dlfcn.h>
 #include <itkMetaImageIO.h>
-#include <itkNrrdImageIO.h>
 #include <itkPNGImageIO.h>
 
 #include <map>
@@ -9,11 +7,9 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "io/abort_guard.h"
-#include "io/dicom/module.h"
 #include "io/formats.h"
-
-// ITK interprets the headers. It reads pixels on one thread and all at once, so where they lie plainly in the file,
-// or as one compressed stream, they are located here and streamed instead.
+#include "io/header_fields.h"
+#include "io/length_unit.h"
 
 namespace twinvox {
 namespace {
@@ -21,28 +17,15 @@ namespace {
 using ImageIo = itk::ImageIOBase::Pointer;
 using MakeIo = ImageIo (*)();
 
-constexpr int64_t longest_header = 4 * mebibyte;
-
 template <typename Io>
 ImageIo make_io() {
   return Io::New().GetPointer();
 }
 
-const DicomModule& dicom() {
-  static const DicomModule* const loaded = [] {
-    void* module = dlopen((module_folder() / "libtwinvox-dicom.so").c_str(), RTLD_NOW);
-    if (module == nullptr)
-      throw std::runtime_error(fmt::format("cannot load the DICOM reader: {}. Reinstall twinvox", dlerror()));
-    return reinterpret_cast<decltype(&twinvox_dicom)>(dlsym(module, "twinvox_dicom"))();
-  }();
-  return *loaded;
-}
-
 template <typename Action>
 void reading(const Path& path, const Action& action) {
   try {
-    if (!runs_without_abort(action))
-      throw InputError("{} is damaged or truncated; copy or export it again", path.string());
+    read_guarded(path, action);
   } catch (const itk::ExceptionObject& error) {
     // ITK starts with a class name and an address, and ends with the cause, unless that is a stale errno.
     std::vector<std::string_view> lines = words(error.GetDescription(), "\n");
@@ -54,7 +37,7 @@ void reading(const Path& path, const Action& action) {
 }
 
 ImageIo open_with_itk(const Path& path, MakeIo make) {
-  static std::mutex mutex;  // NrrdIO and MetaIO keep state in globals.
+  static std::mutex mutex;  // MetaIO keeps state in globals.
   const std::scoped_lock lock(mutex);
   itk::Object::GlobalWarningDisplayOff();
   ImageIo io = make();
@@ -111,55 +94,21 @@ StoredImage inspect_with(const Path& path, MakeIo make) {
   return image;
 }
 
-/// The fields of a text header, by their lower-case names.
-struct TextHeader {
-  /// It ends with the field `last_name` or, if that is empty, with an empty line.
-  TextHeader(const Path& path, char separator, std::string_view last_name) {
-    const File file = File::open_to_read(path);
-    for (const int64_t most : {int64_t{8192}, longest_header}) {
-      if (parse(file.read_start(most), separator, last_name)) return;
-    }
-    end = file.size();
-  }
-
-  bool parse(std::string_view text, char separator, std::string_view last_name) {
-    for (size_t at = 0; at < text.size(); at = end) {
-      const size_t line_end = std::min(text.find('\n', at), text.size());
-      const std::string_view line = text.substr(at, line_end - at);
-      end = static_cast<int64_t>(line_end + 1);
-      const size_t split = std::min(line.find(separator), line.size());
-      const std::string name = lower_case(trimmed(line.substr(0, split)));
-      if (split < line.size()) fields[name] = trimmed(line.substr(split + 1));
-      if (name == last_name && line_end < text.size()) return true;
-    }
-    return false;
-  }
-
-  std::string operator[](const std::string& name) const { return fields.contains(name) ? fields.at(name) : ""; }
-  int64_t count(const std::string& name) const {
-    const double value = parse_number((*this)[name]).value_or(0);
-    return std::abs(value) < 0x1p53 ? static_cast<int64_t>(value) : 0;
-  }
-
-  std::map<std::string, std::string> fields;
-  int64_t end = 0;
-};
-
-bool names_several_files(const std::string& name) {
-  return name.starts_with("LIST") || name.find('%') != std::string::npos;
-}
-
-/// An offset of −1 means that the pixels are the last bytes of the file.
-void locate_plain(StoredImage& image, int64_t start, int64_t skip) {
-  image.decode = nullptr;
-  const int64_t from_end = File::open_to_read(image.data_file).size() - image.planes() * image.plane_bytes();
-  image.offsets = {skip >= 0 ? start + skip : std::max(start, from_end)};
+/// ITK passes over these fields.
+void apply_units(const Path& path, const HeaderFields& header, StoredImage& image) {
+  const double millimetres = millimetres_in(header["distanceunits"], path).value_or(1);
+  image.grid.spacing = millimetres * image.grid.spacing;
+  image.grid.origin = millimetres * image.grid.origin;
+  image.rescales = {{parse_number(header["elementtointensityfunctionslope"]).value_or(1),
+                     parse_number(header["elementtointensityfunctionoffset"]).value_or(0)}};
+  image.corrects_first_release = millimetres != 1 || image.is_rescaled();
+  if (!header.has("elementspacing") && !header.has("elementsize")) image.sized_axes = 0;
 }
 
 }  // namespace
 
 StoredImage inspect_metaimage(const Path& path) {
-  const TextHeader header(path, '=', "elementdatafile");
+  const HeaderFields header(path, '=', "elementdatafile");
   const std::string data_name = header["elementdatafile"];
   if (data_name.empty() || header["dimsize"].empty() || header["elementtype"].empty()) {
     throw InputError(
@@ -167,8 +116,9 @@ StoredImage inspect_metaimage(const Path& path) {
         path.string());
   }
   StoredImage image = inspect_with(path, make_io<itk::MetaImageIO>);
+  apply_units(path, header, image);
   const auto is_set = [&](const char* name) { return header[name].find_first_of("Tt1") == 0; };
-  if (names_several_files(data_name) || (header.fields.contains("binarydata") && !is_set("binarydata"))) return image;
+  if (names_several_files(data_name) || (header.has("binarydata") && !is_set("binarydata"))) return image;
 
   const bool is_attached = lower_case(data_name) == "local";
   image.data_file = is_attached ? path : path.parent_path() / data_name;
@@ -176,32 +126,11 @@ StoredImage inspect_metaimage(const Path& path) {
   if (header["elementtype"].ends_with("_LONG") && !header["elementtype"].ends_with("LONG_LONG"))
     image.type = PixelType::int32;
   if (header["elementtype"].ends_with("_ULONG")) image.type = PixelType::uint32;
-  const int64_t skip = header.count("headersize"), start = is_attached && skip <= 0 ? header.end : 0;
+  const int64_t skip = header.count("headersize"), start = is_attached && skip <= 0 ? header.end() : 0;
   if (is_set("compresseddata")) {
     image.decode = inflater(image.data_file, start + std::max<int64_t>(0, skip));
   } else {
     locate_plain(image, start, skip);
-  }
-  return image;
-}
-
-StoredImage inspect_nrrd(const Path& path) {
-  StoredImage image = inspect_with(path, make_io<itk::NrrdImageIO>);
-  const TextHeader header(path, ':', "");
-  const std::string data_name = header["data file"] + header["datafile"], encoding = lower_case(header["encoding"]);
-  // ITK moves a channel axis to the front from wherever it is.
-  if (image.components > 1 || names_several_files(data_name) ||
-      header.count("line skip") + header.count("lineskip") != 0)
-    return image;
-  if (encoding != "raw" && !encoding.starts_with("gz")) return image;
-
-  image.data_file = data_name.empty() ? path : path.parent_path() / data_name;
-  image.byte_swapped = lower_case(header["endian"]) == "big";
-  const int64_t start = data_name.empty() ? header.end : 0, skip = header.count("byte skip") + header.count("byteskip");
-  if (encoding == "raw") {
-    locate_plain(image, start, skip);
-  } else {
-    image.decode = inflater(image.data_file, start, std::max<int64_t>(0, skip));
   }
   return image;
 }
@@ -214,14 +143,9 @@ StoredImage inspect_png(const Path& path) {
   if (!file.read_start(4).ends_with("PNG") || ending.find("IEND") == std::string::npos) {
     throw InputError("{} is truncated, or no PNG file; copy or export it again", path.string());
   }
-  return inspect_with(path, make_io<itk::PNGImageIO>);
-}
-
-StoredImage inspect_dicom(const Path& path) {
-  bool is_truncated = false;
-  reading(path, [&] { is_truncated = dicom().is_truncated(path.string()); });
-  if (is_truncated) throw InputError("{} is truncated, or no DICOM image; copy or export it again", path.string());
-  return inspect_with(path, dicom().make_io);
+  StoredImage image = inspect_with(path, make_io<itk::PNGImageIO>);
+  image.sized_axes = image.grid.spacing.x == 1 && image.grid.spacing.y == 1 ? 0 : 2;
+  return image;
 }
 
 }  // namespace twinvox

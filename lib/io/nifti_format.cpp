@@ -1,24 +1,14 @@
-#include <nifti2_io.h>
-
-#include <cstring>
-#include <memory>
-
 #include "core/error.h"
 #include "io/formats.h"
 #include "io/headers.h"
+#include "io/nifti_library.h"
 
 // NIfTI's world is RAS, and a Grid's is LPS: x and y change sign.
 
 namespace twinvox {
 namespace {
 
-using NiftiImage = std::unique_ptr<nifti_image, void (*)(nifti_image*)>;
-
 double lps_sign(int world_axis) { return world_axis < 2 ? -1 : 1; }
-
-/// In the order of PixelType.
-constexpr std::array nifti_datatypes{DT_UINT8, DT_INT8,   DT_UINT16, DT_INT16,   DT_UINT32,
-                                     DT_INT32, DT_UINT64, DT_INT64,  DT_FLOAT32, DT_FLOAT64};
 
 PixelType pixel_type(const Path& path, int datatype) {
   const auto* found = std::ranges::find(nifti_datatypes, datatype);
@@ -33,9 +23,7 @@ Grid grid_of(const nifti_image& header) {
   Grid grid;
   const bool is_placed = header.sform_code > 0 || header.qform_code > 0;
   const nifti_dmat44& affine = header.sform_code > 0 ? header.sto_xyz : header.qto_xyz;
-  const double millimetres = header.xyz_units == NIFTI_UNITS_METER    ? 1e3
-                             : header.xyz_units == NIFTI_UNITS_MICRON ? 1e-3
-                                                                      : 1;
+  const double millimetres = millimetres_in(header);
   for (int axis = 0; axis < 3; ++axis) {
     grid.size[axis] = axis < header.ndim ? header.dim[axis + 1] : 1;
     const double length = std::hypot(affine.m[0][axis], affine.m[1][axis], affine.m[2][axis]);
@@ -48,22 +36,19 @@ Grid grid_of(const nifti_image& header) {
   return grid;
 }
 
-template <typename Header>
-std::string encoded(nifti_image& image, int (*convert)(const nifti_image*, Header*)) {
-  Header header{};
-  std::string bytes(sizeof(header) + 4, '\0');  // Four zeros say that no extension follows.
-  image.iname_offset = std::ssize(bytes);
-  if (convert(&image, &header) != 0) throw std::runtime_error("cannot make a NIfTI header");
-  std::memcpy(bytes.data(), &header, sizeof(header));
-  return bytes;
+/// A qform cannot hold that, and some readers prefer it to the sform.
+bool is_sheared(const Grid& grid) {
+  const auto cosine = [&](int axis) {
+    const Vec3 one = grid.step(axis), other = grid.step((axis + 1) % 3);
+    return std::abs(dot(one, other)) / (norm(one) * norm(other));
+  };
+  return std::max({cosine(0), cosine(1), cosine(2)}) > 1e-5;
 }
 
 }  // namespace
 
 StoredImage inspect_nifti(const Path& path) {
-  nifti_set_debug_level(0);
-  const NiftiImage header(nifti_image_read(path.c_str(), 0), nifti_image_free);
-  if (!header) throw InputError("{} has a damaged or truncated NIfTI header; copy or export it again", path.string());
+  const NiftiImage header = read_nifti_header(path);
   StoredImage image{.grid = grid_of(*header), .type = pixel_type(path, header->datatype)};
   check_grid(image.grid, path.string());
   image.frames = header->nvox / image.grid.samples();
@@ -72,7 +57,7 @@ StoredImage inspect_nifti(const Path& path) {
                                                                   : 1;
   if (image.frames > 1 && header->dt > 0) image.frame_seconds = seconds * header->dt;
   image.byte_swapped = header->byteorder != nifti_short_order();
-  if (header->scl_slope != 0) image.slope = header->scl_slope, image.intercept = header->scl_inter;
+  if (header->scl_slope != 0) image.rescales = {{header->scl_slope, header->scl_inter}};
   image.data_file = header->iname;
   if (nifti_is_gzfile(header->iname) != 0) {
     image.decode = inflater(image.data_file, 0, header->iname_offset);
@@ -94,13 +79,16 @@ std::string nifti_header(const Grid& grid, const Storage& storage) {
   }
   nifti_dmat44_to_quatern(affine, &image->quatern_b, &image->quatern_c, &image->quatern_d, &image->qoffset_x,
                           &image->qoffset_y, &image->qoffset_z, &image->dx, &image->dy, &image->dz, &image->qfac);
-  image->qform_code = image->sform_code = NIFTI_XFORM_SCANNER_ANAT;
+  image->sform_code = NIFTI_XFORM_SCANNER_ANAT;
+  image->qform_code = is_sheared(grid) ? NIFTI_XFORM_UNKNOWN : NIFTI_XFORM_SCANNER_ANAT;
   image->xyz_units = NIFTI_UNITS_MM;
   if (storage.frame_seconds > 0) image->dt = storage.frame_seconds, image->time_units = NIFTI_UNITS_SEC;
   image->scl_slope = 1;
   const bool fits_version_1 = std::ranges::max(dimensions) <= INT16_MAX;
   image->nifti_type = fits_version_1 ? NIFTI_FTYPE_NIFTI1_1 : NIFTI_FTYPE_NIFTI2_1;
-  return fits_version_1 ? encoded(*image, nifti_convert_nim2n1hdr) : encoded(*image, nifti_convert_nim2n2hdr);
+  const std::string no_extensions(4, '\0');
+  image->iname_offset = (fits_version_1 ? sizeof(nifti_1_header) : sizeof(nifti_2_header)) + no_extensions.size();
+  return encoded_nifti_header(*image) + no_extensions;
 }
 
 }  // namespace twinvox

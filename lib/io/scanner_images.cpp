@@ -1,7 +1,7 @@
 #include "io/scanner_images.h"
 
 #include <cstring>
-#include <map>
+#include <utility>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -23,7 +23,7 @@ class FieldCursor {
   template <typename Value>
   Value next() {
     Value value{};
-    file_.read(skip(sizeof(value)), std::as_writable_bytes(std::span(&value, 1)));
+    std::memcpy(&value, text(sizeof(value)).data(), sizeof(value));
     return value;
   }
   template <typename Value>
@@ -31,11 +31,14 @@ class FieldCursor {
     position_ = offset;
     return next<Value>();
   }
-  std::string text(int64_t bytes) {
+  /// Valid until the next field is read.
+  std::string_view text(int64_t bytes) {
     const int64_t start = skip(bytes);
-    std::string content(bytes, 0);
-    file_.read(start, std::as_writable_bytes(std::span(content)));
-    return content;
+    if (start < loaded_from_ || position_ > loaded_from_ + std::ssize(loaded_)) {
+      loaded_.resize(std::clamp<int64_t>(8192, bytes, size_ - start));
+      file_.read(loaded_from_ = start, std::as_writable_bytes(std::span(loaded_)));
+    }
+    return std::string_view(loaded_).substr(start - loaded_from_, bytes);
   }
   /// Returns where the skipped bytes start.
   int64_t skip(int64_t bytes) {
@@ -46,7 +49,8 @@ class FieldCursor {
  private:
   Path path_;
   File file_;
-  int64_t size_, position_ = 0;
+  int64_t size_, position_ = 0, loaded_from_ = 0;
+  std::string loaded_;
 };
 
 Grid panel_grid(const Path& path, int64_t width, int64_t height, double pitch_u, double pitch_v) {
@@ -109,48 +113,43 @@ StoredImage inspect_his(const Path& path) {
 }
 
 struct XimFile {
-  explicit XimFile(const Path& file_path) : path(file_path) {
+  explicit XimFile(const Path& path, bool with_properties = true) : properties{path} {
     FieldCursor file(path);
-    if (file.text(6) != "VMS.XI") reject_scanner_file(path, "it does not start as a Varian image does");
+    // Machines write a zero byte before the name; some converters do not.
+    if (file.text(8).find("VMS.XI") > 1) reject_scanner_file(path, "it does not start as a Varian image does");
     width = file.at<int32_t>(12);
     height = file.next<int32_t>();
-    if (width == 0 || height == 0)
-      throw InputError("{} is an empty frame; move it out of the folder, or narrow --regexp", path.string());
+    if (width == 0 || height == 0) return;
     pixel_bytes = file.at<int32_t>(24);
     compressed = file.next<int32_t>() != 0;
     if (compressed) codes = file.skip(file.next<int32_t>());
     data_bytes = file.next<int32_t>();
     data = file.skip(data_bytes);
+    if (!with_properties) return;
     if (compressed) file.skip(4);
     file.skip(4 * int64_t{file.next<int32_t>()});
     for (auto left = file.next<int32_t>(); left > 0; --left) {
-      const std::string name = file.text(file.next<int32_t>());
+      const std::string name(file.text(file.next<int32_t>()));
       const auto type = file.next<int32_t>();
-      if (type == 0) {
-        numbers[name] = file.next<int32_t>();
-      } else if (type == 1) {
-        numbers[name] = file.next<double>();
-      } else {
+      if (type != 0 && type != 1) {
         file.skip(file.next<int32_t>());
+        continue;
       }
+      // The largest float stands for an undefined value.
+      const double value = type == 0 ? file.next<int32_t>() : file.next<double>();
+      if (std::abs(value) < 1e38) properties.numbers[name] = value;
     }
   }
 
-  double number(const std::string& name) const {
-    if (!numbers.contains(name)) reject_scanner_file(path, "it lacks the property " + name);
-    return numbers.at(name);
-  }
-
-  Path path;
   int64_t width = 0, height = 0, pixel_bytes = 0, codes = 0, data = 0, data_bytes = 0;
   bool compressed = false;
-  std::map<std::string, double> numbers;
+  XimProperties properties;
 };
 
 StoredImage inspect_xim(const Path& path) {
   const XimFile file(path);
-  StoredImage image{.grid = panel_grid(path, file.width, file.height, 10 * file.number("PixelWidth"),
-                                       10 * file.number("PixelHeight")),
+  StoredImage image{.grid = panel_grid(path, file.width, file.height, 10 * file.properties.required("PixelWidth"),
+                                       10 * file.properties.required("PixelHeight")),
                     .type = PixelType::uint32};
   if (file.compressed) {
     image.decode = varian_decoder(path, image.grid.size, file.codes, file.data, file.data_bytes);
@@ -180,17 +179,21 @@ StoredImage inspect_scanner_image(const Path& path) {
   return scanner == Scanner::varian_obi ? inspect_hnd(path) : inspect_xim(path);
 }
 
-RecordedPose recorded_pose(const Path& image) {
-  RecordedPose pose;
-  if (scanner_of(image) == Scanner::varian_obi) {
-    pose.gantry = FieldCursor(image).at<double>(432);
-  } else {
-    const XimFile file(image);
-    pose = {180 - file.number("KVSourceRtn"), 10 * file.number("KVDetectorLat"), 10 * file.number("KVDetectorLng")};
-  }
-  if (!std::isfinite(pose.gantry + pose.offset_x + pose.offset_y))
-    reject_scanner_file(image, "its angle or detector position is no number");
-  return pose;
+bool is_empty_frame(const Path& path) {
+  return scanner_of(path) == Scanner::varian_xim && XimFile(path, false).data_bytes == 0;
 }
+
+double hnd_gantry_angle(const Path& path) {
+  const auto angle = FieldCursor(path).at<double>(432);
+  if (!std::isfinite(angle)) reject_scanner_file(path, "its angle is no number");
+  return angle;
+}
+
+double XimProperties::required(const std::string& name) const {
+  if (!numbers.contains(name)) reject_scanner_file(path, "it lacks the property " + name);
+  return numbers.at(name);
+}
+
+XimProperties xim_properties(const Path& path) { return XimFile(path).properties; }
 
 }  // namespace twinvox

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "io/stored_image.h"
 
 namespace twinvox {
@@ -12,10 +14,19 @@ Scanner scanner_of(const Path& image);
 /// The header of an .hnd, .xim or .his file.
 StoredImage inspect_scanner_image(const Path& path);
 
-/// What a Varian image says about its own view, in RTK's terms.
-struct RecordedPose {
-  double gantry = 0, offset_x = 0, offset_y = 0;
+/// A TrueBeam saves such frames before and after a scan.
+bool is_empty_frame(const Path& path);
+
+double hnd_gantry_angle(const Path& path);
+
+/// The numbers that an .xim file records and does not mark as undefined. Lengths are in cm.
+struct XimProperties {
+  Path path;
+  std::map<std::string, double> numbers;
+
+  double required(const std::string& name) const;
+  double or_zero(const std::string& name) const { return numbers.contains(name) ? numbers.at(name) : 0; }
 };
-RecordedPose recorded_pose(const Path& image);
+XimProperties xim_properties(const Path& path);
 
 }  // namespace twinvox

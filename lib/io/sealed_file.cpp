@@ -1,11 +1,11 @@
 #include "io/sealed_file.h"
 
-#include <libdeflate.h>
+#include "io/checksum.h"
 
 namespace twinvox {
 
 void SealedWriter::save(const Path& path) {
-  (*this)(libdeflate_crc32(0, bytes_.data(), bytes_.size()));
+  (*this)(checksum_of(std::as_bytes(std::span(bytes_))));
   write_atomically(path, bytes_);
 }
 
@@ -17,7 +17,7 @@ SealedReader::SealedReader(const Path& path, std::string_view signature) {
   if (!bytes_.starts_with(signature) || bytes_.size() < signature.size() + sizeof(checksum)) return;
   const size_t checked = bytes_.size() - sizeof(checksum);
   std::memcpy(&checksum, &bytes_[checked], sizeof(checksum));
-  if (checksum == libdeflate_crc32(0, bytes_.data(), checked)) next_ = signature.size();
+  if (checksum == checksum_of(std::as_bytes(std::span(bytes_).first(checked)))) next_ = signature.size();
 }
 
 }  // namespace twinvox

@@ -51,6 +51,16 @@ void check_size(const StoredImage& image) {
   }
 }
 
+/// Some headers put part of the spacing into the direction matrix.
+void normalise_directions(Grid& grid) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const double length = norm(grid.direction.column(axis));
+    if (std::abs(length - 1) < 1e-3) continue;
+    grid.spacing[axis] *= length;
+    for (Vec3& row : grid.direction.rows) row[axis] /= length;
+  }
+}
+
 }  // namespace
 
 int bytes_of(PixelType type) { return std::array{1, 1, 2, 2, 4, 4, 8, 8, 4, 8}[static_cast<int>(type)]; }
@@ -65,18 +75,33 @@ std::optional<StoredImage> inspect_image(const Path& path) {
   const Inspector inspect = inspector_for(path);
   if (inspect == nullptr) return std::nullopt;
   if (File::open_to_read(path).size() == 0) throw InputError("{} is empty; copy or export it again", path.string());
+  if (is_empty_frame(path)) return std::nullopt;
   StoredImage image = inspect(path);
   image.path = path;
   if (image.data_file.empty()) image.data_file = path;
   check_size(image);
+  normalise_directions(image.grid);
   return image;
 }
 
 StoredImage require_image(const Path& path) {
   std::optional<StoredImage> image = inspect_image(path);
+  if (!image && is_empty_frame(path)) throw InputError("{} is a frame without pixels; name another", path.string());
   if (!image)
     throw InputError("{} is no MetaImage, NRRD, NIfTI, TIFF, PNG or DICOM file; convert it to one", path.string());
   return *image;
+}
+
+void check_placement(const StoredImage& image, Findings& findings) {
+  if (!image.misplacement.empty()) throw InputError("{} is no volume: {}", image.path.string(), image.misplacement);
+  findings.corrects_first_release |= image.corrects_first_release;
+  if (image.sized_axes >= (image.grid.size[2] > 1 ? 3 : 2)) return;
+  const Vec3& spacing = image.grid.spacing;
+  findings.warnings.push_back(fmt::format(
+      "{} states no {}, so its voxel size is taken as {:.4g} x {:.4g} x {:.4g} mm; to give another, save it "
+      "as NIfTI or from ImageJ with a scale",
+      image.path.string(), image.sized_axes == 2 ? "spacing between its slices" : "spacing", spacing.x, spacing.y,
+      spacing.z));
 }
 
 }  // namespace twinvox

@@ -35,10 +35,37 @@ std::vector<int64_t> empty_cells_before(std::string_view line, const std::vector
 
 bool is_number(std::string_view cell) { return parse_number(cell).has_value(); }
 
+/// Without holding them.
+int64_t count_cells(std::string_view text) {
+  int64_t count = 0;
+  bool is_within = false;
+  for (const char letter : text) {
+    const bool separates = letter == '\n' || letter == '\r' || separators.find(letter) != std::string_view::npos;
+    count += !separates && !is_within ? 1 : 0;
+    is_within = !separates;
+  }
+  return count;
+}
+
+/// For a table without rows, whose lines may be rows that start with a stray word.
+void reject_rows_among_headings(const Path& path, const Table& table) {
+  for (const std::string& heading : table.headings) {
+    const std::vector<std::string_view> cells = words(heading, separators);
+    if (std::ranges::none_of(words(heading, " \t,;\"[]()"), is_number)) continue;
+    throw InputError("{}: '{}' is not a number, so its line was taken for a heading, and no numbers follow; remove it",
+                     path.string(), excerpt(cells.front()));
+  }
+}
+
 }  // namespace
 
-Table read_table(const Path& path) {
-  const std::string text = read_text(path, max_table_bytes);
+Table read_table(const Path& path, std::int64_t most_numbers) {
+  constexpr std::int64_t bytes_for_each = 64;
+  const std::string text = read_text(path, bytes_for_each * std::min(most_numbers, max_table_bytes / bytes_for_each));
+  if (count_cells(text) > most_numbers) {
+    throw InputError("{} has more than {} entries, the limit for such a table. Check that it is the right file",
+                     path.string(), most_numbers);
+  }
   Table table;
   std::vector<int64_t> first_empties;
   std::int64_t line_number = 0;
@@ -78,6 +105,7 @@ Table read_table(const Path& path) {
       row.push_back(*value);
     }
   }
+  if (table.rows.empty()) reject_rows_among_headings(path, table);
   return table;
 }
 

@@ -42,15 +42,17 @@ std::string nrrd_header(const Grid& grid, const Storage& storage, const std::str
                            : storage.type == PixelType::float64 ? "double"
                                                                 : name_of(storage.type);
   const FourthAxis fourth(storage);
-  const auto vector = [&](const Vec3& values) { return "(" + joined(values, ",") + fourth(",0") + ")"; };
+  const auto vector = [](const Vec3& values) { return "(" + joined(values, ",") + ")"; };
+  const std::string timing = storage.frame_seconds > 0
+                                 ? fmt::format("spacings: nan nan nan {}\nunits: \"\" \"\" \"\" \"s\"\n", fourth.step)
+                                 : "";
   return fmt::format(
-      "NRRD0004\ntype: {}\n{}\nsizes: {}{}\n"
-      "space directions: {} {} {}{}\nkinds: domain domain domain{}\nendian: little\nencoding: raw\n"
+      "NRRD0004\ntype: {}\ndimension: {}\nspace: left-posterior-superior\nsizes: {}{}\n"
+      "space directions: {} {} {}{}\nkinds: domain domain domain{}\n{}endian: little\nencoding: raw\n"
       "space origin: {}\n{}\n",
-      type, fourth.exists ? "dimension: 4\nspace dimension: 4" : "dimension: 3\nspace: left-posterior-superior",
-      fmt::join(grid.size, " "), fourth(fmt::format(" {}", storage.frames)), vector(grid.step(0)), vector(grid.step(1)),
-      vector(grid.step(2)), fourth(fmt::format(" (0,0,0,{})", fourth.step)), fourth(" domain"), vector(grid.origin),
-      data_file.empty() ? "" : "data file: " + data_file);
+      type, fourth.exists ? 4 : 3, fmt::join(grid.size, " "), fourth(fmt::format(" {}", storage.frames)),
+      vector(grid.step(0)), vector(grid.step(1)), vector(grid.step(2)), fourth(" none"), fourth(" list"),
+      fourth(timing), vector(grid.origin), data_file.empty() ? "" : "data file: " + data_file);
 }
 
 }  // namespace twinvox

@@ -9,16 +9,12 @@
 #include "core/text.h"
 #include "io/formats.h"
 #include "io/headers.h"
-
-// TIFF has no tags for an origin or a direction, so the first page's description holds the grid: the spacing,
-// the origin, and the direction matrix by rows.
+#include "io/tiff_description.h"
 
 namespace twinvox {
 namespace {
 
 using Tiff = std::unique_ptr<TIFF, void (*)(TIFF*)>;
-
-constexpr std::string_view grid_key = "twinvox_grid_v1=";
 
 thread_local std::string last_error;
 
@@ -132,39 +128,13 @@ void decode_page(const Path& path, const Tiff& tiff, const ByteSink& sink) {
   sink({pixels.get(), static_cast<size_t>(page.rows * row_bytes)});
 }
 
-/// The numbers after `key` on a line of the description.
-std::vector<double> described(const Tiff& tiff, std::string_view key) {
-  const char* description = field<const char*>(tiff, TIFFTAG_IMAGEDESCRIPTION);
-  std::vector<double> numbers;
-  for (const std::string_view line : words(description == nullptr ? "" : description, "\n")) {
-    if (!line.starts_with(key)) continue;
-    for (const std::string_view word : words(line.substr(key.size())))
-      numbers.push_back(parse_number(word).value_or(NAN));
-  }
-  return numbers;
-}
-
-Grid grid_of(const Tiff& tiff) {
-  Grid grid;
-  if (const std::vector<double> numbers = described(tiff, grid_key); numbers.size() == 15) {
-    const auto at = [&](size_t first) { return Vec3{numbers[first], numbers[first + 1], numbers[first + 2]}; };
-    return {.spacing = at(0), .origin = at(3), .direction = {{at(6), at(9), at(12)}}};
-  }
-  const auto unit = field<uint16_t>(tiff, TIFFTAG_RESOLUTIONUNIT);
-  const std::array resolution{field<float>(tiff, TIFFTAG_XRESOLUTION), field<float>(tiff, TIFFTAG_YRESOLUTION)};
-  for (int axis = 0; axis < 2 && unit != RESUNIT_NONE; ++axis) {
-    if (resolution[axis] > 0) grid.spacing[axis] = (unit == RESUNIT_INCH ? 25.4 : 10.0) / resolution[axis];
-  }
-  return grid;
-}
-
-std::string description_of(const Grid& grid) {
-  std::string text(grid_key);
-  const Mat3& axes = grid.direction;
-  for (const Vec3& part : {grid.spacing, grid.origin, axes.rows[0], axes.rows[1], axes.rows[2]}) {
-    text += fmt::format("{} {} {} ", part.x, part.y, part.z);
-  }
-  return text + "\n";
+void apply_resolution(uint16_t unit, const std::array<float, 2>& resolution, StoredImage& image) {
+  const bool is_given = unit != RESUNIT_NONE && resolution[0] > 0 && resolution[1] > 0;
+  for (int axis = 0; axis < 2 && is_given; ++axis)
+    image.grid.spacing[axis] = (unit == RESUNIT_INCH ? 25.4 : 10.0) / resolution[axis];
+  // Programs that know no pixel size write these.
+  const bool is_default = unit == RESUNIT_INCH && (resolution[0] == 1 || resolution[0] == 72 || resolution[0] == 96);
+  image.sized_axes = is_given && !is_default ? 2 : 0;
 }
 
 }  // namespace
@@ -176,8 +146,11 @@ StoredImage inspect_tiff(const Path& path) {
   if (field<uint16_t>(tiff, TIFFTAG_ORIENTATION) != ORIENTATION_TOPLEFT && !first.bottom_up) {
     throw InputError("{} is tagged as mirrored or turned; save it upright", path.string());
   }
-  StoredImage image{.grid = grid_of(tiff), .type = pixel_type(path, first), .components = first.samples};
-  const std::vector<double> imagej_planes = described(tiff, "images=");
+  StoredImage image{.type = pixel_type(path, first), .components = first.samples};
+  const char* text = field<const char*>(tiff, TIFFTAG_IMAGEDESCRIPTION);
+  const std::string description = text == nullptr ? "" : text;
+  const std::array resolution{field<float>(tiff, TIFFTAG_XRESOLUTION), field<float>(tiff, TIFFTAG_YRESOLUTION)};
+  apply_resolution(field<uint16_t>(tiff, TIFFTAG_RESOLUTIONUNIT), resolution, image);
   int64_t pages = 0;
   for_each_page(path, tiff, [&] {
     if (Page(tiff) != first) {
@@ -189,12 +162,12 @@ StoredImage inspect_tiff(const Path& path) {
   });
   const bool is_plain = std::ssize(image.offsets) == pages;
   // Past 4 GiB ImageJ describes only the first page, and the others follow it.
-  if (is_plain && pages == 1 && imagej_planes.size() == 1 && imagej_planes[0] > 1 &&
-      imagej_planes[0] <= max_axis_samples &&
+  if (is_plain && pages == 1 && imagej_planes(description) > 1 &&
       File::open_to_read(path).size() >= 2 * first.rows * first.columns * first.bits / 8) {
-    pages = static_cast<int64_t>(imagej_planes[0]);
+    pages = imagej_planes(description);
   }
   image.grid.size = {first.columns, first.rows, pages};
+  apply_tiff_description(path, description, resolution, image);
   image.byte_swapped = is_plain && TIFFIsByteSwapped(tiff.get()) != 0;
   if (is_plain) return image;
   image.decode = [path](const ByteSink& sink) {
@@ -226,11 +199,12 @@ void write_tiff(const Path& path, const Grid& grid, const File& pixels) {
     }
     TIFFSetField(tiff.get(), TIFFTAG_XRESOLUTION, 10 / grid.spacing.x);
     TIFFSetField(tiff.get(), TIFFTAG_YRESOLUTION, 10 / grid.spacing.y);
-    if (page == 0) TIFFSetField(tiff.get(), TIFFTAG_IMAGEDESCRIPTION, description_of(grid).c_str());
+    if (page == 0) TIFFSetField(tiff.get(), TIFFTAG_IMAGEDESCRIPTION, tiff_description(grid).c_str());
     pixels.read(page * plane_bytes, plane);
     require(TIFFWriteRawStrip(tiff.get(), 0, plane.data(), plane_bytes) == plane_bytes &&
             TIFFWriteDirectory(tiff.get()) != 0);
   }
+  sync_descriptor(TIFFFileno(tiff.get()), path);  // libtiff ignores what closing reports.
 }
 
 }  // namespace twinvox

@@ -10,16 +10,25 @@ namespace {
 
 using registration::Affine;
 
-/// From positions to FSL's frame: mm along the stored axes from the first voxel, or along x from the last if the axes
-/// are right-handed. FSL takes a NIfTI image that is not placed for left-handed.
+/// From positions to FSL's frame: indices times pixdim, along x from the last voxel if the axes are right-handed. FSL
+/// takes a NIfTI image that is not placed for left-handed.
 Affine fsl_frame_of(const VolumeSeries& image) {
   const Grid& grid = image.grid();
-  const std::string file = image.header().path.string();
-  const bool is_placed = without_image_extension(file) == file || FslHeader(image.header()).is_placed();
-  Affine scaled{Grid{.spacing = grid.spacing}.steps()};
+  Vec3 pixdim = grid.spacing;
+  bool is_placed = true;
+  if (const std::string file = image.header().path.string(); without_image_extension(file) != file) {
+    const FslHeader header(image.header());
+    is_placed = header.is_placed();
+    // Within float32 the two are one value, and the sform's has more digits.
+    for (int axis = 0; axis < 3; ++axis) {
+      const double stated = header.stated_millimetres()[axis];
+      if (stated > 0 && std::abs(stated / pixdim[axis] - 1) > 1e-6) pixdim[axis] = stated;
+    }
+  }
+  Affine scaled{Grid{.spacing = pixdim}.steps()};
   if (is_placed && determinant(grid.direction) > 0) {
-    scaled.matrix.rows[0].x = -grid.spacing.x;
-    scaled.offset.x = (grid.size[0] - 1) * grid.spacing.x;
+    scaled.matrix.rows[0].x = -pixdim.x;
+    scaled.offset.x = (grid.size[0] - 1) * pixdim.x;
   }
   return scaled * inverse(registration::placement_of(grid));
 }

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "io/file_series.h"
+#include "io/plane_stack.h"
 
 namespace twinvox {
 namespace {
@@ -35,6 +36,14 @@ std::vector<StoredImage> slices_in(const Path& folder, Findings& findings) {
         fmt::format("left out {} of the files in {}, such as {}, which are no slices or are damaged", left_out.size(),
                     folder.string(), left_out.front()));
   }
+  const auto stranger =
+      std::ranges::find_if(slices, [&](const StoredImage& slice) { return slice.series != slices.front().series; });
+  if (stranger != slices.end()) {
+    throw InputError(
+        "{} holds more than one volume: {} and {} have different Series Instance UIDs. Keep one DICOM series in a "
+        "folder",
+        folder.string(), slices.front().path.filename().string(), stranger->path.filename().string());
+  }
   const Vec3 normal = normal_of(slices.front().grid);
   std::ranges::stable_sort(slices, {}, [&](const StoredImage& slice) { return dot(normal, slice.grid.origin); });
   return slices;
@@ -44,11 +53,8 @@ std::vector<StoredImage> slices_in(const Path& folder, Findings& findings) {
 Grid grid_of_slices(const std::string& folder, const std::vector<StoredImage>& slices) {
   Grid grid = slices.front().grid;
   grid.size[2] = std::ssize(slices);
-  const Vec3 step = 1.0 / (grid.size[2] - 1) * (slices.back().grid.origin - grid.origin);
   const auto name = [&](size_t n) { return slices[n].path.filename().string(); };
   const auto gap_before = [&](size_t n) { return norm(slices[n].grid.origin - slices[n - 1].grid.origin); };
-  size_t oddest = 1;
-  double stray = 0;
   for (size_t n = 1; n < slices.size(); ++n) {
     const Grid& slice = slices[n].grid;
     const double skew = norm(slice.step(0) - grid.step(0)) + norm(slice.step(1) - grid.step(1));
@@ -59,14 +65,14 @@ Grid grid_of_slices(const std::string& folder, const std::vector<StoredImage>& s
           "DICOM series in a folder, or convert it to NIfTI",
           folder, name(n), name(n - 1));
     }
-    stray = std::max(stray, norm(slice.origin - grid.origin - static_cast<double>(n) * step));
-    if (std::abs(gap_before(n) - norm(step)) > std::abs(gap_before(oddest) - norm(step))) oddest = n;
   }
-  if (stray > 0.05 * norm(step)) {
+  const auto [step, is_even, oddest, oddest_gap] =
+      stack_of(slices.size(), [&](size_t n) { return slices[n].grid.origin; });
+  if (!is_even) {
     throw InputError(
         "the slices in {} are unevenly spaced: {} and {} are {:.4g} mm apart, against a mean of {:.4g}. Copy "
         "any missing ones, or export the series with one spacing",
-        folder, name(oddest - 1), name(oddest), gap_before(oddest), norm(step));
+        folder, name(oddest - 1), name(oddest), oddest_gap, norm(step));
   }
   grid.spacing.z = norm(step);
   for (int row = 0; row < 3; ++row) grid.direction.rows[row].z = step[row] / norm(step);
@@ -77,8 +83,10 @@ Grid grid_of_slices(const std::string& folder, const std::vector<StoredImage>& s
 }  // namespace
 
 VolumeSeries::VolumeSeries(const Path& path, Findings& findings)
-    : VolumeSeries(
-          path, std::filesystem::is_directory(path) ? slices_in(path, findings) : std::vector{require_image(path)}) {}
+    : VolumeSeries(path,
+                   std::filesystem::is_directory(path) ? slices_in(path, findings) : std::vector{require_image(path)}) {
+  check_placement(header(), findings);
+}
 
 VolumeSeries::VolumeSeries(const Path& path, const std::vector<StoredImage>& images)
     : path_(path),

@@ -16,10 +16,12 @@ class VolumeSeries {
   const Grid& grid() const { return grid_; }
   /// The header of the first file.
   const StoredImage& header() const { return stack_.images().front(); }
+  bool is_rescaled() const { return stack_.is_rescaled(); }
   int64_t volumes() const { return header().frames; }
 
   /// If so, one process must call unpack(), and then the others use_unpacked(), before they read.
   bool is_packed() const;
+  int64_t unpacked_bytes() const { return stack_.unpacked_bytes(); }
   void unpack(const Path& scratch) { stack_.unpack(scratch); }
   void use_unpacked(const Path& scratch) { stack_.use_unpacked(scratch); }
 

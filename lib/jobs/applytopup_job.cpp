@@ -28,6 +28,7 @@ class ApplyTopupJob final : public Job {
     const bool rounds = request_.pixels < PixelType::float32;  // Which may go either way.
     add_image_outputs(outline_.outputs, request_.output_type, request_.base,
                       rounds ? Tolerance{.max_absolute = 1} : Tolerance{.relative_l2 = 1e-4});
+    outline_.disk = request_.output_type.disk_for(volumes() * lattice().voxels(), request_.pixels);
     outline_.findings.details = {{"volumes", volumes()}, {"voxels", lattice().voxels()}};
   }
 
@@ -35,6 +36,10 @@ class ApplyTopupJob final : public Job {
 
   bool can_resume(const Workspace& workspace, const RangeSet& finished) const override {
     return can_resume_sequence(outline_, workspace, finished, [](int64_t) { return false; });
+  }
+
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    return checksum_of_sequence(outline_, workspace, units);
   }
 
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {

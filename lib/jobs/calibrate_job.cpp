@@ -24,16 +24,17 @@ class CalibrateJob final : public Job {
 
   const JobOutline& outline() const override { return outline_; }
   bool can_resume(const Workspace& /*workspace*/, const RangeSet& /*finished*/) const override { return false; }
+  std::uint32_t checksum(const Workspace& /*workspace*/, Range /*units*/) const override { return 0; }
 
   void prepare(const Workspace& workspace, const Limits& /*limits*/, Monitor& monitor) override {
-    projections_.check(workspace);
+    projections_.check(workspace, monitor);
     const ct::Geometry found =
-        calibrated(projections_.geometry(), projections_.views(workspace), monitor, outline_.findings);
+        calibrated(projections_.geometry(), projections_.views(workspace), Distrust::warns, monitor, outline_.findings);
     const ct::Geometry stated = projections_.for_xml(found);
     write_atomically(calibrated_in(workspace), geometry_xml(found));
     write_atomically(workspace.staged(request_.output), geometry_xml(stated));
     const std::string name = request_.output.string();
-    if (stated.views != found.views)
+    if (projections_.is_centred_unasked())
       monitor.note(fmt::format("The images start at 0, 0, so the offsets in {} also centre them", name));
     if (!projections_.implied_options().empty()) {
       monitor.warn(
@@ -91,7 +92,8 @@ class CalibrateJob final : public Job {
 
 Path calibrated_in(const Workspace& workspace) { return workspace.scratch("calibrated.xml"); }
 
-ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Monitor& monitor, Findings& findings) {
+ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Distrust distrust, Monitor& monitor,
+                        Findings& findings) {
   const HostStage stage(monitor, "calibrate");
   const ct::Calibration found = ct::calibrate(rough, views);
   ct::Geometry geometry = ct::corrected(rough, found.change);
@@ -113,6 +115,21 @@ ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, 
                            {"opposite_ray_correlation", found.agreement},
                            {"confidence", std::string(is_sure ? "high" : "low")},
                            {"looks_reversed", found.looks_reversed}});
+  // How far the fit may put the axis from its place, at the end of the detector.
+  const double half_height = static_cast<double>(views.grid().size[1]) / 2 * views.grid().spacing.y / pixel;
+  const double doubt = std::hypot(offset_error, radians(found.deviation.roll) * half_height);
+  if (distrust == Distrust::refuses && found.looks_reversed) {
+    throw InputError(
+        "the rotation direction looks reversed: opposite rays agree better with the angles negated. Negate them, or "
+        "the --arc; to keep them, leave out --calibrate");
+  }
+  if (distrust == Distrust::refuses && !(found.agreement > 0.4 && doubt < 0.5)) {
+    throw InputError(
+        "the calibration cannot be trusted: opposite rays correlate by {:.2f}, and the axis is uncertain by {:.1f} "
+        "pixels. Against noise, try --binning; or judge the fit by 'twinvox calibrate --sheet', or leave out "
+        "--calibrate",
+        found.agreement, doubt);
+  }
   if (!is_sure) monitor.warn("the calibration is uncertain; judge it by the slices of 'twinvox calibrate --sheet'");
   if (found.looks_reversed) {
     monitor.warn(

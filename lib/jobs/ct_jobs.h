@@ -24,6 +24,7 @@ struct FdkRequest {
   ct::PlanWishes wishes;
   SlabChoice slabs;
   Path page;
+  std::optional<ct::PatientPosition> position;  ///< With one, the volume is given and written in the patient's frame.
   bool calibrate = false;
   std::optional<VolumeFit> fit;  ///< Replaces `volume`.
   bool mask = false;             ///< Voxels outside the field of view become air.

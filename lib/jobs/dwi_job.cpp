@@ -36,6 +36,7 @@ class DwiJob final : public Job {
     }
     std::ranges::copy(request_.other_inputs, std::back_inserter(outline_.inputs));
     outline_.outputs = dwi_outputs(request_);
+    outline_.disk = request_.eddy.output_type.disk_for((study_.volumes() + 2) * first.lattice().voxels());
     outline_.units = steps_.units().end;
     outline_.findings.details = {{"volumes", study_.volumes()},
                                  {"voxels", first.lattice().voxels()},
@@ -52,6 +53,10 @@ class DwiJob final : public Job {
       return (levels() == 0 || field_after(std::min(done, levels()), workspace)) &&
              (done <= levels() || steps_.has_state(workspace, done));
     });
+  }
+
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    return checksum_of_sequence(outline_, workspace, units);
   }
 
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {

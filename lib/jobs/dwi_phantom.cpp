@@ -76,6 +76,7 @@ void write_dwi_phantom(const DwiPhantomRequest& request) {
 
   const std::vector<std::filesystem::directory_entry> staged(
       std::filesystem::directory_iterator(workspace.staged("dwi").parent_path()), {});
+  std::ranges::for_each(staged, sync_if_present);
   for (const Path& file : staged) move_into_place(file, request.folder / file.filename());
 }
 

@@ -45,6 +45,7 @@ class EddyJob final : public Job {
   explicit EddyJob(EddyRequest request)
       : request_(std::move(request)), inputs_(request_, outline_), steps_(inputs_.study(), 0) {
     outline_.outputs = eddy_outputs(request_, inputs_.study().volumes());
+    outline_.disk = eddy_disk(request_, inputs_.study().volumes(), inputs_.series().lattice().voxels());
     if (!request_.page.empty()) outline_.outputs.push_back({request_.page});
     outline_.units = steps_.units().end;
     outline_.findings.notes.insert(outline_.findings.notes.end(), request_.notes.begin(), request_.notes.end());
@@ -56,6 +57,10 @@ class EddyJob final : public Job {
   bool can_resume(const Workspace& workspace, const RangeSet& finished) const override {
     return can_resume_sequence(outline_, workspace, finished,
                                [&](int64_t done) { return steps_.has_state(workspace, done); });
+  }
+
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    return checksum_of_sequence(outline_, workspace, units);
   }
 
   /// The series is checked by whichever process reads it, so that it is decoded and held only once.

@@ -84,6 +84,13 @@ std::vector<Output> eddy_outputs(const EddyRequest& request, int64_t volumes) {
   return outputs;
 }
 
+DiskNeed eddy_disk(const EddyRequest& request, int64_t volumes, int64_t voxels) {
+  const std::array wanted{true, request.settings.outliers.replace, request.also_with_outliers, request.residuals,
+                          request.eddy_fields};
+  const int64_t series = std::ranges::count(wanted, true) + (request.displacement_fields ? 3 : 0);
+  return request.output_type.disk_for(series * volumes * voxels);
+}
+
 void write_eddy_outputs(const EddyRequest& request, const FslHeader& header, Estimation& estimation,
                         const Estimate& estimate, const Workspace& workspace, Monitor& monitor) {
   const Study& study = estimation.study();

@@ -33,8 +33,12 @@ class SlabMonitor final : public Monitor {
 /// The whole volume, or one slab of it as an image of its own.
 class FdkJob : public ImageJob {
  public:
-  explicit FdkJob(const FdkRequest& request) : request_(request), projections_(request.projections, outline_) {
+  explicit FdkJob(const FdkRequest& request)
+      : request_(request),
+        projections_(request.projections, outline_),
+        to_gantry_(projections_.to_gantry(request.position, outline_.findings)) {
     if (request.calibrate) {
+      outline_.findings.corrects_first_release = true;
       ct::check_calibratable(projections_.geometry(), projections_.grid());
       pose_provisionally();
     } else {
@@ -55,6 +59,10 @@ class FdkJob : public ImageJob {
     outline_.share_granule = slices_.size() >= 256 ? 64 : slices_.size() >= 64 ? 16 : 1;
     outline_.findings.details["views"] = problem_->views();
     outline_.findings.details["voxels"] = grid().samples();
+  }
+
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    return checksum_of_planes(workspace, units, problem_->slice_axis());
   }
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
@@ -83,10 +91,8 @@ class FdkJob : public ImageJob {
     return {(slab - 1) * problem_->slices() / request_.slabs.count, slab * problem_->slices() / request_.slabs.count};
   }
 
-  Grid grid_of(Grid part, Range slices) const {
-    part.size[problem_->slice_axis()] = slices.size();
-    part.origin = part.origin + static_cast<double>(slices.begin) * part.step(problem_->slice_axis());
-    return part;
+  Grid grid_of(const Grid& whole, Range slices) const {
+    return part_of(whole, planes_of(whole.size, slices, problem_->slice_axis()));
   }
 
   /// Returns what that geometry gives to say.
@@ -98,18 +104,21 @@ class FdkJob : public ImageJob {
     return findings;
   }
 
-  void check_inputs(const Workspace& workspace) override {
+  void check_inputs(const Workspace& workspace, Monitor& monitor) override {
     // If each slab read every row, more machines would save no time.
-    projections_.check(workspace, is_slab() && !request_.calibrate
-                                      ? std::optional(problem_->slab(slices_).measured_rows)
-                                      : std::nullopt);
+    projections_.check(workspace, monitor,
+                       is_slab() && !request_.calibrate
+                           ? std::optional(problem_->rows_behind(problem_->slab(slices_).measured_rows))
+                           : std::nullopt);
+    if (const auto doubt = projections_.doubt_of_width(); doubt && request_.options.ramp.pad == 0) monitor.warn(*doubt);
   }
 
   void study_inputs(const Workspace& workspace, Monitor& monitor) override {
     if (!request_.calibrate) return;
     Findings& all = outline_.findings;
-    write_atomically(calibrated_in(workspace),
-                     geometry_xml(calibrated(projections_.geometry(), projections_.views(workspace), monitor, all)));
+    const ct::Geometry found =
+        calibrated(projections_.geometry(), projections_.views(workspace), Distrust::refuses, monitor, all);
+    write_atomically(calibrated_in(workspace), geometry_xml(found));
     const Findings late = adopt_calibration(workspace);
     for (const std::string& note : late.notes) monitor.note(all.notes.emplace_back(note));
     for (const std::string& warning : late.warnings) monitor.warn(all.warnings.emplace_back(warning));
@@ -127,14 +136,15 @@ class FdkJob : public ImageJob {
   }
 
   Grid volume_for(const ct::Geometry& geometry) const {
-    return request_.fit ? seen_region(geometry).grid(request_.fit->size, request_.fit->spacing) : request_.volume;
+    return request_.fit ? seen_region(geometry).grid(request_.fit->size, request_.fit->spacing, transposed(to_gantry_))
+                        : request_.volume;
   }
 
   void pose(const ct::Geometry& geometry, const ct::FdkOptions& options, Findings& findings) {
     request_.volume = volume_for(geometry);
     if (request_.mask) mask_ = seen_region(geometry);
     check_grid(request_.volume, "the output " + request_.output.path.string());
-    problem_.emplace(geometry, projections_.grid(), request_.volume, options, findings);
+    problem_.emplace(geometry, projections_.grid(), turned(request_.volume, to_gantry_), options, findings);
   }
 
   /// Calibration leaves the number of slices alone, so they are counted as if the axis were in the detector's middle.
@@ -162,7 +172,7 @@ class FdkJob : public ImageJob {
       const int64_t line = (offset + at) / box[0].size();
       const Size3 index{box[0].begin + (offset + at) % box[0].size(), box[1].begin + line % box[1].size(),
                         box[2].begin + line / box[1].size()};
-      if (!mask_->contains(request_.volume.position(to_vector(index)))) values[at] = 0;
+      if (!mask_->contains(to_gantry_ * request_.volume.position(to_vector(index)))) values[at] = 0;
     }
     if (const std::optional<double> water = request_.water)
       for (float& value : values) value = static_cast<float>(1000 * (value / *water - 1));
@@ -171,11 +181,13 @@ class FdkJob : public ImageJob {
 
   void describe(const SampleReader& read, const Workspace& workspace) override {
     if (request_.page.empty() || is_slab()) return;
-    write_atomically(workspace.staged(request_.page), fdk_page(request_.output, grid(), read, projections_.grid(),
-                                                               problem_->redundancy(), outline_.findings));
+    write_atomically(workspace.staged(request_.page),
+                     fdk_page(request_.output, turned(grid(), to_gantry_), read, projections_.grid(),
+                              problem_->redundancy(), outline_.findings));
   }
 
   Projections projections_;
+  Mat3 to_gantry_;
   Range slices_;
   std::optional<ct::SeenRegion> mask_;
 };
@@ -186,6 +198,10 @@ class JoinJob final : public FdkJob {
   explicit JoinJob(const FdkRequest& request) : FdkJob(request) {
     outline_.units = request.slabs.count;
     outline_.share_granule = 1;
+  }
+
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    return FdkJob::checksum(workspace, {slices_of(units.begin + 1).begin, slices_of(units.end).end});
   }
 
   void compute(Backend& /*backend*/, Range units, const Workspace& workspace, const Limits& /*limits*/,
@@ -226,8 +242,8 @@ class JoinJob final : public FdkJob {
   /// For the grid, or for the page.
   bool needs_calibration() const { return request_.calibrate && (request_.fit || !request_.page.empty()); }
 
-  void check_inputs(const Workspace& workspace) override {
-    if (needs_calibration()) FdkJob::check_inputs(workspace);
+  void check_inputs(const Workspace& workspace, Monitor& monitor) override {
+    if (needs_calibration()) FdkJob::check_inputs(workspace, monitor);
   }
 
   void study_inputs(const Workspace& workspace, Monitor& monitor) override {

@@ -90,6 +90,7 @@ std::vector<Tile> scan_tiles(const Grid& volume, const Grid& detector, const ct:
        is_displaced ? fmt::format("overlap of {:.1f} pixels", std::get<double>(findings.details.at("overlap_pixels")))
                     : ""}};
   if (geometry.parallel()) return tiles;
+  if (std::get<double>(findings.details.at("arc_degrees")) < 180) return tiles;  // No circle is measured in full.
   const ct::FieldOfView circles = ct::field_of_view(geometry, detector);
   const double radius =
       is_displaced && !is_short ? std::max(circles.low.radius, circles.high.radius) : circles.both.radius;

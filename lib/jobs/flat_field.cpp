@@ -5,9 +5,9 @@
 
 namespace twinvox {
 
-FlatField::FlatField(const std::vector<Path>& flats, const std::vector<Path>& darks, const Grid& detector,
+FlatField::FlatField(const RecordedScan& scan, const std::vector<Path>& darks, const Grid& detector,
                      JobOutline& outline)
-    : width_(detector.size[0]) {
+    : width_(detector.size[0]), exposures_(scan.exposures) {
   const auto open = [&](const Path& path) {
     StoredImage image = require_image(path);
     if (image.grid.size[0] != detector.size[0] || image.grid.size[1] != detector.size[1]) {
@@ -18,13 +18,14 @@ FlatField::FlatField(const std::vector<Path>& flats, const std::vector<Path>& da
     if (image.data_file != path) outline.inputs.push_back(image.data_file);
     return image;
   };
-  std::ranges::transform(flats, back_inserter(flats_), open);
+  for (const std::vector<Path>& files : scan.flats)
+    std::ranges::transform(files, back_inserter(flats_.emplace_back()), open);
   std::ranges::transform(darks, back_inserter(darks_), open);
 }
 
 void FlatField::load(const std::function<void(std::span<float>)>& as_counts) {
-  if (!gain_.empty()) return;
-  const int64_t pixels = width_ * flats_.front().grid.size[1];
+  if (!beams_.empty()) return;
+  const int64_t pixels = width_ * flats_.front().front().grid.size[1];
   const auto mean_of = [&](const std::vector<StoredImage>& images) {
     std::vector<float> mean(pixels);
     int64_t planes = 0;
@@ -39,24 +40,28 @@ void FlatField::load(const std::function<void(std::span<float>)>& as_counts) {
     return mean;
   };
   dark_ = mean_of(darks_);
-  std::vector<float> beam = mean_of(flats_);
-  double sum = 0;
-  for (int64_t at = 0; at < pixels; ++at) {
-    beam[at] -= dark_[at];
-    if (std::isfinite(beam[at])) sum += beam[at];
+  for (const std::vector<StoredImage>& flat : flats_) {
+    std::vector<float>& beam = beams_.emplace_back(mean_of(flat));
+    double sum = 0;
+    for (int64_t at = 0; at < pixels; ++at) {
+      beam[at] -= dark_[at];
+      if (std::isfinite(beam[at])) sum += beam[at];
+    }
+    if (sum <= 0) {
+      throw InputError("the flat image {} is no brighter than the dark level; are --flat and --dark swapped?",
+                       flat.front().path.string());
+    }
+    const double least = 0.02 * sum / static_cast<double>(pixels);
+    std::ranges::replace_if(beam, [&](float value) { return !(value > least && std::isfinite(value)); }, NAN);
   }
-  if (sum <= 0) {
-    throw InputError("the flat image {} is no brighter than the dark level; are --flat and --dark swapped?",
-                     flats_.front().path.string());
-  }
-  const double least = 0.02 * sum / static_cast<double>(pixels);
-  for (float& value : beam) value = value > least && std::isfinite(value) ? 1 / value : std::nanf("");
-  gain_ = std::move(beam);
 }
 
-void FlatField::apply(Range rows, std::span<float> pixels) const {
+void FlatField::apply(int64_t view, Range rows, std::span<float> pixels) const {
   const int64_t first = rows.begin * width_;
-  for (int64_t at = 0; at < std::ssize(pixels); ++at) pixels[at] = (pixels[at] - dark_[first + at]) * gain_[first + at];
+  const auto [flats, shares] = exposures_.empty() ? Exposure() : exposures_[view];
+  const float *dark = &dark_[first], *one = &beams_[flats[0]][first], *other = &beams_[flats[1]][first];
+  for (int64_t at = 0; at < std::ssize(pixels); ++at)
+    pixels[at] = (pixels[at] - dark[at]) / (shares[0] * one[at] + shares[1] * other[at]);
   // A row with nothing to fill it from counts as air, as one behind a collimator should.
   for (int64_t at = 0; at < std::ssize(pixels); at += width_) {
     const std::span row = pixels.subspan(at, width_);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/image_stack.h"
+#include "io/recorded_scan.h"
 #include "run/job.h"
 
 namespace twinvox {
@@ -8,18 +8,22 @@ namespace twinvox {
 /// Turns counts into the share of the beam that came through, pixel by pixel.
 class FlatField {
  public:
-  /// Each list names files whose planes are averaged. Reads headers only, and adds the files to the outline.
-  FlatField(const std::vector<Path>& flats, const std::vector<Path>& darks, const Grid& detector, JobOutline& outline);
+  /// The planes of the darks are averaged, as are those of each of the scan's flats. Reads headers only, and adds the
+  /// files to the outline.
+  FlatField(const RecordedScan& scan, const std::vector<Path>& darks, const Grid& detector, JobOutline& outline);
 
   /// Reads the images, once. `as_counts` is what the projections' own pixels go through.
   void load(const std::function<void(std::span<float>)>& as_counts);
-  /// Pixels that do not respond to the beam take their neighbours' values.
-  void apply(Range rows, std::span<float> pixels) const;
+  /// Pixels that do not respond to the beam, or are NaN, take their neighbours' values.
+  void apply(int64_t view, Range rows, std::span<float> pixels) const;
 
  private:
   int64_t width_;
-  std::vector<StoredImage> flats_, darks_;
-  std::vector<float> dark_, gain_;
+  std::vector<std::vector<StoredImage>> flats_;
+  std::vector<StoredImage> darks_;
+  std::vector<Exposure> exposures_;
+  std::vector<float> dark_;
+  std::vector<std::vector<float>> beams_;
 };
 
 }  // namespace twinvox

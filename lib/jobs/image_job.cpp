@@ -9,11 +9,14 @@ namespace twinvox {
 
 void ImageJob::declare_output(const ImageOutput& output, const Grid& grid, double relative_l2) {
   check_grid(grid, "the output " + output.path.string());
-  if (!output.like.empty())
-    outline_.inputs.insert(outline_.inputs.end(), {output.like, require_image(output.like).data_file});
+  if (!output.like.empty()) {
+    const StoredImage like = require_image(output.like);
+    check_placement(like, outline_.findings);
+    outline_.inputs.insert(outline_.inputs.end(), {output.like, like.data_file});
+  }
   output_ = output;
   grid_ = grid;
-  for (const Path& file : ImageWriter(output.path, grid).files()) outline_.outputs.push_back({file});
+  declare_image(output.path);
   outline_.outputs.front().tolerance = {.relative_l2 = relative_l2};
   if (!output.preview) return;
   check_preview_name(output.preview->path);
@@ -22,7 +25,13 @@ void ImageJob::declare_output(const ImageOutput& output, const Grid& grid, doubl
 
 void ImageJob::declare_further_output(const Path& path) {
   further_.push_back(path);
-  for (const Path& file : ImageWriter(path, grid_).files()) outline_.outputs.push_back({file});
+  declare_image(path);
+}
+
+void ImageJob::declare_image(const Path& path) {
+  const ImageWriter image(path, grid_);
+  for (const Path& file : image.files()) outline_.outputs.push_back({file});
+  outline_.disk += image.disk();
 }
 
 bool ImageJob::can_resume(const Workspace& workspace, const RangeSet& /*finished*/) const {
@@ -31,8 +40,19 @@ bool ImageJob::can_resume(const Workspace& workspace, const RangeSet& /*finished
   return is_reserved(output_.path) && std::ranges::all_of(further_, is_reserved);
 }
 
+uint32_t ImageJob::checksum(const Workspace& workspace, Range units) const {
+  return checksum_of_planes(workspace, units, 2);
+}
+
+uint32_t ImageJob::checksum_of_planes(const Workspace& workspace, Range planes, int axis, const Path& further,
+                                      uint32_t so_far) const {
+  const Grid grid = grid_in(workspace);
+  return ImageWriter(workspace.staged(further.empty() ? output_.path : further), grid)
+      .checksum(planes_of(grid.size, planes, axis), so_far);
+}
+
 void ImageJob::prepare(const Workspace& workspace, const Limits& /*limits*/, Monitor& monitor) {
-  check_inputs(workspace);
+  check_inputs(workspace, monitor);
   study_inputs(workspace, monitor);
   writer(workspace).reserve();
   for (const Path& path : further_) ImageWriter(workspace.staged(path), grid_).reserve();
@@ -70,7 +90,7 @@ void ImageJob::compute_planes(Backend& backend, Range planes, const Workspace& w
     const HostStage stage(monitor, "write");
     const std::vector<Range> blocks = split({0, std::ssize(samples)}, mebibyte / 2);
     parallel_for(std::ssize(blocks), [&](int64_t block) {
-      image.write({Range{0, grid_.size[0]}, Range{0, grid_.size[1]}, part}, blocks[block].begin,
+      image.write(planes_of(grid_.size, part), blocks[block].begin,
                   samples.subspan(blocks[block].begin, blocks[block].size()));
     });
     monitor.advance(static_cast<double>(part.size()));

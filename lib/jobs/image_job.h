@@ -16,7 +16,9 @@ struct ImageOutput {
 class ImageJob : public Job {
  public:
   const JobOutline& outline() const final { return outline_; }
-  bool can_resume(const Workspace& workspace, const RangeSet& finished) const final;
+  bool can_resume(const Workspace& workspace, const RangeSet& finished) const override;
+  /// For units that are the image's planes.
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override;
   void prepare(const Workspace& workspace, const Limits& limits, Monitor& monitor) final;
   void finish(const Workspace& workspace, Monitor& monitor) final;
 
@@ -32,7 +34,11 @@ class ImageJob : public Job {
   virtual Grid grid_in(const Workspace& /*workspace*/) const { return grid_; }
   ImageWriter writer(const Workspace& workspace) const { return {workspace.staged(output_.path), grid_}; }
 
-  virtual void check_inputs(const Workspace& /*workspace*/) {}
+  /// Of some planes across an axis of the output, or of a further one.
+  std::uint32_t checksum_of_planes(const Workspace& workspace, Range planes, int axis, const Path& further = {},
+                                   std::uint32_t so_far = 0) const;
+
+  virtual void check_inputs(const Workspace& /*workspace*/, Monitor& /*monitor*/) {}
   /// Once they are checked: for what is learnt from all of the input before any unit is computed.
   virtual void study_inputs(const Workspace& /*workspace*/, Monitor& /*monitor*/) {}
   /// For outputs that are made from the whole image.
@@ -45,6 +51,8 @@ class ImageJob : public Job {
   JobOutline outline_;
 
  private:
+  void declare_image(const Path& path);
+
   ImageOutput output_;
   std::vector<Path> further_;
   Grid grid_;

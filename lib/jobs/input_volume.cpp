@@ -11,6 +11,8 @@ InputVolume::InputVolume(const Path& path, JobOutline& outline, std::string role
   if (image.frames != 1 || image.components != 1)
     throw InputError("{} has several frames or channels; give one volume", path.string());
   check_grid(grid(), path.string());
+  outline.findings.corrects_first_release |= image.corrects_first_release;
+  if (role_ == "volume") check_placement(image, outline.findings);
   outline.inputs.insert(outline.inputs.end(), {path, image.data_file});
 }
 

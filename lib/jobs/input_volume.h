@@ -10,7 +10,8 @@ namespace twinvox {
 /// A 3-D image that a job reads whole.
 class InputVolume {
  public:
-  /// Reads the header, and adds the files to the outline. The role must differ among a job's volumes.
+  /// Reads the header, and adds the files to the outline. The role must differ among a job's volumes; only the
+  /// default one is placed by its header.
   InputVolume(const Path& path, JobOutline& outline, std::string role = "volume");
 
   std::string name() const { return stack_.images().front().path.string(); }

@@ -2,60 +2,43 @@
 
 #include "backend/ct_operations.h"
 #include "backend/require_within.h"
-#include "core/page_buffer.h"
 #include "core/parallel.h"
+#include "core/text.h"
+#include "ct/circular_scan.h"
 #include "ct/iterative.h"
+#include "ct/penalty_strength.h"
 #include "ct/redundancy.h"
 #include "ct/variation.h"
+#include "jobs/iteration_state.h"
 #include "jobs/iterative_jobs.h"
+#include "jobs/solved_volume.h"
 
 namespace twinvox {
 namespace {
 
-/// A count of iterations as a float, the solver's state, and with momentum the velocity: in memory and in its file.
-class IterationState {
- public:
-  IterationState(const SolverProblem& problem, bool has_momentum)
-      : solver_floats_(problem.state_size()),
-        floats_(1 + solver_floats_ + (has_momentum ? problem.voxels() : 0)),
-        buffer_(floats_) {}
-
-  int64_t done() const { return static_cast<int64_t>(*buffer_.data()); }
-  void count_iteration() { ++*buffer_.data(); }
-  std::span<float> of_solver() const { return all().subspan(1, solver_floats_); }
-  std::span<float> velocity() const { return all().subspan(1 + solver_floats_); }
-  int64_t bytes() const { return 4 * floats_; }
-
-  bool load(const Workspace& workspace) {
-    if (!exists(file_in(workspace))) return false;
-    File::open_to_read(file_in(workspace)).read(0, std::as_writable_bytes(all()));
-    return true;
-  }
-  void store(const Workspace& workspace) const {
-    write_atomically(file_in(workspace), {reinterpret_cast<const char*>(buffer_.data()), all().size_bytes()});
-  }
-
- private:
-  static Path file_in(const Workspace& workspace) { return workspace.scratch("iterations-v1"); }
-  std::span<float> all() const { return {buffer_.data(), static_cast<size_t>(floats_)}; }
-
-  int64_t solver_floats_, floats_;
-  PageBuffer buffer_;
-};
+/// Images with a value for each pixel are in the order in which the views are stored.
+Projections::Rows rows_for(const IterativeRequest& request) {
+  const bool has_pixel_images =
+      !request.pixel_weights.empty() || !request.projector.near_clip.empty() || !request.projector.far_clip.empty();
+  return has_pixel_images ? Projections::Rows::as_stored : Projections::Rows::across_axis;
+}
 
 /// The units are iterations. The state file counts its own, so one that is ahead of the checkpoint does no harm.
 class IterativeJob final : public ImageJob {
  public:
   explicit IterativeJob(const IterativeRequest& request)
-      : request_(request), projections_(request.projections, outline_) {
+      : request_(request),
+        projections_(request.projections, outline_, rows_for(request)),
+        to_gantry_(projections_.to_gantry(request.position, outline_.findings)) {
     if (!request.start.empty()) start_.emplace(request.start, outline_);
     declare_output(request.output, start_ ? start_->grid() : request.volume, projector_tolerance);
     for (const auto& [iteration, path] : request.snapshots) declare_further_output(path);
     outline_.units = request.iterations;
     rays_.emplace(request.projector, projections_.geometry(), request.projections.geometry, projections_.grid(), grid(),
                   outline_);
+    if (!ct::is_seen(projections_.geometry(), projections_.grid(), gantry_grid())) throw InputError(ct::unseen_volume);
+    if (request_.sart) set_least_divisors(*request_.sart);
     if (has_momentum()) move_to_cpu(outline_, "--reset_nesterov above 1");
-    request_.penalties.laplacian /= grid().spacing.x * grid().spacing.x;
     if (request.penalties.variation > 0 && is_linear()) {
       throw InputError("--tv does not go with {}", request.projector.choice.is_matched()
                                                        ? "--gamma unless the voxels are cubes; leave out one of them"
@@ -74,30 +57,54 @@ class IterativeJob final : public ImageJob {
     add(penalty_weights_, request.penalty_weights, "regweights", false);
     add(mask_, request.mask, "mask", false);
     if (!request.displaced_weights) return;
+    if (ct::has_other_axis(projections_.geometry())) {
+      outline_.findings.notes.emplace_back("Displaced-detector weighting: none (the scan does not turn about y)");
+      return;
+    }
     if (projections_.geometry().cylinder_radius != 0)
       throw InputError("{} has a cylindrical detector; add --nodisplaced", request.projections.geometry.string());
-    redundancy_.emplace(projections_.geometry(), projections_.grid(),
-                        ct::RedundancyOptions{.displaced = ct::DisplacedWeights::basic, .parker = false},
-                        outline_.findings);
+    redundancy_.emplace(
+        projections_.geometry(), projections_.grid(),
+        ct::RedundancyOptions{.displaced = ct::DisplacedWeights::basic, .parker = false, .is_iterative = true},
+        outline_.findings);
     if (request.sart && request.sart->relaxation > 1 && redundancy_->is_displaced())
       throw InputError("a displaced detector's weights reach 2, so SART diverges with --lambda above 1; lower it");
   }
 
+  bool can_resume(const Workspace& workspace, const RangeSet& finished) const override {
+    if (finished.ranges().front() != Range{0, finished.count()} || !ImageJob::can_resume(workspace, finished))
+      return false;
+    const int64_t done = IterationState::stored_count(workspace).value_or(0);
+    return finished.count() == request_.iterations || (done >= finished.count() && done <= request_.iterations);
+  }
+
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    const Range planes{0, grid().size[2]};
+    std::uint32_t sum = units.end == request_.iterations ? checksum_of_planes(workspace, planes, 2) : 0;
+    for (const auto& [iteration, path] : request_.snapshots) {
+      if (units.contains(iteration - 1)) sum = checksum_of_planes(workspace, planes, 2, path, sum);
+    }
+    return sum;
+  }
+
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
                Monitor& monitor) override {
-    const int64_t pixels = projections_.grid().samples(), voxels = grid().samples();
-    const auto& [x, y, z] = grid().size;
+    const Grid& solved = solved_volume(workspace, monitor).grid();
+    const int64_t pixels = projections_.grid().samples(), voxels = solved.samples();
+    const auto& [x, y, z] = solved.size;
     SolverProblem problem{.scan = {.frame = {.size = {x, y, z}}, .stack = projections_.grid().size},
                           .sart = request_.sart,
                           .penalties = request_.penalties};
-    const int64_t weights = (pixel_weights_ ? pixels : 0) + (penalty_weights_ ? voxels : 0) + (mask_ ? voxels : 0);
+    problem.penalties.laplacian /= solved.spacing.x * solved.spacing.x;
+    const int64_t weights = (has_pixel_weights() ? pixels : 0) + (penalty_weights_ ? voxels : 0) + (mask_ ? voxels : 0);
     // The projector copies the volume, and momentum takes two more copies.
     const int64_t solving = problem.scratch_size() + (has_momentum() ? 3 : 1) * voxels;
     const int64_t smoothing = request_.sart_variation > 0 ? (ct::variation_copies + 1) * voxels : 0;
-    require_within(limits,
-                   {4 * (pixels + weights + problem.state_size() + std::max(solving, smoothing)) + rays_->bytes(), 0},
-                   "the volume, the views and their working copies");
-    const ct::Projector projector(backend, limits, projections_.geometry(), projections_.grid(), grid(),
+    require_within(
+        limits, {4 * (pixels + weights + problem.state_size() + std::max(solving, smoothing)) + rays_->bytes(), 0},
+        solved_->has_margins() ? "the volume, its margins (see --overhang), the views and their working copies"
+                               : "the volume, the views and their working copies");
+    const ct::Projector projector(backend, limits, projections_.geometry(), projections_.grid(), solved,
                                   rays_->read(workspace));
     problem.scan = projector.part({0, projections_.grid().size[2]});
     std::vector<std::vector<float>> inputs;
@@ -106,7 +113,7 @@ class IterativeJob final : public ImageJob {
     {
       const HostStage stage(monitor, "read");
       read_inputs(workspace, inputs, problem);
-      if (!state.load(workspace) && start_) start_->read(workspace, problem.state.first(voxels));
+      if (!state.load(workspace) && start_) read_with_margins(*start_, workspace, problem.state.first(voxels));
     }
     const auto start_solver = [&] {
       if (is_linear()) return ct::host_solver(problem, projector);
@@ -125,10 +132,52 @@ class IterativeJob final : public ImageJob {
         monitor.warn(
             "the volume fits the views worse than it did, so SART may diverge; lower --reset_nesterov or --lambda");
     };
-    iterate(start_solver, watch, state, units, workspace, monitor);
+    iterate(start_solver, watch, state, units, workspace, limits, monitor);
   }
 
  private:
+  Grid gantry_grid() const { return turned(grid(), to_gantry_); }
+  bool has_pixel_weights() const { return pixel_weights_ || (redundancy_ && redundancy_->varies_by_row()); }
+
+  void set_least_divisors(SartOptions& sart) const {
+    const double voxel = std::min({grid().spacing.x, grid().spacing.y, grid().spacing.z});
+    // The weights of the voxel-based backprojector are no lengths.
+    const bool counts_views = request_.projector.choice.backward == ct::Backprojection::voxel_based;
+    sart.least_length = request_.least_divisor.value_or(sart.least_length * voxel);
+    sart.least_coverage = request_.least_divisor.value_or(sart.least_coverage * (counts_views ? 1 : voxel));
+  }
+
+  /// Every process finds the same one.
+  const SolvedVolume& solved_volume(const Workspace& workspace, Monitor& monitor) {
+    if (solved_) return *solved_;
+    const HostStage stage(monitor, "read");
+    extent_.emplace(projections_.views(workspace), projections_.geometry());
+    // A mask or clip images say themselves where the object is.
+    const bool is_bounded = mask_ || rays_->bytes() > 0;
+    return solved_.emplace(gantry_grid(), *extent_,
+                           !request_.solves_overhang ? Overhang::ignored
+                           : is_bounded              ? Overhang::warned_of
+                                                     : Overhang::solved);
+  }
+
+  void study_inputs(const Workspace& workspace, Monitor& monitor) override {
+    solved_volume(workspace, monitor).announce(monitor);
+    const Size3& size = solved_->grid().size;
+    outline_.findings.details["solved_voxels"] = size[0] * size[1] * size[2];
+    if (pixel_weights_ || penalty_weights_) return;  // They set a scale of their own.
+    const double attenuation = extent_->mean_attenuation();
+    const std::optional<std::string> doubt = request_.sart
+                                                 ? ct::doubt_of_denoising(request_.sart_variation, attenuation)
+                                                 : ct::doubt_of_penalties(request_.penalties, projections_.geometry(),
+                                                                          projections_.grid(), grid(), attenuation);
+    if (doubt) monitor.warn(*doubt);
+  }
+
+  void read_with_margins(InputVolume& input, const Workspace& workspace, std::span<float> voxels) const {
+    input.read(workspace, voxels.first(grid().samples()));
+    solved_->spread(voxels);
+  }
+
   bool has_momentum() const { return request_.momentum_subsets > 1; }
 
   bool is_linear() const {
@@ -136,8 +185,8 @@ class IterativeJob final : public ImageJob {
   }
 
   void iterate(const std::function<std::unique_ptr<Solver>()>& start_solver, const std::function<void()>& after_each,
-               IterationState& state, Range units, const Workspace& workspace, Monitor& monitor) {
-    const std::span<float> volume = state.of_solver().first(grid().samples());
+               IterationState& state, Range units, const Workspace& workspace, const Limits& limits, Monitor& monitor) {
+    const std::span<float> volume = state.of_solver().first(solved_->grid().samples());
     std::unique_ptr<Solver> solver;
     const auto fetch = [&](std::span<float> part) {
       if (solver) solver->save(std::ssize(part));
@@ -145,8 +194,7 @@ class IterativeJob final : public ImageJob {
     const auto write_volume = [&](const Path& path) {
       fetch(volume);
       const HostStage stage(monitor, "write");
-      const Size3& size = grid().size;
-      ImageWriter(workspace.staged(path), grid()).write({Range{0, size[0]}, {0, size[1]}, {0, size[2]}}, 0, volume);
+      solved_->write(volume, ImageWriter(workspace.staged(path), grid()));
     };
     const auto iterate_once = [&] {
       if (!solver) solver = start_solver();
@@ -159,32 +207,44 @@ class IterativeJob final : public ImageJob {
         fetch(volume);
         solver.reset();  // The next starts from the host's volume.
         const HostStage stage(monitor, "tv");
-        ct::reduce_variation(grid().size, request_.sart_variation, request_.sart->positive, volume);
+        ct::reduce_variation(solved_->grid().size, request_.sart_variation, request_.sart->positive, volume);
       }
       after_each();
       if (request_.snapshots.contains(state.done())) write_volume(request_.snapshots.at(state.done()));
     };
-    // At a gigabyte a second, checkpoints then take a tenth of the time.
-    const double checkpoint_interval = 10 * 1e-9 * static_cast<double>(state.bytes());
+    const auto has_room = [&] {
+      const int64_t needed = state.bytes() + (outline_.disk.most - outline_.disk.least) + 4 * grid().samples();
+      if (free_bytes(workspace.folder()).value_or(needed) >= needed) return true;
+      monitor.warn(
+          fmt::format("the disk has no space for the {} of a checkpoint, so an interruption would lose the iterations",
+                      format_bytes(state.bytes())));
+      return false;
+    };
+    // Checkpoints take a tenth of the time. The first is expected to go at a gigabyte a second.
+    double checkpoint_interval = 10 * 1e-9 * static_cast<double>(state.bytes());
     Stopwatch unsaved;
     for (int64_t unit = units.begin, reported = unit; unit < units.end; ++unit) {
       while (state.done() <= unit) iterate_once();
       monitor.advance(1);
-      if (unit + 1 < units.end && unsaved.seconds() < checkpoint_interval) continue;
       if (unit + 1 == request_.iterations) {
         write_volume(request_.output.path);
+      } else if (unit + 1 < units.end &&
+                 !(limits.may_continue && unsaved.seconds() >= checkpoint_interval && has_room())) {
+        continue;
       } else {
+        const Stopwatch clock;
         fetch(state.of_solver());
         const HostStage stage(monitor, "write");
         state.store(workspace);
+        checkpoint_interval = std::max(checkpoint_interval, 10 * clock.seconds());
       }
       monitor.finished({std::exchange(reported, unit + 1), unit + 1});
       unsaved = {};
     }
   }
 
-  void check_inputs(const Workspace& workspace) override {
-    projections_.check(workspace);
+  void check_inputs(const Workspace& workspace, Monitor& monitor) override {
+    projections_.check(workspace, monitor);
     rays_->check(workspace);
     if (start_) start_->check(workspace);
     for (std::optional<InputVolume>* weights : {&pixel_weights_, &penalty_weights_, &mask_}) {
@@ -196,33 +256,38 @@ class IterativeJob final : public ImageJob {
   void read_inputs(const Workspace& workspace, std::vector<std::vector<float>>& held, SolverProblem& problem) {
     const std::span<float> measured = held.emplace_back(problem.pixels());
     const std::span<float> columns = held.emplace_back(problem.scan.stack[0] * problem.scan.stack[2], 1.0F);
-    read_views(workspace, measured, columns);
+    const std::span<float> pixel_weights = held.emplace_back(has_pixel_weights() ? problem.pixels() : 0, 1.0F);
+    if (pixel_weights_) pixel_weights_->read(workspace, pixel_weights);
+    const ct::ViewSource& source = projections_.views(workspace);
+    const Size3& size = source.grid().size;
+    parallel_for(size[2], [&](int64_t view) {
+      const auto own = [&](std::span<float> stack) {
+        const int64_t count = std::ssize(stack) / size[2];
+        return stack.subspan(view * count, count);
+      };
+      source.read(view, {0, size[1]}, own(measured));
+      if (redundancy_) redundancy_->weigh(view, {0, size[1]}, own(columns), own(pixel_weights));
+    });
     const auto read = [&](std::optional<InputVolume>& input) -> std::span<const float> {
       if (!input) return {};
-      input->read(workspace, held.emplace_back(input->grid().samples()));
+      read_with_margins(*input, workspace, held.emplace_back(problem.voxels()));
       return held.back();
     };
     problem.measured = measured;
     problem.column_weights = columns;
-    problem.pixel_weights = read(pixel_weights_);
+    problem.pixel_weights = pixel_weights;
     problem.penalty_weights = read(penalty_weights_);
     problem.mask = read(mask_);
   }
 
-  void read_views(const Workspace& workspace, std::span<float> pixels, std::span<float> weights) {
-    const ct::ViewSource& source = projections_.views(workspace);
-    const Size3& size = source.grid().size;
-    parallel_for(size[2], [&](int64_t view) {
-      source.read(view, {0, size[1]}, pixels.subspan(view * size[0] * size[1], size[0] * size[1]));
-      if (redundancy_) redundancy_->column_weights(view, weights.subspan(view * size[0], size[0]));
-    });
-  }
-
   IterativeRequest request_;
   Projections projections_;
+  Mat3 to_gantry_;
   std::optional<InputVolume> start_, pixel_weights_, penalty_weights_, mask_;
   std::optional<ProjectorInputs> rays_;
   std::optional<ct::Redundancy> redundancy_;
+  std::optional<ct::ObjectExtent> extent_;
+  std::optional<SolvedVolume> solved_;
   bool has_shrunk_ = false;
 };
 

@@ -12,7 +12,8 @@ class PhantomJob final : public ImageJob {
   explicit PhantomJob(const PhantomRequest& request) : shapes_(request.shapes), noise_(request.noise) {
     Grid output = request.grid;
     if (!request.geometry.empty()) {
-      geometry_ = read_geometry(request.geometry);
+      geometry_ = read_geometry(request.geometry, outline_.findings);
+      ct::check_detector(output);
       outline_.inputs.push_back(request.geometry);
       output.size[2] = std::ssize(geometry_->views);
     }

@@ -1,83 +1,49 @@
 #pragma once
 
-#include "ct/detector_faults.h"
-#include "ct/geometry.h"
-#include "ct/line_integrals.h"
-#include "io/file_series.h"
-#include "io/scanner_geometry.h"
-#include "io/scanner_images.h"
-#include "jobs/flat_field.h"
-#include "run/job.h"
+#include "ct/upright_views.h"
+#include "jobs/stored_views.h"
 
 namespace twinvox {
-
-/// Views that evenly share an arc, whose end is left out.
-struct SimpleOrbit {
-  ct::View first;
-  double arc = 360;
-};
-
-struct ProjectionsRequest {
-  FileSeries files;
-  Path geometry;
-  std::optional<Vec3> origin, spacing;  ///< These replace what the files say.
-  std::optional<Mat3> direction;
-  std::optional<int> component;
-  bool sinogram = false;  ///< Each row of the one image is a view.
-  ct::Preprocessing steps;
-  std::optional<SimpleOrbit> orbit;  ///< In place of a geometry file.
-  std::vector<Path> flats, darks;
-  ct::FaultSearch faults;
-};
 
 /// A scan on disk, as line integrals with a geometry of the same length.
 class Projections {
  public:
-  /// Reads headers only, and adds its files and findings to the outline.
-  Projections(const ProjectionsRequest& request, JobOutline& outline);
+  enum class Rows { across_axis, as_stored };
 
-  const ct::Geometry& geometry() const { return geometry_; }
-  const Grid& grid() const { return integrals_.grid(); }
+  /// Reads headers only, and adds its files and findings to the outline.
+  Projections(const ProjectionsRequest& request, JobOutline& outline, Rows rows = Rows::across_axis);
+
+  const ct::Geometry& geometry() const { return upright_ ? upright_->geometry() : geometry_; }
+  const Grid& grid() const { return unmended().grid(); }
+  /// From the frame of the volume to the gantry's. They differ by a patient position, be it given or usual for the
+  /// scanner; this says which.
+  Mat3 to_gantry(std::optional<ct::PatientPosition> given, Findings& findings) const;
+
   /// A geometry of grid() as an XML file must state it, since with such a file the images are not centred.
   ct::Geometry for_xml(ct::Geometry geometry) const;
+  bool is_centred_unasked() const { return norm(stored_.centring()) > 0; }
   /// The options that a scanner's file stands in for, and that an XML file would need beside it.
-  const std::string& implied_options() const { return implied_options_; }
+  const std::string& implied_options() const { return stored_.implied_options(); }
 
-  /// Unpacks compressed files, and makes sure that every pixel is finite, or those behind some rows of grid().
-  void check(const Workspace& workspace, std::optional<Range> only_rows = std::nullopt);
+  /// Unpacks compressed files, and makes sure that every pixel is finite, or those behind some rows of grid(). Warns
+  /// if the values do not look like what they were taken for.
+  void check(const Workspace& workspace, Monitor& monitor, std::optional<Range> only_rows = std::nullopt);
+  /// After check(): a warning if the object is wider than the detector.
+  std::optional<std::string> doubt_of_width() const;
   /// Once some process has called check().
   const ct::ViewSource& views(const Workspace& workspace);
 
  private:
-  Projections(const ProjectionsRequest& request, JobOutline& outline, const std::optional<NikonScan>& nikon);
+  const ct::ViewSource& unmended() const {
+    return upright_ ? static_cast<const ct::ViewSource&>(*upright_) : integrals_;
+  }
+  void match_geometry(const ProjectionsRequest& request, Findings& findings);
   void check_finite(std::optional<Range> only_rows) const;
-  void load_flat_field();
 
-  struct Stored final : ct::ViewSource {
-    Stored(const ProjectionsRequest& request, const std::optional<NikonScan>& nikon, JobOutline& outline);
-
-    const Grid& grid() const override { return placed; }
-    void read(int64_t view, Range rows, std::span<float> pixels) const override;
-    int64_t scratch_bytes(int64_t /*rows*/) const override { return ImageStack::scratch_bytes / 16; }
-    ct::StoredValues values() const;
-    bool holds_reals() const;
-    std::string name() const;
-    void as_counts(std::span<float> pixels) const;
-    /// The steps, with what the scanner implies for those that were left open.
-    ct::Preprocessing completed(ct::Preprocessing steps, const std::optional<NikonScan>& nikon) const;
-
-    ImageStack stack;
-    Grid placed;
-    Vec3 centring;  ///< What was added to the origin unasked.
-    int component;
-    Scanner scanner;
-    std::optional<FlatField> flat_field;
-  };
-
-  Stored stored_;
+  StoredViews stored_;
   ct::LineIntegrals integrals_;
-  ct::Geometry geometry_;
-  std::string implied_options_;
+  ct::Geometry geometry_;  // Of integrals_.
+  std::optional<ct::UprightViews> upright_;
   ct::FaultSearch fault_search_;
   std::optional<ct::MendedViews> mended_;
 };

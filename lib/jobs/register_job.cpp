@@ -2,6 +2,7 @@
 
 #include "backend/require_within.h"
 #include "core/parallel.h"
+#include "io/checksum.h"
 #include "io/itk_transform.h"
 #include "io/overlay.h"
 #include "io/preview.h"
@@ -44,6 +45,15 @@ class RegisterJob final : public Job {
       }
     }
     return !image_ || image_->writer(workspace).is_reserved();
+  }
+
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    const Size3& size = fixed_.grid().size;
+    std::uint32_t sum =
+        image_ ? image_->writer(workspace).checksum(planes_of(size, {units.begin * size[2], units.end * size[2]})) : 0;
+    for (int64_t volume = units.begin; volume < units.end; ++volume)
+      sum = checksum_of(fit_path(workspace, volume), sum);
+    return has_preview(units.begin) ? checksum_of(workspace.staged(request_.preview), sum) : sum;
   }
 
   void prepare(const Workspace& workspace, const Limits& limits, Monitor& /*monitor*/) override {

@@ -28,6 +28,10 @@ class ResampleJob final : public Job {
     return output_.writer(workspace).is_reserved();
   }
 
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    return output_.writer(workspace).checksum(planes_of(like_.grid().size, units));
+  }
+
   void prepare(const Workspace& workspace, const Limits& limits, Monitor& /*monitor*/) override {
     require_within(limits, {output_.host_bytes(), 0}, "a volume and one plane of its result");
     output_.writer(workspace).reserve();

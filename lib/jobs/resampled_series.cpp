@@ -38,9 +38,10 @@ std::vector<std::byte> stored_labels(std::span<const float> labels, PixelType ty
   return bytes;
 }
 
-Storage storage_for(const ResampledOutput& output, const StoredImage& input) {
+Storage storage_for(const ResampledOutput& output, const VolumeSeries& series) {
+  const StoredImage& input = series.header();
   const bool keeps_type = output.interpolation == registration::Interpolation::nearest &&
-                          input.type != PixelType::float64 && input.slope == 1 && input.intercept == 0 &&
+                          input.type != PixelType::float64 && !series.is_rescaled() &&
                           !lower_case(output.path.extension().string()).starts_with(".tif");
   return {keeps_type ? input.type : PixelType::float32, input.frames, input.frame_seconds};
 }
@@ -49,7 +50,7 @@ Storage storage_for(const ResampledOutput& output, const StoredImage& input) {
 
 ResampledSeries::ResampledSeries(ResampledOutput output, const VolumeSeries& series, const Grid& grid,
                                  double relative_l2, JobOutline& outline)
-    : output_(std::move(output)), series_(series), grid_(grid), storage_(storage_for(output_, series.header())) {
+    : output_(std::move(output)), series_(series), grid_(grid), storage_(storage_for(output_, series)) {
   if (grid.size[0] * grid.size[1] > max_plane_samples || series.volumes() > max_grid_samples / grid.samples()) {
     throw InputError(
         "{} would have {} volumes of {}; the limits are 2^30 voxels in a plane and 2^40 in all. Crop the grid",
@@ -59,7 +60,10 @@ ResampledSeries::ResampledSeries(ResampledOutput output, const VolumeSeries& ser
     throw InputError("--fill {} is no value of {}, the type that nearest neighbours keep from {}; choose another",
                      output_.fill, name_of(storage_.type), series.name());
   }
-  for (const Path& file : ImageWriter(output_.path, grid, storage_).files())
+  const ImageWriter image(output_.path, grid, storage_);
+  outline.disk += image.disk();
+  outline.disk += DiskNeed::exactly(series.unpacked_bytes());
+  for (const Path& file : image.files())
     outline.outputs.push_back({file, file == output_.path ? std::optional(Tolerance{relative_l2}) : std::nullopt});
 }
 
@@ -117,7 +121,7 @@ void ResampledSeries::write(int64_t volume, const Samples& loaded, const registr
   const auto store = [&](Range slab, std::span<float> samples) {
     const HostStage stage(monitor, "write");
     const int64_t first = volume * grid_.size[2] + slab.begin;
-    const Box box{Range{0, grid_.size[0]}, Range{0, grid_.size[1]}, Range{first, first + slab.size()}};
+    const Box box = planes_of(grid_.size, {first, first + slab.size()});
     const std::vector<Range> blocks = split({0, std::ssize(samples)}, mebibyte / 4);
     parallel_for(std::ssize(blocks), [&](int64_t n) {
       const std::span<const float> block = samples.subspan(blocks[n].begin, blocks[n].size());

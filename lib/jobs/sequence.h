@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/checksum.h"
 #include "run/job.h"
 
 namespace twinvox {
@@ -16,6 +17,14 @@ bool can_resume_sequence(const JobOutline& outline, const Workspace& workspace, 
   if (done < outline.units) return has_state(done);
   return std::ranges::all_of(
       outline.outputs, [&](const Output& output) { return std::filesystem::exists(workspace.staged(output.path)); });
+}
+
+/// Job::checksum() for the same. The state between units has a checksum of its own.
+inline std::uint32_t checksum_of_sequence(const JobOutline& outline, const Workspace& workspace, Range units) {
+  std::uint32_t checksum = 0;
+  if (units.end < outline.units) return checksum;
+  for (const Output& output : outline.outputs) checksum = checksum_of(workspace.staged(output.path), checksum);
+  return checksum;
 }
 
 }  // namespace twinvox

@@ -60,6 +60,10 @@ class TopupJob final : public Job {
                                [&](int64_t done) { return field_after(done, workspace).has_value(); });
   }
 
+  std::uint32_t checksum(const Workspace& workspace, Range units) const override {
+    return checksum_of_sequence(outline_, workspace, units);
+  }
+
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {
     require_within(limits, {4 * series_.lattice().voxels() * (4 * series_.volumes() + 8), 0}, "the volumes");
   }
@@ -126,6 +130,11 @@ class TopupJob final : public Job {
     outputs.push_back({movements_path(), Tolerance{.max_absolute = 0.01}});
     if (!request_.field.empty()) image(request_.field);
     if (!request_.corrected.empty()) image(request_.corrected, unwarped_tolerance);
+    const auto count = [](const std::string& base, int64_t volumes) { return base.empty() ? 0 : volumes; };
+    const int64_t for_each =
+        count(request_.corrected, 1) + count(request_.displacements, 3) + count(request_.jacobians, 1);
+    outline_.disk = request_.output_type.disk_for((count(request_.field, 1) + for_each * series_.volumes()) *
+                                                  series_.lattice().voxels());
     for (int64_t n = 0; n < series_.volumes(); ++n) {
       if (!request_.displacements.empty()) image(numbered(request_.displacements, n));
       if (!request_.jacobians.empty()) image(numbered(request_.jacobians, n));

@@ -10,7 +10,7 @@ constexpr double weight_tolerance = 1e-6;
 class WeightJob final : public ImageJob {
  public:
   explicit WeightJob(const WeightRequest& request)
-      : projections_(request.projections, outline_),
+      : projections_(request.projections, outline_, Projections::Rows::as_stored),
         redundancy_(projections_.geometry(), projections_.grid(), request.options, outline_.findings) {
     if (projections_.geometry().cylinder_radius != 0) {
       throw InputError("{} has a cylindrical detector, and these weights are for a flat one; rebin the projections",
@@ -33,10 +33,8 @@ class WeightJob final : public ImageJob {
       {
         const HostStage stage(monitor, "read");
         parallel_for(views.size(), [&](int64_t slot) {
-          read_widened(source, views.begin + slot, pixels.subspan(slot * rows * columns, rows * columns));
-          redundancy_.column_weights(
-              views.begin + slot,
-              std::span(weights).subspan(slot * columns + redundancy_.first_measured_column(), source.grid().size[0]));
+          read_widened(source, views.begin + slot, std::span(weights).subspan(slot * columns, columns),
+                       pixels.subspan(slot * rows * columns, rows * columns));
         });
       }
       const Stopwatch clock;
@@ -46,12 +44,14 @@ class WeightJob final : public ImageJob {
   }
 
  private:
-  void check_inputs(const Workspace& workspace) override { projections_.check(workspace); }
+  void check_inputs(const Workspace& workspace, Monitor& monitor) override { projections_.check(workspace, monitor); }
 
-  void read_widened(const ct::ViewSource& source, int64_t view, std::span<float> widened) const {
+  void read_widened(const ct::ViewSource& source, int64_t view, std::span<float> weights,
+                    std::span<float> widened) const {
     const int64_t columns = source.grid().size[0], rows = source.grid().size[1];
     std::vector<float> measured(columns * rows);
     source.read(view, {0, rows}, measured);
+    redundancy_.weigh(view, {0, rows}, weights.subspan(redundancy_.first_measured_column(), columns), measured);
     std::ranges::fill(widened, 0.0F);
     for (int64_t row = 0; row < rows; ++row) {
       std::copy_n(&measured[row * columns], columns,

@@ -14,18 +14,24 @@ struct VoxelFrame {
   int64_t size[3] = {};
 };
 
-/// A pixel's ray from the source to the detector, in voxel indices.
+/// A pixel's ray, in voxel indices. It spans the way from the source to the detector, and goes on beyond it, since a
+/// geometry may place a virtual detector anywhere.
 struct VoxelRay {
   Vec3 start, span;
-  double length = 0;  ///< In the world.
+  double length = 0;       ///< Of the span, in the world.
+  bool has_source = true;  ///< A parallel beam's ray also goes back without end.
+
+  /// The planes of an axis that it reaches lie between these.
+  TWINVOX_HOST_DEVICE double lowest(int axis) const { return has_source && span[axis] > 0 ? start[axis] : -HUGE_VAL; }
+  TWINVOX_HOST_DEVICE double highest(int axis) const { return has_source && span[axis] < 0 ? start[axis] : HUGE_VAL; }
 };
 
 TWINVOX_HOST_DEVICE VoxelRay voxel_ray(const ViewRays& view, const VoxelFrame& frame, int64_t column, int64_t row) {
   const Ray ray = view.through(static_cast<double>(column), static_cast<double>(row));
-  // A parallel beam's pixels lie in the source's plane, and its rays end as far behind the isocentre.
+  // A parallel beam's pixels lie in the source's plane, and its span ends as far behind the isocentre.
   const Vec3 start = view.parallel ? ray.origin : view.to_world * view.source;
-  const Vec3 span = view.parallel ? 2 * view.source.z * ray.direction : ray.origin - start;
-  return {frame.to_index * (start - frame.origin), frame.to_index * span, norm(span)};
+  const Vec3 span = view.parallel ? (view.source.z == 0 ? 1 : 2 * view.source.z) * ray.direction : ray.origin - start;
+  return {frame.to_index * (start - frame.origin), frame.to_index * span, norm(span), !view.parallel};
 }
 
 /// The margin keeps rounding from choosing the axis of a diagonal ray.
@@ -52,9 +58,7 @@ TWINVOX_HOST_DEVICE RayCourse course_of(const VoxelRay& ray, const VoxelFrame& f
   const int along = main_axis(ray.span);
   RayCourse course{along, along == 0 ? 1 : 0, along == 2 ? 1 : 2};
   if (ray.span[along] == 0) return course;
-  const double stop = ray.start[along] + ray.span[along];
-  double low = std::fmax(std::fmin(ray.start[along], stop), begin[along]);
-  double high = std::fmin(std::fmax(ray.start[along], stop), end[along] - 1);
+  double low = std::fmax(ray.lowest(along), begin[along]), high = std::fmin(ray.highest(along), end[along] - 1);
   for (int side = 0; side < 2; ++side) {
     const int axis = side == 0 ? course.a : course.b;
     const double slope = course.slope[side] = ray.span[axis] / ray.span[along];

@@ -3,11 +3,13 @@
 #include <cctype>
 #include <cmath>
 
+#include "io/json.h"
+
 namespace twinvox::report {
 
 std::string escaped(std::string_view text) {
   std::string safe;
-  for (const unsigned char letter : text) {
+  for (const unsigned char letter : valid_utf8(text)) {
     if (std::string_view("&<>\"'").find(letter) != std::string_view::npos) {
       safe += fmt::format("&#{};", static_cast<int>(letter));
     } else {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <optional>
 
-#include "io/file.h"
+#include "run/claim.h"
 #include "run/interrupts.h"
 #include "run/workspace.h"
 
@@ -20,14 +20,16 @@ class ClaimedFolder {
 
   const Workspace& workspace() const { return workspace_; }
   void empty() const;
+  /// Before anything is published from it. See Claim::confirm().
+  void confirm() const { claim_->confirm(); }
   /// Whether the folder outlasts this object.
   void keep(bool kept) { kept_ = kept; }
 
  private:
-  void remove_unless_kept();
+  void release();
 
   Workspace workspace_;
-  std::optional<File> lock_;
+  std::optional<Claim> claim_;
   std::atomic<bool> kept_ = true;
   OnInterrupt on_interrupt_;
 };

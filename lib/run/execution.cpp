@@ -85,6 +85,7 @@ void Execution::compute(const MakeJob& make_job) {
   }
   open_workspace();
   job_->prepare(workspace(), {{host_buffer_budget(host_limit()), 0}, wants_small_pieces()}, ledger_);
+  throw_late_write_error();
   ledger_.record().findings.details = findings.details;
   ledger_.add_seconds("prepare", clock_.seconds());
 
@@ -104,6 +105,7 @@ void Execution::compute(const MakeJob& make_job) {
   if (failure) ledger_.fell_back(*failure);
   compute_on_cpu();
   job_->finish(workspace(), ledger_);
+  throw_late_write_error();
   ledger_.add_peak_memory({peak_resident_bytes(), 0});
   ledger_.record().seconds = clock_.seconds();
   if (std::ranges::count(outline().outputs, options_.page, &Output::path) > 0)
@@ -112,30 +114,49 @@ void Execution::compute(const MakeJob& make_job) {
 
 void Execution::open_workspace() {
   const Path first = resolved(outline().outputs.front().path);
-  folder_.emplace(options_.resume ? checkpoint_folder(first)
-                                  : first.parent_path() / fmt::format(".{}.{}", short_name_of(first), label_));
-  RangeSet resumed;
-  if (options_.resume) {
-    resumed = checkpoint_.emplace(workspace(), outline(), options_.settings).load(ledger_);
-    if (resumed.count() > 0 && !job_->can_resume(workspace(), resumed)) {
-      ledger_.warn(fmt::format("starting over instead of resuming from {}: its files are incomplete",
-                               workspace().folder().string()));
-      resumed = {};
-    }
-  }
+  const auto partial = [&](const std::string& label) {
+    return first.parent_path() / fmt::format(".{}.{}", short_name_of(first), label);
+  };
+  folder_.emplace(options_.resume ? checkpoint_folder(first) : partial(label_));
+  // Runs with and without --resume work in different folders, and must still keep out of each other's way.
+  if (const Path other = options_.resume ? partial(usual_label) : checkpoint_folder(first); exists(other / "lock"))
+    ClaimedFolder(other).keep(!options_.resume);
+
+  const RangeSet resumed =
+      options_.resume ? checkpoint_.emplace(workspace(), *job_, options_.settings).load(ledger_) : RangeSet();
   folder_->keep(resumed.count() > 0);
   if (resumed.count() == 0) {
     folder_->empty();
+    check_space();
   } else {
     ledger_.note(fmt::format("Resuming with {:.0f}% done",
                              100.0 * static_cast<double>(resumed.count()) / static_cast<double>(outline().units)));
   }
-  ledger_.begin(outline().units, resumed, [this](const RangeSet& finished) {
+  // The warnings so far come again in every run, or concern only this one.
+  const size_t first_warning = record().findings.warnings.size();
+  if (checkpoint_) {
+    for (const std::string& warning : checkpoint_->earlier_warnings()) ledger_.warn(warning);
+  }
+  ledger_.begin(outline().units, resumed, [this, first_warning](const RangeSet& finished) {
     if (!checkpoint_ || since_checkpoint_.seconds() < options_.checkpoint_interval) return;
+    folder_->confirm();
     folder_->keep(true);
-    checkpoint_->save(finished);
+    checkpoint_->save(finished, std::span(record().findings.warnings).subspan(first_warning));
     since_checkpoint_ = {};
   });
+}
+
+void Execution::check_space() {
+  const DiskNeed& need = outline().disk;
+  const std::optional<int64_t> free = free_bytes(workspace().folder());
+  if (!free || need.most <= *free) return;
+  const auto shortage = [&](const char* needs, int64_t bytes) {
+    return fmt::format(
+        "{}: with its working files it {} {}, and the disk has {} free. Free some space, or write to another disk",
+        outline().outputs.front().path.string(), needs, format_bytes(bytes), format_bytes(*free));
+  };
+  if (need.least > *free) throw std::runtime_error("no space for " + shortage("needs", need.least));
+  ledger_.warn("there may be no space for " + shortage("may need up to", need.most));
 }
 
 int64_t Execution::host_limit() const {
@@ -150,7 +171,7 @@ void Execution::compute_on_cpu() {
   ledger_.work_on({"cpu", fmt::format("{}, {}, {} thread{}", processor_name(), cpu::vector_instructions(),
                                       options_.threads, options_.threads == 1 ? "" : "s")});
   const std::unique_ptr<Backend> backend = cpu::make_backend();
-  const Limits limits{{host_buffer_budget(host_limit()), 0}, wants_small_pieces()};
+  const Limits limits{{host_buffer_budget(host_limit()), 0}, wants_small_pieces(), options_.resume};
   for (const Range units : unfinished) job_->compute(*backend, units, workspace(), limits, ledger_);
 }
 
@@ -159,8 +180,10 @@ void Execution::commit() {
   // Whatever needs space comes first; renaming hardly ever fails.
   const Path report = workspace().scratch("report.json");
   if (!options_.report.empty()) write_atomically(report, report_of(record(), options_, outputs));
+  for (const Path& output : outputs) sync_if_present(workspace().staged(output));
   {
     const auto held = hold_interrupts();
+    folder_->confirm();
     // The main output comes last, so that its presence means that the others are there.
     for (size_t index = outputs.size(); index-- > 0;)
       move_into_place(workspace().staged(outputs[index]), outputs[index]);

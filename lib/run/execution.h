@@ -19,7 +19,7 @@ Path checkpoint_folder(const Path& main_output);
 class Execution {
  public:
   /// `label` tells the workspaces of two runs of one job apart.
-  explicit Execution(RunOptions options, std::string label = "partial");
+  explicit Execution(RunOptions options, std::string label = usual_label);
 
   /// Leaves every output whole in the workspace. A BackendError means that a demanded GPU was unusable.
   void compute(const MakeJob& make_job);
@@ -31,7 +31,10 @@ class Execution {
   const RunRecord& record() { return ledger_.record(); }
 
  private:
+  static constexpr const char* usual_label = "partial";
+
   void open_workspace();
+  void check_space();
   int64_t host_limit() const;
   bool wants_small_pieces() const { return options_.resume && options_.checkpoint_interval == 0; }
   void compute_on_cpu();

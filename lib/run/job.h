@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/findings.h"
 #include "core/monitor.h"
+#include "io/disk_need.h"
 #include "run/workspace.h"
 
 namespace twinvox {
@@ -28,6 +29,7 @@ struct JobOutline {
   /// Several GPUs share the units in multiples of this. Zero means that each unit needs the one before it.
   std::int64_t share_granule = 0;
   std::optional<Fault> needs_cpu;  ///< Why, if the job asks for something that only the CPU computes.
+  DiskNeed disk;                   ///< In the workspace.
   Findings findings;
 };
 
@@ -44,6 +46,10 @@ class Job {
 
   /// Whether the workspace of an interrupted run still holds what `finished` claims.
   virtual bool can_resume(const Workspace& workspace, const RangeSet& finished) const = 0;
+
+  /// A checksum of what some finished units have left in the workspace, by which a resumed run knows that it is still
+  /// whole. Files with a checksum of their own need not count. A file that is missing is an InputError.
+  virtual std::uint32_t checksum(const Workspace& workspace, Range units) const = 0;
 
   /// Runs once in the supervising process, while a GPU starts up and before any compute(): checks the bulk data
   /// and reserves the outputs. It keeps what a resumed workspace holds.

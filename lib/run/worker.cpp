@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/parallel.h"
+#include "io/file.h"
 #include "run/gpu_session.h"
 #include "run/host.h"
 
@@ -97,6 +98,7 @@ void submit_to_supervisor() {
         job = building.get();
       }
       session.compute(*job, std::get<message::Assign>(*received), relay);
+      throw_late_write_error();
       relay.send_spent(true);
     }
   } catch (const std::exception&) {

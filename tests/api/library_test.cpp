@@ -8,6 +8,7 @@
 #include "io/table.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
+#include "tests/support/simulated_scan.h"
 
 namespace twinvox::test {
 namespace {
@@ -51,6 +52,7 @@ TEST_P(Library, ReconstructsAsTheProgramDoes) {
   for (const auto& [flags, options] :
        {std::pair{"", plain},
         {" --pad 0.2 --hann 0.9 --hannY 0.6", plain.with_padding(0.2).with_hann(0.9, 0.6)},
+        {" --patient-position FFS", plain.with_patient_position(v1::PatientPosition::ffs)},
         {" --nodisplaced --short 361", plain.with_displaced_weights(false).with_short_scan_gap(361)}}) {
     succeed(fdk + flags + " --direction 0.8,0,0.6,0,1,0,-0.6,0,0.8 -o v.mha --backend cpu --report r.json");
     std::vector<float> volume(size_t{30} * 32 * 28);
@@ -60,6 +62,23 @@ TEST_P(Library, ReconstructsAsTheProgramDoes) {
     EXPECT_EQ(report.warnings(), json_in("r.json")["warnings"].get<std::vector<std::string>>());
     EXPECT_LT(relative_l2(volume, read_image(folder / "v.mha").samples), 1e-5) << flags;
   }
+}
+
+TEST_P(Library, TakesAPanelOnItsSideAndRefusesAHelix) {
+  const ct::Geometry geometry =
+      ct::circular_geometry({.in_plane = 91, .sid = 400, .sdd = 600, .offset_y = 50}, 90, 360);
+  const Image projections = integrals_of(beaded_body(), geometry, centred_grid({50, 60, 1}, {2.8, 2.8, 1}));
+  std::vector<v1::View> views(geometry.views.size());
+  for (size_t k = 0; k < views.size(); ++k) views[k] = {geometry.views[k].gantry, 400, 600, 0, 50, 0, 0, 0, 91};
+  Image volume{centred_grid({28, 28, 28}, {4, 4, 4}), std::vector<float>(size_t{28} * 28 * 28)};
+  const auto reconstruct = [&] {
+    return v1::reconstruct(views, public_grid(projections.grid), projections.samples, public_grid(volume.grid),
+                           volume.samples, {}, on_backend());
+  };
+  EXPECT_EQ(reconstruct().backend(), demanded());
+  EXPECT_LT(density_error(volume, beaded_body()), 0.2);
+  for (v1::View& view : views) view.source_offset_x = view.projection_offset_x = view.gantry_angle / 4;
+  EXPECT_THAT(reconstruct, testing::ThrowsMessage<v1::InputError>(testing::HasSubstr("helix")));
 }
 
 TEST_P(Library, CorrectsAsTheProgramDoes) {

@@ -131,6 +131,27 @@ TEST_F(CommandLine, TakesRtksSpellings) {
   }
 }
 
+TEST_F(CommandLine, TakesNoSlipInAConfigFileForAListInSilence) {
+  const auto said = [&](const std::string& lines) {
+    folder.write("fdk.conf", lines);
+    return succeed("twinvox fdk -p . -r '^p.mha$' -g g.xml --size 8 -o v.mha --backend cpu --quiet --config fdk.conf")
+        .err;
+  };
+  EXPECT_THAT(said("spacing = 2\nspacing = 4\n"), HasSubstr("--spacing is given more than once"));
+  EXPECT_THAT(said("spacing = 4,5\n"), HasSubstr("for a fraction, write a point"));
+  EXPECT_EQ(said("spacing = \"4.5\", '2' ,3 # fine\n"), "");
+  const Vec3 spacing = read_image(folder / "v.mha").grid.spacing;
+  EXPECT_THAT((std::array{spacing.x, spacing.y, spacing.z}), testing::ElementsAre(4.5, 2, 3));
+}
+
+TEST_F(CommandLine, WritesAPageOfValidTextWhateverTheNames) {
+  succeed(fdk +
+          " --backend cpu -o 'Pr\xFC"
+          "fung.mha' --html v.html");
+  EXPECT_THAT(folder.read("v.html"), HasSubstr("Pr\uFFFDfung"));
+  EXPECT_EQ(folder.read("v.html").find('\xFC'), std::string::npos);
+}
+
 TEST_F(CommandLine, WritesEveryParameterOfAGeometry) {
   succeed(
       "twinvox geometry -o g.xml -n 4 -f 300 -a 200 --sid 1 --sdd 2 --proj_iso_x 3 --proj_iso_y 4 --source_x 5 "
@@ -190,6 +211,9 @@ TEST_F(CommandLine, RefusesBadUsage) {
                                                                {"--threads 0", "at least 1"},
                                                                {"--signal s.txt --dvf d.mha", "--signal"},
                                                                {"--i0 40000", "16-bit"},
+                                                               {"-p ./////////////////// --newspacing 0", "at least"},
+                                                               {"--size 1048577", "at most 1048576,"},
+                                                               {"--patient-position prone", "HFS or HFP"},
                                                                {"--memory 1K", "too little host memory"},
                                                                {"--origin 0,9000,0", "no view sees"},
                                                                {"--neworigin 0", "axis misses the detector"},

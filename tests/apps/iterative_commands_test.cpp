@@ -80,7 +80,7 @@ TEST_F(IterativeCommands, WriteEveryNthIterationThroughAFailingGpu) {
 }
 
 TEST_F(IterativeCommands, MoveToTheCpuForWhatOnlyItComputes) {
-  const std::string sart = "twinvox sart -n 2 --nprojpersubset 6" + scan;
+  const std::string sart = "twinvox sart -n 2 --nprojpersubset 6 --overhang ignore" + scan;
   succeed(sart + "-o plain.mha --backend cpu --step 3");
   for (const std::string options :
        {"--fp CudaRayCast", "--bp cudavoxelbased", "--bp CudaRayCast", "--reset_nesterov 9"}) {

@@ -110,7 +110,7 @@ TEST_F(Scans, CalibratesInOneStepAndSeesAReversedTurn) {
   EXPECT_EQ(difference("one.mha", "two.mha"), 0);
   EXPECT_THAT(succeed("twinvox calibrate" + rough + "--arc=-360 -o found.xml").err, HasSubstr("reversed"));
   expect_refusal("twinvox calibrate" + rough + "--arc 120 -o found.xml", "opposite rays");
-  expect_refusal("twinvox calibrate" + rough + "--in_angle 90 -o found.xml", "transpose the projections");
+  expect_refusal("twinvox fdk" + rough + "--arc=-360 --calibrate" + volume + "one.mha", "reversed");
 }
 
 TEST_F(Scans, TakesNoBareHalfTurnForReversed) {
@@ -140,7 +140,7 @@ TEST_F(Scans, WritesAGeometryThatHoldsForImagesWithoutAnOrigin) {
   write_image(folder / "p.mha", views);
   folder.write("a.xtekct",
                "SrcToObject=1000\nSrcToDetector=1500\nDetectorPixelSizeX=4\nDetectorPixelSizeY=5\nWhiteLevel=60000\n"
-               "Projections=60\nAngularStep=6\n");
+               "Projections=60\nAngularStep=-6\n");
   EXPECT_THAT(succeed("twinvox calibrate" + scan + "-g a.xtekct -o found.xml").err,
               HasSubstr("and --newspacing 4,5\n"));
   succeed("twinvox fdk" + images + "-g found.xml --newspacing 4,5 -o two.mha");

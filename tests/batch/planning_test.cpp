@@ -113,6 +113,7 @@ TEST(BatchSummary, NoCellIsAFormula) {
   EXPECT_EQ(batch::csv_text("sub-01"), "sub-01");
   for (const std::string text : {"=A1", "+A1", "-A1", "@A1", " =A1"}) EXPECT_EQ(batch::csv_text(text), "'" + text);
   EXPECT_EQ(batch::csv_text("\t=A1"), "\"'\t =A1\"");
+  EXPECT_EQ(batch::csv_text("a\n=A1"), "\"a\n =A1\"");
   EXPECT_EQ(batch::csv_text("a;=A1,\"b\""), "\"a; =A1,\"\"b\"\"\"");
 }
 

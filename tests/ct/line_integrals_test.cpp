@@ -88,8 +88,8 @@ TEST(LineIntegrals, RefuseOptionsThatCannotApply) {
   const auto error = [](const ct::Preprocessing& steps, ct::StoredValues values) {
     return input_error_of([&] { processed(row_of({1, 2}), steps, values); });
   };
-  EXPECT_THAT(error({.open_beam = 100}, ct::StoredValues::reals), HasSubstr("--i0 applies to 16-bit"));
-  EXPECT_THAT(error({.dark = 100}, ct::StoredValues::integers), HasSubstr("--idark applies to 16-bit"));
+  EXPECT_THAT(error({.open_beam = 0}, ct::StoredValues::reals), HasSubstr("apply to 16-bit"));
+  EXPECT_THAT(error({.dark = 100}, ct::StoredValues::integers), HasSubstr("give --i0 too"));
   EXPECT_THAT(error({.open_beam = 100, .dark = 100}, ct::StoredValues::counts), HasSubstr("below --i0"));
   EXPECT_THAT(error({.lower_crop = {2, 0, 0}}, ct::StoredValues::counts), HasSubstr("leave nothing of scan.mha"));
   EXPECT_THAT(error({.open_beam = 0}, ct::StoredValues::counts), HasSubstr("give --i0 a value"));

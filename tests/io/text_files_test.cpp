@@ -49,6 +49,33 @@ TEST(GeometryFile, CarriesAValueIntoLaterViews) {
   EXPECT_EQ(geometry.views[1], (ct::View{.gantry = 270, .sid = 1000, .sdd = 1500, .offset_x = 5}));
 }
 
+TEST(GeometryFile, NamesWhatWouldHaveNoEffect) {
+  const std::string offset = "<ProjectionOffsetX>5</ProjectionOffsetX>";
+  for (const auto& [body, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"<ProjectionOffestX>5</ProjectionOffestX><Projection/>", "did you mean <ProjectionOffsetX>"},
+           {"<Projection/><Projecton><Angle>1</Angle></Projecton>", "did you mean <Projection>"},
+           {"<Projection GantryAngle='5'/>", "GantryAngle has no effect as an attribute"},
+           {"<Projection/>" + offset, "<ProjectionOffsetX> stands after the last"}}) {
+    const std::string text = within_root(distances + body);
+    EXPECT_THAT(input_error_of([&] { geometry_from(text); }), AllOf(HasSubstr("line 3"), HasSubstr(cause)));
+  }
+  const std::string view =
+      "<Projection><Roll>1</Roll>" + offset + "<ProjectionOffsetX>6</ProjectionOffsetX></Projection>";
+  Findings findings;
+  read_geometry(Folder().write("g.xml", within_root(distances + view + view)), findings);
+  EXPECT_THAT(findings.warnings, ElementsAre(HasSubstr("<Roll> is no part"), HasSubstr("given twice")));
+  EXPECT_THAT(input_error_of([] { geometry_from("ObjectType = Image\n<"); }), HasSubstr("no XML file"));
+}
+
+TEST(Table, NamesAStrayWordAndRefusesTooManyEntries) {
+  const Folder folder;
+  EXPECT_THAT(input_error_of([&] { read_table(folder.write("t.txt", "-n 1 1 1\n")); }),
+              HasSubstr("'-n' is not a number"));
+  EXPECT_THAT(input_error_of([&] { read_table(folder.write("t.txt", "[1]")); }), HasSubstr("'[1]' is not a number"));
+  EXPECT_EQ(read_table(folder.write("t.txt", "1 2\n3,4\n"), 4).rows.size(), 2);
+  EXPECT_THAT(input_error_of([&] { read_table(folder / "t.txt", 3); }), HasSubstr("more than 3 entries"));
+}
+
 TEST(GeometryFile, IsTheSameHoweverItWasSaved) {
   const std::string plain = within_root(distances + "<Projection><GantryAngle>30</GantryAngle></Projection>");
   std::string utf16 = "\xFF\xFE";

@@ -21,13 +21,33 @@ Vec3 source_of(const View& view) {
   return transposed(rotation_of(view)) * Vec3{view.source_x, view.source_y, view.sid};
 }
 
-double untilted(const View& view, double u) {
-  const double distance = std::hypot(view.sid, view.source_x);
-  const double l = (u + view.offset_x - view.source_x) * view.sid / view.sdd + view.source_x;
-  return l * std::abs(view.sid) / (distance - l * view.source_x / distance);
+/// The part of a vector in the view's frame that runs across the axis.
+double across_axis(const View& view, double x, double y) {
+  return x * cos(radians(view.in_plane)) - y * sin(radians(view.in_plane));
 }
 
-double fan_angle(const View& view, double length) { return std::atan(length / std::hypot(view.sid, view.source_x)); }
+double untilted(const View& view, double u, double v) {
+  const double source = across_axis(view, view.source_x, view.source_y), distance = std::hypot(view.sid, source);
+  const double l = (across_axis(view, u + view.offset_x, v + view.offset_y) - source) * view.sid / view.sdd + source;
+  return l * std::abs(view.sid) / (distance - l * source / distance);
+}
+
+double fan_angle(const View& view, double length) {
+  return std::atan(length / std::hypot(view.sid, across_axis(view, view.source_x, view.source_y)));
+}
+
+/// The cubic through the four samples around a place.
+template <typename Sample>
+double cubic_at(double place, const Sample& sample) {
+  const auto first = static_cast<int64_t>(std::floor(place)) - 1;
+  double sum = 0;
+  for (int64_t k = first; k < first + 4; ++k) {
+    double weight = 1;
+    for (int64_t other = first; other < first + 4; ++other) weight *= other == k ? 1 : (place - other) / (k - other);
+    sum += weight * sample(k);
+  }
+  return sum;
+}
 
 /// The way from each angle to the nearest other one, forwards or backwards.
 Row ways_to_next(const Row& angles, double sign) {
@@ -54,7 +74,9 @@ double cosine_weight(const View& view, double share, double u, double v) {
   const double x = u + view.offset_x + (view.sdd - view.sid) * std::tan(tau), y = v + view.offset_y - view.source_y;
   const double k =
       (view.sdd / std::cos(tau) - x * std::sin(tau)) / std::hypot(view.sdd, y, x - view.sdd * std::tan(tau));
-  return k * share * std::abs(view.sdd) * norm(source) / (2 * view.sid * view.sid);
+  const double radius = std::hypot(view.sid, view.source_x);
+  return k * share * std::abs(view.sdd) * (norm(source) > 1.001 * radius ? radius : norm(source)) /
+         (2 * view.sid * view.sid);
 }
 
 int64_t transform_length(int64_t samples) {
@@ -110,20 +132,36 @@ Fdk::Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& 
   const auto u_of = [&](int64_t column) {
     return detector.origin.x + static_cast<double>(column) * detector.spacing.x;
   };
+  const auto v_of = [&](double row) { return detector.origin.y + row * detector.spacing.y; };
   const bool is_cone = views[0].sdd != 0;
 
-  double first = -1e300, last = 1e300;
+  // How far to either side of the axis a row sees in every view.
+  const auto reach = [&](double row) {
+    std::pair<double, double> ends{-1e300, 1e300};
+    for (const View& view : views) {
+      const auto [low, high] =
+          std::minmax({untilted(view, u_of(0), v_of(row)), untilted(view, u_of(columns - 1), v_of(row))});
+      ends = {std::max(ends.first, low), std::min(ends.second, high)};
+    }
+    return ends;
+  };
   Row angles;
   for (const View& view : views) {
     rotations_.push_back(rotation_of(view));
     angles.push_back(std::atan2(source_of(view).x, source_of(view).z));
-    if (is_cone)
-      first = std::max(first, untilted(view, u_of(0))), last = std::min(last, untilted(view, u_of(columns - 1)));
   }
+  const auto [first, last] = reach((rows - 1) / 2.0);
+  const double overlap = std::min({-reach(0).first, reach(0).second, -reach(rows - 1).first, reach(rows - 1).second});
   const bool is_displaced = is_cone && std::abs(first + last) >= 0.1 * (last - first);
   const int64_t shift = is_displaced && first + last > 0 ? columns : 0;
   detector_.size[0] *= is_displaced ? 2 : 1;
   detector_.origin.x = u_of(-shift);
+  // A displaced detector is filtered along level lines, which cross its middle column at its rows and beyond them.
+  if (is_displaced && rows > 1) slope_ = -std::tan(radians(views[0].in_plane));
+  middle_ = (u_of(0) + u_of(columns - 1)) / 2;
+  const auto margin = static_cast<int64_t>(std::ceil(std::abs(slope_) * (middle_ - u_of(0)) / detector.spacing.y));
+  const int64_t lines = detector_.size[1] += 2 * margin;
+  detector_.origin.y = v_of(-margin);
 
   const Row before = ways_to_next(angles, -1), after = ways_to_next(angles, 1);
   const auto opening = std::ranges::max_element(before) - before.begin();
@@ -141,24 +179,30 @@ Fdk::Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& 
   filtered_.resize(detector_.samples());
   for (int64_t index = 0; index < count; ++index) {
     const View& view = views[index];
-    for (int64_t row = 0; row < rows; ++row) {
+    const auto shared = [&](int64_t column, int64_t row) {
+      row = std::clamp<int64_t>(row, 0, detector.size[1] - 1);
+      double value = pixels[(index * detector.size[1] + row) * detector.size[0] + column];
+      const double gamma = is_cone ? fan_angle(view, untilted(view, u_of(column), v_of(row))) : 0;
+      if (is_displaced)
+        value *= 1 + (shift > 0 ? 1 : -1) * std::sin(pi / 2 * std::clamp(gamma / fan_angle(view, overlap), -1.0, 1.0));
+      if (is_short)
+        value *=
+            parker(std::fmod(angles[index] - angles[opening] + 4 * pi, 2 * pi), -gamma, (pi - before[opening]) / 2);
+      return value;
+    };
+    for (int64_t row = 0; row < lines; ++row) {
       Row weighted(detector_.size[0]);
       for (int64_t column = 0; column < columns; ++column) {
-        const double v = detector.origin.y + static_cast<double>(row) * detector.spacing.y;
-        double weight = cosine_weight(view, (before[index] + after[index]) / 2, u_of(column), v);
-        const double gamma = is_cone ? fan_angle(view, untilted(view, u_of(column))) : 0;
-        if (is_displaced)
-          weight *= 1 + (shift > 0 ? 1 : -1) *
-                            std::sin(pi / 2 * std::clamp(gamma / fan_angle(view, std::min(-first, last)), -1.0, 1.0));
-        if (is_short)
-          weight *=
-              parker(std::fmod(angles[index] - angles[opening] + 4 * pi, 2 * pi), -gamma, (pi - before[opening]) / 2);
-        weighted[column + shift] = weight * pixels[(index * rows + row) * columns + column];
+        const double place = row - margin + slope_ * (u_of(column) - middle_) / detector.spacing.y;
+        const double value =
+            slope_ == 0 ? shared(column, row) : cubic_at(place, [&](int64_t k) { return shared(column, k); });
+        weighted[column + shift] = value / std::hypot(1, slope_) *
+                                   cosine_weight(view, (before[index] + after[index]) / 2, u_of(column), v_of(place));
       }
       const Row filtered = ramp_filtered(weighted, ramp, settings.pad);
-      for (int64_t target = 0; target < rows; ++target) {
-        const double tap = across_rows[std::abs(target - row)];
-        double* line = &filtered_[(index * rows + target) * detector_.size[0]];
+      for (int64_t target = 0; target < lines; ++target) {
+        const double tap = std::abs(target - row) < rows ? across_rows[std::abs(target - row)] : 0;
+        double* line = &filtered_[(index * lines + target) * detector_.size[0]];
         for (size_t column = 0; tap != 0 && column < filtered.size(); ++column) line[column] += tap * filtered[column];
       }
     }
@@ -173,10 +217,9 @@ double Fdk::at(const Vec3& point) const {
     const Vec3 turned = rotations_[index] * point;
     const double depth = view.sdd == 0 ? 1 : (view.sid - turned.z) / view.sid,
                  zoom = view.sdd == 0 ? 1 : view.sdd / view.sid / depth;
-    const double u =
-        (view.source_x + zoom * (turned.x - view.source_x) - view.offset_x - detector_.origin.x) / detector_.spacing.x;
-    const double v =
-        (view.source_y + zoom * (turned.y - view.source_y) - view.offset_y - detector_.origin.y) / detector_.spacing.y;
+    const double x = view.source_x + zoom * (turned.x - view.source_x) - view.offset_x;
+    const double y = view.source_y + zoom * (turned.y - view.source_y) - view.offset_y - slope_ * (x - middle_);
+    const double u = (x - detector_.origin.x) / detector_.spacing.x, v = (y - detector_.origin.y) / detector_.spacing.y;
     for (const double row : {std::floor(v), std::floor(v) + 1}) {
       for (const double column : {std::floor(u), std::floor(u) + 1}) {
         if (depth <= 1e-3 || row < 0 || column < 0 || row >= static_cast<double>(rows) ||

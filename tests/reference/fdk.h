@@ -11,7 +11,8 @@ struct FdkSettings {
 };
 
 /// FDK from the published formulas, plainly and in double precision, with the basic displaced-detector weights.
-/// It shares only the data types with the product. The detector's direction must be the identity.
+/// It shares only the data types with the product. The detector's direction must be the identity, and
+/// its roll the same in every view.
 class Fdk {
  public:
   Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& pixels, const FdkSettings& settings = {});
@@ -21,7 +22,8 @@ class Fdk {
 
  private:
   ct::Geometry geometry_;
-  Grid detector_;  // Widened if it is displaced.
+  Grid detector_;                  // Widened if it is displaced.
+  double slope_ = 0, middle_ = 0;  // Of the lines that are filtered.
   std::vector<Mat3> rotations_;
   std::vector<double> filtered_;
 };

@@ -1,13 +1,32 @@
 #pragma once
 
-#include <itkImageIOBase.h>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+// The part of reading DICOM that needs GDCM: parsing and decompression. io/dicom_format.cpp interprets the result.
 
 namespace twinvox {
 
+/// The bytes of some elements by their tags, such as 0x00280030. Numbers are little-endian.
+using DicomElements = std::map<std::uint32_t, std::string>;
+
+struct DicomHeader {
+  DicomElements common;               ///< With what the functional groups share.
+  std::vector<DicomElements> frames;  ///< The functional groups of each frame, if it has them.
+  /// Where the pixels start and how many bytes they have, if they lie in the file as they would in memory.
+  std::int64_t plain_offset = 0, plain_bytes = 0;
+  bool is_big_endian = false;
+};
+
 struct DicomModule {
-  itk::ImageIOBase::Pointer (*make_io)();
-  /// GDCM itself fills missing pixels with zeros.
-  bool (*is_truncated)(const std::string& path);
+  /// Nothing if the file is truncated, which GDCM itself would mend with zeros, or holds no image.
+  std::optional<DicomHeader> (*read_header)(const std::string& path, std::span<const std::uint32_t> tags);
+  /// The stored values of all frames. Empty if they do not decode.
+  std::vector<char> (*read_pixels)(const std::string& path);
 };
 
 }  // namespace twinvox

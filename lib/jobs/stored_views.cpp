@@ -1,0 +1,136 @@
+#include "jobs/stored_views.h"
+
+#include "core/error.h"
+
+namespace twinvox {
+namespace {
+
+Path unpacked_in(const Workspace& workspace) { return workspace.scratch("projections"); }
+
+ScanRequest files_of(const ProjectionsRequest& request) {
+  const ct::Preprocessing& steps = request.steps;
+  return {.description = request.geometry,
+          .images = request.files,
+          .flats = request.flats,
+          .has_spacing = request.spacing.has_value(),
+          .has_open_beam = steps.open_beam || steps.dark || !steps.logarithm,
+          .drops_views = steps.lower_crop[2] + steps.upper_crop[2] > 0};
+}
+
+}  // namespace
+
+StoredViews::StoredViews(const ProjectionsRequest& request, JobOutline& outline)
+    : scan_(open_scan(files_of(request), outline.findings)),
+      grid_(scan_.stack.grid()),
+      component_(request.component.value_or(0)),
+      scanner_(scanner_of(scan_.stack.images().front().path)),
+      steps_(request.steps) {
+  Findings& findings = outline.findings;
+  const int channels = scan_.stack.images().front().components;
+  if (component_ >= channels)
+    throw InputError("{} has {} channels, so --component must be below that", name(), channels);
+  if (channels > 1 && !request.component) {
+    findings.warnings.push_back(
+        fmt::format("{} has {} channels; using the first, unless --component names another", name(), channels));
+  }
+  place(request, findings);
+  if (!scan_.flats.empty()) flat_field_.emplace(scan_, request.darks, grid_, outline);
+  if (!scan_.flats.empty() && request.flats.empty()) implied_options_ += " --flat " + scan_.flats[0][0].string();
+  complete_steps();
+
+  if (!request.geometry.empty()) outline.inputs.push_back(request.geometry);
+  outline.inputs.insert(outline.inputs.end(), scan_.other_inputs.begin(), scan_.other_inputs.end());
+  for (const StoredImage& image : scan_.stack.images()) {
+    outline.inputs.push_back(image.path);
+    if (image.data_file != image.path) outline.inputs.push_back(image.data_file);
+    findings.corrects_first_release |= image.corrects_first_release;
+  }
+  outline.disk += DiskNeed::exactly(scan_.stack.unpacked_bytes());
+}
+
+void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
+  if (request.sinogram) {
+    if (grid_.size[2] > 1)
+      throw InputError("--sinogram takes one 2-D image, and {} has {} planes", name(), grid_.size[2]);
+    std::swap(grid_.size[1], grid_.size[2]);
+    grid_.origin.y = 0;
+  }
+  if (grid_.size[2] > ct::max_views)
+    throw InputError("{} has {} views, past the limit of {}; check --regexp", name(), grid_.size[2], ct::max_views);
+  grid_.spacing = request.spacing.value_or(scan_.spacing.value_or(grid_.spacing));
+  grid_.direction = request.direction.value_or(grid_.direction);
+  if (!request.spacing && scan_.spacing) {
+    implied_options_ += fmt::format(" --newspacing {},{}", grid_.spacing.x, grid_.spacing.y);
+  } else if (!request.spacing && scan_.stack.images().front().sized_axes == 0) {
+    findings.warnings.push_back(
+        fmt::format("{} states no pixel size, so it is taken as {:.4g}; give the true one as --newspacing", name(),
+                    grid_.spacing.x));
+  }
+  const bool lacks_origin = (scan_.spacing || request.orbit) && grid_.origin.x == 0 && grid_.origin.y == 0;
+  if (!request.origin && (lacks_origin || scan_.is_centred)) {
+    centring_ = centred_grid({grid_.size[0], grid_.size[1], 1}, grid_.spacing, grid_.direction).origin - grid_.origin;
+    centring_.z = 0;
+  }
+  grid_.origin = request.origin.value_or(grid_.origin + centring_);
+  if (scan_.mirrors_rows && !request.direction) {
+    grid_ = turned(grid_, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}});
+    centring_ = {};
+    implied_options_ +=
+        fmt::format(" --newdirection 1,0,0,0,-1,0,0,0,1 --neworigin={},{},0", grid_.origin.x, grid_.origin.y);
+  }
+  check_grid(grid_, name());
+  ct::check_detector(grid_);
+}
+
+void StoredViews::complete_steps() {
+  // The rim of Elekta's panel holds no image.
+  if (scanner_ == Scanner::elekta && steps_.lower_crop == Size3{} && steps_.upper_crop == Size3{})
+    steps_.lower_crop = steps_.upper_crop = {4, 4, 0};
+  if (steps_.open_beam || !steps_.logarithm || values() != ct::StoredValues::counts) return;
+  if (scanner_ == Scanner::elekta) steps_.open_beam = 65536;
+  if (!scan_.open_beam) return;
+  steps_.open_beam = scan_.open_beam;
+  implied_options_ += fmt::format(" --i0 {}", *scan_.open_beam);
+}
+
+void StoredViews::unpack(const Workspace& workspace) { scan_.stack.unpack(unpacked_in(workspace)); }
+
+void StoredViews::open(const Workspace& workspace) {
+  scan_.stack.use_unpacked(unpacked_in(workspace));
+  if (flat_field_) flat_field_->load([&](std::span<float> pixels) { as_counts(pixels); });
+}
+
+void StoredViews::read(int64_t view, Range rows, std::span<float> pixels) const {
+  const int64_t first = view * grid_.size[1];
+  scan_.stack.read(0, {first + rows.begin, first + rows.end}, pixels, component_);
+  as_counts(pixels);
+  if (!flat_field_) return;
+  // In Varian's files 0 marks a pixel without a reading.
+  if (scanner_ == Scanner::varian_obi || scanner_ == Scanner::varian_xim) std::ranges::replace(pixels, 0.0F, NAN);
+  flat_field_->apply(view, rows, pixels);
+}
+
+void StoredViews::as_counts(std::span<float> pixels) const {
+  if (scanner_ != Scanner::elekta) return;
+  for (float& pixel : pixels) pixel = pixel == 0 || pixel == 65535 ? 65535 : 65536 - pixel;
+}
+
+bool StoredViews::holds_reals() const {
+  const PixelType type = scan_.stack.images().front().type;
+  return type == PixelType::float32 || type == PixelType::float64 || scan_.stack.is_rescaled();
+}
+
+ct::StoredValues StoredViews::values() const {
+  if (flat_field_) return ct::StoredValues::transmissions;
+  if (holds_reals()) return ct::StoredValues::reals;
+  if (scanner_ == Scanner::varian_obi || scanner_ == Scanner::varian_xim) return ct::StoredValues::wide_counts;
+  return scan_.stack.images().front().type == PixelType::uint16 ? ct::StoredValues::counts : ct::StoredValues::integers;
+}
+
+std::string StoredViews::name() const {
+  const std::vector<StoredImage>& images = scan_.stack.images();
+  if (images.size() == 1) return images.front().path.string();
+  return fmt::format("the series {} to {}", images.front().path.string(), images.back().path.filename().string());
+}
+
+}  // namespace twinvox

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "ct/detector_faults.h"
+#include "ct/line_integrals.h"
+#include "io/recorded_scan.h"
+#include "io/scanner_images.h"
+#include "jobs/flat_field.h"
+#include "run/job.h"
+
+namespace twinvox {
+
+/// Views that evenly share an arc, whose end is left out.
+struct SimpleOrbit {
+  ct::View first;
+  double arc = 360;
+};
+
+struct ProjectionsRequest {
+  FileSeries files;
+  Path geometry;
+  std::optional<Vec3> origin, spacing;  ///< These replace what the files say.
+  std::optional<Mat3> direction;
+  std::optional<int> component;
+  bool sinogram = false;  ///< Each row of the one image is a view.
+  ct::Preprocessing steps;
+  std::optional<SimpleOrbit> orbit;  ///< In place of a geometry file.
+  std::vector<Path> flats, darks;
+  ct::FaultSearch faults;
+};
+
+/// The pixels of a scan's files, placed on the detector and divided by the flat image if there is one.
+class StoredViews final : public ct::ViewSource {
+ public:
+  /// Reads headers only, and adds its files and findings to the outline.
+  StoredViews(const ProjectionsRequest& request, JobOutline& outline);
+
+  const Grid& grid() const override { return grid_; }
+  void read(int64_t view, Range rows, std::span<float> pixels) const override;
+  int64_t scratch_bytes(int64_t /*rows*/) const override { return ImageStack::scratch_bytes / 16; }
+
+  /// Before reading, one process unpacks compressed files, and each opens the views.
+  void unpack(const Workspace& workspace);
+  void open(const Workspace& workspace);
+
+  const RecordedScan& scan() const { return scan_; }
+  std::string name() const;
+  ct::StoredValues values() const;
+  bool holds_reals() const;
+  /// The request's steps, with what the scanner implies for those that were left open.
+  const ct::Preprocessing& steps() const { return steps_; }
+  /// What was added to the origin unasked.
+  const Vec3& centring() const { return centring_; }
+  const std::string& implied_options() const { return implied_options_; }
+
+ private:
+  void place(const ProjectionsRequest& request, Findings& findings);
+  void complete_steps();
+  void as_counts(std::span<float> pixels) const;
+
+  RecordedScan scan_;
+  Grid grid_;
+  Vec3 centring_;
+  int component_;
+  Scanner scanner_;
+  ct::Preprocessing steps_;
+  std::optional<FlatField> flat_field_;
+  std::string implied_options_;
+};
+
+}  // namespace twinvox
