@@ -68,25 +68,17 @@ std::map<std::string, size_t> kept_abbreviations(const std::vector<Option>& opti
   return kept;
 }
 
-/// A value of a config file, without its comment. The whole of it, or each item of a list, may stand in quotes.
-std::string unquoted(std::string_view value) {
-  std::string text;
-  while (!(value = trimmed(value)).empty() && !value.starts_with('#')) {
-    if (value.starts_with('"') || value.starts_with('\'')) {
-      const size_t close = std::min(value.find(value[0], 1), value.size());
-      text += value.substr(1, close - 1);
-      value.remove_prefix(std::min(close + 1, value.size()));
-      // What follows without a comma stays apart, so that it cannot pass for more digits.
-      if (const std::string_view rest = trimmed(value); !rest.empty() && rest.find_first_of(",#") != 0) text += ' ';
-    } else if (text.empty() && value.find_first_of("\"'") == std::string_view::npos) {
-      return std::string(trimmed(value.substr(0, value.find('#'))));
-    } else {
-      const size_t end = std::min({value.find('#'), std::min(value.find(','), value.size()) + 1, value.size()});
-      text += trimmed(value.substr(0, end));
-      value.remove_prefix(end);
-    }
+/// A value of a config file, without its quotes and its comment. Each item of a list may have quotes of its own.
+std::string unquoted(std::string_view value, bool is_list) {
+  for (std::string text;; text += ',') {
+    const bool is_quoted = value.starts_with('"') || value.starts_with('\'');
+    const size_t end =
+        std::min(is_quoted ? value.find(value[0], 1) : value.find_first_of(is_list ? ",#" : "#"), value.size());
+    text += is_quoted ? value.substr(1, end - 1) : trimmed(value.substr(0, end));
+    value = trimmed(value.substr(std::min(end + (is_quoted ? 1 : 0), value.size())));
+    if (!is_list || value.empty() || value.starts_with('#')) return text;
+    value = trimmed(value.substr(value.starts_with(',') ? 1 : 0));
   }
-  return text;
 }
 
 }  // namespace
@@ -170,7 +162,7 @@ void Arguments::read_config(const std::string& path) {
     }
     std::string_view value = trimmed(line.substr(name_end));
     if (value.starts_with('=')) value = trimmed(value.substr(1));
-    const std::string text = unquoted(value);
+    const std::string text = unquoted(value, known->repeats);
     if (known->value.empty() && !text.empty()) {
       throw InputError("{}: '{}' is a switch; write its name alone, or leave the line out", path, known->name);
     }

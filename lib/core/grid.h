@@ -39,6 +39,13 @@ Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction 
 /// The same samples in a frame that `turn` leads to.
 Grid turned(Grid grid, const Mat3& turn);
 
+template <typename Visit>
+void each_corner(const Vec3& low, const Vec3& high, const Visit& visit) {
+  for (const double z : {low.z, high.z})
+    for (const double y : {low.y, high.y})
+      for (const double x : {low.x, high.x}) visit(Vec3{x, y, z});
+}
+
 /// A block of samples of a grid.
 using Box = std::array<Range, 3>;
 

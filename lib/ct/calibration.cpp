@@ -63,7 +63,7 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
   }
   Findings mild;
   check_distances(geometry);
-  check_circular_orbit(geometry, detector, mild);
+  check_circular_orbit(geometry, detector, std::nullopt, mild);
   const Orbit orbit(geometry.source_angles(), 2 * pi);
   const double arc = orbit.arc(), steps = std::max(1.0, static_cast<double>(orbit.without_repeats().size() - 1));
   if (arc * (1 + 1.01 / steps) < pi) {

@@ -50,13 +50,26 @@ void check_elevation(const Geometry& geometry, const Grid& detector, Findings& f
   }
 }
 
-void check_travel(const Geometry& geometry, const Grid& detector, Findings& findings) {
+/// Whether a volume lies within `reach` of each of the heights, which is less on the side of the source.
+bool lies_within(const Grid& volume, const Interval& heights, double reach, const View& view) {
+  bool is_within = true;
+  each_corner({}, to_vector(volume.size) - Vec3{1, 1, 1}, [&](const Vec3& index) {
+    const Vec3 corner = volume.position(index);
+    const double depth = view.parallel() ? 1 : 1 - distance_from_axis(corner) / std::abs(view.sid);
+    is_within = is_within && std::max(corner.y - heights.low, heights.high - corner.y) <= depth * reach;
+  });
+  return is_within;
+}
+
+void check_travel(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
+                  Findings& findings) {
   const Vec3 size = to_vector(detector.size);
   const Interval seen = over_views(geometry, [&](int64_t view) {
     return nearest_to_axis(rays_of(geometry, view, detector).through((size.x - 1) / 2, (size.y - 1) / 2)).y;
   });
   const Interval sources = over_views(geometry, [&](int64_t view) { return geometry.views[view].source().y; });
   const double height = size.y * detector.spacing.y / geometry.views.front().magnification();
+  if (volume && lies_within(*volume, seen, height / 2, geometry.views.front())) return;
   // A gantry's sag and a panel's jitter are far smaller than this.
   const bool is_helix =
       geometry.parallel() ? seen.length() > height : std::min(seen.length(), sources.length()) > height / 5;
@@ -107,11 +120,12 @@ bool has_other_axis(const Geometry& geometry) {
   return std::min(tilts.largest_size(), tilts.length()) > most_degrees;
 }
 
-void check_circular_orbit(const Geometry& geometry, const Grid& detector, Findings& findings) {
+void check_circular_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
+                          Findings& findings) {
   const size_t earlier_warnings = findings.warnings.size();
   check_tilt(geometry, findings);
   const bool has_named_tilt = findings.warnings.size() > earlier_warnings;
-  check_travel(geometry, detector, findings);
+  check_travel(geometry, detector, volume, findings);
   if (!has_named_tilt) check_elevation(geometry, detector, findings);
   check_radius(geometry, findings);
 }

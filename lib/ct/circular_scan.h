@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/findings.h"
 #include "core/interval.h"
 #include "ct/geometry.h"
@@ -9,8 +11,10 @@
 
 namespace twinvox::ct {
 
-/// The source circles the y axis in one plane, and the rays stay near that plane.
-void check_circular_orbit(const Geometry& geometry, const Grid& detector, Findings& findings);
+/// The source circles the y axis in one plane, and the rays stay near that plane. It may travel along the axis if every
+/// view still sees all slices of `volume`.
+void check_circular_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
+                          Findings& findings);
 
 /// The rows run across the axis, the same way in every view.
 void check_roll(const Geometry& geometry, const Grid& detector);

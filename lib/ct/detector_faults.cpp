@@ -28,7 +28,7 @@ float minmod(float one, float other) { return one * other <= 0 ? 0 : std::abs(on
 /// What stands out from a running median, which follows steps but not stripes up to `widest`.
 std::vector<float> stripes_in(std::span<const float> line, int64_t widest) {
   const int64_t last = std::ssize(line) - 1;
-  std::vector<float> stripes, one_sided, sizes, window;
+  std::vector<float> stripes, certain, sizes, window;
   for (int64_t x = 0; x <= last; ++x) {
     const auto at = [&](int64_t k) { return line[std::max<int64_t>(0, last - std::abs(last - std::abs(x + k)))]; };
     const auto median_over = [&](int64_t from, int64_t to, const auto& value) {
@@ -44,13 +44,17 @@ std::vector<float> stripes_in(std::span<const float> line, int64_t widest) {
     const float right = median_over(1, side, [&](int64_t k) { return at(k + 1) - at(k); });
     // A slope hides stripes from a median, so the slope that both sides share goes first. Beside an edge that is none.
     stripes.push_back(excess(-widest, widest, minmod(left, right)));
-    one_sided.push_back(minmod(excess(-side, -1, left), excess(1, side, right)));
+    // A median also clips the peak at a tube's wall. Unlike a stripe, that stands out further from one side than from
+    // the other.
+    const float from_left = excess(-side, -1, left), from_right = excess(1, side, right);
+    const float shared = minmod(from_left, from_right);
+    certain.push_back(stripes.back() * shared > 0 ? 2 * std::abs(shared) - 3 * std::abs(from_left - from_right) : 0);
     sizes.push_back(std::abs(stripes.back()));
   }
-  // A median also clips the peak at the inner wall of a tube, which unlike a stripe continues one of its sides.
+  // Where every pixel has a fault of its own, the sides disagree by about this much.
   const float usual = 3 * quantile_of(sizes, 0.75);
   for (int64_t x = 0; x <= last; ++x) {
-    const float most = usual + (stripes[x] * one_sided[x] > 0 ? 2 * std::abs(one_sided[x]) : 0);
+    const float most = usual + std::max(0.0F, certain[x]);
     stripes[x] = std::clamp(stripes[x], -most, most);
   }
   return stripes;

@@ -4,13 +4,14 @@
 
 #include "core/error.h"
 #include "ct/circular_scan.h"
+#include "ct/visibility.h"
 
 namespace twinvox::ct {
 namespace {
 
 constexpr int64_t max_detector_side = 65536;
 
-Geometry checked(const Geometry& geometry, const Grid& detector, Findings& findings) {
+Geometry checked(const Geometry& geometry, const Grid& detector, const Grid& volume, Findings& findings) {
   if (geometry.cylinder_radius != 0) {
     throw InputError(
         "the geometry has a cylindrical detector (radius {}), and FDK needs a flat one; rebin the projections",
@@ -22,7 +23,7 @@ Geometry checked(const Geometry& geometry, const Grid& detector, Findings& findi
   }
   check_detector(detector);
   check_distances(geometry);
-  check_circular_orbit(geometry, detector, findings);
+  check_circular_orbit(geometry, detector, volume, findings);
   check_roll(geometry, detector);
   return geometry;
 }
@@ -79,9 +80,10 @@ FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Gri
                        Findings& findings)
     : detector_(detector),
       volume_(volume),
-      redundancy_(checked(geometry, detector, findings), detector, options.redundancy, findings),
+      redundancy_(checked(geometry, detector, volume, findings), detector, options.redundancy, findings),
       margin_(shears_rows() ? RowShear::margin_for(geometry, detector) : 0),
       axes_(slab_axes(volume)) {
+  check_seen(geometry, detector, volume);
   if (!shears_rows()) warn_of_roll(geometry, detector, findings);
   findings.corrects_first_release |=
       std::ranges::any_of(geometry.views, [](const View& view) { return std::abs(view.source_y / view.sid) > 0.04; });

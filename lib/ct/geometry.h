@@ -12,9 +12,6 @@ namespace twinvox::ct {
 inline constexpr int64_t max_views = 1'000'000;
 inline constexpr double open_jaw = std::numeric_limits<double>::max();
 
-inline constexpr const char* unseen_volume =
-    "no view sees any of the volume. Check --origin and --spacing, and the projections' origin (--neworigin)";
-
 /// One view in RTK's terms (IEC 61217: the rotation axis is y). Angles are in degrees.
 struct View {
   double gantry = 0, out_of_plane = 0, in_plane = 0;

@@ -86,11 +86,14 @@ std::optional<std::string> LineIntegrals::doubt_of_values(const Geometry& geomet
       levels_of(LineIntegrals(stored_, StoredValues::reals, only_cut, name_, none), geometry);
   if (!levels) return std::nullopt;
   if (values_ != StoredValues::counts && !has_intensities()) {
+    if (levels->is_negated() && steps_.water_polynomial.empty())
+      return fmt::format("the line integrals of {} are negative; ln(I0 / I) has the right sign, or give --wpc 0,-1",
+                         name_);
     if (!levels->has_bright_rim()) return std::nullopt;
     return fmt::format(
         "{} is taken as line integrals, but is brightest at the detector's edge, as counts are. For counts, give the "
         "open beam as --i0, here about {:.5g}, or --flat; for line integrals, --nolineint silences this",
-        name_, levels->rim);
+        name_, levels->highest);
   }
   const double dark = steps_.dark.value_or(0);
   if (steps_.dark && levels->highest <= dark) {
@@ -112,7 +115,6 @@ std::optional<std::string> LineIntegrals::doubt_of_values(const Geometry& geomet
     return fmt::format("{} is up to {:.3g} times as bright as the open beam, so air gets a negative density; check {}",
                        name_, ratio, values_ == StoredValues::transmissions ? "the flat image's exposure" : "--i0");
   }
-  if (values_ == StoredValues::transmissions || steps_.open_beam) return std::nullopt;
   if (has_dark_rim) {
     return fmt::format(
         "{} is taken as counts, but is darkest at the detector's edge. If it holds line integrals, give --nolineint; "
@@ -120,7 +122,8 @@ std::optional<std::string> LineIntegrals::doubt_of_values(const Geometry& geomet
         "the edge is a collimator's shadow, crop it",
         name_);
   }
-  if (levels->highest > 0.9 * open_beam()) return std::nullopt;
+  if (values_ == StoredValues::transmissions || steps_.open_beam || levels->highest > 0.9 * open_beam())
+    return std::nullopt;
   return fmt::format(
       "the counts of {} reach only about {:.5g}, and the open beam is taken as {}, so densities will be too high; give "
       "--i0 or --flat",

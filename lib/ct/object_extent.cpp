@@ -3,18 +3,12 @@
 #include "core/parallel.h"
 #include "core/quantile.h"
 #include "ct/circular_scan.h"
+#include "ct/orbit.h"
 
 namespace twinvox::ct {
 namespace {
 
 constexpr int64_t most_views = 64, most_blocks = 128;
-
-template <typename Visit>
-void each_corner(const Vec3& low, const Vec3& high, const Visit& visit) {
-  for (const double z : {low.z, high.z})
-    for (const double y : {low.y, high.y})
-      for (const double x : {low.x, high.x}) visit(Vec3{x, y, z});
-}
 
 /// Whether a line comes within `margin` of the voxels.
 bool meets(const Ray& ray, const Grid& volume, const Mat3& to_index, double margin) {
@@ -34,32 +28,14 @@ double slope_of(const Ray& ray) {
   return std::abs(ray.direction.y) / std::max(distance_from_axis(ray.direction), 1e-6);
 }
 
-}  // namespace
-
-bool is_seen(const Geometry& geometry, const Grid& detector, const Grid& volume) {
-  return std::ranges::any_of(geometry.views, [&](const View& view) {
-    if (!view.parallel() && view.sid == 0) return true;  // It has no depth to measure by.
-    const PixelMap map = pixel_map(view, detector);
-    Interval columns, rows, depths;
-    each_corner({-1, -1, -1}, to_vector(volume.size), [&](const Vec3& index) {
-      const Vec3 point = volume.position(index);
-      depths.add(map.w(point));
-      columns.add(map.u(point) / map.w(point));
-      rows.add(map.v(point) / map.w(point));
-    });
-    // A cylinder reaches further to the sides than the flat detector that the map assumes.
-    const auto overlaps = [&](const Interval& shadow, int axis) {
-      return shadow.high >= 0 && shadow.low <= static_cast<double>(detector.size[axis] - 1);
-    };
-    return depths.contains(0) || (overlaps(rows, 1) && (overlaps(columns, 0) || geometry.cylinder_radius != 0));
-  });
+bool surrounds_y(const Geometry& geometry) {
+  return tilts_of(geometry).largest_size() <= 10 && Orbit(geometry.source_angles(), 2 * pi).arc() > radians(150);
 }
 
+}  // namespace
+
 ObjectExtent::ObjectExtent(const ViewSource& integrals, const Geometry& geometry)
-    : geometry_(geometry),
-      detector_(integrals.grid()),
-      blocks_(detector_),
-      turns_about_y_(tilts_of(geometry).largest_size() <= 10) {
+    : geometry_(geometry), detector_(integrals.grid()), blocks_(detector_), is_bounded_(surrounds_y(geometry)) {
   const Size3& size = detector_.size;
   const Size3 block{divide_up(size[0], most_blocks), divide_up(size[1], most_blocks), 1};
   const Vec3 reach = 0.5 * (to_vector(block) - Vec3{1, 1, 1});
@@ -105,23 +81,28 @@ void ObjectExtent::each_ray(const Visit& visit) const {
 }
 
 void ObjectExtent::find_threshold() {
-  std::vector<float> bends{0};
+  std::vector<float> bends{0}, levels;
   for (const int64_t index : spread_over(std::ssize(shadows_), 8)) {
     const std::vector<float>& means = shadows_[index].means;
+    levels.insert(levels.end(), means.begin(), means.end());
     for (size_t at = 2; at < means.size(); ++at)
       bends.push_back(std::abs(means[at] - 2 * means[at - 1] + means[at - 2]));
   }
   // The median size of a second difference is 1.65 standard deviations of white noise.
   const double noise = quantile_of(bends, 0.5) / 1.65;
+  // An open beam that is set too high lifts the air. Unlike the edge of a truncated object, air is level and low.
+  const double lower = quantile_of(levels, 0.02), upper = quantile_of(levels, 0.12), top = quantile_of(levels, 0.999);
+  const bool shows_air = upper - lower < 2 * noise + 0.02 * (top - lower) && upper < top / 4;
+  const double air = shows_air ? std::max(0.0, upper) : 0;
   double sum = 0, squares = 0;
   for (const Shadow& shadow : shadows_) {
     for (const double mean : shadow.means) {
-      if (mean > 0) sum += mean, squares += mean * mean;
+      if (mean > air + 3 * noise) sum += mean - air, squares += (mean - air) * (mean - air);
     }
   }
   usual_integral_ = sum > 0 ? squares / sum : 0;
   // Uneven lighting leaves a few percent in the air.
-  threshold_ = std::max(6 * noise, 0.08 * usual_integral_);
+  threshold_ = air + std::max(6 * noise, 0.08 * usual_integral_);
 }
 
 void ObjectExtent::find_bounds() {
@@ -135,7 +116,8 @@ void ObjectExtent::find_bounds() {
   each_ray([&](const Ray& ray) { radius_ = std::max(radius_, distance_from_axis(nearest_to_axis(ray))); });
   // No view shows how far a truncated object reaches.
   const double spacing = blocks_.spacing.x / geometry_.views.front().magnification();
-  radius_ = (radius_ + spacing / 2 > 0.98 * field_radius ? 1.3 : 1.02) * radius_ + spacing;
+  is_truncated_ = radius_ + spacing / 2 > 0.98 * field_radius;
+  radius_ = (is_truncated_ ? 1.3 : 1.02) * radius_ + spacing;
   each_ray([&](const Ray& ray) {
     const Vec3 nearest = nearest_to_axis(ray);
     const double half_chord = std::sqrt(radius_ * radius_ - std::pow(distance_from_axis(nearest), 2));
@@ -162,10 +144,11 @@ bool ObjectExtent::overhangs(const Grid& volume) const {
   const Mat3 to_index = volume.to_index();
   bool passes_by = false;
   each_ray([&](const Ray& ray) { passes_by = passes_by || !meets(ray, volume, to_index, block_radius_); });
-  if (passes_by || !turns_about_y_ || geometry_.cylinder_radius != 0) return passes_by;
+  if (passes_by || !is_bounded_ || geometry_.cylinder_radius != 0) return passes_by;
 
   // A ray through the volume may still cross matter beyond it. Then some of the voxels next to it lie in every shadow.
   std::vector<PixelMap> maps;
+  maps.reserve(shadows_.size());
   for (const Shadow& shadow : shadows_) maps.push_back(pixel_map(geometry_.views[shadow.view], blocks_));
   for (int axis = 0; axis < 3; ++axis) {
     const int one = (axis + 1) % 3, other = (axis + 2) % 3;
@@ -183,7 +166,7 @@ bool ObjectExtent::overhangs(const Grid& volume) const {
 }
 
 std::optional<Box> ObjectExtent::enclosing(const Grid& volume) const {
-  if (!turns_about_y_) return std::nullopt;
+  if (!is_bounded_) return std::nullopt;
   const Mat3 to_index = volume.to_index();
   double steepest = 0;
   each_ray([&](const Ray& ray) {

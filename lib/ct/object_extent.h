@@ -8,9 +8,6 @@
 
 namespace twinvox::ct {
 
-/// Whether a ray of any view meets the volume.
-bool is_seen(const Geometry& geometry, const Grid& detector, const Grid& volume);
-
 /// Where the object is, by its shadow in some of the views. An iterative method piles whatever the rays cross outside
 /// its volume into the voxels that it has, so it must solve for all of that.
 class ObjectExtent {
@@ -20,8 +17,10 @@ class ObjectExtent {
 
   bool overhangs(const Grid& volume) const;
   /// The indices of the volume and of the voxels around it that its rays cross within the object. Nothing if the scan
-  /// does not turn about the y axis, so that the shadows do not bound the object.
+  /// does not go half-way round the y axis, so that the shadows do not bound the object.
   std::optional<Box> enclosing(const Grid& volume) const;
+  /// Whether it is wider than the detector, so that enclosing() must guess.
+  bool is_truncated() const { return is_truncated_; }
   /// Of an object that filled its outline evenly.
   double mean_attenuation() const;
 
@@ -47,7 +46,7 @@ class ObjectExtent {
   double usual_integral_ = 0, threshold_ = 0;
   double radius_ = 0;  // The object lies in a cylinder about the axis.
   Interval heights_;
-  bool turns_about_y_;
+  bool is_bounded_, is_truncated_ = false;
 };
 
 }  // namespace twinvox::ct

@@ -26,17 +26,19 @@ std::optional<PixelLevels> levels_of(const ViewSource& views, const Geometry& ge
   }
   if (all.size() < 64) return std::nullopt;
   const double furthest = std::ranges::max(distances);
-  std::vector<float> rim, core;
+  std::vector<float> rim, inner_rim, core;
   for (size_t at = 0; at < all.size(); ++at) {
     if (distances[at] >= 0.95 * furthest) rim.push_back(all[at]);
+    if (distances[at] >= 0.8 * furthest && distances[at] <= 0.9 * furthest) inner_rim.push_back(all[at]);
     if (distances[at] <= 0.5 * furthest) core.push_back(all[at]);
   }
-  if (rim.empty() || core.empty()) return std::nullopt;
+  if (rim.empty() || inner_rim.empty() || core.empty()) return std::nullopt;
   return PixelLevels{.median = quantile_of(all, 0.5),
                      .highest = quantile_of(all, 0.99),
                      .rim_low = quantile_of(rim, 0.25),
                      .rim = quantile_of(rim, 0.5),
                      .rim_high = quantile_of(rim, 0.75),
+                     .inner_rim_low = quantile_of(inner_rim, 0.25),
                      .core_low = quantile_of(core, 0.05),
                      .core = quantile_of(core, 0.5)};
 }

@@ -14,11 +14,16 @@ struct PixelLevels {
   /// The quartiles of the rays that pass furthest from the axis. Unless the object is truncated,
   /// they see air.
   double rim_low = 0, rim = 0, rim_high = 0;
+  double inner_rim_low = 0;  ///< Just within those, clear of a collimator's shadow.
   double core_low = 0,
          core = 0;  ///< A twentieth of the rays near the axis lie below the first, and half below the other.
 
   /// Whether air is the brightest part, as in counts and never in line integrals.
-  bool has_bright_rim() const { return rim > 0 && rim_low > 0.85 * highest && core_low < 0.9 * rim_low; }
+  bool has_bright_rim() const {
+    return highest > 0 && (rim_low > 0.85 * highest || inner_rim_low > 0.92 * highest) && core_low < 0.8 * highest;
+  }
+  /// Whether the object lies below an air of zero, as it does if the logarithm lacks its minus sign.
+  bool is_negated() const { return core_low < -5 * std::max(std::abs(highest), std::abs(rim)); }
 };
 
 /// A warning if line integrals show an object that is wider than the detector.

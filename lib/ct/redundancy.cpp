@@ -8,7 +8,7 @@ namespace twinvox::ct {
 namespace {
 
 constexpr double usual_short_gap = radians(20);
-constexpr double narrow_overlap_pixels = 8;
+constexpr double narrow_overlap_pixels = 12;
 
 /// Shares a line between its two rays in proportion to both of their weights; the two still add up to 2.
 double combined(double parker, double displaced) {

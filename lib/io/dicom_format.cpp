@@ -16,16 +16,17 @@ namespace twinvox {
 namespace {
 
 namespace tag {
-constexpr uint32_t image_type = 0x00080008, slice_spacing = 0x00180088, imager_spacing = 0x00181164,
-                   scanned_spacing = 0x00182010, series = 0x0020000E, position = 0x00200032, orientation = 0x00200037,
-                   samples = 0x00280002, photometric = 0x00280004, frames = 0x00280008, rows = 0x00280010,
-                   columns = 0x00280011, pixel_spacing = 0x00280030, bits = 0x00280100, stored_bits = 0x00280101,
-                   is_signed = 0x00280103, intercept = 0x00281052, slope = 0x00281053, modality_table = 0x00283000,
-                   plane_spacing = 0x30020011, frame_offsets = 0x3004000C, dose_scaling = 0x3004000E;
-constexpr std::array all{image_type,     slice_spacing, imager_spacing, scanned_spacing, series,    position,
-                         orientation,    samples,       photometric,    frames,          rows,      columns,
-                         pixel_spacing,  bits,          stored_bits,    is_signed,       intercept, slope,
-                         modality_table, plane_spacing, frame_offsets,  dose_scaling};
+constexpr uint32_t image_type = 0x00080008, modality = 0x00080060, slice_spacing = 0x00180088,
+                   imager_spacing = 0x00181164, scanned_spacing = 0x00182010, series = 0x0020000E,
+                   position = 0x00200032, orientation = 0x00200037, samples = 0x00280002, photometric = 0x00280004,
+                   frames = 0x00280008, rows = 0x00280010, columns = 0x00280011, pixel_spacing = 0x00280030,
+                   bits = 0x00280100, stored_bits = 0x00280101, is_signed = 0x00280103, intercept = 0x00281052,
+                   slope = 0x00281053, modality_table = 0x00283000, plane_spacing = 0x30020011,
+                   frame_offsets = 0x3004000C, dose_scaling = 0x3004000E;
+constexpr std::array all{image_type, modality,       slice_spacing, imager_spacing, scanned_spacing, series,
+                         position,   orientation,    samples,       photometric,    frames,          rows,
+                         columns,    pixel_spacing,  bits,          stored_bits,    is_signed,       intercept,
+                         slope,      modality_table, plane_spacing, frame_offsets,  dose_scaling};
 }  // namespace tag
 
 const DicomModule& dicom() {
@@ -69,8 +70,10 @@ class DicomFile {
   /// None, or at least `least`.
   std::vector<double> numbers(uint32_t tag, size_t least, int64_t frame = 0) const {
     std::vector<double> values;
-    for (const std::string_view word : words(text(tag, frame), "\\ "))
-      values.push_back(parse_number(word).value_or(NAN));
+    // Some programs write a decimal comma, which can mean nothing else here.
+    std::string list(text(tag, frame));
+    std::ranges::replace(list, ',', '.');
+    for (const std::string_view word : words(list, "\\ ")) values.push_back(parse_number(word).value_or(NAN));
     if (values.empty() || (values.size() >= least && std::isfinite(std::reduce(values.begin(), values.end()))))
       return values;
     throw InputError("{}: the element ({:04X},{:04X}) is '{}', not {} number{}; export the file again", path_.string(),
@@ -101,11 +104,15 @@ PixelType pixel_type(const Path& path, const DicomFile& file) {
 }
 
 /// Between rows and between columns. A projection's Pixel Spacing may be scaled to the patient, so the detector's own
-/// comes first.
+/// comes first. A slice may record the detector's too, which says nothing of its voxels.
 std::vector<double> pixel_spacing_of(const DicomFile& file, int64_t frame) {
-  for (const uint32_t spacing : {tag::imager_spacing, tag::plane_spacing, tag::pixel_spacing, tag::scanned_spacing}) {
-    std::vector<double> values = file.numbers(spacing, 2, frame);
-    if (!values.empty() && values[0] > 0 && values[1] > 0) return values;
+  constexpr std::array tomographic{"CT", "MR", "PT", "NM", "RTDOSE"};
+  const bool is_slice =
+      std::ranges::count(tomographic, file.text(tag::modality)) > 0 || !file.text(tag::position, frame).empty();
+  for (const uint32_t spacing : {is_slice ? tag::pixel_spacing : tag::imager_spacing, tag::imager_spacing,
+                                 tag::plane_spacing, tag::pixel_spacing, tag::scanned_spacing}) {
+    const std::vector<double> values = file.numbers(spacing, 1, frame);
+    if (!values.empty() && values.front() > 0 && values.back() > 0) return {values.front(), values.back()};
   }
   return {};
 }

@@ -104,14 +104,17 @@ ImageStack open_images(const std::vector<Path>& files, Findings& findings) {
   return ImageStack(std::move(images));
 }
 
+std::pair<std::string, double> numbered_name(const Path& file) {
+  constexpr const char* digits = "0123456789";
+  std::string stem = file.stem();
+  stem.resize(stem.find_last_of(digits) + 1);
+  const size_t start = stem.find_last_not_of(digits) + 1;
+  return {stem.substr(0, start), parse_number(stem.substr(start)).value_or(NAN)};
+}
+
 std::optional<std::string> gap_in_numbers(const std::vector<StoredImage>& images) {
   const auto name = [&](size_t index) { return images[index].path.filename().string(); };
-  const auto number = [&](size_t index) {
-    constexpr const char* digits = "0123456789";
-    std::string stem = images[index].path.stem();
-    stem.resize(stem.find_last_of(digits) + 1);
-    return parse_number(stem.substr(stem.find_last_not_of(digits) + 1)).value_or(0);
-  };
+  const auto number = [&](size_t index) { return numbered_name(images[index].path).second; };
   std::vector<size_t> skips;
   for (size_t index = 1; index < images.size(); ++index) {
     if (number(index) != number(index - 1) + 1) skips.push_back(index);

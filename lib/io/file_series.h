@@ -24,6 +24,9 @@ inline ImageStack open_series(const FileSeries& series, Findings& findings) {
   return open_images(list_files(series, findings), findings);
 }
 
+/// The last number in a file's name, and what stands before it.
+std::pair<std::string, double> numbered_name(const Path& file);
+
 /// For files that are numbered one by one, where the numbers first skip: "from a_07.tif to a_09.tif".
 std::optional<std::string> gap_in_numbers(const std::vector<StoredImage>& images);
 

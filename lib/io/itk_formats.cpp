@@ -95,8 +95,8 @@ StoredImage inspect_with(const Path& path, MakeIo make) {
 }
 
 /// ITK passes over these fields.
-void apply_units(const Path& path, const HeaderFields& header, StoredImage& image) {
-  const double millimetres = millimetres_in(header["distanceunits"], path).value_or(1);
+void apply_units(const HeaderFields& header, StoredImage& image) {
+  const double millimetres = millimetres_in(header["distanceunits"], 0, image).value_or(1);
   image.grid.spacing = millimetres * image.grid.spacing;
   image.grid.origin = millimetres * image.grid.origin;
   image.rescales = {{parse_number(header["elementtointensityfunctionslope"]).value_or(1),
@@ -116,7 +116,7 @@ StoredImage inspect_metaimage(const Path& path) {
         path.string());
   }
   StoredImage image = inspect_with(path, make_io<itk::MetaImageIO>);
-  apply_units(path, header, image);
+  apply_units(header, image);
   const auto is_set = [&](const char* name) { return header[name].find_first_of("Tt1") == 0; };
   if (names_several_files(data_name) || (header.has("binarydata") && !is_set("binarydata"))) return image;
 

@@ -1,13 +1,14 @@
 #include "io/length_unit.h"
 
+#include <fmt/core.h>
+
 #include <map>
 
-#include "core/error.h"
 #include "core/text.h"
 
 namespace twinvox {
 
-std::optional<double> millimetres_in(std::string_view unit, const Path& file) {
+std::optional<double> millimetres_in(std::string_view unit, int axis, StoredImage& image) {
   std::string name = lower_case(trimmed(unit));
   // The micro sign as UTF-8, as Greek, as Latin-1 and as ImageJ escapes it.
   for (const std::string_view micro : {"\xC2\xB5", "\xCE\xBC", "\xB5", "\\u00b5", "\\u03bc"}) {
@@ -21,8 +22,9 @@ std::optional<double> millimetres_in(std::string_view unit, const Path& file) {
       {"millimeter", 1},   {"um", 1e-3},       {"micrometer", 1e-3}, {"micron", 1e-3},   {"nm", 1e-6},
       {"nanometer", 1e-6}, {"angstrom", 1e-7}, {"in", 25.4},         {"inch", 25.4},     {"inche", 25.4}};
   if (units.contains(name)) return units.at(name);
-  throw InputError("{} gives its lengths in the unit '{}', which twinvox does not know; save it in m, cm, mm, um or nm",
-                   file.string(), excerpt(unit));
+  image.misplacement = fmt::format("its unit of length '{}' is unknown. Save it in m, cm, mm, um or nm", excerpt(unit));
+  if (axis < 2) image.sized_axes = 0;
+  return std::nullopt;
 }
 
 }  // namespace twinvox

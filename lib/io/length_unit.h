@@ -4,8 +4,8 @@
 
 namespace twinvox {
 
-/// The millimetres in a unit of length that a header names; nothing if it names none. One that is unknown is an
-/// InputError.
-std::optional<double> millimetres_in(std::string_view unit, const Path& file);
+/// The millimetres in the unit that an image's header names for an axis; nothing if it names none. One that is unknown
+/// makes the image no volume, though it may still be a stack of views.
+std::optional<double> millimetres_in(std::string_view unit, int axis, StoredImage& image);
 
 }  // namespace twinvox

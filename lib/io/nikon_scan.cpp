@@ -83,6 +83,21 @@ FileSeries images_of(const XtekctFile& file, const FileSeries& given) {
   return images;
 }
 
+/// The scanner numbers its images from 1, and ends with the first view again. That one could stand in for a lost one.
+ImageStack open_views(const XtekctFile& file, const ScanRequest& files, int64_t count, Findings& findings) {
+  std::vector<StoredImage> images = open_series(images_of(file, files.images), findings).images();
+  const auto [name, first] = numbered_name(images.front().path);
+  const bool is_one_series = std::ranges::all_of(
+      images, [&, &name = name](const StoredImage& image) { return numbered_name(image.path).first == name; });
+  if (!is_one_series) return ImageStack(std::move(images));
+  if (const auto gap = gap_in_numbers(images))
+    throw InputError("the images of {} skip {}; copy the missing ones", file.path().string(), *gap);
+  if (first == 2 && numbered_name(images.back().path).second == static_cast<double>(count + 1))
+    throw InputError("the images of {} start at number 2; copy the first", file.path().string());
+  if (std::ssize(images) == count + 1 && first <= 1 && !files.drops_last_views) images.pop_back();
+  return ImageStack(std::move(images));
+}
+
 /// How far the axis lies from the central ray, towards higher columns.
 double axis_offset_in(const XtekctFile& file, double magnification) {
   const double at_detector = (file.number_or("CentreOfRotationTop") + file.number_or("CentreOfRotationBottom")) / 2;
@@ -157,12 +172,7 @@ RecordedScan open_nikon_scan(const ScanRequest& files, Findings& findings) {
   if (step == 0) throw InputError("{}: AngularStep may not be 0; export it again", file.path().string());
   const double width = file.positive("DetectorPixelSizeX"), height = file.positive("DetectorPixelSizeY");
 
-  std::vector<StoredImage> images = open_series(images_of(file, files.images), findings).images();
-  if (const auto gap = gap_in_numbers(images); gap && files.images.pattern.empty())
-    throw InputError("the images of {} skip {}; copy the missing ones", file.path().string(), *gap);
-  // The scanner ends with the first view again.
-  if (std::ssize(images) == std::llround(count) + 1 && !files.drops_views) images.pop_back();
-  RecordedScan scan{ImageStack(std::move(images))};
+  RecordedScan scan(open_views(file, files, std::llround(count), findings));
   const double binning = files.has_spacing ? 1 : binning_of(file, scan.stack.grid().size, findings);
   scan.spacing = {binning * width, binning * height, 1};
   scan.open_beam = white_level;

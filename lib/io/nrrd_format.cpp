@@ -73,27 +73,28 @@ struct AxisRoles {
 };
 
 /// From the file's own space and units.
-Vec3 in_lps(const Path& path, const Nrrd& nrrd, const double* coordinates) {
+Vec3 in_lps(const Nrrd& nrrd, const double* coordinates, StoredImage& image) {
   const bool is_ras = nrrd.space == nrrdSpaceRightAnteriorSuperior || nrrd.space == nrrdSpaceRightAnteriorSuperiorTime;
   const bool is_las = nrrd.space == nrrdSpaceLeftAnteriorSuperior || nrrd.space == nrrdSpaceLeftAnteriorSuperiorTime;
   Vec3 point{is_ras ? -1.0 : 1.0, is_ras || is_las ? -1.0 : 1.0, 1};
   for (int axis = 0; axis < 3; ++axis) {
     const char* unit = nrrd.spaceUnits[axis];
     const bool is_given = axis < static_cast<int>(nrrd.spaceDim) && std::isfinite(coordinates[axis]);
-    point[axis] *= is_given ? coordinates[axis] * millimetres_in(unit == nullptr ? "" : unit, path).value_or(1) : 0;
+    point[axis] *=
+        is_given ? coordinates[axis] * millimetres_in(unit == nullptr ? "" : unit, axis, image).value_or(1) : 0;
   }
   return point;
 }
 
-void place_nrrd(const Path& path, const Nrrd& nrrd, const AxisRoles& roles, StoredImage& image) {
+void place_nrrd(const Nrrd& nrrd, const AxisRoles& roles, StoredImage& image) {
   Grid& grid = image.grid;
-  grid.origin = in_lps(path, nrrd, nrrd.spaceOrigin);
+  grid.origin = in_lps(nrrd, nrrd.spaceOrigin, image);
   for (int axis = 0; axis < std::ssize(roles.space); ++axis) {
     const NrrdAxisInfo& info = nrrd.axis[roles.space[axis]];
     grid.size[axis] = static_cast<int64_t>(std::min<size_t>(info.size, max_grid_samples));
-    Vec3 step = in_lps(path, nrrd, info.spaceDirection);
+    Vec3 step = in_lps(nrrd, info.spaceDirection, image);
     if (!std::isfinite(info.spaceDirection[0])) {
-      const double millimetres = millimetres_in(info.units == nullptr ? "" : info.units, path).value_or(1);
+      const double millimetres = millimetres_in(info.units == nullptr ? "" : info.units, axis, image).value_or(1);
       const bool is_cell = info.center != nrrdCenterNode;
       const double spacing = std::isfinite(info.spacing)
                                  ? info.spacing
@@ -142,7 +143,7 @@ StoredImage inspect_nrrd(const Path& path) {
   image.frames = samples_along(*nrrd, roles.frames);
   image.components = static_cast<int>(samples_along(*nrrd, roles.channels));
   if (roles.frames.size() == 1) image.frame_seconds = seconds_along(nrrd->axis[roles.frames.front()]);
-  place_nrrd(path, *nrrd, roles, image);
+  place_nrrd(*nrrd, roles, image);
   check_grid(image.grid, path.string());
   image.decode = [path](const ByteSink& sink) { decode_nrrd(path, sink); };
 

@@ -64,11 +64,16 @@ RecordedScan open_described_scan(const ScanRequest& files, Findings& findings) {
     throw InputError("{} is a table of XVI before version 5; convert it with rtkelektasynergygeometry", path.string());
   }
   const pugi::xml_document document = scanner_xml(path);
-  const bool is_scanners = !document.document_element().empty();
+  if (document.document_element().empty()) {
+    ct::Geometry geometry = read_geometry(path, findings);
+    RecordedScan scan(open_named_images(files.images, findings));
+    scan.geometry = std::move(geometry);
+    return scan;
+  }
   const bool finds_own_images = !element_named(document, "SAD").empty() && files.images.pattern.empty();
   RecordedScan scan(finds_own_images ? open_images(truebeam_images(files, findings), findings)
                                      : open_named_images(files.images, findings));
-  const Scanner scanner = is_scanners ? scanner_of(scan.stack.images().front().path) : Scanner::none;
+  const Scanner scanner = scanner_of(scan.stack.images().front().path);
   const pugi::xml_node frame = element_named(document, "Frame");
   scan.is_centred = scanner != Scanner::none;
   if (scanner == Scanner::varian_xim) {

@@ -12,7 +12,7 @@ struct ScanRequest {
   Path description;   ///< RTK's geometry or a scanner's own file; empty if the user describes the orbit.
   FileSeries images;  ///< The folder and the pattern may be empty if the scanner's file implies them.
   std::vector<Path> flats;
-  bool has_spacing = false, has_open_beam = false, drops_views = false;
+  bool has_spacing = false, has_open_beam = false, drops_last_views = false;
 };
 
 /// The open beam of a view: the sum of two flat images, each times its share.

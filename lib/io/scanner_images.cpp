@@ -23,7 +23,7 @@ class FieldCursor {
   template <typename Value>
   Value next() {
     Value value{};
-    std::memcpy(&value, text(sizeof(value)).data(), sizeof(value));
+    text(sizeof(value)).copy(reinterpret_cast<char*>(&value), sizeof(value));
     return value;
   }
   template <typename Value>

@@ -19,9 +19,10 @@ std::string_view described(std::string_view description, std::string_view key) {
   return {};
 }
 
-/// Pages hold the slices of one time after another. Several times of one slice stay a stack, as they often are one.
+/// Pages hold the slices of one time after another. Times or channels alone stay a stack, since programs label a
+/// plain one so.
 void split_pages(const Path& path, double channels, double slices, double times, StoredImage& image) {
-  if (channels > 1) {
+  if (channels > 1 && slices * times > 1) {
     throw InputError("{} is a hyperstack of {:g} channels; split the channels, and give one of them", path.string(),
                      channels);
   }
@@ -41,17 +42,13 @@ void apply_imagej(const Path& path, std::string_view description, const std::arr
   } else if (function > 0) {
     throw InputError("{} has an ImageJ calibration that is no straight line; save it as 32-bit", path.string());
   }
-  const std::optional<double> unit = millimetres_in(described(description, "unit="), path);
+  const std::optional<double> unit = millimetres_in(described(description, "unit="), 0, image);
   if (!unit || !(resolution[0] > 0 && resolution[1] > 0)) return;
-  const auto unit_of = [&](const char* key) {
-    return millimetres_in(described(description, key), path).value_or(*unit);
-  };
-  // ImageJ leaves out a spacing of 1.
-  Grid& grid = image.grid;
-  grid.spacing = {*unit / resolution[0], unit_of("yunit=") / resolution[1],
-                  unit_of("zunit=") * std::abs(number("spacing=", 1))};
-  grid.origin = Vec3() - grid.steps() * Vec3{number("xorigin=", 0), number("yorigin=", 0), number("zorigin=", 0)};
   image.sized_axes = 3;
+  const double y_unit = millimetres_in(described(description, "yunit="), 1, image).value_or(*unit);
+  const double z_unit = millimetres_in(described(description, "zunit="), 2, image).value_or(*unit);
+  // ImageJ leaves out a spacing of 1.
+  image.grid.spacing = {*unit / resolution[0], y_unit / resolution[1], z_unit * std::abs(number("spacing=", 1))};
 }
 
 void apply_ome(const Path& path, std::string_view description, StoredImage& image) {
@@ -69,7 +66,8 @@ void apply_ome(const Path& path, std::string_view description, StoredImage& imag
   for (int axis = 0; axis < 3; ++axis) {
     const std::string name = std::string("PhysicalSize") + "XYZ"[axis];
     const double spacing = pixels.attribute(name.c_str()).as_double();
-    const std::optional<double> unit = millimetres_in(pixels.attribute((name + "Unit").c_str()).as_string("um"), path);
+    const std::optional<double> unit =
+        millimetres_in(pixels.attribute((name + "Unit").c_str()).as_string("um"), axis, image);
     if (!(spacing > 0) || !unit) return;
     image.grid.spacing[axis] = *unit * spacing;
     image.sized_axes = std::max(image.sized_axes, axis + 1);
@@ -106,8 +104,8 @@ void apply_tiff_description(const Path& path, std::string_view description, cons
   const Grid tagged = image.grid;
   if (description.starts_with("ImageJ=")) apply_imagej(path, description, resolution, image);
   if (description.find("<OME") != std::string_view::npos) apply_ome(path, description, image);
-  image.corrects_first_release = norm(image.grid.spacing - tagged.spacing) + norm(image.grid.origin) > 0 ||
-                                 image.frames > 1 || image.is_rescaled();
+  image.corrects_first_release =
+      norm(image.grid.spacing - tagged.spacing) > 0 || image.frames > 1 || image.is_rescaled();
 }
 
 }  // namespace twinvox

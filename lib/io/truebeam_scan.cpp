@@ -95,6 +95,7 @@ void expose(const ScanRequest& files, const pugi::xml_node& root, const std::vec
     return;
   }
   std::vector<XimProperties> blanks;
+  blanks.reserve(paths.size());
   for (const Path& path : paths)
     blanks.push_back(scanner_of(path) == Scanner::varian_xim ? xim_properties(path) : XimProperties());
   std::vector<double> outputs = outputs_of(views), blank_outputs = outputs_of(blanks);

@@ -19,16 +19,18 @@ std::vector<StoredImage> slices_in(const Path& folder, Findings& findings) {
   Findings about_order;
   std::vector<StoredImage> slices, volumes;
   std::vector<std::string> left_out;
+  std::string first_cause;
   for (const Path& file : list_files({.folder = folder, .pattern = "."}, about_order)) {
     try {
       if (std::optional<StoredImage> image = inspect_image(file))
         (image->planes() == 1 ? slices : volumes).push_back(*image);
-    } catch (const InputError&) {
+    } catch (const InputError& error) {
+      if (left_out.empty()) first_cause = fmt::format(" ({})", error.what());
       left_out.push_back(file.filename().string());
     }
   }
   if (slices.empty() && volumes.size() != 1)
-    throw InputError("{} holds no series of DICOM slices; name one image file instead", folder.string());
+    throw InputError("{} holds no series of DICOM slices{}; name one image file instead", folder.string(), first_cause);
   if (slices.empty()) std::swap(slices, volumes);
   for (const StoredImage& volume : volumes) left_out.push_back(volume.path.filename().string());
   if (!left_out.empty()) {

@@ -9,6 +9,7 @@
 #include "ct/penalty_strength.h"
 #include "ct/redundancy.h"
 #include "ct/variation.h"
+#include "ct/visibility.h"
 #include "jobs/iteration_state.h"
 #include "jobs/iterative_jobs.h"
 #include "jobs/solved_volume.h"
@@ -36,7 +37,7 @@ class IterativeJob final : public ImageJob {
     outline_.units = request.iterations;
     rays_.emplace(request.projector, projections_.geometry(), request.projections.geometry, projections_.grid(), grid(),
                   outline_);
-    if (!ct::is_seen(projections_.geometry(), projections_.grid(), gantry_grid())) throw InputError(ct::unseen_volume);
+    ct::check_seen(projections_.geometry(), projections_.grid(), gantry_grid());
     if (request_.sart) set_least_divisors(*request_.sart);
     if (has_momentum()) move_to_cpu(outline_, "--reset_nesterov above 1");
     if (request.penalties.variation > 0 && is_linear()) {
@@ -139,8 +140,9 @@ class IterativeJob final : public ImageJob {
   Grid gantry_grid() const { return turned(grid(), to_gantry_); }
   bool has_pixel_weights() const { return pixel_weights_ || (redundancy_ && redundancy_->varies_by_row()); }
 
-  void set_least_divisors(SartOptions& sart) const {
+  void set_least_divisors(SartOptions& sart) {
     const double voxel = std::min({grid().spacing.x, grid().spacing.y, grid().spacing.z});
+    outline_.findings.corrects_first_release |= !request_.least_divisor && voxel < 0.01;
     // The weights of the voxel-based backprojector are no lengths.
     const bool counts_views = request_.projector.choice.backward == ct::Backprojection::voxel_based;
     sart.least_length = request_.least_divisor.value_or(sart.least_length * voxel);

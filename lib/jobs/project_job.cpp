@@ -1,5 +1,5 @@
 #include "backend/require_within.h"
-#include "ct/object_extent.h"
+#include "ct/visibility.h"
 #include "io/geometry_xml.h"
 #include "jobs/iterative_jobs.h"
 

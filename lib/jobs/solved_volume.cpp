@@ -14,6 +14,11 @@ SolvedVolume::SolvedVolume(const Grid& wanted, const ct::ObjectExtent& extent, O
   is_too_small_ = overhang == Overhang::warned_of || !box || samples_in(*box) > most_voxels;
   if (is_too_small_) return;
   grid_ = part_of(wanted, *box);
+  // Margins along the axis are measured, even for such an object.
+  const auto is_wider = [&](int axis) {
+    return grid_.size[axis] > wanted.size[axis] && std::abs(wanted.direction.rows[1][axis]) < 0.7;
+  };
+  is_guessed_ = extent.is_truncated() && (is_wider(0) || is_wider(1) || is_wider(2));
   for (int axis = 0; axis < 3; ++axis) wanted_[axis] = {-(*box)[axis].begin, wanted.size[axis] - (*box)[axis].begin};
 }
 
@@ -22,6 +27,12 @@ void SolvedVolume::announce(Monitor& monitor) const {
     monitor.note(fmt::format(
         "The object reaches beyond the volume, so {} voxels are solved for, and the volume is cut from them",
         to_text(grid_.size)));
+  }
+  if (is_guessed_) {
+    monitor.warn(
+        "the object is wider than the detector, so no view shows how far it reaches beyond the volume, and densities "
+        "may "
+        "be too high; enlarge the volume until it holds the object");
   }
   if (is_too_small_) {
     monitor.warn(

@@ -26,7 +26,7 @@ class SolvedVolume {
  private:
   Grid grid_;
   Box wanted_;  // Within grid_.
-  bool is_too_small_ = false;
+  bool is_too_small_ = false, is_guessed_ = false;
 };
 
 }  // namespace twinvox

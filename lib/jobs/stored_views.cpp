@@ -14,7 +14,7 @@ ScanRequest files_of(const ProjectionsRequest& request) {
           .flats = request.flats,
           .has_spacing = request.spacing.has_value(),
           .has_open_beam = steps.open_beam || steps.dark || !steps.logarithm,
-          .drops_views = steps.lower_crop[2] + steps.upper_crop[2] > 0};
+          .drops_last_views = steps.upper_crop[2] > 0};
 }
 
 }  // namespace
@@ -37,6 +37,11 @@ StoredViews::StoredViews(const ProjectionsRequest& request, JobOutline& outline)
   if (!scan_.flats.empty()) flat_field_.emplace(scan_, request.darks, grid_, outline);
   if (!scan_.flats.empty() && request.flats.empty()) implied_options_ += " --flat " + scan_.flats[0][0].string();
   complete_steps();
+  if (scan_.usual_position)
+    implied_options_ +=
+        fmt::format(" --patient-position {}", ct::patient_position_names[static_cast<int>(*scan_.usual_position)]);
+  if (!scan_.exposures.empty())
+    implied_options_ += ". Even so the views lose their own tube output and blank, which 'fdk --calibrate' keeps";
 
   if (!request.geometry.empty()) outline.inputs.push_back(request.geometry);
   outline.inputs.insert(outline.inputs.end(), scan_.other_inputs.begin(), scan_.other_inputs.end());

@@ -75,6 +75,7 @@ TEST_P(CtAssumptions, FdkNamesTheOrbitsThatItCannotTake) {
     expect_refusal("fdk" + cube, cause);
   };
   expect("helix", [](ct::View& view, double turned) { view.source_y = view.offset_y = 10 * turned - 30; });
+  EXPECT_LT(error_of("fdk --size 12,2,12 --spacing 4"), 0.05);  // Every view sees these slices.
   expect("laminography", [](ct::View& view, double) { view.out_of_plane = 25; });
   expect("laminography", [](ct::View& view, double) { view.offset_y = -(view.source_y = 300) / 2; });
   expect("not a circle about the y axis", [](ct::View& view, double) { std::swap(view.gantry, view.out_of_plane); });
@@ -121,6 +122,20 @@ TEST_P(CtAssumptions, AnObjectMayOverhangTheVolume) {
   EXPECT_EQ(json_in("r.json")["details"]["solved_voxels"], 28 * 28 * 28);
 }
 
+TEST_P(CtAssumptions, MarginsAreAddedOnlyWhereTheShadowsBoundTheObject) {
+  const auto solved_voxels = [&] { return json_in("r.json")["details"]["solved_voxels"]; };
+  simulate(ct::circular_geometry(bench, 20, 40));
+  warnings_of("cg -n 1" + cube);
+  EXPECT_EQ(solved_voxels(), 28 * 28 * 28);
+  simulate(ct::circular_geometry(bench, 30, 360));
+  for (float& integral : views.samples) integral += 0.18;
+  write_image(folder / "p.mha", views);
+  warnings_of("cg -n 1" + cube);
+  EXPECT_EQ(solved_voxels(), 28 * 28 * 28);
+  simulate(ct::circular_geometry(bench, 30, 360), centred_grid({30, 56, 1}, {2.8, 2.8, 1}));
+  EXPECT_THAT(warnings_of("cg -n 1 --size 14 --spacing 4"), HasSubstr("wider than the detector"));
+}
+
 TEST_P(CtAssumptions, ALongObjectLeavesTheEndSlicesRight) {
   shapes = {ellipsoid_of({2, 0, -1}, {50, 900, 46}, 0.02)};
   simulate(ct::circular_geometry(bench, 60, 360), centred_grid({72, 24, 1}, {2.8, 2.8, 1}));
@@ -130,7 +145,8 @@ TEST_P(CtAssumptions, ALongObjectLeavesTheEndSlicesRight) {
 TEST_P(CtAssumptions, AVolumeThatNoViewSeesIsNamed) {
   simulate(ct::circular_geometry(bench, 20, 360));
   for (const std::string method : {"fdk", "sart", "cg"})
-    expect_refusal(method + cube + " --origin 0,900,0", "no view sees");
+    for (const char* origin : {" --origin 0,900,0", " --origin 350,700,350", " --origin 2000,0,0"})
+      expect_refusal((method + cube).append(origin), "no view sees");
   succeed("twinvox phantom volume --size 8 --origin 0,900,0 -o far.mha --backend cpu");
   EXPECT_THAT(succeed("twinvox project -i far.mha -g g.xml --like p.mha -o q.mha").err, HasSubstr("no view sees"));
 }
@@ -180,6 +196,10 @@ TEST_P(CtAssumptions, ValuesThatAreNotWhatTheySeemAreNamed) {
   expect_refusal(command + " --idark 5000", "lower --idark");
   store(PixelType::uint16, [](double integral) { return 30000 * integral; });
   EXPECT_THAT(warnings_of(command), HasSubstr("--nolineint"));
+  EXPECT_THAT(warnings_of(command + " --i0 60000"), HasSubstr("--nolineint"));
+  store(PixelType::float32, [](double integral) { return -integral; });
+  EXPECT_THAT(warnings_of(command), HasSubstr("are negative"));
+  EXPECT_LT(error_of(command + " --wpc 0,-1"), 0.03);
 
   simulate(ct::circular_geometry(bench, 30, 360), centred_grid({40, 56, 1}, {2.8, 2.8, 1}));
   EXPECT_THAT(warnings_of(command), HasSubstr("wider than the detector"));
@@ -190,9 +210,10 @@ TEST_P(CtAssumptions, ValuesThatAreNotWhatTheySeemAreNamed) {
 }
 
 TEST_P(CtAssumptions, RingRemovalKeepsCentredEdges) {
-  shapes = {ellipsoid_of({}, {50.3, 900, 50.3}, 0.02), ellipsoid_of({}, {38, 900, 38}, -0.02)};
+  shapes = {ellipsoid_of({}, {50.3, 900, 50.3}, 0.02), ellipsoid_of({}, {38, 900, 38}, -0.02),
+            ellipsoid_of({}, {60, 900, 60}, 0.02), ellipsoid_of({}, {57.3, 900, 57.3}, -0.02)};
   simulate(ct::circular_geometry(bench, 90, 360), centred_grid({144, 4, 1}, {1.4, 1.4, 1}));
-  const std::string command = "fdk --size 120,1,120 --spacing 1";
+  const std::string command = "fdk --size 130,1,130 --spacing 1";
   warnings_of(command);
   std::filesystem::rename(folder / "v.mha", folder / "clean.mha");
   warnings_of(command + " --rings 2 --bad-pixels");

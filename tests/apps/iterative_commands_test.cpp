@@ -28,6 +28,9 @@ TEST_F(IterativeCommands, SurviveTheGpuAndResumeToTheSameBits) {
 }
 
 TEST_F(IterativeCommands, ApplyTheInputsCorrectionsAndRefuseByName) {
+  Image striped = read_image(folder / "p.mha");
+  for (size_t at = 14; at < striped.samples.size(); at += 40) striped.samples[at] += 60;
+  write_image(folder / "p.mha", striped);
   succeed(solvers.back() + "-o e.mha --backend cpu");
   succeed(solvers.back() + "-o v.mha --backend cpu --rings 2");
   EXPECT_GT(difference("v.mha", "e.mha"), 1e-6);

@@ -189,8 +189,13 @@ TEST_F(ScannerFolders, ANikonScanThatDoesNotAddUpIsNamed) {
   write_xtekct("a.xtekct", "SrcToObject=300");
   expect_refusal("a.xtekct", "SrcToObject twice");
   write_xtekct("a.xtekct", "");
+  std::filesystem::rename(folder / "a_0001.tif", folder / "flat.tif");
+  expect_refusal("a.xtekct", "start at number 2");
+  expect_refusal("a.xtekct -r tif", "has 91 views");
+  std::filesystem::rename(folder / "flat.tif", folder / "a_0001.tif");
   std::filesystem::remove(folder / "a_0040.tif");
-  expect_refusal("a.xtekct", "skip from a_0039.tif to a_0041.tif");
+  for (const char* options : {"a.xtekct", "a.xtekct -r tif"})
+    expect_refusal(options, "skip from a_0039.tif to a_0041.tif");
   const std::string said = succeed("twinvox fdk --backend cpu --size 8 -o v.mha -p . -r tif --sid 400 --sdd 600").err;
   EXPECT_THAT(said, testing::AllOf(HasSubstr("numbers skip"), HasSubstr("states no pixel size")));
 }

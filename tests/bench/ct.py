@@ -4,7 +4,8 @@
   ct.py --backend cuda cube-512 cube-1024 half-fan rolled-1024
   ct.py --backend cpu --rtk cube-256 rolled-256
 
-A workload is cube-N, rolled-N (its detector rolled by 1 degree), tilted-N (its orbit tilted by 1 degree) or half-fan.
+A workload is cube-N, rolled-N (its detector rolled by 1 degree), tilted-N (its orbit tilted by 1 degree), half-fan or
+half-fan-rolled (by 0.4 degrees).
 --rtk also times RTK's FDK on the same files, and needs `pip install itk-rtk`.
 Arguments after -- go to `twinvox fdk`.
 """
@@ -35,8 +36,9 @@ class Workload:
 
 
 def workload_named(name: str) -> Workload:
-    if name == "half-fan":
-        return Workload(["-n", "895", "--proj_iso_x", "-160"], (1024, 768), 0.388, (512, 192, 512), 0.9)
+    if name in ("half-fan", "half-fan-rolled"):
+        roll = ["--in_angle", "0.4"] if name.endswith("rolled") else []
+        return Workload(["-n", "895", "--proj_iso_x", "-160", *roll], (1024, 768), 0.388, (512, 192, 512), 0.9)
     kind, _, size = name.partition("-")
     poses = {"cube": [], "rolled": ["--in_angle", "1"], "tilted": ["--out_angle", "1"]}
     if kind not in poses or not size.isdigit():

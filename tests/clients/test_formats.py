@@ -26,7 +26,8 @@ def convert(build, succeed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(name, *options, output="out.nii", code=0):
-        return succeed(build / "bin/twinvox", "resample", "-i", name, "-o", output, "--backend=cpu", *options, code=code)
+        words = ["resample", "-i", name, "-o", output, "--backend=cpu", *options]
+        return succeed(build / "bin/twinvox", *words, code=code)
 
     return run
 
@@ -242,6 +243,19 @@ def test_a_real_enhanced_file_lies_where_its_frames_say(convert):
     places = [frame.PlanePositionSequence[0].ImagePositionPatient for frame in frames]
     found = nibabel.affines.apply_affine(result()[1], [[0, 0, plane] for plane in range(len(frames))])
     numpy.testing.assert_allclose(found, numpy.array(places, float), atol=1e-2)
+
+
+def test_a_slice_takes_no_notice_of_the_detectors_spacing(convert):
+    values, affine = numpy.arange(20, dtype="u2").reshape(4, 5, 1), numpy.diag([1.5, 2, 1, 1])
+    save_dicom("a.dcm", values[..., 0], dataset(**plane_of(affine, 0), ImagerPixelSpacing=numpy.array([0.4, 0.4])))
+    convert("a.dcm")
+    expect(values, affine)
+
+
+def test_a_plain_stack_that_tifffile_labels_as_channels_is_a_stack(convert):
+    tifffile.imwrite("a.tif", numpy.ones((7, 5, 6), "f4"), imagej=True)
+    convert("a.tif")
+    assert result()[0].shape == (6, 5, 7)
 
 
 def test_what_is_no_volume_is_named(convert):

@@ -70,11 +70,11 @@ TEST_F(LostData, ASecondRunIsRefusedWithOrWithoutLocksAndResume) {
   for (const std::string& disk : {std::string(), on_disk("nolock")}) {
     for (const std::string first : {"", " --resume"}) {
       {
-        const Process stuck(folder.path(), disk + with("stop@0:8") + reconstruction + first);
+        const Process stuck(folder.path(), (disk + with("stop@0:8")).append(reconstruction).append(first));
         const int worker = stuck.worker();
         wait_until([&] { return state_of(worker) == 'T'; });
         for (const std::string second : {"", " --resume"})
-          EXPECT_THAT(run(disk + reconstruction + second).err, HasSubstr("another twinvox is writing"))
+          EXPECT_THAT(run((disk + reconstruction).append(second)).err, HasSubstr("another twinvox is writing"))
               << first << second;
       }
       survive(disk, "--backend cpu --resume");
