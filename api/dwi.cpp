@@ -5,6 +5,8 @@
 #include "api/hidden.h"
 #include "dwi/images.h"
 #include "dwi/results.h"
+#include "dwi/schedule.h"
+#include "dwi/wild_values.h"
 
 namespace twinvox::v1 {
 
@@ -65,6 +67,13 @@ Study checked_study(const Series& series, const EddySettings& settings, bool has
   return study;
 }
 
+bool lengths_differ(const Study& study, const Series& series) {
+  std::vector<Vec3> vectors;
+  for (const Encoding& given : series.encodings)
+    vectors.push_back({given.gradient[0], given.gradient[1], given.gradient[2]});
+  return meaning_of_lengths(study.scans, vectors) != VectorLengths::nothing;
+}
+
 void check_mask(const Study& study, const Level& level) {
   const std::span<const float> anchor = level.view().volume(study.anchor);
   if (std::ranges::all_of(level.mask_voxels(), [&](int64_t voxel) { return anchor[voxel] == 0; }))
@@ -77,13 +86,7 @@ Estimate estimate_and_resample(const Study& study, const Level& level, DwiOperat
   Estimate estimate{.placements = std::vector<Placement>(study.volumes())};
   std::optional<Level> moved;
   std::optional<Estimation> estimation(std::in_place, study, level, operations, device_bytes, monitor);
-  estimation->search(estimate);
-  double step = 0;
-  for (const double fwhm_mm : study.settings.fwhm_mm) step = estimation->iterate(fwhm_mm, estimate);
-  if (step > level.radius() / 70)
-    monitor.warn(fmt::format(
-        "a volume still moved by {:.1f} mm in the last iteration; add iterations, and check the mask", step));
-  estimation->conclude(estimate);
+  for (int64_t step = 0; step < step_count(study.settings); ++step) take_step(step, *estimation, estimate);
   if (const std::optional<Pose> back = move_to_reference(study, estimate))
     estimation.emplace(study, moved.emplace(level, *back), operations, device_bytes, monitor);
   corrected_series(*estimation, estimate, study.settings.outliers.replace, [&](std::span<float> volumes) {
@@ -136,8 +139,11 @@ EddyResult correct(const Series& series, std::span<float> corrected, const EddyO
                    const RunOptions& run) {
   std::optional<Study> study;
   std::optional<Level> level;
+  std::vector<float> mended;  // The caller's samples stay as they are.
+  std::vector<std::string> warnings;
   Estimate estimate;
   const auto compute = [&](twinvox::Backend& backend, Range units, const Limits& limits, Monitor& monitor) {
+    for (const std::string& warning : std::exchange(warnings, {})) monitor.warn(warning);
     estimate = estimate_and_resample(*study, *level, backend.dwi(), limits.memory.device, monitor, corrected);
     monitor.finished(units);
   };
@@ -154,7 +160,16 @@ EddyResult correct(const Series& series, std::span<float> corrected, const EddyO
     study.emplace(checked_study(series, settings, field != nullptr));
     check_finite("samples", series.samples);
     check_finite("field", field_hz);
-    check_mask(*study, level.emplace(lattice, series.samples, series.mask, field_hz));
+    if (lengths_differ(*study, series)) {
+      warnings.emplace_back(
+          "the gradients differ in length, and only their directions are used; if the lengths stand for lower "
+          "b-values, give those");
+    }
+    if (const std::vector<WildValue> wild = find_wild_values(lattice, series.samples, study->pool_of); !wild.empty()) {
+      mended.assign(series.samples.begin(), series.samples.end());
+      warnings.push_back(replace_wild_values(lattice, wild, mended, "the series").value_or(""));
+    }
+    check_mask(*study, level.emplace(lattice, mended.empty() ? series.samples : mended, series.mask, field_hz));
     return Work{.compute = compute};
   });
   return result_of(report, *study, estimate, series.size[2]);

@@ -47,8 +47,9 @@ std::int64_t whole_number(const std::string& name, double value) {
 
 /// Options that start like an older one, which keeps the abbreviations that scripts may hold.
 bool yields_abbreviations(std::string_view name) {
-  constexpr std::array newer{
-      "arc", "bad-pixels", "dark", "field-change", "html", "oversample", "overhang", "patient-position", "sid", "tv"};
+  constexpr std::array newer{"arc",  "bad-pixels", "dark",     "field-change",      "field-in",         "field-only",
+                             "html", "oversample", "overhang", "participant-label", "patient-position", "sid",
+                             "tv"};
   return std::ranges::count(newer, name) > 0;
 }
 
@@ -140,6 +141,8 @@ void Arguments::read_words(const std::vector<std::string>& words) {
       const std::string value = optarg == nullptr ? "" : optarg;
       const bool skips = code < first_code && option_for(code).letter_takes_equals && value.starts_with('=');
       record(values_, option_for(code), value.substr(skips ? 1 : 0));
+      const std::string_view word = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
+      typed_[option_for(code).name] = code < first_code ? option_for(code).name : word.substr(2, word.find('=') - 2);
     }
   }
   operands_.insert(operands_.end(), copies.begin() + optind, copies.end());

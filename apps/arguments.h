@@ -44,6 +44,10 @@ class Arguments {
   void check_required() const;
 
   bool has(const std::string& name) const { return values_.contains(name); }
+  /// Whether it is on the command line, and not only in a config file.
+  bool was_typed(const std::string& name) const { return typed_.contains(name); }
+  /// The long name as it was typed, which may be cut short; the whole name for a letter or a line of a config file.
+  std::string spelling(const std::string& name) const { return was_typed(name) ? typed_.at(name) : name; }
   std::string text(const std::string& name, const std::string& fallback = "") const;
   /// One of `choices`, in any letter case; the first is the default.
   std::string choice(const std::string& name, const std::vector<std::string>& choices) const;
@@ -66,7 +70,7 @@ class Arguments {
   void record(std::map<std::string, std::string>& values, const Option& option, const std::string& value);
 
   std::vector<Option> options_;
-  std::map<std::string, std::string> values_;
+  std::map<std::string, std::string> values_, typed_;
   std::vector<std::string> operands_;
   std::vector<std::string> warnings_;
 };

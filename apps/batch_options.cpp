@@ -1,5 +1,6 @@
 #include "apps/batch_options.h"
 
+#include "apps/abbreviated_outputs.h"
 #include "apps/run_options.h"
 #include "apps/verdict.h"
 #include "core/grid.h"
@@ -7,19 +8,6 @@
 
 namespace twinvox {
 namespace {
-
-/// A config file is read with the command line, and "FILE|centres" takes a word that is no file.
-bool names_files(const Option& option, const std::string& value) {
-  if (option.name == "config" || option.value.find("|" + value) != std::string::npos) return false;
-  const auto shows = [&](const char* word) { return option.value.find(word) != std::string::npos; };
-  return shows("FILE") || shows("FOLDER") || shows("IMAGE") || shows("BASE") || option.name == "imain";
-}
-
-bool names_output(const Option& option) {
-  const std::string& name = option.name;
-  // A file that is read affects the result.
-  return name.ends_with("out") || name == "output" || name == "junit" || name == "picture" || !option.affects_result;
-}
 
 std::vector<batch::Mention> mentions_in(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
@@ -56,7 +44,7 @@ batch::Work work_of(const Invocation& invocation) {
   work.names_backend = arguments.has("backend") || arguments.has("hardware") || arguments.has("join");
   work.names_threads = arguments.has("threads") || arguments.has("nthr");
   work.names_gpu_timeout = arguments.has("gpu-timeout");
-  work.make_job = [invocation] { return invocation.command.make_job(invocation.arguments); };
+  work.make_job = [invocation] { return invocation.make_job(); };
   return work;
 }
 

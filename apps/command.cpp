@@ -1,5 +1,6 @@
 #include "apps/command.h"
 
+#include "apps/abbreviated_outputs.h"
 #include "apps/run_options.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -86,6 +87,13 @@ void Invocation::check() const {
                      excerpt(arguments.operands().front()));
   }
   arguments.check_required();
+  if (!command.make_job || arguments.has(command.run_switch)) check_abbreviated_outputs(*this, {});
+}
+
+std::unique_ptr<Job> Invocation::make_job() const {
+  std::unique_ptr<Job> job = command.make_job(arguments);
+  check_abbreviated_outputs(*this, job->outline().outputs);
+  return job;
 }
 
 std::string program_help() {

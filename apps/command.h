@@ -56,6 +56,8 @@ struct Invocation {
 
   /// Refuses missing options and stray operands.
   void check() const;
+  /// The job of a computing command, unless a shortened option would cost the user a file.
+  std::unique_ptr<Job> make_job() const;
 
   std::vector<std::string> words;
   const Command& command;

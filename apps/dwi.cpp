@@ -20,6 +20,8 @@ SessionFiles session_files_from(const Arguments& arguments) {
     throw InputError("dwi takes 1 to {} series, as in 'twinvox dwi ap.nii.gz pa.nii.gz -o corrected'",
                      most_joined_series);
   }
+  files.field_only = arguments.integer("field-only", {0, count - 1.0}).value_or(0);
+  files.is_field_given = arguments.has("field-in");
   const std::string directions = arguments.text("pe");
   for (const std::string_view word : words(directions, ",")) {
     const std::optional<PhaseDirection> direction = parse_phase_direction(word);
@@ -56,18 +58,6 @@ Arguments passed_on(const Arguments& arguments, const char* name, const std::vec
   return {groups, inferred};
 }
 
-/// The usual schedule is in mm, for a human head.
-void fit_to_field_of_view(const Lattice& lattice, TopupSettings& settings) {
-  double widest = 0;
-  for (int axis = 0; axis < 3; ++axis) widest = std::max<double>(widest, lattice.size[axis] * lattice.step(axis));
-  const double scale = std::min(widest / 180, 1.0);
-  for (FieldLevel& level : settings.levels) {
-    level.knot_mm *= scale;
-    level.fwhm_mm *= scale;
-    level.lambda *= scale;
-  }
-}
-
 std::vector<std::string> inferred_eddy_options(const DwiSession& session, const std::string& base, bool replaces) {
   const AcquiredSeries& reference = session.series()[session.reference()];
   std::vector<std::string> options{"--out=" + base,
@@ -76,7 +66,7 @@ std::vector<std::string> inferred_eddy_options(const DwiSession& session, const 
                                    "--cnr_maps",
                                    "--epvalid",
                                    fmt::format("--ref_scan_no={}", session.first_volume_of(session.reference()) +
-                                                                       reference.leading_unweighted().begin)};
+                                                                       reference.first_unweighted().value_or(0))};
   if (replaces) options.emplace_back("--repol");
   const int64_t excitations = std::ssize(session.slice_groups());
   if (excitations == 0) return options;
@@ -118,11 +108,16 @@ std::unique_ptr<Job> dwi_job(const Arguments& arguments) {
   if (Path(base).filename().empty()) throw InputError("name the outputs with --out, as in -o corrected");
   DwiRequest request{.session = DwiSession(session_files_from(arguments)),
                      .mask = arguments.text("mask"),
+                     .field = arguments.text("field-in"),
                      .mask_base = without_image_extension(arguments.text("mask-out", base + "_mask")),
                      .field_base = without_image_extension(arguments.text("field-out", base + "_field"))};
   const Arguments topup = passed_on(arguments, "topup-options", {topup_model_group()}, {"--config=b02b0.cnf"});
   request.topup = topup_settings_from(topup);
-  if (!arguments.has("topup-options")) fit_to_field_of_view(request.session.header().lattice(), request.topup);
+  if (arguments.has("field-in") && (request.field.empty() || arguments.has("topup-options"))) {
+    throw InputError("{}", request.field.empty()
+                               ? "--field-in is empty; name a field in Hz, or leave it out"
+                               : "--topup-options has no field to fit, since --field-in gives one; leave one out");
+  }
   if (const Path file = configuration_file(topup.text("config")); !file.empty()) request.other_inputs = {file};
   request.eddy = eddy_request_for(arguments, request, base);
   return make_job(std::move(request));
@@ -139,8 +134,10 @@ Command dwi_command() {
       .groups = {{"Files",
                   {{"out", "BASE", "What the names of the outputs start with", 'o'},
                    {"mask", "IMAGE", "The brain in the first series (default made from the images)"},
+                   {"field-in", "IMAGE", "A measured field in Hz, on any grid, in place of a reversed series"},
+                   {"field-only", "N", "The last N series only serve the field, whatever they hold"},
                    {"mask-out", "IMAGE", "The brain in the corrected series (default BASE_mask)"},
-                   {"field-out", "IMAGE", "The susceptibility field in Hz (default BASE_field)"},
+                   {"field-out", "IMAGE", "Where to write the susceptibility field, in Hz (default BASE_field)"},
                    html_option(
                        "Also write a page with movement, outliers, the field, the mask, and before and after")}},
                  {"Correction",

@@ -45,7 +45,7 @@ ExitCode dispatch(std::vector<std::string> words) {
   if (!invocation.command.make_job || invocation.arguments.has(invocation.command.run_switch))
     return invocation.command.run(invocation.arguments);
   Execution execution(run_options_from(invocation));
-  execution.compute([&] { return invocation.command.make_job(invocation.arguments); });
+  execution.compute([&] { return invocation.make_job(); });
   execution.commit();
   return ExitCode::done;
 }

@@ -50,6 +50,16 @@ std::vector<FieldLevel> levels_from(const Arguments& arguments) {
   return levels;
 }
 
+/// Pipelines send their own copies of the usual schedules, under the same names.
+bool has_usual_lengths(const Arguments& arguments) {
+  if (arguments.was_typed("warpres") || arguments.was_typed("fwhm")) return false;
+  if (!arguments.has("warpres")) return !arguments.has("fwhm");
+  // A copy that has been edited for a small head starts with closer knots.
+  constexpr double least_human_knot_mm = 10;
+  return Path(arguments.text("config")).filename().string().starts_with("b02b0") &&
+         arguments.numbers("warpres", most_levels).front() >= least_human_knot_mm;
+}
+
 }  // namespace
 
 Path configuration_file(const std::string& name) {
@@ -97,7 +107,8 @@ TopupSettings topup_settings_from(const Arguments& arguments) {
           .penalises_slope = arguments.choice("regmod", {"bending_energy", "membrane_energy"}) == "membrane_energy",
           .interpolates_linearly = arguments.choice("interp", {"spline", "linear", "trilinear"}) != "spline",
           .equalises_means = arguments.choice("scale", {"0", "1"}) == "1",
-          .regrids = arguments.choice("regrid", {"1", "0"}) == "1"};
+          .regrids = arguments.choice("regrid", {"1", "0"}) == "1",
+          .is_for_humans = has_usual_lengths(arguments)};
 }
 
 }  // namespace twinvox

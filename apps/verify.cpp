@@ -36,7 +36,7 @@ ExitCode run_verify(const Arguments& arguments) {
   const Path page = page_from(arguments);
   if (arguments.has("junit")) options.callers_outputs.emplace_back(arguments.text("junit"));
   if (!page.empty()) options.callers_outputs.push_back(page);
-  const auto make_job = [&] { return invocation.command.make_job(invocation.arguments); };
+  const auto make_job = [&] { return invocation.make_job(); };
   const std::string suite = "twinvox verify " + invocation.command.name;
 
   BothBackends runs(options);

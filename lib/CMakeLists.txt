@@ -8,7 +8,7 @@ twinvox_library(twinvox_registration registration)
 target_link_libraries(twinvox_registration PUBLIC twinvox_core)
 
 twinvox_library(twinvox_topup topup)
-target_link_libraries(twinvox_topup PUBLIC twinvox_dwi)
+target_link_libraries(twinvox_topup PUBLIC twinvox_dwi PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_io io)
 target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})

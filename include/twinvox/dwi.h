@@ -30,7 +30,7 @@ struct Series {
 /// The defaults are those of 'twinvox eddy'. Each function returns a changed copy.
 class TWINVOX_EXPORT EddyOptions {
  public:
-  /// --field: one volume, the susceptibility field in Hz where the head lay in the first volume. It is copied.
+  /// --field: one volume, the susceptibility field in Hz where the head lay in the first b=0 volume. It is copied.
   [[nodiscard]] EddyOptions with_field(std::span<const float> hertz) const;
   /// --niter
   [[nodiscard]] EddyOptions with_iterations(int count) const;

@@ -73,7 +73,6 @@ class FieldEngineOn final : public FieldEngine {
   std::vector<float> solve(const FieldSystem& system) override {
     loops_.upload(std::span(system.right_side), residual_);
     loops_.upload(std::span(system.preconditioner), preconditioner_);
-    loops_.upload(std::span(system.reliefs), pose_rows_);
     each_knot(ClearElement{solution_});
     const auto advance = [&](double length) {
       each_knot(AdvanceElement{static_cast<float>(length), direction_, product_, preconditioner_, solution_, residual_,
@@ -119,7 +118,8 @@ class FieldEngineOn final : public FieldEngine {
         {&weights_, points_},
         {&mean_derivatives_, channels_ * points_},
         {&curvature_, channels_ * (channels_ + 1) / 2 * points_},
-        {&pose_rows_, problem_.pose_parameters() * knots_}};
+        {&pose_rows_, problem_.pose_parameters() * knots_},
+        {&pose_shares_, problem_.pose_parameters()}};
     for (int axis = 0; axis < 3; ++axis) {
       parts.emplace_back(&stages_[axis], channels_after(axis + 1) * size_after(axis + 1).product());
     }
@@ -232,11 +232,12 @@ class FieldEngineOn final : public FieldEngine {
     with_channels([&]<int channels>() { each_point(WeighPoint<channels>{curvature_, field(), points_}); });
     contract(field(), back_, product_);
     add_roughness(direction_, system.stiffness, system.damping, product_);
-    if (system.reliefs.empty()) return;
-    const float* relief = pose_rows_;
-    for (const double share : loops_.dots(relief, std::ssize(system.reliefs) / knots_, direction_, knots_)) {
-      each_knot(BlendElement{1, static_cast<float>(-share), std::exchange(relief, relief + knots_), product_});
-    }
+    if (!problem_.moves) return;
+    std::vector<double> moves = loops_.dots(pose_rows_, problem_.pose_parameters(), direction_, knots_);
+    system.solve_poses(moves);
+    const std::vector<float> shares(moves.begin(), moves.end());
+    loops_.upload(std::span(shares), pose_shares_);
+    each_knot(SubtractRows{pose_shares_, pose_rows_, problem_.pose_parameters(), knots_, product_});
   }
 
   Mover mover(int volume) const { return {volume, warps_[volume].to_reference({})}; }
@@ -260,22 +261,24 @@ class FieldEngineOn final : public FieldEngine {
   void multiply_poses(FieldEquations& equations) {
     const int64_t count = problem_.pose_parameters();
     equations.pose_gradient.resize(count);
-    equations.pose_matrix.resize(count * count);
-    for (int first = 1; first < problem_.volumes(); ++first) {
-      for (int second = 1; second <= first; ++second) {
-        const auto sums = loops_.sum(problem_.points.size, PoseProducts{corrected_, problem_.points, mover(first),
-                                                                        mover(second), means_, weights_});
-        // Each volume moves the mean that all are compared with.
-        const double share = (first == second ? 1 : 0) - 1.0 / problem_.volumes();
-        for (int a = 0; a < 6; ++a) {
-          const int64_t row = 6 * (first - 1) + a;
-          equations.pose_gradient[row] = sums[36 + a];
-          for (int b = 0; b < 6; ++b) {
-            const int64_t column = 6 * (second - 1) + b;
-            equations.pose_matrix[row * count + column] = equations.pose_matrix[column * count + row] =
-                share * sums[b * 6 + a];
-          }
-        }
+    const int width = 6 * problem_.landmarks();
+    equations.own_products.resize(count * 6);
+    equations.landmark_products.resize(count * width);
+    for (int volume = 1; volume < problem_.volumes(); ++volume) {
+      const auto products_with = [&](int other) {
+        return loops_.sum(problem_.points.size,
+                          PoseProducts{corrected_, problem_.points, mover(volume), mover(other), means_, weights_});
+      };
+      const int64_t first_row = int64_t{6} * (volume - 1);
+      const auto store = [&](const auto& sums, double* block, int64_t pitch) {
+        for (int at = 0; at < 36; ++at) block[at % 6 * pitch + at / 6] = sums[at];
+      };
+      const auto own = products_with(volume);
+      std::copy_n(&own[36], 6, &equations.pose_gradient[first_row]);
+      store(own, &equations.own_products[first_row * 6], 6);
+      for (int k = 0; k < problem_.landmarks(); ++k) {
+        store(problem_.landmark(k) == volume ? own : products_with(problem_.landmark(k)),
+              &equations.landmark_products[first_row * width + int64_t{6} * k], width);
       }
     }
   }
@@ -292,7 +295,7 @@ class FieldEngineOn final : public FieldEngine {
   Maps forth_, back_, back_squared_;
   CorrectedPlanes corrected_;
   std::array<float*, 3> stages_{};
-  float *volumes_{}, *means_{}, *weights_{}, *mean_derivatives_{}, *curvature_{}, *pose_rows_{};
+  float *volumes_{}, *means_{}, *weights_{}, *mean_derivatives_{}, *curvature_{}, *pose_rows_{}, *pose_shares_{};
   float *direction_{}, *product_{}, *residual_{}, *solution_{}, *preconditioner_{}, *preconditioned_{};
   float *laplacians_{}, *roughness_gradient_{};
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <memory>
@@ -30,6 +31,10 @@ struct FieldProblem {
   /// Every volume but the first has three shifts in mm and three turns in radians. They act on its way back to the
   /// reference: the shifts add to that translation, and the turns follow that rotation.
   int pose_parameters() const { return moves ? 6 * (volumes() - 1) : 0; }
+  /// The volumes, evenly spread among those that move, whose derivatives are multiplied with every other's. Corrected
+  /// volumes look alike, so a few stand for all, and the work grows no faster than their number.
+  int landmarks() const { return std::min(volumes() - 1, 4); }
+  int landmark(int k) const { return 1 + (2 * k + 1) * (volumes() - 1) / (2 * landmarks()); }
 };
 
 struct FieldCost {
@@ -42,14 +47,17 @@ struct FieldCost {
 struct FieldEquations {
   std::vector<float> gradient, roughness_gradient, diagonal;
   std::vector<float> couplings;  ///< For each pose parameter, its row of the matrix over the knots.
-  std::vector<double> pose_gradient, pose_matrix;
+  std::vector<double> pose_gradient;
+  /// For each pose parameter, the products of its derivative with the six of its own volume, and of each landmark.
+  std::vector<double> own_products, landmark_products;
 };
 
-/// (Gauss-Newton matrix + stiffness × roughness matrix + damping - Σ relief reliefᵀ) step = right_side
+/// (Gauss-Newton matrix + stiffness × roughness matrix + damping - couplingsᵀ P⁻¹ couplings) step = right_side
 struct FieldSystem {
   std::vector<float> right_side;
   std::vector<float> preconditioner;  ///< About the inverse of the diagonal.
-  std::vector<float> reliefs;         ///< At most one vector for each pose parameter.
+  /// Multiplies by P⁻¹, the inverse of the poses' matrix. The couplings are those of the last linearisation.
+  std::function<void(std::span<double>)> solve_poses;
   float stiffness = 0, damping = 0;
   int iterations = 0;
   double tolerance = 0;  ///< The share of the residual at which to stop early.

@@ -10,8 +10,9 @@ inline constexpr size_t max_batch_jobs = 100'000;
 
 struct NamedJob {
   std::string name;
-  std::vector<std::string> args;  ///< A command line of this program, less the program's name.
-  std::string problem;            ///< If not empty, the job fails with this message and is not run.
+  std::vector<std::string> args;      ///< A command line of this program, less the program's name.
+  std::string problem;                ///< If not empty, the job fails with this message and is not run.
+  std::vector<std::string> warnings;  ///< What whoever listed the job knows, and the job cannot.
 };
 
 struct SlurmOptions {

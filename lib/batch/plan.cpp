@@ -30,6 +30,7 @@ void check_names(const std::vector<NamedJob>& jobs) {
 
 Task task_for(const NamedJob& job) {
   Task task{mended_text(job.name), job.args};
+  task.warnings = job.warnings;
   if (!task.args.empty() && Path(task.args.front()).filename() == "twinvox") task.args.erase(task.args.begin());
   const std::string line = shell_words(task.args);
   const std::string problem = !job.problem.empty()                   ? job.problem
@@ -142,7 +143,8 @@ Order Plan::order_for(const Task& task) const {
           .threads = options.threads.value_or(0),
           .memory = options.memory.value_or(0),
           .gpu_memory = options.gpu_memory.value_or(0),
-          .gpu_timeout = options.gpu_timeout};
+          .gpu_timeout = options.gpu_timeout,
+          .warnings = task.warnings};
 }
 
 void Plan::clear_leftovers() const {
@@ -171,8 +173,14 @@ void Plan::clear_leftovers() const {
 std::vector<Row> Plan::rows() const {
   std::vector<Row> all;
   all.reserve(tasks.size());
-  for (const Task& task : tasks)
+  for (const Task& task : tasks) {
     all.push_back({task.name, task.found.command + (task.slab > 0 ? " slab" : ""), task.outcome});
+    // A job that is finished, or does not run, has not heard them.
+    std::vector<std::string>& told = all.back().outcome.warnings;
+    for (const std::string& warning : task.warnings) {
+      if (std::ranges::count(told, warning) == 0) told.push_back(warning);
+    }
+  }
   return all;
 }
 

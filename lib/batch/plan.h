@@ -13,6 +13,7 @@ struct Task {
   std::vector<size_t> needs;  ///< The earlier tasks that are to be run, and whose outputs this one reads.
   int slab = 0, slabs = 0;
   bool verify = false;
+  std::vector<std::string> warnings;
 
   bool is_pending() const { return outcome.status == Status::pending; }
 };

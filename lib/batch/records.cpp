@@ -42,7 +42,7 @@ TWINVOX_FIELDS(Examination, command, problem, mentions, inputs, outputs, compute
 TWINVOX_FIELDS(Receipt, format_version, request, inputs, outputs, outcome)
 TWINVOX_FIELDS(Order, format_version, step, parent, name, needs, slab, slabs, verify, make_folders, may_be_preempted,
                backend.kind, backend.devices, backend.all_devices, gpu_fault.kind, gpu_fault.stage, gpu_fault.cause,
-               gpu_fault.remedy, threads, memory, gpu_memory, gpu_timeout)
+               gpu_fault.remedy, threads, memory, gpu_memory, gpu_timeout, warnings)
 TWINVOX_FIELDS(Row, name, command, outcome)
 TWINVOX_FIELDS(Submission, format_version, rows)
 

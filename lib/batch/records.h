@@ -80,6 +80,7 @@ struct Order {
   int threads = 0;
   std::int64_t memory = 0, gpu_memory = 0;
   double gpu_timeout = default_gpu_timeout;
+  std::vector<std::string> warnings;  ///< For the job to pass on.
 };
 
 struct Row {

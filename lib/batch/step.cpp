@@ -39,6 +39,7 @@ void apply_order(const Order& order, Work& work) {
   if (!options.gpu_memory && order.gpu_memory > 0) options.gpu_memory = order.gpu_memory;
   if (!options.resume && !order.may_be_preempted) options.checkpoint_interval = checkpoint_interval;
   options.resume = true;
+  options.warnings.insert(options.warnings.end(), order.warnings.begin(), order.warnings.end());
   if (order.slab > 0) options.report.clear();
 }
 

@@ -1,6 +1,6 @@
 #include "core/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
@@ -68,6 +68,12 @@ std::string excerpt(std::string_view text) {
   std::string shown(text.substr(0, longest));
   std::ranges::replace_if(shown, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
   return text.size() > longest ? shown + "..." : shown;
+}
+
+std::string numbered_list(std::string_view noun, std::span<const std::int64_t> numbers) {
+  const size_t shown = std::min<size_t>(numbers.size(), 5);
+  return fmt::format("{}{} {}{}", noun, numbers.size() == 1 ? "" : "s", fmt::join(numbers.first(shown), ", "),
+                     shown < numbers.size() ? fmt::format(" and {} more", numbers.size() - shown) : "");
 }
 
 }  // namespace twinvox

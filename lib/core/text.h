@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ std::string format_bytes(std::int64_t bytes);
 
 /// The start of a user's text with control characters replaced, fit to quote in a message.
 std::string excerpt(std::string_view text);
+
+/// "volume 5", or "volumes 1, 2, 3, 5, 8 and 4 more"
+std::string numbered_list(std::string_view noun, std::span<const std::int64_t> numbers);
 
 inline constexpr std::int64_t mebibyte = std::int64_t{1} << 20;
 inline constexpr std::int64_t gibibyte = std::int64_t{1} << 30;

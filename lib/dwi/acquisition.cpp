@@ -66,4 +66,23 @@ std::vector<int> shell_numbers(const std::vector<Shell>& shells) {
   return numbers;
 }
 
+VectorLengths meaning_of_lengths(std::span<const Encoding> scans, std::span<const Vec3> vectors) {
+  // Two decimals put a length off by less than 1%.
+  constexpr double rounding = 1.03, same_b = 1.02;
+  std::vector<std::pair<double, double>> entries;
+  for (size_t n = 0; n < scans.size(); ++n) {
+    const double length = norm(vectors[n]);
+    if (scans[n].is_weighted() && std::isfinite(length) && length > 1e-6) entries.emplace_back(scans[n].b, length);
+  }
+  double longest = 0;
+  bool differ = false;
+  for (const auto& [b, length] : entries) {
+    longest = std::max(longest, length);
+    for (const auto& [other_b, other_length] : entries)
+      differ |= b < same_b * other_b && other_b < same_b * b && length > rounding * other_length;
+  }
+  if (!differ) return VectorLengths::nothing;
+  return longest < rounding && longest > 1 / rounding ? VectorLengths::shells : VectorLengths::unclear;
+}
+
 }  // namespace twinvox

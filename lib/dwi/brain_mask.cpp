@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/parallel.h"
 #include "core/range.h"
 #include "dwi/images.h"
 #include "dwi/statistics.h"
@@ -10,6 +11,9 @@ namespace twinvox {
 namespace {
 
 using Mask = std::vector<std::uint8_t>;
+
+/// Half the width of the bridges that are cut, and of the gaps that are closed: 6 mm in a human head.
+constexpr double wear_in_radii = 0.09;
 
 Mask complement(Mask mask) {
   for (std::uint8_t& inside : mask) inside = inside == 0 ? 1 : 0;
@@ -80,12 +84,80 @@ float dividing_level(std::vector<float> values) {
   return level;
 }
 
-float median_within(const Mask& mask, std::span<const float> values) {
-  std::vector<double> inside;
-  for (size_t at = 0; at < mask.size(); ++at) {
-    if (mask[at] != 0) inside.push_back(values[at]);
+/// Wearing it down parts the brain from fat and nerves, and growing it back stops where the signal does.
+Mask main_body(Mask bright, const Lattice& lattice, double wear) {
+  bright = without_holes(bright, lattice.size);
+  const Mask core = largest_part(eroded(bright, lattice, wear), lattice.size);
+  Mask body = std::ranges::count(core, 1) > 0 ? dilated(core, lattice, 1.5 * wear) : bright;
+  std::ranges::transform(body, bright, body.begin(), std::bit_and());
+  return largest_part(body, lattice.size);
+}
+
+/// Each value over the mean of the brain around it, which divides out the coils' shading.
+std::vector<float> without_shading(std::span<const float> image, const Mask& brain, const Lattice& lattice,
+                                   double sigma_mm) {
+  // Far from the brain, its overall mean stands in.
+  constexpr float far = 1e-3F;
+  Lattice coarse = lattice;
+  Vec3 spacing;
+  for (int axis = 0; axis < 3; ++axis) {
+    spacing[axis] = sigma_mm;
+    coarse.size = coarse.size.with(axis, static_cast<int>(lattice.size[axis] * lattice.step(axis) / sigma_mm) + 2);
   }
-  return static_cast<float>(median(std::move(inside)));
+  coarse.spacing = narrowed(spacing);
+  std::vector<float> shares(brain.begin(), brain.end()), sums(image.size());
+  std::ranges::transform(image, shares, sums.begin(), std::multiplies());
+  const auto mean = static_cast<float>(total_of(sums) / total_of(shares));
+  std::vector<float> shading = shrunk(sums, lattice, coarse, 1);
+  std::ranges::transform(shading, shrunk(shares, lattice, coarse, 1), shading.begin(),
+                         [&](float sum, float share) { return (sum + far * mean) / (share + far); });
+  std::vector<float> relative(image.size());
+  parallel_for(lattice.size.z, [&](int64_t z) {
+    for (int64_t at = z * lattice.slice_voxels(); at < (z + 1) * lattice.slice_voxels(); ++at) {
+      const Float3 index = coarse.confined(coarse.index(lattice.position(voxel_at(at, lattice.size))));
+      relative[at] = image[at] / std::max(sample_linear(shading.data(), coarse.size, index), 1e-30F);
+    }
+  });
+  return relative;
+}
+
+/// The voxels that have the mask on both sides along two axes or more, as a ventricle has even if the image cuts it.
+Mask enclosed_by(const Mask& mask, Voxel size) {
+  Mask axes(mask.size());
+  for (int axis = 0; axis < 3; ++axis) {
+    const Voxel face = size.with(axis, 1);
+    const int64_t stride = stride_of(axis, size);
+    for (int64_t line = 0; line < face.product(); ++line) {
+      int64_t first = offset_of(voxel_at(line, face), size), last = first + (size[axis] - 1) * stride;
+      while (first <= last && mask[first] == 0) first += stride;
+      while (first <= last && mask[last] == 0) last -= stride;
+      for (; first <= last; first += stride) ++axes[first];
+    }
+  }
+  for (std::uint8_t& count : axes) count = count > 1 ? 1 : 0;
+  return axes;
+}
+
+/// Draws the brain anew, on images from which the shading under an earlier outline is gone. Near the coils the scalp is
+/// brighter than the middle of the brain, so no one level parts them before that.
+Mask redrawn(const Mask& earlier, const Lattice& lattice, std::span<const float> unweighted,
+             std::span<const float> weighted, double radius) {
+  const double wear = wear_in_radii * radius;
+  Mask inner = eroded(earlier, lattice, wear / 2);
+  if (std::ranges::count(inner, 1) == 0) inner = earlier;
+  const std::vector<float> low_b = without_shading(unweighted, inner, lattice, radius / 6),
+                           high_b = without_shading(weighted, inner, lattice, radius / 6);
+  // The skull is dark in both, the eyes when weighted, and what noise lifts there stays dark at b=0.
+  Mask tissue(earlier.size());
+  for (size_t at = 0; at < tissue.size(); ++at)
+    tissue[at] = low_b[at] > 0.4F && high_b[at] > 0.3F && low_b[at] * high_b[at] > 0.3F ? 1 : 0;
+  Mask brain = main_body(tissue, lattice, wear);
+  if (std::ranges::count(brain, 1) == 0) return earlier;
+
+  const Mask near = dilated(brain, lattice, 0.06 * radius), enclosed = enclosed_by(brain, lattice.size);
+  for (size_t at = 0; at < brain.size(); ++at)
+    brain[at] |= (near[at] != 0 && low_b[at] > 0.5F) || (enclosed[at] != 0 && low_b[at] > 1) ? 1 : 0;
+  return without_holes(eroded(dilated(largest_part(brain, lattice.size), lattice, wear), lattice, wear), lattice.size);
 }
 
 }  // namespace
@@ -122,18 +194,10 @@ Mask brain_mask(const Lattice& lattice, std::span<const float> unweighted, std::
   const double radius = std::cbrt(std::ranges::count(bright, 1) * spacing.x * spacing.y * spacing.z * 3 / (4 * pi));
   if (radius == 0) return {};
 
-  // Wearing it down parts the brain from fat and nerves, and growing it back stops where the signal does.
-  const double wear = 0.09 * radius;
-  bright = without_holes(bright, lattice.size);
-  const Mask core = largest_part(eroded(bright, lattice, wear), lattice.size);
-  Mask brain = std::ranges::count(core, 1) > 0 ? dilated(core, lattice, 1.5 * wear) : bright;
-  std::ranges::transform(brain, bright, brain.begin(), std::bit_and());
-  brain = largest_part(brain, lattice.size);
-
-  const float fluid = median_within(brain, unweighted);
-  const Mask near = dilated(brain, lattice, 0.06 * radius);
-  for (size_t at = 0; at < brain.size(); ++at) brain[at] |= near[at] != 0 && unweighted[at] > fluid ? 1 : 0;
-  return without_holes(eroded(dilated(largest_part(brain, lattice.size), lattice, wear), lattice, wear), lattice.size);
+  // The second round reaches lobes that were too dark for the first outline.
+  Mask brain = main_body(bright, lattice, wear_in_radii * radius);
+  for (int round = 0; round < 2; ++round) brain = redrawn(brain, lattice, unweighted, weighted, radius);
+  return brain;
 }
 
 }  // namespace twinvox

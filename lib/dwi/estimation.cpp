@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "dwi/direction_checks.h"
 #include "dwi/excitations.h"
 #include "dwi/images.h"
 #include "dwi/statistics.h"
@@ -116,18 +117,23 @@ Correction Estimation::estimation_correction(const Estimate& estimate) const {
   return correction;
 }
 
-std::vector<float> Estimation::fit_predictor(SeriesEngine& engine, const Level& level, Estimate& estimate,
-                                             SeriesSurvey* kept) {
+std::vector<float> Estimation::fit_predictor(SeriesEngine& engine, const Level& level, double noise_factor,
+                                             Estimate& estimate, SeriesSurvey* kept) {
   SeriesSurvey survey = engine.survey(study_.pool_of, sampled_voxels(level, study_.settings.predictor));
   const HostStage stage(monitor_, "predictor");
   std::vector<float> weights =
-      gaussian_process_weights(study_, estimate.placements, survey.samples, estimate.hyperparameters);
+      gaussian_process_weights(study_, estimate.placements, survey.samples, noise_factor, estimate.hyperparameters);
   if (kept != nullptr) *kept = std::move(survey);
   return weights;
 }
 
-std::vector<float> Estimation::prediction_weights(Estimate& estimate) {
-  return fit_predictor(engine(), level_, estimate);
+std::vector<float> Estimation::prediction_weights(Estimate& estimate, SeriesSurvey* kept) {
+  return fit_predictor(engine(), level_, 1, estimate, kept);
+}
+
+std::vector<float> Estimation::steady_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
+                                              SeriesSurvey* kept) {
+  return fit_predictor(engine, level, study_.settings.predictor.noise_factor, estimate, kept);
 }
 
 double Estimation::update(const Study& study, const SliceSums& sums, bool searching, Estimate& estimate) {
@@ -136,6 +142,20 @@ double Estimation::update(const Study& study, const SliceSums& sums, bool search
                                           estimate.placements);
   estimate.shell_variances = result.shell_variances;
   return result.largest_step_mm;
+}
+
+double Estimation::relax_since(const Placements& before, Estimate& estimate) const {
+  Placements after{std::move(estimate.placements), std::move(estimate.strays)};
+  const double moved_mm = relax(study_, level_, before, after, estimate.relaxation);
+  estimate.placements = std::move(after.placements);
+  estimate.strays = std::move(after.strays);
+  return moved_mm;
+}
+
+double Estimation::relaxed_update(const SliceSums& sums, Estimate& estimate) {
+  const Placements before{estimate.placements, estimate.strays};
+  update(study_, sums, false, estimate);
+  return relax_since(before, estimate);
 }
 
 void Estimation::capture(const Level& level, Estimate& estimate) {
@@ -184,9 +204,9 @@ void Estimation::search(Estimate& estimate) {
   const std::unique_ptr<SeriesEngine> engine = operations_.open(medium.view(), device_bytes_);
   for (int iteration = 0; iteration < medium_iterations; ++iteration) {
     engine->correct(estimation_correction(estimate), estimate.patches);
-    update(study_, compared(*engine, medium, fit_predictor(*engine, medium, estimate), study_.terms()), false,
-           estimate);
+    relaxed_update(compared(*engine, medium, steady_weights(*engine, medium, estimate), study_.terms()), estimate);
   }
+  estimate.relaxation.last_step.clear();  // The next resolution has another answer.
   estimate.hyperparameters.fitted = false;
   estimate.field_changes = std::move(changes);
 }
@@ -210,7 +230,7 @@ void Estimation::replace_outliers(const SliceSums& sums, Estimate& estimate) {
 
 void Estimation::look_for_outliers(Estimate& estimate) {
   engine().correct(estimation_correction(estimate), estimate.patches);
-  replace_outliers(compared(engine(), level_, prediction_weights(estimate), 0), estimate);
+  replace_outliers(compared(engine(), level_, steady_weights(engine(), level_, estimate), 0), estimate);
 }
 
 SliceSums Estimation::compare_smoothed(double fwhm_mm, Estimate& estimate) {
@@ -222,36 +242,38 @@ SliceSums Estimation::compare_smoothed(double fwhm_mm, Estimate& estimate) {
   // Smoothing spreads an outlier to its neighbours, so they are then looked for in a pass of their own.
   if (correction.smooths()) look_for_outliers(estimate);
   engine().correct(correction, estimate.patches);
-  SliceSums sums = compared(engine(), level_, prediction_weights(estimate), study_.terms());
+  SliceSums sums = compared(engine(), level_, steady_weights(engine(), level_, estimate), study_.terms());
   if (!correction.smooths()) replace_outliers(sums, estimate);
   return sums;
 }
 
 double Estimation::iterate(double fwhm_mm, Estimate& estimate) {
-  return update(study_, compare_smoothed(fwhm_mm, estimate), false, estimate);
+  return relaxed_update(compare_smoothed(fwhm_mm, estimate), estimate);
 }
 
 double Estimation::move_excitations(double fwhm_mm, double lambda, Estimate& estimate) {
   estimate.strays.resize(study_.volumes() * study_.slice_groups.size());
   const SliceSums sums = compare_smoothed(fwhm_mm, estimate);
   const HostStage stage(monitor_, "update_within");
-  const StrayUpdate within = update_strays(study_, {sums, estimate.scores, level_.lattice(), level_.radius()},
-                                           estimate.placements, lambda, estimate.strays);
+  const Placements before{estimate.placements, estimate.strays};
+  const SliceSums left = update_strays(study_, {sums, estimate.scores, level_.lattice(), level_.radius()},
+                                       estimate.placements, lambda, estimate.strays);
   const Update whole =
-      update_placements(study_, {within.sums, estimate.scores, level_.lattice(), level_.radius()}, estimate.placements);
+      update_placements(study_, {left, estimate.scores, level_.lattice(), level_.radius()}, estimate.placements);
   estimate.shell_variances = whole.shell_variances;
-  return std::max(within.largest_step_mm, whole.largest_step_mm);
+  return relax_since(before, estimate);
 }
 
 double Estimation::iterate_within(int64_t iteration, Estimate& estimate) {
   const WithinVolumeSettings& settings = study_.settings.within;
+  if (iteration == 0) estimate.relaxation.last_step.clear();
   return move_excitations(settings.fwhm_mm[iteration], settings.lambda[iteration], estimate);
 }
 
 void Estimation::iterate_field_changes(Estimate& estimate) {
   engine().correct(estimation_correction(estimate), estimate.patches);
   SeriesSurvey survey;
-  const std::vector<float> prediction = fit_predictor(engine(), level_, estimate, &survey);
+  const std::vector<float> prediction = steady_weights(engine(), level_, estimate, &survey);
   const FieldChangeStep step(study_, estimate.placements, prediction);
   engine().mix(step.weights());
   std::vector<float> sums(step.sums() * level_.lattice().voxels());
@@ -268,7 +290,7 @@ void Estimation::conclude(Estimate& estimate) {
   if (estimate.scores.empty()) look_for_outliers(estimate);  // Or the predictions would still hold them.
   engine().correct(correction_for(estimate), estimate.patches);
   SeriesSurvey survey;
-  replace_outliers(compared(engine(), level_, fit_predictor(engine(), level_, estimate, &survey), 0), estimate);
+  replace_outliers(compared(engine(), level_, prediction_weights(estimate, &survey), 0), estimate);
   if (study_.settings.outliers.add_noise) {
     for (auto& [id, patch] : estimate.patches) {
       const int64_t place = id.volume * level_.lattice().size.z + id.slice;
@@ -281,6 +303,8 @@ void Estimation::conclude(Estimate& estimate) {
     }
   }
   const HostStage stage(monitor_, "align_shells");
+  for (const std::string& doubt : doubts_of_directions(study_, estimate.placements, survey.samples))
+    monitor_.warn(doubt);
   estimate.shell_offsets = align_shells(study_, level_, survey.means, estimate.shell_variances, estimate.placements);
 }
 

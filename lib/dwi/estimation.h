@@ -7,6 +7,7 @@
 #include "dwi/level.h"
 #include "dwi/outliers.h"
 #include "dwi/predictor.h"
+#include "dwi/relaxation.h"
 #include "dwi/shell_alignment.h"
 
 namespace twinvox {
@@ -22,6 +23,7 @@ struct Estimate {
   std::vector<Six> strays;  ///< As in excitations.h; empty while volumes move as a whole.
   FieldChanges field_changes;
   Pose from_field;  ///< From where the field was measured to the start of the poses. Only move_to_reference() sets it.
+  Relaxation relaxation;
 };
 
 /// Makes the poses start from the reference volume. Unless it lay still, returns the way from it to the old start.
@@ -34,13 +36,13 @@ class Estimation {
 
   /// Finds large movements, and then the eddy fields, on shrunken copies of the series.
   void search(Estimate& estimate);
-  /// One iteration at full resolution. Returns the largest step of any volume, in mm.
+  /// One iteration at full resolution. Returns how far it moved the mask in any volume, in mm RMS.
   double iterate(double fwhm_mm, Estimate& estimate);
   /// The same for the movement within volumes too, with the settings of that `iteration`.
   double iterate_within(int64_t iteration, Estimate& estimate);
   /// A step for the changes of the field, and one for the movement that they bear on.
   void iterate_field_changes(Estimate& estimate);
-  /// Looks for outliers a last time, and aligns the shells.
+  /// Looks for outliers a last time, with the best predictions, checks the gradient table, and aligns the shells.
   void conclude(Estimate& estimate);
 
   const Study& study() const { return study_; }
@@ -51,19 +53,24 @@ class Estimation {
   Correction correction_for(const Estimate& estimate) const;
   /// Corrects the series in engine() for good: predictions fill the gaps that moving slices left.
   std::vector<std::uint8_t> correct_fully(Correction correction, const Estimate& estimate, const Patches& patches);
-  /// Fits the predictor to the corrected series in engine().
-  std::vector<float> prediction_weights(Estimate& estimate);
+  /// Fits the predictor to the corrected series in engine(). These weights predict best, as all that is written needs.
+  std::vector<float> prediction_weights(Estimate& estimate, SeriesSurvey* kept = nullptr);
 
  private:
   void capture(const Level& level, Estimate& estimate);
   Correction estimation_correction(const Estimate& estimate) const;
-  std::vector<float> fit_predictor(SeriesEngine& engine, const Level& level, Estimate& estimate,
-                                   SeriesSurvey* kept = nullptr);
+  std::vector<float> fit_predictor(SeriesEngine& engine, const Level& level, double noise_factor, Estimate& estimate,
+                                   SeriesSurvey* kept);
+  /// Smoothed over directions, which steadies the estimation of movement.
+  std::vector<float> steady_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
+                                    SeriesSurvey* kept = nullptr);
   void replace_outliers(const SliceSums& sums, Estimate& estimate);
   void look_for_outliers(Estimate& estimate);
   SliceSums compare_smoothed(double fwhm_mm, Estimate& estimate);
   double move_excitations(double fwhm_mm, double lambda, Estimate& estimate);
   double update(const Study& study, const SliceSums& sums, bool searching, Estimate& estimate);
+  double relaxed_update(const SliceSums& sums, Estimate& estimate);
+  double relax_since(const Placements& before, Estimate& estimate) const;
 
   const Study& study_;
   const Level& level_;

@@ -265,7 +265,12 @@ void FieldChangeStep::take(const Level& level, const SeriesSurvey& survey, std::
       for (int64_t at = runs[run].begin; at < runs[run].end; ++at) images.add_to(bowls[at]);
     });
   }
-  ChangeSystem(lattice, study_.settings.field_changes, std::move(bowls)).step(changes);
+  // The penalty is for a human head, and so is a spacing that is too wide for this one. A smaller head is scaled up.
+  constexpr double least_human_radius = 45;
+  const double growth = std::max(1.0, least_human_radius / level.radius());
+  FieldChangeSettings settings = study_.settings.field_changes;
+  if (settings.knot_mm < level.radius() / 2) settings.knot_mm *= growth;
+  ChangeSystem({lattice.size, static_cast<float>(growth) * lattice.spacing}, settings, std::move(bowls)).step(changes);
 }
 
 }  // namespace twinvox

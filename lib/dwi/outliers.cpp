@@ -1,5 +1,6 @@
 #include "dwi/outliers.h"
 
+#include "core/quantile.h"
 #include "dwi/statistics.h"
 
 namespace twinvox {
@@ -77,6 +78,24 @@ void record(const std::vector<Unit>& units, const OutlierSettings& settings, int
   }
 }
 
+/// Unweighted volumes are too few to show their own spread, and differ by their gain, by a low b-value and by pulsing
+/// fluid. So only a gross loss counts, and only beyond what most of the volume's slices share.
+void record_unweighted(const std::vector<Unit>& units, const OutlierSettings& settings, int64_t slices,
+                       std::vector<SliceScore>& scores) {
+  constexpr double unweighted_spread = 0.05;
+  const auto loss_of = [](const Unit& unit) { return unit.signal > 0 ? std::max(-unit.mean / unit.signal, 0.0) : 0; };
+  std::vector<double> losses(units.size()), residuals(units.size());
+  std::ranges::transform(units, losses.begin(), loss_of);
+  std::ranges::transform(units, residuals.begin(), &Unit::rms);
+  const double shared = units.empty() ? 0 : quantile_of(losses, 0.25);
+  const auto noise = static_cast<float>(median(residuals));
+  for (const Unit& unit : units) {
+    SliceScore& score = scores[unit.volume * slices + unit.slices->front()];
+    score = {static_cast<float>(std::min(shared - loss_of(unit), 0.0) / unweighted_spread), 0, noise};
+    score.is_outlier = score.severity(settings) > settings.threshold ? 1 : 0;
+  }
+}
+
 /// Whether the slices that lie `period` apart nearly always lose their signal together, as one excitation's do.
 bool fail_together(std::span<const SliceScore> scores, int64_t slices, int64_t period) {
   int unanimous = 0, split = 0;
@@ -141,6 +160,11 @@ std::vector<SliceScore> score_slices(const Study& study, const SliceSums& sums, 
     };
     if (settings.unit != OutlierUnit::group) test(single_slices);
     if (settings.unit != OutlierUnit::slice) test(study.slice_groups);
+  }
+  if (const Shell& first = study.pools.front();
+      !first.is_weighted() && first.volumes.size() > 1 && study.is_registered(first.volumes.front())) {
+    for (const int64_t n : first.volumes)
+      record_unweighted(tested_units(study, sums, mask_voxels, {n}, single_slices), settings, sums.slices, scores);
   }
   judge_untested(study, mask_voxels, scores);
   return scores;

@@ -4,6 +4,7 @@
 #include <Eigen/Core>
 
 #include "core/parallel.h"
+#include "core/split_mix.h"
 
 namespace twinvox {
 namespace {
@@ -17,8 +18,9 @@ const Vector4d lowest_values{-1.5, -2, -7, -3}, highest_values{1.1, 2, 4, 5};
 
 class Process {
  public:
+  /// Without samples it has no cost().
   Process(const Study& study, std::span<const Placement> placements, const std::vector<int64_t>& volumes,
-          std::span<const float> samples)
+          std::span<const float> samples, double usual_log_b)
       : settings_(study.settings.predictor), count_(std::ssize(volumes)), angles_(count_, count_), log_b_(count_) {
     const int64_t voxels = std::ssize(samples) / study.volumes();
     MatrixXd signals(voxels, count_);
@@ -26,13 +28,12 @@ class Process {
     for (int64_t i = 0; i < count_; ++i) {
       const int64_t n = volumes[i];
       gradients.push_back(gradient_in_head(placements[n], study.scans[n]));
-      log_b_[i] = std::log(study.scans[n].b);
-      std::copy_n(&samples[n * voxels], voxels, signals.col(i).data());
+      log_b_[i] = std::log(study.scans[n].b) - usual_log_b;
+      std::copy_n(samples.data() + n * voxels, voxels, signals.col(i).data());
       for (int64_t j = 0; j <= i; ++j) {
         angles_(i, j) = std::atan2(norm(cross(gradients[i], gradients[j])), std::abs(dot(gradients[i], gradients[j])));
       }
     }
-    log_b_.array() -= log_b_.mean();
     scatter_ = signals.transpose() * signals;
   }
 
@@ -52,10 +53,12 @@ class Process {
           alike = std::exp(-apart / (width * width));
           mean = mean_variance * std::exp(-apart / (mean_width * mean_width));
         }
-        covariance(i, j) = angular(angles_(i, j) / range) * alike + mean + level_variance;
+        // A gradient and its opposite give one signal. Counting both angles keeps the matrix positive definite.
+        const double both_ways = angular(angles_(i, j) / range) + angular((pi - angles_(i, j)) / range);
+        covariance(i, j) = both_ways * alike + mean + level_variance;
       }
     }
-    // Over axes, unlike over directions, the covariance need not be positive definite until noise is added.
+    // With very little noise, rounding can still defeat the factorisation.
     const VectorXd noise = noise_factor * (at[2] + at[3] * log_b_.array()).exp();
     Eigen::LLT<MatrixXd> factors;
     for (double share = 1; share == 1 || factors.info() != Eigen::Success; share *= 2) {
@@ -131,6 +134,17 @@ Vector4d improved(const Process& process, const Vector4d& at) {
   return at;
 }
 
+/// The fit takes time as the cube of its volumes, and this many fix four numbers well. Each shell has its share.
+std::vector<int64_t> fitted_volumes(const Study& study, std::vector<int64_t> weighted) {
+  constexpr size_t most = 100;
+  if (weighted.size() <= most) return weighted;
+  std::ranges::sort(weighted, {},
+                    [&](int64_t n) { return std::pair(study.pool_of[n], SplitMix{static_cast<std::uint64_t>(n)}()); });
+  std::vector<int64_t> chosen(most);
+  for (size_t k = 0; k < most; ++k) chosen[k] = weighted[(2 * k + 1) * weighted.size() / (2 * most)];
+  return chosen;
+}
+
 }  // namespace
 
 std::vector<float> mean_weights(const Study& study) {
@@ -147,7 +161,8 @@ std::vector<float> mean_weights(const Study& study) {
 }
 
 std::vector<float> gaussian_process_weights(const Study& study, std::span<const Placement> placements,
-                                            std::span<const float> samples, Hyperparameters& hyperparameters) {
+                                            std::span<const float> samples, double noise_factor,
+                                            Hyperparameters& hyperparameters) {
   std::vector<float> weights = mean_weights(study);
   std::vector<int64_t> volumes;
   for (int64_t n = 0; n < study.volumes(); ++n) {
@@ -155,12 +170,14 @@ std::vector<float> gaussian_process_weights(const Study& study, std::span<const 
   }
   if (volumes.size() < 3) return weights;
 
-  const Process process(study, placements, volumes, samples);
+  double usual_log_b = 0;
+  for (const int64_t n : volumes) usual_log_b += std::log(study.scans[n].b) / volumes.size();
+  const Process sampled(study, placements, fitted_volumes(study, volumes), samples, usual_log_b);
   Vector4d at(hyperparameters.values.data());
-  for (int step = 0; step < (hyperparameters.fitted ? 1 : 3); ++step) at = improved(process, at);
+  for (int step = 0; step < (hyperparameters.fitted ? 1 : 3); ++step) at = improved(sampled, at);
   hyperparameters = {{at[0], at[1], at[2], at[3]}, true};
 
-  const MatrixXd precision = process.precision(at, study.settings.predictor.noise_factor);
+  const MatrixXd precision = Process(study, placements, volumes, {}, usual_log_b).precision(at, noise_factor);
   for (int64_t i = 0; i < precision.rows(); ++i) {
     for (int64_t j = 0; j < precision.rows(); ++j) {
       weights[volumes[i] * study.volumes() + volumes[j]] = i == j ? 0 : -precision(i, j) / precision(i, i);

@@ -19,8 +19,10 @@ struct Hyperparameters {
 std::vector<float> mean_weights(const Study& study);
 
 /// A Gaussian process over directions and b-values for the weighted volumes, and the mean for the others.
-/// Refits `hyperparameters` to `samples`, which are volumes × voxels.
+/// Refits `hyperparameters` to `samples`, which are volumes × voxels. A `noise_factor` of 1 predicts best, and a larger
+/// one smooths over directions.
 std::vector<float> gaussian_process_weights(const Study& study, std::span<const Placement> placements,
-                                            std::span<const float> samples, Hyperparameters& hyperparameters);
+                                            std::span<const float> samples, double noise_factor,
+                                            Hyperparameters& hyperparameters);
 
 }  // namespace twinvox

@@ -42,18 +42,15 @@ class StrayStep {
     }
   }
 
-  StrayUpdate take(double lambda) {
-    StrayUpdate update{evidence_.sums};
+  SliceSums take(double lambda) {
+    SliceSums left = evidence_.sums;
     for (const Shell& pool : study_.pools) {
       if (pool.volumes.size() < 2 || !study_.is_registered(pool.volumes.front())) continue;
       std::vector<Trajectory> members = weighed(pool, lambda);
       const VectorXd common = settle(members);
-      for (size_t i = 0; i < members.size(); ++i) {
-        update.largest_step_mm =
-            std::max(update.largest_step_mm, apply(pool.volumes[i], members[i], common, update.sums));
-      }
+      for (size_t i = 0; i < members.size(); ++i) apply(pool.volumes[i], members[i], common, left);
     }
-    return update;
+    return left;
   }
 
  private:
@@ -168,11 +165,10 @@ class StrayStep {
     return stray;
   }
 
-  /// Returns the RMS length of the step, in mm.
-  double apply(int64_t n, const Trajectory& member, const VectorXd& common, SliceSums& sums) const {
+  void apply(int64_t n, const Trajectory& member, const VectorXd& common, SliceSums& sums) const {
     constexpr double longest = 8;
     const VectorXd step = common + member.seen;
-    if (!step.allFinite()) return 0;
+    if (!step.allFinite()) return;
     const double share = longest / std::max(step.norm(), longest);
     const VectorXd total = member.present + share * step, seen = share * member.seen;
     for (int64_t e = 0; e < excitations_; ++e) {
@@ -180,7 +176,6 @@ class StrayStep {
       const Six explained = stray_at(seen, e);
       for (const int64_t z : study_.slice_groups[e]) sums.take_from_residual(n, z, explained);
     }
-    return step.norm() * units_[0] / std::sqrt(2);
   }
 
   const Study& study_;
@@ -195,8 +190,8 @@ class StrayStep {
 
 }  // namespace
 
-StrayUpdate update_strays(const Study& study, const Evidence& evidence, std::span<const Placement> placements,
-                          double lambda, std::vector<Six>& strays) {
+SliceSums update_strays(const Study& study, const Evidence& evidence, std::span<const Placement> placements,
+                        double lambda, std::vector<Six>& strays) {
   return StrayStep(study, evidence, placements, strays).take(lambda);
 }
 

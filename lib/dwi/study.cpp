@@ -1,5 +1,7 @@
 #include "dwi/study.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "dwi/images.h"
@@ -28,7 +30,26 @@ Study::Study(std::vector<Encoding> all_scans, SliceGroups excitations, EddySetti
       pools(pool_small_shells(shells)),
       pool_of(shell_numbers(pools)) {
   if (!has_field && is_registered(settings.reference)) anchor = settings.reference;
+  // A field is measured on b=0 volumes, wherever in the series the scanner puts them.
+  if (has_field && !shells.front().is_weighted() && is_registered(shells.front().volumes.front()))
+    anchor = shells.front().volumes.front();
   while (anchor + 1 < volumes() && !is_registered(anchor)) ++anchor;
+
+  for (int64_t n = 0; n < volumes(); ++n) {
+    auto run = std::ranges::find_if(
+        runs, [&](const AcquisitionRun& known) { return is_encoded_alike(scans[known.volumes.front()], scans[n]); });
+    if (run == runs.end()) run = runs.insert(run, {fmt::format("the run that starts at volume {}", n), {}});
+    run->volumes.push_back(n);
+  }
+}
+
+bool Study::mixes_axes(const Shell& pool) const {
+  return std::ranges::any_of(pool.volumes, [&](int64_t n) { return scans[n].axis != scans[pool.volumes[0]].axis; });
+}
+
+bool Study::shows_field(const Shell& pool) const {
+  return !std::ranges::all_of(pool.volumes,
+                              [&](int64_t n) { return is_encoded_alike(scans[n], scans[pool.volumes[0]]); });
 }
 
 bool Study::is_registered(int64_t n) const {

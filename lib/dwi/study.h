@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "dwi/acquisition.h"
 #include "dwi/pose.h"
@@ -23,6 +24,12 @@ inline Vec3 gradient_in_head(const Placement& placement, const Encoding& scan) {
   return transposed(placement.pose.rotation) * scan.gradient;
 }
 
+/// Volumes whose gradient table was written in one piece.
+struct AcquisitionRun {
+  std::string name;
+  std::vector<int64_t> volumes;
+};
+
 /// Everything about a series but its images.
 struct Study {
   Study(std::vector<Encoding> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field);
@@ -32,6 +39,9 @@ struct Study {
   /// How many terms the eddy field of a volume has, and the most that any has.
   int terms_of(int64_t n) const;
   int terms() const;
+  /// Whether a pool's phase encodings differ in their axis; and in any way that tells a field from a movement.
+  bool mixes_axes(const Shell& pool) const;
+  bool shows_field(const Shell& pool) const;
 
   std::vector<Encoding> scans;
   SliceGroups slice_groups;
@@ -39,7 +49,8 @@ struct Study {
   std::vector<Shell> shells;
   std::vector<Shell> pools;  ///< The shells, with small ones joined.
   std::vector<int> pool_of;
-  int64_t anchor = 0;  ///< The volume that stays put during estimation: the mask and the field fit it.
+  std::vector<AcquisitionRun> runs;  ///< One for each direction of phase encoding, unless the caller knows better.
+  int64_t anchor = 0;                ///< The volume that stays put during estimation: the mask and the field fit it.
 };
 
 }  // namespace twinvox

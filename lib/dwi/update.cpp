@@ -111,13 +111,8 @@ class Step {
       }
     }
     for (const Shell& pool : study_.pools) {
-      const auto differs = [&](auto property) {
-        const auto first = property(study_.scans[pool.volumes.front()]);
-        return std::ranges::any_of(pool.volumes, [&](int64_t n) { return property(study_.scans[n]) != first; });
-      };
-      mixes_axes_.push_back(differs([](const Encoding& scan) { return scan.axis; }));
-      const bool shows_field = mixes_axes_.back() || differs([](const Encoding& scan) { return scan.readout > 0; });
-      first_intercept_.push_back(pool.is_weighted() && shows_field ? shared_count_ : 0);
+      mixes_axes_.push_back(study_.mixes_axes(pool));
+      first_intercept_.push_back(pool.is_weighted() && study_.shows_field(pool) ? shared_count_ : 0);
       if (first_intercept_.back() > 0) shared_count_ += terms_;
     }
     first_bias_ = shared_count_;
@@ -140,12 +135,8 @@ class Step {
     if (place < rigid || !mixes_axes_[pool_of(i)]) terms.push_back({common(i, place), -sign});
     if (!scan.is_weighted() || first_bias_ == shared_count_) return terms;
     const Vec3 g = gradient_in_head(placements_[volumes_[i]], scan);
-    const double root = std::sqrt(3);
     int64_t unknown = count_ * width_ + first_bias_ + int64_t{place} * harmonic_count;
-    for (const double harmonic : {1.5 * g.z * g.z - 0.5, root / 2 * (g.x * g.x - g.y * g.y), root * g.x * g.y,
-                                  root * g.x * g.z, root * g.y * g.z}) {
-      terms.push_back({unknown++, sign * harmonic});
-    }
+    for (const double harmonic : even_harmonics(g)) terms.push_back({unknown++, sign * harmonic});
     return terms;
   }
 

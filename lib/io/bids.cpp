@@ -47,11 +47,21 @@ class SidecarFields {
 
   void take_seconds(const char* name, std::optional<double>& seconds) const {
     if (seconds || !has(name)) return;
-    const nlohmann::json& field = fields_[name];
-    seconds = field.is_string()   ? parse_number(trimmed(field.get<std::string>()))
-              : field.is_number() ? std::optional(field.get<double>())
-                                  : std::nullopt;
+    seconds = number_in(fields_[name]);
     if (!seconds || !(*seconds > 0 && *seconds <= 1)) reject(name, "give it in seconds, above 0 and up to 1");
+  }
+  /// For what only warnings depend on, so an entry that is no number is passed over.
+  std::vector<double> numbers(const char* name) const {
+    std::vector<double> values;
+    if (!has(name)) return values;
+    for (const nlohmann::json& entry : fields_[name]) {
+      if (const std::optional<double> value = number_in(entry)) values.push_back(*value);
+    }
+    return values;
+  }
+  void take_text(const char* name, std::string& text) const {
+    if (!text.empty() || !has(name) || !fields_[name].is_primitive()) return;
+    text = fields_[name].is_string() ? std::string(trimmed(fields_[name].get<std::string>())) : fields_[name].dump();
   }
   std::optional<PhaseDirection> direction(const char* name) const {
     const auto parsed =
@@ -67,6 +77,10 @@ class SidecarFields {
   }
 
  private:
+  static std::optional<double> number_in(const nlohmann::json& field) {
+    if (field.is_string()) return parse_number(trimmed(field.get<std::string>()));
+    return field.is_number() ? std::optional(field.get<double>()) : std::nullopt;
+  }
   [[noreturn]] void reject(const char* name, const char* remedy) const {
     const nlohmann::json& field = fields_[name];
     throw InputError("{}: {} is {}; {}", path_.string(), name, field.is_primitive() ? excerpt(field.dump()) : "a list",
@@ -126,7 +140,15 @@ Sidecar read_sidecars(const Path& image) {
     fields.take_seconds("EstimatedTotalReadoutTime", sidecar.estimated_readout);
     fields.take_seconds("EchoTime", sidecar.echo_time);
     if (sidecar.slice_timing.empty() && fields.has("SliceTiming")) sidecar.slice_timing = path;
-    fields.take_names("IntendedFor", sidecar.intended_for);
+    if (const std::vector<double> stated = fields.numbers("ImagingFrequency");
+        !sidecar.frequency_mhz && !stated.empty())
+      sidecar.frequency_mhz = stated.front();
+    if (sidecar.shim.empty()) sidecar.shim = fields.numbers("ShimSetting");
+    fields.take_text("Units", sidecar.units);
+    fields.take_text("MultipartID", sidecar.multipart);
+    fields.take_names("ImageType", sidecar.image_type);
+    if (!sidecar.intended_for && fields.has("IntendedFor"))
+      fields.take_names("IntendedFor", sidecar.intended_for.emplace());
     fields.take_names("B0FieldIdentifier", sidecar.field_identifiers);
     fields.take_names("B0FieldSource", sidecar.field_sources);
   }

@@ -29,7 +29,11 @@ struct Sidecar {
   std::optional<PhaseDirection> direction;
   std::optional<double> readout, echo_spacing, estimated_readout, echo_time;
   Path slice_timing;  ///< The file that has it.
-  std::vector<std::string> intended_for, field_identifiers, field_sources;
+  std::optional<double> frequency_mhz;
+  std::vector<double> shim;
+  std::string units, multipart;
+  std::vector<std::string> image_type, field_identifiers, field_sources;
+  std::optional<std::vector<std::string>> intended_for;  ///< An empty list says that it is meant for nothing.
 };
 
 Sidecar read_sidecars(const Path& image);

@@ -6,92 +6,12 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/bids.h"
-#include "io/fsl_image.h"
 #include "io/json.h"
 
 namespace twinvox {
 namespace {
 
 constexpr const char* description_name = "dataset_description.json";
-
-template <typename Wanted>
-std::vector<Path> entries_of(const Path& folder, Wanted is_wanted) {
-  std::vector<Path> found;
-  if (!std::filesystem::is_directory(folder)) return found;
-  for (const Path& entry : std::filesystem::directory_iterator(folder)) {
-    if (is_wanted(entry.filename().string())) found.push_back(entry);
-  }
-  std::ranges::sort(found);
-  return found;
-}
-
-std::vector<Path> folders_in(const Path& folder, const char* prefix) {
-  return entries_of(folder,
-                    [&](const std::string& name) { return name.starts_with(prefix) && is_directory(folder / name); });
-}
-
-/// The magnitude images with this last word.
-std::vector<Path> images_in(const Path& folder, const char* suffix) {
-  return entries_of(folder, [&](const std::string& name) {
-    const std::string stem = without_image_extension(name);
-    const bool is_magnitude = stem.find("_part-") == std::string::npos || stem.find("_part-mag") != std::string::npos;
-    return stem != name && stem.starts_with("sub-") && stem.ends_with(suffix) && is_magnitude;
-  });
-}
-
-/// Where the images lie does not count: a series that was planned anew must fail its job, and not go unused.
-bool has_matrix_of(const Path& file, const Path& other) {
-  const Lattice own = FslImage(file).lattice(), wanted = FslImage(other).lattice();
-  return own.size == wanted.size && std::abs(own.spacing.x / wanted.spacing.x - 1) < 0.01;
-}
-
-/// One that names no series is taken to serve all that have its matrix.
-bool is_meant_for(const Path& reversed, const std::vector<Path>& all_series) {
-  const Sidecar own = read_sidecars(reversed);
-  if (own.intended_for.empty() && own.field_identifiers.empty()) return has_matrix_of(reversed, all_series.front());
-  const auto names_it = [&](const std::vector<std::string>& identifiers) {
-    return std::ranges::find_first_of(identifiers, own.field_identifiers) != identifiers.end();
-  };
-  return std::ranges::any_of(all_series, [&](const Path& series) {
-    const Sidecar sidecar = read_sidecars(series);
-    return names_it(sidecar.field_sources) || names_it(sidecar.field_identifiers) ||
-           std::ranges::any_of(own.intended_for, [&](const Path& named) {
-             return without_image_extension(named.filename()) == without_image_extension(series.filename());
-           });
-  });
-}
-
-std::string shared_entities(const std::vector<Path>& series) {
-  const auto has = [](const Path& file, std::string_view entity) {
-    return std::ranges::count(words(file.filename().native(), "_"), entity) > 0;
-  };
-  const std::string first = series.front().filename();
-  std::vector<std::string_view> entities = words(first, "_");
-  entities.pop_back();
-  std::erase_if(entities, [&](std::string_view entity) {
-    return !std::ranges::all_of(series, [&](const Path& file) { return has(file, entity); });
-  });
-  return fmt::format("{}", fmt::join(entities, "_"));
-}
-
-std::vector<BidsSession> grouped_by_matrix(const Path& session_folder) {
-  std::vector<BidsSession> groups;
-  for (const Path& file : images_in(session_folder / "dwi", "_dwi")) {
-    const auto group = std::ranges::find_if(
-        groups, [&](const BidsSession& known) { return has_matrix_of(file, known.series.front()); });
-    (group == groups.end() ? groups.emplace_back() : *group).series.push_back(file);
-  }
-  for (BidsSession& group : groups) {
-    const std::vector<Path> own = group.series;
-    group.name = shared_entities(own);
-    if (std::ranges::count(groups, group.name, &BidsSession::name) > 1) group.name = shared_entities({own.front()});
-    for (const Path& file : images_in(session_folder / "fmap", "_epi")) {
-      if (is_meant_for(file, own)) group.series.push_back(file);
-    }
-  }
-  return groups;
-}
 
 std::vector<Path> subject_folders(const Path& data_set, const std::vector<std::string>& subjects) {
   if (subjects.empty()) return folders_in(data_set, "sub-");
@@ -106,28 +26,35 @@ std::vector<Path> subject_folders(const Path& data_set, const std::vector<std::s
 
 }  // namespace
 
-std::vector<BidsSession> find_diffusion_sessions(const Path& data_set, const std::vector<std::string>& subjects) {
-  std::vector<BidsSession> sessions;
+std::vector<BidsScan> find_diffusion_scans(const Path& data_set, const std::vector<std::string>& subjects) {
+  std::vector<BidsScan> scans;
   for (const Path& subject : subject_folders(data_set, subjects)) {
-    std::vector<Path> folders = folders_in(subject, "ses-");
-    folders.insert(folders.begin(), subject);
-    for (const Path& folder : folders) {
+    const std::vector<BidsImage> images = images_of(subject);
+    for (const Path& folder : sessions_of(subject)) {
       const Path below = folder == subject ? subject.filename() : subject.filename() / folder.filename();
-      const size_t first = sessions.size();
+      const size_t first = scans.size();
       try {
-        std::ranges::copy(grouped_by_matrix(folder), std::back_inserter(sessions));
+        std::ranges::copy(scans_in(folder, images), std::back_inserter(scans));
       } catch (const InputError& error) {
-        sessions.push_back(
+        scans.push_back(
             {.name = fmt::format("{}", fmt::join(words(below.native(), "/"), "_")), .problem = error.what()});
       }
-      for (BidsSession& session : std::span(sessions).subspan(first)) session.folder = below / "dwi";
+      for (BidsScan& scan : std::span(scans).subspan(first)) scan.folder = below / "dwi";
     }
   }
-  if (sessions.empty()) {
+  // A distorted series would be pooled with the corrected ones.
+  const bool some_have_fields = std::ranges::any_of(scans, &BidsScan::may_have_field);
+  for (BidsScan& scan : scans) {
+    if (!some_have_fields || scan.may_have_field || !scan.problem.empty() || !scan.warnings.empty()) continue;
+    scan.warnings.emplace_back(
+        "no reversed image is tied to this scan, so susceptibility distortion stays, unlike in others of the data "
+        "set; check IntendedFor and B0FieldSource");
+  }
+  if (scans.empty()) {
     throw InputError("{} holds no sub-*/dwi/*_dwi.nii.gz, with or without sessions; name the top of a BIDS data set",
                      data_set.string());
   }
-  return sessions;
+  return scans;
 }
 
 void check_derivatives_folder(const Path& folder) {
@@ -142,11 +69,19 @@ void check_derivatives_folder(const Path& folder) {
 }
 
 void describe_derivatives(const Path& folder) {
-  if (exists(folder / description_name)) return;  // Users add their own fields.
   std::error_code failure;
   create_directories(folder, failure);
   if (failure) throw InputError("cannot make the folder {}: {}; choose another", folder.string(), failure.message());
-  write_atomically(folder / ".bidsignore", "batch\n*.html\n*.txt\n*.eddy*\n");
+  // Users add their own lines and fields to both files. BIDS wants a field in fmap/, with a magnitude image.
+  const Path list = folder / ".bidsignore";
+  const std::string before = exists(list) ? read_text(list, mebibyte) : "";
+  std::string ignored = before;
+  for (const std::string pattern : {"batch", "*.html", "*.txt", "*.eddy*", "*_desc-preproc_fieldmap.*"}) {
+    if (std::ranges::count(words(before), pattern) > 0) continue;
+    ignored += (ignored.empty() || ignored.ends_with('\n') ? "" : "\n") + pattern + "\n";
+  }
+  if (ignored != before) write_atomically(list, ignored);
+  if (exists(folder / description_name)) return;
   const Json maker{{"Name", "twinvox"}, {"Version", TWINVOX_VERSION}};
   write_atomically(folder / description_name, json_text(Json{{"Name", "Diffusion series corrected by twinvox"},
                                                              {"BIDSVersion", "1.9.0"},

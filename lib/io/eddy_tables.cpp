@@ -75,7 +75,7 @@ std::string alignment_text(std::span<const ShellOffset> offsets) {
     return text;
   };
   return fmt::format(
-      "These between shell parameters were calculated using MI between shell means\n"
+      "These between shell parameters were calculated using local correlation between shell means\n"
       "Movement parameters relative b0-shell from direct registration to mean b0\n{}\n"
       "Relative movement parameters between the shells\n{}\n"
       "Deduced movement parameters relative b0-shell\n{}\n\n"
@@ -94,7 +94,7 @@ std::string shift_text(std::span<const ShellOffset> offsets) {
     return text;
   };
   return fmt::format(
-      "These between shell PE-translations were calculated using MI between shell means\n"
+      "These between shell PE-translations were calculated using local correlation between shell means\n"
       "PE-translations (mm) relative b0-shell from direct registration to mean b0\n{}\n"
       "Relative PE-translations (mm) between the shells\n{}\n"
       "Deduced PE-translations (mm) relative b0-shell\n{}\n",
@@ -208,14 +208,15 @@ struct Results {
 
 std::string rotated_gradients(const Results& r) {
   std::vector<Vec3> gradients(r.study.volumes());
-  std::ranges::transform(r.estimate.placements, r.study.scans, gradients.begin(), gradient_in_head);
+  for (size_t n = 0; n < gradients.size(); ++n)
+    gradients[n] = r.study.scans[n].stated_length * gradient_in_head(r.estimate.placements[n], r.study.scans[n]);
   return vectors_text(gradients);
 }
 
 std::string gradients_of_pairs(const Results& r) {
   std::vector<Vec3> gradients;
   for (const VolumePair& pair : pair_volumes(r.study).pairs)
-    gradients.push_back(gradient_of_pair(r.study, r.estimate.placements, pair));
+    gradients.push_back(r.study.scans[pair[0]].stated_length * gradient_of_pair(r.study, r.estimate.placements, pair));
   return vectors_text(gradients);
 }
 

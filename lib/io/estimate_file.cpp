@@ -1,13 +1,16 @@
 #include "io/estimate_file.h"
 
+#include <fmt/core.h>
+
 #include "io/sealed_file.h"
 
 namespace twinvox {
 namespace {
 
-/// Version 1 ends with the patches.
-constexpr std::string_view estimate_signature = "twinvox eddy estimate, version 2\n",
-                           first_signature = "twinvox eddy estimate, version 1\n";
+/// Version 1 ends with the patches, and version 2 before the relaxation.
+constexpr int estimate_version = 3;
+
+std::string estimate_signature(int version) { return fmt::format("twinvox eddy estimate, version {}\n", version); }
 
 template <typename Visitor, typename SomeEstimate>
 void visit_before_patches(Visitor& visit, SomeEstimate& estimate) {
@@ -19,30 +22,35 @@ void visit_before_patches(Visitor& visit, SomeEstimate& estimate) {
 }
 
 template <typename Visitor, typename SomeEstimate>
-void visit_after_patches(Visitor& visit, SomeEstimate& estimate) {
+void visit_after_patches(Visitor& visit, SomeEstimate& estimate, int version) {
+  if (version < 2) return;
   visit(estimate.strays);
   visit(estimate.field_changes.hz_per_degree);
   visit(estimate.field_changes.coefficients);
+  if (version < 3) return;
+  visit(estimate.relaxation.share);
+  visit(estimate.relaxation.persistence);
+  visit(estimate.relaxation.last_step);
 }
 
 }  // namespace
 
 void write_estimate(const Path& path, const Estimate& estimate) {
-  SealedWriter write(estimate_signature);
+  SealedWriter write(estimate_signature(estimate_version));
   visit_before_patches(write, estimate);
   write(estimate.patches.size());
   for (const auto& [id, patch] : estimate.patches) {
     write(id);
     write(patch);
   }
-  visit_after_patches(write, estimate);
+  visit_after_patches(write, estimate, estimate_version);
   write.save(path);
 }
 
 std::optional<Estimate> read_estimate(const Path& path) {
-  SealedReader read(path, estimate_signature);
-  const bool is_first_version = !read.is_whole();
-  if (is_first_version) read = SealedReader(path, first_signature);
+  int version = estimate_version;
+  SealedReader read(path, estimate_signature(version));
+  while (!read.is_whole() && version > 1) read = SealedReader(path, estimate_signature(--version));
   if (!read.is_whole()) return std::nullopt;
   Estimate estimate;
   visit_before_patches(read, estimate);
@@ -52,7 +60,7 @@ std::optional<Estimate> read_estimate(const Path& path) {
     read(id);
     read(estimate.patches[id]);
   }
-  if (!is_first_version) visit_after_patches(read, estimate);
+  visit_after_patches(read, estimate, version);
   return estimate;
 }
 

@@ -1,9 +1,12 @@
 #include "io/field_files.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "dwi/images.h"
+#include "io/bids.h"
 #include "io/table.h"
 
 namespace twinvox {
@@ -83,6 +86,34 @@ FieldFile FieldFile::from_image(const std::string& name, const Path& matrix, con
   return field;
 }
 
+FieldFile FieldFile::from_map(const std::string& name, const FslImage& series) {
+  FieldFile field(name, series);
+  field.may_be_masked_ = true;
+  if (!field.image_.has_grid_of(series)) field.to_field_ = series.pose_to(field.image_);
+  const Sidecar sidecar = read_sidecars(field.image_.name());
+  field.files_.insert(field.files_.end(), sidecar.files.begin(), sidecar.files.end());
+  constexpr double proton_hz_per_tesla = 42.577478e6;
+  const std::map<std::string, double> factors{{"", 1}, {"hz", 1}, {"rad/s", 0.5 / pi}, {"t", proton_hz_per_tesla}};
+  const auto factor = factors.find(lower_case(sidecar.units));
+  const std::string stem = without_image_extension(field.image_.name());
+  if (factor == factors.end() || (sidecar.units.empty() && stem.ends_with("_phasediff"))) {
+    throw InputError(
+        "{} is no field: {}. Give a map in Hz, rad/s or T", field.image_.name(),
+        sidecar.units.empty() ? "it holds phases" : fmt::format("its Units are '{}'", excerpt(sidecar.units)));
+  }
+  field.hz_per_unit_ = static_cast<float>(factor->second);
+  return field;
+}
+
+std::optional<std::string> FieldFile::check_coverage(std::span<const int64_t> brain) const {
+  const double share = to_field_ ? covered_share(brain, lattice_, *to_field_, image_.lattice()) : 1;
+  if (share > 0.97) return std::nullopt;
+  const std::string extent =
+      fmt::format("by its header {} covers only {:.0f}% of the brain", image_.name(), 100 * share);
+  if (share < 0.6) throw InputError("{}; give a field of this head, in the scanner's coordinates", extent);
+  return extent + "; beyond it the field is a guess, and distortion may stay";
+}
+
 std::vector<float> FieldFile::read_hz() const {
   std::vector<float> values = image_.read_volume();
   if (holds_coefficients_) {
@@ -90,6 +121,9 @@ std::vector<float> FieldFile::read_hz() const {
     return spline_field(values, image_.lattice().size, image_.header().stated_spacing(), lattice_.size);
   }
   image_.header().reorient(values);
+  for (float& value : values) value *= hz_per_unit_;
+  // At the edge of a mask the field would jump to zero, and fold the images.
+  if (may_be_masked_) continue_over_zeros(values, image_.lattice());
   return to_field_ ? resampled(values, image_.lattice(), *to_field_, lattice_) : values;
 }
 

@@ -11,12 +11,17 @@ class FieldFile {
   /// These read headers and small tables only. `matrix` may be empty.
   static FieldFile from_topup(const std::string& base, const FslImage& series);
   static FieldFile from_image(const std::string& name, const Path& matrix, const FslImage& series);
+  /// On any grid, which its header places. A sidecar may give it other Units than Hz.
+  static FieldFile from_map(const std::string& name, const FslImage& series);
 
   const std::vector<Path>& files() const { return files_; }
   /// Where topup found each of its volumes, from the reference to the volume.
   const std::vector<Pose>& poses() const { return poses_; }
   /// On the grid of the series.
   std::vector<float> read_hz() const;
+  /// Throws an InputError unless it reaches over most of these voxels of the series. Returns a warning if some are
+  /// left.
+  std::optional<std::string> check_coverage(std::span<const int64_t> brain) const;
 
  private:
   FieldFile(const std::string& name, const FslImage& series);
@@ -25,7 +30,8 @@ class FieldFile {
   Lattice lattice_;
   std::vector<Path> files_;
   std::vector<Pose> poses_;
-  bool holds_coefficients_ = false;
+  bool holds_coefficients_ = false, may_be_masked_ = false;
+  float hz_per_unit_ = 1;
   std::optional<Pose> to_field_;
 };
 

@@ -187,7 +187,7 @@ std::vector<Path> FslImage::files() const {
   return stored_.data_file == stored_.path ? std::vector{stored_.path} : std::vector{stored_.path, stored_.data_file};
 }
 
-void FslImage::require_grid_of(const FslImage& other) const {
+bool FslImage::has_grid_of(const FslImage& other) const {
   const Grid &own = stored_.grid, &wanted = other.stored_.grid;
   bool same = own.size == wanted.size && norm(own.spacing - wanted.spacing) < 0.01 * norm(wanted.spacing);
   for (int corner = 0; corner < 8 && header_.is_placed() && other.header_.is_placed(); ++corner) {
@@ -195,9 +195,26 @@ void FslImage::require_grid_of(const FslImage& other) const {
     for (int axis = 0; axis < 3; ++axis) index[axis] = (corner >> axis & 1) * (own.size[axis] - 1);
     same = same && norm(own.position(index) - wanted.position(index)) < 0.3 * norm(wanted.spacing);
   }
-  if (same) return;
-  throw InputError("{} is not on the grid of {}: it has {}, against {}. Resample it to that grid", name(), other.name(),
-                   describe(own), describe(wanted));
+  return same;
+}
+
+void FslImage::require_grid_of(const FslImage& other, const std::string& remedy) const {
+  if (has_grid_of(other)) return;
+  throw InputError("{} is not on the grid of {}: it has {}, against {}. {}", name(), other.name(),
+                   describe(stored_.grid), describe(other.stored_.grid), remedy);
+}
+
+Pose FslImage::pose_to(const FslImage& other) const {
+  if (!header_.is_placed() || !other.header_.is_placed()) {
+    other.require_grid_of(*this, "A header has neither qform nor sform to say where it lies; convert it again");
+    return {};
+  }
+  const auto to_scanner = [](const FslImage& image) {
+    const Grid& grid = image.stored_.grid;
+    const Mat3 reversal{{Vec3{image.header_.is_reversed() ? -1.0 : 1.0, 0, 0}, Vec3{0, 1, 0}, Vec3{0, 0, 1}}};
+    return Pose{grid.direction * reversal, grid.position(0.5 * (to_vector(grid.size) - Vec3{1, 1, 1}))};
+  };
+  return inverse(to_scanner(other)) * to_scanner(*this);
 }
 
 void FslImage::read(std::span<float> samples) const {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "dwi/pose.h"
 #include "io/stored_image.h"
 #include "maths/lattice.h"
 
@@ -67,8 +68,12 @@ class FslImage {
   const Lattice& lattice() const { return header_.lattice(); }
   int64_t volumes() const { return stored_.frames; }
 
+  bool has_grid_of(const FslImage& other) const;
   /// Throws an InputError that shows both grids unless they are the same.
-  void require_grid_of(const FslImage& other) const;
+  void require_grid_of(const FslImage& other, const std::string& remedy = "Resample it to that grid") const;
+  /// By the headers, from each position of this image's lattice to the same place in the other's. Throws an InputError
+  /// if the grids differ and a header does not say where its image lies.
+  Pose pose_to(const FslImage& other) const;
 
   /// Every volume, in the order of the file. A value that is not finite is an InputError.
   void read(std::span<float> samples) const;

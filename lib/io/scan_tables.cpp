@@ -114,10 +114,32 @@ std::vector<Encoding> read_b_values(const Path& path, int64_t volumes, const std
   return scans;
 }
 
-void read_directions(const Path& path, const std::string& series, std::vector<Encoding>& scans) {
-  const Rows vectors = read_vectors(path, std::ssize(scans), series);
+void read_directions(const Path& path, const std::string& series, std::vector<Encoding>& scans, Findings& findings) {
+  std::vector<Vec3> vectors;
+  for (const auto& row : read_vectors(path, std::ssize(scans), series)) vectors.push_back({row[0], row[1], row[2]});
+  const VectorLengths lengths = meaning_of_lengths(scans, vectors);
+  if (lengths == VectorLengths::shells) {
+    // A table that gives every volume the largest b-value marks b=0 by a zero vector.
+    const bool lists_unweighted = !std::ranges::all_of(scans, &Encoding::is_weighted);
+    for (size_t n = 0; n < scans.size(); ++n) {
+      const double length = norm(vectors[n]);
+      if (!scans[n].is_weighted() || !std::isfinite(length) || (length <= 1e-6 && lists_unweighted)) continue;
+      scans[n].stated_length = length;
+      scans[n].b = std::round(scans[n].b * length * length);
+    }
+    findings.corrects_first_release = true;
+    findings.warnings.push_back(fmt::format(
+        "the vectors in {} differ in length, so each b-value is taken as the stated one times its vector's squared "
+        "length. If the stated b-values are the true ones, give unit vectors",
+        path.string()));
+  } else if (lengths == VectorLengths::unclear) {
+    findings.warnings.push_back(fmt::format(
+        "the vectors in {} differ in length, and the longest is no unit vector, so only their directions are used. If "
+        "the lengths stand for lower b-values, write those into the bvals",
+        path.string()));
+  }
   for (size_t n = 0; n < scans.size(); ++n) {
-    const Vec3 vector{vectors[n][0], vectors[n][1], vectors[n][2]};
+    const Vec3& vector = vectors[n];
     if (std::isfinite(norm(vector)) && norm(vector) > 1e-6) {
       scans[n].gradient = (1 / norm(vector)) * vector;
     } else if (scans[n].is_weighted()) {
@@ -129,9 +151,9 @@ void read_directions(const Path& path, const std::string& series, std::vector<En
   }
 }
 
-ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series) {
+ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series, Findings& findings) {
   ScanTable table{.scans = read_b_values(files.bvals, volumes, series)};
-  read_directions(files.bvecs, series, table.scans);
+  read_directions(files.bvecs, series, table.scans, findings);
   const std::vector<double> index = read_one_each(files.index, "entries", volumes, series);
   const std::vector<Encoding> encodings = read_phase_encodings(files.acqp);
   for (int64_t n = 0; n < volumes; ++n) {

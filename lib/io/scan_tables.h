@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/findings.h"
 #include "dwi/acquisition.h"
 #include "io/file.h"
 
@@ -21,8 +22,9 @@ std::vector<Encoding> read_phase_encodings(const Path& path);
 
 /// In these three, `series` names the image whose volumes the files must match.
 std::vector<Encoding> read_b_values(const Path& path, int64_t volumes, const std::string& series);
-void read_directions(const Path& path, const std::string& series, std::vector<Encoding>& scans);
-ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series);
+/// Lowers the b-values of `scans` if the vectors' lengths carry the shells.
+void read_directions(const Path& path, const std::string& series, std::vector<Encoding>& scans, Findings& findings);
+ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series, Findings& findings);
 
 /// One row for each excitation, of slices counted from zero.
 SliceGroups read_slspec(const Path& path, int64_t slices);

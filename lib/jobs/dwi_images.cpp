@@ -2,8 +2,12 @@
 
 #include "core/error.h"
 #include "core/parallel.h"
+#include "core/text.h"
 #include "dwi/brain_mask.h"
+#include "dwi/brightness_checks.h"
+#include "dwi/images.h"
 #include "dwi/statistics.h"
+#include "dwi/wild_values.h"
 #include "jobs/eddy_checks.h"
 #include "jobs/field_levels.h"
 
@@ -19,20 +23,75 @@ int64_t joined_samples(const DwiSession& session) {
   return std::ssize(session.scans()) * session.header().lattice().voxels();
 }
 
+struct UnweightedVolumes {
+  std::vector<int64_t> sound;  ///< The first, and up to two that follow it at once.
+  std::vector<int64_t> dim;    ///< Said to be b=0, and far dimmer than the brightest.
+};
+
+/// Passes over volumes that lost signal, as a whole or in some slices, and over the higher of the low b-values.
+UnweightedVolumes choose_unweighted(std::span<const Encoding> scans, std::span<const float> samples,
+                                    const Lattice& lattice) {
+  constexpr double dim_share = 0.8, alike_b = 20;
+  constexpr size_t most = 3;
+  struct Candidate {
+    int64_t volume;
+    double total;
+    size_t dark_slices;
+  };
+  const double lowest_b = std::ranges::min(scans, {}, &Encoding::b).b;
+  std::vector<Candidate> candidates;
+  for (int64_t n = 0; n < std::ssize(scans); ++n) {
+    if (scans[n].is_weighted() || scans[n].b > lowest_b + alike_b) continue;
+    const std::span<const float> volume = samples.subspan(n * lattice.voxels(), lattice.voxels());
+    candidates.push_back({n, total_of(volume), dark_slices(volume, lattice.size).size()});
+  }
+  const double brightest = std::max(std::ranges::max(candidates, {}, &Candidate::total).total, 0.0);
+  UnweightedVolumes chosen;
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    const bool is_dim = brightest > 0 && candidate.total < dim_share * brightest;
+    if (is_dim) chosen.dim.push_back(candidate.volume);
+    return is_dim;
+  });
+  const size_t fewest = std::ranges::min(candidates, {}, &Candidate::dark_slices).dark_slices;
+  for (const Candidate& candidate : candidates) {
+    const bool follows = chosen.sound.empty() || candidate.volume == chosen.sound.back() + 1;
+    if (candidate.dark_slices == fewest && follows && chosen.sound.size() < most)
+      chosen.sound.push_back(candidate.volume);
+  }
+  return chosen;
+}
+
+/// Of the first volume over the second, in the slices where neither lost signal.
+double gain_between(std::span<const float> first, std::span<const float> second, const Lattice& lattice) {
+  std::array totals{total_of(first), total_of(second)};
+  std::vector<int64_t> dark;
+  std::ranges::set_union(dark_slices(first, lattice.size), dark_slices(second, lattice.size), std::back_inserter(dark));
+  for (const int64_t z : dark) {
+    totals[0] -= total_of(first.subspan(z * lattice.slice_voxels(), lattice.slice_voxels()));
+    totals[1] -= total_of(second.subspan(z * lattice.slice_voxels(), lattice.slice_voxels()));
+  }
+  return totals[0] > 0 && totals[1] > 0 ? totals[0] / totals[1] : 1;
+}
+
 }  // namespace
 
 DwiImages::DwiImages(const DwiSession& session, const FslImage* mask)
     : buffer_(joined_samples(session)),
       joined_(buffer_.data(), joined_samples(session)),
       unweighted_{.lattice = session.header().lattice()},
-      places_(session.series().size()) {
+      choices_(session.series().size()) {
   const std::vector<AcquiredSeries>& all = session.series();
   parallel_for(std::ranges::count_if(all, &AcquiredSeries::is_kept),
                [&](int64_t series) { all[series].image.read(samples_of(session, series)); });
   session.header().reorient(joined_);
+  for (size_t series = 0; series < all.size() && all[series].is_kept; ++series)
+    mend_wild_values(all[series], samples_of(session, series));
   take_unweighted(session, session.reference());
   for (size_t series = 0; series < all.size(); ++series) {
-    if (series != session.reference() && (all[series].is_kept || session.has_field())) take_unweighted(session, series);
+    if (series != session.reference() && (all[series].is_kept || session.fits_field()))
+      take_unweighted(session, series);
+    if (all[series].is_kept && session.field_origin() == FieldOrigin::own_pair)
+      first_fitted_ = std::ssize(unweighted_.scans);
   }
   unweighted_.samples = unweighted_samples_;
   equalise_gains(session);
@@ -41,6 +100,13 @@ DwiImages::DwiImages(const DwiSession& session, const FslImage* mask)
   } else {
     mask_ = read_mask(*mask, session.header());
   }
+  check_coverage(session);
+}
+
+EncodedVolumes DwiImages::fitted() const {
+  return {unweighted_.lattice,
+          unweighted_.samples.subspan(first_fitted_ * unweighted_.lattice.voxels()),
+          {unweighted_.scans.begin() + first_fitted_, unweighted_.scans.end()}};
 }
 
 std::span<float> DwiImages::samples_of(const DwiSession& session, size_t kept_series) const {
@@ -49,38 +115,91 @@ std::span<float> DwiImages::samples_of(const DwiSession& session, size_t kept_se
                          session.series()[kept_series].image.volumes() * voxels);
 }
 
+void DwiImages::mend_wild_values(const AcquiredSeries& series, std::span<float> samples) {
+  const Lattice& lattice = series.image.lattice();
+  const std::vector<int> groups = shell_numbers(pool_small_shells(find_shells(series.scans, max_unweighted_b)));
+  const std::vector<WildValue> wild = find_wild_values(lattice, samples, groups);
+  if (const auto warning = replace_wild_values(lattice, wild, samples, series.image.name()))
+    findings_.warnings.push_back(*warning);
+}
+
+std::vector<float> DwiImages::read_on_grid(const AcquiredSeries& series) {
+  const Lattice& lattice = series.image.lattice();
+  std::vector<float> samples(series.image.volumes() * lattice.voxels());
+  series.image.read(samples);
+  series.image.header().reorient(samples);
+  mend_wild_values(series, samples);
+  if (!series.from_session) return samples;
+  const int64_t voxels = unweighted_.lattice.voxels();
+  std::vector<float> placed(series.image.volumes() * voxels);
+  for (int64_t n = 0; n < series.image.volumes(); ++n) {
+    if (series.scans[n].is_weighted()) continue;
+    const std::span<const float> volume = std::span(samples).subspan(n * lattice.voxels(), lattice.voxels());
+    std::ranges::copy(resampled(volume, lattice, *series.from_session, unweighted_.lattice), &placed[n * voxels]);
+  }
+  return placed;
+}
+
 void DwiImages::take_unweighted(const DwiSession& session, size_t series) {
   const AcquiredSeries& acquired = session.series()[series];
-  const Range leading = acquired.leading_unweighted();
-  if (leading.empty()) return;
-  const int64_t voxels = unweighted_.lattice.voxels();
-  std::vector<float> own(acquired.is_kept ? 0 : acquired.image.volumes() * voxels);
-  if (!acquired.is_kept) {
-    acquired.image.read(own);
-    session.header().reorient(own);
-  }
+  const std::optional<int64_t> first = acquired.first_unweighted();
+  if (!first) return;
+  const Lattice& lattice = unweighted_.lattice;
+  const std::vector<float> own = acquired.is_kept ? std::vector<float>() : read_on_grid(acquired);
   const std::span<const float> samples = acquired.is_kept ? samples_of(session, series) : std::span(own);
-  const std::span<const float> first = samples.subspan(leading.begin * voxels, voxels);
-  require_signal(first, fmt::format("volume {} of {}", leading.begin, acquired.image.name()));
-  places_[series] = std::ssize(unweighted_.scans);
-  for (int64_t n = leading.begin; n < leading.end; ++n) {
-    // A series without a .bval may hold weighted volumes all the same.
-    const std::span<const float> volume = samples.subspan(n * voxels, voxels);
-    if (total_of(volume) < 0.8 * total_of(first)) break;
-    unweighted_samples_.insert(unweighted_samples_.end(), volume.begin(), volume.end());
+  const auto volume = [&](int64_t n) { return samples.subspan(n * lattice.voxels(), lattice.voxels()); };
+  const auto [sound, dim] = choose_unweighted(acquired.scans, samples, lattice);
+  const std::string name = acquired.image.name();
+  require_signal(volume(sound.front()), fmt::format("volume {} of {}", sound.front(), name));
+  if (!acquired.has_b_values && !dim.empty()) {
+    findings_.warnings.push_back(fmt::format(
+        "{} has no .bval, so it is left out of the output, but the brightness of {} is that of a weighted one; put its "
+        ".bval and .bvec beside it",
+        name, numbered_list("volume", dim)));
+  } else if (sound.front() != *first) {
+    findings_.notes.push_back(
+        fmt::format("{}: b=0 volume {} stands in for volume {}, which is darker", name, sound.front(), *first));
+  }
+  // For a kept series the estimation tells this.
+  if (!acquired.is_kept && acquired.scans[0].axis != 2 &&
+      dark_slices(volume(sound.front()), lattice.size).size() >
+          2 * dark_slices(std::span(unweighted_samples_).first(lattice.voxels()), lattice.size).size()) {
+    findings_.warnings.push_back(fmt::format(
+        "some slices of {} lost signal, which bends the field; give a series with a sound b=0 volume", name));
+  }
+  choices_[series] = {sound.front(), std::ssize(unweighted_.scans)};
+  for (const int64_t n : sound) {
+    std::ranges::copy(volume(n), std::back_inserter(unweighted_samples_));
     unweighted_.scans.push_back(acquired.scans[n]);
   }
 }
 
+void DwiImages::check_coverage(const DwiSession& session) {
+  std::vector<int64_t> brain;
+  for (int64_t at = 0; at < std::ssize(mask_); ++at) {
+    if (mask_[at] != 0) brain.push_back(at);
+  }
+  for (size_t series = 0; series < choices_.size(); ++series) {
+    const AcquiredSeries& acquired = session.series()[series];
+    if (!choices_[series] || !acquired.from_session) continue;
+    const double share = covered_share(brain, unweighted_.lattice, *acquired.from_session, acquired.image.lattice());
+    if (share > 0.95) continue;
+    findings_.warnings.push_back(
+        fmt::format("{} covers only {:.0f}% of the brain; beyond it the field is a guess, and may add distortion",
+                    acquired.image.name(), 100 * share));
+  }
+}
+
 void DwiImages::equalise_gains(const DwiSession& session) {
-  for (size_t series = 0; series < places_.size(); ++series) {
-    if (!places_[series] || !session.series()[series].is_kept) continue;
-    const double scale = total_of(unweighted_.volume(0)) / total_of(unweighted_.volume(*places_[series]));
+  for (size_t series = 0; series < choices_.size(); ++series) {
+    const std::optional<Choice>& choice = choices_[series];
+    if (!choice || !session.series()[series].is_kept) continue;
+    const double scale = gain_between(unweighted_.volume(0), unweighted_.volume(choice->place), unweighted_.lattice);
     if (std::abs(scale - 1) < least_gain_step) continue;
     for (float& value : samples_of(session, series)) value *= static_cast<float>(scale);
-    notes_.push_back(fmt::format("{}: multiplied by {:.4g}, to match the b=0 intensity of {}",
-                                 session.series()[series].image.name(), scale,
-                                 session.series()[session.reference()].image.name()));
+    findings_.notes.push_back(fmt::format("{}: multiplied by {:.4g}, to match the b=0 intensity of {}",
+                                          session.series()[series].image.name(), scale,
+                                          session.series()[session.reference()].image.name()));
   }
 }
 
@@ -91,7 +210,8 @@ void DwiImages::draw_mask(const DwiSession& session) {
   for (int64_t n = 0; n < reference.image.volumes(); ++n) {
     if (reference.scans[n].is_weighted()) volumes.push_back(n);
   }
-  std::ranges::stable_sort(volumes, {}, [&](int64_t n) { return std::abs(n - reference.leading_unweighted().begin); });
+  const int64_t anchor = choices_[session.reference()].value().volume;
+  std::ranges::stable_sort(volumes, {}, [&](int64_t n) { return std::abs(n - anchor); });
   std::vector<float> weighted(lattice.voxels());
   for (const int64_t n : std::span(volumes).first(std::min(volumes.size(), volumes_for_mask))) {
     const auto volume = samples_of(session, session.reference()).subspan(n * lattice.voxels(), lattice.voxels());

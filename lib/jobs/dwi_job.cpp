@@ -1,11 +1,16 @@
 #include "jobs/dwi_job.h"
 
+#include <numeric>
+
 #include "backend/require_within.h"
 #include "dwi/images.h"
+#include "io/field_files.h"
 #include "jobs/dwi_outputs.h"
 #include "jobs/eddy_checks.h"
 #include "jobs/eddy_steps.h"
+#include "jobs/field_placement.h"
 #include "jobs/sequence.h"
+#include "topup/schedule_scale.h"
 
 namespace twinvox {
 namespace {
@@ -15,7 +20,13 @@ Study study_of(const DwiRequest& request) {
   const int64_t slices = session.header().lattice().size.z;
   Study study(session.scans(), session.slice_groups().empty() ? multiband_groups(slices, 1, 0) : session.slice_groups(),
               request.eddy.settings, session.has_field());
-  study.anchor = study.settings.reference;  // The field was fitted where that volume lies.
+  study.runs.clear();
+  for (size_t series = 0; series < session.series().size() && session.series()[series].is_kept; ++series) {
+    AcquisitionRun& run = study.runs.emplace_back();
+    run.name = session.series()[series].image.name();
+    run.volumes.resize(session.series()[series].scans.size());
+    std::iota(run.volumes.begin(), run.volumes.end(), session.first_volume_of(series));
+  }
   return study;
 }
 
@@ -26,7 +37,7 @@ class DwiJob final : public Job {
       : request_(std::move(request)),
         outline_(session().outline()),
         study_(study_of(request_)),
-        steps_(study_, session().has_field() ? std::ssize(request_.topup.levels) : 0) {
+        steps_(study_, session().fits_field() ? std::ssize(request_.topup.levels) : 0) {
     const FslImage& first = session().series().front().image;
     check_series_size(first.name(), first.lattice().size, study_.volumes());
     check_study(study_, request_.eddy);
@@ -34,6 +45,11 @@ class DwiJob final : public Job {
       check_mask(mask_.emplace(request_.mask), first);
       std::ranges::copy(mask_->files(), std::back_inserter(outline_.inputs));
     }
+    if (!request_.field.empty()) {
+      std::ranges::copy(given_field_.emplace(FieldFile::from_map(request_.field, first)).files(),
+                        std::back_inserter(outline_.inputs));
+    }
+    if (session().fits_field()) request_.topup = scaled_to_image(request_.topup, first.lattice(), outline_.findings);
     std::ranges::copy(request_.other_inputs, std::back_inserter(outline_.inputs));
     outline_.outputs = dwi_outputs(request_);
     outline_.disk = request_.eddy.output_type.disk_for((study_.volumes() + 2) * first.lattice().voxels());
@@ -65,7 +81,11 @@ class DwiJob final : public Job {
   }
 
   void preload() override {
-    if (!images_) images_.emplace(session(), mask_ ? &*mask_ : nullptr);
+    if (images_) return;
+    // The mask and the field fit the first sound b=0 volume.
+    const size_t reference = session().reference();
+    study_.anchor = session().first_volume_of(reference) +
+                    images_.emplace(session(), mask_ ? &*mask_ : nullptr).choice_of(reference).value().volume;
   }
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
@@ -74,18 +94,23 @@ class DwiJob final : public Job {
       const HostStage stage(monitor, "read");
       preload();
     }
-    if (units.begin == 0) std::ranges::for_each(images_->notes(), [&](const std::string& note) { monitor.note(note); });
-    const EncodedVolumes& unweighted = images_->unweighted();
-    fit_field_levels(unweighted, request_.topup, intersection(units, {0, levels()}), backend, workspace, limits,
-                     monitor);
+    if (units.begin == 0) {
+      for (const std::string& note : images_->findings().notes) monitor.note(note);
+      for (const std::string& warning : images_->findings().warnings) monitor.warn(warning);
+    }
+    const EncodedVolumes volumes = images_->fitted();
+    fit_field_levels(volumes, request_.topup, intersection(units, {0, levels()}), backend, workspace, limits, monitor);
     if (units.end <= levels()) return;
 
     std::optional<FieldEstimate> fitted;
     std::optional<FieldResult> field;
-    if (levels() > 0)
-      field.emplace(unweighted, fitted.emplace(field_after(levels(), workspace).value()), backend, limits);
-    if (field && units.begin <= levels()) monitor.note(field->summary());
-    const Level level(unweighted.lattice, images_->joined(), images_->mask(), field ? field->hz : std::vector<float>());
+    if (levels() > 0) field.emplace(volumes, fitted.emplace(field_of(volumes, levels(), workspace)), backend, limits);
+    Monitor unheard;
+    Monitor& once = units.begin <= levels() ? monitor : unheard;
+    if (field) once.note(field->summary());
+    const Level level(volumes.lattice, images_->joined(), images_->mask(), field_for_series(field, limits, once));
+    if (const auto warning = given_field_ ? given_field_->check_coverage(level.mask_voxels()) : std::nullopt)
+      once.warn(*warning);
     const auto write = [&](Estimation& estimation, const Estimate& estimate) {
       write_dwi_outputs({request_, *images_, field ? &*field : nullptr, estimation, estimate}, workspace, monitor);
     };
@@ -102,18 +127,40 @@ class DwiJob final : public Job {
     const EddySettings& settings = study_.settings;
     return fmt::format(
         "Correcting {} volumes for {}eddy currents and movement {}; outlier slices are {}", study_.volumes(),
-        levels() > 0 ? "susceptibility, " : "",
+        session().has_field() ? "susceptibility, " : "",
         settings.within.order > 0 ? fmt::format("within volumes (order {})", settings.within.order) : "between volumes",
         settings.outliers.replace ? "replaced" : "kept");
   }
 
-  /// Each series starts where the fit of the field found its first b=0 volume.
+  /// In Hz, where the head lies in the anchor. Empty if there is none.
+  std::vector<float> field_for_series(const std::optional<FieldResult>& field, const Limits& limits,
+                                      Monitor& monitor) const {
+    const HostStage stage(monitor, "place_field");
+    if (given_field_) return given_field_->read_hz();
+    if (!field) return {};
+    if (session().field_origin() != FieldOrigin::own_pair) return field->hz;
+    std::vector<float> undistorted(field->hz.size());
+    for (size_t at = 0; at < field->corrected.size(); ++at)
+      undistorted[at % undistorted.size()] += field->corrected[at];
+    PlacedField placed = place_field(field->hz, undistorted, images_->unweighted(), limits);
+    if (placed.agreement.fell()) {
+      const AcquiredSeries& reference = session().series()[session().reference()];
+      monitor.warn(fmt::format(
+          "the field makes {} ({}) agree worse with the series that it was fitted to: they correlate {:.2f}, and "
+          "{:.2f} before. Check the axis and sign of each phase encoding",
+          reference.image.name(), to_text(reference.direction), placed.agreement.after, placed.agreement.before));
+    }
+    return std::move(placed.hz);
+  }
+
+  /// Each series starts where the fit of the field found its b=0 volume.
   Estimate first_estimate(const std::optional<FieldEstimate>& fitted) const {
     Estimate estimate;
     for (size_t series = 0; series < session().series().size() && session().series()[series].is_kept; ++series) {
-      const std::optional<int64_t> place = images_->place_of(series);
+      const std::optional<DwiImages::Choice>& choice = images_->choice_of(series);
+      const bool was_fitted = fitted && choice && images_->first_fitted() == 0;
       estimate.placements.resize(session().first_volume_of(series + 1),
-                                 {.pose = fitted && place ? inverse(fitted->to_reference[*place]) : Pose()});
+                                 {.pose = was_fitted ? inverse(fitted->to_reference[choice->place]) : Pose()});
     }
     if (study_.settings.field_changes.is_modelled) {
       estimate.field_changes.hz_per_degree.resize(2 * session().header().lattice().voxels());
@@ -126,6 +173,7 @@ class DwiJob final : public Job {
   Study study_;
   EddySteps steps_;
   std::optional<FslImage> mask_;
+  std::optional<FieldFile> given_field_;
   std::optional<DwiImages> images_;
 };
 

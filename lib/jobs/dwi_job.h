@@ -8,7 +8,8 @@ namespace twinvox {
 
 struct DwiRequest {
   DwiSession session;
-  std::string mask;  ///< Empty if one is to be made.
+  std::string mask;   ///< Empty if one is to be made.
+  std::string field;  ///< A map that the user gives, or empty.
   TopupSettings topup;
   EddyRequest eddy;  ///< Of its inputs only the names of the tables count, in messages.
   std::string mask_base, field_base;

@@ -48,45 +48,54 @@ CorrectedSummary summarise(const DwiResults& results) {
       const float share = 1.0F / (is_weighted ? weighted : study.volumes() - weighted);
       for (int64_t at = 0; at < voxels; ++at) mean[at] += share * samples[at];
       for (size_t series = 0; series < summary.firsts.size() && session.series()[series].is_kept; ++series) {
-        const Range leading = session.series()[series].leading_unweighted();
-        if (leading.empty() || n != session.first_volume_of(series) + leading.begin) continue;
+        const auto& choice = results.images.choice_of(series);
+        if (!choice || n != session.first_volume_of(series) + choice->volume) continue;
         summary.firsts[series].assign(samples.begin(), samples.begin() + voxels);
       }
     }
   });
   for (size_t series = 0; series < summary.firsts.size(); ++series) {
-    const std::optional<int64_t> place = results.images.place_of(series);
-    if (!place || session.series()[series].is_kept) continue;
-    const auto first = results.field->corrected.begin() + *place * voxels;
+    const auto& choice = results.images.choice_of(series);
+    if (!choice || session.series()[series].is_kept) continue;
+    const auto first = results.field->corrected.begin() + (choice->place - results.images.first_fitted()) * voxels;
     summary.firsts[series].assign(first, first + voxels);
   }
   summary.mask = results.request.mask.empty()
                      ? brain_mask(results.images.unweighted().lattice, summary.unweighted, summary.weighted)
                      : results.images.mask();
   summary.mask.resize(voxels);
+  // A model that is fitted where the series was blanked gives NaN or zero.
+  for (int64_t at = 0; at < voxels; ++at) {
+    if (summary.unweighted[at] == 0 && summary.weighted[at] == 0) summary.mask[at] = 0;
+  }
   return summary;
 }
 
-/// Returns the lowest agreement of a series with the reference series, if there is another.
+/// Compares each series with the reference series, or with the first of a pair that gave the field by itself.
+/// Returns the lowest agreement, if there is any.
 std::optional<Agreement> check_series(const DwiResults& results, const CorrectedSummary& summary, Monitor& monitor) {
   const DwiSession& session = results.request.session;
-  const AcquiredSeries& reference = session.series()[session.reference()];
   const EncodedVolumes& recorded = results.images.unweighted();
+  size_t leader = session.reference();
   std::optional<Agreement> lowest;
   for (size_t series = 0; series < session.series().size(); ++series) {
-    const std::optional<int64_t> place = results.images.place_of(series);
-    if (!place || series == session.reference()) continue;
-    const AcquiredSeries& other = session.series()[series];
-    const Agreement agreement{bright_correlation(recorded.volume(0), recorded.volume(*place)),
-                              bright_correlation(summary.firsts[session.reference()], summary.firsts[series])};
+    const auto& choice = results.images.choice_of(series);
+    if (choice && choice->place > 0 && choice->place == results.images.first_fitted()) leader = series;
+    if (!choice || series == leader) continue;
+    const AcquiredSeries &first = session.series()[leader], &other = session.series()[series];
+    const Agreement agreement{bright_correlation(recorded.volume(results.images.choice_of(leader).value().place),
+                                                 recorded.volume(choice->place)),
+                              bright_correlation(summary.firsts[leader], summary.firsts[series])};
     if (!lowest || agreement.after < lowest->after) lowest = agreement;
-    const std::string pair = fmt::format("{} ({}) and {} ({})", reference.image.name(), to_text(reference.direction),
+    const std::string pair = fmt::format("{} ({}) and {} ({})", first.image.name(), to_text(first.direction),
                                          other.image.name(), to_text(other.direction));
-    if (const std::optional<std::string> doubt = doubt_of(agreement, pair)) {
-      monitor.warn(*doubt + (other.is_encoded_like(reference)
-                                 ? ". If one of them is reversed, correct its sidecar or give --pe"
-                                 : ". Check the axis and sign of each phase encoding"));
-    }
+    const std::optional<std::string> doubt = doubt_of(agreement, pair);
+    if (!doubt) continue;
+    monitor.warn(*doubt + (!other.unlike.empty() && !agreement.fell() ? ". Their other " + other.unlike + " may be why"
+                           : other.is_encoded_like(first)
+                               ? ". If one of them is reversed, correct its sidecar or give --pe"
+                           : session.fits_field() ? ". Check the axis and sign of each phase encoding"
+                                                  : ". Check the field's sign and units, and each phase encoding"));
   }
   if (results.field != nullptr) results.field->check_size(monitor);
   return lowest;
@@ -121,8 +130,10 @@ std::vector<Output> dwi_outputs(const DwiRequest& request) {
   for (const auto& table : inferred_tables(request.session)) outputs.push_back({eddy.base + table.first});
   for (const char* suffix : {".bvec", ".json"}) outputs.push_back({eddy.base + suffix});
   add_image_outputs(outputs, eddy.output_type, request.mask_base);
-  if (request.session.has_field()) {
+  if (request.session.fits_field()) {
     add_image_outputs(outputs, eddy.output_type, request.field_base, displacement_tolerance, displacements_stand_in);
+  } else if (request.session.has_field()) {
+    add_image_outputs(outputs, eddy.output_type, request.field_base);
   }
   if (!eddy.page.empty()) outputs.push_back({eddy.page});
   return outputs;
@@ -143,10 +154,10 @@ void write_dwi_outputs(const DwiResults& results, const Workspace& workspace, Mo
     FslWriter(workspace.staged(base), eddy.output_type, kind, 1).append(samples);
   };
   image(request.mask_base, header.with_intent(0).with_pixels(PixelType::uint8), summary.mask);
-  if (results.field != nullptr) {
+  if (request.session.has_field())
     image(request.field_base, header.with_intent(field_intent), results.estimation.level().field_hz());
+  if (results.field != nullptr)
     write_atomically(workspace.scratch(displacements_stand_in), results.field->displacements_text());
-  }
   std::map<std::string, std::string> tables = inferred_tables(request.session);
   tables[".bvec"] = read_text(workspace.staged(eddy.base + ".eddy_rotated_bvecs"), INT32_MAX);
   tables[".json"] = sidecar_text(results, summary);

@@ -13,7 +13,7 @@ std::vector<Output> dwi_outputs(const DwiRequest& request);
 struct DwiResults {
   const DwiRequest& request;
   const DwiImages& images;
-  const FieldResult* field;  ///< Null without a reversed series.
+  const FieldResult* field;  ///< Null unless one was fitted.
   Estimation& estimation;
   const Estimate& estimate;
 };

@@ -18,12 +18,12 @@ void add_field(const DwiResults& results, const CorrectedSummary& summary, const
                "ways, and should look alike after correction.");
   const Window window = window_of(head.of(summary.firsts[session.reference()]));
   for (size_t series = 0; series < session.series().size(); ++series) {
-    const std::optional<int64_t> place = results.images.place_of(series);
-    if (!place) continue;
+    const auto& choice = results.images.choice_of(series);
+    if (!choice) continue;
     const AcquiredSeries& acquired = session.series()[series];
     const std::string name =
         fmt::format("{} ({})", Path(acquired.image.name()).filename().string(), to_text(acquired.direction));
-    page.columns({card(name + ": before", views(head.of(results.images.unweighted().volume(*place)), window)),
+    page.columns({card(name + ": before", views(head.of(results.images.unweighted().volume(choice->place)), window)),
                   card(name + ": after", views(head.of(summary.firsts[series]), window))});
   }
 }
@@ -59,8 +59,8 @@ report::Page dwi_page(const DwiResults& results, const CorrectedSummary& summary
                  doubt_of(*agreement, "") ? Tone::doubtful : Tone::plain}});
   }
   std::vector<Html> maps;
-  if (results.field != nullptr) {
-    add_field(results, summary, head, page);
+  if (results.field != nullptr) add_field(results, summary, head, page);
+  if (!level.field_hz().empty()) {
     std::vector<float> hz(level.field_hz().begin(), level.field_hz().end());
     for (size_t at = 0; at < hz.size(); ++at) hz[at] *= summary.mask[at];
     const Window range = window_of(head.of(hz));
@@ -70,7 +70,7 @@ report::Page dwi_page(const DwiResults& results, const CorrectedSummary& summary
   const Window window = window_of(head.of(summary.unweighted));
   maps.push_back(
       card("Brain mask", views(outlined(head, summary, window.high), window), "Outlined on the mean b=0 image."));
-  page.section(results.field != nullptr ? "Field and mask" : "Mask");
+  page.section(level.field_hz().empty() ? "Mask" : "Field and mask");
   page.columns(maps);
   page.section("What was inferred");
   page.add(bullets(results.request.session.outline().findings.notes));

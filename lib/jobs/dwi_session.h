@@ -12,20 +12,34 @@ struct SessionFiles {
   /// One of each for each series, or none if the sidecars are to say.
   std::vector<PhaseDirection> directions;
   std::vector<double> readouts;
+  size_t field_only = 0;  ///< So many of the last series serve the field alone.
+  bool is_field_given = false;
 };
 
 struct AcquiredSeries {
   FslImage image;
   PhaseDirection direction;
-  std::vector<Encoding> scans;
-  SliceGroups slice_groups;  ///< Empty if they are not known.
-  std::optional<double> echo_time;
+  std::vector<Encoding> scans;  ///< Their phase encoding is along the session's grid.
+  SliceGroups slice_groups;     ///< Empty if they are not known.
+  Sidecar sidecar;
+  bool has_b_values = true;
   /// Whether it is corrected and written. A series without weighted volumes to speak of only serves the field.
   bool is_kept = false;
+  std::optional<Pose> from_session;  ///< To its own grid, if that is another than the session's.
+  /// How its sidecar says that it differs from the series that it is compared with, such as "shim"; or empty.
+  std::string unlike;
 
-  /// Its first b=0 volume, with up to two that follow at once.
-  Range leading_unweighted() const;
-  bool is_encoded_like(const AcquiredSeries& other) const;
+  std::optional<int64_t> first_unweighted() const;
+  bool is_encoded_like(const AcquiredSeries& other) const { return is_encoded_alike(scans[0], other.scans[0]); }
+};
+
+enum class FieldOrigin {
+  none,
+  given,
+  all_series,
+  /// The series that are not kept, which have two phase encodings themselves. Their contrast may be another, and would
+  /// bend the field if they were compared with the kept ones.
+  own_pair,
 };
 
 /// The series of one visit to the scanner, as their headers and the files beside them describe them.
@@ -47,17 +61,21 @@ class DwiSession {
   int64_t first_volume_of(size_t series) const;
   /// Empty unless all kept series are known to share them.
   const SliceGroups& slice_groups() const { return slice_groups_; }
-  bool has_field() const { return has_field_; }
+  FieldOrigin field_origin() const { return field_origin_; }
+  bool has_field() const { return field_origin_ != FieldOrigin::none; }
+  bool fits_field() const { return has_field() && field_origin_ != FieldOrigin::given; }
 
  private:
-  void choose_kept();
+  void choose_kept(size_t field_only);
+  void place_series();
+  void choose_field_origin(bool is_given);
   void compare_series(Findings& findings);
 
   JobOutline outline_;
   std::vector<AcquiredSeries> series_;
   size_t reference_ = 0;
   SliceGroups slice_groups_;
-  bool has_field_ = false;
+  FieldOrigin field_origin_ = FieldOrigin::none;
 };
 
 }  // namespace twinvox

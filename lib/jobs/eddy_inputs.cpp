@@ -8,6 +8,7 @@
 #include "core/parallel.h"
 #include "dwi/excitations.h"
 #include "dwi/images.h"
+#include "dwi/wild_values.h"
 #include "io/eddy_tables.h"
 
 namespace twinvox {
@@ -43,7 +44,7 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
   if (!request.topup.empty()) field_ = FieldFile::from_topup(request.topup, series_);
   if (!request.field.empty()) field_ = FieldFile::from_image(request.field, request.field_matrix, series_);
 
-  const ScanTable table = read_scans(request.tables, series_.volumes(), series_.name());
+  const ScanTable table = read_scans(request.tables, series_.volumes(), series_.name(), outline.findings);
   study_.emplace(table.scans, slice_groups_of(request, series_.lattice().size.z), request.settings, field_.has_value());
   check_study(*study_, request);
   if (!request.initial_field_changes.empty())
@@ -68,6 +69,7 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
     findings.warnings.emplace_back(
         "--ol_type has no multiband groups to test, so slices are tested singly; give --mb, --slspec or --json");
   }
+  findings.corrects_first_release |= field_ && study_->anchor > 0 && study_->is_registered(0);
   findings.details["volumes"] = series_.volumes();
   findings.details["voxels"] = series_.lattice().voxels();
   findings.details["shells"] = std::ranges::count_if(study_->shells, &Shell::is_weighted);
@@ -136,6 +138,8 @@ const Level& EddyInputs::level() {
   parallel_for(fill_empty_planes_ ? series_.volumes() : 0, [&](int64_t n) {
     fill_empty_planes(samples.subspan(n * lattice.voxels(), lattice.voxels()), lattice.size, study_->scans[n].axis);
   });
+  wild_warning_ =
+      replace_wild_values(lattice, find_wild_values(lattice, samples, study_->pool_of), samples, series_.name());
   level_.emplace(lattice, samples, mask, field);
   const std::span<const float> anchor = level_->view().volume(study_->anchor);
   if (std::ranges::all_of(level_->mask_voxels(), [&](int64_t voxel) { return anchor[voxel] == 0; })) {

@@ -20,6 +20,8 @@ class EddyInputs {
   std::vector<std::uint8_t> read_mask() const { return twinvox::read_mask(mask_, series_.header()); }
   /// Reads the images on first use.
   const Level& level();
+  /// What level() had to say of the values that it read.
+  const std::optional<std::string>& wild_warning() const { return wild_warning_; }
 
  private:
   void read_initial_parameters(const EddyRequest& request);
@@ -34,6 +36,7 @@ class EddyInputs {
   std::vector<Six> strays_;
   std::optional<PageBuffer> samples_;
   std::optional<Level> level_;
+  std::optional<std::string> wild_warning_;
 };
 
 }  // namespace twinvox

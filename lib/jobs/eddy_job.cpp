@@ -78,6 +78,7 @@ class EddyJob final : public Job {
       const HostStage stage(monitor, "read");
       inputs_.level();
     }
+    if (const auto& warning = inputs_.wild_warning(); warning && units.begin == 0) monitor.warn(*warning);
     const auto write = [&](Estimation& estimation, const Estimate& estimate) {
       write_eddy_outputs(request_, inputs_.series().header(), estimation, estimate, workspace, monitor);
       if (!request_.page.empty())

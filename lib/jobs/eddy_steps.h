@@ -2,20 +2,19 @@
 
 #include <functional>
 
-#include "dwi/estimation.h"
+#include "dwi/schedule.h"
 #include "run/job.h"
 
 namespace twinvox {
 
-/// eddy's work as units of a job: the coarse search, each iteration, the last look at outliers and shells, and the
-/// outputs.
+/// eddy's work as units of a job: each step of the estimation, and then the outputs.
 class EddySteps {
  public:
   /// They follow the job's first `first_unit` units. The study must outlive them.
   EddySteps(const Study& study, int64_t first_unit) : study_(study), first_(first_unit) {}
 
-  int64_t iterations() const { return movement_iterations() + study_.settings.field_changes.iterations; }
-  Range units() const { return {first_, first_ + iterations() + 3}; }
+  int64_t iterations() const { return iteration_count(study_.settings); }
+  Range units() const { return {first_, first_ + step_count(study_.settings) + 1}; }
   /// Whether the workspace holds what the units before `next_unit` left.
   bool has_state(const Workspace& workspace, int64_t next_unit) const;
 
@@ -28,10 +27,6 @@ class EddySteps {
                const Limits& limits, Monitor& monitor) const;
 
  private:
-  int64_t whole_iterations() const { return std::ssize(study_.settings.fwhm_mm); }
-  int64_t movement_iterations() const { return whole_iterations() + std::ssize(study_.settings.within.fwhm_mm); }
-  void estimate_step(int64_t step, Estimation& estimation, Estimate& estimate, Monitor& monitor) const;
-
   const Study& study_;
   int64_t first_;
 };

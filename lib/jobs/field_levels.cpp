@@ -21,11 +21,18 @@ std::optional<FieldEstimate> field_after(int64_t levels, const Workspace& worksp
   return read_field_estimate(field_estimate_path(workspace, levels));
 }
 
+FieldEstimate field_of(const EncodedVolumes& volumes, int64_t levels, const Workspace& workspace) {
+  FieldEstimate estimate = field_after(levels, workspace).value();
+  if (estimate.to_reference.size() == volumes.scans.size()) return estimate;
+  throw InputError("{} is from an earlier twinvox, which chose other b=0 volumes for the field; delete that folder",
+                   workspace.folder().string());
+}
+
 void fit_field_levels(const EncodedVolumes& volumes, const TopupSettings& settings, Range levels, Backend& backend,
                       const Workspace& workspace, const Limits& limits, Monitor& monitor) {
   if (levels.empty()) return;
   const FieldFit fit(volumes, settings);
-  FieldEstimate estimate = levels.begin == 0 ? fit.start() : field_after(levels.begin, workspace).value();
+  FieldEstimate estimate = levels.begin == 0 ? fit.start() : field_of(volumes, levels.begin, workspace);
   for (int64_t level = levels.begin; level < levels.end; ++level) {
     const Stopwatch clock;
     fit.refine(settings.levels[level], backend.fields(), limits, estimate);

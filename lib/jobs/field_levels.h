@@ -12,6 +12,8 @@ namespace twinvox {
 
 /// What the first `levels` units left in the workspace.
 std::optional<FieldEstimate> field_after(int64_t levels, const Workspace& workspace);
+/// The same, when it must be there. Throws an InputError if it was fitted to other volumes.
+FieldEstimate field_of(const EncodedVolumes& volumes, int64_t levels, const Workspace& workspace);
 
 void fit_field_levels(const EncodedVolumes& volumes, const TopupSettings& settings, Range levels, Backend& backend,
                       const Workspace& workspace, const Limits& limits, Monitor& monitor);

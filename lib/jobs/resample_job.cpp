@@ -1,4 +1,5 @@
 #include "backend/require_within.h"
+#include "io/fsl_image.h"
 #include "io/transform_files.h"
 #include "jobs/resampled_series.h"
 #include "registration/resampling.h"
@@ -17,6 +18,7 @@ class ResampleJob final : public Job {
     for (const VolumeSeries* series : {&input_, &like_})
       std::ranges::copy(series->files(), back_inserter(outline_.inputs));
     read_transforms();
+    warn_of_gradients();
     outline_.units = input_.volumes() * planes();
     outline_.share_granule = planes();
     outline_.findings.details = {{"volumes", input_.volumes()}, {"voxels", like_.grid().samples()}};
@@ -91,6 +93,26 @@ class ResampleJob final : public Job {
       add_transform(request_.invert ? inverse(read_transform(file, {&input_, like}))
                                     : read_transform(file, {like, &input_}));
     }
+  }
+
+  /// Gradient directions are given along the axes of their image, so they fit no output whose axes lie otherwise.
+  void warn_of_gradients() {
+    const Path table = without_image_extension(request_.input.string()) + ".bvec";
+    if (input_.volumes() == 1 || !std::filesystem::exists(table)) return;
+    const auto frame_of = [](const Mat3& axes) {  // FSL's, which reverses the first axis of a right-handed image.
+      return determinant(axes) > 0 ? axes * Mat3{{Vec3{-1, 0, 0}, Vec3{0, 1, 0}, Vec3{0, 0, 1}}} : axes;
+    };
+    const auto turns = [&](const registration::Affine& transform) {
+      const Mat3 change =
+          transposed(frame_of(input_.grid().direction)) * transform.matrix * frame_of(like_.grid().direction);
+      return determinant(change) < 0 || registration::angle_of(registration::turn_in(change)) > radians(0.5);
+    };
+    if (std::ranges::none_of(transforms_, turns)) return;
+    outline_.findings.warnings.push_back(
+        fmt::format("the head lies otherwise along the output's axes, and resample does not turn the gradient "
+                    "directions, so {} does "
+                    "not fit the output; fit models first, and resample their scalar maps",
+                    table.string()));
   }
 
   void add_transform(const registration::Affine& transform) {

@@ -1,17 +1,21 @@
 #include <utility>
 
 #include "backend/require_within.h"
+#include "core/text.h"
+#include "dwi/brightness_checks.h"
+#include "dwi/wild_values.h"
 #include "io/scan_tables.h"
 #include "io/topup_files.h"
 #include "jobs/field_levels.h"
 #include "jobs/fsl_outputs.h"
 #include "jobs/sequence.h"
 #include "jobs/topup_jobs.h"
+#include "topup/schedule_scale.h"
 
 namespace twinvox {
 namespace {
 
-/// Estimating movements takes time as the square of the number of volumes.
+/// The equations of the movements grow as the square of the number of volumes.
 constexpr int64_t max_topup_volumes = 128;
 
 std::vector<Encoding> encodings_of(const FslImage& series, const Path& table) {
@@ -44,6 +48,7 @@ class TopupJob final : public Job {
       : request_(std::move(request)),
         series_(request_.series),
         volumes_{.lattice = series_.lattice(), .scans = encodings_of(series_, request_.encodings)} {
+    request_.settings = scaled_to_image(request_.settings, series_.lattice(), outline_.findings);
     outline_.inputs = series_.files();
     outline_.inputs.push_back(request_.encodings);
     outline_.inputs.insert(outline_.inputs.end(), request_.other_inputs.begin(), request_.other_inputs.end());
@@ -77,6 +82,9 @@ class TopupJob final : public Job {
       require_signal(EncodedVolumes{volumes_.lattice, samples_}.volume(n),
                      fmt::format("volume {} of {}", n, series_.name()));
     }
+    const Lattice& lattice = volumes_.lattice;
+    const std::vector<WildValue> wild = find_wild_values(lattice, samples_, std::vector<int>(series_.volumes()));
+    wild_warning_ = replace_wild_values(lattice, wild, samples_, series_.name());
     volumes_.samples = samples_;
   }
 
@@ -86,6 +94,7 @@ class TopupJob final : public Job {
       const HostStage stage(monitor, "read");
       preload();
     }
+    if (units.begin == 0) check_volumes(monitor);
     fit_field_levels(volumes_, request_.settings, intersection(units, {0, levels()}), backend, workspace, limits,
                      monitor);
     if (units.end <= levels()) return;
@@ -107,9 +116,32 @@ class TopupJob final : public Job {
   std::string coefficients_base() const { return request_.base + "_fieldcoef"; }
   std::string movements_path() const { return request_.base + "_movpar.txt"; }
 
+  /// Those with more dark slices than the soundest has: the rest belong to the object.
+  std::vector<int64_t> spoiled_volumes() const {
+    std::vector<size_t> counts(series_.volumes());
+    for (size_t n = 0; n < counts.size(); ++n)
+      counts[n] = dark_slices(volumes_.volume(n), volumes_.lattice.size).size();
+    std::vector<int64_t> spoiled;
+    // Distortion across the slices changes their sums too.
+    if (std::ranges::max(volumes_.scans, {}, &Encoding::axis).axis == 2) return spoiled;
+    for (int64_t n = 0; n < series_.volumes(); ++n) {
+      if (counts[n] > 2 * std::ranges::min(counts)) spoiled.push_back(n);
+    }
+    return spoiled;
+  }
+
+  void check_volumes(Monitor& monitor) const {
+    if (wild_warning_) monitor.warn(*wild_warning_);
+    if (const std::vector<int64_t> spoiled = spoiled_volumes(); !spoiled.empty()) {
+      monitor.warn(fmt::format("some slices of {} of {} lost signal, which bends the field; choose other b=0 volumes",
+                               numbered_list("volume", spoiled), series_.name()));
+    }
+  }
+
   void report(const FieldResult& result, Monitor& monitor) const {
     monitor.note(result.summary());
     result.check_size(monitor);
+    if (!spoiled_volumes().empty()) return;  // That is why they differ.
     for (size_t n = 1; n < result.agreements.size(); ++n) {
       const auto doubt = doubt_of(result.agreements[n], fmt::format("volumes 0 and {}", n));
       if (!doubt) continue;
@@ -177,6 +209,7 @@ class TopupJob final : public Job {
   FslImage series_;
   std::vector<float> samples_;
   EncodedVolumes volumes_;
+  std::optional<std::string> wild_warning_;
   JobOutline outline_;
 };
 

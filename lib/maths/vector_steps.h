@@ -23,6 +23,20 @@ struct BlendElement {
   }
 };
 
+/// target -= Σ share × row
+struct SubtractRows {
+  const float *shares, *rows;
+  int count;
+  std::int64_t length;
+  float* target;
+
+  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int at) const {
+    float sum = 0;
+    for (int row = 0; row < count; ++row) sum += shares[row] * rows[row * length + at];
+    target[at] -= sum;
+  }
+};
+
 struct AdvanceElement {
   float length;
   const float *direction, *product, *preconditioner;

@@ -1,5 +1,7 @@
 #include "registration/registration.h"
 
+#include <utility>
+
 #include "core/error.h"
 #include "registration/search.h"
 
@@ -16,29 +18,46 @@ std::vector<int> steps_for(const Pairing& pairing) {
   return steps;
 }
 
+/// Climbs at one resolution, and drops the candidates that fall behind.
+void refine(const Stage& stage, std::vector<Candidate>& candidates, const Settings& settings, bool is_coarsest) {
+  if (is_coarsest && settings.model == Model::affine)
+    climb(stage, candidates, {Model::rigid, settings.iterations, 0.05});
+  const ClimbRules rules{settings.model, std::min(settings.iterations, 40), 0.01};
+  climb(stage, candidates, rules);
+  keep_best(stage, candidates, is_coarsest ? 3 : 1, stage.voxel_mm());
+  const double best = candidates.front().assessment.evidence;
+  std::erase_if(candidates, [&](const Candidate& rival) { return rival.assessment.evidence < 0.8 * best; });
+  for (Candidate& candidate : candidates) measure_curvature(stage, candidate, settings.model);
+  climb(stage, candidates, rules);
+}
+
 Candidate best_pose(const Pairing& pairing, const Affine& start, const Settings& settings) {
   const std::vector<int> steps = steps_for(pairing);
   std::vector<Candidate> candidates{{.pose = start, .is_given = true}};
-  if (settings.search_degrees > 0) candidates = search(pairing, steps.front(), start, radians(settings.search_degrees));
+  // Coarse layers show too little of a thin slab to rank poses, so the start is refined to the end whatever its rank.
+  std::vector<Candidate> refined_start;
+  if (settings.search_degrees > 0)
+    refined_start = std::exchange(candidates, search(pairing, steps.front(), start, radians(settings.search_degrees)));
   // A little blur keeps the noise in the two images from making tops of its own. Across contrasts it would shift edges.
   int last_step = 0;
   for (size_t level = 0; level < steps.size(); ++level) {
     const Stage stage(pairing, steps[level], level == 0 ? 10000 : 40000, level == 0 ? 24 : 32);
-    if (level == 0 && settings.model == Model::affine)
-      climb(stage, candidates, {Model::rigid, settings.iterations, 0.05});
-    const ClimbRules rules{settings.model, std::min(settings.iterations, 40), 0.01};
-    climb(stage, candidates, rules);
-    keep_best(stage, candidates, level == 0 ? 3 : 1, stage.voxel_mm());
-    const double best = candidates.front().assessment.evidence;
-    std::erase_if(candidates, [&](const Candidate& rival) { return rival.assessment.evidence < 0.8 * best; });
-    for (Candidate& candidate : candidates) measure_curvature(stage, candidate, settings.model);
-    climb(stage, candidates, rules);
+    refine(stage, candidates, settings, level == 0);
+    if (!refined_start.empty()) refine(stage, refined_start, settings, level == 0);
+    std::erase_if(refined_start, [&](const Candidate& given) {
+      return stage.distance(given.pose, candidates.front().pose) < stage.voxel_mm() / 4;
+    });
     const bool contrasts_differ =
         settings.metric == Metric::mutual_information && stage.linear_share(candidates.front().pose) < 0.95;
     last_step = contrasts_differ ? Pyramid::relative_step : std::min(1, steps.front());
   }
   const int64_t points = std::clamp<int64_t>(pairing.source.layer(0).grid.samples(), 20000, 300000);
   const Stage stage(pairing, last_step, points, points < 100000 ? 32 : max_bins);
+  if (!refined_start.empty()) {
+    const std::vector<Assessment> both =
+        stage.assess(std::array{candidates.front().pose, refined_start.front().pose}, std::nullopt);
+    if (both[1].evidence > both[0].evidence / 2) candidates.push_back(refined_start.front());
+  }
   climb(stage, candidates, {settings.model, settings.iterations, 5e-4});
   keep_best(stage, candidates, 1, 0);
   return candidates.front();

@@ -30,7 +30,7 @@ double bright_deviation(std::span<const float> values, std::span<const float> im
 }
 
 std::optional<std::string> doubt_of(const Agreement& agreement, const std::string& pair) {
-  const bool fell = agreement.after < agreement.before - 0.02;
+  const bool fell = agreement.fell();
   const bool kept_most = agreement.before < 0.9 && 1 - agreement.after > 0.4 * (1 - agreement.before);
   if (!fell && !kept_most && agreement.after >= 0.9) return std::nullopt;
   return fmt::format("{} {} after the correction: they correlate {:.2f}, and {:.2f} before", pair,

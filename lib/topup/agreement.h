@@ -17,6 +17,8 @@ double bright_deviation(std::span<const float> values, std::span<const float> im
 /// Correlations, before and after a correction.
 struct Agreement {
   double before = 1, after = 1;
+
+  bool fell() const { return after < before - 0.02; }
 };
 
 /// The start of a warning about the two volumes that `pair` names, if they call for one.

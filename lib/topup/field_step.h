@@ -15,6 +15,9 @@ struct StepTerms {
   int held_parameter = 0;  ///< The one pose parameter that stays put.
 };
 
+/// The Gauss-Newton matrix over the pose parameters, by rows.
+std::vector<double> pose_matrix(const FieldProblem& problem, const FieldEquations& equations);
+
 /// The Gauss-Newton step for the field and the poses together, from the engine's last linearisation.
 FieldStep gauss_newton_step(FieldEngine& engine, const FieldProblem& problem, FieldEquations equations,
                             const StepTerms& terms);

@@ -22,6 +22,8 @@ struct TopupSettings {
   bool interpolates_linearly = false;
   bool equalises_means = false;
   bool regrids = true;
+  /// Whether the lengths are those of a usual schedule, which is for a human head, and not the user's own.
+  bool is_for_humans = false;
 };
 
 }  // namespace twinvox

@@ -91,7 +91,8 @@ TEST_P(Library, CorrectsAsTheProgramDoes) {
   const auto image = [&](const char* name) { return read_image(folder / name).samples; };
   std::vector<v1::Encoding> encodings;
   const ScanFiles files{folder / "dwi.bval", folder / "dwi.bvec", folder / "acqp.txt", folder / "index.txt"};
-  for (const Encoding& scan : read_scans(files, 15, "dwi").scans)
+  Findings findings;
+  for (const Encoding& scan : read_scans(files, 15, "dwi", findings).scans)
     encodings.push_back({scan.b, {2 * scan.gradient.x, 2 * scan.gradient.y, 2 * scan.gradient.z}, 0, 1, scan.readout});
   const std::vector<float> samples = image("dwi.nii"), brain = image("mask.nii");
   const std::vector<std::uint8_t> mask(brain.begin(), brain.end());

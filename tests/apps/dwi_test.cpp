@@ -194,8 +194,8 @@ TEST_F(DwiCommand, NeverLeavesAReversedBidsSeriesUnusedInSilence) {
   FslWriter(folder / "raw/sub-1/fmap/sub-1_dir-PA_epi", {.is_compressed = false},
             FslHeader(Lattice{{21, 26, 18}, {7, 7, 7}}), 1)
       .append(samples);
-  EXPECT_EQ(run(quick + "--backend=cpu --bids raw o").code, 2);
-  EXPECT_THAT(folder.read("o/batch/summary.csv"), testing::HasSubstr("is not on the grid of"));
+  quickly("--bids raw o");
+  EXPECT_THAT(folder.read("o/batch/summary.csv"), testing::HasSubstr("still differ after the correction"));
 }
 
 TEST_F(DwiCommand, CorrectsABidsDataSetIntoDerivatives) {

@@ -53,7 +53,7 @@ TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {
     const int64_t count = study.volumes();
     Hyperparameters hyperparameters;
     const std::vector<float> weights =
-        gaussian_process_weights(study, std::vector<Placement>(count), noise(count * 50), hyperparameters);
+        gaussian_process_weights(study, std::vector<Placement>(count), noise(count * 50), 10, hyperparameters);
     RC_ASSERT(weights[1] == 1);
     for (int64_t n = 2; n < count; ++n) {
       const std::span<const float> row = std::span(weights).subspan(n * count, count);
@@ -79,7 +79,7 @@ TEST(Predictor, BeatsTheMeanOnAnisotropicSignals) {
     return relative_l2(predicted, samples);
   };
   Hyperparameters fitted;
-  EXPECT_LT(error_of(gaussian_process_weights(study, std::vector<Placement>(40), samples, fitted)),
+  EXPECT_LT(error_of(gaussian_process_weights(study, std::vector<Placement>(40), samples, 10, fitted)),
             error_of(mean_weights(study)) / 3);
   EXPECT_LT(fitted.values[2], Hyperparameters{}.values[2] - 1);  // These signals have no noise.
 }

@@ -29,8 +29,10 @@ class ScanTables : public testing::Test {
     folder.write("index", "1 1 2 1\n");
     folder.write(name, content);
     std::ostringstream text;
+    Findings findings;
     for (const Encoding& scan :
-         read_scans({folder / "bvals", folder / "bvecs", folder / "acqp", folder / "index"}, 4, "dwi.nii").scans) {
+         read_scans({folder / "bvals", folder / "bvecs", folder / "acqp", folder / "index"}, 4, "dwi.nii", findings)
+             .scans) {
       text << scan.b << ' ' << scan.gradient.x << ' ' << scan.gradient.y << ' ' << scan.gradient.z << ' ' << scan.axis
            << ' ' << scan.readout << ';';
     }
@@ -218,24 +220,32 @@ TEST(EddyFiles, ParametersAndCheckpointsComeBack) {
   });
 }
 
-TEST(EstimateFile, OfVersion1StillOpens) {
-  std::string bytes = "twinvox eddy estimate, version 1\n";
-  const auto put = [&](auto... values) { (bytes.append(reinterpret_cast<const char*>(&values), sizeof values), ...); };
-  put(uint64_t{1}, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0, 4.0, 5.0, 6.0);  // A placement: its pose,
-  for (int k = 0; k < 20; ++k) put(0.5 * k);                                     // and its field.
-  put(0.1, 0.2, 0.3, 0.4, uint64_t{1});                                          // The hyperparameters.
-  put(uint64_t{0}, uint64_t{1}, -5.0F, 1.0F, 2.0F, int32_t{1}, uint64_t{0});     // One score.
-  put(uint64_t{1}, int64_t{0}, int64_t{3}, uint64_t{2}, 7.0F, 8.0F);             // One patch.
-  put(static_cast<uint32_t>(crc32(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())));
+TEST(EstimateFile, OfEarlierVersionsStillOpens) {
+  for (const int version : {1, 2}) {
+    std::string bytes = "twinvox eddy estimate, version " + std::to_string(version) + "\n";
+    const auto put = [&](auto... values) {
+      (bytes.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
+    };
+    put(uint64_t{1}, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0, 4.0, 5.0, 6.0);  // A placement: its pose,
+    for (int k = 0; k < 20; ++k) put(0.5 * k);                                     // and its field.
+    put(0.1, 0.2, 0.3, 0.4, uint64_t{1});                                          // The hyperparameters.
+    put(uint64_t{0}, uint64_t{1}, -5.0F, 1.0F, 2.0F, int32_t{1}, uint64_t{0});     // One score.
+    put(uint64_t{1}, int64_t{0}, int64_t{3}, uint64_t{2}, 7.0F, 8.0F);             // One patch.
+    // One excitation's pose, and the changes of the field.
+    if (version == 2) put(uint64_t{1}, 1.0, 2.0, 3.0, 0.0, 0.0, 0.0, uint64_t{1}, 0.5F, uint64_t{0});
+    put(static_cast<uint32_t>(crc32(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())));
 
-  const Folder folder;
-  Estimate estimate = read_estimate(folder.write("e", bytes)).value();
-  EXPECT_EQ(estimate.placements.at(0).pose.translation.z, 6);
-  EXPECT_EQ(estimate.placements[0].eddy_hz[19], 9.5);
-  EXPECT_TRUE(estimate.hyperparameters.fitted);
-  EXPECT_EQ(estimate.scores.at(0).mean, -5);
-  EXPECT_EQ(estimate.patches, (Patches{{{0, 3}, {7, 8}}}));
-  EXPECT_TRUE(estimate.strays.empty() && estimate.field_changes.hz_per_degree.empty());
+    const Folder folder;
+    Estimate estimate = read_estimate(folder.write("e", bytes)).value();
+    EXPECT_EQ(estimate.placements.at(0).pose.translation.z, 6);
+    EXPECT_EQ(estimate.placements[0].eddy_hz[19], 9.5);
+    EXPECT_TRUE(estimate.hyperparameters.fitted);
+    EXPECT_EQ(estimate.scores.at(0).mean, -5);
+    EXPECT_EQ(estimate.patches, (Patches{{{0, 3}, {7, 8}}}));
+    EXPECT_EQ(estimate.strays, std::vector(version - 1, Six{1, 2, 3}));
+    EXPECT_EQ(estimate.field_changes.hz_per_degree, std::vector(version - 1, 0.5F));
+    EXPECT_EQ(estimate.relaxation.share, 1);
+  }
 }
 
 TEST(MovementOverTime, IsReadBackAsMeanPosesAndStrays) {

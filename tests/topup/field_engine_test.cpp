@@ -4,6 +4,7 @@
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
 #include "topup/field_fit.h"
+#include "topup/field_step.h"
 
 namespace twinvox::test {
 namespace {
@@ -153,16 +154,36 @@ TEST_P(FieldEngines, LineariseAsFiniteDifferencesDo) {
     std::vector<double> move = centred_noise(count, 4);
     for (int64_t k = 0; k < count; ++k) move[k] *= k % 6 < 3 ? 1 : 0.05;
     const std::vector<double> by_pose = field.derivative({.poses = move});
+    const std::vector<double> matrix = pose_matrix(field.problem, equations);
     double coupling = 0, curvature = 0;
     for (int64_t k = 0; k < count; ++k) {
       coupling += move[k] * product_of_all(change, std::span(equations.couplings).subspan(k * knots, knots));
-      curvature += move[k] * product_of_all(move, std::span(equations.pose_matrix).subspan(k * count, count));
+      curvature += move[k] * product_of_all(move, std::span(matrix).subspan(k * count, count));
     }
     expect_close(product_of_all(equations.pose_gradient, move), product_of_all(by_pose, residuals),
                  length(by_pose) * length(residuals) / 10);
     expect_close(coupling, product_of_all(by_pose, by_field), length(by_pose) * length(by_field) / 10);
     expect_close(curvature, product_of_all(by_pose, by_pose), curvature);
   });
+}
+
+TEST_P(FieldEngines, NeverUnderrateTheCurvatureOfManyPoses) {
+  std::vector<Encoding> scans(9, {.readout = 0.05});
+  for (size_t n = 1; n < scans.size(); n += 2) scans[n].readout = -0.05;
+  const FieldCase field(backend(), scans, {.knot_mm = 8, .fwhm_mm = 0}, false);
+  const std::vector<double> matrix = pose_matrix(field.problem, field.engine->linearise());
+  const int64_t count = field.problem.pose_parameters();
+  for (const unsigned seed : {1, 2, 3}) {
+    std::vector<double> move = centred_noise(count, seed);
+    for (int64_t k = 0; k < count; ++k) move[k] *= k % 6 < 3 ? 1 : 0.05;
+    const std::vector<double> by_pose = field.derivative({.poses = move});
+    double curvature = 0;
+    for (int64_t k = 0; k < count; ++k)
+      curvature += move[k] * product_of_all(move, std::span(matrix).subspan(k * count, count));
+    // Volumes of white noise have nothing in common, which is the worst case for the landmarks.
+    EXPECT_GT(curvature / product_of_all(by_pose, by_pose), 1 - 1e-4);
+    EXPECT_LT(curvature / product_of_all(by_pose, by_pose), 1.15);
+  }
 }
 
 TEST_P(FieldEngines, SolveTheGaussNewtonSystem) {
@@ -172,18 +193,22 @@ TEST_P(FieldEngines, SolveTheGaussNewtonSystem) {
     FieldSystem system{
         .right_side = equations.gradient, .stiffness = 200, .damping = 2, .iterations = 400, .tolerance = 1e-6};
     for (const float diagonal : equations.diagonal) system.preconditioner.push_back(1 / (diagonal + 50));
-    if (field.problem.moves) {
-      for (const double value : centred_noise(2 * knots, 5)) system.reliefs.push_back(value * 2 / std::sqrt(knots));
-    }
+    // Any matrix will do for the poses that leaves the system positive definite.
+    const std::vector<double> matrix = pose_matrix(field.problem, equations);
+    const size_t count = equations.pose_gradient.size();
+    const auto inverse = [&](size_t k) { return 0.1 / matrix[k * count + k]; };
+    system.solve_poses = [&](std::span<double> values) {
+      for (size_t k = 0; k < count; ++k) values[k] *= inverse(k);
+    };
     const std::vector<float> found = field.engine->solve(system);
     const std::vector<double> solution(found.begin(), found.end()), probe = centred_noise(knots, 6);
     const std::vector<double> by_solution = field.derivative({solution});
     for (const std::vector<double>& along : {probe, solution}) {
       double left = product_of_all(field.derivative({along}), by_solution) +
                     200 * field.roughness_product(along, solution) + 2 * product_of_all(along, solution);
-      for (size_t first = 0; first < system.reliefs.size(); first += knots) {
-        const auto relief = std::span(system.reliefs).subspan(first, knots);
-        left -= product_of_all(along, relief) * product_of_all(solution, relief);
+      for (size_t k = 0; k < count; ++k) {
+        const auto coupling = std::span(equations.couplings).subspan(k * knots, knots);
+        left -= inverse(k) * product_of_all(along, coupling) * product_of_all(solution, coupling);
       }
       expect_close(left, product_of_all(along, system.right_side),
                    std::sqrt(product_of_all(along, along) * product_of_all(system.right_side, system.right_side)) / 10);

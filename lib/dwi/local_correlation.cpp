@@ -1,0 +1,178 @@
+#include "dwi/local_correlation.h"
+
+#include <Eigen/Cholesky>
+#include <Eigen/Core>
+
+#include "core/parallel.h"
+#include "dwi/images.h"
+#include "maths/field_mismatch.h"
+
+namespace twinvox {
+namespace {
+
+using Vector6 = Eigen::Matrix<double, 6, 1>;
+using Matrix6 = Eigen::Matrix<double, 6, 6>;
+/// A block's centred products of: the fixed volume, the moving one, and its derivatives by the six parameters.
+using Scatter = Eigen::Matrix<double, 8, 8>;
+
+constexpr int head_parts = 12;
+constexpr int64_t most_points = 100000;
+constexpr size_t fewest_in_block = 12;
+
+/// The mask without its rim. Fluid lies on top of the brain but not under it, and only unweighted images show it, so
+/// matching the outlines would shift them by half a millimetre.
+std::vector<int64_t> interior_of(const Level& level) {
+  const Lattice& lattice = level.lattice();
+  std::vector<std::uint8_t> outside(lattice.voxels(), 1);
+  for (const int64_t voxel : level.mask_voxels()) outside[voxel] = 0;
+  const std::vector<std::uint8_t> depth = distance_to(outside, lattice.size);
+  const double rim = std::round(level.radius() / 12 / lattice.spacing.x);
+  std::vector<int64_t> voxels = level.mask_voxels();
+  std::erase_if(voxels, [&](int64_t voxel) { return depth[voxel] <= rim; });
+  if (4 * voxels.size() <= level.mask_voxels().size()) voxels = level.mask_voxels();
+  // Beyond the faces a spline is a guess.
+  std::erase_if(voxels, [&](int64_t voxel) {
+    return lattice.excess(lattice.index(lattice.position(voxel_at(voxel, lattice.size)))) > -0.5F;
+  });
+  return voxels;
+}
+
+/// The moving volume to first order in a step from a pose, which makes each block's correlation a simple formula.
+class LinearisedMatch {
+ public:
+  LinearisedMatch(std::span<const BlockMatcher::Block> blocks, const Lattice& lattice, std::span<const float> moving,
+                  const Pose& pose, double lever)
+      : blocks_(blocks), scatters_(blocks.size()) {
+    const SplineBasis basis = cubic_interpolator().basis;
+    parallel_for(std::ssize(blocks), [&](int64_t k) {
+      const BlockMatcher::Block& block = blocks[k];
+      Eigen::Matrix<double, 8, 1> row, sum = Eigen::Matrix<double, 8, 1>::Zero();
+      Scatter products = Scatter::Zero();
+      for (size_t at = 0; at < block.values.size(); ++at) {
+        const Vec3 position = widened(block.positions[at]);
+        const auto [value, per_voxel] = sample_with_gradient(moving.data(), lattice.size, basis,
+                                                             lattice.confined(lattice.index(narrowed(pose(position)))));
+        const Vec3 gradient =
+            transposed(pose.rotation) * widened({per_voxel.x / lattice.spacing.x, per_voxel.y / lattice.spacing.y,
+                                                 per_voxel.z / lattice.spacing.z});
+        const Vec3 turn = (1 / lever) * cross(position, gradient);
+        row << block.values[at], value, gradient.x, gradient.y, gradient.z, turn.x, turn.y, turn.z;
+        sum += row;
+        products.noalias() += row * row.transpose();
+      }
+      scatters_[k] = products - sum * sum.transpose() / block.values.size();
+    });
+  }
+
+  /// Gauss-Newton steps from `at` on Σ log(1 - ρ²), in the parameters where `free` is 1, without one part's blocks.
+  Vector6 best_step(Vector6 at, const Vector6& free, int left_out = -1) const {
+    constexpr int steps = 12;
+    // No block is trusted beyond this share of unexplained variance, or a few sharp edges would decide.
+    constexpr double least_unexplained = 0.01;
+    constexpr double flat = 1e-7;
+    for (int step = 0; step < steps; ++step) {
+      Eigen::Matrix<double, 8, 1> moved;
+      moved << 0, 1, at;
+      Matrix6 curvature = Matrix6::Zero();
+      Vector6 slope = Vector6::Zero();
+      for (size_t k = 0; k < blocks_.size(); ++k) {
+        const Scatter& scatter = scatters_[k];
+        const Eigen::Matrix<double, 8, 1> with_moved = scatter * moved;
+        const double spread = moved.dot(with_moved);
+        if (blocks_[k].part == left_out || !(spread > flat && scatter(0, 0) > flat)) continue;
+        const double gain = with_moved[0] / spread;
+        const double weight =
+            blocks_[k].values.size() / ((1 + least_unexplained) * scatter(0, 0) - gain * with_moved[0]);
+        const Vector6 shared = with_moved.tail<6>();
+        slope += weight * gain * (scatter.col(0).tail<6>() - gain * shared);
+        curvature += weight * gain * gain * (scatter.bottomRightCorner<6, 6>() - shared * shared.transpose() / spread);
+      }
+      curvature = free.asDiagonal() * curvature * free.asDiagonal();
+      curvature.diagonal().array() += 1e-4 * curvature.trace() + 1e-30;
+      at += curvature.llt().solve(free.cwiseProduct(slope));
+    }
+    return at;
+  }
+
+  /// By the jackknife over the parts of the head.
+  Vector6 variance_of(const Vector6& best) const {
+    std::array<Vector6, head_parts> changes;
+    parallel_for(head_parts, [&](int64_t part) {
+      changes[part] = best_step(best, Vector6::Ones(), static_cast<int>(part)) - best;
+    });
+    Vector6 squares = Vector6::Zero();
+    for (const Vector6& change : changes) squares += change.cwiseAbs2();
+    return squares;
+  }
+
+ private:
+  std::span<const BlockMatcher::Block> blocks_;
+  std::vector<Scatter> scatters_;
+};
+
+}  // namespace
+
+std::vector<float> for_matching(const Level& level, std::span<const float> volume) {
+  const Lattice& lattice = level.lattice();
+  std::vector<float> smooth = shrunk(volume, lattice, lattice, 0.5);
+  double mean = 1e-30;
+  for (const int64_t voxel : level.mask_voxels()) mean += std::abs(smooth[voxel]) / level.mask_voxels().size();
+  // The floor keeps the logarithm from magnifying the noise where there is no signal.
+  for (float& value : smooth) value = std::log(std::max(value, 0.0F) / static_cast<float>(mean) + 0.1F);
+  return spline_coefficients(smooth, lattice.size);
+}
+
+BlockMatcher::BlockMatcher(const Level& level, std::span<const float> fixed)
+    : lattice_(level.lattice()), radius_(level.radius()) {
+  Voxel side, counts;
+  for (int axis = 0; axis < 3; ++axis) {
+    side = side.with(axis, static_cast<int>(std::clamp(std::round(radius_ / 6 / lattice_.step(axis)), 4.0, 8.0)));
+    counts = counts.with(axis, static_cast<int>(divide_up(lattice_.size[axis], side[axis])));
+  }
+  const std::vector<int64_t> voxels = interior_of(level);
+  std::vector<Block> all(counts.product());
+  Vec3 centre;
+  for (const int64_t offset : voxels) {
+    const Voxel at = voxel_at(offset, lattice_.size);
+    all[offset_of({at.x / side.x, at.y / side.y, at.z / side.z}, counts)].positions.push_back(lattice_.position(at));
+    centre = centre + (1.0 / voxels.size()) * widened(lattice_.position(at));
+  }
+  std::erase_if(all, [](const Block& block) { return block.positions.size() < fewest_in_block; });
+  const int64_t stride = std::max<int64_t>(1, divide_up(std::ssize(voxels), most_points));
+  for (size_t k = 0; k < all.size(); k += stride) blocks_.push_back(std::move(all[k]));
+
+  const SplineBasis basis = cubic_interpolator().basis;
+  parallel_for(std::ssize(blocks_), [&](int64_t k) {
+    Block& block = blocks_[k];
+    for (const Float3 position : block.positions)
+      block.values.push_back(sample_spline(fixed.data(), lattice_.size, basis, lattice_.index(position)));
+    const Vec3 away = (1 / radius_) * (widened(block.positions[block.positions.size() / 2]) - centre);
+    const auto height = static_cast<int>(std::clamp(1.5 + 2 * away.z, 0.0, 2.0));
+    block.part = 4 * height + (away.x > 0 ? 1 : 0) + (away.y > 0 ? 2 : 0);
+  });
+}
+
+BlockMatcher::Matches BlockMatcher::match(std::span<const float> moving, int axis) const {
+  constexpr int most_rounds = 8;
+  const double lever = radius_ / 1.5, longest_step = lattice_.step(axis);
+  const Vector6 units{1, 1, 1, 1 / lever, 1 / lever, 1 / lever};
+  Matches found;
+  Pose pose;
+  for (int round = 0; round < most_rounds; ++round) {
+    const LinearisedMatch linear(blocks_, lattice_, moving, pose, lever);
+    if (round == 0) found.shift = linear.best_step(Vector6::Zero(), Vector6::Unit(axis))[axis];
+    const Vector6 best = linear.best_step(Vector6::Zero(), Vector6::Ones());
+    Six step;
+    Eigen::Map<Vector6>(step.data()) = best.cwiseProduct(units) * (longest_step / std::max(best.norm(), longest_step));
+    pose = pose * pose_from_step(step);
+    if (best.norm() > 2e-3 * longest_step && round + 1 < most_rounds) continue;
+    Eigen::Map<Vector6>(found.rigid.variance.data()) = linear.variance_of(best).cwiseProduct(units.cwiseAbs2());
+    break;
+  }
+  found.rigid.step = to_step(pose);
+  // Too few blocks say nothing, however well they agree.
+  if (blocks_.size() < head_parts) found.rigid.variance.fill(radius_ * radius_);
+  return found;
+}
+
+}  // namespace twinvox

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "dwi/level.h"
+#include "dwi/pose.h"
+
+// Registration of nearly aligned volumes of any contrasts. Within a small block one volume is about a linear function
+// of the other, rising or falling, so the pose is that of the highest squared correlations. Unlike a joint histogram of
+// the whole brain, this is swayed neither by the coil's shading nor by where in the head the fluid lies.
+
+namespace twinvox {
+
+struct Match {
+  Six step{};      ///< From a point of the fixed volume to the same point of the moving one.
+  Six variance{};  ///< From how much the parts of the head disagree.
+};
+
+/// A volume as the blocks compare it: the padded spline coefficients of its logarithm, smoothed a little so that
+/// interpolation favours no position.
+std::vector<float> for_matching(const Level& level, std::span<const float> volume);
+
+class BlockMatcher {
+ public:
+  /// Volumes come from for_matching(), here and below.
+  BlockMatcher(const Level& level, std::span<const float> fixed);
+
+  struct Matches {
+    Match rigid;
+    double shift = 0;  ///< The best along one axis alone.
+  };
+  Matches match(std::span<const float> moving, int axis) const;
+
+  struct Block {
+    std::vector<Float3> positions;
+    std::vector<float> values;
+    int part = 0;
+  };
+
+ private:
+  Lattice lattice_;
+  double radius_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace twinvox

@@ -1,0 +1,134 @@
+#include "jobs/series_reader.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "jobs/eddy_checks.h"
+
+namespace twinvox {
+namespace {
+
+constexpr double assumed_readout = 0.05;
+
+class SeriesReader {
+ public:
+  SeriesReader(const SessionFiles& files, size_t place, JobOutline& outline)
+      : files_(files),
+        place_(place),
+        outline_(outline),
+        image_(files.series[place]),
+        sidecar_(read_sidecars(image_.name())) {
+    for (const auto& read : {image_.files(), sidecar_.files})
+      std::ranges::copy(read, std::back_inserter(outline.inputs));
+  }
+
+  AcquiredSeries read() const {
+    AcquiredSeries series{image_,         direction(), gradients(),
+                          slice_groups(), sidecar_,    !companions_of(image_.name(), ".bval").empty()};
+    const int axis = series.direction.axis;
+    const double seconds = readout(axis);
+    for (Encoding& scan : series.scans) {
+      scan.axis = axis;
+      scan.readout = seconds * series.direction.sign * (axis == 0 && image_.header().is_reversed() ? -1 : 1);
+    }
+    const size_t excitations = series.slice_groups.size();
+    note(fmt::format("{}; phase encoding {}, readout {:.4g} s; {}", describe_shells(find_shells(series.scans, 100)),
+                     to_text(series.direction), seconds,
+                     excitations == 0
+                         ? "no slice timing"
+                         : fmt::format("{} slices in {} excitations", image_.lattice().size.z, excitations)));
+    return series;
+  }
+
+ private:
+  void note(const std::string& text) const { outline_.findings.notes.push_back(image_.name() + ": " + text); }
+  std::string beside(const char* extension) const { return without_image_extension(image_.name()) + extension; }
+
+  PhaseDirection direction() const {
+    if (!files_.directions.empty()) return files_.directions[place_];
+    const char* example = files_.series.size() == 1 ? "--pe j-" : "--pe j-,j with one entry for each series";
+    if (!sidecar_.direction) {
+      throw InputError("the phase encoding of {} is unknown: {}. Give the image axis and its sign, as in {}",
+                       image_.name(),
+                       sidecar_.files.empty() ? "there is no " + beside(".json")
+                                              : sidecar_.files.front().string() + " has no PhaseEncodingDirection",
+                       example);
+    }
+    if (sidecar_.direction->sign != 0) return *sidecar_.direction;
+    if (files_.series.size() > 1 || files_.is_field_given) {
+      throw InputError("{} gives the axis of phase encoding, {}, but not its sign; give the signs, as in {}",
+                       sidecar_.files.front().string(), to_text(*sidecar_.direction), example);
+    }
+    note("the sign of its phase encoding is unknown, which does not matter without a reversed series");
+    return {sidecar_.direction->axis, 1};
+  }
+
+  double readout(int axis) const {
+    if (!files_.readouts.empty()) return files_.readouts[place_];
+    if (sidecar_.readout) return *sidecar_.readout;
+    if (sidecar_.echo_spacing) return *sidecar_.echo_spacing * std::max(image_.lattice().size[axis] - 1, 1);
+    if (sidecar_.estimated_readout) return *sidecar_.estimated_readout;
+    const auto states_one = [](const std::string& name) {
+      const Sidecar other = read_sidecars(FslImage(name).name());
+      return other.readout || other.echo_spacing || other.estimated_readout;
+    };
+    if (std::ranges::any_of(files_.series, states_one)) {
+      throw InputError("{} has no TotalReadoutTime, though another series has; add it to {}, or give --readout",
+                       image_.name(), beside(".json"));
+    }
+    if (files_.is_field_given) {
+      throw InputError(
+          "{} has no TotalReadoutTime, which says how far a field in Hz displaces it; add it to {}, or give --readout",
+          image_.name(), beside(".json"));
+    }
+    note("its readout time is assumed, which changes only the scale of fields in Hz");
+    return assumed_readout;
+  }
+
+  std::vector<Encoding> gradients() const {
+    const std::vector<Path> bvals = companions_of(image_.name(), ".bval"),
+                            bvecs = companions_of(image_.name(), ".bvec");
+    if (bvals.empty() && bvecs.empty()) {
+      note("there is no .bval beside it, so its volumes count as b=0");
+      return std::vector<Encoding>(image_.volumes());
+    }
+    const auto lacks = [&](const Path& present, const char* extension) {
+      return InputError("{} has {}, but there is no {}; put it beside the image", image_.name(), present.string(),
+                        beside(extension));
+    };
+    if (bvals.empty()) throw lacks(bvecs.front(), ".bval");
+    std::vector<Encoding> scans = read_b_values(bvals.front(), image_.volumes(), image_.name());
+    outline_.inputs.push_back(bvals.front());
+    if (bvecs.empty() && std::ranges::none_of(scans, &Encoding::is_weighted)) return scans;
+    if (bvecs.empty()) throw lacks(bvals.front(), ".bvec");
+    outline_.inputs.push_back(bvecs.front());
+    read_directions(bvecs.front(), image_.name(), scans, outline_.findings);
+    for (Encoding& scan : scans) scan.stated_length = 1;  // The b-values are written anew.
+    return scans;
+  }
+
+  /// The correction is sound without the timing, so a sidecar that no longer fits its image does not end the run.
+  SliceGroups slice_groups() const {
+    if (sidecar_.slice_timing.empty()) return {};
+    try {
+      return read_sidecar_timing(sidecar_.slice_timing, image_.lattice().size.z);
+    } catch (const InputError& error) {
+      outline_.findings.warnings.push_back(fmt::format("slice timing is not used: {}", error.what()));
+      return {};
+    }
+  }
+
+  const SessionFiles& files_;
+  size_t place_;
+  JobOutline& outline_;
+  FslImage image_;
+  Sidecar sidecar_;
+};
+
+}  // namespace
+
+AcquiredSeries read_series(const SessionFiles& files, size_t place, JobOutline& outline) {
+  return SeriesReader(files, place, outline).read();
+}
+
+}  // namespace twinvox

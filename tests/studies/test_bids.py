@@ -1,0 +1,139 @@
+"""Which images `dwi --bids` corrects together, which give the field, and what it says of the rest."""
+
+import json
+from pathlib import Path
+
+import numpy
+import pytest
+from series import read
+
+
+class DataSet:
+    def __init__(self, twinvox, series):
+        self.twinvox, (self.ap, self.pa) = twinvox, series.halves()
+        Path("raw").mkdir()
+        Path("raw/dataset_description.json").write_text("{}")
+
+    def add(self, name, series=None, subject="01", **sidecar):
+        """Such as dwi/dir-AP_dwi, or ses-1/fmap/dir-PA_epi."""
+        *folders, name = name.split("/")
+        series = series or (self.pa if "dir-PA" in name else self.ap)
+        start = "_".join([f"sub-{subject}", *folders[:-1], name])
+        tables = sidecar.pop("tables", name.endswith("dwi"))
+        (series if name.endswith("dwi") else series[0]).store(Path("raw", f"sub-{subject}", *folders, start), tables, **sidecar)
+
+    def correct(self, *words, code=0):
+        """For each output's entities after the subject: the files that it kept, and those that served its field."""
+        self.said = self.twinvox("dwi", "--bids", "raw", "out", *words, "--eddy-options=--niter=1", code=code)
+        self.summary = json.loads(Path("out/batch/summary.json").read_text())["jobs"]
+        self.warnings = "\n".join(warning for job in self.summary for warning in job["warnings"])
+        found = {}
+        for path in Path("out").glob("sub-*/**/*_desc-preproc_dwi.json"):
+            used = json.loads(path.read_text())["series"]
+            names = [[Path(one["file"]).stem[7:] for one in used if one["kept"] == kept] for kept in (True, False)]
+            found[path.name[7:].split("desc-")[0].rstrip("_")] = tuple(names)
+        return found
+
+
+@pytest.fixture
+def study(twinvox, head):
+    return DataSet(twinvox, head("--both-polarities", field=40, directions=7, size="22,26,18", voxel=8))
+
+
+@pytest.mark.parametrize("by_identifier", [True, False])
+def test_each_run_gets_its_own_field(study, by_identifier):
+    for run in 1, 2:
+        own = {"B0FieldSource": f"shim{run}"} if by_identifier else {}
+        tie = {"B0FieldIdentifier": f"shim{run}"} if by_identifier else {"IntendedFor": f"dwi/sub-01_run-{run}_dwi.nii"}
+        study.add(f"dwi/run-{run}_dwi", **own)
+        study.add(f"fmap/dir-PA_run-{run}_epi", **tie)
+    study.add("dwi/run-3_dwi")
+    assert study.correct() == {
+        "run-1": (["run-1_dwi"], ["dir-PA_run-1_epi"]),
+        "run-2": (["run-2_dwi"], ["dir-PA_run-2_epi"]),
+        "run-3": (["run-3_dwi"], []),
+    }
+    assert [len(job["warnings"]) for job in study.summary] == [0, 0, 1]
+
+
+def test_a_pair_that_is_intended_crosswise_is_one_field(study):
+    for own, other in ("AP", "PA"), ("PA", "AP"):
+        study.add(f"dwi/dir-{own}_dwi")
+        study.add(f"fmap/dir-{own}_epi", IntendedFor=[f"bids::sub-01/dwi/sub-01_dir-{other}_dwi.nii.gz"])
+    assert study.correct() == {"": (["dir-AP_dwi", "dir-PA_dwi"], ["dir-AP_epi", "dir-PA_epi"])}
+    assert not study.warnings
+
+
+def test_any_image_of_the_subject_may_carry_the_identifier(study):
+    study.add("ses-1/dwi/dwi", B0FieldSource="pair")
+    study.add("ses-1/dwi/dir-AP_sbref", B0FieldIdentifier="pair")
+    study.add("ses-2/fmap/dir-PA_epi", B0FieldIdentifier=["pair", "other"])
+    study.add("ses-1/fmap/dir-PA_epi", IntendedFor=[])
+    assert study.correct() == {"ses-1": (["ses-1_dwi"], ["ses-1_dir-AP_sbref", "ses-2_dir-PA_epi"])}
+    assert not study.warnings
+
+
+@pytest.mark.parametrize(
+    ("names", "sidecars"),
+    [
+        (["run-1", "run-2"], [{"MultipartID": "a"}, {"MultipartID": "b"}]),
+        (["rec-norm", "rec-orig"], [{}, {}]),
+        (["echo-1", "echo-2"], [{}, {}]),
+    ],
+)
+def test_other_scans_and_versions_stay_apart(study, names, sidecars):
+    for name, sidecar in zip(names, sidecars, strict=True):
+        study.add(f"dwi/{name}_dwi", **sidecar)
+    study.add("dwi/acq-rev_dir-PA_dwi", study.pa[0], **sidecars[0])
+    found = study.correct()
+    assert sorted(kept for kept, _ in found.values()) == [[f"{name}_dwi"] for name in names]
+    assert all(field == ["acq-rev_dir-PA_dwi"] for _, field in found.values())
+
+
+def test_reversed_series_on_two_grids_serve_each_other(study):
+    study.add("dwi/dir-AP_dwi")
+    study.add("dwi/dir-PA_dwi", study.pa.changed(values=study.pa.values[:, :, :-1]))
+    assert study.correct() == {"dir-AP": (["dir-AP_dwi"], ["dir-PA_dwi"]), "dir-PA": (["dir-PA_dwi"], ["dir-AP_dwi"])}
+    corrected = read("out/sub-01/dwi/sub-01_dir-AP_desc-preproc_dwi.nii")
+    assert study.ap.error(corrected) < study.ap.error(study.ap.values) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "sidecar", "cause"),
+    [
+        ("fmap/phasediff", {"IntendedFor": "dwi/sub-01_dir-AP_dwi.nii"}, "phasediff.nii is not used"),
+        ("fmap/fieldmap", {"Units": "Hz"}, "--field-in"),
+        ("fmap/dir-PA_epi", {"IntendedFor": "dwi/sub-01_dwi.nii"}, "names sub-01_dwi.nii, which is not there"),
+        ("dwi/dir-AP_dwi", {"B0FieldSource": "lost"}, "B0FieldSource 'lost'"),
+        ("dwi/dir-PA_dwi", {"tables": False}, "has no .bval"),
+    ],
+)
+def test_what_is_left_unused_is_in_the_log_and_the_summary(study, name, sidecar, cause):
+    study.add("dwi/dir-AP_dwi")
+    study.add(name, **sidecar)
+    for status in "done", "skipped":
+        study.correct()
+        assert study.summary[0]["status"] == status
+        assert cause in study.warnings
+        assert cause in study.said.warnings
+    assert cause in Path(study.summary[0]["log"]).read_text()
+
+
+def test_maps_of_the_scanner_and_complex_parts(study):
+    study.add("dwi/dwi", ImageType=["DERIVED", "PRIMARY", "DIFFUSION", "NONE"])
+    trace = study.ap[:2].changed(bvecs=numpy.zeros((3, 2)))
+    study.add("dwi/acq-trace_dwi", trace, ImageType=["DERIVED", "PRIMARY", "DIFFUSION", "TRACEW"])
+    for part in "real", "imag":
+        study.add(f"dwi/part-{part}_dwi", subject="02")
+    assert study.correct(code=2) == {"": (["dwi"], [])}
+    assert "no part-mag image" in study.summary[1]["message"]
+
+
+def test_the_command_line_of_a_bids_app(study):
+    for subject in "01", "02", "03":
+        study.add("dwi/dwi", subject=subject)
+    Path("out").mkdir()
+    Path("out/.bidsignore").write_text("mine\nbatch")
+    study.correct("participant", "--participant-label", "01", "03")
+    assert [job["name"] for job in study.summary] == ["sub-01", "sub-03"]
+    assert Path("out/.bidsignore").read_text().split()[::5] == ["mine", "*_desc-preproc_fieldmap.*"]
