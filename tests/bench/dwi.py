@@ -4,18 +4,22 @@
   accuracy  displacement error and outliers on simulated series with real anatomy
   models    what a varying field and least-squares restoration gain on phantoms
   measured  agreement with FSL, with the reversed series and with known turns, on scanner data
+  pairs     AP against PA after `twinvox dwi`, on three scanners
+  growth    CPU time for 50 and for 500 directions
   cpu       CPU time against DIPY's motion_correction, on one thread each
   speed     file to file on the biobank series
   large     a 145 x 174 x 145 x 288 series with 2 GiB of GPU memory
 
-All but `large` need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the simulator.
+All but `large` and `growth` need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the simulator.
 """
 
 import argparse
+import functools
 import importlib
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -229,6 +233,31 @@ class Bench:
         self.reversed_storage()
         self.turned()
 
+    def pairs(self) -> None:
+        # Canon's converter leaves the reversed table wrong, and two of the scanners record no sign.
+        mended = self.work / "canon-appa"
+        shutil.copytree(DATA / "dwi/canon-appa", mended, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        np.savetxt(mended / "rpe.bvec", np.loadtxt(mended / "rpe.bvec") * [[1], [1], [-1]])
+        for folder, signs in ((APPA, "j-,j"), (mended, "j,j-"), (DATA / "dwi/uih-appa", "j,j-")):
+            names, base = [folder / f"{name}.nii.gz" for name in ("dwi", "rpe")], self.work / "pair"
+            options = f"--pe={signs}", "--quiet", f"--backend={self.options.backend}", f"--out={base}"
+            run(self.options.twinvox, "dwi", *names, *options, FSLOUTPUTTYPE="NIFTI_GZ")
+            mask, corrected = voxels(f"{base}_mask.nii.gz") > 0, np.split(voxels(f"{base}.nii.gz"), 2, axis=3)
+            for label, runs in (("before", [voxels(name) for name in names]), ("after", corrected)):
+                forward, backward = (series[mask][:, 1:] for series in runs)
+                self.show(
+                    f"{folder.name}: AP against PA, {label}", 2 * rms(forward - backward) / rms(forward + backward)
+                )
+
+    def growth(self) -> None:
+        seconds = []
+        for count in 50, 500:
+            folder = self.phantom(
+                f"{count}-directions", f"--size=32,38,28 --voxel=5.5 --shells=1000 --directions={count}"
+            )
+            seconds.append(cpu_seconds(functools.partial(self.eddy, folder, "timed", "--threads=1")))
+        self.show("500 directions over 50, CPU time", seconds[1] / seconds[0], most=15)
+
     def cpu(self) -> None:
         self.options.backend = "cpu"
         self.against_dipy(cpu_seconds(lambda: self.eddy(APPA, "timed", "--threads=1")))
@@ -291,4 +320,4 @@ def main(kind: type[Bench], parts: Sequence[str], description: str) -> None:
 
 
 if __name__ == "__main__":
-    main(Bench, ("accuracy", "models", "measured", "cpu", "speed", "large"), __doc__)
+    main(Bench, ("accuracy", "models", "measured", "pairs", "growth", "cpu", "speed", "large"), __doc__)

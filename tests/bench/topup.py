@@ -3,6 +3,7 @@
 
   accuracy  error of the field on simulated pairs, and of eddy with that field
   measured  agreement with FSL and with the reversed series, on scanner data
+  growth    CPU time for 12 and for 120 volumes
   cpu       CPU time against DIPY's motion_correction, on one thread each
   speed     file to file on the biobank pair
   backends  the field of the CPU against that of the GPU
@@ -10,12 +11,13 @@
 They need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the simulator.
 """
 
+import functools
 import json
 import sys
 import time
 from pathlib import Path
 
-from dwi import APPA, DATA, Bench, cpu_seconds, load, main, np, rms, run, voxels
+from dwi import APPA, DATA, Bench, cpu_seconds, load, main, np, rms, run, save, voxels
 
 # Options of the simulator, and the largest error of the field in mm.
 PAIRS = {
@@ -73,6 +75,18 @@ class TopupBench(Bench):
         self.twinvox("dwi", APPA / "dwi", APPA / "rpe", f"--out={self.work}/whole")
         self.show_reversed_difference("twinvox dwi: AP against PA", self.work / "whole")
 
+    def growth(self) -> None:
+        folder = self.phantom("opposed-pair", "--size=48,56,40 --voxel=3.7 --directions=1 --both-polarities --field=60")
+        pair, seconds = np.split(voxels(folder / "dwi.nii"), 2, axis=3), []
+        for count in 12, 120:
+            sides = 2 * np.arange(count) // count
+            volumes = np.stack([pair[side][..., 0] for side in sides], axis=3)
+            noise = np.random.default_rng(1).normal(0, 25, volumes.shape).astype(np.float32)
+            save(np.abs(volumes + noise), load(folder / "dwi.nii").affine, folder / "b0_pair.nii")
+            np.savetxt(folder / "acqp.txt", [[0, 1 - 2 * side, 0, 0.05] for side in sides])
+            seconds.append(cpu_seconds(functools.partial(self.topup, folder, "timed", "--threads=1")))
+        self.show("120 volumes over 12, CPU time", seconds[1] / seconds[0], most=15)
+
     def cpu(self) -> None:
         self.options.backend = "cpu"
         self.against_dipy(cpu_seconds(lambda: self.topup(APPA, "timed", "--threads=1")))
@@ -101,4 +115,4 @@ class TopupBench(Bench):
 
 
 if __name__ == "__main__":
-    main(TopupBench, ("accuracy", "measured", "cpu", "speed", "backends"), __doc__)
+    main(TopupBench, ("accuracy", "measured", "growth", "cpu", "speed", "backends"), __doc__)

@@ -20,7 +20,9 @@ class DataSet:
         series = series or (self.pa if "dir-PA" in name else self.ap)
         start = "_".join([f"sub-{subject}", *folders[:-1], name])
         tables = sidecar.pop("tables", name.endswith("dwi"))
-        (series if name.endswith("dwi") else series[0]).store(Path("raw", f"sub-{subject}", *folders, start), tables, **sidecar)
+        (series if name.endswith("dwi") else series[0]).store(
+            Path("raw", f"sub-{subject}", *folders, start), tables, **sidecar
+        )
 
     def correct(self, *words, code=0):
         """For each output's entities after the subject: the files that it kept, and those that served its field."""

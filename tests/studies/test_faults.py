@@ -96,7 +96,9 @@ def test_ff_does_not_smooth_what_is_written(twinvox, head):
         expected, found = (read(f"o{factor}.eddy_{suffix}.nii")[series.mask][:, 1:] for factor in (1, 10))
         assert rms(found - expected) < 0.1 * rms(expected)
     mean = series.truth[..., series.bvals > 0].mean(3, keepdims=True)
-    true, replaced = ((v - mean)[:, :, 11, 1:12:3].ravel() for v in (series.truth, read("o10.eddy_outlier_free_data.nii")))
+    true, replaced = (
+        (v - mean)[:, :, 11, 1:12:3].ravel() for v in (series.truth, read("o10.eddy_outlier_free_data.nii"))
+    )
     assert true @ replaced / (true @ true) > 0.72
 
 
@@ -114,7 +116,9 @@ def test_a_shell_is_moved_only_if_it_is_out_of_place(twinvox, head, shift):
 def test_a_wild_value_spoils_nothing(twinvox, pair, volume, value):
     assert not twinvox("dwi", *stored(pair), "-o", "plain").warnings
     pair.values[12:14, 15, 11, volume] = value
-    assert f"2 wild values of up to {abs(value):g}, in volume {volume % 16};" in twinvox("dwi", *stored(pair), "-o", "o")
+    assert f"2 wild values of up to {abs(value):g}, in volume {volume % 16};" in twinvox(
+        "dwi", *stored(pair), "-o", "o"
+    )
     assert pair.error("o.nii") < 1.02 * pair.error("plain.nii")
     assert f"in volume {volume};" in twinvox("eddy", *pair.for_eddy(), "--out=e").warnings
 
@@ -152,7 +156,9 @@ def test_lengths_of_the_vectors(twinvox, head):
         assert numpy.array_equal(numpy.loadtxt("o.bval"), series.bvals)
         numpy.testing.assert_allclose(numpy.loadtxt("o.bvec"), numpy.loadtxt("plain.bvec"), atol=1e-4)
         twinvox("eddy", *scaled.for_eddy(), "--out=e")
-        numpy.testing.assert_allclose(numpy.linalg.norm(numpy.loadtxt("e.eddy_rotated_bvecs"), axis=0), lengths, atol=1e-6)
+        numpy.testing.assert_allclose(
+            numpy.linalg.norm(numpy.loadtxt("e.eddy_rotated_bvecs"), axis=0), lengths, atol=1e-6
+        )
     for bvecs in series.bvecs.round(2), series.bvecs * lengths, 2 * series.bvecs:
         assert not twinvox("dwi", series.changed(bvecs=bvecs).store("s"), "-o", "o").warnings
         assert numpy.array_equal(numpy.loadtxt("o.bval"), series.bvals)

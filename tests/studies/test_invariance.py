@@ -39,7 +39,10 @@ class Change:
     def to_new_frame(self, series):
         """The phantom is left-handed. In a right-handed image FSL's frame reverses the first axis."""
         matrix = self.signs[:, None] * numpy.eye(3)[self.order]
-        return numpy.diag([-1 if numpy.linalg.det(self.affine(series.affine, series.mask.shape)) > 0 else 1, 1, 1]) @ matrix
+        return (
+            numpy.diag([-1 if numpy.linalg.det(self.affine(series.affine, series.mask.shape)) > 0 else 1, 1, 1])
+            @ matrix
+        )
 
     def of(self, series):
         frame = self.to_new_frame(series)
@@ -113,7 +116,9 @@ def test_order_of_the_volumes(twinvox, head, seed):
     order = numpy.r_[count + random.permutation(count), random.permutation(count)]
     write("hz.nii", series.field, series.affine)
     for base, stored in ("plain", series), ("o", series[order]):
-        assert not twinvox("eddy", *stored.for_eddy(), "--field=hz", "--dont_mask_output", f"--out={base}_eddy").warnings
+        assert not twinvox(
+            "eddy", *stored.for_eddy(), "--field=hz", "--dont_mask_output", f"--out={base}_eddy"
+        ).warnings
         names = [half.store(name) for half, name in zip(stored.halves(), ("ap", "pa"), strict=True)]
         assert not twinvox("dwi", *names, "-o", f"{base}_dwi").warnings
     assert difference(read("o_eddy.nii"), read("plain_eddy.nii")[..., order], series.mask) < 0.01
