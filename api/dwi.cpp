@@ -71,7 +71,8 @@ bool lengths_differ(const Study& study, const Series& series) {
   std::vector<Vec3> vectors;
   for (const Encoding& given : series.encodings)
     vectors.push_back({given.gradient[0], given.gradient[1], given.gradient[2]});
-  return meaning_of_lengths(study.scans, vectors) != VectorLengths::nothing;
+  const VectorLengths meaning = meaning_of_lengths(study.scans, vectors);
+  return meaning == VectorLengths::shells || meaning == VectorLengths::unclear;
 }
 
 void check_mask(const Study& study, const Level& level) {

@@ -81,7 +81,7 @@ VectorLengths meaning_of_lengths(std::span<const Encoding> scans, std::span<cons
     for (const auto& [other_b, other_length] : entries)
       differ |= b < same_b * other_b && other_b < same_b * b && length > rounding * other_length;
   }
-  if (!differ) return VectorLengths::nothing;
+  if (!differ) return longest > 0 && longest < 1 / rounding ? VectorLengths::short_of_unit : VectorLengths::nothing;
   return longest < rounding && longest > 1 / rounding ? VectorLengths::shells : VectorLengths::unclear;
 }
 

@@ -55,9 +55,10 @@ std::vector<int> shell_numbers(const std::vector<Shell>& shells);
 
 /// What the lengths of a table's vectors mean.
 enum class VectorLengths {
-  nothing,  ///< They are alike within each shell.
-  shells,   ///< The b-values are those of unit vectors, and shorter ones stand for b × length².
-  unclear,
+  nothing,        ///< They are alike within each shell.
+  shells,         ///< The b-values are those of unit vectors, and shorter ones stand for b × length².
+  unclear,        ///< They differ within a shell, and the longest is not 1.
+  short_of_unit,  ///< Alike, and below 1, as those of a lower shell may be that is stored by itself.
 };
 VectorLengths meaning_of_lengths(std::span<const Encoding> scans, std::span<const Vec3> vectors);
 

@@ -12,6 +12,38 @@
 namespace twinvox {
 namespace {
 
+std::vector<double> slice_totals(std::span<const float> volume, Voxel size) {
+  const int64_t voxels = std::ssize(volume) / size.z;
+  std::vector<double> totals(size.z);
+  for (int64_t z = 0; z < size.z; ++z) totals[z] = total_of(volume.subspan(z * voxels, voxels));
+  return totals;
+}
+
+bool has_bright_slice(std::span<const float> volume, Voxel size) {
+  // Twice as bright as every other, which no dark slices around it could explain.
+  std::vector<double> sorted = slice_totals(volume, size);
+  std::ranges::sort(sorted, std::greater());
+  return sorted[1] > 0 && sorted[0] > 2 * sorted[1];
+}
+
+/// If a weighted shell falls into two tight groups of brightness, the smaller one. Fibres spread it evenly instead.
+std::vector<int64_t> split_off_volumes(const Shell& shell, std::span<const double> means) {
+  constexpr int64_t fewest = 4;
+  constexpr double least_gap = 1.15;
+  std::vector<int64_t> order = shell.volumes;
+  std::ranges::sort(order, {}, [&](int64_t n) { return std::pair(means[n], n); });
+  const int64_t count = std::ssize(order), least = std::max(fewest, count / 5);
+  for (int64_t cut = least; shell.is_weighted() && cut + least <= count; ++cut) {
+    const auto at = [&](int64_t rank) { return means[order[rank]]; };
+    const double widest = std::max(at(cut - 1) - at(cut / 4), at(count - 1 - (count - cut) / 4) - at(cut));
+    if (at(cut) <= least_gap * at(cut - 1) || at(cut) - at(cut - 1) < 2 * widest) continue;
+    2 * cut <= count ? order.erase(order.begin() + cut, order.end()) : order.erase(order.begin(), order.begin() + cut);
+    std::ranges::sort(order);
+    return order;
+  }
+  return {};
+}
+
 /// Volumes that are far brighter than their shell, and as bright as a lower one; or said to be b=0, and dimmer than a
 /// weighted one. Lost signal only dims a volume, so it does not pass for the first kind.
 std::vector<int64_t> mislabelled_volumes(const Study& study, std::span<const double> means) {
@@ -65,19 +97,32 @@ std::optional<std::string> doubt_of_gain(const Study& study, std::span<const int
 
 }  // namespace
 
-std::vector<int64_t> dark_slices(std::span<const float> volume, Voxel size) {
-  // In sound scans of seven kinds no slice of a b=0 volume falls below 0.9 of its surroundings.
-  constexpr double dark = 0.78, within_head = 0.3;
+std::vector<int64_t> dark_slices(std::span<const float> volume, Voxel size, std::span<const float> reference) {
+  // In sound scans of six kinds no slice of a b=0 volume falls below 0.9 of its surroundings.
+  constexpr double dip = 0.78, step = 0.6, within_head = 0.3, beyond_reference = 0.83;
   constexpr int64_t reach = 4;
-  const int64_t voxels = std::ssize(volume) / size.z;
-  std::vector<double> totals(size.z);
-  for (int64_t z = 0; z < size.z; ++z) totals[z] = total_of(volume.subspan(z * voxels, voxels));
-  const double fullest = std::ranges::max(totals);
+  const std::vector<double> totals = slice_totals(volume, size), expected = slice_totals(reference, size);
+  const auto fullest = [&](int64_t first, int64_t end) {
+    return std::max_element(totals.begin() + std::max<int64_t>(first, 0),
+                            totals.begin() + std::min<int64_t>(end, size.z)) -
+           totals.begin();
+  };
+  const int64_t peak = fullest(0, size.z);
+  const auto dips = [&](int64_t z, int64_t witness) {
+    return totals[witness] > within_head * totals[peak] && totals[z] < dip * totals[witness] &&
+           (reference.empty() || totals[z] * expected[witness] < beyond_reference * totals[witness] * expected[z]);
+  };
+  // Towards its ends a head shrinks as fast, but not where it is still this wide.
+  const auto steps_down = [&](int64_t z, int64_t inwards) {
+    return totals[inwards] > 2 * within_head * totals[peak] && totals[z] < step * totals[inwards] &&
+           (reference.empty() || expected[z] > dip * expected[inwards]);
+  };
   std::vector<int64_t> found;
   for (int64_t z = 0; z < size.z; ++z) {
-    const double around = std::min(std::ranges::max(std::span(totals).first(z + 1).last(std::min(z, reach) + 1)),
-                                   std::ranges::max(std::span(totals).subspan(z, std::min(size.z - z, reach + 1))));
-    if (around > within_head * fullest && totals[z] < dark * around) found.push_back(z);
+    const int64_t below = fullest(z - reach, z + 1), above = fullest(z, z + reach + 1),
+                  inwards = z < peak ? z + 1 : z - 1;
+    if (dips(z, totals[below] < totals[above] ? below : above) || (z != peak && steps_down(z, inwards)))
+      found.push_back(z);
   }
   return found;
 }
@@ -90,23 +135,47 @@ std::vector<std::string> doubts_of_brightness(const Study& study, const Level& l
   });
   std::vector<std::string> doubts;
   const std::vector<int64_t> mislabelled = mislabelled_volumes(study, means);
+  // A usual volume of the lowest weighted shell, if there is one.
+  std::vector<int64_t> lowest = study.shells[std::min<size_t>(1, study.shells.size() - 1)].volumes;
+  std::ranges::sort(lowest, {}, [&](int64_t n) { return std::pair(means[n], n); });
+  const int64_t weighted = lowest[lowest.size() / 2];
   std::vector<int64_t> sound, spoiled;
   for (const int64_t n : study.shells.front().volumes) {
     if (study.scans[n].is_weighted()) break;
-    // Slices that are dark in the weighted volumes too belong to the object.
-    const auto dark_in = [&](int64_t m) { return dark_slices(level.view().volume(m), level.lattice().size); };
-    const std::vector<int64_t> dark = dark_in(n);
-    const bool is_spoiled = !dark.empty() && 2 * dark_in(study.shells.back().volumes.back()).size() < dark.size();
+    // A b=0 volume cannot be this much dimmer than the weighted ones, unless it is all but empty.
+    if (study.scans[weighted].is_weighted() && means[n] < 0.5 * means[weighted]) {
+      doubts.push_back(fmt::format("b=0 volume {} has next to no signal; remove it from the series and its tables", n));
+      continue;
+    }
+    if (has_bright_slice(level.view().volume(n), level.lattice().size)) {
+      doubts.push_back(fmt::format(
+          "a slice of b=0 volume {} is far brighter than the others; remove that volume from the series and its tables",
+          n));
+      continue;
+    }
+    const bool is_spoiled =
+        !dark_slices(level.view().volume(n), level.lattice().size,
+                     study.scans[weighted].is_weighted() ? level.view().volume(weighted) : std::span<const float>())
+             .empty();
     if (is_spoiled) spoiled.push_back(n);
     if (!is_spoiled && std::ranges::count(mislabelled, n) == 0) sound.push_back(n);
   }
   const std::optional<std::string> gain = doubt_of_gain(study, sound, level);
   if (gain) doubts.push_back(*gain);
-  if (!gain && std::ranges::any_of(mislabelled, [&](int64_t n) { return std::ranges::count(spoiled, n) == 0; })) {
+  if (doubts.empty() &&
+      std::ranges::any_of(mislabelled, [&](int64_t n) { return std::ranges::count(spoiled, n) == 0; })) {
     doubts.push_back(fmt::format(
         "the b-values do not fit the images: the brightness of {} is that of another b-value. Check that the bvals are "
         "this series', and in the order of its volumes",
         numbered_list("volume", mislabelled)));
+  }
+  for (const Shell& shell : study.shells) {
+    const std::vector<int64_t> apart = doubts.empty() ? split_off_volumes(shell, means) : std::vector<int64_t>();
+    if (apart.empty()) continue;
+    doubts.push_back(fmt::format(
+        "at b={:.0f}, {} differ in brightness from the rest, as if they had other b-values or another gain; check the "
+        "bvals, and scale joined runs alike",
+        shell.b, numbered_list("volume", apart)));
   }
   if (!spoiled.empty() && (sound.empty() || !study.settings.outliers.replace)) {
     doubts.push_back(

@@ -7,8 +7,9 @@
 
 namespace twinvox {
 
-/// The slices that are far dimmer than others on both sides of them, as when the subject twitched.
-std::vector<int64_t> dark_slices(std::span<const float> volume, Voxel size);
+/// The slices that are far dimmer than others on both sides, or than the next one in, as when the subject twitched.
+/// Those that are as dim in `reference`, another volume of the same head, belong to the object. It may be empty.
+std::vector<int64_t> dark_slices(std::span<const float> volume, Voxel size, std::span<const float> reference = {});
 
 /// Warnings for b-values that do not fit the images, a step in gain, and a spoiled b=0 volume that nothing will mend.
 std::vector<std::string> doubts_of_brightness(const Study& study, const Level& level);

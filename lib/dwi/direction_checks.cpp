@@ -13,6 +13,9 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
+/// Higher shells are little like tensors, and may hold only noise.
+constexpr double highest_b = 4500;
+
 /// Each axis takes the component `from`, times `signs`.
 struct AxisChange {
   std::array<int, 3> from{0, 1, 2};
@@ -46,7 +49,8 @@ class AngularSignal {
       : study_(study), placements_(placements) {
     constexpr size_t most_volumes = 200;
     std::ranges::copy_if(run.volumes, std::back_inserter(volumes_), [&](int64_t n) {
-      return study.scans[n].is_weighted() && study.is_registered(n) && volumes_.size() < most_volumes;
+      return study.scans[n].is_weighted() && study.scans[n].b <= highest_b && study.is_registered(n) &&
+             volumes_.size() < most_volumes;
     });
     const int64_t voxels = std::ssize(samples) / study.volumes(), count = std::ssize(volumes_);
     signals_.resize(count, voxels);

@@ -123,21 +123,6 @@ double covered_share(std::span<const int64_t> voxels, const Lattice& to, const P
   return static_cast<double>(std::ranges::count_if(voxels, is_covered)) / std::max<size_t>(voxels.size(), 1);
 }
 
-void continue_over_zeros(std::span<float> volume, const Lattice& lattice) {
-  if (std::ranges::count(volume, 0.0F) < lattice.voxels() / 10) return;
-  std::vector<float> known(volume.size());
-  std::ranges::transform(volume, known.begin(), [](float value) { return value != 0 ? 1.0F : 0.0F; });
-  // A weighted mean of the known values, in which each wider Gaussian counts far less than the one before.
-  std::vector<float> sums(volume.size()), weights(volume.size(), 1e-12F);
-  for (const int sigma : {1, 3, 9}) {
-    const std::vector<float> sum = shrunk(volume, lattice, lattice, sigma),
-                             weight = shrunk(known, lattice, lattice, sigma);
-    const float share = std::pow(static_cast<float>(sigma), -4.0F);
-    for (size_t at = 0; at < sums.size(); ++at) sums[at] += share * sum[at], weights[at] += share * weight[at];
-  }
-  for (size_t at = 0; at < sums.size(); ++at) volume[at] = known[at] != 0 ? volume[at] : sums[at] / weights[at];
-}
-
 std::vector<float> spline_field(std::span<const float> coefficients, Voxel knots, Float3 knot_voxels, Voxel size) {
   const SplineBasis basis = cubic_interpolator().basis;
   std::vector<float> field(coefficients.begin(), coefficients.end());

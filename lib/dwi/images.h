@@ -39,9 +39,6 @@ std::vector<float> resampled(std::span<const float> volume, const Lattice& from,
 /// The share of the `voxels` of `to` that `place` takes into the field of view of `from`.
 double covered_share(std::span<const int64_t> voxels, const Lattice& to, const Pose& place, const Lattice& from);
 
-/// Continues an image smoothly over its zeros, if it has been masked.
-void continue_over_zeros(std::span<float> volume, const Lattice& lattice);
-
 /// Evaluates cubic B-splines whose knots lie `knot_voxels` apart, as topup lays them out, at each voxel of `size`.
 std::vector<float> spline_field(std::span<const float> coefficients, Voxel knots, Float3 knot_voxels, Voxel size);
 

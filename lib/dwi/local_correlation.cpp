@@ -19,17 +19,21 @@ constexpr int head_parts = 12;
 constexpr int64_t most_points = 100000;
 constexpr size_t fewest_in_block = 12;
 
-/// The mask without its rim. Fluid lies on top of the brain but not under it, and only unweighted images show it, so
-/// matching the outlines would shift them by half a millimetre.
-std::vector<int64_t> interior_of(const Level& level) {
+std::vector<int64_t> voxels_of(const Level& level, Region region) {
   const Lattice& lattice = level.lattice();
-  std::vector<std::uint8_t> outside(lattice.voxels(), 1);
-  for (const int64_t voxel : level.mask_voxels()) outside[voxel] = 0;
-  const std::vector<std::uint8_t> depth = distance_to(outside, lattice.size);
-  const double rim = std::round(level.radius() / 12 / lattice.spacing.x);
-  std::vector<int64_t> voxels = level.mask_voxels();
-  std::erase_if(voxels, [&](int64_t voxel) { return depth[voxel] <= rim; });
-  if (4 * voxels.size() <= level.mask_voxels().size()) voxels = level.mask_voxels();
+  const std::span<const std::uint8_t> distance = level.view().mask_distance;
+  std::vector<int64_t> voxels;
+  if (region == Region::interior) {
+    const std::vector<std::uint8_t> depth = distance_to(distance, lattice.size);
+    const double rim = std::round(level.radius() / 12 / lattice.spacing.x);
+    std::ranges::copy_if(level.mask_voxels(), std::back_inserter(voxels),
+                         [&](int64_t voxel) { return depth[voxel] > rim; });
+    if (4 * voxels.size() <= level.mask_voxels().size()) voxels = level.mask_voxels();
+  } else {
+    for (int64_t voxel = 0; voxel < lattice.voxels(); ++voxel) {
+      if (distance[voxel] <= 1) voxels.push_back(voxel);
+    }
+  }
   // Beyond the faces a spline is a guess.
   std::erase_if(voxels, [&](int64_t voxel) {
     return lattice.excess(lattice.index(lattice.position(voxel_at(voxel, lattice.size)))) > -0.5F;
@@ -122,14 +126,14 @@ std::vector<float> for_matching(const Level& level, std::span<const float> volum
   return spline_coefficients(smooth, lattice.size);
 }
 
-BlockMatcher::BlockMatcher(const Level& level, std::span<const float> fixed)
+BlockMatcher::BlockMatcher(const Level& level, Region region, std::span<const float> fixed)
     : lattice_(level.lattice()), radius_(level.radius()) {
   Voxel side, counts;
   for (int axis = 0; axis < 3; ++axis) {
     side = side.with(axis, static_cast<int>(std::clamp(std::round(radius_ / 6 / lattice_.step(axis)), 4.0, 8.0)));
     counts = counts.with(axis, static_cast<int>(divide_up(lattice_.size[axis], side[axis])));
   }
-  const std::vector<int64_t> voxels = interior_of(level);
+  const std::vector<int64_t> voxels = voxels_of(level, region);
   std::vector<Block> all(counts.product());
   Vec3 centre;
   for (const int64_t offset : voxels) {
@@ -152,11 +156,11 @@ BlockMatcher::BlockMatcher(const Level& level, std::span<const float> fixed)
   });
 }
 
-BlockMatcher::Matches BlockMatcher::match(std::span<const float> moving, int axis) const {
+Match BlockMatcher::match(std::span<const float> moving, int axis) const {
   constexpr int most_rounds = 8;
   const double lever = radius_ / 1.5, longest_step = lattice_.step(axis);
   const Vector6 units{1, 1, 1, 1 / lever, 1 / lever, 1 / lever};
-  Matches found;
+  Match found;
   Pose pose;
   for (int round = 0; round < most_rounds; ++round) {
     const LinearisedMatch linear(blocks_, lattice_, moving, pose, lever);
@@ -166,12 +170,12 @@ BlockMatcher::Matches BlockMatcher::match(std::span<const float> moving, int axi
     Eigen::Map<Vector6>(step.data()) = best.cwiseProduct(units) * (longest_step / std::max(best.norm(), longest_step));
     pose = pose * pose_from_step(step);
     if (best.norm() > 2e-3 * longest_step && round + 1 < most_rounds) continue;
-    Eigen::Map<Vector6>(found.rigid.variance.data()) = linear.variance_of(best).cwiseProduct(units.cwiseAbs2());
+    Eigen::Map<Vector6>(found.variance.data()) = linear.variance_of(best).cwiseProduct(units.cwiseAbs2());
     break;
   }
-  found.rigid.step = to_step(pose);
+  found.step = to_step(pose);
   // Too few blocks say nothing, however well they agree.
-  if (blocks_.size() < head_parts) found.rigid.variance.fill(radius_ * radius_);
+  if (blocks_.size() < head_parts) found.variance.fill(radius_ * radius_);
   return found;
 }
 

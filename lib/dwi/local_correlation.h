@@ -10,24 +10,25 @@
 namespace twinvox {
 
 struct Match {
-  Six step{};      ///< From a point of the fixed volume to the same point of the moving one.
-  Six variance{};  ///< From how much the parts of the head disagree.
+  Six step{};        ///< From a point of the fixed volume to the same point of the moving one.
+  Six variance{};    ///< From how much the parts of the head disagree.
+  double shift = 0;  ///< The best along one axis alone.
 };
 
 /// A volume as the blocks compare it: the padded spline coefficients of its logarithm, smoothed a little so that
 /// interpolation favours no position.
 std::vector<float> for_matching(const Level& level, std::span<const float> volume);
 
+/// Each misleads in its own way. Fluid lies on top of the brain but not under it, and only unweighted images show it,
+/// which shifts the outline. The interior has little contrast at the b-value where fluid and tissue are equally bright.
+enum class Region { interior, whole };
+
 class BlockMatcher {
  public:
   /// Volumes come from for_matching(), here and below.
-  BlockMatcher(const Level& level, std::span<const float> fixed);
+  BlockMatcher(const Level& level, Region region, std::span<const float> fixed);
 
-  struct Matches {
-    Match rigid;
-    double shift = 0;  ///< The best along one axis alone.
-  };
-  Matches match(std::span<const float> moving, int axis) const;
+  Match match(std::span<const float> moving, int axis) const;
 
   struct Block {
     std::vector<Float3> positions;

@@ -14,6 +14,7 @@ struct Unit {
   int64_t volume = 0;
   const std::vector<int64_t>* slices = nullptr;
   double voxels = 0, signal = 0, mean = 0, rms = 0;
+  bool is_outermost = false;
 };
 
 std::vector<Unit> tested_units(const Study& study, const SliceSums& sums, std::span<const int64_t> mask_voxels,
@@ -23,6 +24,7 @@ std::vector<Unit> tested_units(const Study& study, const SliceSums& sums, std::s
   for (const int64_t n : volumes) {
     for (const std::vector<int64_t>& slices : groups) {
       Unit unit{n, &slices};
+      unit.is_outermost = slices.size() == 1 && (slices.front() == 0 || slices.front() + 1 == sums.slices);
       double in_mask = 0;
       for (const int64_t slice : slices) {
         in_mask += mask_voxels[slice];
@@ -52,7 +54,9 @@ std::vector<double> standard_scores(const std::vector<Unit>& units, double Unit:
   for (size_t k = 0; k < units.size(); ++k) values[k] = (values[k] - centre) * weight(k);
   const double spread = robust_spread(values);
   for (size_t k = 0; k < units.size(); ++k) {
-    const double deviation = std::hypot(spread, least_spread * units[k].signal * weight(k));
+    // An outermost slice is predicted from one side only.
+    const double deviation =
+        (units[k].is_outermost ? 1.5 : 1) * std::hypot(spread, least_spread * units[k].signal * weight(k));
     values[k] = deviation > 0 ? values[k] / deviation : 0;
   }
   return values;
@@ -83,13 +87,22 @@ void record(const std::vector<Unit>& units, const OutlierSettings& settings, int
 void record_unweighted(const std::vector<Unit>& units, const OutlierSettings& settings, int64_t slices,
                        std::vector<SliceScore>& scores) {
   constexpr double unweighted_spread = 0.05;
-  const auto loss_of = [](const Unit& unit) { return unit.signal > 0 ? std::max(-unit.mean / unit.signal, 0.0) : 0; };
+  const auto loss_of = [&](const Unit& unit) {
+    // A slice that is too bright in another volume raises the prediction above that of its neighbours.
+    std::vector<double> nearby;
+    for (const Unit& other : units) {
+      if (std::abs(other.slices->front() - unit.slices->front()) <= 3) nearby.push_back(other.signal);
+    }
+    const double expected = std::min(unit.signal, 1.15 * median(nearby));
+    return expected > 0 ? std::max(1 - (unit.signal + unit.mean) / expected, 0.0) : 0;
+  };
   std::vector<double> losses(units.size()), residuals(units.size());
   std::ranges::transform(units, losses.begin(), loss_of);
   std::ranges::transform(units, residuals.begin(), &Unit::rms);
   const double shared = units.empty() ? 0 : quantile_of(losses, 0.25);
   const auto noise = static_cast<float>(median(residuals));
   for (const Unit& unit : units) {
+    if (unit.voxels < settings.fewest_voxels) continue;
     SliceScore& score = scores[unit.volume * slices + unit.slices->front()];
     score = {static_cast<float>(std::min(shared - loss_of(unit), 0.0) / unweighted_spread), 0, noise};
     score.is_outlier = score.severity(settings) > settings.threshold ? 1 : 0;

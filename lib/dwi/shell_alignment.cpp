@@ -1,5 +1,6 @@
 #include "dwi/shell_alignment.h"
 
+#include <numeric>
 #include <optional>
 
 #include "core/parallel.h"
@@ -8,22 +9,86 @@
 namespace twinvox {
 namespace {
 
+/// The weighted mean of several estimates of one step. They share their images, so its variance is no smaller than
+/// theirs, and grows with their disagreement: a match that has gone astray seldom does so twice alike.
+Match consensus(std::span<const Match> matches, double radius) {
+  const auto squared_mm = [&](int k) { return k < 3 ? 1 : std::pow(radius / 1.5, 2); };
+  std::vector<double> weights;
+  for (const Match& match : matches) {
+    double variance = std::pow(radius / 700, 2);
+    for (int k = 0; k < 6; ++k) variance += match.variance[k] * squared_mm(k) / 6;
+    weights.push_back(1 / variance);
+  }
+  const double total = std::reduce(weights.begin(), weights.end());
+  Match mean;
+  for (size_t n = 0; n < matches.size(); ++n) {
+    mean.shift += weights[n] / total * matches[n].shift;
+    for (int k = 0; k < 6; ++k) mean.step[k] += weights[n] / total * matches[n].step[k];
+  }
+  for (size_t n = 0; n < matches.size(); ++n) {
+    double apart = 0;
+    for (int k = 0; k < 6; ++k) apart += std::pow(matches[n].step[k] - mean.step[k], 2) * squared_mm(k) / 6;
+    for (int k = 0; k < 6; ++k)
+      mean.variance[k] += weights[n] / total * (matches[n].variance[k] + apart / squared_mm(k));
+  }
+  return mean;
+}
+
+/// For each weighted pool: against the unweighted mean, and against the lowest weighted pool.
+std::vector<std::array<Match, 2>> match_pools(const Level& level, std::span<const float> means, int axis) {
+  const int64_t voxels = level.lattice().voxels(), pools = std::ssize(means) / voxels - 1;
+  const auto prepared = [&](int64_t pool) { return for_matching(level, means.subspan(pool * voxels, voxels)); };
+  std::array<std::vector<float>, 2> lowest_two;
+  parallel_for(2, [&](int64_t pool) { lowest_two[pool] = prepared(pool); });
+  std::array<std::optional<BlockMatcher>, 4> matchers;  // Both regions of each of the two.
+  parallel_for(2 * std::min<int64_t>(pools, 2), [&](int64_t k) {
+    matchers[k].emplace(level, k % 2 == 0 ? Region::interior : Region::whole, lowest_two[k / 2]);
+  });
+  std::vector<std::array<Match, 2>> matches(pools);
+  for (int64_t pool = 1; pool <= pools; ++pool) {  // One at a time, since each takes several volumes of memory.
+    const std::vector<float> moving = pool == 1 ? std::move(lowest_two[1]) : prepared(pool);
+    std::array<Match, 4> found;
+    parallel_for(2 * std::min<int64_t>(pool, 2),
+                 [&](int64_t k) { found[k] = matchers[k].value().match(moving, axis); });
+    for (const size_t fixed : {0, 1})
+      matches[pool - 1][fixed] = consensus(std::span(found).subspan(2 * fixed, 2), level.radius());
+  }
+  return matches;
+}
+
+/// Why a pool may lie elsewhere than the order in time has put it.
+struct Causes {
+  bool jump = false;                ///< The head may have moved just as the pool began.
+  std::optional<int> shifted_axis;  ///< A field that the whole pool shares may shift it along this.
+};
+
+Causes causes_for(const Study& study, int64_t pool) {
+  // A head does not jump back and forth with the pools, so three changes between them rule it out.
+  int changes = 0;
+  for (int64_t n = 1; n < study.volumes(); ++n)
+    changes += (study.pool_of[n] == pool) != (study.pool_of[n - 1] == pool) ? 1 : 0;
+  // With both polarities such a field has been told from movement already.
+  const Shell& weighted = study.pools[std::max<int64_t>(pool, 1)];
+  return {changes < 3,
+          study.shows_field(weighted) ? std::nullopt : std::optional(study.scans[weighted.volumes.front()].axis)};
+}
+
 /// A compromise between what the images say and what the order in time does. `temporal_variance` may be null.
-/// Along `shifted_axis` a field that the whole shell shares may shift it, though the head lies still.
-Six compromise(const Match& seen, const Six& in_time, const Six* temporal_variance, double radius,
-               std::optional<int> shifted_axis) {
+Six compromise(const Match& seen, const Six& in_time, const Six* temporal_variance, double radius, Causes causes) {
   if (temporal_variance == nullptr) return seen.step;
   Six step = in_time;
   for (int k = 0; k < 6; ++k) {
-    // Contrasts that differ bias the registration of the whole head alike, which its parts cannot show: by about
-    // 0.1 mm in a human head, and in measured series by up to four times that.
-    const double bias = (k < 3 ? radius : 1.5) / 700;
+    // Contrasts that differ bias the registration of the whole head alike, which its parts cannot show: usually by
+    // 0.06 mm in a human head, and in some measured series by more.
+    const double size = k < 3 ? radius : 1.5, bias = size / 1200, large_bias = size / 500;
     const double image_variance = seen.variance[k] + bias * bias;
-    const double both = image_variance + (*temporal_variance)[k] + (k == shifted_axis ? bias * bias : 0);
-    // Beyond what both explain, something happened between the volumes, and only the images can tell.
+    // Heads jump, so the order in time is less sure than the curvature at its best fit says.
+    const double both = image_variance + 1.5 * (*temporal_variance)[k] + (k == causes.shifted_axis ? bias * bias : 0);
+    // Beyond what both explain, only the images can tell.
     const double disagreement = seen.step[k] - in_time[k];
-    const double explained = (k == shifted_axis ? 4 : 9) * (both + bias * bias);
-    const double unexplained = std::max(0.0, disagreement * disagreement - explained);
+    const double explained = (k == causes.shifted_axis ? 4 : 9) * (both + large_bias * large_bias);
+    const bool has_cause = causes.jump || k == causes.shifted_axis;
+    const double unexplained = has_cause ? std::max(0.0, disagreement * disagreement - explained) : 0;
     step[k] += (1 - image_variance / (both + unexplained)) * disagreement;
   }
   return step;
@@ -34,51 +99,46 @@ Six compromise(const Match& seen, const Six& in_time, const Six* temporal_varian
 std::vector<ShellOffset> align_shells(const Study& study, const Level& level, std::span<const float> means,
                                       std::span<const Six> temporal_variances, std::vector<Placement>& placements) {
   const EddySettings& settings = study.settings;
-  const int64_t pools = std::ssize(study.pools) - 1, voxels = level.lattice().voxels();
+  const int64_t pools = std::ssize(study.pools) - 1;
   if (pools == 0 || study.pools[0].is_weighted() || settings.registered != Registered::all) return {};
   const int axis = study.scans[study.pools[1].volumes.front()].axis;
 
-  // For each pool: against the unweighted mean, and against the lowest pool.
-  std::vector<std::array<BlockMatcher::Matches, 2>> matches(pools);
-  std::array<std::vector<float>, 2> lowest_two;
-  std::array<std::optional<BlockMatcher>, 2> matchers;
-  parallel_for(2, [&](int64_t pool) {
-    lowest_two[pool] = for_matching(level, means.subspan(pool * voxels, voxels));
-    if (pool < pools) matchers[pool].emplace(level, lowest_two[pool]);
-  });
-  for (int64_t pool = 1; pool <= pools; ++pool) {  // One at a time, since each takes several volumes of memory.
-    const std::vector<float> moving =
-        pool == 1 ? std::move(lowest_two[1]) : for_matching(level, means.subspan(pool * voxels, voxels));
-    parallel_for(std::min<int64_t>(pool, 2),
-                 [&](int64_t fixed) { matches[pool - 1][fixed] = matchers[fixed].value().match(moving, axis); });
-  }
+  const std::vector<std::array<Match, 2>> matches = match_pools(level, means, axis);
 
   const auto believed = [&](const Match& seen, const Six& in_time, int64_t pool) {
     if (settings.align_by_time_only) return in_time;
-    // With both polarities such a field has been told from movement already.
-    const bool may_shift = !study.shows_field(study.pools[std::max<int64_t>(pool, 1)]);
     return compromise(seen, in_time, temporal_variances.empty() ? nullptr : &temporal_variances[pool], level.radius(),
-                      may_shift ? std::optional(axis) : std::nullopt);
+                      causes_for(study, pool));
   };
   std::vector<ShellOffset> offsets;
   std::vector<Six> from_lowest;
-  Six in_time{};  // Where the lowest pool lies if the weighted volumes as a whole are in place.
+  std::vector<Match> of_lowest;  // Where the lowest pool lies, by each pool's own match with the unweighted mean.
+  Six in_time{};                 // Where the lowest pool lies if the weighted volumes as a whole are in place.
   const double weighted = study.volumes() - std::ssize(study.pools[0].volumes);
   for (int64_t pool = 0; pool < pools; ++pool) {
     const auto& [direct, relative] = matches[pool];
-    offsets.push_back(
-        {.b = study.pools[pool + 1].b,
-         .direct = direct.rigid.step,
-         .from_lowest = relative.rigid.step,
-         .deduced = to_step(pose_from_step(relative.rigid.step) * pose_from_step(matches[0][0].rigid.step)),
-         .direct_shift = direct.shift,
-         .shift_from_lowest = relative.shift,
-         .deduced_shift = relative.shift + matches[0][0].shift});
-    from_lowest.push_back(believed(relative.rigid, {}, pool + 1));
-    for (int k = 0; k < 6; ++k) in_time[k] -= from_lowest[pool][k] * study.pools[pool + 1].volumes.size() / weighted;
+    offsets.push_back({.b = study.pools[pool + 1].b,
+                       .direct = direct.step,
+                       .from_lowest = relative.step,
+                       .deduced = to_step(pose_from_step(relative.step) * pose_from_step(matches[0][0].step)),
+                       .direct_shift = direct.shift,
+                       .shift_from_lowest = relative.shift,
+                       .deduced_shift = relative.shift + matches[0][0].shift});
+    // Both pools' matches with the unweighted mean say the same by another way.
+    Match by_unweighted = direct;
+    for (int k = 0; k < 6; ++k) {
+      by_unweighted.step[k] -= matches[0][0].step[k];
+      by_unweighted.variance[k] += matches[0][0].variance[k];
+    }
+    from_lowest.push_back(believed(consensus(std::array{relative, by_unweighted}, level.radius()), {}, pool + 1));
+    Match& implied = of_lowest.emplace_back(direct);
+    for (int k = 0; k < 6; ++k) {
+      in_time[k] -= from_lowest[pool][k] * study.pools[pool + 1].volumes.size() / weighted;
+      implied.step[k] -= from_lowest[pool][k];
+    }
   }
 
-  const Pose lowest = pose_from_step(believed(matches[0][0].rigid, in_time, 0));
+  const Pose lowest = pose_from_step(believed(consensus(of_lowest, level.radius()), in_time, 0));
   for (int64_t pool = 0; pool < pools; ++pool) {
     ShellOffset& offset = offsets[pool];
     const Six whole = to_step(pose_from_step(from_lowest[pool]) * lowest);

@@ -14,19 +14,24 @@
 namespace twinvox {
 namespace {
 
-/// In scans of six kinds, fat and piled-up signal reach five times the bright end. They do so in every volume.
-constexpr float suspect_ratio = 6, certain_ratio = 50;
-/// How much brighter than its surroundings in the nearest other volumes a suspect value must be.
-constexpr float lone_ratio = 4;
+/// In scans of six kinds, fat reaches five times the bright end of weighted volumes, and does so in all of them.
+/// Nothing reaches three times that of a b=0 volume.
+constexpr float suspect_ratio = 6, certain_ratio = 20;
+/// How much brighter a wild value is than the same place in the nearest other volumes, or than its own surroundings.
+constexpr float over_others = 4, over_surroundings = 8;
 
-/// The 99.5th percentile of the voxels that are not zero: a masked image has few of those.
-double bright_end(std::span<const float> volume) {
+/// Percentiles of the voxels that are not zero, since a masked image has few of those.
+struct Brightness {
+  double usual = 0, end = 0;
+};
+
+Brightness brightness_of(std::span<const float> volume) {
   const size_t stride = volume.size() / 16384 * 2 + 1;
   std::vector<float> values;
   for (size_t at = 0; at < volume.size(); at += stride) {
     if (volume[at] != 0) values.push_back(std::abs(volume[at]));
   }
-  return values.empty() ? 0 : quantile_of(values, 0.995);
+  return values.empty() ? Brightness{} : Brightness{quantile_of(values, 0.9), quantile_of(values, 0.995)};
 }
 
 template <typename Visit>
@@ -43,48 +48,74 @@ void each_neighbour(Voxel size, int64_t offset, Voxel reach, Visit visit) {
   }
 }
 
+/// The bright end of a volume's group, raised if the volume is brighter throughout: then it has another gain or
+/// b-value, which other checks tell.
+float bright_end(std::span<const Brightness> all, int64_t volume, std::span<const int64_t> others) {
+  std::vector<double> usual{all[volume].usual}, ends{all[volume].end};
+  for (const int64_t n : others) usual.push_back(all[n].usual), ends.push_back(all[n].end);
+  const double level = quantile_of(usual, 0.49);
+  return static_cast<float>(level > 0 ? quantile_of(ends, 0.49) * std::max(1.0, all[volume].usual / level)
+                                      : all[volume].end);
+}
+
+/// One volume, and the nearest others of its group.
+struct Suspects {
+  Voxel size;
+  std::span<const float> own;
+  std::vector<std::span<const float>> others;
+  float bright = 0;
+
+  bool is_suspect(int64_t at) const { return std::abs(own[at]) > suspect_ratio * bright; }
+
+  bool is_wild(int64_t offset) const {
+    const float value = std::abs(own[offset]);
+    std::vector<double> elsewhere(others.size()), around;
+    for (size_t k = 0; k < others.size(); ++k)
+      each_neighbour(size, offset, {2, 2, 1},
+                     [&](int64_t at) { elsewhere[k] = std::max<double>(elsewhere[k], others[k][at]); });
+    if (!others.empty() && value > over_others * median(elsewhere)) return true;
+    if (!others.empty() && value <= certain_ratio * bright) return false;
+    // A small, bright object in a wide field of view lies above the bright end too, but is wider than a few voxels.
+    each_neighbour(size, offset, {4, 4, 0}, [&](int64_t at) { around.push_back(own[at]); });
+    return value > over_surroundings * quantile_of(around, 0.75);
+  }
+
+  float replacement(int64_t offset) const {
+    std::vector<double> sound;
+    each_neighbour(size, offset, {1, 1, 0}, [&](int64_t at) {
+      if (!is_suspect(at)) sound.push_back(own[at]);
+    });
+    for (const std::span<const float> other : others) {
+      if (sound.size() < 3 && std::abs(other[offset]) <= suspect_ratio * bright) sound.push_back(other[offset]);
+    }
+    return static_cast<float>(median(sound));
+  }
+};
+
 }  // namespace
 
 std::vector<WildValue> find_wild_values(const Lattice& lattice, std::span<const float> samples,
                                         std::span<const int> groups) {
   const int64_t volumes = std::ssize(groups), voxels = lattice.voxels();
   const auto volume = [&](int64_t n) { return samples.subspan(n * voxels, voxels); };
-  std::vector<double> ends(volumes);
-  parallel_for(volumes, [&](int64_t n) { ends[n] = bright_end(volume(n)); });
+  std::vector<Brightness> brightness(volumes);
+  parallel_for(volumes, [&](int64_t n) { brightness[n] = brightness_of(volume(n)); });
 
   std::vector<std::vector<WildValue>> found(volumes);
   parallel_for(volumes, [&](int64_t n) {
     std::vector<int64_t> others;
-    std::vector<double> group_ends{ends[n]};
     for (int64_t m = 0; m < volumes; ++m) {
-      if (m != n && groups[m] == groups[n]) others.push_back(m), group_ends.push_back(ends[m]);
+      if (m != n && groups[m] == groups[n]) others.push_back(m);
     }
-    // A volume that is brighter throughout has another gain or b-value, which other checks tell.
-    const auto bright = static_cast<float>(std::max(median(group_ends), ends[n]));
-    const std::span<const float> own = volume(n);
-    int suspects = 0;
-    for (const float value : own) suspects |= static_cast<int>(std::abs(value) > suspect_ratio * bright);
-    if (suspects == 0 || bright == 0) return;
+    Suspects suspects{lattice.size, volume(n), {}, bright_end(brightness, n, others)};
+    int any = 0;
+    for (int64_t at = 0; at < voxels; ++at) any |= static_cast<int>(suspects.is_suspect(at));
+    if (any == 0 || suspects.bright == 0) return;
 
     std::ranges::sort(others, {}, [&](int64_t m) { return std::pair(std::abs(m - n), m); });
-    others.resize(std::min<size_t>(others.size(), 3));
-    for (int64_t offset = 0; offset < voxels; ++offset) {
-      const float size = std::abs(own[offset]);
-      if (size <= suspect_ratio * bright) continue;
-      std::vector<double> elsewhere(others.size());
-      for (size_t k = 0; k < others.size(); ++k) {
-        each_neighbour(lattice.size, offset, {2, 2, 1},
-                       [&](int64_t at) { elsewhere[k] = std::max<double>(elsewhere[k], volume(others[k])[at]); });
-      }
-      std::vector<double> sound;
-      each_neighbour(lattice.size, offset, {1, 1, 0}, [&](int64_t at) {
-        if (at != offset && std::abs(own[at]) <= size / lone_ratio) sound.push_back(own[at]);
-      });
-      // A small, bright object in a wide field of view lies above the bright end too, but not in single voxels.
-      const bool is_spike = sound.size() >= 6 && size > certain_ratio * bright;
-      if (!is_spike && (others.empty() || size <= lone_ratio * median(elsewhere))) continue;
-      std::erase_if(sound, [&](double value) { return std::abs(value) > suspect_ratio * bright; });
-      found[n].push_back({n, offset, static_cast<float>(median(sound))});
+    for (const int64_t m : others | std::views::take(3)) suspects.others.push_back(volume(m));
+    for (int64_t at = 0; at < voxels; ++at) {
+      if (suspects.is_suspect(at) && suspects.is_wild(at)) found[n].push_back({n, at, suspects.replacement(at)});
     }
   });
   std::vector<WildValue> all;

@@ -67,8 +67,9 @@ class SessionScans {
       if (image.session != session) continue;
       if (image.suffix() != "dwi" && image.suffix() != "epi") continue;
       if (!image.problem.empty()) throw InputError("{}", image.problem);
-      if (image.suffix() == "dwi" && !image.is_derived())
-        (image.is_magnitude() ? series_ : other_parts_).push_back(&image);
+      if (image.suffix() != "dwi") continue;
+      const bool is_map = image.is_derived() && weighted_volumes(image) < fewest_kept_directions;
+      (is_map || !image.is_magnitude() ? others_ : series_).push_back(&image);
     }
     // A series of a few volumes only serves another's field, and must not become a scan of its own.
     std::vector<int64_t> counts(series_.size());
@@ -81,6 +82,7 @@ class SessionScans {
 
   std::vector<BidsScan> scans() const {
     std::vector<BidsScan> scans;
+    scans.reserve(groups_.size());
     for (const Images& group : groups_) scans.push_back(scan_of(group));
     // Groups that differ in what their names do not show are named after their first series.
     const std::vector<BidsScan> named = scans;
@@ -89,17 +91,19 @@ class SessionScans {
         scans[k].name = shared_entities({groups_[k].front()});
     }
     for (const BidsImage* series : short_series_) warn_if_unused(*series, scans);
-    for (const BidsImage* part : other_parts_) {
+    for (const BidsImage* part : others_) {
       if (part->entity("part") != "real" || has_magnitude(*part)) continue;
       scans.push_back({.name = shared_entities({part}),
                        .problem = fmt::format("{} holds the real part of a series, and there is no part-mag image; "
                                               "make one from the real and the imaginary part",
                                               part->file.string())});
     }
-    if (scans.empty() && !other_parts_.empty()) {
-      scans.push_back({.name = shared_entities(other_parts_),
-                       .problem = fmt::format("{} is no magnitude image, and there is none; add it",
-                                              other_parts_.front()->file.string())});
+    if (scans.empty() && !others_.empty()) {
+      scans.push_back(
+          {.name = shared_entities(others_),
+           .problem = fmt::format(
+               "{} is a computed map or no magnitude image, and its session has no other series; add the series",
+               others_.front()->file.string())});
     }
     return scans;
   }
@@ -112,19 +116,44 @@ class SessionScans {
     });
   }
 
+  static bool is_echo_planar(const BidsImage& image) {
+    return image.suffix() == "epi" || image.suffix() == "sbref" || image.suffix() == "dwi";
+  }
+
+  bool may_serve(const BidsImage& image) const {
+    return image.is_magnitude() && std::ranges::count(others_, &image) == 0;
+  }
+
   bool is_tied(const BidsImage& image, const BidsImage& series) const {
-    if (&image == &series || !image.is_magnitude() || image.is_derived()) return false;
-    if (share_a_name(image.sidecar.field_identifiers, sources_of(series))) return true;
-    const bool is_source_known = std::ranges::any_of(images_, [&](const BidsImage& other) {
-      return share_a_name(other.sidecar.field_identifiers, series.sidecar.field_sources);
-    });
-    return !is_source_known && image.is_intended_for(series);
+    if (&image == &series || !may_serve(image)) return false;
+    if (!share_a_name(image.sidecar.field_identifiers, sources_of(series)))
+      return measured_sources(series).empty() && image.is_intended_for(series);
+    // An identifier should be unique within the subject, but templates repeat it in every session.
+    return image.session == session_ || std::ranges::none_of(images_, [&](const BidsImage& own) {
+             return own.session == session_ && is_echo_planar(own) && are_reversed(own, series) &&
+                    share_a_name(own.sidecar.field_identifiers, image.sidecar.field_identifiers);
+           });
+  }
+
+  /// Those of a series' sources that tie it to another echo-planar image.
+  std::set<std::string> measured_sources(const BidsImage& series) const {
+    std::set<std::string> sources;
+    for (const std::string& source : sources_of(series)) {
+      const auto names_it = [&](const BidsImage& other) {
+        return &other != &series && is_echo_planar(other) &&
+               (std::ranges::count(other.sidecar.field_identifiers, source) > 0 ||
+                (std::ranges::count(series.sidecar.field_identifiers, source) > 0 &&
+                 std::ranges::count(other.sidecar.field_sources, source) > 0));
+      };
+      if (std::ranges::any_of(images_, names_it)) sources.insert(source);
+    }
+    return sources;
   }
 
   /// What tells one field from another: its identifiers, or else the reversed images that are intended for the series.
   /// Two that differ only in dir- are one pair.
   std::set<std::string> field_of(const BidsImage& series) const {
-    std::set<std::string> field(sources_of(series).begin(), sources_of(series).end());
+    std::set<std::string> field = measured_sources(series);
     if (!field.empty()) return field;
     for (const BidsImage& image : images_) {
       if (image.suffix() == "epi" && is_tied(image, series))
@@ -133,9 +162,20 @@ class SessionScans {
     return field;
   }
 
-  bool may_join(const BidsImage& a, const BidsImage& b) const {
-    return a.sidecar.multipart == b.sidecar.multipart && !are_versions(a, b) &&
-           FslImage(a.file).has_grid_of(FslImage(b.file));
+  bool may_join(const BidsImage& series, const BidsImage& first) const {
+    const bool names_no_scan = series.sidecar.multipart.empty() && short_series_.contains(&series);
+    return (series.sidecar.multipart == first.sidecar.multipart || names_no_scan) && !are_versions(series, first) &&
+           FslImage(series.file).has_grid_of(FslImage(first.file));
+  }
+
+  /// Whether two series that do not name one field lie in one all the same.
+  bool shares_field(const BidsImage& series, const BidsImage& first) const {
+    // Without a b=0 volume a series cannot be corrected alone.
+    if (field_of(series).empty())
+      return are_reversed(series, first) || !series.sidecar.multipart.empty() ||
+             weighted_volumes(series) == FslImage(series.file).volumes();
+    const bool have_one_shim = !series.sidecar.shim.empty() && series.sidecar.shim == first.sidecar.shim;
+    return are_reversed(series, first) && (have_one_shim || is_tied(series, first) || is_tied(first, series));
   }
 
   void group_series() {
@@ -153,8 +193,8 @@ class SessionScans {
       };
       const std::set<std::string> field = field_of(*series);
       auto group = only_group([&](const BidsImage& first) { return field_of(first) == field; });
-      if (group == groups_.end() && field.empty())
-        group = only_group([&](const BidsImage& first) { return are_reversed(first, *series); });
+      if (group == groups_.end())
+        group = only_group([&](const BidsImage& first) { return shares_field(*series, first); });
       if (group != groups_.end()) {
         group->push_back(series);
       } else if (!short_series_.contains(series)) {
@@ -165,6 +205,10 @@ class SessionScans {
     std::ranges::sort(groups_);
   }
 
+  bool is_untied(const BidsImage& image) const {
+    return image.suffix() == "dwi" ? field_of(image).empty() : image.names_no_series();
+  }
+
   /// What is tied to a series of the group. Failing that, the reversed images and series that are tied to nothing.
   Images offered_to(const Images& group) const {
     const BidsImage& first = *group.front();
@@ -173,8 +217,7 @@ class SessionScans {
       if (std::ranges::count(group, &image) > 0) continue;
       if (std::ranges::any_of(group, [&](const BidsImage* series) { return is_tied(image, *series); })) {
         tied.push_back(&image);
-      } else if (image.session == session_ && image.names_no_series() && image.is_magnitude() &&
-                 image.suffix() != "sbref") {
+      } else if (image.session == session_ && is_untied(image) && may_serve(image) && image.suffix() != "sbref") {
         untied.push_back(&image);
       }
     }
@@ -182,9 +225,7 @@ class SessionScans {
         std::ranges::any_of(group, [&](const BidsImage* series) { return are_reversed(first, *series); });
     const bool is_served = reverses_itself || !field_of(first).empty();
     std::erase_if(untied, [&](const BidsImage* image) {
-      if (image->suffix() == "epi") return !field_of(first).empty() || (is_served && !has_matrix_of(*image, first));
-      if (image->suffix() != "dwi") return false;
-      return is_served || image->is_derived() || !are_reversed(*image, first) || !field_of(*image).empty();
+      return is_echo_planar(*image) && (is_served || (image->suffix() == "dwi" && !are_reversed(*image, first)));
     });
     // Several reconstructions or echoes of one image are no repeats, so the series' own kind goes first.
     tied.insert(tied.end(), untied.begin(), untied.end());
@@ -236,6 +277,16 @@ class SessionScans {
               : fmt::format("{} is not used, so susceptibility distortion stays: {}", image->file.string(),
                             obstacle_to(*image, first)));
     }
+    for (const BidsImage& image : images_) {
+      const bool is_for_others = image.sidecar.intended_for && !image.sidecar.intended_for->empty();
+      if (scan.may_have_field || image.session != session_ || image.suffix() != "epi" || is_for_others ||
+          std::ranges::count(offered, &image) > 0)
+        continue;
+      scan.warnings.push_back(
+          fmt::format("{} is not used, so susceptibility distortion stays: if it is meant for this scan, tie them by "
+                      "IntendedFor or B0FieldSource",
+                      image.file.string()));
+    }
     warn_of_broken_ties(group, scan);
     return scan;
   }
@@ -280,7 +331,8 @@ class SessionScans {
 
   Path session_;
   const std::vector<BidsImage>& images_;
-  Images series_, other_parts_;
+  Images series_;
+  Images others_;  // Maps that the scanner computed, and parts of complex images but the magnitude.
   std::set<const BidsImage*> short_series_;
   std::vector<Images> groups_;
 };

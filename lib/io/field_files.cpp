@@ -88,7 +88,7 @@ FieldFile FieldFile::from_image(const std::string& name, const Path& matrix, con
 
 FieldFile FieldFile::from_map(const std::string& name, const FslImage& series) {
   FieldFile field(name, series);
-  field.may_be_masked_ = true;
+  field.is_measured_ = true;
   if (!field.image_.has_grid_of(series)) field.to_field_ = series.pose_to(field.image_);
   const Sidecar sidecar = read_sidecars(field.image_.name());
   field.files_.insert(field.files_.end(), sidecar.files.begin(), sidecar.files.end());
@@ -96,22 +96,33 @@ FieldFile FieldFile::from_map(const std::string& name, const FslImage& series) {
   const std::map<std::string, double> factors{{"", 1}, {"hz", 1}, {"rad/s", 0.5 / pi}, {"t", proton_hz_per_tesla}};
   const auto factor = factors.find(lower_case(sidecar.units));
   const std::string stem = without_image_extension(field.image_.name());
-  if (factor == factors.end() || (sidecar.units.empty() && stem.ends_with("_phasediff"))) {
-    throw InputError(
-        "{} is no field: {}. Give a map in Hz, rad/s or T", field.image_.name(),
-        sidecar.units.empty() ? "it holds phases" : fmt::format("its Units are '{}'", excerpt(sidecar.units)));
+  const auto is_raw_kind = [](const std::string& word) { return word == "PHASE" || word == "MAGNITUDE"; };
+  const bool is_raw = stem.ends_with("_phasediff") || std::ranges::any_of(sidecar.image_type, is_raw_kind);
+  if (factor == factors.end() || (sidecar.units.empty() && is_raw)) {
+    throw InputError("{} is no field: {}. Give a map in Hz, rad/s or T, and say which in its sidecar's Units",
+                     field.image_.name(),
+                     sidecar.units.empty() ? "by its name or its ImageType it holds phases or magnitudes"
+                                           : fmt::format("its Units are '{}'", excerpt(sidecar.units)));
   }
   field.hz_per_unit_ = static_cast<float>(factor->second);
   return field;
 }
 
-std::optional<std::string> FieldFile::check_coverage(std::span<const int64_t> brain) const {
-  const double share = to_field_ ? covered_share(brain, lattice_, *to_field_, image_.lattice()) : 1;
-  if (share > 0.97) return std::nullopt;
+std::vector<std::string> FieldFile::check_against(const Level& level, const Encoding& scan) const {
+  std::vector<std::string> warnings;
+  const double covered = to_field_ ? covered_share(level.mask_voxels(), lattice_, *to_field_, image_.lattice()) : 1;
   const std::string extent =
-      fmt::format("by its header {} covers only {:.0f}% of the brain", image_.name(), 100 * share);
-  if (share < 0.6) throw InputError("{}; give a field of this head, in the scanner's coordinates", extent);
-  return extent + "; beyond it the field is a guess, and distortion may stay";
+      fmt::format("by its header {} covers only {:.0f}% of the brain", image_.name(), 100 * covered);
+  if (covered < 0.6) throw InputError("{}; give a field of this head, in the scanner's coordinates", extent);
+  if (covered < 0.97) warnings.push_back(extent + "; beyond it the field is a guess, and distortion may stay");
+  // A measured map folds under 0.1% of the brain, and the same map in rad/s 2%.
+  const double folded = folded_share(level, scan);
+  const std::string folds = fmt::format(
+      "{} would fold {:.1f}% of the brain over itself; check that it is an unwrapped field in Hz, and the readout time",
+      image_.name(), 100 * folded);
+  if (folded > 0.1) throw InputError("{}", folds);
+  if (folded > 0.007) warnings.push_back(folds);
+  return warnings;
 }
 
 std::vector<float> FieldFile::read_hz() const {
@@ -122,8 +133,7 @@ std::vector<float> FieldFile::read_hz() const {
   }
   image_.header().reorient(values);
   for (float& value : values) value *= hz_per_unit_;
-  // At the edge of a mask the field would jump to zero, and fold the images.
-  if (may_be_masked_) continue_over_zeros(values, image_.lattice());
+  if (is_measured_) clean_measured_field(values, image_.lattice());
   return to_field_ ? resampled(values, image_.lattice(), *to_field_, lattice_) : values;
 }
 

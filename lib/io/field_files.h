@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dwi/pose.h"
+#include "dwi/measured_field.h"
 #include "io/fsl_image.h"
 
 namespace twinvox {
@@ -19,9 +19,9 @@ class FieldFile {
   const std::vector<Pose>& poses() const { return poses_; }
   /// On the grid of the series.
   std::vector<float> read_hz() const;
-  /// Throws an InputError unless it reaches over most of these voxels of the series. Returns a warning if some are
-  /// left.
-  std::optional<std::string> check_coverage(std::span<const int64_t> brain) const;
+  /// Throws an InputError unless it reaches over most of the brain and displaces it as a field in Hz could. Returns
+  /// warnings for what is less plainly wrong. `level` holds what read_hz() gave.
+  std::vector<std::string> check_against(const Level& level, const Encoding& scan) const;
 
  private:
   FieldFile(const std::string& name, const FslImage& series);
@@ -30,7 +30,7 @@ class FieldFile {
   Lattice lattice_;
   std::vector<Path> files_;
   std::vector<Pose> poses_;
-  bool holds_coefficients_ = false, may_be_masked_ = false;
+  bool holds_coefficients_ = false, is_measured_ = false;
   float hz_per_unit_ = 1;
   std::optional<Pose> to_field_;
 };

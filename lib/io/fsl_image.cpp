@@ -117,11 +117,12 @@ FslHeader FslHeader::of_coefficients(Voxel knots, Voxel knot_voxels, const Latti
   return header;
 }
 
-FslHeader FslHeader::with_intent(int code) const {
+FslHeader FslHeader::with_intent(int code, std::string_view name) const {
   FslHeader header = *this;
   header.fields_ = std::make_shared<Fields>(nifti_copy_nim_info(fields_->image.get()));
   nifti_image& image = *header.fields_->image;
   image.intent_code = code;
+  image.intent_name[name.copy(image.intent_name, sizeof image.intent_name - 1)] = 0;
   image.cal_min = image.cal_max = 0;
   return header;
 }
@@ -134,6 +135,7 @@ FslHeader FslHeader::with_pixels(PixelType type) const {
 
 bool FslHeader::is_placed() const { return fields_->image->sform_code > 0 || fields_->image->qform_code > 0; }
 int FslHeader::intent() const { return fields_->image->intent_code; }
+std::string FslHeader::intent_name() const { return fields_->image->intent_name; }
 
 Lattice FslHeader::described_lattice() const {
   const nifti_image& image = *fields_->image;

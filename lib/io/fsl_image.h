@@ -26,8 +26,8 @@ class FslHeader {
   /// Of topup's spline coefficients, which lie `knot_voxels` apart in an image of `described`.
   static FslHeader of_coefficients(Voxel knots, Voxel knot_voxels, const Lattice& described);
 
-  /// For an image of another meaning on the same grid: with this intent code, and no display range.
-  FslHeader with_intent(int code) const;
+  /// For an image of another meaning on the same grid: with this intent, and no display range.
+  FslHeader with_intent(int code, std::string_view name = "") const;
   FslHeader with_pixels(PixelType type) const;
 
   const Lattice& lattice() const { return lattice_; }
@@ -39,6 +39,7 @@ class FslHeader {
   /// Whether the file says where in the scanner the image lies.
   bool is_placed() const;
   int intent() const;
+  std::string intent_name() const;
   /// What topup keeps in the header of its coefficients: the size and the voxels of the image that they describe.
   Lattice described_lattice() const;
   /// The header's own voxel size, which for those coefficients is the spacing of the knots.

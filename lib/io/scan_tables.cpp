@@ -132,10 +132,10 @@ void read_directions(const Path& path, const std::string& series, std::vector<En
         "the vectors in {} differ in length, so each b-value is taken as the stated one times its vector's squared "
         "length. If the stated b-values are the true ones, give unit vectors",
         path.string()));
-  } else if (lengths == VectorLengths::unclear) {
+  } else if (lengths != VectorLengths::nothing) {
     findings.warnings.push_back(fmt::format(
-        "the vectors in {} differ in length, and the longest is no unit vector, so only their directions are used. If "
-        "the lengths stand for lower b-values, write those into the bvals",
+        "the longest of the vectors in {} is not of unit length, so only their directions are used. If the lengths "
+        "stand for other b-values, write those into the bvals",
         path.string()));
   }
   for (size_t n = 0; n < scans.size(); ++n) {

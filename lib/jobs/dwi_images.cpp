@@ -65,7 +65,8 @@ UnweightedVolumes choose_unweighted(std::span<const Encoding> scans, std::span<c
 double gain_between(std::span<const float> first, std::span<const float> second, const Lattice& lattice) {
   std::array totals{total_of(first), total_of(second)};
   std::vector<int64_t> dark;
-  std::ranges::set_union(dark_slices(first, lattice.size), dark_slices(second, lattice.size), std::back_inserter(dark));
+  std::ranges::set_union(dark_slices(first, lattice.size, second), dark_slices(second, lattice.size, first),
+                         std::back_inserter(dark));
   for (const int64_t z : dark) {
     totals[0] -= total_of(first.subspan(z * lattice.slice_voxels(), lattice.slice_voxels()));
     totals[1] -= total_of(second.subspan(z * lattice.slice_voxels(), lattice.slice_voxels()));
@@ -88,8 +89,7 @@ DwiImages::DwiImages(const DwiSession& session, const FslImage* mask)
     mend_wild_values(all[series], samples_of(session, series));
   take_unweighted(session, session.reference());
   for (size_t series = 0; series < all.size(); ++series) {
-    if (series != session.reference() && (all[series].is_kept || session.fits_field()))
-      take_unweighted(session, series);
+    if (series != session.reference() && (all[series].is_kept || session.has_field())) take_unweighted(session, series);
     if (all[series].is_kept && session.field_origin() == FieldOrigin::own_pair)
       first_fitted_ = std::ssize(unweighted_.scans);
   }
@@ -150,7 +150,7 @@ void DwiImages::take_unweighted(const DwiSession& session, size_t series) {
   const auto volume = [&](int64_t n) { return samples.subspan(n * lattice.voxels(), lattice.voxels()); };
   const auto [sound, dim] = choose_unweighted(acquired.scans, samples, lattice);
   const std::string name = acquired.image.name();
-  require_signal(volume(sound.front()), fmt::format("volume {} of {}", sound.front(), name));
+  for (const int64_t n : {*first, sound.front()}) require_signal(volume(n), fmt::format("volume {} of {}", n, name));
   if (!acquired.has_b_values && !dim.empty()) {
     findings_.warnings.push_back(fmt::format(
         "{} has no .bval, so it is left out of the output, but the brightness of {} is that of a weighted one; put its "
@@ -160,14 +160,15 @@ void DwiImages::take_unweighted(const DwiSession& session, size_t series) {
     findings_.notes.push_back(
         fmt::format("{}: b=0 volume {} stands in for volume {}, which is darker", name, sound.front(), *first));
   }
-  // For a kept series the estimation tells this.
-  if (!acquired.is_kept && acquired.scans[0].axis != 2 &&
-      dark_slices(volume(sound.front()), lattice.size).size() >
-          2 * dark_slices(std::span(unweighted_samples_).first(lattice.voxels()), lattice.size).size()) {
+  // The estimation tells of a kept series' volumes, and mends them if it can, but not the field.
+  const bool is_spoiled =
+      !unweighted_samples_.empty() && acquired.scans[0].axis != 2 && session.fits_field() &&
+      !dark_slices(volume(sound.front()), lattice.size, std::span(unweighted_samples_).first(lattice.voxels())).empty();
+  if (is_spoiled) {
     findings_.warnings.push_back(fmt::format(
         "some slices of {} lost signal, which bends the field; give a series with a sound b=0 volume", name));
   }
-  choices_[series] = {sound.front(), std::ssize(unweighted_.scans)};
+  choices_[series] = {sound.front(), std::ssize(unweighted_.scans), is_spoiled};
   for (const int64_t n : sound) {
     std::ranges::copy(volume(n), std::back_inserter(unweighted_samples_));
     unweighted_.scans.push_back(acquired.scans[n]);
@@ -190,14 +191,31 @@ void DwiImages::check_coverage(const DwiSession& session) {
   }
 }
 
+double DwiImages::gain_by_shell(const DwiSession& session, size_t series) const {
+  const double b = std::ranges::min(session.series()[series].scans, {}, &Encoding::b).b;
+  const int64_t voxels = unweighted_.lattice.voxels();
+  std::array<std::vector<double>, 2> totals;
+  for (const int side : {0, 1}) {
+    const size_t own = side == 0 ? session.reference() : series;
+    for (int64_t n = 0; n < session.series()[own].image.volumes(); ++n) {
+      if (std::abs(session.series()[own].scans[n].b / b - 1) < 0.02)
+        totals[side].push_back(total_of(samples_of(session, own).subspan(n * voxels, voxels)));
+    }
+    if (std::ssize(totals[side]) < fewest_kept_directions || median(totals[side]) <= 0) return 1;
+  }
+  return median(totals[0]) / median(totals[1]);
+}
+
 void DwiImages::equalise_gains(const DwiSession& session) {
   for (size_t series = 0; series < choices_.size(); ++series) {
     const std::optional<Choice>& choice = choices_[series];
-    if (!choice || !session.series()[series].is_kept) continue;
-    const double scale = gain_between(unweighted_.volume(0), unweighted_.volume(choice->place), unweighted_.lattice);
+    if (!session.series()[series].is_kept) continue;
+    const double scale =
+        choice ? gain_between(unweighted_.volume(0), unweighted_.volume(choice->place), unweighted_.lattice)
+               : gain_by_shell(session, series);
     if (std::abs(scale - 1) < least_gain_step) continue;
     for (float& value : samples_of(session, series)) value *= static_cast<float>(scale);
-    findings_.notes.push_back(fmt::format("{}: multiplied by {:.4g}, to match the b=0 intensity of {}",
+    findings_.notes.push_back(fmt::format("{}: multiplied by {:.4g}, to match the intensity of {}",
                                           session.series()[series].image.name(), scale,
                                           session.series()[session.reference()].image.name()));
   }

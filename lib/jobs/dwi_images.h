@@ -23,8 +23,9 @@ class DwiImages {
 
   /// A series' first sound b=0 volume.
   struct Choice {
-    int64_t volume = 0;  ///< In the series.
-    int64_t place = 0;   ///< In unweighted().
+    int64_t volume = 0;       ///< In the series.
+    int64_t place = 0;        ///< In unweighted().
+    bool is_spoiled = false;  ///< Slices of it lost signal, and the series has no better.
   };
   const std::optional<Choice>& choice_of(size_t series) const { return choices_[series]; }
   /// Where movement is measured. It is generous, since the head that it was drawn on is still distorted.
@@ -35,6 +36,8 @@ class DwiImages {
   void mend_wild_values(const AcquiredSeries& series, std::span<float> samples);
   std::vector<float> read_on_grid(const AcquiredSeries& series);
   void take_unweighted(const DwiSession& session, size_t series);
+  /// Of the reference series over one without a b=0 volume, by that one's lowest shell; 1 if they do not share it.
+  double gain_by_shell(const DwiSession& session, size_t series) const;
   void equalise_gains(const DwiSession& session);
   void draw_mask(const DwiSession& session);
   void check_coverage(const DwiSession& session);

@@ -109,8 +109,10 @@ class DwiJob final : public Job {
     Monitor& once = units.begin <= levels() ? monitor : unheard;
     if (field) once.note(field->summary());
     const Level level(volumes.lattice, images_->joined(), images_->mask(), field_for_series(field, limits, once));
-    if (const auto warning = given_field_ ? given_field_->check_coverage(level.mask_voxels()) : std::nullopt)
-      once.warn(*warning);
+    if (given_field_) {
+      for (const std::string& warning : given_field_->check_against(level, study_.scans[study_.anchor]))
+        once.warn(warning);
+    }
     const auto write = [&](Estimation& estimation, const Estimate& estimate) {
       write_dwi_outputs({request_, *images_, field ? &*field : nullptr, estimation, estimate}, workspace, monitor);
     };

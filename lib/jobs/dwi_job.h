@@ -20,6 +20,9 @@ struct DwiRequest {
 inline constexpr const char *encodings_suffix = ".acqp.txt", *index_suffix = ".index.txt",
                             *slspec_suffix = ".slspec.txt";
 
+/// The intent name in the header of the field that dwi writes.
+inline constexpr const char* dwi_field_name = "twinvox dwi";
+
 std::unique_ptr<Job> make_job(DwiRequest request);
 
 }  // namespace twinvox

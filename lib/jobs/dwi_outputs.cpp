@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cpu/backend.h"
 #include "dwi/brain_mask.h"
 #include "io/json.h"
 #include "jobs/dwi_page.h"
@@ -31,6 +32,24 @@ std::map<std::string, std::string> inferred_tables(const DwiSession& session) {
   return tables;
 }
 
+/// A b=0 volume of a series that is not kept. Without a fit nothing says how the head moved, so it is taken not to
+/// have.
+std::vector<float> corrected_for_field(const DwiResults& results, int64_t place) {
+  const EncodedVolumes& recorded = results.images.unweighted();
+  std::vector<float> corrected(recorded.lattice.voxels());
+  if (results.field != nullptr) {
+    std::copy_n(&results.field->corrected[(place - results.images.first_fitted()) * corrected.size()], corrected.size(),
+                corrected.begin());
+  } else {
+    // On the CPU, since the series may fill the GPU.
+    Unwarper(recorded.lattice, results.estimation.level().field_hz(), cubic_interpolator())
+        .unwarp(recorded.volume(place),
+                warps_of(std::vector<Pose>(1), std::span(recorded.scans).subspan(place, 1), recorded.lattice),
+                cpu::make_backend()->dwi(), 0, corrected);
+  }
+  return corrected;
+}
+
 /// What is needed of the corrected series, which is too large to keep.
 CorrectedSummary summarise(const DwiResults& results) {
   const Study& study = results.estimation.study();
@@ -57,8 +76,7 @@ CorrectedSummary summarise(const DwiResults& results) {
   for (size_t series = 0; series < summary.firsts.size(); ++series) {
     const auto& choice = results.images.choice_of(series);
     if (!choice || session.series()[series].is_kept) continue;
-    const auto first = results.field->corrected.begin() + (choice->place - results.images.first_fitted()) * voxels;
-    summary.firsts[series].assign(first, first + voxels);
+    summary.firsts[series] = corrected_for_field(results, choice->place);
   }
   summary.mask = results.request.mask.empty()
                      ? brain_mask(results.images.unweighted().lattice, summary.unweighted, summary.weighted)
@@ -89,8 +107,10 @@ std::optional<Agreement> check_series(const DwiResults& results, const Corrected
     if (!lowest || agreement.after < lowest->after) lowest = agreement;
     const std::string pair = fmt::format("{} ({}) and {} ({})", first.image.name(), to_text(first.direction),
                                          other.image.name(), to_text(other.direction));
+    // A volume that was only unwarped may differ by movement too, so only a change for the worse counts.
+    if (!other.is_kept && results.field == nullptr && !agreement.fell()) continue;
     const std::optional<std::string> doubt = doubt_of(agreement, pair);
-    if (!doubt) continue;
+    if (!doubt || choice->is_spoiled) continue;
     monitor.warn(*doubt + (!other.unlike.empty() && !agreement.fell() ? ". Their other " + other.unlike + " may be why"
                            : other.is_encoded_like(first)
                                ? ". If one of them is reversed, correct its sidecar or give --pe"
@@ -155,7 +175,7 @@ void write_dwi_outputs(const DwiResults& results, const Workspace& workspace, Mo
   };
   image(request.mask_base, header.with_intent(0).with_pixels(PixelType::uint8), summary.mask);
   if (request.session.has_field())
-    image(request.field_base, header.with_intent(field_intent), results.estimation.level().field_hz());
+    image(request.field_base, header.with_intent(field_intent, dwi_field_name), results.estimation.level().field_hz());
   if (results.field != nullptr)
     write_atomically(workspace.scratch(displacements_stand_in), results.field->displacements_text());
   std::map<std::string, std::string> tables = inferred_tables(request.session);

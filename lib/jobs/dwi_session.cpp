@@ -156,14 +156,12 @@ void DwiSession::compare_series(Findings& findings) {
   slice_groups_ = first.slice_groups;
   for (AcquiredSeries& series : series_) {
     const auto warn = [&](const std::string& text) { findings.warnings.push_back(series.image.name() + text); };
-    if (!series.is_kept && !(fits_field() && series.first_unweighted())) {
-      warn(has_field() && !fits_field()
-               ? " is not used: it has too few weighted volumes to keep, and the field is given"
-           : series.first_unweighted()
-               ? fmt::format(" is not used: it has too few weighted volumes to keep, and the phase encoding of "
+    if (!series.is_kept && !(has_field() && series.first_unweighted())) {
+      warn(series.first_unweighted()
+               ? fmt::format(" is not used: it can only serve the field, and has the phase encoding of "
                              "{}. If it is the reversed one, correct its sidecar or give --pe",
                              first.image.name())
-               : " is not used: it has no b=0 volume, and too few weighted ones to keep");
+               : " is not used: it can only serve the field, and has no b=0 volume");
       continue;
     }
     if (!has_field() && !series.is_encoded_like(first)) {
@@ -175,7 +173,8 @@ void DwiSession::compare_series(Findings& findings) {
     compare_sidecars(series, is_in_pair && !leads_pair ? *first_of_pair : first, !leads_pair, has_field(), findings);
     if (leads_pair) first_of_pair = &series;
     if (!series.is_kept) {
-      findings.notes.push_back(series.image.name() + ": used for the field, and left out of the output");
+      findings.notes.push_back(fmt::format("{}: used {} the field, and left out of the output", series.image.name(),
+                                           fits_field() ? "for" : "to check"));
     } else if (series.slice_groups != slice_groups_ && !slice_groups_.empty()) {
       warn(fmt::format(" does not share the slice timing of {}, so none is used", first.image.name()));
       slice_groups_.clear();

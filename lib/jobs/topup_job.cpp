@@ -116,16 +116,14 @@ class TopupJob final : public Job {
   std::string coefficients_base() const { return request_.base + "_fieldcoef"; }
   std::string movements_path() const { return request_.base + "_movpar.txt"; }
 
-  /// Those with more dark slices than the soundest has: the rest belong to the object.
+  /// Those with slices that are dark beside the volume before.
   std::vector<int64_t> spoiled_volumes() const {
-    std::vector<size_t> counts(series_.volumes());
-    for (size_t n = 0; n < counts.size(); ++n)
-      counts[n] = dark_slices(volumes_.volume(n), volumes_.lattice.size).size();
     std::vector<int64_t> spoiled;
     // Distortion across the slices changes their sums too.
     if (std::ranges::max(volumes_.scans, {}, &Encoding::axis).axis == 2) return spoiled;
     for (int64_t n = 0; n < series_.volumes(); ++n) {
-      if (counts[n] > 2 * std::ranges::min(counts)) spoiled.push_back(n);
+      const std::span<const float> other = volumes_.volume((n + series_.volumes() - 1) % series_.volumes());
+      if (!dark_slices(volumes_.volume(n), volumes_.lattice.size, other).empty()) spoiled.push_back(n);
     }
     return spoiled;
   }

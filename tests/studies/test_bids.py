@@ -55,7 +55,7 @@ def test_each_run_gets_its_own_field(study, by_identifier):
         "run-2": (["run-2_dwi"], ["dir-PA_run-2_epi"]),
         "run-3": (["run-3_dwi"], []),
     }
-    assert [len(job["warnings"]) for job in study.summary] == [0, 0, 1]
+    assert ["distortion stays" in str(job["warnings"]) for job in study.summary] == [False, False, True]
 
 
 def test_a_pair_that_is_intended_crosswise_is_one_field(study):
@@ -64,6 +64,21 @@ def test_a_pair_that_is_intended_crosswise_is_one_field(study):
         study.add(f"fmap/dir-{own}_epi", IntendedFor=[f"bids::sub-01/dwi/sub-01_dir-{other}_dwi.nii.gz"])
     assert study.correct() == {"": (["dir-AP_dwi", "dir-PA_dwi"], ["dir-AP_epi", "dir-PA_epi"])}
     assert not study.warnings
+
+
+def test_an_identifier_that_every_session_repeats(study):
+    for session in "ses-1", "ses-2":
+        study.add(f"{session}/dwi/dwi", B0FieldSource="pepolar")
+        study.add(f"{session}/fmap/dir-PA_epi", B0FieldIdentifier="pepolar")
+    assert study.correct() == {name: ([f"{name}_dwi"], [f"{name}_dir-PA_epi"]) for name in ("ses-1", "ses-2")}
+
+
+def test_series_that_measure_each_others_field_are_joined(study):
+    study.add("dwi/dir-AP_dwi", B0FieldIdentifier="ap", B0FieldSource="pa")
+    study.add("dwi/dir-PA_dwi", B0FieldIdentifier="pa", B0FieldSource="ap")
+    for direction in "AP", "PA":
+        study.add(f"fmap/acq-func_dir-{direction}_epi")
+    assert study.correct() == {"": (["dir-AP_dwi", "dir-PA_dwi"], [])}
 
 
 def test_any_image_of_the_subject_may_carry_the_identifier(study):
@@ -106,6 +121,8 @@ def test_reversed_series_on_two_grids_serve_each_other(study):
         ("fmap/phasediff", {"IntendedFor": "dwi/sub-01_dir-AP_dwi.nii"}, "phasediff.nii is not used"),
         ("fmap/fieldmap", {"Units": "Hz"}, "--field-in"),
         ("fmap/dir-PA_epi", {"IntendedFor": "dwi/sub-01_dwi.nii"}, "names sub-01_dwi.nii, which is not there"),
+        ("fmap/dir-PA_epi", {"IntendedFor": []}, "epi.nii is not used"),
+        ("fmap/dir-PA_epi", {"B0FieldIdentifier": "pair"}, "epi.nii is not used"),
         ("dwi/dir-AP_dwi", {"B0FieldSource": "lost"}, "B0FieldSource 'lost'"),
         ("dwi/dir-PA_dwi", {"tables": False}, "has no .bval"),
     ],

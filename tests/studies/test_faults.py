@@ -69,6 +69,11 @@ def test_a_field_that_cannot_be_used_is_refused(twinvox, pair):
     assert "covers only" in twinvox("dwi", ap, "--field-in", write("far.nii", pair.field, elsewhere), "-o", "o", code=2)
     write("map.nii", -pair.field, pair.affine)
     assert "field's sign" in twinvox("dwi", ap, pa, "--field-in=map", "-o", "o").warnings
+    lone = pair.halves()[1][0].store("lone")
+    assert "field's sign" in twinvox("dwi", ap, lone, "--field-in=map", "-o", "o").warnings
+    assert "would fold" in twinvox(
+        "dwi", ap, "--field-in", write("b0.nii", pair.values[..., 0], pair.affine), "-o", "o", code=2
+    )
     for sidecar, cause in ('{"PhaseEncodingAxis": "j"}', "its sign"), ('{"PhaseEncodingDirection": "j"}', "--readout"):
         Path("ap.json").write_text(sidecar)
         assert cause in twinvox("dwi", ap, "--field-in=map", "-o", "o", code=2)
@@ -110,6 +115,38 @@ def test_a_shell_is_moved_only_if_it_is_out_of_place(twinvox, head, shift):
     twinvox("eddy", *series.for_eddy(), "--out=o")
     found = numpy.loadtxt("o.eddy_parameters")[1:, :3].mean(0)
     numpy.testing.assert_allclose(found, [4.5 * shift, 0, -4.5 * shift], atol=0.35)
+
+
+@pytest.mark.parametrize("shells", ["500", "400,800", "500,700,1000,2000"])
+def test_a_shell_with_little_contrast_stays_in_place(twinvox, head, shells):
+    """Near b=500 fluid and tissue are equally bright."""
+    series = head(motion=0, eddy=0, shells=shells)
+    assert not twinvox("dwi", series.store("s"), "-o", "o").warnings
+    assert series.error("o.nii") < 1.01 * series.error(series.values)
+
+
+@pytest.mark.parametrize("volumes", [0, slice(None)])
+def test_wild_values_in_a_lone_b0_volume_or_in_all(twinvox, head, volumes):
+    series = head()
+    twinvox("dwi", series.store("s"), "-o", "plain")
+    series.values[12:15, 14:17, 11, volumes] = 1e7
+    assert "wild values" in twinvox("dwi", series.store("s"), "-o", "o").warnings
+    assert series.error("o.nii") < 1.1 * series.error("plain.nii")
+
+
+def test_a_bright_slice_does_not_replace_a_sound_one(twinvox, head):
+    series = head(directions=14)
+    series.values[:, :, 10, 0] *= 4
+    assert "a slice of b=0 volume 0 is far brighter" in twinvox("eddy", *series.for_eddy(), "--repol", "--out=o")
+    assert series[13].error(read("o.nii")[..., 13:14]) < 0.05
+
+
+def test_a_run_without_b0_is_scaled_by_its_shell(twinvox, head):
+    series = head(motion=0)
+    second = series[1:].changed(values=1.25 * series.values[..., 1:])
+    assert not twinvox("dwi", series.store("a"), second.store("b"), "-o", "o").warnings
+    means = read("o.nii")[series.mask].mean(0)
+    assert means[13:].mean() == pytest.approx(means[1:13].mean(), rel=0.005)
 
 
 @pytest.mark.parametrize(("volume", "value"), [(5, 1e6), (0, 1e9), (16, -1e5)])
@@ -171,6 +208,8 @@ def test_tables_that_do_not_fit_the_images(twinvox, head):
     swapped = series.changed(bvals=numpy.where(series.bvals > 0, 3500 - series.bvals, 0))
     for wrong in shifted, swapped:
         assert "b-values do not fit the images" in twinvox("eddy", *wrong.for_eddy(), "--out=o").warnings
+    as_one = series.changed(bvals=1000 * (series.bvals > 0))
+    assert "as if they had other b-values" in twinvox("eddy", *as_one.for_eddy(), "--out=o").warnings
     weighted = numpy.flatnonzero(series.bvals)
     series.bvecs[:, weighted] = series.bvecs[:, numpy.random.default_rng(1).permutation(weighted)]
     assert "does not follow its gradient directions" in twinvox("eddy", *series.for_eddy(), "--out=o").warnings
@@ -266,6 +305,16 @@ def test_measured_runs_keep_their_shells_in_place(twinvox, measured):
 def test_a_measured_table_that_the_converter_got_wrong(twinvox, measured):
     names = [measured / f"canon-appa/{name}.nii.gz" for name in ("dwi", "rpe")]
     assert "become x, y, -z." in twinvox("dwi", *names, "--pe=j,j-", "--eddy-options=--niter=1", "-o", "o").warnings
+
+
+def test_a_measured_map_with_noise_around_the_head(twinvox, measured):
+    phases, folder = measured / "prisma-phasediff/phasediff.nii.gz", measured / "prisma-mb3-appa"
+    dwi = "dwi", folder / "dwi.nii.gz", "--eddy-options=--niter=1 --mporder=0", "-o", "o"
+    assert "is no field" in twinvox(*dwi, "--field-in", phases, code=2)
+    hz = write("hz.nii", read(phases) / 8192 / 0.00246, nibabel.load(phases).affine)
+    assert not twinvox(*dwi, "--field-in", hz).warnings
+    mask, expected = read("o_mask.nii") > 0, read(folder / "fsl/topup_iout.nii.gz").mean(3)
+    assert numpy.corrcoef(read("o.nii")[..., 0][mask], expected[mask])[0, 1] > 0.95
 
 
 def test_the_mask_of_a_measured_head(twinvox, measured):
