@@ -3,7 +3,6 @@
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
 
-#include "core/parallel.h"
 #include "dwi/images.h"
 #include "maths/field_mismatch.h"
 
@@ -16,7 +15,7 @@ using Matrix6 = Eigen::Matrix<double, 6, 6>;
 using Scatter = Eigen::Matrix<double, 8, 8>;
 
 constexpr int head_parts = 12;
-constexpr int64_t most_points = 100000;
+constexpr int64_t most_points = 60000;
 constexpr size_t fewest_in_block = 12;
 
 std::vector<int64_t> voxels_of(const Level& level, Region region) {
@@ -44,28 +43,30 @@ std::vector<int64_t> voxels_of(const Level& level, Region region) {
 /// The moving volume to first order in a step from a pose, which makes each block's correlation a simple formula.
 class LinearisedMatch {
  public:
-  LinearisedMatch(std::span<const BlockMatcher::Block> blocks, const Lattice& lattice, std::span<const float> moving,
-                  const Pose& pose, double lever)
-      : blocks_(blocks), scatters_(blocks.size()) {
+  /// `fixed` has a value for each position of the blocks.
+  LinearisedMatch(std::span<const BlockMatcher::Block> blocks, const Lattice& lattice, std::span<const float> fixed,
+                  std::span<const float> moving, const Pose& pose, double lever)
+      : blocks_(blocks) {
     const SplineBasis basis = cubic_interpolator().basis;
-    parallel_for(std::ssize(blocks), [&](int64_t k) {
-      const BlockMatcher::Block& block = blocks[k];
+    scatters_.reserve(blocks.size());
+    auto fixed_value = fixed.begin();
+    for (const BlockMatcher::Block& block : blocks) {
       Eigen::Matrix<double, 8, 1> row, sum = Eigen::Matrix<double, 8, 1>::Zero();
       Scatter products = Scatter::Zero();
-      for (size_t at = 0; at < block.values.size(); ++at) {
-        const Vec3 position = widened(block.positions[at]);
+      for (const Float3 point : block.positions) {
+        const Vec3 position = widened(point);
         const auto [value, per_voxel] = sample_with_gradient(moving.data(), lattice.size, basis,
                                                              lattice.confined(lattice.index(narrowed(pose(position)))));
         const Vec3 gradient =
             transposed(pose.rotation) * widened({per_voxel.x / lattice.spacing.x, per_voxel.y / lattice.spacing.y,
                                                  per_voxel.z / lattice.spacing.z});
         const Vec3 turn = (1 / lever) * cross(position, gradient);
-        row << block.values[at], value, gradient.x, gradient.y, gradient.z, turn.x, turn.y, turn.z;
+        row << *fixed_value++, value, gradient.x, gradient.y, gradient.z, turn.x, turn.y, turn.z;
         sum += row;
         products.noalias() += row * row.transpose();
       }
-      scatters_[k] = products - sum * sum.transpose() / block.values.size();
-    });
+      scatters_.emplace_back(products - sum * sum.transpose() / block.positions.size());
+    }
   }
 
   /// Gauss-Newton steps from `at` on Σ log(1 - ρ²), in the parameters where `free` is 1, without one part's blocks.
@@ -86,7 +87,7 @@ class LinearisedMatch {
         if (blocks_[k].part == left_out || !(spread > flat && scatter(0, 0) > flat)) continue;
         const double gain = with_moved[0] / spread;
         const double weight =
-            blocks_[k].values.size() / ((1 + least_unexplained) * scatter(0, 0) - gain * with_moved[0]);
+            blocks_[k].positions.size() / ((1 + least_unexplained) * scatter(0, 0) - gain * with_moved[0]);
         const Vector6 shared = with_moved.tail<6>();
         slope += weight * gain * (scatter.col(0).tail<6>() - gain * shared);
         curvature += weight * gain * gain * (scatter.bottomRightCorner<6, 6>() - shared * shared.transpose() / spread);
@@ -100,12 +101,9 @@ class LinearisedMatch {
 
   /// By the jackknife over the parts of the head.
   Vector6 variance_of(const Vector6& best) const {
-    std::array<Vector6, head_parts> changes;
-    parallel_for(head_parts, [&](int64_t part) {
-      changes[part] = best_step(best, Vector6::Ones(), static_cast<int>(part)) - best;
-    });
     Vector6 squares = Vector6::Zero();
-    for (const Vector6& change : changes) squares += change.cwiseAbs2();
+    for (int part = 0; part < head_parts; ++part)
+      squares += (best_step(best, Vector6::Ones(), part) - best).cwiseAbs2();
     return squares;
   }
 
@@ -126,8 +124,7 @@ std::vector<float> for_matching(const Level& level, std::span<const float> volum
   return spline_coefficients(smooth, lattice.size);
 }
 
-BlockMatcher::BlockMatcher(const Level& level, Region region, std::span<const float> fixed)
-    : lattice_(level.lattice()), radius_(level.radius()) {
+BlockMatcher::BlockMatcher(const Level& level, Region region) : lattice_(level.lattice()), radius_(level.radius()) {
   Voxel side, counts;
   for (int axis = 0; axis < 3; ++axis) {
     side = side.with(axis, static_cast<int>(std::clamp(std::round(radius_ / 6 / lattice_.step(axis)), 4.0, 8.0)));
@@ -142,34 +139,38 @@ BlockMatcher::BlockMatcher(const Level& level, Region region, std::span<const fl
     centre = centre + (1.0 / voxels.size()) * widened(lattice_.position(at));
   }
   std::erase_if(all, [](const Block& block) { return block.positions.size() < fewest_in_block; });
-  const int64_t stride = std::max<int64_t>(1, divide_up(std::ssize(voxels), most_points));
-  for (size_t k = 0; k < all.size(); k += stride) blocks_.push_back(std::move(all[k]));
+  const int64_t total = std::max(std::ssize(voxels), most_points);
+  for (int64_t k = 0; k < std::ssize(all); ++k) {
+    if ((k + 1) * most_points / total > k * most_points / total) blocks_.push_back(std::move(all[k]));
+  }
 
-  const SplineBasis basis = cubic_interpolator().basis;
-  parallel_for(std::ssize(blocks_), [&](int64_t k) {
-    Block& block = blocks_[k];
-    for (const Float3 position : block.positions)
-      block.values.push_back(sample_spline(fixed.data(), lattice_.size, basis, lattice_.index(position)));
+  for (Block& block : blocks_) {
     const Vec3 away = (1 / radius_) * (widened(block.positions[block.positions.size() / 2]) - centre);
     const auto height = static_cast<int>(std::clamp(1.5 + 2 * away.z, 0.0, 2.0));
     block.part = 4 * height + (away.x > 0 ? 1 : 0) + (away.y > 0 ? 2 : 0);
-  });
+  }
 }
 
-Match BlockMatcher::match(std::span<const float> moving, int axis) const {
+Match BlockMatcher::match(std::span<const float> fixed, std::span<const float> moving, int axis) const {
   constexpr int most_rounds = 8;
   const double lever = radius_ / 1.5, longest_step = lattice_.step(axis);
   const Vector6 units{1, 1, 1, 1 / lever, 1 / lever, 1 / lever};
+  const SplineBasis basis = cubic_interpolator().basis;
+  std::vector<float> values;
+  for (const Block& block : blocks_) {
+    for (const Float3 position : block.positions)
+      values.push_back(sample_spline(fixed.data(), lattice_.size, basis, lattice_.index(position)));
+  }
   Match found;
   Pose pose;
   for (int round = 0; round < most_rounds; ++round) {
-    const LinearisedMatch linear(blocks_, lattice_, moving, pose, lever);
+    const LinearisedMatch linear(blocks_, lattice_, values, moving, pose, lever);
     if (round == 0) found.shift = linear.best_step(Vector6::Zero(), Vector6::Unit(axis))[axis];
     const Vector6 best = linear.best_step(Vector6::Zero(), Vector6::Ones());
     Six step;
     Eigen::Map<Vector6>(step.data()) = best.cwiseProduct(units) * (longest_step / std::max(best.norm(), longest_step));
     pose = pose * pose_from_step(step);
-    if (best.norm() > 2e-3 * longest_step && round + 1 < most_rounds) continue;
+    if (best.norm() > 0.01 * longest_step && round + 1 < most_rounds) continue;
     Eigen::Map<Vector6>(found.variance.data()) = linear.variance_of(best).cwiseProduct(units.cwiseAbs2());
     break;
   }

@@ -25,14 +25,13 @@ enum class Region { interior, whole };
 
 class BlockMatcher {
  public:
-  /// Volumes come from for_matching(), here and below.
-  BlockMatcher(const Level& level, Region region, std::span<const float> fixed);
+  BlockMatcher(const Level& level, Region region);
 
-  Match match(std::span<const float> moving, int axis) const;
+  /// Both come from for_matching(). It takes one thread, since callers have several matches to make.
+  Match match(std::span<const float> fixed, std::span<const float> moving, int axis) const;
 
   struct Block {
     std::vector<Float3> positions;
-    std::vector<float> values;
     int part = 0;
   };
 

@@ -37,21 +37,27 @@ Match consensus(std::span<const Match> matches, double radius) {
 /// For each weighted pool: against the unweighted mean, and against the lowest weighted pool.
 std::vector<std::array<Match, 2>> match_pools(const Level& level, std::span<const float> means, int axis) {
   const int64_t voxels = level.lattice().voxels(), pools = std::ssize(means) / voxels - 1;
-  const auto prepared = [&](int64_t pool) { return for_matching(level, means.subspan(pool * voxels, voxels)); };
-  std::array<std::vector<float>, 2> lowest_two;
-  parallel_for(2, [&](int64_t pool) { lowest_two[pool] = prepared(pool); });
-  std::array<std::optional<BlockMatcher>, 4> matchers;  // Both regions of each of the two.
-  parallel_for(2 * std::min<int64_t>(pools, 2), [&](int64_t k) {
-    matchers[k].emplace(level, k % 2 == 0 ? Region::interior : Region::whole, lowest_two[k / 2]);
-  });
+  constexpr int64_t pools_at_once = 3;  // Each takes several volumes of memory.
+  std::vector<std::vector<float>> prepared(pools + 1);
+  std::array<std::optional<BlockMatcher>, 2> matchers;
   std::vector<std::array<Match, 2>> matches(pools);
-  for (int64_t pool = 1; pool <= pools; ++pool) {  // One at a time, since each takes several volumes of memory.
-    const std::vector<float> moving = pool == 1 ? std::move(lowest_two[1]) : prepared(pool);
-    std::array<Match, 4> found;
-    parallel_for(2 * std::min<int64_t>(pool, 2),
-                 [&](int64_t k) { found[k] = matchers[k].value().match(moving, axis); });
-    for (const size_t fixed : {0, 1})
-      matches[pool - 1][fixed] = consensus(std::span(found).subspan(2 * fixed, 2), level.radius());
+  for (const Range batch : split({0, pools + 1}, pools_at_once)) {
+    parallel_for(batch.size() + (batch.begin == 0 ? 2 : 0), [&](int64_t task) {
+      const int64_t pool = batch.begin + task, region = task - batch.size();
+      if (region < 0) prepared[pool] = for_matching(level, means.subspan(pool * voxels, voxels));
+      if (region >= 0) matchers[region].emplace(level, region == 0 ? Region::interior : Region::whole);
+    });
+    std::vector<Match> found(4 * batch.size());  // For each pool, both regions against each of the two.
+    parallel_for(std::ssize(found), [&](int64_t task) {
+      const int64_t pool = batch.begin + task / 4, fixed = task / 2 % 2;
+      if (fixed < pool) found[task] = matchers[task % 2].value().match(prepared[fixed], prepared[pool], axis);
+    });
+    for (int64_t pool = std::max<int64_t>(batch.begin, 1); pool < batch.end; ++pool) {
+      for (const int64_t fixed : {0, 1})
+        matches[pool - 1][fixed] =
+            consensus(std::span(found).subspan(4 * (pool - batch.begin) + 2 * fixed, 2), level.radius());
+      if (pool > 1) prepared[pool] = std::vector<float>();
+    }
   }
   return matches;
 }
