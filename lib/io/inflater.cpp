@@ -1,4 +1,4 @@
-#include <zlib.h>
+#include <isa-l/igzip_lib.h>
 
 #include <memory>
 
@@ -7,40 +7,51 @@
 #include "io/formats.h"
 
 namespace twinvox {
+namespace {
+
+bool starts_gzip_member(const File& file, int64_t offset) {
+  std::array<unsigned char, 2> magic{};
+  if (offset + 2 <= file.size()) file.read(offset, std::as_writable_bytes(std::span(magic)));
+  return magic == std::array<unsigned char, 2>{0x1F, 0x8B};
+}
+
+}  // namespace
 
 std::function<void(const ByteSink&)> inflater(const Path& path, int64_t offset, int64_t skip) {
   return [=](const ByteSink& sink) {
-    constexpr int either_header = MAX_WBITS + 32;
+    // ISA-L must see a member's header in one piece.
+    constexpr int64_t longest_header = 128 << 10;
     const File file = File::open_to_read(path);
-    z_stream stream{};
-    if (inflateInit2(&stream, either_header) != Z_OK) throw std::bad_alloc();
-    const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, inflateEnd);
+    const auto state = std::make_unique<inflate_state>();
+    isal_inflate_init(state.get());
+    state->crc_flag = starts_gzip_member(file, offset) ? ISAL_GZIP : ISAL_ZLIB;
     std::vector<std::byte> packed(mebibyte), unpacked(mebibyte);
     int64_t next = offset, to_skip = skip;
     for (const int64_t size = file.size();;) {
-      if (stream.avail_in == 0 && next < size) {
-        stream.avail_in = std::min(mebibyte, size - next);
-        stream.next_in = reinterpret_cast<Bytef*>(packed.data());
-        file.read(next, std::span(packed).first(stream.avail_in));
-        next += stream.avail_in;
+      if (state->avail_in < longest_header && next < size) {
+        next -= state->avail_in;
+        state->avail_in = std::min(mebibyte, size - next);
+        state->next_in = reinterpret_cast<std::uint8_t*>(packed.data());
+        file.read(next, std::span(packed).first(state->avail_in));
+        next += state->avail_in;
       }
-      stream.next_out = reinterpret_cast<Bytef*>(unpacked.data());
-      stream.avail_out = mebibyte;
-      const int status = inflate(&stream, Z_NO_FLUSH);
-      if (status != Z_OK && status != Z_STREAM_END) {
+      state->next_out = reinterpret_cast<std::uint8_t*>(unpacked.data());
+      state->avail_out = mebibyte;
+      const std::uint32_t offered = state->avail_in;
+      const bool is_damaged = isal_inflate(state.get()) != ISAL_DECOMP_OK;
+      const bool has_ended = state->block_state == ISAL_BLOCK_FINISH;
+      const int64_t produced = mebibyte - state->avail_out, skipped = std::min(to_skip, produced);
+      if (is_damaged || (!has_ended && produced == 0 && state->avail_in == offered)) {
         throw InputError("{} is {}; copy or export it again", path.string(),
-                         status == Z_BUF_ERROR ? "truncated" : "damaged: its compressed data do not decode");
+                         is_damaged ? "damaged: its compressed data do not decode" : "truncated");
       }
-      const int64_t produced = mebibyte - stream.avail_out, skipped = std::min(to_skip, produced);
       to_skip -= skipped;
       sink(std::span(unpacked).subspan(skipped, produced - skipped));
-      if (status != Z_STREAM_END) continue;
+      if (!has_ended) continue;
       // Parallel compressors write gzip files of many members.
-      const int64_t end = next - stream.avail_in;
-      std::array<unsigned char, 2> magic{};
-      if (end + 2 <= size) file.read(end, std::as_writable_bytes(std::span(magic)));
-      if (magic != std::array<unsigned char, 2>{0x1F, 0x8B}) return;
-      inflateReset(&stream);
+      if (state->crc_flag == ISAL_ZLIB || !starts_gzip_member(file, next - state->avail_in)) return;
+      isal_inflate_reset(state.get());
+      state->crc_flag = ISAL_GZIP;
     }
   };
 }

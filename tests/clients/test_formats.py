@@ -1,6 +1,7 @@
 """Images as other programs write them are read with their values and positions, and others can read ours."""
 
 import gzip
+import io
 import itertools
 import struct
 import zlib
@@ -319,3 +320,23 @@ def test_a_compressed_output_is_one_gzip_member(convert):
     assert not decoder.unused_data
     # The BIDS validator reads this much.
     assert len(zlib.decompressobj(31).decompress(packed[:1024])) >= 540
+
+
+@pytest.mark.parametrize(("member_bytes", "level"), [(700, 9), (65280, 1), (1 << 20, 0), (1 << 30, 6)])
+def test_gzip_as_any_compressor_writes_it(convert, member_bytes, level):
+    """In members of any size, each with a name, and followed by the padding of a tape block."""
+    values = numpy.random.default_rng(level).integers(0, 3000, (110, 100, 70)).astype("f4")
+    plain, packed = nibabel.Nifti1Image(values, numpy.eye(4)).to_bytes(), io.BytesIO()
+    for start in range(0, len(plain), member_bytes):
+        with gzip.GzipFile("n" * (start % 41), "wb", level, packed, 0) as member:
+            member.write(plain[start : start + member_bytes])
+    whole = packed.getvalue()
+    Path("in.nii.gz").write_bytes(whole + bytes(100))
+    convert("in.nii.gz", "--interpolation=nearest")
+    assert numpy.array_equal(result()[0], values)
+
+    for end in len(whole) - 3, len(whole) // 2:
+        Path("in.nii.gz").write_bytes(whole[:end])
+        assert "truncated" in convert("in.nii.gz", code=2)
+    Path("in.nii.gz").write_bytes(whole[:-6] + bytes([whole[-6] ^ 1]) + whole[-5:])
+    assert "damaged" in convert("in.nii.gz", code=2)
