@@ -7,10 +7,11 @@
   pairs     AP against PA after `twinvox dwi`, on three scanners
   growth    CPU time for 50 and for 500 directions
   cpu       CPU time against DIPY's motion_correction, on one thread each
-  speed     file to file on the biobank series
+  speed     file to file on a phantom of the size of the biobank series
   large     a 145 x 174 x 145 x 288 series with 2 GiB of GPU memory
 
-All but `large` and `growth` need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the simulator.
+All but `growth`, `speed` and `large` need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the
+simulator.
 """
 
 import argparse
@@ -281,7 +282,10 @@ class Bench:
         return time.perf_counter() - start, json.loads(Path(f"{base}.json").read_text())
 
     def speed(self) -> None:
-        folder = self.simulated("biobank")
+        folder = self.work / "biobank-phantom"
+        if not folder.exists():
+            shape = f"{WORKLOADS['biobank'][0]} --no-truth-image".split()
+            run(self.options.twinvox, "phantom", "dwi", *shape, f"--output={folder}", FSLOUTPUTTYPE="NIFTI_GZ")
         for label, model, most in (("--repol", "", 6), ("--mporder=6 too", BY_SLICE, 15)):
             options = "--repol", *model.format(folder=folder).split()
             runs = sorted((self.timed(folder, "timed", *options) for _ in range(3)), key=lambda result: result[0])
