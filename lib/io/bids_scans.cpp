@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/error.h"
@@ -71,11 +72,10 @@ class SessionScans {
       const bool is_map = image.is_derived() && weighted_volumes(image) < fewest_kept_directions;
       (is_map || !image.is_magnitude() ? others_ : series_).push_back(&image);
     }
-    // A series of a few volumes only serves another's field, and must not become a scan of its own.
-    std::vector<int64_t> counts(series_.size());
-    std::ranges::transform(series_, counts.begin(), [](const BidsImage* series) { return weighted_volumes(*series); });
-    for (size_t k = 0; k < series_.size(); ++k) {
-      if (counts[k] < std::min(std::ranges::max(counts), fewest_kept_directions)) short_series_.insert(series_[k]);
+    for (const BidsImage* series : series_) {
+      weighted_[series] = weighted_volumes(*series);
+      most_weighted_ = std::max(most_weighted_, weighted_[series]);
+      fields_[series] = field_of(*series);
     }
     group_series();
   }
@@ -90,7 +90,9 @@ class SessionScans {
       if (std::ranges::count(named, named[k].name, &BidsScan::name) > 1)
         scans[k].name = shared_entities({groups_[k].front()});
     }
-    for (const BidsImage* series : short_series_) warn_if_unused(*series, scans);
+    for (const BidsImage* series : series_) {
+      if (is_short(*series)) warn_if_unused(*series, scans);
+    }
     for (const BidsImage* part : others_) {
       if (part->entity("part") != "real" || has_magnitude(*part)) continue;
       scans.push_back({.name = shared_entities({part}),
@@ -109,6 +111,11 @@ class SessionScans {
   }
 
  private:
+  /// A series of a few volumes only serves another's field, and must not become a scan of its own.
+  bool is_short(const BidsImage& series) const {
+    return weighted_.at(&series) < std::min(most_weighted_, fewest_kept_directions);
+  }
+
   bool has_magnitude(const BidsImage& part) const {
     return std::ranges::any_of(series_, [&](const BidsImage* series) {
       return std::ranges::all_of(std::array{"acq", "dir", "run"},
@@ -163,7 +170,7 @@ class SessionScans {
   }
 
   bool may_join(const BidsImage& series, const BidsImage& first) const {
-    const bool names_no_scan = series.sidecar.multipart.empty() && short_series_.contains(&series);
+    const bool names_no_scan = series.sidecar.multipart.empty() && is_short(series);
     return (series.sidecar.multipart == first.sidecar.multipart || names_no_scan) && !are_versions(series, first) &&
            FslImage(series.file).has_grid_of(FslImage(first.file));
   }
@@ -171,9 +178,9 @@ class SessionScans {
   /// Whether two series that do not name one field lie in one all the same.
   bool shares_field(const BidsImage& series, const BidsImage& first) const {
     // Without a b=0 volume a series cannot be corrected alone.
-    if (field_of(series).empty())
+    if (fields_.at(&series).empty())
       return are_reversed(series, first) || !series.sidecar.multipart.empty() ||
-             weighted_volumes(series) == FslImage(series.file).volumes();
+             weighted_.at(&series) == FslImage(series.file).volumes();
     const bool have_one_shim = !series.sidecar.shim.empty() && series.sidecar.shim == first.sidecar.shim;
     return are_reversed(series, first) && (have_one_shim || is_tied(series, first) || is_tied(first, series));
   }
@@ -181,9 +188,8 @@ class SessionScans {
   void group_series() {
     // Those that name their field go first, so that a reversed series that names none finds them.
     Images order = series_;
-    std::ranges::stable_sort(order, {}, [&](const BidsImage* series) {
-      return std::pair(short_series_.contains(series), field_of(*series).empty());
-    });
+    std::ranges::stable_sort(
+        order, {}, [&](const BidsImage* series) { return std::pair(is_short(*series), fields_.at(series).empty()); });
     for (const BidsImage* series : order) {
       const auto only_group = [&](auto is_wanted) {
         const auto fits = [&](const Images& group) {
@@ -191,13 +197,12 @@ class SessionScans {
         };
         return std::ranges::count_if(groups_, fits) == 1 ? std::ranges::find_if(groups_, fits) : groups_.end();
       };
-      const std::set<std::string> field = field_of(*series);
-      auto group = only_group([&](const BidsImage& first) { return field_of(first) == field; });
+      auto group = only_group([&](const BidsImage& first) { return fields_.at(&first) == fields_.at(series); });
       if (group == groups_.end())
         group = only_group([&](const BidsImage& first) { return shares_field(*series, first); });
       if (group != groups_.end()) {
         group->push_back(series);
-      } else if (!short_series_.contains(series)) {
+      } else if (!is_short(*series)) {
         groups_.push_back({series});
       }
     }
@@ -206,7 +211,7 @@ class SessionScans {
   }
 
   bool is_untied(const BidsImage& image) const {
-    return image.suffix() == "dwi" ? field_of(image).empty() : image.names_no_series();
+    return image.suffix() == "dwi" ? fields_.at(&image).empty() : image.names_no_series();
   }
 
   /// What is tied to a series of the group. Failing that, the reversed images and series that are tied to nothing.
@@ -217,13 +222,13 @@ class SessionScans {
       if (std::ranges::count(group, &image) > 0) continue;
       if (std::ranges::any_of(group, [&](const BidsImage* series) { return is_tied(image, *series); })) {
         tied.push_back(&image);
-      } else if (image.session == session_ && is_untied(image) && may_serve(image) && image.suffix() != "sbref") {
+      } else if (image.session == session_ && may_serve(image) && is_untied(image) && image.suffix() != "sbref") {
         untied.push_back(&image);
       }
     }
     const bool reverses_itself =
         std::ranges::any_of(group, [&](const BidsImage* series) { return are_reversed(first, *series); });
-    const bool is_served = reverses_itself || !field_of(first).empty();
+    const bool is_served = reverses_itself || !fields_.at(&first).empty();
     std::erase_if(untied, [&](const BidsImage* image) {
       return is_echo_planar(*image) && (is_served || (image->suffix() == "dwi" && !are_reversed(*image, first)));
     });
@@ -333,7 +338,9 @@ class SessionScans {
   const std::vector<BidsImage>& images_;
   Images series_;
   Images others_;  // Maps that the scanner computed, and parts of complex images but the magnitude.
-  std::set<const BidsImage*> short_series_;
+  std::map<const BidsImage*, int64_t> weighted_;  // How many weighted volumes each series has.
+  int64_t most_weighted_ = 0;
+  std::map<const BidsImage*, std::set<std::string>> fields_;  // Each series' field_of().
   std::vector<Images> groups_;
 };
 
