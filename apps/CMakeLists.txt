@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(twinvox ${sources})
+add_executable(twinvox)
+twinvox_sources(twinvox .)
 
 # topup's usual configurations are part of the program, so that their bare names work anywhere.
 file(GLOB configurations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/flirtsch/*.cnf)

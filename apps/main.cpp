@@ -1,7 +1,7 @@
 #include <cstdio>
 
-#include "apps/batch_options.h"
-#include "apps/run_options.h"
+#include "apps/cli/run_options.h"
+#include "apps/tools/batch_options.h"
 #include "batch/children.h"
 #include "run/execution.h"
 

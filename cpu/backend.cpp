@@ -2,10 +2,10 @@
 
 #include <hwy/targets.h>
 
-#include "cpu/ct_operations.h"
-#include "cpu/field_loops.h"
-#include "cpu/registration_operations.h"
-#include "cpu/series_engine.h"
+#include "cpu/ct/ct_operations.h"
+#include "cpu/dwi/field_loops.h"
+#include "cpu/dwi/series_engine.h"
+#include "cpu/registration/registration_operations.h"
 
 namespace twinvox::cpu {
 namespace {

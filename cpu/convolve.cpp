@@ -62,9 +62,9 @@ void blend(const Taps& filter, int64_t count, float* out, LineAt line_at) {
 
 }  // namespace
 
-void convolve(const float* in, Voxel size, const std::array<Taps, 3>& filters, int periodic_axis, int padding,
+void convolve(const float* in, Int3 size, const std::array<Taps, 3>& filters, int periodic_axis, int padding,
               std::vector<float>& scratch, float* out) {
-  const Voxel grown{size.x + 2 * padding, size.y + 2 * padding, size.z + 2 * padding};
+  const Int3 grown{size.x + 2 * padding, size.y + 2 * padding, size.z + 2 * padding};
   const int64_t plane = stride_of(2, grown);
   const auto source = [&](int axis, int index) { return extended_index(index, size[axis], axis == periodic_axis); };
   scratch.resize(plane * size.z);

@@ -1,6 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
-list(FILTER sources EXCLUDE REGEX "/plugin\\.cpp$")
-add_library(twinvox_cuda STATIC ${sources})
+twinvox_library(twinvox_cuda . plugin.cpp)
 target_link_libraries(twinvox_cuda PUBLIC twinvox_core ${CMAKE_DL_LIBS})
 target_include_directories(twinvox_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_compile_options(twinvox_cuda PUBLIC

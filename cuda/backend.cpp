@@ -5,9 +5,9 @@
 #include <span>
 
 #include "core/text.h"
-#include "cuda/ct_operations.h"
+#include "cuda/ct/ct_operations.h"
 #include "cuda/diagnosis.h"
-#include "cuda/series_engine.h"
+#include "cuda/dwi/series_engine.h"
 
 namespace twinvox::cuda {
 namespace {

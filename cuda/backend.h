@@ -4,8 +4,8 @@
 #include "backend/dwi_operations.h"
 #include "backend/plugin.h"
 #include "cuda/device.h"
-#include "cuda/field_loops.h"
-#include "cuda/registration_operations.h"
+#include "cuda/dwi/field_loops.h"
+#include "cuda/registration/registration_operations.h"
 
 namespace twinvox::cuda {
 

@@ -7,7 +7,7 @@ namespace twinvox::cuda {
 
 /// Filters `volumes` volumes of `size` along one axis and extends them by `padding` at each end of it. Lines are
 /// mirrored, except along the phase-encoding axes of `periodic_warps`, which may be null.
-void convolve_axis(Device& device, const float* in, Voxel size, int volumes, int axis, const Taps& filter,
+void convolve_axis(Device& device, const float* in, Int3 size, int volumes, int axis, const Taps& filter,
                    const EpiWarp* periodic_warps, int padding, float* out);
 
 }  // namespace twinvox::cuda

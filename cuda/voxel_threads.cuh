@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/range.h"
-#include "maths/lattice.h"
+#include "maths/centred_grid.h"
 
 // One thread for each voxel, and one row of blocks for each volume.
 
@@ -16,7 +16,7 @@ inline dim3 voxel_blocks(int64_t voxels, int64_t volumes) {
 __device__ inline int thread_offset() { return static_cast<int>(blockIdx.x * voxel_threads + threadIdx.x); }
 
 /// As voxel_at(), with 32-bit divisions.
-__device__ inline Voxel voxel_in(int offset, Voxel size) {
+__device__ inline Int3 voxel_in(int offset, Int3 size) {
   const int row = offset / size.x;
   return {offset - row * size.x, row % size.y, row / size.y};
 }

@@ -1,23 +1,20 @@
 twinvox_library(twinvox_ct ct)
 target_link_libraries(twinvox_ct PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
 
-twinvox_library(twinvox_dwi dwi)
-target_link_libraries(twinvox_dwi PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
-
 twinvox_library(twinvox_registration registration)
 target_link_libraries(twinvox_registration PUBLIC twinvox_core)
 
-twinvox_library(twinvox_topup topup)
-target_link_libraries(twinvox_topup PUBLIC twinvox_dwi PRIVATE Eigen3::Eigen)
+twinvox_library(twinvox_dwi dwi)
+target_link_libraries(twinvox_dwi PUBLIC twinvox_registration PRIVATE Eigen3::Eigen)
 
-twinvox_library(twinvox_io io)
+twinvox_library(twinvox_io io io/itk/dicom_module.cpp)
 target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
-target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi twinvox_topup twinvox_registration PRIVATE
+target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi PRIVATE
   ITKCommon ITKIOImageBase ITKIOMeta ITKNrrdIO ITKIOPNG niftilib isal pugixml::pugixml
   TIFF::TIFF PNG::PNG ZLIB::ZLIB nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # Loading GDCM takes 40 ms, so only runs that read DICOM pay for it.
-add_library(twinvox-dicom MODULE io/dicom/module.cpp)
+add_library(twinvox-dicom MODULE io/itk/dicom_module.cpp)
 target_include_directories(twinvox-dicom SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_include_directories(twinvox-dicom PRIVATE .)
 target_link_libraries(twinvox-dicom PRIVATE gdcmMSFF gdcmDSED gdcmCommon)
@@ -29,7 +26,7 @@ twinvox_library(twinvox_report report)
 target_link_libraries(twinvox_report PUBLIC twinvox_io PRIVATE PNG::PNG nlohmann_json::nlohmann_json)
 
 # The public library takes these without the rest of run/, so that it brings no ITK into its caller's process.
-set(in_process run/gpu_session.cpp run/host.cpp run/plugins.cpp run/probe.cpp)
+set(in_process run/gpu_session.cpp run/host.cpp run/plugins.cpp run/devices/probe.cpp)
 add_library(twinvox_in_process STATIC ${in_process})
 target_link_libraries(twinvox_in_process PUBLIC twinvox_ct twinvox_cpu Threads::Threads ${CMAKE_DL_LIBS})
 

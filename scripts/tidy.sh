@@ -6,7 +6,7 @@ build=${TWINVOX_BUILD_DIR:-$root/build}
 
 # Debian's ITK has a header that knows only g++, and libstdc++ 12 calls a function that it has itself deprecated.
 flags=(-p "$build" --extra-arg={-DITK_COMPILER_DETECTION_H,-DITK_NOEXCEPT=noexcept,-Wno-deprecated-declarations}
-  --extra-arg=-Wno-unknown-warning-option "--extra-arg=-I$root/include")
+  --extra-arg=-Wno-unknown-warning-option "--extra-arg=-I$root/lib/api/include")
 # Highway would have each kernel's source read again for every instruction set.
 flags+=(--extra-arg=-DHWY_COMPILE_ONLY_STATIC)
 if [[ $1 == *.cu ]]; then

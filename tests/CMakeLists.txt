@@ -6,8 +6,10 @@ file(GLOB references CONFIGURE_DEPENDS reference/*.cpp)
 add_library(twinvox_reference STATIC ${references})
 target_link_libraries(twinvox_reference PUBLIC twinvox_core)
 
-file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
-add_executable(twinvox-tests ${sources})
+add_executable(twinvox-tests)
+foreach(folder api apps batch compare core ct dwi io registration run support)
+  twinvox_sources(twinvox-tests ${folder})
+endforeach()
 target_include_directories(twinvox-tests SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_link_libraries(twinvox-tests PRIVATE twinvox_batch twinvox_reference GTest::gmock GTest::gtest_main rapidcheck
   highway nlohmann_json::nlohmann_json pugixml::pugixml ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM TIFF::TIFF PNG::PNG ZLIB::ZLIB)

@@ -20,7 +20,7 @@ inline constexpr int64_t max_volume_axis = 4096;
 
 /// Acquired volumes, and what is known on the grid of the reference. The memory must outlive the engine.
 struct SeriesView {
-  Lattice lattice;
+  CentredGrid grid;
   int64_t volumes = 0;
   std::span<const float> samples;
   std::span<const std::uint8_t> mask_distance;  ///< Steps from each voxel to the mask.
@@ -28,7 +28,7 @@ struct SeriesView {
   /// Whether corrections may have slice warps, and changes of the field. Each takes memory.
   bool moves_within = false, field_changes = false;
 
-  std::span<const float> volume(int64_t n) const { return samples.subspan(n * lattice.voxels(), lattice.voxels()); }
+  std::span<const float> volume(int64_t n) const { return samples.subspan(n * grid.voxels(), grid.voxels()); }
 };
 
 struct SliceId {
@@ -37,11 +37,11 @@ struct SliceId {
 };
 
 /// Slices that stand in for acquired ones.
-using Patches = std::map<SliceId, std::vector<float>>;
+using ReplacedSlices = std::map<SliceId, std::vector<float>>;
 
-template <typename SomePatches>
-auto patches_of(SomePatches& patches, int64_t volume) {
-  return std::ranges::subrange(patches.lower_bound({volume, 0}), patches.lower_bound({volume + 1, 0}));
+template <typename SomeSlices>
+auto replaced_slices_of(SomeSlices& replaced_slices, int64_t volume) {
+  return std::ranges::subrange(replaced_slices.lower_bound({volume, 0}), replaced_slices.lower_bound({volume + 1, 0}));
 }
 
 struct Correction {
@@ -69,7 +69,7 @@ struct Correction {
   bool smooths() const { return smoothing[0].radius + smoothing[1].radius + smoothing[2].radius > 0; }
 };
 
-struct SeriesSurvey {
+struct GroupMeans {
   std::vector<float> means;    ///< One volume for each group.
   std::vector<float> samples;  ///< Volumes × the voxels asked for.
 };
@@ -81,11 +81,11 @@ class SeriesEngine {
 
   /// Fills the working series with the patched volumes, taken to the reference. `patches` must last until the next
   /// call of this function. Returns 1 for each voxel within reach that some volume missed.
-  virtual std::vector<std::uint8_t> correct(const Correction& correction, const Patches& patches) = 0;
+  virtual std::vector<std::uint8_t> correct(const Correction& correction, const ReplacedSlices& replaced_slices) = 0;
 
   /// Gives each working voxel that its volume did not see the mean of the group's volumes that did.
   /// `groups` numbers each volume's group from zero, and `voxels` ascends.
-  virtual SeriesSurvey survey(std::span<const int> groups, std::span<const int64_t> voxels) = 0;
+  virtual GroupMeans group_means(std::span<const int> groups, std::span<const int64_t> voxels) = 0;
 
   /// Replaces each working volume by a weighted sum of all; `weights` has a row for each.
   virtual void mix(std::span<const float> weights) = 0;
@@ -95,7 +95,7 @@ class SeriesEngine {
   virtual std::vector<float> compare(int terms) = 0;
 
   /// These slices, which ascend, of the working volumes as they would be acquired. NaN far from the mask.
-  virtual Patches render(std::span<const SliceId> slices) = 0;
+  virtual ReplacedSlices render(std::span<const SliceId> slices) = 0;
 
   virtual void read(Range volumes, std::span<float> samples) = 0;
 

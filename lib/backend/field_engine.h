@@ -27,7 +27,7 @@ class FieldEngineOn final : public FieldEngine {
         problem_(problem),
         knots_(problem.knots.voxels()),
         points_(problem.points.voxels()),
-        stored_(padded(problem.lattice.size).product()) {
+        stored_(padded(problem.grid.size).product()) {
     // Volumes that differ in their axis are rare, so they take all three slopes, and spare a third case.
     const bool one_axis = std::count(problem.axes.begin(), problem.axes.end(), problem.axes[0]) == problem.volumes();
     channels_ = one_axis ? 2 : 4;
@@ -43,8 +43,8 @@ class FieldEngineOn final : public FieldEngine {
     loops_.upload(coefficients, direction_);
     expand(direction_);
     for (int n = 0; n < problem_.volumes(); ++n) {
-      each_point(LocatePoint{problem_.lattice, problem_.points, warps[n], field(), corrected_, n});
-      each_point(CorrectPoint{problem_.lattice, problem_.basis, warps[n], volumes_ + n * stored_,
+      each_point(LocatePoint{problem_.grid, problem_.points, warps[n], field(), corrected_, n});
+      each_point(CorrectPoint{problem_.grid, problem_.basis, warps[n], volumes_ + n * stored_,
                               field() + slope_channels_[n] * points_, corrected_, n});
     }
     const auto sums = loops_.sum(problem_.points.size, ComparePoint{corrected_, means_, weights_});
@@ -99,8 +99,8 @@ class FieldEngineOn final : public FieldEngine {
   using Maps = std::array<AxisMaps, 3>;
 
   /// The size of the field once the first `axes` axes have gone from knots to points.
-  Voxel size_after(int axes) const {
-    Voxel size = problem_.knots.size;
+  Int3 size_after(int axes) const {
+    Int3 size = problem_.knots.size;
     for (int axis = 0; axis < axes; ++axis) size = size.with(axis, problem_.points.size[axis]);
     return size;
   }
@@ -171,11 +171,11 @@ class FieldEngineOn final : public FieldEngine {
   }
 
   void load_volumes() {
-    const int64_t voxels = problem_.lattice.voxels();
+    const int64_t voxels = problem_.grid.voxels();
     float* scratch = corrected_.data;
     for (int n = 0; n < problem_.volumes(); ++n) {
       loops_.upload(problem_.samples.subspan(n * voxels, voxels), scratch);
-      loops_.filter(scratch, problem_.lattice.size, problem_.filters, problem_.axes[n], scratch + stored_,
+      loops_.filter(scratch, problem_.grid.size, problem_.filters, problem_.axes[n], scratch + stored_,
                     volumes_ + n * stored_);
     }
   }
@@ -212,7 +212,7 @@ class FieldEngineOn final : public FieldEngine {
       const float* in = axis == 2 ? planes : stages_[axis];
       float* out = axis == 0 ? coefficients : stages_[axis - 1];
       const int channels = channels_after(axis);
-      const Voxel size = size_after(axis + 1);
+      const Int3 size = size_after(axis + 1);
       loops_.map_axis(in, size, channels, axis, maps[axis].value, false, out);
       if (has_slope_[axis]) loops_.map_axis(in + channels * size.product(), size, 1, axis, maps[axis].slope, true, out);
     }

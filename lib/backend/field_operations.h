@@ -15,14 +15,14 @@ namespace twinvox {
 
 /// Volumes that one susceptibility field displaced in different directions, and the spline that is to describe it.
 struct FieldProblem {
-  Lattice lattice;
+  CentredGrid grid;
   std::span<const float> samples;  ///< Read only while the engine is opened.
   std::vector<int> axes;           ///< Of each volume's phase encoding.
   std::array<Taps, 3> filters;     ///< Smooth the samples, and turn them into coefficients of `basis`.
   SplineBasis basis;
 
-  Lattice points;                      ///< Where the corrected volumes are compared. It shares the lattice's centre.
-  Lattice knots;                       ///< Only their number and spacing matter.
+  CentredGrid points;                  ///< Where the corrected volumes are compared. It shares the lattice's centre.
+  CentredGrid knots;                   ///< Only their number and spacing matter.
   std::array<Band, 3> values, slopes;  ///< From knots to points along each axis. Slopes are per mm.
   bool penalises_slope = false;        ///< Rather than curvature.
   bool moves = false;                  ///< Whether linearise() covers the poses too.

@@ -47,7 +47,7 @@ inline std::vector<double> slopes_from_parts(std::span<const float> terms, std::
 
 /// The samples outlive the Resampler. With `nearest` they and the fill may be any bits, which are only copied.
 struct ResampleSource {
-  Voxel size;
+  Int3 size;
   std::span<const float> samples;
   Interpolation interpolation = Interpolation::linear;
   float fill = 0;
@@ -64,7 +64,7 @@ class Resampler {
   virtual ~Resampler() = default;
 
   /// Fills a grid, on a GPU of fewer than 2^31 voxels. The source ends half a voxel beyond its outermost centres.
-  virtual void resample(const GridMap& map, Voxel size, std::span<float> samples) = 0;
+  virtual void resample(const GridMap& map, Int3 size, std::span<float> samples) = 0;
 };
 
 }  // namespace registration

@@ -5,8 +5,8 @@
 #include "batch/runners.h"
 #include "batch/summary.h"
 #include "core/text.h"
-#include "run/claim.h"
 #include "run/interrupts.h"
+#include "run/workspace/claim.h"
 
 namespace twinvox {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/file.h"
+#include "io/file/file.h"
 #include "run/failure.h"
 #include "run/options.h"
 

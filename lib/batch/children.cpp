@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "core/text.h"
-#include "run/spawn.h"
+#include "run/supervisor/spawn.h"
 
 namespace twinvox::batch {
 

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "io/fsl_image.h"
+#include "io/fsl/fsl_image.h"
 
 namespace twinvox::batch {
 namespace {

@@ -1,8 +1,8 @@
 #include "batch/figures.h"
 
 #include "core/text.h"
-#include "io/image_stack.h"
-#include "io/json.h"
+#include "io/file/json.h"
+#include "io/image/image_stack.h"
 
 namespace twinvox::batch {
 namespace {

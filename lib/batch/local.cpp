@@ -12,10 +12,10 @@ namespace {
 
 constexpr double seconds_between_summaries = 10;
 
-std::optional<Survey> survey_for(const Plan& plan) {
+std::optional<DeviceInventory> survey_for(const Plan& plan) {
   const auto wants_gpu = [](const Task& task) { return task.is_pending() && task.found.wants_gpu; };
   if (std::ranges::none_of(plan.tasks, wants_gpu)) return std::nullopt;
-  return survey_devices(false, plan.options.gpu_timeout);
+  return take_inventory(false, plan.options.gpu_timeout);
 }
 
 /// Starts tasks in the order of the manifest, as their inputs are made and the machine has room.

@@ -2,7 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/json.h"
+#include "io/file/json.h"
 
 namespace twinvox {
 namespace {

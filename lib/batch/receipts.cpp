@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "run/checkpoint.h"
 #include "run/interrupts.h"
+#include "run/workspace/checkpoint.h"
 
 namespace twinvox::batch {
 namespace {

@@ -1,6 +1,6 @@
 #include "batch/records.h"
 
-#include "io/json.h"
+#include "io/file/json.h"
 
 #define TWINVOX_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 

@@ -28,26 +28,26 @@ bool lacked_memory(const Outcome& outcome) {
   return outcome.status == Status::failed && (advises(" --memory") || advises(" --gpu-memory"));
 }
 
-Resources::Resources(const BatchOptions& options, const std::optional<Survey>& survey)
+Resources::Resources(const BatchOptions& options, const std::optional<DeviceInventory>& inventory)
     : threads_(options.threads.value_or(default_thread_count())),
       free_threads_(threads_),
       memory_(options.memory ? std::min(*options.memory, available_memory()) : available_memory() / 10 * 8),
       free_memory_(memory_),
       most_jobs_(options.jobs_at_once) {
-  if (survey) add_cards(options, *survey);
+  if (inventory) add_cards(options, *inventory);
 }
 
-void Resources::add_cards(const BatchOptions& options, const Survey& survey) {
+void Resources::add_cards(const BatchOptions& options, const DeviceInventory& inventory) {
   const std::vector<int>& named = options.backend.devices;
   for (const int index : named) {
-    if (index >= std::ssize(survey.gpus) && !survey.gpus.empty())
+    if (index >= std::ssize(inventory.gpus) && !inventory.gpus.empty())
       throw InputError("there is no cuda:{}; 'twinvox devices' lists the cards", index);
   }
-  std::vector<DeviceInfo> devices(survey.gpus.size());
-  std::ranges::transform(survey.gpus, devices.begin(), &SurveyedGpu::info);
-  gpu_fault_ = survey.fault;
+  std::vector<DeviceInfo> devices(inventory.gpus.size());
+  std::ranges::transform(inventory.gpus, devices.begin(), &ListedGpu::info);
+  gpu_fault_ = inventory.fault;
   for (const int index : ranked(devices)) {
-    const SurveyedGpu& gpu = survey.gpus[index];
+    const ListedGpu& gpu = inventory.gpus[index];
     if (!named.empty() && std::ranges::count(named, index) == 0) continue;
     // A card that is busy or full now may be free by the time that a job tries it.
     if (gpu.fault && gpu.fault->kind != FaultKind::device_busy && gpu.fault->kind != FaultKind::out_of_memory) {
@@ -58,7 +58,7 @@ void Resources::add_cards(const BatchOptions& options, const Survey& survey) {
         std::min(gpu.free_bytes.value_or(gpu.info.total_bytes), options.gpu_memory.value_or(gpu.info.total_bytes));
     cards_.push_back({gpu.info, bytes, bytes});
   }
-  const auto is_taken = [&](const Card& card) { return survey.gpus[card.info.index].fault.has_value(); };
+  const auto is_taken = [&](const Card& card) { return inventory.gpus[card.info.index].fault.has_value(); };
   if (!std::ranges::all_of(cards_, is_taken)) std::erase_if(cards_, is_taken);
   if (!cards_.empty()) gpu_fault_.reset();
   for (Card& card : cards_) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "batch/plan.h"
-#include "run/survey.h"
+#include "run/devices/inventory.h"
 
 namespace twinvox::batch {
 
@@ -20,7 +20,7 @@ bool lacked_memory(const Outcome& outcome);
 class Resources {
  public:
   /// Without a survey, no job gets a GPU.
-  Resources(const BatchOptions& options, const std::optional<Survey>& survey);
+  Resources(const BatchOptions& options, const std::optional<DeviceInventory>& inventory);
 
   /// Nothing if the job must wait for another to end. `waiting` counts the jobs that could start now, with this one.
   std::optional<Grant> take(const Examination& job, int64_t waiting, bool alone);
@@ -41,7 +41,7 @@ class Resources {
     int failures_in_a_row = 0;
   };
 
-  void add_cards(const BatchOptions& options, const Survey& survey);
+  void add_cards(const BatchOptions& options, const DeviceInventory& inventory);
   int64_t free_slots() const;
   bool find_card(int64_t buffers, int64_t waiting, Grant& grant) const;
 

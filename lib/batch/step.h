@@ -1,7 +1,7 @@
 #pragma once
 
 #include "batch/records.h"
-#include "run/worker.h"
+#include "run/supervisor/worker.h"
 
 namespace twinvox::batch {
 

@@ -4,7 +4,7 @@
 
 #include "batch/unusual.h"
 #include "core/text.h"
-#include "io/json.h"
+#include "io/file/json.h"
 #include "run/interrupts.h"
 
 namespace twinvox::batch {

@@ -79,28 +79,28 @@ class SummaryPage {
     }
   }
 
-  std::vector<std::string> doubts_about(size_t row) const {
+  std::vector<std::string> warnings_about(size_t row) const {
     const Outcome& outcome = rows_[row].outcome;
-    std::vector<std::string> doubts;
-    if (!outcome.succeeded()) doubts.push_back(outcome.message);
+    std::vector<std::string> warnings;
+    if (!outcome.succeeded()) warnings.push_back(outcome.message);
     for (const Spread& spread : spreads_) {
       if (!spread.unusual.contains(row)) continue;
-      doubts.push_back(fmt::format("{} is {}, and the median {}", label_of_figure(spread.figure),
-                                   rounded(spread.values.at(row)), rounded(spread.median)));
+      warnings.push_back(fmt::format("{} is {}, and the median {}", label_of_figure(spread.figure),
+                                     rounded(spread.values.at(row)), rounded(spread.median)));
     }
-    if (lost_a_gpu(outcome)) doubts.push_back(fmt::format("fell back ({})", fmt::join(outcome.fallbacks, ", ")));
-    if (outcome.verdict == Verdict::no_gpu) doubts.emplace_back("not verified: no usable GPU");
-    doubts.insert(doubts.end(), outcome.warnings.begin(), outcome.warnings.end());
-    return doubts;
+    if (lost_a_gpu(outcome)) warnings.push_back(fmt::format("fell back ({})", fmt::join(outcome.fallbacks, ", ")));
+    if (outcome.verdict == Verdict::no_gpu) warnings.emplace_back("not verified: no usable GPU");
+    warnings.insert(warnings.end(), outcome.warnings.begin(), outcome.warnings.end());
+    return warnings;
   }
 
   void add_attention() {
     std::vector<Html> listed;
     for (const bool succeeded : {false, true}) {
       for (size_t row = 0; row < rows_.size(); ++row) {
-        const std::vector<std::string> doubts = doubts_about(row);
-        if (rows_[row].outcome.succeeded() == succeeded && !doubts.empty())
-          listed.push_back(leading_cells(rows_[row]) += cell(bullets(doubts)));
+        const std::vector<std::string> warnings = warnings_about(row);
+        if (rows_[row].outcome.succeeded() == succeeded && !warnings.empty())
+          listed.push_back(leading_cells(rows_[row]) += cell(bullets(warnings)));
       }
     }
     if (listed.empty()) return page_.add(notice("No job failed, warned or stands out.", Tone::good));

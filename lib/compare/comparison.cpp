@@ -5,9 +5,9 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/text.h"
-#include "io/image_stack.h"
-#include "io/preview.h"
-#include "io/table.h"
+#include "io/file/table.h"
+#include "io/image/image_stack.h"
+#include "report/preview.h"
 
 namespace twinvox {
 namespace {

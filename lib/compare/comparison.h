@@ -5,7 +5,7 @@
 
 #include "compare/difference.h"
 #include "compare/tolerance.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 namespace twinvox {
 

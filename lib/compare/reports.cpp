@@ -5,7 +5,7 @@
 #include <pugixml.hpp>
 #include <sstream>
 
-#include "io/json.h"
+#include "io/file/json.h"
 
 namespace twinvox {
 namespace {

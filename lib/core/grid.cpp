@@ -22,7 +22,7 @@ Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction)
   return grid;
 }
 
-Grid turned(Grid grid, const Mat3& turn) {
+Grid rotated(Grid grid, const Mat3& turn) {
   grid.origin = turn * grid.origin;
   grid.direction = turn * grid.direction;
   return grid;

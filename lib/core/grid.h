@@ -37,7 +37,7 @@ struct Grid {
 Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction = {});
 
 /// The same samples in a frame that `turn` leads to.
-Grid turned(Grid grid, const Mat3& turn);
+Grid rotated(Grid grid, const Mat3& turn);
 
 template <typename Visit>
 void each_corner(const Vec3& low, const Vec3& high, const Visit& visit) {

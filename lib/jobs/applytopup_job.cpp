@@ -2,9 +2,9 @@
 
 #include "backend/require_within.h"
 #include "core/page_buffer.h"
-#include "dwi/restoration.h"
-#include "io/field_files.h"
-#include "io/scan_tables.h"
+#include "dwi/topup/restoration.h"
+#include "io/fsl/field_files.h"
+#include "io/fsl/scan_tables.h"
 #include "jobs/field_levels.h"
 #include "jobs/fsl_outputs.h"
 #include "jobs/sequence.h"
@@ -28,8 +28,8 @@ class ApplyTopupJob final : public Job {
     const bool rounds = request_.pixels < PixelType::float32;  // Which may go either way.
     add_image_outputs(outline_.outputs, request_.output_type, request_.base,
                       rounds ? Tolerance{.max_absolute = 1} : Tolerance{.relative_l2 = 1e-4});
-    outline_.disk = request_.output_type.disk_for(volumes() * lattice().voxels(), request_.pixels);
-    outline_.findings.details = {{"volumes", volumes()}, {"voxels", lattice().voxels()}};
+    outline_.disk = request_.output_type.disk_for(volumes() * grid().voxels(), request_.pixels);
+    outline_.findings.details = {{"volumes", volumes()}, {"voxels", grid().voxels()}};
   }
 
   const JobOutline& outline() const override { return outline_; }
@@ -44,12 +44,12 @@ class ApplyTopupJob final : public Job {
 
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {
     const int64_t held = std::ssize(series_) * volumes() + 2 * run_volumes() + 8;
-    require_within(limits, {4 * held * lattice().voxels(), 0}, "the series");
+    require_within(limits, {4 * held * grid().voxels(), 0}, "the series");
   }
 
   void preload() override {
     if (samples_) return;
-    auto samples = std::make_unique<PageBuffer>(std::ssize(series_) * volumes() * lattice().voxels());
+    auto samples = std::make_unique<PageBuffer>(std::ssize(series_) * volumes() * grid().voxels());
     for (size_t k = 0; k < series_.size(); ++k) {
       const std::span own = volumes_in(*samples, k, {0, volumes()});
       series_[k].read(own);
@@ -66,7 +66,7 @@ class ApplyTopupJob final : public Job {
     }
     // The series are corrected in place, so another attempt must read them again.
     const std::unique_ptr<PageBuffer> samples = std::move(samples_);
-    const Unwarper unwarper(lattice(), field_.read_hz(),
+    const Unwarper unwarper(grid(), field_.read_hz(),
                             request_.interpolates_linearly ? linear_interpolator() : cubic_interpolator());
     FslWriter writer(workspace.staged(request_.base), request_.output_type,
                      series_.front().header().with_pixels(request_.pixels), volumes());
@@ -93,13 +93,13 @@ class ApplyTopupJob final : public Job {
   void finish(const Workspace& /*workspace*/, Monitor& /*monitor*/) override {}
 
  private:
-  const Lattice& lattice() const { return series_.front().lattice(); }
+  const CentredGrid& grid() const { return series_.front().grid(); }
   int64_t volumes() const { return series_.front().volumes(); }
-  int64_t run_volumes() const { return std::min(volumes(), divide_up(int64_t{1} << 24, lattice().voxels())); }
+  int64_t run_volumes() const { return std::min(volumes(), divide_up(int64_t{1} << 24, grid().voxels())); }
 
   std::span<float> volumes_in(const PageBuffer& samples, int64_t series, Range run) const {
-    return {samples.data() + (series * volumes() + run.begin) * lattice().voxels(),
-            static_cast<size_t>(run.size() * lattice().voxels())};
+    return {samples.data() + (series * volumes() + run.begin) * grid().voxels(),
+            static_cast<size_t>(run.size() * grid().voxels())};
   }
 
   void add_series(const FslImage& series, int64_t row, const std::vector<Encoding>& table) {
@@ -120,7 +120,7 @@ class ApplyTopupJob final : public Job {
     }
     scans_.push_back(table[row]);
     const Pose to_reference = has_pose ? inverse(field_.poses()[row]) : Pose();
-    warps_.push_back(warps_of(std::span(&to_reference, 1), std::span(&table[row], 1), lattice()).front());
+    warps_.push_back(warps_of(std::span(&to_reference, 1), std::span(&table[row], 1), grid()).front());
     std::ranges::copy(series.files(), std::back_inserter(outline_.inputs));
   }
 
@@ -147,10 +147,10 @@ class ApplyTopupJob final : public Job {
     std::vector<DistortedVolumes> recorded;
     for (size_t k = 0; k < parts.size(); ++k) {
       std::vector<float>& voxels = displacements.emplace_back(unwarper.displacement_mm(warps_[k]));
-      for (float& displacement : voxels) displacement /= lattice().step(axis);
+      for (float& displacement : voxels) displacement /= grid().step(axis);
       recorded.push_back({parts[k], voxels});
     }
-    std::ranges::copy(restored(lattice(), axis, recorded, usual_restoration_lambda), parts[0].begin());
+    std::ranges::copy(restored(grid(), axis, recorded, usual_restoration_lambda), parts[0].begin());
   }
 
   ApplyTopupRequest request_;

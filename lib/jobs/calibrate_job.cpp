@@ -1,11 +1,11 @@
 #include "jobs/calibrate_job.h"
 
 #include "core/error.h"
-#include "ct/calibration.h"
-#include "ct/fdk.h"
-#include "ct/seen_region.h"
-#include "io/geometry_xml.h"
-#include "io/preview.h"
+#include "ct/calibrate/calibration.h"
+#include "ct/fdk/reconstruct.h"
+#include "ct/geometry/seen_region.h"
+#include "io/scanner/geometry_xml.h"
+#include "report/preview.h"
 
 namespace twinvox {
 namespace {
@@ -117,18 +117,18 @@ ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, 
                            {"looks_reversed", found.looks_reversed}});
   // How far the fit may put the axis from its place, at the end of the detector.
   const double half_height = static_cast<double>(views.grid().size[1]) / 2 * views.grid().spacing.y / pixel;
-  const double doubt = std::hypot(offset_error, radians(found.deviation.roll) * half_height);
+  const double warning = std::hypot(offset_error, radians(found.deviation.roll) * half_height);
   if (distrust == Distrust::refuses && found.looks_reversed) {
     throw InputError(
         "the rotation direction looks reversed: opposite rays agree better with the angles negated. Negate them, or "
         "the --arc; to keep them, leave out --calibrate");
   }
-  if (distrust == Distrust::refuses && !(found.agreement > 0.4 && doubt < 0.5)) {
+  if (distrust == Distrust::refuses && !(found.agreement > 0.4 && warning < 0.5)) {
     throw InputError(
         "the calibration cannot be trusted: opposite rays correlate by {:.2f}, and the axis is uncertain by {:.1f} "
         "pixels. Against noise, try --binning; or judge the fit by 'twinvox calibrate --sheet', or leave out "
         "--calibrate",
-        found.agreement, doubt);
+        found.agreement, warning);
   }
   if (!is_sure) monitor.warn("the calibration is uncertain; judge it by the slices of 'twinvox calibrate --sheet'");
   if (found.looks_reversed) {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "ct/fdk_plan.h"
-#include "ct/phantom.h"
+#include "ct/fdk/fdk_plan.h"
+#include "ct/phantom/phantom.h"
 #include "jobs/image_job.h"
 #include "jobs/projections.h"
 #include "jobs/slab_files.h"

@@ -3,13 +3,13 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/text.h"
-#include "dwi/brain_mask.h"
-#include "dwi/brightness_checks.h"
-#include "dwi/images.h"
-#include "dwi/statistics.h"
-#include "dwi/wild_values.h"
+#include "dwi/acquisition/images.h"
+#include "dwi/acquisition/wild_values.h"
+#include "dwi/checks/brightness_checks.h"
+#include "dwi/pipeline/brain_mask.h"
 #include "jobs/eddy_checks.h"
 #include "jobs/field_levels.h"
+#include "numerics/statistics.h"
 
 namespace twinvox {
 namespace {
@@ -20,7 +20,7 @@ constexpr double least_gain_step = 0.03;
 constexpr size_t volumes_for_mask = 12;
 
 int64_t joined_samples(const DwiSession& session) {
-  return std::ssize(session.scans()) * session.header().lattice().voxels();
+  return std::ssize(session.scans()) * session.header().grid().voxels();
 }
 
 struct UnweightedVolumes {
@@ -30,7 +30,7 @@ struct UnweightedVolumes {
 
 /// Passes over volumes that lost signal, as a whole or in some slices, and over the higher of the low b-values.
 UnweightedVolumes choose_unweighted(std::span<const Encoding> scans, std::span<const float> samples,
-                                    const Lattice& lattice) {
+                                    const CentredGrid& grid) {
   constexpr double dim_share = 0.8, alike_b = 20;
   constexpr size_t most = 3;
   struct Candidate {
@@ -42,8 +42,8 @@ UnweightedVolumes choose_unweighted(std::span<const Encoding> scans, std::span<c
   std::vector<Candidate> candidates;
   for (int64_t n = 0; n < std::ssize(scans); ++n) {
     if (scans[n].is_weighted() || scans[n].b > lowest_b + alike_b) continue;
-    const std::span<const float> volume = samples.subspan(n * lattice.voxels(), lattice.voxels());
-    candidates.push_back({n, total_of(volume), dark_slices(volume, lattice.size).size()});
+    const std::span<const float> volume = samples.subspan(n * grid.voxels(), grid.voxels());
+    candidates.push_back({n, total_of(volume), dark_slices(volume, grid.size).size()});
   }
   const double brightest = std::max(std::ranges::max(candidates, {}, &Candidate::total).total, 0.0);
   UnweightedVolumes chosen;
@@ -62,14 +62,14 @@ UnweightedVolumes choose_unweighted(std::span<const Encoding> scans, std::span<c
 }
 
 /// Of the first volume over the second, in the slices where neither lost signal.
-double gain_between(std::span<const float> first, std::span<const float> second, const Lattice& lattice) {
+double gain_between(std::span<const float> first, std::span<const float> second, const CentredGrid& grid) {
   std::array totals{total_of(first), total_of(second)};
   std::vector<int64_t> dark;
-  std::ranges::set_union(dark_slices(first, lattice.size, second), dark_slices(second, lattice.size, first),
+  std::ranges::set_union(dark_slices(first, grid.size, second), dark_slices(second, grid.size, first),
                          std::back_inserter(dark));
   for (const int64_t z : dark) {
-    totals[0] -= total_of(first.subspan(z * lattice.slice_voxels(), lattice.slice_voxels()));
-    totals[1] -= total_of(second.subspan(z * lattice.slice_voxels(), lattice.slice_voxels()));
+    totals[0] -= total_of(first.subspan(z * grid.slice_voxels(), grid.slice_voxels()));
+    totals[1] -= total_of(second.subspan(z * grid.slice_voxels(), grid.slice_voxels()));
   }
   return totals[0] > 0 && totals[1] > 0 ? totals[0] / totals[1] : 1;
 }
@@ -79,7 +79,7 @@ double gain_between(std::span<const float> first, std::span<const float> second,
 DwiImages::DwiImages(const DwiSession& session, const FslImage* mask)
     : buffer_(joined_samples(session)),
       joined_(buffer_.data(), joined_samples(session)),
-      unweighted_{.lattice = session.header().lattice()},
+      unweighted_{.grid = session.header().grid()},
       choices_(session.series().size()) {
   const std::vector<AcquiredSeries>& all = session.series();
   parallel_for(std::ranges::count_if(all, &AcquiredSeries::is_kept),
@@ -104,38 +104,38 @@ DwiImages::DwiImages(const DwiSession& session, const FslImage* mask)
 }
 
 EncodedVolumes DwiImages::fitted() const {
-  return {unweighted_.lattice,
-          unweighted_.samples.subspan(first_fitted_ * unweighted_.lattice.voxels()),
+  return {unweighted_.grid,
+          unweighted_.samples.subspan(first_fitted_ * unweighted_.grid.voxels()),
           {unweighted_.scans.begin() + first_fitted_, unweighted_.scans.end()}};
 }
 
 std::span<float> DwiImages::samples_of(const DwiSession& session, size_t kept_series) const {
-  const int64_t voxels = unweighted_.lattice.voxels();
+  const int64_t voxels = unweighted_.grid.voxels();
   return joined_.subspan(session.first_volume_of(kept_series) * voxels,
                          session.series()[kept_series].image.volumes() * voxels);
 }
 
 void DwiImages::mend_wild_values(const AcquiredSeries& series, std::span<float> samples) {
-  const Lattice& lattice = series.image.lattice();
-  const std::vector<int> groups = shell_numbers(pool_small_shells(find_shells(series.scans, max_unweighted_b)));
-  const std::vector<WildValue> wild = find_wild_values(lattice, samples, groups);
-  if (const auto warning = replace_wild_values(lattice, wild, samples, series.image.name()))
+  const CentredGrid& grid = series.image.grid();
+  const std::vector<int> groups = shell_numbers(merge_small_shells(find_shells(series.scans, max_unweighted_b)));
+  const std::vector<WildValue> wild = find_wild_values(grid, samples, groups);
+  if (const auto warning = replace_wild_values(grid, wild, samples, series.image.name()))
     findings_.warnings.push_back(*warning);
 }
 
 std::vector<float> DwiImages::read_on_grid(const AcquiredSeries& series) {
-  const Lattice& lattice = series.image.lattice();
-  std::vector<float> samples(series.image.volumes() * lattice.voxels());
+  const CentredGrid& grid = series.image.grid();
+  std::vector<float> samples(series.image.volumes() * grid.voxels());
   series.image.read(samples);
   series.image.header().reorient(samples);
   mend_wild_values(series, samples);
   if (!series.from_session) return samples;
-  const int64_t voxels = unweighted_.lattice.voxels();
+  const int64_t voxels = unweighted_.grid.voxels();
   std::vector<float> placed(series.image.volumes() * voxels);
   for (int64_t n = 0; n < series.image.volumes(); ++n) {
     if (series.scans[n].is_weighted()) continue;
-    const std::span<const float> volume = std::span(samples).subspan(n * lattice.voxels(), lattice.voxels());
-    std::ranges::copy(resampled(volume, lattice, *series.from_session, unweighted_.lattice), &placed[n * voxels]);
+    const std::span<const float> volume = std::span(samples).subspan(n * grid.voxels(), grid.voxels());
+    std::ranges::copy(resampled(volume, grid, *series.from_session, unweighted_.grid), &placed[n * voxels]);
   }
   return placed;
 }
@@ -144,11 +144,11 @@ void DwiImages::take_unweighted(const DwiSession& session, size_t series) {
   const AcquiredSeries& acquired = session.series()[series];
   const std::optional<int64_t> first = acquired.first_unweighted();
   if (!first) return;
-  const Lattice& lattice = unweighted_.lattice;
+  const CentredGrid& grid = unweighted_.grid;
   const std::vector<float> own = acquired.is_kept ? std::vector<float>() : read_on_grid(acquired);
   const std::span<const float> samples = acquired.is_kept ? samples_of(session, series) : std::span(own);
-  const auto volume = [&](int64_t n) { return samples.subspan(n * lattice.voxels(), lattice.voxels()); };
-  const auto [sound, dim] = choose_unweighted(acquired.scans, samples, lattice);
+  const auto volume = [&](int64_t n) { return samples.subspan(n * grid.voxels(), grid.voxels()); };
+  const auto [sound, dim] = choose_unweighted(acquired.scans, samples, grid);
   const std::string name = acquired.image.name();
   for (const int64_t n : {*first, sound.front()}) require_signal(volume(n), fmt::format("volume {} of {}", n, name));
   if (!acquired.has_b_values && !dim.empty()) {
@@ -163,7 +163,7 @@ void DwiImages::take_unweighted(const DwiSession& session, size_t series) {
   // The estimation tells of a kept series' volumes, and mends them if it can, but not the field.
   const bool is_spoiled =
       !unweighted_samples_.empty() && acquired.scans[0].axis != 2 && session.fits_field() &&
-      !dark_slices(volume(sound.front()), lattice.size, std::span(unweighted_samples_).first(lattice.voxels())).empty();
+      !dark_slices(volume(sound.front()), grid.size, std::span(unweighted_samples_).first(grid.voxels())).empty();
   if (is_spoiled) {
     findings_.warnings.push_back(fmt::format(
         "some slices of {} lost signal, which bends the field; give a series with a sound b=0 volume", name));
@@ -183,7 +183,7 @@ void DwiImages::check_coverage(const DwiSession& session) {
   for (size_t series = 0; series < choices_.size(); ++series) {
     const AcquiredSeries& acquired = session.series()[series];
     if (!choices_[series] || !acquired.from_session) continue;
-    const double share = covered_share(brain, unweighted_.lattice, *acquired.from_session, acquired.image.lattice());
+    const double share = covered_share(brain, unweighted_.grid, *acquired.from_session, acquired.image.grid());
     if (share > 0.95) continue;
     findings_.warnings.push_back(
         fmt::format("{} covers only {:.0f}% of the brain; beyond it the field is a guess, and may add distortion",
@@ -193,7 +193,7 @@ void DwiImages::check_coverage(const DwiSession& session) {
 
 double DwiImages::gain_by_shell(const DwiSession& session, size_t series) const {
   const double b = std::ranges::min(session.series()[series].scans, {}, &Encoding::b).b;
-  const int64_t voxels = unweighted_.lattice.voxels();
+  const int64_t voxels = unweighted_.grid.voxels();
   std::array<std::vector<double>, 2> totals;
   for (const int side : {0, 1}) {
     const size_t own = side == 0 ? session.reference() : series;
@@ -210,9 +210,9 @@ void DwiImages::equalise_gains(const DwiSession& session) {
   for (size_t series = 0; series < choices_.size(); ++series) {
     const std::optional<Choice>& choice = choices_[series];
     if (!session.series()[series].is_kept) continue;
-    const double scale =
-        choice ? gain_between(unweighted_.volume(0), unweighted_.volume(choice->place), unweighted_.lattice)
-               : gain_by_shell(session, series);
+    const double scale = choice
+                             ? gain_between(unweighted_.volume(0), unweighted_.volume(choice->place), unweighted_.grid)
+                             : gain_by_shell(session, series);
     if (std::abs(scale - 1) < least_gain_step) continue;
     for (float& value : samples_of(session, series)) value *= static_cast<float>(scale);
     findings_.notes.push_back(fmt::format("{}: multiplied by {:.4g}, to match the intensity of {}",
@@ -222,7 +222,7 @@ void DwiImages::equalise_gains(const DwiSession& session) {
 }
 
 void DwiImages::draw_mask(const DwiSession& session) {
-  const Lattice& lattice = unweighted_.lattice;
+  const CentredGrid& grid = unweighted_.grid;
   const AcquiredSeries& reference = session.series()[session.reference()];
   std::vector<int64_t> volumes;
   for (int64_t n = 0; n < reference.image.volumes(); ++n) {
@@ -230,16 +230,16 @@ void DwiImages::draw_mask(const DwiSession& session) {
   }
   const int64_t anchor = choices_[session.reference()].value().volume;
   std::ranges::stable_sort(volumes, {}, [&](int64_t n) { return std::abs(n - anchor); });
-  std::vector<float> weighted(lattice.voxels());
+  std::vector<float> weighted(grid.voxels());
   for (const int64_t n : std::span(volumes).first(std::min(volumes.size(), volumes_for_mask))) {
-    const auto volume = samples_of(session, session.reference()).subspan(n * lattice.voxels(), lattice.voxels());
+    const auto volume = samples_of(session, session.reference()).subspan(n * grid.voxels(), grid.voxels());
     std::ranges::transform(weighted, volume, weighted.begin(), std::plus());
   }
-  const std::vector<std::uint8_t> brain = brain_mask(lattice, unweighted_.volume(0), weighted);
+  const std::vector<std::uint8_t> brain = brain_mask(grid, unweighted_.volume(0), weighted);
   if (brain.empty()) {
     throw InputError("no head shows in the weighted volumes of {}; check them, or give --mask", reference.image.name());
   }
-  mask_ = dilated(brain, lattice, std::max(lattice.spacing.x, lattice.spacing.y));
+  mask_ = dilated(brain, grid, std::max(grid.spacing.x, grid.spacing.y));
 }
 
 }  // namespace twinvox

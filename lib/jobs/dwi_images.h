@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/page_buffer.h"
+#include "dwi/topup/field_fit.h"
 #include "jobs/dwi_session.h"
-#include "topup/field_fit.h"
 
 namespace twinvox {
 

@@ -3,31 +3,32 @@
 #include <numeric>
 
 #include "backend/require_within.h"
-#include "dwi/images.h"
-#include "io/field_files.h"
+#include "dwi/acquisition/images.h"
+#include "dwi/topup/schedule_scale.h"
+#include "io/fsl/field_files.h"
 #include "jobs/dwi_outputs.h"
 #include "jobs/eddy_checks.h"
 #include "jobs/eddy_steps.h"
 #include "jobs/field_placement.h"
 #include "jobs/sequence.h"
-#include "topup/schedule_scale.h"
 
 namespace twinvox {
 namespace {
 
-Study study_of(const DwiRequest& request) {
+EddyProblem problem_of(const DwiRequest& request) {
   const DwiSession& session = request.session;
-  const int64_t slices = session.header().lattice().size.z;
-  Study study(session.scans(), session.slice_groups().empty() ? multiband_groups(slices, 1, 0) : session.slice_groups(),
-              request.eddy.settings, session.has_field());
-  study.runs.clear();
+  const int64_t slices = session.header().grid().size.z;
+  EddyProblem problem(session.scans(),
+                      session.slice_groups().empty() ? multiband_groups(slices, 1, 0) : session.slice_groups(),
+                      request.eddy.settings, session.has_field());
+  problem.runs.clear();
   for (size_t series = 0; series < session.series().size() && session.series()[series].is_kept; ++series) {
-    AcquisitionRun& run = study.runs.emplace_back();
+    AcquisitionRun& run = problem.runs.emplace_back();
     run.name = session.series()[series].image.name();
     run.volumes.resize(session.series()[series].scans.size());
     std::iota(run.volumes.begin(), run.volumes.end(), session.first_volume_of(series));
   }
-  return study;
+  return problem;
 }
 
 /// The units are the levels of the field, if there is a reversed series, and then eddy's.
@@ -36,11 +37,11 @@ class DwiJob final : public Job {
   explicit DwiJob(DwiRequest request)
       : request_(std::move(request)),
         outline_(session().outline()),
-        study_(study_of(request_)),
-        steps_(study_, session().fits_field() ? std::ssize(request_.topup.levels) : 0) {
+        problem_(problem_of(request_)),
+        steps_(problem_, session().fits_field() ? std::ssize(request_.topup.levels) : 0) {
     const FslImage& first = session().series().front().image;
-    check_series_size(first.name(), first.lattice().size, study_.volumes());
-    check_study(study_, request_.eddy);
+    check_series_size(first.name(), first.grid().size, problem_.volumes());
+    check_problem(problem_, request_.eddy);
     if (!request_.mask.empty()) {
       check_mask(mask_.emplace(request_.mask), first);
       std::ranges::copy(mask_->files(), std::back_inserter(outline_.inputs));
@@ -49,14 +50,14 @@ class DwiJob final : public Job {
       std::ranges::copy(given_field_.emplace(FieldFile::from_map(request_.field, first)).files(),
                         std::back_inserter(outline_.inputs));
     }
-    if (session().fits_field()) request_.topup = scaled_to_image(request_.topup, first.lattice(), outline_.findings);
+    if (session().fits_field()) request_.topup = scaled_to_image(request_.topup, first.grid(), outline_.findings);
     std::ranges::copy(request_.other_inputs, std::back_inserter(outline_.inputs));
     outline_.outputs = dwi_outputs(request_);
-    outline_.disk = request_.eddy.output_type.disk_for((study_.volumes() + 2) * first.lattice().voxels());
+    outline_.disk = request_.eddy.output_type.disk_for((problem_.volumes() + 2) * first.grid().voxels());
     outline_.units = steps_.units().end;
-    outline_.findings.details = {{"volumes", study_.volumes()},
-                                 {"voxels", first.lattice().voxels()},
-                                 {"shells", std::ranges::count_if(study_.shells, &Shell::is_weighted)},
+    outline_.findings.details = {{"volumes", problem_.volumes()},
+                                 {"voxels", first.grid().voxels()},
+                                 {"shells", std::ranges::count_if(problem_.shells, &Shell::is_weighted)},
                                  {"iterations", steps_.iterations()},
                                  {"has_field", session().has_field()}};
     outline_.findings.notes.push_back(plan_text());
@@ -76,16 +77,16 @@ class DwiJob final : public Job {
   }
 
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {
-    const int64_t volume_bytes = 4 * session().header().lattice().voxels();
-    require_within(limits, {volume_bytes * (study_.volumes() * 9 / 4 + 16), 0}, "the series and its corrected copy");
+    const int64_t volume_bytes = 4 * session().header().grid().voxels();
+    require_within(limits, {volume_bytes * (problem_.volumes() * 9 / 4 + 16), 0}, "the series and its corrected copy");
   }
 
   void preload() override {
     if (images_) return;
     // The mask and the field fit the first sound b=0 volume.
     const size_t reference = session().reference();
-    study_.anchor = session().first_volume_of(reference) +
-                    images_.emplace(session(), mask_ ? &*mask_ : nullptr).choice_of(reference).value().volume;
+    problem_.anchor = session().first_volume_of(reference) +
+                      images_.emplace(session(), mask_ ? &*mask_ : nullptr).choice_of(reference).value().volume;
   }
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
@@ -105,12 +106,12 @@ class DwiJob final : public Job {
     std::optional<FieldEstimate> fitted;
     std::optional<FieldResult> field;
     if (levels() > 0) field.emplace(volumes, fitted.emplace(field_of(volumes, levels(), workspace)), backend, limits);
-    Monitor unheard;
-    Monitor& once = units.begin <= levels() ? monitor : unheard;
+    Monitor silent;
+    Monitor& once = units.begin <= levels() ? monitor : silent;
     if (field) once.note(field->summary());
-    const Level level(volumes.lattice, images_->joined(), images_->mask(), field_for_series(field, limits, once));
+    const Level level(volumes.grid, images_->joined(), images_->mask(), field_for_series(field, limits, once));
     if (given_field_) {
-      for (const std::string& warning : given_field_->check_against(level, study_.scans[study_.anchor]))
+      for (const std::string& warning : given_field_->check_against(level, problem_.scans[problem_.anchor]))
         once.warn(warning);
     }
     const auto write = [&](Estimation& estimation, const Estimate& estimate) {
@@ -126,9 +127,9 @@ class DwiJob final : public Job {
   int64_t levels() const { return steps_.units().begin; }
 
   std::string plan_text() const {
-    const EddySettings& settings = study_.settings;
+    const EddySettings& settings = problem_.settings;
     return fmt::format(
-        "Correcting {} volumes for {}eddy currents and movement {}; outlier slices are {}", study_.volumes(),
+        "Correcting {} volumes for {}eddy currents and movement {}; outlier slices are {}", problem_.volumes(),
         session().has_field() ? "susceptibility, " : "",
         settings.within.order > 0 ? fmt::format("within volumes (order {})", settings.within.order) : "between volumes",
         settings.outliers.replace ? "replaced" : "kept");
@@ -161,18 +162,18 @@ class DwiJob final : public Job {
     for (size_t series = 0; series < session().series().size() && session().series()[series].is_kept; ++series) {
       const std::optional<DwiImages::Choice>& choice = images_->choice_of(series);
       const bool was_fitted = fitted && choice && images_->first_fitted() == 0;
-      estimate.placements.resize(session().first_volume_of(series + 1),
+      estimate.parameters.resize(session().first_volume_of(series + 1),
                                  {.pose = was_fitted ? inverse(fitted->to_reference[choice->place]) : Pose()});
     }
-    if (study_.settings.field_changes.is_modelled) {
-      estimate.field_changes.hz_per_degree.resize(2 * session().header().lattice().voxels());
+    if (problem_.settings.field_changes.is_modelled) {
+      estimate.field_changes.hz_per_degree.resize(2 * session().header().grid().voxels());
     }
     return estimate;
   }
 
   DwiRequest request_;
   JobOutline outline_;
-  Study study_;
+  EddyProblem problem_;
   EddySteps steps_;
   std::optional<FslImage> mask_;
   std::optional<FieldFile> given_field_;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "dwi/topup/settings.h"
 #include "jobs/dwi_jobs.h"
 #include "jobs/dwi_session.h"
-#include "topup/settings.h"
 
 namespace twinvox {
 

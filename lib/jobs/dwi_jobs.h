@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "dwi/head_phantom.h"
-#include "io/fsl_writer.h"
-#include "io/scan_tables.h"
+#include "dwi/phantom/head_phantom.h"
+#include "io/fsl/fsl_writer.h"
+#include "io/fsl/scan_tables.h"
 #include "run/job.h"
 
 namespace twinvox {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "cpu/backend.h"
-#include "dwi/brain_mask.h"
-#include "io/json.h"
+#include "dwi/pipeline/brain_mask.h"
+#include "io/file/json.h"
 #include "jobs/dwi_page.h"
 #include "jobs/eddy_outputs.h"
 #include "jobs/fsl_outputs.h"
@@ -36,15 +36,15 @@ std::map<std::string, std::string> inferred_tables(const DwiSession& session) {
 /// have.
 std::vector<float> corrected_for_field(const DwiResults& results, int64_t place) {
   const EncodedVolumes& recorded = results.images.unweighted();
-  std::vector<float> corrected(recorded.lattice.voxels());
+  std::vector<float> corrected(recorded.grid.voxels());
   if (results.field != nullptr) {
     std::copy_n(&results.field->corrected[(place - results.images.first_fitted()) * corrected.size()], corrected.size(),
                 corrected.begin());
   } else {
     // On the CPU, since the series may fill the GPU.
-    Unwarper(recorded.lattice, results.estimation.level().field_hz(), cubic_interpolator())
+    Unwarper(recorded.grid, results.estimation.level().field_hz(), cubic_interpolator())
         .unwarp(recorded.volume(place),
-                warps_of(std::vector<Pose>(1), std::span(recorded.scans).subspan(place, 1), recorded.lattice),
+                warps_of(std::vector<Pose>(1), std::span(recorded.scans).subspan(place, 1), recorded.grid),
                 cpu::make_backend()->dwi(), 0, corrected);
   }
   return corrected;
@@ -52,19 +52,19 @@ std::vector<float> corrected_for_field(const DwiResults& results, int64_t place)
 
 /// What is needed of the corrected series, which is too large to keep.
 CorrectedSummary summarise(const DwiResults& results) {
-  const Study& study = results.estimation.study();
-  const int64_t voxels = results.images.unweighted().lattice.voxels();
+  const EddyProblem& problem = results.estimation.problem();
+  const int64_t voxels = results.images.unweighted().grid.voxels();
   const DwiSession& session = results.request.session;
   CorrectedSummary summary{.unweighted = std::vector<float>(voxels),
                            .weighted = std::vector<float>(voxels),
                            .firsts = std::vector<std::vector<float>>(session.series().size())};
-  const auto weighted = std::ranges::count_if(study.scans, &Encoding::is_weighted);
+  const auto weighted = std::ranges::count_if(problem.scans, &Encoding::is_weighted);
   int64_t n = 0;
   corrected_series(results.estimation, results.estimate, true, [&](std::span<float> samples) {
     for (; !samples.empty(); samples = samples.subspan(voxels), ++n) {
-      const bool is_weighted = study.scans[n].is_weighted();
+      const bool is_weighted = problem.scans[n].is_weighted();
       std::vector<float>& mean = is_weighted ? summary.weighted : summary.unweighted;
-      const float share = 1.0F / (is_weighted ? weighted : study.volumes() - weighted);
+      const float share = 1.0F / (is_weighted ? weighted : problem.volumes() - weighted);
       for (int64_t at = 0; at < voxels; ++at) mean[at] += share * samples[at];
       for (size_t series = 0; series < summary.firsts.size() && session.series()[series].is_kept; ++series) {
         const auto& choice = results.images.choice_of(series);
@@ -79,7 +79,7 @@ CorrectedSummary summarise(const DwiResults& results) {
     summary.firsts[series] = corrected_for_field(results, choice->place);
   }
   summary.mask = results.request.mask.empty()
-                     ? brain_mask(results.images.unweighted().lattice, summary.unweighted, summary.weighted)
+                     ? brain_mask(results.images.unweighted().grid, summary.unweighted, summary.weighted)
                      : results.images.mask();
   summary.mask.resize(voxels);
   // A model that is fitted where the series was blanked gives NaN or zero.
@@ -109,13 +109,13 @@ std::optional<Agreement> check_series(const DwiResults& results, const Corrected
                                          other.image.name(), to_text(other.direction));
     // A volume that was only unwarped may differ by movement too, so only a change for the worse counts.
     if (!other.is_kept && results.field == nullptr && !agreement.fell()) continue;
-    const std::optional<std::string> doubt = doubt_of(agreement, pair);
-    if (!doubt || choice->is_spoiled) continue;
-    monitor.warn(*doubt + (!other.unlike.empty() && !agreement.fell() ? ". Their other " + other.unlike + " may be why"
-                           : other.is_encoded_like(first)
-                               ? ". If one of them is reversed, correct its sidecar or give --pe"
-                           : session.fits_field() ? ". Check the axis and sign of each phase encoding"
-                                                  : ". Check the field's sign and units, and each phase encoding"));
+    const std::optional<std::string> warning = warning_of(agreement, pair);
+    if (!warning || choice->is_spoiled) continue;
+    monitor.warn(*warning +
+                 (!other.unlike.empty() && !agreement.fell() ? ". Their other " + other.unlike + " may be why"
+                  : other.is_encoded_like(first) ? ". If one of them is reversed, correct its sidecar or give --pe"
+                  : session.fits_field()         ? ". Check the axis and sign of each phase encoding"
+                                                 : ". Check the field's sign and units, and each phase encoding"));
   }
   if (results.field != nullptr) results.field->check_size(monitor);
   return lowest;
@@ -123,7 +123,7 @@ std::optional<Agreement> check_series(const DwiResults& results, const Corrected
 
 /// A BIDS sidecar. The keys in lower case are this program's, and batches list those that are numbers.
 std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summary) {
-  const Lattice& lattice = results.images.unweighted().lattice;
+  const CentredGrid& grid = results.images.unweighted().grid;
   Json sidecar{{"format_version", 1}, {"SkullStripped", false}, {"series", Json::array()}};
   for (const AcquiredSeries& series : results.request.session.series()) {
     sidecar["series"].push_back({{"file", series.image.name()},
@@ -132,8 +132,7 @@ std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summ
                                  {"phase_encoding", to_text(series.direction)},
                                  {"readout_seconds", std::abs(series.scans.front().readout)}});
   }
-  sidecar["brain_ml"] =
-      std::ranges::count(summary.mask, 1) * 1e-3 * lattice.step(0) * lattice.step(1) * lattice.step(2);
+  sidecar["brain_ml"] = std::ranges::count(summary.mask, 1) * 1e-3 * grid.step(0) * grid.step(1) * grid.step(2);
   if (results.field != nullptr) sidecar["field_displacement_mm"] = results.field->displacement_mm;
   if (summary.agreement) {
     sidecar["b0_correlation_before"] = summary.agreement->before;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dwi/estimation.h"
+#include "dwi/eddy/estimation.h"
 #include "jobs/dwi_images.h"
 #include "jobs/dwi_job.h"
 #include "jobs/field_levels.h"

@@ -52,11 +52,11 @@ report::Page dwi_page(const DwiResults& results, const CorrectedSummary& summary
   using namespace report;
   Page page = eddy_page(results.request.eddy.base, results.estimation, results.estimate);
   const Level& level = results.estimation.level();
-  const HeadViews head(level.lattice(), level.mask_voxels());
+  const HeadViews head(level.grid(), level.mask_voxels());
   if (const std::optional<Agreement>& agreement = summary.agreement) {
     page.tiles({{"Series agree", fmt::format("{:.3f}", agreement->after),
                  fmt::format("correlation at b=0; {:.3f} before", agreement->before),
-                 doubt_of(*agreement, "") ? Tone::doubtful : Tone::plain}});
+                 warning_of(*agreement, "") ? Tone::doubtful : Tone::plain}});
   }
   std::vector<Html> maps;
   if (results.field != nullptr) add_field(results, summary, head, page);

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "io/eddy_tables.h"
+#include "io/fsl/eddy_tables.h"
 #include "jobs/dwi_jobs.h"
-#include "run/claimed_folder.h"
+#include "run/workspace/claimed_folder.h"
 
 namespace twinvox {
 namespace {
@@ -29,8 +29,8 @@ std::map<std::string, std::string> tables_of(const HeadPhantom& phantom) {
           {"index.txt", fmt::format("{}\n", fmt::join(rows, " "))},
           {"acqp.txt", encodings},
           {"slspec.txt", groups},
-          {"truth.eddy_parameters", parameters_text(phantom.placements(), static_cast<int>(FieldModel::quadratic))},
-          {"truth.eddy_outlier_map", outlier_map_text(phantom.dropouts(), phantom.lattice().size.z)}};
+          {"truth.eddy_parameters", parameters_text(phantom.parameters(), static_cast<int>(FieldModel::quadratic))},
+          {"truth.eddy_outlier_map", outlier_map_text(phantom.dropouts(), phantom.grid().size.z)}};
 }
 
 }  // namespace
@@ -46,10 +46,10 @@ void write_dwi_phantom(const DwiPhantomRequest& request) {
   claimed.empty();
   const Workspace& workspace = claimed.workspace();
 
-  const FslHeader header(phantom.lattice());
+  const FslHeader header(phantom.grid());
   const auto write_image = [&](const char* name, int64_t volumes, auto draw) {
     FslWriter writer(workspace.staged(name).string(), request.output_type, header, volumes);
-    std::vector<float> samples(phantom.lattice().voxels());
+    std::vector<float> samples(phantom.grid().voxels());
     for (int64_t n = 0; n < volumes; ++n) {
       draw(n, samples);
       writer.append(samples);
@@ -68,9 +68,9 @@ void write_dwi_phantom(const DwiPhantomRequest& request) {
     FslWriter(workspace.staged("truth.eddy_mbs_first_order_fields").string(), request.output_type, header, 2)
         .append(changes);
   }
-  if (!phantom.strays().empty()) {
+  if (!phantom.excitation_offsets().empty()) {
     write_atomically(workspace.staged("truth.eddy_movement_over_time"),
-                     movement_over_time_text(phantom.placements(), phantom.strays()));
+                     movement_over_time_text(phantom.parameters(), phantom.excitation_offsets()));
   }
   for (const auto& [name, text] : tables_of(phantom)) write_atomically(workspace.staged(name), text);
 

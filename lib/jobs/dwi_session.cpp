@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "dwi/images.h"
+#include "dwi/acquisition/images.h"
 #include "jobs/series_reader.h"
 
 namespace twinvox {
@@ -20,7 +20,7 @@ void carry_to_grid(AcquiredSeries& series, const FslImage& session) {
   // Further off, the sideways part of a displacement of 10 mm exceeds 1 mm.
   constexpr double most_degrees = 6, least_coverage = 0.7;
   const Pose pose = session.pose_to(series.image);
-  const Lattice &own = series.image.lattice(), &wanted = session.lattice();
+  const CentredGrid &own = series.image.grid(), &wanted = session.grid();
   const int own_axis = series.scans[0].axis;
   const Vec3 along = pose.rotation.rows[own_axis];
   const int axis = std::ranges::max({0, 1, 2}, {}, [&](int k) { return std::abs(along[k]); });
@@ -77,7 +77,7 @@ void compare_sidecars(AcquiredSeries& series, const AcquiredSeries& first, bool 
                " has an ImagingFrequency {:.0f} Hz from that of {}. Unless the scanner only followed a drift of its "
                "magnet, the corrected head lies about {:.1f} mm off along the phase-encoding axis; register it before "
                "you overlay it on other images",
-               hz, first.image.name(), voxels * first.image.lattice().step(scan.axis)));
+               hz, first.image.name(), voxels * first.image.grid().step(scan.axis)));
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "dwi/acquisition.h"
-#include "io/bids.h"
-#include "io/fsl_image.h"
+#include "dwi/acquisition/acquisition.h"
+#include "io/bids/bids.h"
+#include "io/fsl/fsl_image.h"
 #include "run/job.h"
 
 namespace twinvox {

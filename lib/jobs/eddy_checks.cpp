@@ -6,45 +6,45 @@
 #include <functional>
 
 #include "core/error.h"
-#include "dwi/pairing.h"
+#include "dwi/eddy/pairing.h"
 
 namespace twinvox {
 namespace {
 
 /// Fitting the predictor takes time as the cube of the number of weighted volumes.
-constexpr int64_t max_volumes = 2000, max_pools = 64;
+constexpr int64_t max_volumes = 2000, max_merged_shells = 64;
 constexpr int fewest_samples = 4;
 
-void check_shells(const Study& study, const Path& bvals) {
-  const Registered registered = study.settings.registered;
-  if (study.shells.front().is_weighted() && registered != Registered::weighted) {
+void check_shells(const EddyProblem& problem, const Path& bvals) {
+  const Registered registered = problem.settings.registered;
+  if (problem.shells.front().is_weighted() && registered != Registered::weighted) {
     throw InputError("{} lists no b=0 volume (b up to {:g}); the lowest is {:g}. Add one, or pass --dwi_only",
-                     bvals.string(), max_unweighted_b, std::ranges::min(study.scans, {}, &Encoding::b).b);
+                     bvals.string(), max_unweighted_b, std::ranges::min(problem.scans, {}, &Encoding::b).b);
   }
-  if (!study.shells.back().is_weighted() && registered != Registered::unweighted) {
+  if (!problem.shells.back().is_weighted() && registered != Registered::unweighted) {
     throw InputError("{} lists no b-value above {:g}; give them in s/mm², or pass --b0_only", bvals.string(),
                      max_unweighted_b);
   }
-  const auto first_weighted = std::ranges::find_if(study.scans, &Encoding::is_weighted);
-  if (study.settings.align_by_time_only &&
-      std::all_of(first_weighted, study.scans.end(), std::mem_fn(&Encoding::is_weighted))) {
+  const auto first_weighted = std::ranges::find_if(problem.scans, &Encoding::is_weighted);
+  if (problem.settings.align_by_time_only &&
+      std::all_of(first_weighted, problem.scans.end(), std::mem_fn(&Encoding::is_weighted))) {
     throw InputError("--b0_peas needs b=0 volumes among the weighted ones, and {} lists none; leave the option out",
                      bvals.string());
   }
-  if (std::ssize(study.pools) > max_pools) {
-    throw InputError("{} has {} shells, and the limit is {}; raise --b_range", bvals.string(), study.pools.size(),
-                     max_pools);
+  if (std::ssize(problem.merged_shells) > max_merged_shells) {
+    throw InputError("{} has {} shells, and the limit is {}; raise --b_range", bvals.string(),
+                     problem.merged_shells.size(), max_merged_shells);
   }
 }
 
-void check_movement_within(const Study& study, const EddyRequest& request) {
-  const int64_t order = study.settings.within.order, excitations = std::ssize(study.slice_groups);
+void check_movement_within(const EddyProblem& problem, const EddyRequest& request) {
+  const int64_t order = problem.settings.within.order, excitations = std::ssize(problem.slice_groups);
   if (order == 0) return;
   if (order >= excitations) {
     throw InputError("--mporder={}, but a volume has {} excitation{}; give at most {}", order, excitations,
                      excitations == 1 ? "" : "s", excitations - 1);
   }
-  if (std::ranges::max(study.scans, {}, &Encoding::axis).axis == 2) {
+  if (std::ranges::max(problem.scans, {}, &Encoding::axis).axis == 2) {
     throw InputError(
         "{} encodes phase along the third axis, where --mporder takes the slices to lie; store the series with its "
         "slices along that axis",
@@ -52,14 +52,15 @@ void check_movement_within(const Study& study, const EddyRequest& request) {
   }
 }
 
-void require_partners(const Study& study, const ScanFiles& tables) {
-  const std::optional<int64_t> alone = study.settings.restoration_lambda ? pair_volumes(study).left_over : std::nullopt;
+void require_partners(const EddyProblem& problem, const ScanFiles& tables) {
+  const std::optional<int64_t> alone =
+      problem.settings.restoration_lambda ? pair_volumes(problem).left_over : std::nullopt;
   if (!alone) return;
-  const Encoding& scan = study.scans[*alone];
+  const Encoding& scan = problem.scans[*alone];
   const auto is_opposite = [&](const Encoding& other) {
     return other.axis == scan.axis && other.readout * scan.readout < 0;
   };
-  if (std::ranges::none_of(study.scans, is_opposite)) {
+  if (std::ranges::none_of(problem.scans, is_opposite)) {
     throw InputError(
         "--resamp=lsr needs every volume with both polarities of phase encoding, and by {} and {} none is opposite to "
         "volume {}; use --resamp=jac",
@@ -76,7 +77,7 @@ void require_partners(const Study& study, const ScanFiles& tables) {
 
 }  // namespace
 
-void check_series_size(const std::string& name, Voxel size, int64_t volumes) {
+void check_series_size(const std::string& name, Int3 size, int64_t volumes) {
   if (volumes < 2 || volumes > max_volumes) {
     throw InputError("{} has {} volume{}; give a series of 2 to {}", name, volumes, volumes == 1 ? "" : "s",
                      max_volumes);
@@ -87,10 +88,10 @@ void check_series_size(const std::string& name, Voxel size, int64_t volumes) {
   }
 }
 
-void check_study(const Study& study, const EddyRequest& request) {
-  check_shells(study, request.tables.bvals);
-  check_movement_within(study, request);
-  require_partners(study, request.tables);
+void check_problem(const EddyProblem& problem, const EddyRequest& request) {
+  check_shells(problem, request.tables.bvals);
+  check_movement_within(problem, request);
+  require_partners(problem, request.tables);
 }
 
 void check_mask(const FslImage& mask, const FslImage& series) {

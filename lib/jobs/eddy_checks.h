@@ -6,8 +6,8 @@
 
 namespace twinvox {
 
-void check_series_size(const std::string& name, Voxel size, int64_t volumes);
-void check_study(const Study& study, const EddyRequest& request);
+void check_series_size(const std::string& name, Int3 size, int64_t volumes);
+void check_problem(const EddyProblem& problem, const EddyRequest& request);
 void check_mask(const FslImage& mask, const FslImage& series);
 /// Refuses an empty one.
 std::vector<std::uint8_t> read_mask(const FslImage& mask, const FslHeader& series);

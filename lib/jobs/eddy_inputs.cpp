@@ -6,10 +6,10 @@
 
 #include "core/error.h"
 #include "core/parallel.h"
-#include "dwi/excitations.h"
-#include "dwi/images.h"
-#include "dwi/wild_values.h"
-#include "io/eddy_tables.h"
+#include "dwi/acquisition/images.h"
+#include "dwi/acquisition/wild_values.h"
+#include "dwi/eddy/excitations.h"
+#include "io/fsl/eddy_tables.h"
 
 namespace twinvox {
 namespace {
@@ -35,7 +35,7 @@ FslImage field_changes_for(const FslImage& series, const std::string& name) {
 
 EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
     : series_(request.series), mask_(request.mask), fill_empty_planes_(request.fill_empty_planes) {
-  check_series_size(series_.name(), series_.lattice().size, series_.volumes());
+  check_series_size(series_.name(), series_.grid().size, series_.volumes());
   check_mask(mask_, series_);
   if (request.settings.reference >= series_.volumes()) {
     throw InputError("--ref_scan_no={}, but {} has volumes 0 to {}", request.settings.reference, series_.name(),
@@ -45,11 +45,11 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
   if (!request.field.empty()) field_ = FieldFile::from_image(request.field, request.field_matrix, series_);
 
   const ScanTable table = read_scans(request.tables, series_.volumes(), series_.name(), outline.findings);
-  study_.emplace(table.scans, slice_groups_of(request, series_.lattice().size.z), request.settings, field_.has_value());
-  check_study(*study_, request);
+  problem_.emplace(table.scans, slice_groups_of(request, series_.grid().size.z), request.settings, field_.has_value());
+  check_problem(*problem_, request);
   if (!request.initial_field_changes.empty())
     field_changes_ = field_changes_for(series_, request.initial_field_changes);
-  choose_initial_placements(request, table.rows, outline.findings);
+  choose_initial_parameters(request, table.rows, outline.findings);
 
   const ScanFiles& tables = request.tables;
   for (const std::vector<Path>& files :
@@ -60,47 +60,47 @@ EddyInputs::EddyInputs(const EddyRequest& request, JobOutline& outline)
     std::ranges::copy_if(files, std::back_inserter(outline.inputs), [](const Path& path) { return !path.empty(); });
   }
   Findings& findings = outline.findings;
-  findings.notes.push_back("Volumes: " + describe_shells(study_->shells));
-  if (study_->pools.size() < study_->shells.size()) {
-    findings.notes.push_back("Small shells are pooled: " + describe_shells(study_->pools));
+  findings.notes.push_back("Volumes: " + describe_shells(problem_->shells));
+  if (problem_->merged_shells.size() < problem_->shells.size()) {
+    findings.notes.push_back("Small shells are pooled: " + describe_shells(problem_->merged_shells));
   }
   if (request.settings.outliers.unit != OutlierUnit::slice &&
-      std::ssize(study_->slice_groups) == series_.lattice().size.z) {
+      std::ssize(problem_->slice_groups) == series_.grid().size.z) {
     findings.warnings.emplace_back(
         "--ol_type has no multiband groups to test, so slices are tested singly; give --mb, --slspec or --json");
   }
-  findings.corrects_first_release |= field_ && study_->anchor > 0 && study_->is_registered(0);
+  findings.corrects_first_release |= field_ && problem_->anchor > 0 && problem_->is_registered(0);
   findings.details["volumes"] = series_.volumes();
-  findings.details["voxels"] = series_.lattice().voxels();
-  findings.details["shells"] = std::ranges::count_if(study_->shells, &Shell::is_weighted);
+  findings.details["voxels"] = series_.grid().voxels();
+  findings.details["shells"] = std::ranges::count_if(problem_->shells, &Shell::is_weighted);
 }
 
 void EddyInputs::read_initial_parameters(const EddyRequest& request) {
   initial_ = read_parameters(request.initial_parameters, series_.volumes());
   for (int64_t n = 0; n < series_.volumes(); ++n) {
-    const auto beyond = std::span(initial_[n].eddy_hz).subspan(study_->terms_of(n));
+    const auto beyond = std::span(initial_[n].eddy_hz).subspan(problem_->terms_of(n));
     if (std::ranges::all_of(beyond, [](double hz) { return hz == 0; })) continue;
     throw InputError("{} gives volume {} more eddy terms than its model has; raise --{}",
-                     request.initial_parameters.string(), n, study_->scans[n].is_weighted() ? "flm" : "b0_flm");
+                     request.initial_parameters.string(), n, problem_->scans[n].is_weighted() ? "flm" : "b0_flm");
   }
 }
 
-void EddyInputs::choose_initial_placements(const EddyRequest& request, std::span<const int64_t> rows,
+void EddyInputs::choose_initial_parameters(const EddyRequest& request, std::span<const int64_t> rows,
                                            Findings& findings) {
   initial_.resize(series_.volumes());
   if (!request.initial_parameters.empty()) read_initial_parameters(request);
   if (const Path& path = request.initial_movement_over_time; !path.empty()) {
-    strays_ =
-        strays_from_mean(read_movement_over_time(path, series_.volumes(), std::ssize(study_->slice_groups)), initial_);
+    excitation_offsets_ = offsets_from_mean(
+        read_movement_over_time(path, series_.volumes(), std::ssize(problem_->slice_groups)), initial_);
   }
-  if (!request.initial_parameters.empty() || !strays_.empty()) {
+  if (!request.initial_parameters.empty() || !excitation_offsets_.empty()) {
     if (!field_) return;
     // Written poses start from the reference volume, and the field does not.
     const std::vector<Pose>& measured = field_->poses();
-    const int64_t row = rows[study_->anchor];
+    const int64_t row = rows[problem_->anchor];
     const Pose to_field =
-        inverse(initial_[study_->anchor].pose) * (row < std::ssize(measured) ? measured[row] : Pose());
-    for (Placement& placement : initial_) placement.pose = placement.pose * to_field;
+        inverse(initial_[problem_->anchor].pose) * (row < std::ssize(measured) ? measured[row] : Pose());
+    for (VolumeParameters& placement : initial_) placement.pose = placement.pose * to_field;
     return;
   }
   if (request.topup.empty()) return;
@@ -116,9 +116,9 @@ void EddyInputs::choose_initial_placements(const EddyRequest& request, std::span
 }
 
 Estimate EddyInputs::initial_estimate() const {
-  Estimate estimate{.placements = initial_, .strays = strays_};
+  Estimate estimate{.parameters = initial_, .excitation_offsets = excitation_offsets_};
   std::vector<float>& changes = estimate.field_changes.hz_per_degree;
-  if (study_->settings.field_changes.is_modelled) changes.resize(2 * series_.lattice().voxels());
+  if (problem_->settings.field_changes.is_modelled) changes.resize(2 * series_.grid().voxels());
   if (field_changes_) {
     field_changes_->read(changes);
     series_.header().reorient(changes);
@@ -128,24 +128,24 @@ Estimate EddyInputs::initial_estimate() const {
 
 const Level& EddyInputs::level() {
   if (level_) return *level_;
-  const Lattice& lattice = series_.lattice();
+  const CentredGrid& grid = series_.grid();
   const std::vector<std::uint8_t> mask = read_mask();
   const std::vector<float> field = field_ ? field_->read_hz() : std::vector<float>();
-  const std::span samples(samples_.emplace(series_.volumes() * lattice.voxels()).data(),
-                          series_.volumes() * lattice.voxels());
+  const std::span samples(samples_.emplace(series_.volumes() * grid.voxels()).data(),
+                          series_.volumes() * grid.voxels());
   series_.read(samples);
   series_.header().reorient(samples);
   parallel_for(fill_empty_planes_ ? series_.volumes() : 0, [&](int64_t n) {
-    fill_empty_planes(samples.subspan(n * lattice.voxels(), lattice.voxels()), lattice.size, study_->scans[n].axis);
+    fill_empty_planes(samples.subspan(n * grid.voxels(), grid.voxels()), grid.size, problem_->scans[n].axis);
   });
   wild_warning_ =
-      replace_wild_values(lattice, find_wild_values(lattice, samples, study_->pool_of), samples, series_.name());
-  level_.emplace(lattice, samples, mask, field);
-  const std::span<const float> anchor = level_->view().volume(study_->anchor);
+      replace_wild_values(grid, find_wild_values(grid, samples, problem_->merged_shell_of), samples, series_.name());
+  level_.emplace(grid, samples, mask, field);
+  const std::span<const float> anchor = level_->view().volume(problem_->anchor);
   if (std::ranges::all_of(level_->mask_voxels(), [&](int64_t voxel) { return anchor[voxel] == 0; })) {
     level_.reset();
     throw InputError("volume {} of {} is zero throughout the mask {}; check that the two belong together",
-                     study_->anchor, series_.name(), mask_.name());
+                     problem_->anchor, series_.name(), mask_.name());
   }
   return *level_;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/page_buffer.h"
-#include "dwi/estimation.h"
-#include "io/field_files.h"
+#include "dwi/eddy/estimation.h"
+#include "io/fsl/field_files.h"
 #include "jobs/eddy_checks.h"
 
 namespace twinvox {
@@ -14,7 +14,7 @@ class EddyInputs {
   EddyInputs(const EddyRequest& request, JobOutline& outline);
 
   const FslImage& series() const { return series_; }
-  const Study& study() const { return *study_; }
+  const EddyProblem& problem() const { return *problem_; }
   Estimate initial_estimate() const;
 
   std::vector<std::uint8_t> read_mask() const { return twinvox::read_mask(mask_, series_.header()); }
@@ -25,15 +25,15 @@ class EddyInputs {
 
  private:
   void read_initial_parameters(const EddyRequest& request);
-  void choose_initial_placements(const EddyRequest& request, std::span<const int64_t> rows, Findings& findings);
+  void choose_initial_parameters(const EddyRequest& request, std::span<const int64_t> rows, Findings& findings);
 
   FslImage series_, mask_;
   std::optional<FslImage> field_changes_;
   bool fill_empty_planes_;
   std::optional<FieldFile> field_;
-  std::optional<Study> study_;
-  std::vector<Placement> initial_;
-  std::vector<Six> strays_;
+  std::optional<EddyProblem> problem_;
+  std::vector<VolumeParameters> initial_;
+  std::vector<RigidParameters> excitation_offsets_;
   std::optional<PageBuffer> samples_;
   std::optional<Level> level_;
   std::optional<std::string> wild_warning_;

@@ -1,12 +1,12 @@
 #include "backend/require_within.h"
 #include "cpu/backend.h"
+#include "dwi/topup/agreement.h"
+#include "dwi/topup/unwarping.h"
 #include "jobs/eddy_inputs.h"
 #include "jobs/eddy_outputs.h"
 #include "jobs/eddy_page.h"
 #include "jobs/eddy_steps.h"
 #include "jobs/sequence.h"
-#include "topup/agreement.h"
-#include "topup/unwarping.h"
 
 namespace twinvox {
 namespace {
@@ -14,28 +14,28 @@ namespace {
 /// With the wrong sign a field doubles the distortion, which only b=0 volumes of two phase encodings show.
 void warn_of_wrong_sign(const EddyRequest& request, const Estimation& estimation, const Estimate& estimate,
                         Monitor& monitor) {
-  const Study& study = estimation.study();
+  const EddyProblem& problem = estimation.problem();
   const Level& level = estimation.level();
-  if (level.field_hz().empty() || study.shells.front().is_weighted()) return;
-  const std::vector<int64_t>& unweighted = study.shells.front().volumes;
+  if (level.field_hz().empty() || problem.shells.front().is_weighted()) return;
+  const std::vector<int64_t>& unweighted = problem.shells.front().volumes;
   std::vector<Encoding> scans(unweighted.size());
-  std::ranges::transform(unweighted, scans.begin(), [&](int64_t n) { return study.scans[n]; });
+  std::ranges::transform(unweighted, scans.begin(), [&](int64_t n) { return problem.scans[n]; });
   if (first_contrasting(scans) == std::ssize(scans)) return;
 
   const HostStage stage(monitor, "check");
   const std::array pair{unweighted.front(), unweighted[first_contrasting(scans)]};
   const std::vector<EpiWarp> warps = estimation.correction_for(estimate).warps;
-  const Unwarper unwarper(level.lattice(), level.field_hz(), cubic_interpolator());
+  const Unwarper unwarper(level.grid(), level.field_hz(), cubic_interpolator());
   std::array<std::vector<float>, 2> after;
   for (const int k : {0, 1}) {
-    after[k].resize(level.lattice().voxels());
+    after[k].resize(level.grid().voxels());
     // On the CPU, since the series may fill the GPU.
     unwarper.unwarp(level.view().volume(pair[k]), {warps[pair[k]]}, cpu::make_backend()->dwi(), 0, after[k]);
   }
   const Agreement agreement{bright_correlation(level.view().volume(pair[0]), level.view().volume(pair[1])),
                             bright_correlation(after[0], after[1])};
-  if (const auto doubt = doubt_of(agreement, fmt::format("volumes {} and {}", pair[0], pair[1]))) {
-    monitor.warn(fmt::format("{}. Check that the signs in {} are those that the field was found with", *doubt,
+  if (const auto warning = warning_of(agreement, fmt::format("volumes {} and {}", pair[0], pair[1]))) {
+    monitor.warn(fmt::format("{}. Check that the signs in {} are those that the field was found with", *warning,
                              request.tables.acqp.string()));
   }
 }
@@ -43,9 +43,9 @@ void warn_of_wrong_sign(const EddyRequest& request, const Estimation& estimation
 class EddyJob final : public Job {
  public:
   explicit EddyJob(EddyRequest request)
-      : request_(std::move(request)), inputs_(request_, outline_), steps_(inputs_.study(), 0) {
-    outline_.outputs = eddy_outputs(request_, inputs_.study().volumes());
-    outline_.disk = eddy_disk(request_, inputs_.study().volumes(), inputs_.series().lattice().voxels());
+      : request_(std::move(request)), inputs_(request_, outline_), steps_(inputs_.problem(), 0) {
+    outline_.outputs = eddy_outputs(request_, inputs_.problem().volumes());
+    outline_.disk = eddy_disk(request_, inputs_.problem().volumes(), inputs_.series().grid().voxels());
     if (!request_.page.empty()) outline_.outputs.push_back({request_.page});
     outline_.units = steps_.units().end;
     outline_.findings.notes.insert(outline_.findings.notes.end(), request_.notes.begin(), request_.notes.end());
@@ -66,7 +66,7 @@ class EddyJob final : public Job {
   /// The series is checked by whichever process reads it, so that it is decoded and held only once.
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {
     inputs_.read_mask();
-    const int64_t series_bytes = 4 * inputs_.series().volumes() * inputs_.series().lattice().voxels();
+    const int64_t series_bytes = 4 * inputs_.series().volumes() * inputs_.series().grid().voxels();
     require_within(limits, {series_bytes * 9 / 4, 0}, "the series and its corrected copy");
   }
 

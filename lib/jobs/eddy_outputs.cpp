@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "dwi/images.h"
-#include "io/eddy_tables.h"
+#include "dwi/acquisition/images.h"
+#include "io/fsl/eddy_tables.h"
 #include "jobs/fsl_outputs.h"
 
 namespace twinvox {
@@ -30,7 +30,7 @@ std::string image_base(const EddyRequest& request, const std::string& suffix) {
 /// Where some voxels of the mask were recorded, in mm. Unlike parameters, positions have one unit and one meaning.
 std::string positions_text(const Estimation& estimation, const Estimate& estimate) {
   constexpr size_t count = 27;
-  const Lattice& lattice = estimation.level().lattice();
+  const CentredGrid& grid = estimation.level().grid();
   const std::vector<int64_t>& mask = estimation.level().mask_voxels();
   std::string text;
   const Correction correction = estimation.correction_for(estimate);
@@ -38,11 +38,11 @@ std::string positions_text(const Estimation& estimation, const Estimate& estimat
       correction.field_changes.empty() ? Susceptibility{} : susceptibility_of(estimation.level(), correction);
   for (size_t n = 0; n < correction.warps.size(); ++n) {
     for (size_t k = 0; k < count; ++k) {
-      const Voxel voxel = voxel_at(mask[(2 * k + 1) * mask.size() / (2 * count)], lattice.size);
+      const Int3 voxel = voxel_at(mask[(2 * k + 1) * mask.size() / (2 * count)], grid.size);
       const EpiWarp& warp =
-          correction.slice_warps.empty() ? correction.warps[n] : correction.slice_warps[n * lattice.size.z + voxel.z];
-      const Vec3 index = widened(recorded_at(warp, lattice, voxel, field.at(warp, lattice, voxel)).index);
-      for (int axis = 0; axis < 3; ++axis) text += fmt::format("{:.5f} ", index[axis] * lattice.step(axis));
+          correction.slice_warps.empty() ? correction.warps[n] : correction.slice_warps[n * grid.size.z + voxel.z];
+      const Vec3 index = widened(recorded_at(warp, grid, voxel, field.at(warp, grid, voxel)).index);
+      for (int axis = 0; axis < 3; ++axis) text += fmt::format("{:.5f} ", index[axis] * grid.step(axis));
     }
     text += "\n";
   }
@@ -93,7 +93,7 @@ DiskNeed eddy_disk(const EddyRequest& request, int64_t volumes, int64_t voxels) 
 
 void write_eddy_outputs(const EddyRequest& request, const FslHeader& header, Estimation& estimation,
                         const Estimate& estimate, const Workspace& workspace, Monitor& monitor) {
-  const Study& study = estimation.study();
+  const EddyProblem& problem = estimation.problem();
   const Level& level = estimation.level();
   const auto image = [&](const std::string& suffix, int64_t volumes) -> VolumeSink {
     const auto writer = std::make_shared<FslWriter>(workspace.staged(image_base(request, suffix)).string(),
@@ -104,43 +104,43 @@ void write_eddy_outputs(const EddyRequest& request, const FslHeader& header, Est
     };
   };
 
-  const bool replaces = study.settings.outliers.replace;
-  const int64_t corrected = study.volumes() / (study.settings.restoration_lambda ? 2 : 1);
-  const auto resample = study.settings.restoration_lambda ? restored_series : corrected_series;
+  const bool replaces = problem.settings.outliers.replace;
+  const int64_t corrected = problem.volumes() / (problem.settings.restoration_lambda ? 2 : 1);
+  const auto resample = problem.settings.restoration_lambda ? restored_series : corrected_series;
   resample(estimation, estimate, replaces, image("", corrected));
-  if (replaces) outlier_free_series(level, estimate.patches, image(outlier_free, study.volumes()));
+  if (replaces) outlier_free_series(level, estimate.replaced_slices, image(outlier_free, problem.volumes()));
   if (request.also_with_outliers) resample(estimation, estimate, false, image(with_outliers, corrected));
   if (request.contrast_maps || request.residuals) {
     const VolumeSink discard = [](std::span<float>) {};
     std::vector<float> maps =
-        residuals_and_contrast(estimation, estimate, request.residuals ? image(residuals, study.volumes()) : discard);
-    if (request.contrast_maps) image(contrast_maps, std::ssize(maps) / level.lattice().voxels())(maps);
+        residuals_and_contrast(estimation, estimate, request.residuals ? image(residuals, problem.volumes()) : discard);
+    if (request.contrast_maps) image(contrast_maps, std::ssize(maps) / level.grid().voxels())(maps);
   }
-  if (study.settings.field_changes.is_modelled) {
+  if (problem.settings.field_changes.is_modelled) {
     std::vector<float> changes = estimate.field_changes.hz_per_degree;
     image(field_changes, 2)(changes);
   }
   const Correction correction = estimation.correction_for(estimate);
   if (request.eddy_fields) {
-    const VolumeSink sink = image(eddy_fields, study.volumes());
+    const VolumeSink sink = image(eddy_fields, problem.volumes());
     for (const EpiWarp& warp : correction.warps) {
-      std::vector<float> field = eddy_field(level.lattice(), warp);
+      std::vector<float> field = eddy_field(level.grid(), warp);
       sink(field);
     }
   }
-  for (int64_t n = 0; request.displacement_fields && n < study.volumes(); ++n) {
+  for (int64_t n = 0; request.displacement_fields && n < problem.volumes(); ++n) {
     std::vector<float> field = displacement_field(level, correction, n);
     image(displacements_of(n), 3)(field);
   }
 
   const HostStage stage(monitor, "write");
-  const int64_t slices = level.lattice().size.z;
-  std::map<std::string, std::string> tables = eddy_tables(study, estimate, moments_of(level), slices);
+  const int64_t slices = level.grid().size.z;
+  std::map<std::string, std::string> tables = eddy_tables(problem, estimate, moments_of(level), slices);
   tables[command_text] = request.command_text;
   tables[options_text] = request.options_text;
   for (const auto& [suffix, text] : tables) write_atomically(workspace.staged(request.base + suffix), text);
   write_atomically(workspace.scratch(positions_stand_in), positions_text(estimation, estimate));
-  write_atomically(workspace.scratch(scores_stand_in), scores_text(estimate, study.settings.outliers, slices));
+  write_atomically(workspace.scratch(scores_stand_in), scores_text(estimate, problem.settings.outliers, slices));
 }
 
 }  // namespace twinvox

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dwi/results.h"
+#include "dwi/eddy/results.h"
 #include "jobs/dwi_jobs.h"
 
 namespace twinvox {

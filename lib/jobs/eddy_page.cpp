@@ -46,23 +46,23 @@ struct Glimpses {
 class EddyPage {
  public:
   EddyPage(const std::string& title, Estimation& estimation, const Estimate& estimate)
-      : study_(estimation.study()),
+      : problem_(estimation.problem()),
         level_(estimation.level()),
         estimate_(estimate),
-        slices_(level_.lattice().size.z),
-        head_(level_.lattice(), level_.mask_voxels()),
+        slices_(level_.grid().size.z),
+        head_(level_.grid(), level_.mask_voxels()),
         page_("Diffusion correction", title) {
-    for (int64_t n = 0; n < study_.volumes(); ++n) before_.cuts.push_back(head_.cut(level_.view().volume(n)));
-    const size_t voxels = level_.lattice().voxels();
-    corrected_series(estimation, estimate, study_.settings.outliers.replace, [&](std::span<float> run) {
+    for (int64_t n = 0; n < problem_.volumes(); ++n) before_.cuts.push_back(head_.cut(level_.view().volume(n)));
+    const size_t voxels = level_.grid().voxels();
+    corrected_series(estimation, estimate, problem_.settings.outliers.replace, [&](std::span<float> run) {
       for (size_t at = 0; at < run.size(); at += voxels) after_.cuts.push_back(head_.cut(run.subspan(at, voxels)));
     });
     contrast_ = residuals_and_contrast(estimation, estimate, [](std::span<float>) {});
   }
 
   Page draw() && {
-    page_.tiles({{"Volumes", std::to_string(study_.volumes()),
-                  fmt::format("{} x {} x {} voxels", level_.lattice().size.x, level_.lattice().size.y, slices_)}});
+    page_.tiles({{"Volumes", std::to_string(problem_.volumes()),
+                  fmt::format("{} x {} x {} voxels", level_.grid().size.x, level_.grid().size.y, slices_)}});
     add_movement();
     add_eddy_currents();
     add_outliers();
@@ -73,14 +73,14 @@ class EddyPage {
 
  private:
   Line over_volumes(const char* name, const std::function<double(int64_t)>& value) const {
-    Line line{name, std::vector<double>(study_.volumes())};
-    for (int64_t n = 0; n < study_.volumes(); ++n) line.values[n] = value(n);
+    Line line{name, std::vector<double>(problem_.volumes())};
+    for (int64_t n = 0; n < problem_.volumes(); ++n) line.values[n] = value(n);
     return line;
   }
 
-  std::vector<Line> by_axis(const std::function<double(const Placement&, int axis)>& value) const {
+  std::vector<Line> by_axis(const std::function<double(const VolumeParameters&, int axis)>& value) const {
     const auto along = [&](const char* name, int axis) {
-      return over_volumes(name, [&](int64_t n) { return value(estimate_.placements[n], axis); });
+      return over_volumes(name, [&](int64_t n) { return value(estimate_.parameters[n], axis); });
     };
     return {along("x", 0), along("y", 1), along("z", 2)};
   }
@@ -93,10 +93,10 @@ class EddyPage {
   void add_movement() {
     const Moments mask = moments_of(level_);
     const auto between = [&](int64_t a, int64_t b) {
-      return rms_movement(mask, estimate_.placements[a].pose, estimate_.placements[b].pose);
+      return rms_movement(mask, estimate_.parameters[a].pose, estimate_.parameters[b].pose);
     };
     const Line absolute =
-        over_volumes("from the reference", [&](int64_t n) { return between(n, study_.settings.reference); });
+        over_volumes("from the reference", [&](int64_t n) { return between(n, problem_.settings.reference); });
     const Line relative =
         over_volumes("from the volume before", [&](int64_t n) { return between(n, std::max<int64_t>(n - 1, 0)); });
     const auto tile = [](const char* label, const Line& line) {
@@ -106,25 +106,27 @@ class EddyPage {
     page_.tiles({tile("Absolute movement", absolute), tile("Relative movement", relative)});
     page_.section("Movement", "Of each volume, as in .eddy_parameters and .eddy_movement_rms.");
     page_.columns(
-        {plot("Translation", by_axis([](const Placement& place, int axis) { return to_eddy(place.pose)[axis]; }), "mm"),
+        {plot("Translation", by_axis([](const VolumeParameters& place, int axis) { return to_eddy(place.pose)[axis]; }),
+              "mm"),
          plot("Rotation",
-              by_axis([](const Placement& place, int axis) { return degrees(to_eddy(place.pose)[3 + axis]); }),
+              by_axis([](const VolumeParameters& place, int axis) { return degrees(to_eddy(place.pose)[3 + axis]); }),
               "degrees"),
          plot("RMS displacement of the mask", {absolute, relative}, "mm"),
-         plot("b-value", {over_volumes("", [&](int64_t n) { return study_.scans[n].b; })}, "s/mm²",
+         plot("b-value", {over_volumes("", [&](int64_t n) { return problem_.scans[n].b; })}, "s/mm²",
               "Movement that follows this pattern may be an offset between shells.")});
   }
 
   void add_eddy_currents() {
-    if (study_.terms() == 0) return;
-    const std::vector<Line> slopes = by_axis([](const Placement& place, int axis) { return place.eddy_hz[1 + axis]; });
+    if (problem_.terms() == 0) return;
+    const std::vector<Line> slopes =
+        by_axis([](const VolumeParameters& place, int axis) { return place.eddy_hz[1 + axis]; });
     page_.section("Eddy currents",
                   "The first terms of each volume's field. They should follow the gradient, not time.");
     page_.columns(
         {plot("Linear terms", slopes, "Hz/mm",
               fmt::format("Standard deviations: {:.3f}, {:.3f} and {:.3f} Hz/mm.", deviation_of(slopes[0].values),
                           deviation_of(slopes[1].values), deviation_of(slopes[2].values))),
-         plot("Constant term", {over_volumes("", [&](int64_t n) { return estimate_.placements[n].eddy_hz[0]; })},
+         plot("Constant term", {over_volumes("", [&](int64_t n) { return estimate_.parameters[n].eddy_hz[0]; })},
               "Hz")});
   }
 
@@ -142,17 +144,17 @@ class EddyPage {
   void add_outliers() {
     if (std::ranges::none_of(estimate_.scores, [](const SliceScore& score) { return score.noise > 0; }))
       return page_.tiles({{"Outlier slices", "Untested", "see --ol_nvox", Tone::doubtful}});
-    Panel scores{study_.volumes(), slices_};
+    Panel scores{problem_.volumes(), slices_};
     std::vector<int64_t> marks, weighted;
-    for (int64_t at = 0; at < slices_ * study_.volumes(); ++at) {
-      const SliceScore& score = estimate_.scores[at % study_.volumes() * slices_ + at / study_.volumes()];
+    for (int64_t at = 0; at < slices_ * problem_.volumes(); ++at) {
+      const SliceScore& score = estimate_.scores[at % problem_.volumes() * slices_ + at / problem_.volumes()];
       scores.values.push_back(score.mean);
       if (score.is_outlier != 0) marks.push_back(at);
     }
-    for (int64_t n = 0; n < study_.volumes(); ++n) {
-      if (study_.scans[n].is_weighted()) weighted.push_back(n);
+    for (int64_t n = 0; n < problem_.volumes(); ++n) {
+      if (problem_.scans[n].is_weighted()) weighted.push_back(n);
     }
-    const OutlierSettings& settings = study_.settings.outliers;
+    const OutlierSettings& settings = problem_.settings.outliers;
     const bool are_kept = !settings.replace && !marks.empty();
     page_.tiles({{"Outlier slices", fmt::format("{:.2f}%", percent_of_outliers(weighted)),
                   marks.empty() ? "none found"
@@ -178,15 +180,17 @@ class EddyPage {
   }
 
   /// The first few, and the last.
-  bool is_pictured(size_t shell) const { return shell + 1 < most_pictured_shells || shell + 1 == study_.shells.size(); }
+  bool is_pictured(size_t shell) const {
+    return shell + 1 < most_pictured_shells || shell + 1 == problem_.shells.size();
+  }
 
   void add_before_and_after() {
     page_.section("Before and after",
                   "Misalignment blurs the mean of a shell, and gives its deviation a bright rim. What remains of the "
                   "deviation should be white matter.");
-    for (size_t index = 0; index < study_.shells.size(); ++index) {
+    for (size_t index = 0; index < problem_.shells.size(); ++index) {
       if (!is_pictured(index)) continue;
-      const Shell& shell = study_.shells[index];
+      const Shell& shell = problem_.shells[index];
       const auto before = before_.spread(shell), after = after_.spread(shell);
       compare("Mean of " + shell_label(shell), before.first, after.first);
       if (shell.volumes.size() > 2)
@@ -198,10 +202,10 @@ class EddyPage {
     page_.section("Contrast to noise",
                   "As in .eddy_cnr_maps: for b=0 the signal over the noise, and for a shell the deviation of the "
                   "prediction over that of the residual.");
-    const size_t voxels = level_.lattice().voxels(), first = contrast_.size() / voxels - study_.shells.size();
+    const size_t voxels = level_.grid().voxels(), first = contrast_.size() / voxels - problem_.shells.size();
     std::vector<Html> rows, maps;
-    for (size_t index = 0; index < study_.shells.size(); ++index) {
-      const Shell& shell = study_.shells[index];
+    for (size_t index = 0; index < problem_.shells.size(); ++index) {
+      const Shell& shell = problem_.shells[index];
       const auto map = std::span(contrast_).subspan((first + index) * voxels, voxels);
       std::vector<double> inside(level_.mask_voxels().size());
       std::ranges::transform(level_.mask_voxels(), inside.begin(), [&](int64_t voxel) { return map[voxel]; });
@@ -215,13 +219,14 @@ class EddyPage {
       if (!is_pictured(index) || median == 0) continue;
       const std::string name = fmt::format("{} of {}", shell.is_weighted() ? "CNR" : "SNR", shell_label(shell));
       maps.push_back(card(name, views(head_.of(map), {0, inside[19 * inside.size() / 20]}, Palette::heat)));
-      if (index == 0 || index + 1 == study_.shells.size()) page_.tiles({{name, rounded(median), "median in the mask"}});
+      if (index == 0 || index + 1 == problem_.shells.size())
+        page_.tiles({{name, rounded(median), "median in the mask"}});
     }
     page_.add(table({"Shell", "Volumes", "Outliers (%)", "Median SNR or CNR", "Interquartile range"}, rows, 1));
     page_.columns(maps);
   }
 
-  const Study& study_;
+  const EddyProblem& problem_;
   const Level& level_;
   const Estimate& estimate_;
   int64_t slices_;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "io/estimate_file.h"
+#include "io/fsl/estimate_file.h"
 
 namespace twinvox {
 namespace {
@@ -23,7 +23,7 @@ void EddySteps::compute(const Level& level, const Ends& ends, Backend& backend, 
   Estimate estimate =
       own.begin == first_ ? ends.start() : read_estimate(estimate_path(workspace, own.begin - 1)).value();
   std::optional<Level> moved;
-  auto estimation = std::make_unique<Estimation>(study_, level, backend.dwi(), limits.memory.device, monitor);
+  auto estimation = std::make_unique<Estimation>(problem_, level, backend.dwi(), limits.memory.device, monitor);
   for (int64_t unit = own.begin; unit < own.end; ++unit) {
     if (unit + 1 < units().end) {
       take_step(unit - first_, *estimation, estimate);
@@ -32,10 +32,10 @@ void EddySteps::compute(const Level& level, const Ends& ends, Backend& backend, 
       // The last few units may not have been reported when a run ends, so those before them must survive.
       std::filesystem::remove(estimate_path(workspace, unit - 4));
     } else {
-      if (const std::optional<Pose> back = move_to_reference(study_, estimate)) {
+      if (const std::optional<Pose> back = move_to_reference(problem_, estimate)) {
         estimation.reset();
         moved.emplace(level, *back);
-        estimation = std::make_unique<Estimation>(study_, *moved, backend.dwi(), limits.memory.device, monitor);
+        estimation = std::make_unique<Estimation>(problem_, *moved, backend.dwi(), limits.memory.device, monitor);
       }
       ends.write_outputs(*estimation, estimate);
     }

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "dwi/schedule.h"
+#include "dwi/eddy/schedule.h"
 #include "run/job.h"
 
 namespace twinvox {
@@ -11,10 +11,10 @@ namespace twinvox {
 class EddySteps {
  public:
   /// They follow the job's first `first_unit` units. The study must outlive them.
-  EddySteps(const Study& study, int64_t first_unit) : study_(study), first_(first_unit) {}
+  EddySteps(const EddyProblem& problem, int64_t first_unit) : problem_(problem), first_(first_unit) {}
 
-  int64_t iterations() const { return iteration_count(study_.settings); }
-  Range units() const { return {first_, first_ + step_count(study_.settings) + 1}; }
+  int64_t iterations() const { return iteration_count(problem_.settings); }
+  Range units() const { return {first_, first_ + step_count(problem_.settings) + 1}; }
   /// Whether the workspace holds what the units before `next_unit` left.
   bool has_state(const Workspace& workspace, int64_t next_unit) const;
 
@@ -27,7 +27,7 @@ class EddySteps {
                const Limits& limits, Monitor& monitor) const;
 
  private:
-  const Study& study_;
+  const EddyProblem& problem_;
   int64_t first_;
 };
 

@@ -3,10 +3,10 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/text.h"
-#include "ct/calibration.h"
-#include "ct/fdk.h"
-#include "ct/seen_region.h"
-#include "io/geometry_xml.h"
+#include "ct/calibrate/calibration.h"
+#include "ct/fdk/reconstruct.h"
+#include "ct/geometry/seen_region.h"
+#include "io/scanner/geometry_xml.h"
 #include "jobs/calibrate_job.h"
 #include "jobs/ct_jobs.h"
 #include "jobs/fdk_page.h"
@@ -110,7 +110,8 @@ class FdkJob : public ImageJob {
                        is_slab() && !request_.calibrate
                            ? std::optional(problem_->rows_behind(problem_->slab(slices_).measured_rows))
                            : std::nullopt);
-    if (const auto doubt = projections_.doubt_of_width(); doubt && request_.options.ramp.pad == 0) monitor.warn(*doubt);
+    if (const auto warning = projections_.warning_of_width(); warning && request_.options.ramp.pad == 0)
+      monitor.warn(*warning);
   }
 
   void study_inputs(const Workspace& workspace, Monitor& monitor) override {
@@ -144,7 +145,7 @@ class FdkJob : public ImageJob {
     request_.volume = volume_for(geometry);
     if (request_.mask) mask_ = seen_region(geometry);
     check_grid(request_.volume, "the output " + request_.output.path.string());
-    problem_.emplace(geometry, projections_.grid(), turned(request_.volume, to_gantry_), options, findings);
+    problem_.emplace(geometry, projections_.grid(), rotated(request_.volume, to_gantry_), options, findings);
   }
 
   /// Calibration leaves the number of slices alone, so they are counted as if the axis were in the detector's middle.
@@ -182,7 +183,7 @@ class FdkJob : public ImageJob {
   void describe(const SampleReader& read, const Workspace& workspace) override {
     if (request_.page.empty() || is_slab()) return;
     write_atomically(workspace.staged(request_.page),
-                     fdk_page(request_.output, turned(grid(), to_gantry_), read, projections_.grid(),
+                     fdk_page(request_.output, rotated(grid(), to_gantry_), read, projections_.grid(),
                               problem_->redundancy(), outline_.findings));
   }
 

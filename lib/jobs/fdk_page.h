@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ct/redundancy.h"
+#include "ct/fdk/redundancy.h"
 #include "jobs/image_job.h"
 
 namespace twinvox {

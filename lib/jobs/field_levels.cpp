@@ -1,8 +1,8 @@
 #include "jobs/field_levels.h"
 
 #include "core/error.h"
-#include "dwi/statistics.h"
-#include "io/topup_files.h"
+#include "io/fsl/topup_files.h"
+#include "numerics/statistics.h"
 
 namespace twinvox {
 namespace {
@@ -53,21 +53,21 @@ void require_signal(std::span<const float> volume, const std::string& name) {
 
 FieldResult::FieldResult(const EncodedVolumes& volumes, const FieldEstimate& estimate, Backend& backend,
                          const Limits& limits)
-    : stored(stored_form(estimate.field, volumes.lattice.size)),
-      hz(field_hz(stored, volumes.lattice.size)),
-      warps(warps_of(estimate.to_reference, volumes.scans, volumes.lattice)),
-      unwarper(volumes.lattice, hz, cubic_interpolator()),
+    : stored(stored_form(estimate.field, volumes.grid.size)),
+      hz(field_hz(stored, volumes.grid.size)),
+      warps(warps_of(estimate.to_reference, volumes.scans, volumes.grid)),
+      unwarper(volumes.grid, hz, cubic_interpolator()),
       corrected(volumes.samples.size()),
       contrasting(first_contrasting(volumes.scans)) {
   unwarper.unwarp(volumes.samples, warps, backend.dwi(), limits.memory.device, corrected);
-  const EncodedVolumes after{volumes.lattice, corrected};
+  const EncodedVolumes after{volumes.grid, corrected};
   for (int64_t n = 0; n < std::ssize(warps); ++n) {
     agreements.push_back({bright_correlation(volumes.volume(0), volumes.volume(n)),
                           bright_correlation(after.volume(0), after.volume(n))});
   }
   const EpiWarp& furthest = most_displaced(warps);
   displacement_mm = std::abs(furthest.mm_per_hz) * bright_deviation(hz, after.volume(0));
-  displacement_voxels = displacement_mm / volumes.lattice.step(furthest.axis);
+  displacement_voxels = displacement_mm / volumes.grid.step(furthest.axis);
 }
 
 std::string FieldResult::summary() const {

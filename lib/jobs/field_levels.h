@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "dwi/topup/agreement.h"
+#include "dwi/topup/unwarping.h"
 #include "run/job.h"
-#include "topup/agreement.h"
-#include "topup/unwarping.h"
 
 // The estimation of a susceptibility field as units of a job: one for each level, counted from zero.
 

@@ -1,9 +1,9 @@
 #include "jobs/field_placement.h"
 
 #include "cpu/backend.h"
-#include "dwi/images.h"
-#include "registration/registration.h"
-#include "topup/unwarping.h"
+#include "dwi/acquisition/images.h"
+#include "dwi/topup/unwarping.h"
+#include "registration/linear/registration.h"
 
 namespace twinvox {
 
@@ -11,24 +11,24 @@ PlacedField place_field(std::span<const float> hz, std::span<const float> undist
                         const Limits& limits) {
   // Each round corrects the volume better, and so places the field better.
   constexpr int rounds = 3;
-  const Lattice& lattice = series.lattice;
+  const CentredGrid& grid = series.grid;
   const std::unique_ptr<Backend> host = cpu::make_backend();
-  const Grid grid = centred_grid({lattice.size.x, lattice.size.y, lattice.size.z}, widened(lattice.spacing));
-  const double finest_mm = registration::finest_voxel_mm(grid, grid);
-  registration::Pyramid moving({"the volumes for the field", grid, undistorted}, finest_mm, false);
-  const std::vector<EpiWarp> unmoved = warps_of(std::vector<Pose>(1), std::span(series.scans).first(1), lattice);
+  const Grid placed_grid = centred_grid({grid.size.x, grid.size.y, grid.size.z}, widened(grid.spacing));
+  const double finest_mm = registration::finest_voxel_mm(placed_grid, placed_grid);
+  registration::Pyramid moving({"the volumes for the field", placed_grid, undistorted}, finest_mm, false);
+  const std::vector<EpiWarp> unmoved = warps_of(std::vector<Pose>(1), std::span(series.scans).first(1), grid);
 
   PlacedField placed{{hz.begin(), hz.end()}};
-  std::vector<float> corrected(lattice.voxels());
+  std::vector<float> corrected(grid.voxels());
   registration::Affine to_field;
-  Monitor unheard;
+  Monitor silent;
   for (int round = 0; round < rounds; ++round) {
-    Unwarper(lattice, placed.hz, cubic_interpolator()).unwarp(series.volume(0), unmoved, host->dwi(), 0, corrected);
-    registration::Pyramid fixed({"the b=0 volume", grid, corrected}, finest_mm, false);
-    to_field = register_pair(fixed, moving, to_field, {.search_degrees = 0}, *host, limits, unheard).transform;
-    placed.hz = resampled(hz, lattice, {to_field.matrix, to_field.offset}, lattice);
+    Unwarper(grid, placed.hz, cubic_interpolator()).unwarp(series.volume(0), unmoved, host->dwi(), 0, corrected);
+    registration::Pyramid fixed({"the b=0 volume", placed_grid, corrected}, finest_mm, false);
+    to_field = register_pair(fixed, moving, to_field, {.search_degrees = 0}, *host, limits, silent).transform;
+    placed.hz = resampled(hz, grid, {to_field.matrix, to_field.offset}, grid);
   }
-  const std::vector<float> image = resampled(undistorted, lattice, {to_field.matrix, to_field.offset}, lattice);
+  const std::vector<float> image = resampled(undistorted, grid, {to_field.matrix, to_field.offset}, grid);
   placed.agreement = {bright_correlation(series.volume(0), image), bright_correlation(corrected, image)};
   return placed;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "dwi/topup/agreement.h"
+#include "dwi/topup/field_fit.h"
 #include "run/job.h"
-#include "topup/agreement.h"
-#include "topup/field_fit.h"
 
 namespace twinvox {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "io/table.h"
+#include "io/file/table.h"
 
 namespace twinvox {
 namespace {
@@ -13,7 +13,7 @@ using registration::Fit;
 /// A transform in the terms that users think in.
 struct Movement {
   Movement(const registration::Affine& transform, const Vec3& centre) : shift(transform(centre) - centre) {
-    const Mat3 turn = registration::turn_in(transform.matrix), stretch = transposed(turn) * transform.matrix;
+    const Mat3 turn = registration::nearest_rotation(transform.matrix), stretch = transposed(turn) * transform.matrix;
     angles = degrees(1) * registration::angles_of(turn);
     angle = degrees(registration::angle_of(turn));
     scales = {stretch.rows[0].x, stretch.rows[1].y, stretch.rows[2].z};
@@ -31,7 +31,7 @@ std::string by_axis(const Vec3& values, int decimals) {
                      shown(values.z));
 }
 
-std::optional<std::string> doubt_about(const Fit& fit, const Movement& movement) {
+std::optional<std::string> warning_about(const Fit& fit, const Movement& movement) {
   if (fit.information < 0.05) return "the images hardly resemble each other; check the files and --metric";
   const auto [least, most] =
       std::minmax({std::abs(movement.scales.x), std::abs(movement.scales.y), std::abs(movement.scales.z)});
@@ -72,14 +72,14 @@ std::optional<Fit> read_fit(const Path& path) {
 void announce_fits(std::span<const Fit> fits, const Vec3& centre, Monitor& monitor) {
   for (size_t volume = 0; volume < fits.size(); ++volume) {
     const Movement movement(fits[volume].transform, centre);
-    const bool is_rigid = registration::is_turn(fits[volume].transform.matrix, 1e-9);
+    const bool is_rigid = registration::is_rotation(fits[volume].transform.matrix, 1e-9);
     monitor.note(fmt::format("{} {:.3f} mm ({}), turn {:.3f} degrees ({}){}",
                              fits.size() == 1 ? "Shift" : fmt::format("Volume {}: shift", volume), norm(movement.shift),
                              by_axis(movement.shift, 3), movement.angle, by_axis(movement.angles, 3),
                              is_rigid ? "" : fmt::format(", scale ({})", by_axis(movement.scales, 4))));
-    if (const auto doubt = doubt_about(fits[volume], movement)) {
+    if (const auto warning = warning_about(fits[volume], movement)) {
       monitor.warn(fmt::format("the registration{} has not converged to a reliable result: {}",
-                               fits.size() == 1 ? "" : fmt::format(" of volume {}", volume), *doubt));
+                               fits.size() == 1 ? "" : fmt::format(" of volume {}", volume), *warning));
     }
   }
 }
@@ -94,7 +94,7 @@ std::string parameters_text(std::span<const Fit> fits, const Vec3& centre) {
     for (const Vec3& values : {movement.shift, movement.angles, movement.scales})
       text += fmt::format("\t{:.6f}\t{:.6f}\t{:.6f}", values.x, values.y, values.z);
     text += fmt::format("\t{:.4f}\t{:.4f}\t{:d}\n", fits[volume].information, fits[volume].overlap,
-                        !doubt_about(fits[volume], movement));
+                        !warning_about(fits[volume], movement));
   }
   return text;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/monitor.h"
-#include "io/file.h"
-#include "registration/registration.h"
+#include "io/file/file.h"
+#include "registration/linear/registration.h"
 
 // What a registration says of the volumes that it has fitted, and keeps of them in its workspace.
 

@@ -1,7 +1,7 @@
 #include "jobs/flat_field.h"
 
 #include "core/error.h"
-#include "ct/detector_faults.h"
+#include "ct/preprocess/detector_faults.h"
 
 namespace twinvox {
 

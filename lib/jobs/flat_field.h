@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/recorded_scan.h"
+#include "io/scanner/recorded_scan.h"
 #include "run/job.h"
 
 namespace twinvox {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "io/fsl_writer.h"
+#include "io/fsl/fsl_writer.h"
 #include "run/job.h"
 
 namespace twinvox {

@@ -9,10 +9,10 @@ struct ViewAxes {
 };
 constexpr ViewAxes view_axes[] = {{"x-y", 0, 1}, {"x-z", 0, 2}, {"y-z", 1, 2}};
 
-Voxel mean_voxel(const Lattice& lattice, std::span<const int64_t> offsets) {
+Int3 mean_voxel(const CentredGrid& grid, std::span<const int64_t> offsets) {
   Size3 sum{};
   for (const int64_t offset : offsets) {
-    for (int axis = 0; axis < 3; ++axis) sum[axis] += voxel_at(offset, lattice.size)[axis];
+    for (int axis = 0; axis < 3; ++axis) sum[axis] += voxel_at(offset, grid.size)[axis];
   }
   const auto mean = [&](int axis) { return static_cast<int>(sum[axis] / std::max<int64_t>(std::ssize(offsets), 1)); };
   return {mean(0), mean(1), mean(2)};
@@ -20,17 +20,17 @@ Voxel mean_voxel(const Lattice& lattice, std::span<const int64_t> offsets) {
 
 }  // namespace
 
-HeadViews::HeadViews(const Lattice& lattice, Voxel through) : lattice_(lattice), through_(through) {}
+HeadViews::HeadViews(const CentredGrid& grid, Int3 through) : grid_(grid), through_(through) {}
 
-HeadViews::HeadViews(const Lattice& lattice, std::span<const int64_t> mask_voxels)
-    : HeadViews(lattice, mean_voxel(lattice, mask_voxels)) {}
+HeadViews::HeadViews(const CentredGrid& grid, std::span<const int64_t> mask_voxels)
+    : HeadViews(grid, mean_voxel(grid, mask_voxels)) {}
 
 std::vector<float> HeadViews::cut(std::span<const float> volume) const {
   std::vector<float> values;
   for (const auto& [label, across, up] : view_axes) {
-    for (int row = lattice_.size[up] - 1; row >= 0; --row) {
-      for (int column = 0; column < lattice_.size[across]; ++column)
-        values.push_back(volume[offset_of(through_.with(up, row).with(across, column), lattice_.size)]);
+    for (int row = grid_.size[up] - 1; row >= 0; --row) {
+      for (int column = 0; column < grid_.size[across]; ++column)
+        values.push_back(volume[offset_of(through_.with(up, row).with(across, column), grid_.size)]);
     }
   }
   return values;
@@ -39,11 +39,11 @@ std::vector<float> HeadViews::cut(std::span<const float> volume) const {
 std::vector<report::View> HeadViews::of_cut(std::span<const float> values) const {
   std::vector<report::View> row;
   for (const auto& [label, across, up] : view_axes) {
-    const int64_t width = lattice_.size[across], height = lattice_.size[up];
+    const int64_t width = grid_.size[across], height = grid_.size[up];
     row.push_back({label,
                    {width, height, {values.begin(), values.begin() + width * height}},
-                   width * double{lattice_.step(across)},
-                   height * double{lattice_.step(up)}});
+                   width * double{grid_.step(across)},
+                   height * double{grid_.step(up)}});
     values = values.subspan(width * height);
   }
   return row;

@@ -3,7 +3,7 @@
 #include "backend/require_within.h"
 #include "core/page_buffer.h"
 #include "core/parallel.h"
-#include "io/stored_image.h"
+#include "io/image/stored_image.h"
 
 namespace twinvox {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/image_writer.h"
-#include "io/preview.h"
+#include "io/image/image_writer.h"
+#include "report/preview.h"
 #include "run/job.h"
 
 namespace twinvox {

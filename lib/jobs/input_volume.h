@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "io/image_stack.h"
+#include "io/image/image_stack.h"
 #include "run/job.h"
 
 namespace twinvox {

@@ -4,7 +4,7 @@
 
 #include "core/finite.h"
 #include "core/text.h"
-#include "io/checksum.h"
+#include "io/file/checksum.h"
 
 namespace twinvox {
 namespace {

@@ -4,12 +4,12 @@
 #include "backend/require_within.h"
 #include "core/parallel.h"
 #include "core/text.h"
-#include "ct/circular_scan.h"
-#include "ct/iterative.h"
-#include "ct/penalty_strength.h"
-#include "ct/redundancy.h"
-#include "ct/variation.h"
-#include "ct/visibility.h"
+#include "ct/fdk/redundancy.h"
+#include "ct/geometry/circular_scan.h"
+#include "ct/geometry/visibility.h"
+#include "ct/iterative/penalty_strength.h"
+#include "ct/iterative/solvers.h"
+#include "ct/iterative/variation.h"
 #include "jobs/iteration_state.h"
 #include "jobs/iterative_jobs.h"
 #include "jobs/solved_volume.h"
@@ -137,7 +137,7 @@ class IterativeJob final : public ImageJob {
   }
 
  private:
-  Grid gantry_grid() const { return turned(grid(), to_gantry_); }
+  Grid gantry_grid() const { return rotated(grid(), to_gantry_); }
   bool has_pixel_weights() const { return pixel_weights_ || (redundancy_ && redundancy_->varies_by_row()); }
 
   void set_least_divisors(SartOptions& sart) {
@@ -168,11 +168,11 @@ class IterativeJob final : public ImageJob {
     outline_.findings.details["solved_voxels"] = size[0] * size[1] * size[2];
     if (pixel_weights_ || penalty_weights_) return;  // They set a scale of their own.
     const double attenuation = extent_->mean_attenuation();
-    const std::optional<std::string> doubt = request_.sart
-                                                 ? ct::doubt_of_denoising(request_.sart_variation, attenuation)
-                                                 : ct::doubt_of_penalties(request_.penalties, projections_.geometry(),
-                                                                          projections_.grid(), grid(), attenuation);
-    if (doubt) monitor.warn(*doubt);
+    const std::optional<std::string> warning =
+        request_.sart ? ct::warning_of_denoising(request_.sart_variation, attenuation)
+                      : ct::warning_of_penalties(request_.penalties, projections_.geometry(), projections_.grid(),
+                                                 grid(), attenuation);
+    if (warning) monitor.warn(*warning);
   }
 
   void read_with_margins(InputVolume& input, const Workspace& workspace, std::span<float> voxels) const {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "backend/solver.h"
-#include "ct/phantom.h"
+#include "ct/phantom/phantom.h"
 #include "jobs/image_job.h"
 #include "jobs/projections.h"
 #include "jobs/projector_inputs.h"

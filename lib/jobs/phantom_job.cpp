@@ -1,4 +1,4 @@
-#include "io/geometry_xml.h"
+#include "io/scanner/geometry_xml.h"
 #include "jobs/ct_jobs.h"
 
 namespace twinvox {

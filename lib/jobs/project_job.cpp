@@ -1,6 +1,6 @@
 #include "backend/require_within.h"
-#include "ct/visibility.h"
-#include "io/geometry_xml.h"
+#include "ct/geometry/visibility.h"
+#include "io/scanner/geometry_xml.h"
 #include "jobs/iterative_jobs.h"
 
 namespace twinvox {
@@ -10,7 +10,7 @@ class ProjectJob final : public ImageJob {
  public:
   explicit ProjectJob(const ProjectRequest& request)
       : volume_(request.volume, outline_),
-        placed_(request.position ? turned(volume_.grid(), ct::patient_to_gantry(*request.position)) : volume_.grid()),
+        placed_(request.position ? rotated(volume_.grid(), ct::patient_to_gantry(*request.position)) : volume_.grid()),
         geometry_(read_geometry(request.geometry, outline_.findings)),
         rays_(request.projector, geometry_, request.geometry, stack_of(request.detector), volume_.grid(), outline_),
         noise_(request.noise) {

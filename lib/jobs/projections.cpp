@@ -3,7 +3,7 @@
 #include "core/error.h"
 #include "core/finite.h"
 #include "core/parallel.h"
-#include "ct/pixel_levels.h"
+#include "ct/preprocess/pixel_levels.h"
 
 namespace twinvox {
 namespace {
@@ -83,13 +83,13 @@ void Projections::check(const Workspace& workspace, Monitor& monitor, std::optio
   stored_.open(workspace);
   if (fault_search_.any() || (upright_ && upright_->transposes())) only_rows.reset();
   if (stored_.holds_reals()) check_finite(only_rows);
-  if (const std::optional<std::string> doubt = integrals_.doubt_of_values(geometry_)) monitor.warn(*doubt);
+  if (const std::optional<std::string> warning = integrals_.warning_of_values(geometry_)) monitor.warn(*warning);
   if (!fault_search_.any()) return;
   const std::vector<float> faults = ct::find_faults(unmended(), fault_search_);
   File::open_to_write(faults_in(workspace)).write(0, std::as_bytes(std::span(faults)));
 }
 
-std::optional<std::string> Projections::doubt_of_width() const { return ct::doubt_of_width(integrals_, geometry_); }
+std::optional<std::string> Projections::warning_of_width() const { return ct::warning_of_width(integrals_, geometry_); }
 
 void Projections::check_finite(std::optional<Range> only_rows) const {
   const Size3& size = stored_.grid().size;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ct/upright_views.h"
+#include "ct/preprocess/upright_views.h"
 #include "jobs/stored_views.h"
 
 namespace twinvox {
@@ -29,7 +29,7 @@ class Projections {
   /// if the values do not look like what they were taken for.
   void check(const Workspace& workspace, Monitor& monitor, std::optional<Range> only_rows = std::nullopt);
   /// After check(): a warning if the object is wider than the detector.
-  std::optional<std::string> doubt_of_width() const;
+  std::optional<std::string> warning_of_width() const;
   /// Once some process has called check().
   const ct::ViewSource& views(const Workspace& workspace);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ct/projector.h"
+#include "ct/projector/projector.h"
 #include "jobs/input_volume.h"
 
 namespace twinvox {

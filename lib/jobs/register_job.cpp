@@ -2,14 +2,14 @@
 
 #include "backend/require_within.h"
 #include "core/parallel.h"
-#include "io/checksum.h"
-#include "io/itk_transform.h"
-#include "io/overlay.h"
-#include "io/preview.h"
-#include "io/transform_files.h"
+#include "io/file/checksum.h"
+#include "io/transform/itk_transform.h"
+#include "io/transform/transform_files.h"
 #include "jobs/fit_texts.h"
 #include "jobs/registered_series.h"
 #include "jobs/resampled_series.h"
+#include "report/overlay.h"
+#include "report/preview.h"
 
 namespace twinvox {
 namespace {
@@ -128,8 +128,8 @@ class RegisterJob final : public Job {
       start_ = read_transform(request_.initial, ends());
       // A matrix that is rigid but for its few decimals must give a rigid result.
       const Vec3 centre = registration::middle_of(fixed_.grid());
-      if (registration::is_turn(start_.matrix, 1e-4))
-        start_ = registration::about(centre, registration::turn_in(start_.matrix), start_(centre) - centre);
+      if (registration::is_rotation(start_.matrix, 1e-4))
+        start_ = registration::about(centre, registration::nearest_rotation(start_.matrix), start_(centre) - centre);
     }
     if (request_.starts_centred || overlaps(fixed_.grid(), start_, moving_.grid())) return;
     throw InputError(
@@ -170,7 +170,7 @@ class RegisterJob final : public Job {
   }
 
   void note_padding(const RegisteredImage& image, const registration::Pyramid& pyramid, Monitor& monitor) const {
-    const float padding = pyramid.survey().padding;
+    const float padding = pyramid.statistics().padding;
     if (!image.padding && !std::isnan(padding))
       monitor.note(fmt::format("Leaving out the voxels of {:g} in {} as padding", padding, image.path.string()));
   }
@@ -219,7 +219,7 @@ class RegisterJob final : public Job {
 
     if (has_preview(volume)) {
       const HostStage stage(monitor, "write");
-      const bool moving_is_smaller = moving.survey().cubic_mm < fixed.survey().cubic_mm / 2;
+      const bool moving_is_smaller = moving.statistics().cubic_mm < fixed.statistics().cubic_mm / 2;
       write_overlay(workspace.staged(request_.preview), fixed.layer(0), moving.layer(0), start, fit.transform,
                     moving_is_smaller ? inverse(fit.transform)(moving.centre()) : fixed.centre());
     }

@@ -2,7 +2,7 @@
 
 #include "core/error.h"
 #include "cpu/backend.h"
-#include "registration/resampling.h"
+#include "registration/resample/resampling.h"
 
 namespace twinvox {
 namespace {
@@ -13,8 +13,8 @@ registration::Samples carried_mask(std::span<const float> mask, const Grid& from
   Samples placed(to.samples());
   const std::unique_ptr<Backend> host = cpu::make_backend();
   host->registration()
-      .open_resampler({as_voxel(from.size), mask, Interpolation::nearest})
-      ->resample(grid_map(to, back, from), as_voxel(to.size), placed.all());
+      .open_resampler({as_int3(from.size), mask, Interpolation::nearest})
+      ->resample(grid_map(to, back, from), as_int3(to.size), placed.all());
   return placed;
 }
 

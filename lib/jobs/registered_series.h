@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/volume_series.h"
+#include "io/image/volume_series.h"
 #include "jobs/registration_jobs.h"
 
 namespace twinvox {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/file.h"
-#include "registration/registration.h"
+#include "io/file/file.h"
+#include "registration/linear/registration.h"
 #include "run/job.h"
 
 namespace twinvox {

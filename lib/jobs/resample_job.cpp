@@ -1,8 +1,8 @@
 #include "backend/require_within.h"
-#include "io/fsl_image.h"
-#include "io/transform_files.h"
+#include "io/fsl/fsl_image.h"
+#include "io/transform/transform_files.h"
 #include "jobs/resampled_series.h"
-#include "registration/resampling.h"
+#include "registration/resample/resampling.h"
 
 namespace twinvox {
 namespace {
@@ -105,7 +105,7 @@ class ResampleJob final : public Job {
     const auto turns = [&](const registration::Affine& transform) {
       const Mat3 change =
           transposed(frame_of(input_.grid().direction)) * transform.matrix * frame_of(like_.grid().direction);
-      return determinant(change) < 0 || registration::angle_of(registration::turn_in(change)) > radians(0.5);
+      return determinant(change) < 0 || registration::angle_of(registration::nearest_rotation(change)) > radians(0.5);
     };
     if (std::ranges::none_of(transforms_, turns)) return;
     outline_.findings.warnings.push_back(

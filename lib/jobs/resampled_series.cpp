@@ -7,7 +7,7 @@
 #include "core/finite.h"
 #include "core/parallel.h"
 #include "core/text.h"
-#include "registration/resampling.h"
+#include "registration/resample/resampling.h"
 
 namespace twinvox {
 namespace {
@@ -68,7 +68,7 @@ ResampledSeries::ResampledSeries(ResampledOutput output, const VolumeSeries& ser
 }
 
 registration::ResampleSource ResampledSeries::source_of(std::span<const float> samples) const {
-  return {registration::as_voxel(series_.grid().size), samples, output_.interpolation,
+  return {registration::as_int3(series_.grid().size), samples, output_.interpolation,
           has_labels() ? label_bits(output_.fill) : static_cast<float>(output_.fill)};
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/image_writer.h"
-#include "io/volume_series.h"
+#include "io/image/image_writer.h"
+#include "io/image/volume_series.h"
 #include "jobs/registration_jobs.h"
 
 namespace twinvox {

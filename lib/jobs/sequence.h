@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/checksum.h"
+#include "io/file/checksum.h"
 #include "run/job.h"
 
 namespace twinvox {

@@ -34,9 +34,8 @@ class SeriesReader {
     const size_t excitations = series.slice_groups.size();
     note(fmt::format("{}; phase encoding {}, readout {:.4g} s; {}", describe_shells(find_shells(series.scans, 100)),
                      to_text(series.direction), seconds,
-                     excitations == 0
-                         ? "no slice timing"
-                         : fmt::format("{} slices in {} excitations", image_.lattice().size.z, excitations)));
+                     excitations == 0 ? "no slice timing"
+                                      : fmt::format("{} slices in {} excitations", image_.grid().size.z, excitations)));
     return series;
   }
 
@@ -66,7 +65,7 @@ class SeriesReader {
   double readout(int axis) const {
     if (!files_.readouts.empty()) return files_.readouts[place_];
     if (sidecar_.readout) return *sidecar_.readout;
-    if (sidecar_.echo_spacing) return *sidecar_.echo_spacing * std::max(image_.lattice().size[axis] - 1, 1);
+    if (sidecar_.echo_spacing) return *sidecar_.echo_spacing * std::max(image_.grid().size[axis] - 1, 1);
     if (sidecar_.estimated_readout) return *sidecar_.estimated_readout;
     const auto states_one = [](const std::string& name) {
       const Sidecar other = read_sidecars(FslImage(name).name());
@@ -111,7 +110,7 @@ class SeriesReader {
   SliceGroups slice_groups() const {
     if (sidecar_.slice_timing.empty()) return {};
     try {
-      return read_sidecar_timing(sidecar_.slice_timing, image_.lattice().size.z);
+      return read_sidecar_timing(sidecar_.slice_timing, image_.grid().size.z);
     } catch (const InputError& error) {
       outline_.findings.warnings.push_back(fmt::format("slice timing is not used: {}", error.what()));
       return {};

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "io/file.h"
+#include "io/file/file.h"
 
 namespace twinvox {
 

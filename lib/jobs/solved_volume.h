@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/monitor.h"
-#include "ct/object_extent.h"
-#include "io/image_writer.h"
+#include "ct/iterative/object_extent.h"
+#include "io/image/image_writer.h"
 
 namespace twinvox {
 

@@ -78,7 +78,7 @@ void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
   }
   grid_.origin = request.origin.value_or(grid_.origin + centring_);
   if (scan_.mirrors_rows && !request.direction) {
-    grid_ = turned(grid_, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}});
+    grid_ = rotated(grid_, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}});
     centring_ = {};
     implied_options_ +=
         fmt::format(" --newdirection 1,0,0,0,-1,0,0,0,1 --neworigin={},{},0", grid_.origin.x, grid_.origin.y);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "ct/detector_faults.h"
-#include "ct/line_integrals.h"
-#include "io/recorded_scan.h"
-#include "io/scanner_images.h"
+#include "ct/preprocess/detector_faults.h"
+#include "ct/preprocess/line_integrals.h"
+#include "io/scanner/recorded_scan.h"
+#include "io/scanner/scanner_images.h"
 #include "jobs/flat_field.h"
 #include "run/job.h"
 

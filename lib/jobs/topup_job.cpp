@@ -2,15 +2,15 @@
 
 #include "backend/require_within.h"
 #include "core/text.h"
-#include "dwi/brightness_checks.h"
-#include "dwi/wild_values.h"
-#include "io/scan_tables.h"
-#include "io/topup_files.h"
+#include "dwi/acquisition/wild_values.h"
+#include "dwi/checks/brightness_checks.h"
+#include "dwi/topup/schedule_scale.h"
+#include "io/fsl/scan_tables.h"
+#include "io/fsl/topup_files.h"
 #include "jobs/field_levels.h"
 #include "jobs/fsl_outputs.h"
 #include "jobs/sequence.h"
 #include "jobs/topup_jobs.h"
-#include "topup/schedule_scale.h"
 
 namespace twinvox {
 namespace {
@@ -47,14 +47,14 @@ class TopupJob final : public Job {
   explicit TopupJob(TopupRequest request)
       : request_(std::move(request)),
         series_(request_.series),
-        volumes_{.lattice = series_.lattice(), .scans = encodings_of(series_, request_.encodings)} {
-    request_.settings = scaled_to_image(request_.settings, series_.lattice(), outline_.findings);
+        volumes_{.grid = series_.grid(), .scans = encodings_of(series_, request_.encodings)} {
+    request_.settings = scaled_to_image(request_.settings, series_.grid(), outline_.findings);
     outline_.inputs = series_.files();
     outline_.inputs.push_back(request_.encodings);
     outline_.inputs.insert(outline_.inputs.end(), request_.other_inputs.begin(), request_.other_inputs.end());
     outline_.units = levels() + 1;
     outline_.findings.details = {
-        {"volumes", series_.volumes()}, {"voxels", series_.lattice().voxels()}, {"levels", levels()}};
+        {"volumes", series_.volumes()}, {"voxels", series_.grid().voxels()}, {"levels", levels()}};
     declare_outputs();
   }
 
@@ -70,21 +70,21 @@ class TopupJob final : public Job {
   }
 
   void prepare(const Workspace& /*workspace*/, const Limits& limits, Monitor& /*monitor*/) override {
-    require_within(limits, {4 * series_.lattice().voxels() * (4 * series_.volumes() + 8), 0}, "the volumes");
+    require_within(limits, {4 * series_.grid().voxels() * (4 * series_.volumes() + 8), 0}, "the volumes");
   }
 
   void preload() override {
     if (!volumes_.samples.empty()) return;
-    samples_.resize(series_.volumes() * series_.lattice().voxels());
+    samples_.resize(series_.volumes() * series_.grid().voxels());
     series_.read(samples_);
     series_.header().reorient(samples_);
     for (int64_t n = 0; n < series_.volumes(); ++n) {
-      require_signal(EncodedVolumes{volumes_.lattice, samples_}.volume(n),
+      require_signal(EncodedVolumes{volumes_.grid, samples_}.volume(n),
                      fmt::format("volume {} of {}", n, series_.name()));
     }
-    const Lattice& lattice = volumes_.lattice;
-    const std::vector<WildValue> wild = find_wild_values(lattice, samples_, std::vector<int>(series_.volumes()));
-    wild_warning_ = replace_wild_values(lattice, wild, samples_, series_.name());
+    const CentredGrid& grid = volumes_.grid;
+    const std::vector<WildValue> wild = find_wild_values(grid, samples_, std::vector<int>(series_.volumes()));
+    wild_warning_ = replace_wild_values(grid, wild, samples_, series_.name());
     volumes_.samples = samples_;
   }
 
@@ -123,7 +123,7 @@ class TopupJob final : public Job {
     if (std::ranges::max(volumes_.scans, {}, &Encoding::axis).axis == 2) return spoiled;
     for (int64_t n = 0; n < series_.volumes(); ++n) {
       const std::span<const float> other = volumes_.volume((n + series_.volumes() - 1) % series_.volumes());
-      if (!dark_slices(volumes_.volume(n), volumes_.lattice.size, other).empty()) spoiled.push_back(n);
+      if (!dark_slices(volumes_.volume(n), volumes_.grid.size, other).empty()) spoiled.push_back(n);
     }
     return spoiled;
   }
@@ -141,11 +141,12 @@ class TopupJob final : public Job {
     result.check_size(monitor);
     if (!spoiled_volumes().empty()) return;  // That is why they differ.
     for (size_t n = 1; n < result.agreements.size(); ++n) {
-      const auto doubt = doubt_of(result.agreements[n], fmt::format("volumes 0 and {}", n));
-      if (!doubt) continue;
-      monitor.warn(fmt::format(
-          "{}. Check their rows of {}, and that both are b=0 images of one head{}", *doubt, request_.encodings.string(),
-          levels() == 1 ? ". One level fits only small distortions, so try --config=b02b0.cnf" : ""));
+      const auto warning = warning_of(result.agreements[n], fmt::format("volumes 0 and {}", n));
+      if (!warning) continue;
+      monitor.warn(
+          fmt::format("{}. Check their rows of {}, and that both are b=0 images of one head{}", *warning,
+                      request_.encodings.string(),
+                      levels() == 1 ? ". One level fits only small distortions, so try --config=b02b0.cnf" : ""));
       return;
     }
   }
@@ -164,7 +165,7 @@ class TopupJob final : public Job {
     const int64_t for_each =
         count(request_.corrected, 1) + count(request_.displacements, 3) + count(request_.jacobians, 1);
     outline_.disk = request_.output_type.disk_for((count(request_.field, 1) + for_each * series_.volumes()) *
-                                                  series_.lattice().voxels());
+                                                  series_.grid().voxels());
     for (int64_t n = 0; n < series_.volumes(); ++n) {
       if (!request_.displacements.empty()) image(numbered(request_.displacements, n));
       if (!request_.jacobians.empty()) image(numbered(request_.jacobians, n));
@@ -174,21 +175,21 @@ class TopupJob final : public Job {
   }
 
   void write_outputs(const FieldEstimate& estimate, const FieldResult& result, const Workspace& workspace) const {
-    const Lattice& lattice = volumes_.lattice;
+    const CentredGrid& grid = volumes_.grid;
     const FslHeader& header = series_.header();
     const auto image = [&](const std::string& base, const FslHeader& kind, std::vector<float> samples) {
-      FslWriter(workspace.staged(base), request_.output_type, kind, std::ssize(samples) / lattice.voxels())
+      FslWriter(workspace.staged(base), request_.output_type, kind, std::ssize(samples) / grid.voxels())
           .append(samples);
     };
-    write_coefficients(workspace.staged(coefficients_base()), request_.output_type, result.stored, lattice);
+    write_coefficients(workspace.staged(coefficients_base()), request_.output_type, result.stored, grid);
     write_atomically(workspace.staged(movements_path()), movements_text(estimate.to_reference));
     if (!request_.field.empty()) image(request_.field, header.with_intent(field_intent), result.hz);
     if (!request_.corrected.empty()) image(request_.corrected, header, result.corrected);
     for (int64_t n = 0; n < series_.volumes(); ++n) {
       const EpiWarp& warp = result.warps[n];
       if (!request_.displacements.empty()) {
-        std::vector<float> components(3 * lattice.voxels());
-        std::ranges::copy(result.unwarper.displacement_mm(warp), &components[warp.axis * lattice.voxels()]);
+        std::vector<float> components(3 * grid.voxels());
+        std::ranges::copy(result.unwarper.displacement_mm(warp), &components[warp.axis * grid.voxels()]);
         image(numbered(request_.displacements, n), header.with_intent(displacement_intent), std::move(components));
       }
       if (!request_.jacobians.empty()) {
@@ -196,7 +197,7 @@ class TopupJob final : public Job {
       }
       if (!request_.matrices.empty()) {
         write_atomically(workspace.staged(numbered(request_.matrices, n) + ".mat"),
-                         flirt_text(estimate.to_reference[n], lattice));
+                         flirt_text(estimate.to_reference[n], grid));
       }
     }
     if (!request_.log.empty()) write_atomically(workspace.staged(request_.log), request_.log_text);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "io/fsl_writer.h"
+#include "dwi/topup/settings.h"
+#include "io/fsl/fsl_writer.h"
 #include "run/job.h"
-#include "topup/settings.h"
 
 namespace twinvox {
 

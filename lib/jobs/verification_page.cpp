@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "io/image_stack.h"
+#include "io/image/image_stack.h"
 #include "jobs/verification.h"
 #include "report/page.h"
 #include "report/pictures.h"

@@ -118,9 +118,9 @@ class ColumnFit {
 
 /// The acquired slice index, as a function of the reference's along one column.
 struct ColumnLine {
-  TWINVOX_HOST_DEVICE ColumnLine(const EpiWarp& warp, const Lattice& lattice, Voxel foot)
-      : start((dot(warp.rotation[2], lattice.position(foot)) + warp.translation.z) * (1 / lattice.spacing.z) +
-              lattice.centre().z),
+  TWINVOX_HOST_DEVICE ColumnLine(const EpiWarp& warp, const CentredGrid& grid, Int3 foot)
+      : start((dot(warp.rotation[2], grid.position(foot)) + warp.translation.z) * (1 / grid.spacing.z) +
+              grid.centre().z),
         slope(std::copysign(clamped(std::fabs(warp.rotation[2].z), 0.1F, 1.0F), warp.rotation[2].z)) {}
 
   TWINVOX_HOST_DEVICE float slice_at(float z) const { return start + slope * z; }
@@ -130,28 +130,28 @@ struct ColumnLine {
 };
 
 /// The field at `z` in the column above `foot`, by a cubic through the values and slopes of the two nearest voxels.
-TWINVOX_HOST_DEVICE Sloped field_in_column(Susceptibility field, const EpiWarp& warp, const Lattice& lattice,
-                                           Voxel foot, float z) {
+TWINVOX_HOST_DEVICE Sloped field_in_column(Susceptibility field, const EpiWarp& warp, const CentredGrid& grid,
+                                           Int3 foot, float z) {
   if (field.hz == nullptr) return {};
-  const float confined = clamped(z, 0.0F, lattice.size.z - 1.0F);
-  const Voxel below = foot.with(2, clamped(static_cast<int>(confined), 0, lattice.size.z - 2));
-  const Sloped low = field.at(warp, lattice, below), high = field.at(warp, lattice, below.with(2, below.z + 1));
-  const float* rise = field.hz + 3 * lattice.voxels() + offset_of(below, lattice.size);
-  const float t = confined - below.z, sag = 0.5F * lattice.spacing.z * (rise[0] - rise[lattice.slice_voxels()]);
+  const float confined = clamped(z, 0.0F, grid.size.z - 1.0F);
+  const Int3 below = foot.with(2, clamped(static_cast<int>(confined), 0, grid.size.z - 2));
+  const Sloped low = field.at(warp, grid, below), high = field.at(warp, grid, below.with(2, below.z + 1));
+  const float* rise = field.hz + 3 * grid.voxels() + offset_of(below, grid.size);
+  const float t = confined - below.z, sag = 0.5F * grid.spacing.z * (rise[0] - rise[grid.slice_voxels()]);
   return {low.value + t * (high.value - low.value + (1 - t) * sag), low.slope + t * (high.slope - low.slope)};
 }
 
 /// Where the point at `z` in the column above `foot` was recorded.
-TWINVOX_HOST_DEVICE Recorded recorded_in_column(const EpiWarp& warp, const Lattice& lattice, Voxel foot, float z,
+TWINVOX_HOST_DEVICE Recorded recorded_in_column(const EpiWarp& warp, const CentredGrid& grid, Int3 foot, float z,
                                                 Sloped field) {
-  return recorded_from(warp, lattice, lattice.position(foot) + Float3{0, 0, z * lattice.spacing.z}, field);
+  return recorded_from(warp, grid, grid.position(foot) + Float3{0, 0, z * grid.spacing.z}, field);
 }
 
 /// As sample_spline(), in one slice of coefficients that were not filtered across slices.
-TWINVOX_HOST_DEVICE float sample_in_slice(const float* coefficients, Voxel size, const SplineBasis& basis, Float3 index,
+TWINVOX_HOST_DEVICE float sample_in_slice(const float* coefficients, Int3 size, const SplineBasis& basis, Float3 index,
                                           int slice) {
   const SplineCell cell = spline_cell(index);
-  const Voxel stored = padded(size);
+  const Int3 stored = padded(size);
   const float* row = coefficients + offset_of(cell.corner.with(2, slice + spline_padding), stored);
   float sum = 0;
   for (int y = 0; y < 4; ++y, row += stored.x) {
@@ -163,17 +163,17 @@ TWINVOX_HOST_DEVICE float sample_in_slice(const float* coefficients, Voxel size,
 }
 
 /// About the spline coefficient of a column of samples at `z`: a short prefilter, between linear blends.
-TWINVOX_HOST_DEVICE float rough_coefficient(const float* column, const Lattice& lattice, float z) {
-  const float confined = clamped(z, 0.0F, lattice.size.z - 1.0F);
+TWINVOX_HOST_DEVICE float rough_coefficient(const float* column, const CentredGrid& grid, float z) {
+  const float confined = clamped(z, 0.0F, grid.size.z - 1.0F);
   const int below = static_cast<int>(confined);
-  const auto at = [&](int k) { return column[extended_index(k, lattice.size.z, false) * lattice.slice_voxels()]; };
+  const auto at = [&](int k) { return column[extended_index(k, grid.size.z, false) * grid.slice_voxels()]; };
   const auto filtered = [&](int k) { return 1.6F * at(k) - 0.3F * (at(k - 1) + at(k + 1)); };
   return filtered(below) + (confined - below) * (filtered(below + 1) - filtered(below));
 }
 
 /// What correct_column() needs to know of a volume.
 struct SlicedVolume {
-  Lattice lattice;
+  CentredGrid grid;
   const EpiWarp* mean;
   const EpiWarp* slices;
   const std::uint8_t* mask_distance;
@@ -185,28 +185,28 @@ struct SlicedVolume {
 /// Corrects the column above `foot`, whose z is 0. If the volume is guided, `corrected` holds its prediction at first.
 /// `sample(slice, z)` gives what a slice recorded of the column, which crosses it at z.
 template <typename Sample>
-TWINVOX_HOST_DEVICE void correct_column(const SlicedVolume& volume, Voxel foot, float* scratch, std::int64_t stride,
+TWINVOX_HOST_DEVICE void correct_column(const SlicedVolume& volume, Int3 foot, float* scratch, std::int64_t stride,
                                         float* corrected, Sample sample) {
   constexpr float least_stiffness = 1e-7F, most_stiffness = 2e-3F, usual_jolt = 0.2F;
   constexpr int margin = 4;  // Over so many voxels a spline forgets a sample.
-  const Lattice& lattice = volume.lattice;
-  const int count = lattice.size.z;
-  const std::int64_t first = offset_of(foot, lattice.size), pitch = lattice.slice_voxels();
+  const CentredGrid& grid = volume.grid;
+  const int count = grid.size.z;
+  const std::int64_t first = offset_of(foot, grid.size), pitch = grid.slice_voxels();
   const auto is_within = [&](int z, int reach) { return volume.mask_distance[first + z * pitch] <= reach; };
   int lowest = 0;
   while (lowest < count && !is_within(lowest, volume.reach)) corrected[first + lowest++ * pitch] = 0;
   if (lowest == count) return;
 
   const ColumnFit fit(scratch, stride, count, volume.basis);
-  const ColumnLine mean(*volume.mean, lattice, foot);
+  const ColumnLine mean(*volume.mean, grid, foot);
   float jolt = 0, before = 0;  // How far the distance between neighbouring slices strays from one.
   for (int slice = 0; slice < count; ++slice) {
-    const float z = ColumnLine(volume.slices[slice], lattice, foot).crossing(slice), at = mean.slice_at(z);
-    const bool matters = is_within(lattice.nearest({0, 0, z}).z, volume.reach + margin);
+    const float z = ColumnLine(volume.slices[slice], grid, foot).crossing(slice), at = mean.slice_at(z);
+    const bool matters = is_within(grid.nearest({0, 0, z}).z, volume.reach + margin);
     fit.add_sample(at, matters ? sample(slice, z) : 0);
     if (slice > 0) jolt = clamped(std::fabs(at - before - 1), jolt, 100.0F);
     before = at;
-    if (volume.is_guided) fit.guide(slice) = rough_coefficient(corrected + first, lattice, mean.crossing(slice));
+    if (volume.is_guided) fit.guide(slice) = rough_coefficient(corrected + first, grid, mean.crossing(slice));
   }
   fit.stiffen(least_stiffness + most_stiffness * jolt * jolt / (jolt * jolt + usual_jolt * usual_jolt));
   fit.solve();

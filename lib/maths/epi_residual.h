@@ -24,33 +24,33 @@ TWINVOX_HOST_DEVICE constexpr int product_count(int terms) { return product_of(c
 
 /// Beyond the outermost voxels a prediction is a guess. Signal that piled up or was smeared out says little about
 /// where it came from.
-TWINVOX_HOST_DEVICE bool is_comparable(const Lattice& lattice, Float3 reference_index, float density) {
-  return (lattice.excess(reference_index) <= 0.1F) & (density > 0.33F) & (density < 3);
+TWINVOX_HOST_DEVICE bool is_comparable(const CentredGrid& grid, Float3 reference_index, float density) {
+  return (grid.excess(reference_index) <= 0.1F) & (density > 0.33F) & (density < 3);
 }
 
 /// Per mm, by differences of the fourth order. NaN beside a voxel that was not rendered.
-TWINVOX_HOST_DEVICE Float3 gradient_at(const float* volume, const Lattice& lattice, Voxel voxel) {
-  const float* centre = volume + offset_of(voxel, lattice.size);
+TWINVOX_HOST_DEVICE Float3 gradient_at(const float* volume, const CentredGrid& grid, Int3 voxel) {
+  const float* centre = volume + offset_of(voxel, grid.size);
   const auto along = [&](int axis) {
-    const std::int64_t stride = stride_of(axis, lattice.size);
-    const int before = voxel[axis], after = lattice.size[axis] - 1 - before;
+    const std::int64_t stride = stride_of(axis, grid.size);
+    const int before = voxel[axis], after = grid.size[axis] - 1 - before;
     const auto across = [&](int reach) {
       return centre[(reach < after ? reach : after) * stride] - centre[-(reach < before ? reach : before) * stride];
     };
-    return (8 * across(1) - across(2)) * (1 / (12 * lattice.step(axis)));
+    return (8 * across(1) - across(2)) * (1 / (12 * grid.step(axis)));
   };
   return {along(0), along(1), along(2)};
 }
 
 /// The step in the reference's indices that moving an acquired voxel half way to the next slice would make, if that
 /// slice had the same pose.
-TWINVOX_HOST_DEVICE Float3 half_slice_step(const EpiWarp& warp, const Lattice& lattice, const float* shifts,
-                                           Voxel voxel) {
-  const float* shift = shifts + offset_of(voxel, lattice.size);
-  const std::int64_t stride = lattice.slice_voxels();
-  const float shear = voxel.z > 0 && voxel.z + 1 < lattice.size.z ? 0.5F * (shift[stride] - shift[-stride]) : 0;
-  const Float3 step = Float3{0, 0, lattice.spacing.z} + (shear * dot(lattice.spacing, warp.along)) * warp.along;
-  return lattice.index(0.5F * warp.turned_back(step)) - lattice.centre();
+TWINVOX_HOST_DEVICE Float3 half_slice_step(const EpiWarp& warp, const CentredGrid& grid, const float* shifts,
+                                           Int3 voxel) {
+  const float* shift = shifts + offset_of(voxel, grid.size);
+  const std::int64_t stride = grid.slice_voxels();
+  const float shear = voxel.z > 0 && voxel.z + 1 < grid.size.z ? 0.5F * (shift[stride] - shift[-stride]) : 0;
+  const Float3 step = Float3{0, 0, grid.spacing.z} + (shear * dot(grid.spacing, warp.along)) * warp.along;
+  return grid.index(0.5F * warp.turned_back(step)) - grid.centre();
 }
 
 struct ComparedVoxel {
@@ -70,13 +70,13 @@ struct ComparedVolume {
   const float* across = nullptr;
 };
 
-TWINVOX_HOST_DEVICE ComparedVoxel comparison_at(const EpiWarp& warp, const Lattice& lattice,
-                                                const ComparedVolume& volume, Voxel voxel) {
-  const std::int64_t offset = offset_of(voxel, lattice.size);
-  Float3 gradient = gradient_at(volume.rendered, lattice, voxel);
+TWINVOX_HOST_DEVICE ComparedVoxel comparison_at(const EpiWarp& warp, const CentredGrid& grid,
+                                                const ComparedVolume& volume, Int3 voxel) {
+  const std::int64_t offset = offset_of(voxel, grid.size);
+  Float3 gradient = gradient_at(volume.rendered, grid, voxel);
   if (volume.across != nullptr) gradient.z = volume.across[offset];
-  return {source_of(warp, lattice, voxel, volume.shifts[offset]), gradient,
-          density_at(warp, lattice, volume.shifts, voxel), volume.rendered[offset], volume.observed[offset]};
+  return {source_of(warp, grid, voxel, volume.shifts[offset]), gradient, density_at(warp, grid, volume.shifts, voxel),
+          volume.rendered[offset], volume.observed[offset]};
 }
 
 /// Writes one row of the least-squares problem: how the prediction changes with each parameter, and the extras.

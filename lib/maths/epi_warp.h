@@ -63,9 +63,9 @@ struct EpiWarp {
 };
 
 /// The susceptibility field at a voxel of the reference, from four volumes: Hz, and its gradient in Hz/mm.
-TWINVOX_HOST_DEVICE Sloped susceptibility_at(const float* field, std::int64_t offset, const Lattice& lattice,
+TWINVOX_HOST_DEVICE Sloped susceptibility_at(const float* field, std::int64_t offset, const CentredGrid& grid,
                                              const EpiWarp& warp) {
-  const std::int64_t voxels = lattice.voxels();
+  const std::int64_t voxels = grid.voxels();
   const Float3 gradient{field[offset + voxels], field[offset + 2 * voxels], field[offset + 3 * voxels]};
   return {field[offset], dot(gradient, warp.turned_back(warp.along))};
 }
@@ -75,30 +75,30 @@ struct Susceptibility {
   const float* hz = nullptr;       ///< As susceptibility_at() reads it, or null.
   const float* changes = nullptr;  ///< Two volumes: Hz for each degree of pitch and of roll. May be null.
 
-  TWINVOX_HOST_DEVICE Sloped at(const EpiWarp& warp, const Lattice& lattice, Voxel voxel) const {
+  TWINVOX_HOST_DEVICE Sloped at(const EpiWarp& warp, const CentredGrid& grid, Int3 voxel) const {
     if (hz == nullptr) return {};
-    const std::int64_t offset = offset_of(voxel, lattice.size);
-    const Sloped measured = susceptibility_at(hz, offset, lattice, warp);
+    const std::int64_t offset = offset_of(voxel, grid.size);
+    const Sloped measured = susceptibility_at(hz, offset, grid, warp);
     if (changes == nullptr) return measured;
     const auto change = [&](std::int64_t at) {
-      return warp.pitch * changes[at] + warp.roll * changes[at + lattice.voxels()];
+      return warp.pitch * changes[at] + warp.roll * changes[at + grid.voxels()];
     };
     const auto slope = [&](int axis) {
-      const std::int64_t stride = stride_of(axis, lattice.size);
-      const int before = voxel[axis] > 0 ? 1 : 0, after = voxel[axis] + 1 < lattice.size[axis] ? 1 : 0;
+      const std::int64_t stride = stride_of(axis, grid.size);
+      const int before = voxel[axis] > 0 ? 1 : 0, after = voxel[axis] + 1 < grid.size[axis] ? 1 : 0;
       return (change(offset + after * stride) - change(offset - before * stride)) /
-             ((before + after) * lattice.step(axis));
+             ((before + after) * grid.step(axis));
     };
     return {measured.value + change(offset),
             measured.slope + dot({slope(0), slope(1), slope(2)}, warp.turned_back(warp.along))};
   }
 
   /// Trilinear, and without the slope. There must be a field.
-  TWINVOX_HOST_DEVICE float between(const EpiWarp& warp, const Lattice& lattice, Float3 index) const {
-    const float measured = sample_linear(hz, lattice.size, index);
+  TWINVOX_HOST_DEVICE float between(const EpiWarp& warp, const CentredGrid& grid, Float3 index) const {
+    const float measured = sample_linear(hz, grid.size, index);
     if (changes == nullptr) return measured;
-    return measured + warp.pitch * sample_linear(changes, lattice.size, index) +
-           warp.roll * sample_linear(changes + lattice.voxels(), lattice.size, index);
+    return measured + warp.pitch * sample_linear(changes, grid.size, index) +
+           warp.roll * sample_linear(changes + grid.voxels(), grid.size, index);
   }
 };
 
@@ -107,65 +107,65 @@ struct Recorded {
   float jacobian = 1;  ///< How far the signal was spread.
 };
 
-TWINVOX_HOST_DEVICE Recorded recorded_from(const EpiWarp& warp, const Lattice& lattice, Float3 reference,
+TWINVOX_HOST_DEVICE Recorded recorded_from(const EpiWarp& warp, const CentredGrid& grid, Float3 reference,
                                            Sloped susceptibility) {
   const Float3 scanner = warp.to_scanner(reference);
   const Sloped eddy = warp.eddy_field(scanner);
-  return {lattice.index(scanner + (warp.mm_per_hz * (eddy.value + susceptibility.value)) * warp.along),
+  return {grid.index(scanner + (warp.mm_per_hz * (eddy.value + susceptibility.value)) * warp.along),
           1 + warp.mm_per_hz * (eddy.slope + susceptibility.slope)};
 }
 
-TWINVOX_HOST_DEVICE Recorded recorded_at(const EpiWarp& warp, const Lattice& lattice, Voxel voxel,
+TWINVOX_HOST_DEVICE Recorded recorded_at(const EpiWarp& warp, const CentredGrid& grid, Int3 voxel,
                                          Sloped susceptibility) {
-  return recorded_from(warp, lattice, lattice.position(voxel), susceptibility);
+  return recorded_from(warp, grid, grid.position(voxel), susceptibility);
 }
 
 /// Whether an index lies beyond the outermost voxel centres by more than rounding, which is where eddy masks.
-TWINVOX_HOST_DEVICE bool is_missed(Float3 index, const EpiWarp& warp, const Lattice& lattice, bool wrapped_is_missed) {
-  const float rounding = 2e-7F * dot(lattice.centre(), {1, 1, 1});
-  return lattice.excess(index, Float3{1, 1, 1} - (wrapped_is_missed ? 0.0F : 1.0F) * warp.along) > rounding;
+TWINVOX_HOST_DEVICE bool is_missed(Float3 index, const EpiWarp& warp, const CentredGrid& grid, bool wrapped_is_missed) {
+  const float rounding = 2e-7F * dot(grid.centre(), {1, 1, 1});
+  return grid.excess(index, Float3{1, 1, 1} - (wrapped_is_missed ? 0.0F : 1.0F) * warp.along) > rounding;
 }
 
 /// Brings an index into the volume: wrapped or mirrored along the phase-encoding axis, else to the nearest face.
-TWINVOX_HOST_DEVICE Float3 folded(Float3 index, const EpiWarp& warp, const Lattice& lattice, bool periodic) {
+TWINVOX_HOST_DEVICE Float3 folded(Float3 index, const EpiWarp& warp, const CentredGrid& grid, bool periodic) {
   const float at = dot(index, warp.along);
-  const float last = 2 * dot(lattice.centre(), warp.along);
+  const float last = 2 * dot(grid.centre(), warp.along);
   const float wrapped = at - (last + 1) * std::floor((at + 0.5F) / (last + 1));
   const float mirrored = last - std::fabs(last - std::fabs(at));
   const float wraps = periodic ? 1 : 0;  // GCC vectorises a product, and no choice by a bool.
-  return lattice.confined(index + (wraps * wrapped + (1 - wraps) * mirrored - at) * warp.along);
+  return grid.confined(index + (wraps * wrapped + (1 - wraps) * mirrored - at) * warp.along);
 }
 
 /// Whether the volume saw this voxel of the reference. What leaves along the phase-encoding axis comes back.
-TWINVOX_HOST_DEVICE bool sees(const EpiWarp& warp, const Lattice& lattice, Voxel voxel) {
-  return lattice.excess(lattice.index(warp.to_scanner(lattice.position(voxel))), Float3{1, 1, 1} - warp.along) <= 0.25F;
+TWINVOX_HOST_DEVICE bool sees(const EpiWarp& warp, const CentredGrid& grid, Int3 voxel) {
+  return grid.excess(grid.index(warp.to_scanner(grid.position(voxel))), Float3{1, 1, 1} - warp.along) <= 0.25F;
 }
 
 /// Inverts the displacement on the phase-encoding line that starts at `first`: writes to `shifts`, for each voxel of
 /// the line, how many voxels further its signal came from. Marching along the line copes with any pile-up.
-TWINVOX_HOST_DEVICE void invert_line(const EpiWarp& warp, const Lattice& lattice, Susceptibility field, Voxel first,
+TWINVOX_HOST_DEVICE void invert_line(const EpiWarp& warp, const CentredGrid& grid, Susceptibility field, Int3 first,
                                      float* shifts) {
   constexpr float least_advance = 0.05F;
-  const int count = lattice.size[warp.axis];
-  const float step = lattice.step(warp.axis), length = step * count;
-  const Float3 start = lattice.position(first);
+  const int count = grid.size[warp.axis];
+  const float step = grid.step(warp.axis), length = step * count;
+  const Float3 start = grid.position(first);
 
   // Along a line the eddy field is a cubic, which its values and slopes at the two ends fix.
   const Sloped near = warp.eddy_field(start), far = warp.eddy_field(start + length * warp.along);
   const float rise = far.value - near.value, linear = length * near.slope;
   const float cubic = linear + length * far.slope - 2 * rise, quadratic = rise - linear - cubic;
-  const Float3 origin = lattice.index(warp.to_reference(start));
-  const Float3 heading = lattice.index(warp.to_reference(start + length * warp.along)) - origin;
+  const Float3 origin = grid.index(warp.to_reference(start));
+  const Float3 heading = grid.index(warp.to_reference(start + length * warp.along)) - origin;
   const float per_voxel = 1.0F / count, voxels_per_hz = warp.mm_per_hz / step;
 
-  float* out = shifts + offset_of(first, lattice.size);
-  const std::int64_t stride = stride_of(warp.axis, lattice.size);
+  float* out = shifts + offset_of(first, grid.size);
+  const std::int64_t stride = stride_of(warp.axis, grid.size);
   int next = 0;
   float before = 0;
   for (int source = 0; source < count; ++source) {
     const float t = source * per_voxel;
     float hz = ((cubic * t + quadratic) * t + linear) * t + near.value;
-    if (field.hz != nullptr) hz += field.between(warp, lattice, origin + t * heading);
+    if (field.hz != nullptr) hz += field.between(warp, grid, origin + t * heading);
     float lands = source + voxels_per_hz * hz;
     if (source > 0 && lands < before + least_advance) lands = before + least_advance;
     const float per_landing = source > 0 ? 1 / (lands - before) : 1;
@@ -176,15 +176,15 @@ TWINVOX_HOST_DEVICE void invert_line(const EpiWarp& warp, const Lattice& lattice
 }
 
 /// Where in the scanner the signal of an acquired voxel came from.
-TWINVOX_HOST_DEVICE Float3 source_of(const EpiWarp& warp, const Lattice& lattice, Voxel voxel, float shift) {
-  return lattice.position(voxel) + (shift * dot(lattice.spacing, warp.along)) * warp.along;
+TWINVOX_HOST_DEVICE Float3 source_of(const EpiWarp& warp, const CentredGrid& grid, Int3 voxel, float shift) {
+  return grid.position(voxel) + (shift * dot(grid.spacing, warp.along)) * warp.along;
 }
 
 /// The inverse of the Jacobian, at an acquired voxel.
-TWINVOX_HOST_DEVICE float density_at(const EpiWarp& warp, const Lattice& lattice, const float* shifts, Voxel voxel) {
-  const float* shift = shifts + offset_of(voxel, lattice.size);
-  const std::int64_t stride = stride_of(warp.axis, lattice.size);
-  const bool inner = voxel[warp.axis] > 0 && voxel[warp.axis] + 1 < lattice.size[warp.axis];
+TWINVOX_HOST_DEVICE float density_at(const EpiWarp& warp, const CentredGrid& grid, const float* shifts, Int3 voxel) {
+  const float* shift = shifts + offset_of(voxel, grid.size);
+  const std::int64_t stride = stride_of(warp.axis, grid.size);
+  const bool inner = voxel[warp.axis] > 0 && voxel[warp.axis] + 1 < grid.size[warp.axis];
   return inner ? 1 + 0.5F * (shift[stride] - shift[-stride]) : 1;
 }
 

@@ -45,11 +45,11 @@ TWINVOX_HOST_DEVICE void forward_butterfly(Complex<T>* points, int index, int qu
   const Twiddles<Scalar> w = table[quarter + (index & (quarter - 1))];
   const Complex<T> even_sum = points[at] + points[third], even_difference = points[at] - points[third];
   const Complex<T> odd_sum = points[second] + points[fourth], odd_difference = points[second] - points[fourth];
-  const Complex<T> turned{odd_difference.im, -odd_difference.re};
+  const Complex<T> rotated{odd_difference.im, -odd_difference.re};
   points[at] = even_sum + odd_sum;
   points[second] = times(even_sum - odd_sum, w.twice);
-  points[third] = times(even_difference + turned, w.once);
-  points[fourth] = times(even_difference - turned, w.thrice);
+  points[third] = times(even_difference + rotated, w.once);
+  points[fourth] = times(even_difference - rotated, w.thrice);
 }
 
 template <typename T, typename Scalar>
@@ -59,11 +59,11 @@ TWINVOX_HOST_DEVICE void inverse_butterfly(Complex<T>* points, int index, int qu
   const Twiddles<Scalar> w = table[quarter + (index & (quarter - 1))];
   const Complex<T> a = points[at], b = times_conjugate(points[second], w.twice);
   const Complex<T> c = times_conjugate(points[third], w.once), d = times_conjugate(points[fourth], w.thrice);
-  const Complex<T> turned{d.im - c.im, c.re - d.re};
+  const Complex<T> rotated{d.im - c.im, c.re - d.re};
   points[at] = (a + b) + (c + d);
-  points[second] = (a - b) + turned;
+  points[second] = (a - b) + rotated;
   points[third] = (a + b) - (c + d);
-  points[fourth] = (a - b) - turned;
+  points[fourth] = (a - b) - rotated;
 }
 
 /// Whether radix-4 passes leave a last pass of radix 2.

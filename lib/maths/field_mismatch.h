@@ -14,10 +14,10 @@ struct SplineSample {
 };
 
 /// As sample_spline(). The innermost loops run along x, where a processor takes all four at once.
-TWINVOX_HOST_DEVICE SplineSample sample_with_gradient(const float* coefficients, Voxel size, const SplineBasis& basis,
+TWINVOX_HOST_DEVICE SplineSample sample_with_gradient(const float* coefficients, Int3 size, const SplineBasis& basis,
                                                       Float3 index) {
   const SplineCell cell = spline_cell(index);
-  const Voxel stored = padded(size);
+  const Int3 stored = padded(size);
   const float fractions[3] = {cell.fraction.x, cell.fraction.y, cell.fraction.z};
   float weights[3][4], slopes[3][4];
   TWINVOX_UNROLL
@@ -84,37 +84,37 @@ struct CorrectedPlanes {
 
 /// Leaves in the first three planes where the volume recorded the point. This half of the work vectorises.
 struct LocatePoint {
-  Lattice lattice, points;
+  CentredGrid grid, points;
   EpiWarp warp;
   const float* field;
   CorrectedPlanes out;
   int volume;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel voxel, int point) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 voxel, int point) const {
     const Float3 index =
-        lattice.index(warp.to_scanner(points.position(voxel)) + (warp.mm_per_hz * field[point]) * warp.along);
-    out.set_three(volume, 0, point, folded(index, warp, lattice, true));
+        grid.index(warp.to_scanner(points.position(voxel)) + (warp.mm_per_hz * field[point]) * warp.along);
+    out.set_three(volume, 0, point, folded(index, warp, grid, true));
     // Fading out, so that the cost does not jump as a slice leaves the field of view.
     out.at(volume, CorrectedPlanes::seen, point) =
-        clamped(1 - 2 * lattice.excess(index, Float3{1, 1, 1} - warp.along), 0.0F, 1.0F);
+        clamped(1 - 2 * grid.excess(index, Float3{1, 1, 1} - warp.along), 0.0F, 1.0F);
   }
 };
 
 /// Follows LocatePoint.
 struct CorrectPoint {
-  Lattice lattice;
+  CentredGrid grid;
   SplineBasis basis;
   EpiWarp warp;
   const float *coefficients, *slope;
   CorrectedPlanes out;
   int volume;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int point) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int point) const {
     const float jacobian = 1 + warp.mm_per_hz * slope[point];
-    const SplineSample sample = sample_with_gradient(coefficients, lattice.size, basis, out.three(volume, 0, point));
+    const SplineSample sample = sample_with_gradient(coefficients, grid.size, basis, out.three(volume, 0, point));
     const Float3 per_mm =
-        jacobian * Float3{sample.gradient.x * (1 / lattice.spacing.x), sample.gradient.y * (1 / lattice.spacing.y),
-                          sample.gradient.z * (1 / lattice.spacing.z)};
+        jacobian * Float3{sample.gradient.x * (1 / grid.spacing.x), sample.gradient.y * (1 / grid.spacing.y),
+                          sample.gradient.z * (1 / grid.spacing.z)};
     out.at(volume, CorrectedPlanes::value, point) = jacobian * sample.value;
     out.at(volume, CorrectedPlanes::by_field, point) = warp.mm_per_hz * dot(per_mm, warp.along);
     out.at(volume, CorrectedPlanes::by_slope, point) = warp.mm_per_hz * sample.value;
@@ -129,7 +129,7 @@ struct ComparePoint {
   CorrectedPlanes in;
   float *means, *weights;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int point, float* sum) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int point, float* sum) const {
     float mean = 0, weight = 1, squares = 0;
     for (int n = 0; n < in.volumes; ++n) {
       mean += in.at(n, CorrectedPlanes::value, point);
@@ -160,7 +160,7 @@ struct LinearisePoint {
   const float *means, *weights;
   float *mean_derivatives, *gradient, *curvature;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int point) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int point) const {
     float mean[channels] = {}, slope[channels] = {}, products[channels][channels] = {};
     for (int n = 0; n < in.volumes; ++n) {
       for (int a = 0; a < channels; ++a) mean[a] += in.by_channel(n, a, point) * (1.0F / in.volumes);
@@ -191,7 +191,7 @@ struct WeighPoint {
   float* field;
   std::int64_t points;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int point) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int point) const {
     float weighed[channels] = {};
     TWINVOX_UNROLL
     for (int a = 0; a < channels; ++a) {
@@ -214,14 +214,14 @@ struct Mover {
 /// The point's share of the matrix entry between one pose parameter and one channel.
 struct CouplePoint {
   CorrectedPlanes in;
-  Lattice points;
+  CentredGrid points;
   Mover mover;
   Float3 shift, turn;
   const float *weights, *derivative, *mean_derivative;
   float own_share;  ///< Zero for the slope along an axis that is not the volume's.
   float* out;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel voxel, int point) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 voxel, int point) const {
     const Float3 moved = shift + cross(turn, points.position(voxel) - mover.pivot);
     out[point] = weights[point] * (own_share * derivative[point] - mean_derivative[point]) *
                  dot(in.three(mover.volume, CorrectedPlanes::by_shift, point), moved);
@@ -232,18 +232,18 @@ struct CouplePoint {
 struct PoseProducts {
   static constexpr int sums = 7 * 6;
   CorrectedPlanes in;
-  Lattice points;
+  CentredGrid points;
   Mover first, second;
   const float *means, *weights;
 
-  TWINVOX_HOST_DEVICE void derivatives(const Mover& mover, Voxel voxel, int point, float* six) const {
+  TWINVOX_HOST_DEVICE void derivatives(const Mover& mover, Int3 voxel, int point, float* six) const {
     const Float3 shift = in.three(mover.volume, CorrectedPlanes::by_shift, point);
     const Float3 turn = cross(points.position(voxel) - mover.pivot, shift);
     const float values[6] = {shift.x, shift.y, shift.z, turn.x, turn.y, turn.z};
     for (int k = 0; k < 6; ++k) six[k] = values[k];
   }
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel voxel, int point, float* sum) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 voxel, int point, float* sum) const {
     float left[6], right[7];
     derivatives(first, voxel, point, left);
     derivatives(second, voxel, point, right);

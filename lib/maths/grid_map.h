@@ -12,7 +12,7 @@ struct ExactIndex {
   std::int64_t x = 0, y = 0, z = 0;
 
   /// Halves round up, as in ITK, even if rounding has left them a little short.
-  TWINVOX_HOST_DEVICE Voxel nearest() const {
+  TWINVOX_HOST_DEVICE Int3 nearest() const {
     constexpr std::int64_t half = (std::int64_t{1} << (fraction_bits - 1)) + (1 << 11);
     return {static_cast<int>((x + half) >> fraction_bits), static_cast<int>((y + half) >> fraction_bits),
             static_cast<int>((z + half) >> fraction_bits)};
@@ -26,14 +26,14 @@ struct ExactIndex {
 struct GridMap {
   ExactIndex origin, steps[3];
 
-  TWINVOX_HOST_DEVICE ExactIndex operator()(Voxel at) const {
+  TWINVOX_HOST_DEVICE ExactIndex operator()(Int3 at) const {
     return {origin.x + at.x * steps[0].x + at.y * steps[1].x + at.z * steps[2].x,
             origin.y + at.x * steps[0].y + at.y * steps[1].y + at.z * steps[2].y,
             origin.z + at.x * steps[0].z + at.y * steps[1].z + at.z * steps[2].z};
   }
 };
 
-TWINVOX_HOST_DEVICE bool lies_within(Voxel voxel, Voxel size) {
+TWINVOX_HOST_DEVICE bool lies_within(Int3 voxel, Int3 size) {
   return voxel.x >= 0 && voxel.x < size.x && voxel.y >= 0 && voxel.y < size.y && voxel.z >= 0 && voxel.z < size.z;
 }
 

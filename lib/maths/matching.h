@@ -25,7 +25,7 @@ struct IndexMap {
 
 /// Its values are taken as spline coefficients as they are, which blurs them equally on and between the voxels.
 struct Target {
-  Voxel size;
+  Int3 size;
   const float* values = nullptr;  ///< Padded.
   const float* trust = nullptr;   ///< Padded likewise; null if every voxel counts.
   float margin = 0;               ///< Voxels at each face that do not count.
@@ -33,7 +33,7 @@ struct Target {
 
   /// It fades at the faces, so that sums change smoothly as points leave. Where it is not zero, sampling is safe.
   TWINVOX_HOST_DEVICE float weight_at(Float3 index) const {
-    const float inside = clamped(-Lattice{size}.excess(index) - margin, 0.0F, 1.0F);
+    const float inside = clamped(-CentredGrid{size}.excess(index) - margin, 0.0F, 1.0F);
     if (inside == 0 || trust == nullptr) return inside;
     return inside * sample_linear(trust, padded(size), index + Float3{spline_padding, spline_padding, spline_padding});
   }

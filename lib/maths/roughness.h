@@ -1,6 +1,6 @@
 #pragma once
 
-#include "maths/lattice.h"
+#include "maths/centred_grid.h"
 
 // The roughness of a lattice of spline coefficients, from their differences. With the Laplacian L whose edges are free,
 // the squared slopes sum to cᵀLc. The squared second differences sum to cᵀL²c less L's own rows at the edges, so that
@@ -21,7 +21,7 @@ TWINVOX_HOST_DEVICE float one_at(int place, int at) {
 
 /// Reads one value before the array and one after it, which must be finite.
 template <int axis>
-TWINVOX_HOST_DEVICE Steps steps_at(const float* values, Voxel size, Voxel knot, int offset) {
+TWINVOX_HOST_DEVICE Steps steps_at(const float* values, Int3 size, Int3 knot, int offset) {
   const float* at = values + offset;
   if constexpr (axis == 0) {
     return {(1 - one_at(0, knot.x)) * (*at - at[-1]), (1 - one_at(size.x - 1, knot.x)) * (*at - at[1])};
@@ -32,17 +32,17 @@ TWINVOX_HOST_DEVICE Steps steps_at(const float* values, Voxel size, Voxel knot, 
 }
 
 struct RoughnessStencil {
-  Voxel size;
+  Int3 size;
   Float3 per_mm2;
 
-  TWINVOX_HOST_DEVICE float laplacian(const float* values, Voxel knot, int offset) const {
+  TWINVOX_HOST_DEVICE float laplacian(const float* values, Int3 knot, int offset) const {
     const Steps x = steps_at<0>(values, size, knot, offset), y = steps_at<1>(values, size, knot, offset),
                 z = steps_at<2>(values, size, knot, offset);
     return dot(per_mm2, {x.back + x.forth, y.back + y.forth, z.back + z.forth});
   }
 
   template <int axis>
-  TWINVOX_HOST_DEVICE float edge_rows(const float* values, Voxel knot, int offset) const {
+  TWINVOX_HOST_DEVICE float edge_rows(const float* values, Int3 knot, int offset) const {
     const Steps steps = steps_at<axis>(values, size, knot, offset);
     const int at = knot[axis], last = size[axis] - 1;
     return (one_at(1, at) + one_at(last, at)) * steps.back + (one_at(0, at) + one_at(last - 1, at)) * steps.forth;
@@ -54,7 +54,7 @@ struct LaplacianOfKnots {
   const float* values;
   float* out;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel knot, int offset) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 knot, int offset) const {
     out[offset] = stencil.laplacian(values, knot, offset);
   }
 };
@@ -66,7 +66,7 @@ struct AddRoughness {
   float damping, slope_weight, curvature_weight;
   float* out;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel knot, int offset) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 knot, int offset) const {
     const Float3 w = stencil.per_mm2;
     const float edges = w.x * w.x * stencil.edge_rows<0>(values, knot, offset) +
                         w.y * w.y * stencil.edge_rows<1>(values, knot, offset) +

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "maths/lattice.h"
+#include "maths/centred_grid.h"
 
 namespace twinvox {
 
 /// Coefficients are stored with this many extra samples at each end of each axis, so that sampling tests no bounds.
 inline constexpr int spline_padding = 2;
 
-TWINVOX_HOST_DEVICE Voxel padded(Voxel size) {
+TWINVOX_HOST_DEVICE Int3 padded(Int3 size) {
   return {size.x + 2 * spline_padding, size.y + 2 * spline_padding, size.z + 2 * spline_padding};
 }
 
@@ -56,20 +56,20 @@ inline Interpolator cubic_interpolator() {
 
 /// The first of the 4 × 4 × 4 padded coefficients around a confined index, and the index's fractions.
 struct SplineCell {
-  Voxel corner;
+  Int3 corner;
   Float3 fraction;
 };
 
 TWINVOX_HOST_DEVICE SplineCell spline_cell(Float3 index) {
   // Adding one keeps the index positive, where truncation is the floor.
   static_assert(spline_padding == 2);
-  const Voxel corner{static_cast<int>(index.x + 1), static_cast<int>(index.y + 1), static_cast<int>(index.z + 1)};
+  const Int3 corner{static_cast<int>(index.x + 1), static_cast<int>(index.y + 1), static_cast<int>(index.z + 1)};
   return {corner, {index.x - (corner.x - 1), index.y - (corner.y - 1), index.z - (corner.z - 1)}};
 }
 
-TWINVOX_HOST_DEVICE float sample_spline(const float* coefficients, Voxel size, const SplineBasis& basis, Float3 index) {
+TWINVOX_HOST_DEVICE float sample_spline(const float* coefficients, Int3 size, const SplineBasis& basis, Float3 index) {
   const SplineCell cell = spline_cell(index);
-  const Voxel stored = padded(size);
+  const Int3 stored = padded(size);
   const float* corner = coefficients + offset_of(cell.corner, stored);
   float sum = 0;
   for (int z = 0; z < 4; ++z) {
@@ -86,10 +86,10 @@ TWINVOX_HOST_DEVICE float sample_spline(const float* coefficients, Voxel size, c
 }
 
 /// Trilinear interpolation of plain samples, constant beyond the outermost.
-TWINVOX_HOST_DEVICE float sample_linear(const float* samples, Voxel size, Float3 index) {
+TWINVOX_HOST_DEVICE float sample_linear(const float* samples, Int3 size, Float3 index) {
   const Float3 at{clamped(index.x, 0.0F, size.x - 1.0F), clamped(index.y, 0.0F, size.y - 1.0F),
                   clamped(index.z, 0.0F, size.z - 1.0F)};
-  const Voxel low{static_cast<int>(at.x), static_cast<int>(at.y), static_cast<int>(at.z)};
+  const Int3 low{static_cast<int>(at.x), static_cast<int>(at.y), static_cast<int>(at.z)};
   const float* corner = samples + offset_of(low, size);
   const std::int64_t dx = low.x + 1 < size.x ? 1 : 0;
   const std::int64_t dy = low.y + 1 < size.y ? stride_of(1, size) : 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "maths/lattice.h"
+#include "maths/centred_grid.h"
 
 // The steps of preconditioned conjugate gradients, element by element.
 
@@ -9,7 +9,7 @@ namespace twinvox {
 struct ClearElement {
   float* values;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int at) const { values[at] = 0; }
+  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int at) const { values[at] = 0; }
 };
 
 /// target = keep × target + add × source
@@ -18,7 +18,7 @@ struct BlendElement {
   const float* source;
   float* target;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int at) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int at) const {
     target[at] = keep * target[at] + add * source[at];
   }
 };
@@ -30,7 +30,7 @@ struct SubtractRows {
   std::int64_t length;
   float* target;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int at) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int at) const {
     float sum = 0;
     for (int row = 0; row < count; ++row) sum += shares[row] * rows[row * length + at];
     target[at] -= sum;
@@ -42,7 +42,7 @@ struct AdvanceElement {
   const float *direction, *product, *preconditioner;
   float *solution, *residual, *preconditioned;
 
-  TWINVOX_HOST_DEVICE void operator()(Voxel /*voxel*/, int at) const {
+  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int at) const {
     const float left = residual[at] - length * product[at];
     solution[at] += length * direction[at];
     residual[at] = left;

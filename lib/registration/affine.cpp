@@ -51,7 +51,7 @@ bool overlaps(const Grid& from, const Affine& transform, const Grid& to) {
 
 bool is_singular(const Mat3& matrix) { return !(size_of(matrix) * size_of(inverse_of(matrix)) < 1e5); }
 
-Mat3 turn_about(const Vec3& vector) {
+Mat3 rotation_from_vector(const Vec3& vector) {
   const double angle = norm(vector);
   if (angle == 0) return {};
   const Vec3 axis = (1 / angle) * vector;
@@ -61,14 +61,15 @@ Mat3 turn_about(const Vec3& vector) {
   return turn;
 }
 
-Mat3 turn_from_angles(const Vec3& angles) {
-  return turn_about({0, 0, angles.z}) * turn_about({angles.x, 0, 0}) * turn_about({0, angles.y, 0});
+Mat3 rotation_from_angles(const Vec3& angles) {
+  return rotation_from_vector({0, 0, angles.z}) * rotation_from_vector({angles.x, 0, 0}) *
+         rotation_from_vector({0, angles.y, 0});
 }
 
 Vec3 angles_of(const Mat3& turn) {
   // Taking out the turn about z first keeps the other two exact where the turn about x is a right angle.
   const double z = std::atan2(-turn.rows[0].y, turn.rows[1].y);
-  const Mat3 rest = turn_about({0, 0, -z}) * turn;
+  const Mat3 rest = rotation_from_vector({0, 0, -z}) * turn;
   return {std::atan2(rest.rows[2].y, rest.rows[1].y), std::atan2(rest.rows[0].z, rest.rows[0].x), z};
 }
 
@@ -76,7 +77,7 @@ double angle_of(const Mat3& turn) {
   return std::acos(std::clamp((turn.rows[0].x + turn.rows[1].y + turn.rows[2].z - 1) / 2, -1.0, 1.0));
 }
 
-Mat3 turn_in(const Mat3& matrix) {
+Mat3 nearest_rotation(const Mat3& matrix) {
   Mat3 turn = determinant(matrix) > 0 ? matrix : matrix * Mat3{{{-1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
   for (int round = 0; round < 40; ++round) {
     const Mat3 dual = transposed(inverse_of(turn));
@@ -85,8 +86,8 @@ Mat3 turn_in(const Mat3& matrix) {
   return turn;
 }
 
-bool is_turn(const Mat3& matrix, double tolerance) {
-  const Mat3 turn = turn_in(matrix);
+bool is_rotation(const Mat3& matrix, double tolerance) {
+  const Mat3 turn = nearest_rotation(matrix);
   return std::ranges::all_of(std::array{0, 1, 2},
                              [&](int row) { return norm(matrix.rows[row] - turn.rows[row]) <= tolerance; });
 }

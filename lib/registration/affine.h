@@ -39,14 +39,14 @@ bool overlaps(const Grid& from, const Affine& transform, const Grid& to);
 bool is_singular(const Mat3& matrix);
 
 /// The right-handed turn about a vector by its length, in radians.
-Mat3 turn_about(const Vec3& vector);
+Mat3 rotation_from_vector(const Vec3& vector);
 /// Rz Rx Ry, the order of ITK's Euler3DTransform.
-Mat3 turn_from_angles(const Vec3& angles);
+Mat3 rotation_from_angles(const Vec3& angles);
 Vec3 angles_of(const Mat3& turn);
 /// The size of a turn, from 0 to π.
 double angle_of(const Mat3& turn);
 /// The turn that is nearest to a matrix. A mirroring is taken to be along x.
-Mat3 turn_in(const Mat3& matrix);
-bool is_turn(const Mat3& matrix, double tolerance);
+Mat3 nearest_rotation(const Mat3& matrix);
+bool is_rotation(const Mat3& matrix, double tolerance);
 
 }  // namespace twinvox::registration

@@ -3,7 +3,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "io/json.h"
+#include "io/file/json.h"
 
 namespace twinvox::report {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/preview.h"
 #include "report/html.h"
+#include "report/preview.h"
 
 namespace twinvox::report {
 

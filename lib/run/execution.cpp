@@ -55,7 +55,7 @@ Path checkpoint_folder(const Path& main_output) {
 }
 
 Execution::Execution(RunOptions options, std::string label)
-    : options_(std::move(options)), label_(std::move(label)), ledger_(options_.quiet) {}
+    : options_(std::move(options)), label_(std::move(label)), log_(options_.quiet) {}
 
 void Execution::compute(const MakeJob& make_job) {
   options_.threads = affordable_threads(options_.threads);
@@ -63,31 +63,30 @@ void Execution::compute(const MakeJob& make_job) {
   std::optional<UnsupervisedGpu> own_gpu;
   bool wants_gpu = options_.backend.kind != BackendChoice::Kind::cpu;
   if (wants_gpu && !options_.gpu_fault) {
-    options_.supervised ? void(supervisor_.emplace(options_, ledger_)) : void(own_gpu.emplace(options_, ledger_));
+    options_.supervised ? void(supervisor_.emplace(options_, log_)) : void(own_gpu.emplace(options_, log_));
   }
-  for (const std::string& warning : options_.warnings) ledger_.warn(warning);
+  for (const std::string& warning : options_.warnings) log_.warn(warning);
   job_ = make_job();
   check_outputs(outline(), options_);
   if (const std::optional<Fault>& reason = outline().needs_cpu; reason && wants_gpu) {
     if (options_.backend.kind == BackendChoice::Kind::cuda) throw BackendError(*reason);
-    ledger_.warn(fmt::format("{}. {}", reason->cause, reason->remedy));
+    log_.warn(fmt::format("{}. {}", reason->cause, reason->remedy));
     wants_gpu = false;
     supervisor_.reset();
     own_gpu.reset();
   }
   const Findings& findings = outline().findings;
-  for (const std::string& note : findings.notes) ledger_.note(note);
-  for (const std::string& warning : findings.warnings) ledger_.warn(warning);
+  for (const std::string& note : findings.notes) log_.note(note);
+  for (const std::string& warning : findings.warnings) log_.warn(warning);
   if (options_.memory && *options_.memory < resident_bytes() / 3 * 4) {
-    ledger_.warn(
-        fmt::format("--memory is too low to cover the program's own {} as well as buffers, and will be exceeded",
-                    format_bytes(resident_bytes())));
+    log_.warn(fmt::format("--memory is too low to cover the program's own {} as well as buffers, and will be exceeded",
+                          format_bytes(resident_bytes())));
   }
   open_workspace();
-  job_->prepare(workspace(), {{host_buffer_budget(host_limit()), 0}, wants_small_pieces()}, ledger_);
+  job_->prepare(workspace(), {{host_buffer_budget(host_limit()), 0}, wants_small_pieces()}, log_);
   throw_late_write_error();
-  ledger_.record().findings.details = findings.details;
-  ledger_.add_seconds("prepare", clock_.seconds());
+  log_.record().findings.details = findings.details;
+  log_.add_seconds("prepare", clock_.seconds());
 
   const message::Assign terms{.workspace = workspace().folder().string(),
                               .host_bytes = left_for_buffers(host_limit(), supervisor_ ? peak_resident_bytes() : 0),
@@ -102,12 +101,12 @@ void Execution::compute(const MakeJob& make_job) {
     if (!failure->device.empty()) fault.cause = fmt::format("on {}, {}", failure->device, fault.cause);
     throw BackendError(fault);
   }
-  if (failure) ledger_.fell_back(*failure);
+  if (failure) log_.fell_back(*failure);
   compute_on_cpu();
-  job_->finish(workspace(), ledger_);
+  job_->finish(workspace(), log_);
   throw_late_write_error();
-  ledger_.add_peak_memory({peak_resident_bytes(), 0});
-  ledger_.record().seconds = clock_.seconds();
+  log_.add_peak_memory({peak_resident_bytes(), 0});
+  log_.record().seconds = clock_.seconds();
   if (std::ranges::count(outline().outputs, options_.page, &Output::path) > 0)
     describe_run_in(workspace().staged(options_.page), record(), options_);
 }
@@ -123,21 +122,21 @@ void Execution::open_workspace() {
     ClaimedFolder(other).keep(!options_.resume);
 
   const RangeSet resumed =
-      options_.resume ? checkpoint_.emplace(workspace(), *job_, options_.settings).load(ledger_) : RangeSet();
+      options_.resume ? checkpoint_.emplace(workspace(), *job_, options_.settings).load(log_) : RangeSet();
   folder_->keep(resumed.count() > 0);
   if (resumed.count() == 0) {
     folder_->empty();
     check_space();
   } else {
-    ledger_.note(fmt::format("Resuming with {:.0f}% done",
-                             100.0 * static_cast<double>(resumed.count()) / static_cast<double>(outline().units)));
+    log_.note(fmt::format("Resuming with {:.0f}% done",
+                          100.0 * static_cast<double>(resumed.count()) / static_cast<double>(outline().units)));
   }
   // The warnings so far come again in every run, or concern only this one.
   const size_t first_warning = record().findings.warnings.size();
   if (checkpoint_) {
-    for (const std::string& warning : checkpoint_->earlier_warnings()) ledger_.warn(warning);
+    for (const std::string& warning : checkpoint_->earlier_warnings()) log_.warn(warning);
   }
-  ledger_.begin(outline().units, resumed, [this, first_warning](const RangeSet& finished) {
+  log_.begin(outline().units, resumed, [this, first_warning](const RangeSet& finished) {
     if (!checkpoint_ || since_checkpoint_.seconds() < options_.checkpoint_interval) return;
     folder_->confirm();
     folder_->keep(true);
@@ -156,7 +155,7 @@ void Execution::check_space() {
         outline().outputs.front().path.string(), needs, format_bytes(bytes), format_bytes(*free));
   };
   if (need.least > *free) throw std::runtime_error("no space for " + shortage("needs", need.least));
-  ledger_.warn("there may be no space for " + shortage("may need up to", need.most));
+  log_.warn("there may be no space for " + shortage("may need up to", need.most));
 }
 
 int64_t Execution::host_limit() const {
@@ -166,13 +165,13 @@ int64_t Execution::host_limit() const {
 }
 
 void Execution::compute_on_cpu() {
-  const std::vector<Range> unfinished = ledger_.unfinished();
+  const std::vector<Range> unfinished = log_.unfinished();
   if (unfinished.empty()) return;
-  ledger_.work_on({"cpu", fmt::format("{}, {}, {} thread{}", processor_name(), cpu::vector_instructions(),
-                                      options_.threads, options_.threads == 1 ? "" : "s")});
+  log_.work_on({"cpu", fmt::format("{}, {}, {} thread{}", processor_name(), cpu::vector_instructions(),
+                                   options_.threads, options_.threads == 1 ? "" : "s")});
   const std::unique_ptr<Backend> backend = cpu::make_backend();
   const Limits limits{{host_buffer_budget(host_limit()), 0}, wants_small_pieces(), options_.resume};
-  for (const Range units : unfinished) job_->compute(*backend, units, workspace(), limits, ledger_);
+  for (const Range units : unfinished) job_->compute(*backend, units, workspace(), limits, log_);
 }
 
 void Execution::commit() {
@@ -192,11 +191,11 @@ void Execution::commit() {
   }
   if (options_.verbose) {
     for (const auto& [stage, seconds] : record().stage_seconds)
-      ledger_.note(fmt::format("  {:<12} {:.3f} s", stage, seconds));
-    ledger_.note(fmt::format("  peak memory  {} on the host, {} on the GPU", format_bytes(record().peak_memory.host),
-                             format_bytes(record().peak_memory.device)));
+      log_.note(fmt::format("  {:<12} {:.3f} s", stage, seconds));
+    log_.note(fmt::format("  peak memory  {} on the host, {} on the GPU", format_bytes(record().peak_memory.host),
+                          format_bytes(record().peak_memory.device)));
   }
-  ledger_.note(fmt::format("Wrote {} in {:.2f} s", outputs.front().string(), clock_.seconds()));
+  log_.note(fmt::format("Wrote {} in {:.2f} s", outputs.front().string(), clock_.seconds()));
 }
 
 }  // namespace twinvox

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "run/checkpoint.h"
-#include "run/claimed_folder.h"
-#include "run/supervisor.h"
-#include "run/worker.h"
+#include "run/supervisor/supervisor.h"
+#include "run/supervisor/worker.h"
+#include "run/workspace/checkpoint.h"
+#include "run/workspace/claimed_folder.h"
 
 namespace twinvox {
 
@@ -28,7 +28,7 @@ class Execution {
 
   const JobOutline& outline() const { return job_->outline(); }
   const Workspace& workspace() const { return folder_->workspace(); }
-  const RunRecord& record() { return ledger_.record(); }
+  const RunRecord& record() { return log_.record(); }
 
  private:
   static constexpr const char* usual_label = "partial";
@@ -42,7 +42,7 @@ class Execution {
   RunOptions options_;
   std::string label_;
   Stopwatch clock_, since_checkpoint_;
-  Ledger ledger_;
+  RunLog log_;
   std::unique_ptr<Job> job_;
   std::optional<ClaimedFolder> folder_;
   std::optional<Checkpoint> checkpoint_;

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "run/job.h"
-#include "run/messages.h"
+#include "run/supervisor/messages.h"
 
 namespace twinvox {
 

@@ -9,7 +9,7 @@
 #include "core/error.h"
 #include "core/findings.h"
 #include "core/monitor.h"
-#include "io/disk_need.h"
+#include "io/file/disk_need.h"
 #include "run/workspace.h"
 
 namespace twinvox {

@@ -5,7 +5,7 @@
 
 #include "backend/plugin.h"
 #include "core/error.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 namespace twinvox {
 

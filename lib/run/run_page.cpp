@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
-#include "io/file.h"
+#include "io/file/file.h"
 #include "report/page.h"
 #include "run/record.h"
 #include "run/shell_words.h"

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "run/gpu_session.h"
-#include "run/ledger.h"
+#include "run/run_log.h"
 
 namespace twinvox {
 
@@ -12,13 +12,13 @@ namespace twinvox {
 class UnsupervisedGpu {
  public:
   /// Starts the driver on another thread.
-  UnsupervisedGpu(const RunOptions& options, Ledger& ledger);
+  UnsupervisedGpu(const RunOptions& options, RunLog& log);
 
   /// Returns the failure that left work undone, if any.
   std::optional<Fallback> run(Job& job, message::Assign terms);
 
  private:
-  Ledger& ledger_;
+  RunLog& log_;
   std::string label_;
   std::future<std::unique_ptr<GpuSession>> starting_;
 };

@@ -4,8 +4,8 @@
 
 #include <future>
 
-#include "io/scan_tables.h"
-#include "io/table.h"
+#include "io/file/table.h"
+#include "io/fsl/scan_tables.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
 #include "tests/support/simulated_scan.h"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "io/geometry_xml.h"
+#include "io/scanner/geometry_xml.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
 #include "tests/support/simulated_scan.h"
@@ -21,7 +21,7 @@ class CtAssumptions : public OnBackend, protected InFolder {
     write_image(folder / "p.mha", views = integrals_of(shapes, geometry, detector));
   }
 
-  void simulate_changed(const std::function<void(ct::View&, double turned)>& change) {
+  void simulate_changed(const std::function<void(ct::View&, double rotated)>& change) {
     ct::Geometry geometry = ct::circular_geometry(bench, 60, 360);
     for (ct::View& view : geometry.views) change(view, radians(view.gantry));
     simulate(geometry);
@@ -74,20 +74,20 @@ TEST_P(CtAssumptions, FdkNamesTheOrbitsThatItCannotTake) {
     simulate_changed(change);
     expect_refusal("fdk" + cube, cause);
   };
-  expect("helix", [](ct::View& view, double turned) { view.source_y = view.offset_y = 10 * turned - 30; });
+  expect("helix", [](ct::View& view, double rotated) { view.source_y = view.offset_y = 10 * rotated - 30; });
   EXPECT_LT(error_of("fdk --size 12,2,12 --spacing 4"), 0.05);  // Every view sees these slices.
   expect("laminography", [](ct::View& view, double) { view.out_of_plane = 25; });
   expect("laminography", [](ct::View& view, double) { view.offset_y = -(view.source_y = 300) / 2; });
   expect("not a circle about the y axis", [](ct::View& view, double) { std::swap(view.gantry, view.out_of_plane); });
-  expect("source lies from", [](ct::View& view, double turned) { view.sid += 150 * std::cos(turned); });
+  expect("source lies from", [](ct::View& view, double rotated) { view.sid += 150 * std::cos(rotated); });
   expect("roll (InPlaneAngle)", [](ct::View& view, double) { view.in_plane = 30; });
   EXPECT_LT(error_of("sart -n 4" + cube), 0.05);
 }
 
 TEST_P(CtAssumptions, FdkTakesASlightlyCrookedOrbit) {
-  simulate_changed([](ct::View& view, double turned) {
-    view.out_of_plane = 1 + 2 * std::sin(turned), view.in_plane = 2 * std::cos(turned) - 1;
-    view.source_y = view.offset_y = 2 * std::sin(turned);
+  simulate_changed([](ct::View& view, double rotated) {
+    view.out_of_plane = 1 + 2 * std::sin(rotated), view.in_plane = 2 * std::cos(rotated) - 1;
+    view.source_y = view.offset_y = 2 * std::sin(rotated);
   });
   EXPECT_LT(error_of("fdk" + cube), 0.03);
   simulate_changed([](ct::View& view, double) { view.out_of_plane = view.in_plane = 8; });

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "io/geometry_xml.h"
+#include "io/scanner/geometry_xml.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "io/geometry_xml.h"
+#include "io/scanner/geometry_xml.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
 #include "tests/support/property.h"
@@ -67,7 +67,7 @@ Change turn_of_frame(const Mat3& turn) {
       view.out_of_plane = wrap(degrees(-std::asin(y.z)), 360);
       view.in_plane = wrap(degrees(std::atan2(y.x, y.y)), 360);
     }
-    scene.volume.grid = turned(scene.volume.grid, turn);
+    scene.volume.grid = rotated(scene.volume.grid, turn);
   };
 }
 

@@ -1,5 +1,5 @@
-#include "io/fsl_writer.h"
-#include "io/table.h"
+#include "io/file/table.h"
+#include "io/fsl/fsl_writer.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
 
@@ -192,7 +192,7 @@ TEST_F(DwiCommand, NeverLeavesAReversedBidsSeriesUnusedInSilence) {
 
   std::vector<float> samples = noise(voxels);
   FslWriter(folder / "raw/sub-1/fmap/sub-1_dir-PA_epi", {.is_compressed = false},
-            FslHeader(Lattice{{21, 26, 18}, {7, 7, 7}}), 1)
+            FslHeader(CentredGrid{{21, 26, 18}, {7, 7, 7}}), 1)
       .append(samples);
   quickly("--bids raw o");
   EXPECT_THAT(folder.read("o/batch/summary.csv"), testing::HasSubstr("still differ after the correction"));

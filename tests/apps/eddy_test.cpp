@@ -1,9 +1,9 @@
 #include <numeric>
 #include <set>
 
-#include "io/eddy_tables.h"
-#include "io/fsl_writer.h"
-#include "io/table.h"
+#include "io/file/table.h"
+#include "io/fsl/eddy_tables.h"
+#include "io/fsl/fsl_writer.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
 
@@ -110,7 +110,7 @@ TEST_F(EddyCommand, AppliesGivenParametersAndTurnsTheGradients) {
     rows += n == 1 ? "0 0 0 0 0 0.5 0 0 0 0\n" : n == 2 ? "10 0 0 0 0 0 0 0 0 20\n" : "0 0 0 0 0 0 0 0 0 0\n";
   folder.write("p", rows);
   correct("--init=p --flm=linear --niter=0 --dont_peas --dont_sep_offs_move --dont_mask_output --dfields --fields");
-  const Voxel size{17, 20, 16};
+  const Int3 size{17, 20, 16};
   const int64_t at = offset_of({8, 9, 8}, size);
   // One voxel along x by the movement, and one along y by 20 Hz for 0.05 s.
   EXPECT_NEAR(image("o.nii.gz")[2 * voxels + at], image("in/dwi.nii")[2 * voxels + offset_of({9, 10, 8}, size)], 0.01);
@@ -220,10 +220,10 @@ TEST_F(EddyCommand, ItsOwnParametersReproduceItsOutputWithAFieldAndAnyReference)
 
 TEST_F(EddyCommand, PutsTheReferenceAndItsFieldInPlace) {
   correct("--field=in/field");
-  const std::vector<Placement> unmoved = read_parameters(folder / "o.eddy_parameters", volumes);
+  const std::vector<VolumeParameters> unmoved = read_parameters(folder / "o.eddy_parameters", volumes);
   correct("--field=in/field --ref_scan_no=13");
-  const std::vector<Placement> moved = read_parameters(folder / "o.eddy_parameters", volumes);
-  EXPECT_EQ(to_eddy(moved[13].pose), Six{});
+  const std::vector<VolumeParameters> moved = read_parameters(folder / "o.eddy_parameters", volumes);
+  EXPECT_EQ(to_eddy(moved[13].pose), RigidParameters{});
   EXPECT_LT(norm(moved[5].pose(unmoved[13].pose({40, 50, 30})) - unmoved[5].pose({40, 50, 30})), 1e-6);
 }
 

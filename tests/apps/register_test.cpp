@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include "io/image_writer.h"
-#include "io/itk_transform.h"
-#include "io/table.h"
-#include "io/transform_files.h"
-#include "registration/samples.h"
+#include "io/file/table.h"
+#include "io/image/image_writer.h"
+#include "io/transform/itk_transform.h"
+#include "io/transform/transform_files.h"
+#include "registration/resample/samples.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
 
@@ -25,7 +25,7 @@ class DrawnHeads : protected InFolder {
     const Affine to_head = inverse(pose) * registration::placement_of(grid);
     Image image{grid, noise(grid.samples(), static_cast<unsigned>(grid.size[0]))};
     for (int64_t at = 0; at < grid.samples(); ++at) {
-      const Voxel voxel = voxel_at(at, registration::as_voxel(grid.size));
+      const Int3 voxel = voxel_at(at, registration::as_int3(grid.size));
       const Vec3 p = to_head(to_vector({voxel.x, voxel.y, voxel.z}));
       const auto within = [](double radius, const Vec3& v) { return 1 / (1 + std::exp((norm(v) - radius) / 1.5)); };
       const double egg = within(60, {p.x, p.y / 1.25, p.z / 0.9}), first = within(20, p - Vec3{22, -25, 5}),
@@ -47,7 +47,7 @@ class DrawnHeads : protected InFolder {
     writer.finish();
   }
   static Affine pose_of(int volume) {
-    return {registration::turn_about({0.05 * volume, 0, 0.1}), {3.0 * volume, -4, 2}};
+    return {registration::rotation_from_vector({0.05 * volume, 0, 0.1}), {3.0 * volume, -4, 2}};
   }
 
   /// The largest, over some points of the head, in voxels of the fixed image.
@@ -63,7 +63,7 @@ class DrawnHeads : protected InFolder {
   const Grid fixed_grid = centred_grid({34, 40, 32}, {4.5, 4.5, 4.5});
   /// Thick slices in another order, of a wider field.
   const Grid other_grid = centred_grid({52, 50, 33}, {4, 4, 6}, {{{0, 0, 1}, {-1, 0, 0}, {0, 1, 0}}});
-  const Affine far_pose{registration::turn_about(radians(30) / 3 * Vec3{2, -1, 2}), {-24, 30, 11}};
+  const Affine far_pose{registration::rotation_from_vector(radians(30) / 3 * Vec3{2, -1, 2}), {-24, 30, 11}};
   const std::string pair = "twinvox register --fixed f.mha --moving m.nii ";
 };
 
@@ -113,7 +113,7 @@ TEST_P(RegisterCommand, LeavesOutPaddingNanAndWhatIsMasked) {
   const Image decoy = head_on(narrow, pose_of(0));
   const auto spoil = [&](bool has_decoy) {
     for (int64_t at = 0; at < narrow.samples(); ++at) {
-      const Voxel voxel = voxel_at(at, {36, 36, 24});
+      const Int3 voxel = voxel_at(at, {36, 36, 24});
       if (has_decoy && voxel.x < 16) moving.samples[at] = decoy.samples[at];
       if (at % 37 == 5) moving.samples[at] = NAN;
       if (std::hypot(voxel.x - 17.5, voxel.y - 17.5) > 16) moving.samples[at] = -3024;
@@ -186,7 +186,7 @@ class RegisterRuns : public testing::Test, protected DrawnHeads {};
 TEST_F(RegisterRuns, StartsWhereItIsTold) {
   Grid distant = fixed_grid;
   distant.origin.z += 900;
-  const Affine truth{registration::turn_about({0.3, 2.2, 0}), {5, 0, 905}};
+  const Affine truth{registration::rotation_from_vector({0.3, 2.2, 0}), {5, 0, 905}};
   write_image(folder / "m.nii", head_on(distant, truth));
   const Outcome apart = run(pair + "-o t.tfm");
   EXPECT_EQ(apart.code, 2);

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "io/geometry_xml.h"
+#include "io/scanner/geometry_xml.h"
 #include "tests/support/program.h"
 
 namespace twinvox::test {

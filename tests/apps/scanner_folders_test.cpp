@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-#include "io/scanner_images.h"
+#include "io/scanner/scanner_images.h"
 #include "tests/support/program.h"
 #include "tests/support/simulated_scan.h"
 

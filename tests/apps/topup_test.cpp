@@ -1,5 +1,5 @@
-#include "io/fsl_writer.h"
-#include "io/table.h"
+#include "io/file/table.h"
+#include "io/fsl/fsl_writer.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
 
@@ -57,8 +57,8 @@ TEST_F(TopupCommand, WritesWhatItsCallersRead) {
   EXPECT_EQ(FslImage(folder / "hz").header().intent(), 2018);
   const FslImage coefficients(folder / "t_fieldcoef");
   EXPECT_EQ(coefficients.header().intent(), 2016);
-  EXPECT_EQ(coefficients.header().described_lattice().size, Voxel({23, 29, 19}));
-  EXPECT_EQ(coefficients.header().described_lattice().spacing.y, 7);
+  EXPECT_EQ(coefficients.header().described_grid().size, Int3({23, 29, 19}));
+  EXPECT_EQ(coefficients.header().described_grid().spacing.y, 7);
   EXPECT_THAT(folder.read("t_movpar.txt"), testing::StartsWith("0  0  0  0  0  0  \n"));
   EXPECT_THAT(folder.read("log"), testing::HasSubstr("\n--warpres=20,16,14,12,10,6,4,4,4\n"));
   EXPECT_EQ(folder.read("xfm_01.mat"), "1  0  0  0  \n0  1  0  0  \n0  0  1  0  \n0  0  0  1  \n");
@@ -121,7 +121,7 @@ TEST_F(TopupCommand, SuggestsAConfigurationWhereOneLevelFails) {
 TEST_F(TopupCommand, TakesASingleSliceAndIdenticalVolumes) {
   std::vector<float> slices = noise(int64_t{9} * 12);
   slices.insert(slices.end(), slices.begin(), slices.end());
-  FslWriter(folder / "flat", {}, FslHeader(Lattice{{9, 12, 1}, {2, 2, 5}}), 2).append(slices);
+  FslWriter(folder / "flat", {}, FslHeader(CentredGrid{{9, 12, 1}, {2, 2, 5}}), 2).append(slices);
   succeed(topup + "--imain=flat --config=b02b0.cnf --backend=cpu");
   EXPECT_THAT(image("hz.nii.gz"), testing::Each(testing::FloatNear(0, 1e-3)));
 }

@@ -237,10 +237,10 @@ TEST_F(Batch, SplitsAReconstructionIntoSlabsThatEqualTheWhole) {
 }
 
 TEST_F(Batch, JoinsSlabsAcrossAnyAxisAndRefusesOthers) {
-  for (const std::string turned :
+  for (const std::string rotated :
        {" --direction 0,1,0,1,0,0,0,0,1", " --direction 1,0,0,0,0,1,0,-1,0 --origin -99,99,-99 --binning 1,2"}) {
-    const std::string command = fdk + turned + " -o v.nii.gz ";
-    succeed(fdk + turned + " --backend cpu -o whole.mha");
+    const std::string command = fdk + rotated + " -o v.nii.gz ";
+    succeed(fdk + rotated + " --backend cpu -o whole.mha");
     for (const char* slab : {"1/3", "3/3"}) succeed(with("") + command + "--backend cuda --divisions 8 --slab " + slab);
     EXPECT_THAT(run(command + "--join 3").err, HasSubstr("--slab 2/3"));
     succeed(command + "--backend cpu --slab 2/3");

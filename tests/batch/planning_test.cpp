@@ -100,8 +100,8 @@ TEST_F(JobLists, ABadManifestIsRefusedByItsCause) {
 }
 
 TEST(BatchResources, KeepACardWhoseJobsWereOnlyTooLarge) {
-  const Survey survey{.gpus = {{{.total_bytes = gibibyte, .compute_mode = "default"}}}};
-  batch::Resources resources({}, survey);
+  const DeviceInventory inventory{.gpus = {{{.total_bytes = gibibyte, .compute_mode = "default"}}}};
+  batch::Resources resources({}, inventory);
   for (int job = 0; job < 5; ++job) {
     const batch::Grant grant = resources.take({.wants_gpu = true}, 1, false).value();
     EXPECT_EQ(grant.card, 0);
@@ -133,10 +133,10 @@ TEST(BatchSummary, PointsOutOnlyWhatIsFarFromTheOthers) {
 TEST(BatchResources, NeverDealOutMoreThanThereIsAndNeverStall) {
   check_property(200, [] {
     const int threads = any_integer(1, 32), cards = any_integer(0, 3);
-    Survey survey;
+    DeviceInventory inventory;
     for (int index = 0; index < cards; ++index)
-      survey.gpus.push_back({{.index = index, .total_bytes = 16 * gibibyte, .compute_mode = "default"}});
-    batch::Resources resources({.threads = threads, .memory = gibibyte}, survey);
+      inventory.gpus.push_back({{.index = index, .total_bytes = 16 * gibibyte, .compute_mode = "default"}});
+    batch::Resources resources({.threads = threads, .memory = gibibyte}, inventory);
     std::vector<batch::Grant> running;
     for (int waiting = 30; waiting > 0;) {
       const batch::Examination job{.wants_gpu = cards > 0, .likely_bytes = mebibyte << any_integer(0, 15)};

@@ -1,7 +1,7 @@
-#include "ct/calibration.h"
+#include "ct/calibrate/calibration.h"
 
 #include "cpu/backend.h"
-#include "ct/phantom.h"
+#include "ct/phantom/phantom.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"
 

@@ -1,4 +1,4 @@
-#include "ct/fdk.h"
+#include "ct/fdk/reconstruct.h"
 
 #include <hwy/targets.h>
 
@@ -7,7 +7,7 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "cpu/backend.h"
-#include "ct/phantom.h"
+#include "ct/phantom/phantom.h"
 #include "tests/reference/fdk.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"

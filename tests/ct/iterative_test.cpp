@@ -1,4 +1,4 @@
-#include "ct/iterative.h"
+#include "ct/iterative/solvers.h"
 
 #include <hwy/targets.h>
 
@@ -8,8 +8,8 @@
 #include "backend/ct_operations.h"
 #include "core/parallel.h"
 #include "cpu/backend.h"
-#include "cpu/fan_projector.h"
-#include "ct/variation.h"
+#include "cpu/ct/fan_projector.h"
+#include "ct/iterative/variation.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"

@@ -1,4 +1,4 @@
-#include "ct/line_integrals.h"
+#include "ct/preprocess/line_integrals.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "ct/phantom.h"
+#include "ct/phantom/phantom.h"
 
 #include <numeric>
 

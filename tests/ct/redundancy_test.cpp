@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "ct/fdk.h"
-#include "ct/phantom.h"
+#include "ct/fdk/reconstruct.h"
+#include "ct/phantom/phantom.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"

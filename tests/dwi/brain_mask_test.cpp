@@ -1,6 +1,6 @@
-#include "dwi/brain_mask.h"
+#include "dwi/pipeline/brain_mask.h"
 
-#include "dwi/images.h"
+#include "dwi/acquisition/images.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"
 
@@ -9,12 +9,10 @@ namespace {
 
 TEST(BrainMask, KeepsVentriclesAndDropsFatAndEyesAtAnyScale) {
   for (const float scale : {1.0F, 0.07F}) {
-    const Lattice lattice{{56, 64, 30}, {3 * scale, 3 * scale, 4 * scale}};  // It cuts the top and the bottom.
-    std::vector<float> unweighted = noise(lattice.voxels(), 1), weighted = noise(lattice.voxels(), 2);
-    const auto place = [&](int64_t at) {
-      return (1.0 / scale) * widened(lattice.position(voxel_at(at, lattice.size)));
-    };
-    for (int64_t at = 0; at < lattice.voxels(); ++at) {
+    const CentredGrid grid{{56, 64, 30}, {3 * scale, 3 * scale, 4 * scale}};  // It cuts the top and the bottom.
+    std::vector<float> unweighted = noise(grid.voxels(), 1), weighted = noise(grid.voxels(), 2);
+    const auto place = [&](int64_t at) { return (1.0 / scale) * widened(grid.position(voxel_at(at, grid.size))); };
+    for (int64_t at = 0; at < grid.voxels(); ++at) {
       const Vec3 point = place(at);
       const bool is_fluid = norm(point) < 16 || norm(point - Vec3{25, 80, -20}) < 10;
       const bool is_fat = norm(point) > 72 && norm(point) < 77 && point.y < 0;
@@ -23,9 +21,9 @@ TEST(BrainMask, KeepsVentriclesAndDropsFatAndEyesAtAnyScale) {
       unweighted[at] += coil * (is_fluid ? 60 : norm(point) < 62 ? 25 : 0);
       weighted[at] += coil * (!is_fluid && (norm(point) < 62 || is_fat || is_bridge) ? 8 : 0);
     }
-    const std::vector<std::uint8_t> mask = brain_mask(lattice, unweighted, weighted);
+    const std::vector<std::uint8_t> mask = brain_mask(grid, unweighted, weighted);
     int64_t wrong = 0;
-    for (int64_t at = 0; at < lattice.voxels(); ++at)
+    for (int64_t at = 0; at < grid.voxels(); ++at)
       wrong += (mask[at] != 0 ? norm(place(at)) > 70 : norm(place(at)) < 60) ? 1 : 0;
     EXPECT_EQ(wrong, 0) << scale;
   }
@@ -35,15 +33,15 @@ TEST(BrainMask, KeepsVentriclesAndDropsFatAndEyesAtAnyScale) {
 
 TEST(BrainMask, DilatesByEuclideanDistance) {
   check_property(25, [] {
-    const Lattice lattice{{any_integer(1, 7), any_integer(1, 7), any_integer(1, 5)}, {1, 1.5F, 2.25F}};
+    const CentredGrid grid{{any_integer(1, 7), any_integer(1, 7), any_integer(1, 5)}, {1, 1.5F, 2.25F}};
     const double mm = any_integer(0, 5) + 0.1;
-    std::vector<std::uint8_t> mask(lattice.voxels());
+    std::vector<std::uint8_t> mask(grid.voxels());
     for (std::uint8_t& inside : mask) inside = any_integer(0, 19) == 0 ? 1 : 0;
-    const auto place = [&](int64_t at) { return widened(lattice.position(voxel_at(at, lattice.size))); };
-    const std::vector<std::uint8_t> grown = dilated(mask, lattice, mm);
-    for (int64_t at = 0; at < lattice.voxels(); ++at) {
+    const auto place = [&](int64_t at) { return widened(grid.position(voxel_at(at, grid.size))); };
+    const std::vector<std::uint8_t> grown = dilated(mask, grid, mm);
+    for (int64_t at = 0; at < grid.voxels(); ++at) {
       bool is_near = false;
-      for (int64_t other = 0; other < lattice.voxels(); ++other)
+      for (int64_t other = 0; other < grid.voxels(); ++other)
         is_near |= mask[other] != 0 && norm(place(at) - place(other)) <= mm;
       RC_ASSERT((grown[at] != 0) == is_near);
     }

@@ -4,9 +4,9 @@
 
 #include <numeric>
 
-#include "dwi/pairing.h"
-#include "dwi/predictor.h"
-#include "dwi/statistics.h"
+#include "dwi/eddy/pairing.h"
+#include "dwi/eddy/predictor.h"
+#include "numerics/statistics.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"
 
@@ -28,7 +28,7 @@ TEST(Shells, IgnoreJitterAndPoolWhatIsSmall) {
   ASSERT_EQ(shells.size(), 4);
   EXPECT_EQ(shells[0].volumes, (std::vector<int64_t>{0, 4}));
   EXPECT_EQ(shells[2].b, 2000);
-  EXPECT_EQ(shell_numbers(pool_small_shells(shells)), (std::vector<int>{0, 1, 2, 1, 0, 2, 1, 2, 2}));
+  EXPECT_EQ(shell_numbers(merge_small_shells(shells)), (std::vector<int>{0, 1, 2, 1, 0, 2, 1, 2, 2}));
 }
 
 TEST(VolumePairs, MatchesGradientsUpToSignAndUnweightedVolumesInOrder) {
@@ -36,11 +36,11 @@ TEST(VolumePairs, MatchesGradientsUpToSignAndUnweightedVolumesInOrder) {
   scans[5].gradient = -1 * scans[2].gradient;
   scans[7].gradient = scans[1].gradient;
   for (int n = 4; n < 8; ++n) scans[n].readout = -0.04;
-  const Study study(scans, {}, {}, false);
-  EXPECT_EQ(pair_volumes(study).pairs, (std::vector<VolumePair>{{0, 4}, {1, 7}, {2, 5}, {3, 6}}));
-  EXPECT_LT(norm(gradient_of_pair(study, std::vector<Placement>(8), {2, 5}) - scans[2].gradient), 1e-12);
+  const EddyProblem problem(scans, {}, {}, false);
+  EXPECT_EQ(pair_volumes(problem).pairs, (std::vector<VolumePair>{{0, 4}, {1, 7}, {2, 5}, {3, 6}}));
+  EXPECT_LT(norm(gradient_of_pair(problem, std::vector<VolumeParameters>(8), {2, 5}) - scans[2].gradient), 1e-12);
   scans[5].b = 2000;
-  EXPECT_EQ(pair_volumes(Study(scans, {}, {}, false)).left_over, 2);
+  EXPECT_EQ(pair_volumes(EddyProblem(scans, {}, {}, false)).left_over, 2);
 }
 
 TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {
@@ -48,12 +48,12 @@ TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {
     std::vector<double> b_values{0, 0};
     for (int k = any_integer(8, 20); k > 0; --k)
       b_values.push_back(any_integer(0, 1) == 0 ? 1000 : any_real(1000, 3000));
-    const Study study(scans_with(b_values), {}, {.predictor = {.cost = static_cast<PredictorCost>(any_integer(0, 2))}},
-                      false);
-    const int64_t count = study.volumes();
+    const EddyProblem problem(scans_with(b_values), {},
+                              {.predictor = {.cost = static_cast<PredictorCost>(any_integer(0, 2))}}, false);
+    const int64_t count = problem.volumes();
     Hyperparameters hyperparameters;
     const std::vector<float> weights =
-        gaussian_process_weights(study, std::vector<Placement>(count), noise(count * 50), 10, hyperparameters);
+        gaussian_process_weights(problem, std::vector<VolumeParameters>(count), noise(count * 50), 10, hyperparameters);
     RC_ASSERT(weights[1] == 1);
     for (int64_t n = 2; n < count; ++n) {
       const std::span<const float> row = std::span(weights).subspan(n * count, count);
@@ -64,10 +64,10 @@ TEST(Predictor, LeavesEachVolumeOutAndKeepsItsKindApart) {
 }
 
 TEST(Predictor, BeatsTheMeanOnAnisotropicSignals) {
-  const Study study(scans_with(std::vector<double>(40, 1000)), {}, {}, false);
+  const EddyProblem problem(scans_with(std::vector<double>(40, 1000)), {}, {}, false);
   const std::vector<Encoding> fibres = scans_with(std::vector<double>(100));
   std::vector<float> samples;
-  for (const Encoding& scan : study.scans) {
+  for (const Encoding& scan : problem.scans) {
     for (const Encoding& fibre : fibres)
       samples.push_back(std::exp(-1.5 * std::pow(dot(scan.gradient, fibre.gradient), 2)));
   }
@@ -79,8 +79,8 @@ TEST(Predictor, BeatsTheMeanOnAnisotropicSignals) {
     return relative_l2(predicted, samples);
   };
   Hyperparameters fitted;
-  EXPECT_LT(error_of(gaussian_process_weights(study, std::vector<Placement>(40), samples, 10, fitted)),
-            error_of(mean_weights(study)) / 3);
+  EXPECT_LT(error_of(gaussian_process_weights(problem, std::vector<VolumeParameters>(40), samples, 10, fitted)),
+            error_of(mean_weights(problem)) / 3);
   EXPECT_LT(fitted.values[2], Hyperparameters{}.values[2] - 1);  // These signals have no noise.
 }
 

@@ -1,4 +1,4 @@
-#include "dwi/images.h"
+#include "dwi/acquisition/images.h"
 
 #include <gtest/gtest.h>
 
@@ -10,13 +10,13 @@ namespace {
 
 TEST(Images, DistanceCountsStepsToTheMask) {
   check_property(30, [] {
-    const Voxel size{any_integer(1, 7), any_integer(1, 7), any_integer(1, 7)};
-    const Voxel seed = voxel_at(any_integer(0, static_cast<int>(size.product()) - 1), size);
+    const Int3 size{any_integer(1, 7), any_integer(1, 7), any_integer(1, 7)};
+    const Int3 seed = voxel_at(any_integer(0, static_cast<int>(size.product()) - 1), size);
     std::vector<std::uint8_t> mask(size.product());
     mask[offset_of(seed, size)] = 1;
     const std::vector<std::uint8_t> distance = distance_to(mask, size);
     for (int64_t at = 0; at < size.product(); ++at) {
-      const Voxel voxel = voxel_at(at, size);
+      const Int3 voxel = voxel_at(at, size);
       RC_ASSERT(distance[at] == std::abs(voxel.x - seed.x) + std::abs(voxel.y - seed.y) + std::abs(voxel.z - seed.z));
     }
   });

@@ -1,4 +1,4 @@
-#include "dwi/restoration.h"
+#include "dwi/topup/restoration.h"
 
 #include <numeric>
 
@@ -10,20 +10,20 @@ namespace {
 
 TEST(Restoration, UndoesWholeShiftsAcrossTheWrapAlongAnyAxis) {
   check_property(20, [] {
-    const Lattice lattice{{any_integer(1, 9), any_integer(1, 9), any_integer(1, 9)}};
-    const int axis = any_integer(0, 2), shift = any_integer(0, lattice.size[axis]), count = lattice.size[axis];
-    const int64_t voxels = lattice.voxels();
+    const CentredGrid grid{{any_integer(1, 9), any_integer(1, 9), any_integer(1, 9)}};
+    const int axis = any_integer(0, 2), shift = any_integer(0, grid.size[axis]), count = grid.size[axis];
+    const int64_t voxels = grid.voxels();
     const std::vector<float> truth = noise(2 * voxels), forward(voxels, shift), backward(voxels, -shift);
     std::vector<float> up(truth.size()), down(truth.size());
     for (int64_t at = 0; at < 2 * voxels; ++at) {
-      const Voxel voxel = voxel_at(at % voxels, lattice.size);
+      const Int3 voxel = voxel_at(at % voxels, grid.size);
       const auto moved = [&](int by) {
-        return at - at % voxels + offset_of(voxel.with(axis, (voxel[axis] + by + count) % count), lattice.size);
+        return at - at % voxels + offset_of(voxel.with(axis, (voxel[axis] + by + count) % count), grid.size);
       };
       up[moved(shift)] = down[moved(-shift)] = truth[at];
     }
     const std::array<DistortedVolumes, 2> recorded{{{up, forward}, {down, backward}}};
-    RC_ASSERT(relative_l2(restored(lattice, axis, recorded, 0), truth) < 1e-6);
+    RC_ASSERT(relative_l2(restored(grid, axis, recorded, 0), truth) < 1e-6);
   });
 }
 
@@ -48,28 +48,28 @@ TEST(Restoration, ResolvesWhatPiledUpOrFolded) {
 }
 
 TEST(Restoration, DoesNotAmplifyNoiseBetweenVoxels) {
-  const Lattice lattice{{2000, 1, 1}};
-  std::vector<float> samples = noise(lattice.voxels());
+  const CentredGrid grid{{2000, 1, 1}};
+  std::vector<float> samples = noise(grid.voxels());
   for (float& value : samples) value -= 0.5F;
   const auto power = [](const std::vector<float>& values) {
     return std::transform_reduce(values.begin(), values.end(), values.begin(), 0.0);
   };
   for (const float shift : {0.1F, 0.3F, 0.5F}) {
-    const std::vector<float> displacement(lattice.voxels(), shift);
+    const std::vector<float> displacement(grid.voxels(), shift);
     const double gain =
-        power(restored(lattice, 0, std::array{DistortedVolumes{samples, displacement}}, 0)) / power(samples);
+        power(restored(grid, 0, std::array{DistortedVolumes{samples, displacement}}, 0)) / power(samples);
     EXPECT_NEAR(gain, 0.95, 0.1) << shift;
   }
 }
 
 TEST(Restoration, StaysFiniteUnderAnyDisplacement) {
-  const Lattice lattice{{3, 17, 2}};
-  std::vector<float> wild = noise(lattice.voxels(), 2);
+  const CentredGrid grid{{3, 17, 2}};
+  std::vector<float> wild = noise(grid.voxels(), 2);
   for (float& value : wild) value = 60 * (value - 0.5F);
   wild[20] = 1e30F;
-  const std::vector<float> samples = noise(lattice.voxels());
+  const std::vector<float> samples = noise(grid.voxels());
   for (const double lambda : {0.0, 1e3}) {
-    const std::vector<float> found = restored(lattice, 1, std::array{DistortedVolumes{samples, wild}}, lambda);
+    const std::vector<float> found = restored(grid, 1, std::array{DistortedVolumes{samples, wild}}, lambda);
     EXPECT_TRUE(std::isfinite(std::reduce(found.begin(), found.end())));
   }
 }

@@ -3,13 +3,13 @@
 
 #include <cstring>
 
-#include "dwi/excitations.h"
-#include "dwi/images.h"
-#include "io/eddy_tables.h"
-#include "io/estimate_file.h"
-#include "io/field_files.h"
-#include "io/fsl_writer.h"
-#include "io/scan_tables.h"
+#include "dwi/acquisition/images.h"
+#include "dwi/eddy/excitations.h"
+#include "io/fsl/eddy_tables.h"
+#include "io/fsl/estimate_file.h"
+#include "io/fsl/field_files.h"
+#include "io/fsl/fsl_writer.h"
+#include "io/fsl/scan_tables.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"
 
@@ -103,34 +103,34 @@ class FslImages : public testing::Test {
  protected:
   std::string write(const std::string& name, OutputType type, const FslHeader& header,
                     std::vector<float> samples) const {
-    FslWriter(folder / name, type, header, std::ssize(samples) / header.lattice().voxels()).append(samples);
+    FslWriter(folder / name, type, header, std::ssize(samples) / header.grid().voxels()).append(samples);
     return folder / name;
   }
   static std::vector<float> in_memory(const FslImage& image) {
-    std::vector<float> samples(image.volumes() * image.lattice().voxels());
+    std::vector<float> samples(image.volumes() * image.grid().voxels());
     image.read(samples);
     image.header().reorient(samples);
     return samples;
   }
 
-  const Lattice lattice{{5, 4, 3}, {2, 3, 4}};
+  const CentredGrid grid{{5, 4, 3}, {2, 3, 4}};
   const OutputType plain{.is_compressed = false};
   Folder folder;
 };
 
 TEST_F(FslImages, SurviveEveryOutputType) {
-  const std::vector<float> samples = noise(3 * lattice.voxels());
+  const std::vector<float> samples = noise(3 * grid.voxels());
   for (int kind = 0; kind < 8; ++kind) {
     const FslImage image(write("a.b" + std::to_string(kind), {(kind & 1) != 0, (kind & 2) != 0, (kind & 4) != 0},
-                               FslHeader(lattice), samples));
+                               FslHeader(grid), samples));
     EXPECT_EQ(in_memory(image), samples) << kind;
     EXPECT_EQ(image.files().size(), 1 + (kind & 1));
-    EXPECT_EQ(image.lattice().spacing.z, 4);
+    EXPECT_EQ(image.grid().spacing.z, 4);
   }
 }
 
 TEST_F(FslImages, AreReversedInMemoryIfTheirDeterminantIsPositive) {
-  std::vector<float> samples = noise(lattice.voxels());
+  std::vector<float> samples = noise(grid.voxels());
   write_image(folder / "positive.nii", {{.size = {5, 4, 3}}, samples});
   const FslImage image(folder / "positive");
   EXPECT_EQ(in_memory(image)[0], samples[4]);
@@ -138,7 +138,7 @@ TEST_F(FslImages, AreReversedInMemoryIfTheirDeterminantIsPositive) {
 }
 
 TEST_F(FslImages, KeepTheHeaderAndItsExtensionsButNotItsScaling) {
-  write("source", plain, FslHeader(lattice), std::vector<float>(2 * lattice.voxels(), 3));
+  write("source", plain, FslHeader(grid), std::vector<float>(2 * grid.voxels(), 3));
   std::string bytes = folder.read("source.nii");
   const auto set = [&](size_t offset, auto value) { std::memcpy(&bytes[offset], &value, sizeof(value)); };
   bytes.insert(352, std::string("\x10\0\0\0\x06\0\0\0comment.", 16));
@@ -155,8 +155,8 @@ TEST_F(FslImages, KeepTheHeaderAndItsExtensionsButNotItsScaling) {
 TEST_F(FslImages, NameWhatIsWrongWithThem) {
   const auto error_of = [&](const char* name) { return input_error_of([&] { in_memory(FslImage(folder / name)); }); };
   EXPECT_THAT(error_of("absent"), HasSubstr("absent: there is no NIfTI image"));
-  write("twice", {}, FslHeader(lattice), noise(40 * lattice.voxels()));
-  write("twice", plain, FslHeader(lattice), noise(2 * lattice.voxels()));
+  write("twice", {}, FslHeader(grid), noise(40 * grid.voxels()));
+  write("twice", plain, FslHeader(grid), noise(2 * grid.voxels()));
   EXPECT_THAT(error_of("twice"), AllOf(HasSubstr("twice.nii.gz or"), HasSubstr("twice.nii;")));
   folder.write("cut.nii.gz", folder.read("twice.nii.gz").substr(0, 5000));
   EXPECT_THAT(error_of("cut"), HasSubstr("cut.nii.gz is truncated"));
@@ -167,14 +167,14 @@ TEST_F(FslImages, NameWhatIsWrongWithThem) {
 }
 
 TEST_F(FslImages, PlaceAFieldByItsFlirtMatrix) {
-  const Lattice wide{{14, 12, 12}, {3, 3, 3}};
+  const CentredGrid wide{{14, 12, 12}, {3, 3, 3}};
   std::vector<float> ramp(wide.voxels());
   for (int64_t at = 0; at < wide.voxels(); ++at) ramp[at] = 3.0F * voxel_at(at, wide.size).y;  // FLIRT's y, in mm.
   const std::string field = write("field", plain, FslHeader(wide), ramp);
-  const FslImage series(write("series", plain, FslHeader(lattice), noise(lattice.voxels())));
+  const FslImage series(write("series", plain, FslHeader(grid), noise(grid.voxels())));
   // The series' x is the field's y less 12 mm.
   const Path matrix = folder.write("matrix", "0 1 0 -12\n-1 0 0 25\n0 0 1 -10\n0 0 0 1\n");
-  EXPECT_NEAR(FieldFile::from_image(field, matrix, series).read_hz()[offset_of({3, 2, 1}, lattice.size)], 18, 0.01);
+  EXPECT_NEAR(FieldFile::from_image(field, matrix, series).read_hz()[offset_of({3, 2, 1}, grid.size)], 18, 0.01);
   EXPECT_THAT(input_error_of([&] { FieldFile::from_image(field, {}, series); }),
               AllOf(HasSubstr("14 x 12 x 12"), HasSubstr("5 x 4 x 3")));
   folder.write("matrix", "2 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n");
@@ -201,19 +201,19 @@ TEST(EddyFiles, ParametersAndCheckpointsComeBack) {
   const Folder folder;
   check_property(20, [&] {
     const int terms = *rc::gen::element(0, 4, 10, 20);
-    Estimate estimate{.placements = std::vector<Placement>(any_integer(1, 4)),
-                      .patches = {{{1, 2}, noise(any_integer(0, 9))}}};
-    for (Placement& placement : estimate.placements) {
+    Estimate estimate{.parameters = std::vector<VolumeParameters>(any_integer(1, 4)),
+                      .replaced_slices = {{{1, 2}, noise(any_integer(0, 9))}}};
+    for (VolumeParameters& placement : estimate.parameters) {
       placement.pose = pose_from_eddy({any_real(-9, 9), 0, 1, any_real(-1, 1), any_real(-1, 1), any_real(-1, 1)});
       for (int k = 0; k < terms; ++k) placement.eddy_hz[k] = any_integer(-99, 99);
     }
-    const auto read = read_parameters(folder.write("p", parameters_text(estimate.placements, terms)),
-                                      std::ssize(estimate.placements));
-    RC_ASSERT(read.back().eddy_hz == estimate.placements.back().eddy_hz);
-    RC_ASSERT(norm(read[0].pose({50, 60, 70}) - estimate.placements[0].pose({50, 60, 70})) < 1e-6);
+    const auto read = read_parameters(folder.write("p", parameters_text(estimate.parameters, terms)),
+                                      std::ssize(estimate.parameters));
+    RC_ASSERT(read.back().eddy_hz == estimate.parameters.back().eddy_hz);
+    RC_ASSERT(norm(read[0].pose({50, 60, 70}) - estimate.parameters[0].pose({50, 60, 70})) < 1e-6);
 
     write_estimate(folder / "e", estimate);
-    RC_ASSERT(read_estimate(folder / "e").value().patches == estimate.patches);
+    RC_ASSERT(read_estimate(folder / "e").value().replaced_slices == estimate.replaced_slices);
     std::string damaged = folder.read("e");
     damaged[any_integer(0, static_cast<int>(damaged.size()) - 1)] ^= 4;
     RC_ASSERT(!read_estimate(folder.write("e", damaged)).has_value());
@@ -237,12 +237,12 @@ TEST(EstimateFile, OfEarlierVersionsStillOpens) {
 
     const Folder folder;
     Estimate estimate = read_estimate(folder.write("e", bytes)).value();
-    EXPECT_EQ(estimate.placements.at(0).pose.translation.z, 6);
-    EXPECT_EQ(estimate.placements[0].eddy_hz[19], 9.5);
+    EXPECT_EQ(estimate.parameters.at(0).pose.translation.z, 6);
+    EXPECT_EQ(estimate.parameters[0].eddy_hz[19], 9.5);
     EXPECT_TRUE(estimate.hyperparameters.fitted);
     EXPECT_EQ(estimate.scores.at(0).mean, -5);
-    EXPECT_EQ(estimate.patches, (Patches{{{0, 3}, {7, 8}}}));
-    EXPECT_EQ(estimate.strays, std::vector(version - 1, Six{1, 2, 3}));
+    EXPECT_EQ(estimate.replaced_slices, (ReplacedSlices{{{0, 3}, {7, 8}}}));
+    EXPECT_EQ(estimate.excitation_offsets, std::vector(version - 1, RigidParameters{1, 2, 3}));
     EXPECT_EQ(estimate.field_changes.hz_per_degree, std::vector(version - 1, 0.5F));
     EXPECT_EQ(estimate.relaxation.share, 1);
   }
@@ -251,14 +251,15 @@ TEST(EstimateFile, OfEarlierVersionsStillOpens) {
 TEST(MovementOverTime, IsReadBackAsMeanPosesAndStrays) {
   const Folder folder;
   check_property(20, [&] {
-    std::vector<Placement> placements(2), found(2);
-    placements[1].pose = pose_from_eddy({any_real(-9, 9), 0, 1, any_real(-1, 1), any_real(-1, 1), any_real(-1, 1)});
-    std::vector<Six> strays(6);
-    for (int k = 0; k < 6; ++k) strays[5][k] = -(strays[3][k] = any_real(-1, 1) * (k < 3 ? 9 : 0.15));
-    const Path path = folder.write("m", movement_over_time_text(placements, strays));
-    const std::vector<Six> read = strays_from_mean(read_movement_over_time(path, 2, 3), found);
-    RC_ASSERT(norm(found[1].pose({50, 60, 70}) - placements[1].pose({50, 60, 70})) < 1e-6);
-    for (int k = 0; k < 6; ++k) RC_ASSERT(std::abs(read[5][k] - strays[5][k]) < 1e-6);
+    std::vector<VolumeParameters> parameters(2), found(2);
+    parameters[1].pose = pose_from_eddy({any_real(-9, 9), 0, 1, any_real(-1, 1), any_real(-1, 1), any_real(-1, 1)});
+    std::vector<RigidParameters> excitation_offsets(6);
+    for (int k = 0; k < 6; ++k)
+      excitation_offsets[5][k] = -(excitation_offsets[3][k] = any_real(-1, 1) * (k < 3 ? 9 : 0.15));
+    const Path path = folder.write("m", movement_over_time_text(parameters, excitation_offsets));
+    const std::vector<RigidParameters> read = offsets_from_mean(read_movement_over_time(path, 2, 3), found);
+    RC_ASSERT(norm(found[1].pose({50, 60, 70}) - parameters[1].pose({50, 60, 70})) < 1e-6);
+    for (int k = 0; k < 6; ++k) RC_ASSERT(std::abs(read[5][k] - excitation_offsets[5][k]) < 1e-6);
   });
 }
 

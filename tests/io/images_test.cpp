@@ -8,9 +8,9 @@
 #include <cstring>
 #include <numeric>
 
-#include "ct/geometry.h"
-#include "io/file_series.h"
-#include "io/image_writer.h"
+#include "ct/geometry/geometry.h"
+#include "io/image/file_series.h"
+#include "io/image/image_writer.h"
 #include "tests/support/data.h"
 
 namespace twinvox::test {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "io/geometry_xml.h"
-#include "io/table.h"
+#include "io/file/table.h"
+#include "io/scanner/geometry_xml.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"
 

@@ -1,9 +1,9 @@
-#include "io/transform_files.h"
+#include "io/transform/transform_files.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "io/itk_transform.h"
+#include "io/transform/itk_transform.h"
 #include "tests/support/data.h"
 
 namespace twinvox::test {
@@ -125,7 +125,7 @@ TEST_F(TransformFiles, NameWhatTheyRefuse) {
 }
 
 TEST_F(TransformFiles, FlirtCountsAlongStoredAxesAndFlipsRightHandedOnes) {
-  const Grid right_handed{{10, 8, 6}, {2, 3, 4}, {7, -5, 30}, registration::turn_about({0.1, 0.2, 0.3})};
+  const Grid right_handed{{10, 8, 6}, {2, 3, 4}, {7, -5, 30}, registration::rotation_from_vector({0.1, 0.2, 0.3})};
   const Grid left_handed{{9, 9, 9}, {1, 1, 2}, {1, 2, 3}, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}}};
   const VolumeSeries fixed = image_on("fixed.nii", right_handed), moving = image_on("moving.mha", left_handed);
   const std::string text = "1 0 0 4\n0 1 0 1\n0 0 1 2\n0 0 0 1\n";

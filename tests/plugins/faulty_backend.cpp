@@ -67,7 +67,7 @@ class FaultyEngine final : public SeriesEngine {
  public:
   FaultyEngine(std::unique_ptr<SeriesEngine> inner, Calls& calls) : inner_(std::move(inner)), calls_(calls) {}
 
-  std::vector<std::uint8_t> correct(const Correction& correction, const Patches& patches) override {
+  std::vector<std::uint8_t> correct(const Correction& correction, const ReplacedSlices& replaced_slices) override {
     calls_.next();
     Correction given = correction;
     given.warps.back().translation.x += calls_.is_wrong ? 0.5F : 0;
@@ -75,14 +75,14 @@ class FaultyEngine final : public SeriesEngine {
       for (EpiWarp& warp : std::span(given.slice_warps).last(given.slice_warps.size() / given.warps.size()))
         warp.translation.x += 0.5F;
     }
-    return inner_->correct(given, patches);
+    return inner_->correct(given, replaced_slices);
   }
-  SeriesSurvey survey(std::span<const int> groups, std::span<const int64_t> voxels) override {
-    return inner_->survey(groups, voxels);
+  GroupMeans group_means(std::span<const int> groups, std::span<const int64_t> voxels) override {
+    return inner_->group_means(groups, voxels);
   }
   void mix(std::span<const float> weights) override { inner_->mix(weights); }
   std::vector<float> compare(int terms) override { return inner_->compare(terms); }
-  Patches render(std::span<const SliceId> slices) override { return inner_->render(slices); }
+  ReplacedSlices render(std::span<const SliceId> slices) override { return inner_->render(slices); }
   void read(Range volumes, std::span<float> samples) override { inner_->read(volumes, samples); }
   bool streams() const override { return inner_->streams(); }
 

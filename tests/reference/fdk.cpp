@@ -214,11 +214,11 @@ double Fdk::at(const Vec3& point) const {
   double sum = 0;
   for (int64_t index = 0; index < count; ++index) {
     const View& view = geometry_.views[index];
-    const Vec3 turned = rotations_[index] * point;
-    const double depth = view.sdd == 0 ? 1 : (view.sid - turned.z) / view.sid,
+    const Vec3 rotated = rotations_[index] * point;
+    const double depth = view.sdd == 0 ? 1 : (view.sid - rotated.z) / view.sid,
                  zoom = view.sdd == 0 ? 1 : view.sdd / view.sid / depth;
-    const double x = view.source_x + zoom * (turned.x - view.source_x) - view.offset_x;
-    const double y = view.source_y + zoom * (turned.y - view.source_y) - view.offset_y - slope_ * (x - middle_);
+    const double x = view.source_x + zoom * (rotated.x - view.source_x) - view.offset_x;
+    const double y = view.source_y + zoom * (rotated.y - view.source_y) - view.offset_y - slope_ * (x - middle_);
     const double u = (x - detector_.origin.x) / detector_.spacing.x, v = (y - detector_.origin.y) / detector_.spacing.y;
     for (const double row : {std::floor(v), std::floor(v) + 1}) {
       for (const double column : {std::floor(u), std::floor(u) + 1}) {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ct/geometry.h"
+#include "ct/geometry/geometry.h"
 
 namespace twinvox::reference {
 

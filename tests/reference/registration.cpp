@@ -15,7 +15,7 @@ double kernel_sum(const Vec3& index, double (*kernel)(double), Sample sample) {
   double sum = 0;
   for (int n = 0; n < 64; ++n) {
     const auto near = [&](int axis) { return static_cast<int>(std::floor(index[axis])) - 1 + (n >> 2 * axis & 3); };
-    const Voxel at{near(0), near(1), near(2)};
+    const Int3 at{near(0), near(1), near(2)};
     sum += kernel(index.x - at.x) * kernel(index.y - at.y) * kernel(index.z - at.z) * sample(at);
   }
   return sum;
@@ -27,13 +27,13 @@ int reflected_index(int index, int count) {
 }
 
 /// Solves (c[k-1] + 4 c[k] + c[k+1]) / 6 = sample[k] along each axis, by Jacobi's iteration.
-std::vector<double> spline_through(std::vector<double> samples, Voxel size) {
+std::vector<double> spline_through(std::vector<double> samples, Int3 size) {
   for (int axis = 0; axis < 3; ++axis) {
     std::vector<double> solution = samples;
     for (int round = 0; round < 40; ++round) {
       const std::vector<double> before = solution;
       for (std::int64_t at = 0; at < size.product(); ++at) {
-        const Voxel voxel = voxel_at(at, size);
+        const Int3 voxel = voxel_at(at, size);
         const auto beside = [&](int k) {
           return before[offset_of(voxel.with(axis, reflected_index(voxel[axis] + k, size[axis])), size)];
         };
@@ -53,7 +53,7 @@ std::vector<double> joint_histogram(const registration::Matching& matching, cons
   const registration::Target& target = matching.target;
   const auto in = [&](const float* values) {
     return
-        [&target, values](Voxel at) { return values[offset_of({at.x + 2, at.y + 2, at.z + 2}, padded(target.size))]; };
+        [&target, values](Int3 at) { return values[offset_of({at.x + 2, at.y + 2, at.z + 2}, padded(target.size))]; };
   };
   const int bins = matching.bins;
   std::vector<double> counts(size_t{1} * bins * bins);
@@ -83,10 +83,10 @@ std::vector<double> joint_histogram(const registration::Matching& matching, cons
 
 std::vector<double> interpolate_at(const registration::ResampleSource& source, std::span<const Vec3> indices) {
   using enum registration::Interpolation;
-  const Voxel size = source.size;
+  const Int3 size = source.size;
   std::vector<double> samples(source.samples.begin(), source.samples.end()), found;
   if (source.interpolation == spline) samples = spline_through(samples, size);
-  const auto sample = [&](Voxel at) {
+  const auto sample = [&](Int3 at) {
     for (int axis = 0; axis < 3; ++axis)
       at = at.with(axis, source.interpolation == spline ? reflected_index(at[axis], size[axis])
                                                         : std::clamp(at[axis], 0, size[axis] - 1));

@@ -1,9 +1,9 @@
 #include <numeric>
 
 #include "core/error.h"
-#include "registration/resampling.h"
-#include "registration/samples.h"
-#include "registration/similarity.h"
+#include "registration/metric/similarity.h"
+#include "registration/resample/resampling.h"
+#include "registration/resample/samples.h"
 #include "tests/reference/registration.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
@@ -27,7 +27,7 @@ class RegistrationBackend : public test::OnBackend {
             13};
   }
 
-  static constexpr Voxel size{17, 13, 11};
+  static constexpr Int3 size{17, 13, 11};
   const std::vector<float> values = test::noise(padded(size).product(), 1),
                            trust = test::noise(padded(size).product(), 2);
   const std::vector<IndexMap> maps{{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}, {8, 6, 5}},
@@ -71,17 +71,17 @@ TEST_P(RegistrationBackend, GivesTheSlopesOfItsHistograms) {
 }
 
 TEST_P(RegistrationBackend, ResamplesAsTheReferenceDoesInSlabsOfAnySize) {
-  const Grid to = centred_grid({19, 9, 14}, {1.1, 1.7, 0.9}, turn_about({0, 0, 1}));
-  const Affine transform{turn_about({0.3, -0.2, 0.1}), {0.3, 0.2, -0.1}};
+  const Grid to = centred_grid({19, 9, 14}, {1.1, 1.7, 0.9}, rotation_from_vector({0, 0, 1}));
+  const Affine transform{rotation_from_vector({0.3, -0.2, 0.1}), {0.3, 0.2, -0.1}};
   for (const Size3& from_size : {Size3{17, 13, 5}, Size3{17, 2, 1}}) {
     const Grid from = centred_grid(from_size, {1, 1, 2});
     std::vector<Vec3> indices;
     for (int64_t at = 0; at < to.samples(); ++at) {
-      const Voxel voxel = voxel_at(at, as_voxel(to.size));
+      const Int3 voxel = voxel_at(at, as_int3(to.size));
       indices.push_back(inverse(placement_of(from))(transform(to.position(to_vector({voxel.x, voxel.y, voxel.z})))));
     }
     for (const Interpolation kind : {Interpolation::nearest, Interpolation::linear, Interpolation::spline}) {
-      const ResampleSource source{as_voxel(from.size), std::span(values).first(from.samples()), kind, -0.01F};
+      const ResampleSource source{as_int3(from.size), std::span(values).first(from.samples()), kind, -0.01F};
       const auto within = [&](const Limits& limits) {
         std::vector<float> found;
         Monitor monitor;
@@ -126,10 +126,10 @@ TEST(Affine, AnglesDescribeEveryTurn) {
   test::check_property(200, [] {
     Vec3 angles = any_vector(pi);
     if (test::any_integer(0, 2) == 0) angles.x = pi / 2;
-    const Mat3 turn = turn_from_angles(angles);
-    RC_ASSERT(is_turn(turn, 1e-12));
+    const Mat3 turn = rotation_from_angles(angles);
+    RC_ASSERT(is_rotation(turn, 1e-12));
     const Vec3 point = any_vector(100);
-    RC_ASSERT(norm(turn_from_angles(angles_of(turn)) * point - turn * point) < 1e-10);
+    RC_ASSERT(norm(rotation_from_angles(angles_of(turn)) * point - turn * point) < 1e-10);
   });
 }
 
@@ -137,7 +137,7 @@ TEST(Affine, GridsOverlapIfAPointOfOneLiesInTheOtherAndNotIfTheyAreFarApart) {
   test::check_property(200, [] {
     const Grid from = centred_grid({30, 20, 1}, {1, 2, 0.5}), to = centred_grid({1, 10, 40}, {0.3, 1, 1});
     const Vec3 own = any_vector(1), other = any_vector(1);
-    const Mat3 turn = turn_about(any_vector(2));
+    const Mat3 turn = rotation_from_vector(any_vector(2));
     const Affine meeting{
         turn, Vec3{0.14 * other.x, 4.9 * other.y, 19 * other.z} - turn * Vec3{14 * own.x, 19 * own.y, 0.2 * own.z}};
     RC_ASSERT(overlaps(from, meeting, to));

@@ -161,11 +161,11 @@ class Devices : public Supervised {};
 
 TEST_F(Devices, SaysWhichCardsAreUsableAndWhyNot) {
   const std::string cards = with("abort@0:open wrong@1:check") + "TWINVOX_TEST_DEVICES=3 twinvox devices";
-  const auto survey = nlohmann::json::parse(succeed(cards + " --json").out);
-  EXPECT_GE(survey["cpu"]["threads"], 1);
-  EXPECT_EQ(survey["gpus"][0]["problem"]["stage"], "creating a context");
-  EXPECT_EQ(survey["gpus"][1]["known_answer"], "failed");
-  EXPECT_EQ(survey["gpus"][2]["usable"], true);
+  const auto inventory = nlohmann::json::parse(succeed(cards + " --json").out);
+  EXPECT_GE(inventory["cpu"]["threads"], 1);
+  EXPECT_EQ(inventory["gpus"][0]["problem"]["stage"], "creating a context");
+  EXPECT_EQ(inventory["gpus"][1]["known_answer"], "failed");
+  EXPECT_EQ(inventory["gpus"][2]["usable"], true);
   EXPECT_THAT(succeed(cards).out, HasSubstr("usable: no: the GPU worker died of signal 6"));
 }
 

@@ -1,8 +1,8 @@
 #include <csignal>
 #include <thread>
 
-#include "io/image_writer.h"
-#include "run/claim.h"
+#include "io/image/image_writer.h"
+#include "run/workspace/claim.h"
 #include "tests/support/supervised.h"
 
 namespace twinvox::test {

@@ -5,8 +5,8 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/image_stack.h"
-#include "io/image_writer.h"
+#include "io/image/image_stack.h"
+#include "io/image/image_writer.h"
 
 namespace twinvox::test {
 

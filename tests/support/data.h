@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/grid.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 namespace twinvox::test {
 

@@ -1,6 +1,6 @@
 #include "tests/support/simulated_scan.h"
 
-#include "io/image_writer.h"
+#include "io/image/image_writer.h"
 
 namespace twinvox::test {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ct/geometry.h"
-#include "io/stored_image.h"
+#include "ct/geometry/geometry.h"
+#include "io/image/stored_image.h"
 #include "tests/support/data.h"
 
 namespace twinvox::test {

@@ -1,0 +1,127 @@
+#include "apps/cli/command.h"
+
+#include "apps/cli/abbreviated_outputs.h"
+#include "apps/cli/run_options.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace twinvox {
+namespace {
+
+size_t words_in_name(const Command& command) { return words(command.name).size(); }
+
+const Command& command_named_by(const std::vector<std::string>& line) {
+  for (const Command& command : commands()) {
+    const std::vector<std::string_view> name = words(command.name);
+    if (name.size() <= line.size() && std::equal(name.begin(), name.end(), line.begin())) return command;
+  }
+  std::string longer;
+  for (const Command& command : commands()) {
+    if (command.name.starts_with(line.front() + " "))
+      longer += fmt::format("{}'{}'", longer.empty() ? "" : " or ", command.name);
+  }
+  if (!longer.empty()) throw InputError("'{}' is half a command; say {}", line.front(), longer);
+  throw InputError("unknown command '{}'; 'twinvox --help' lists the commands", excerpt(line.front()));
+}
+
+/// Breaks text into lines that start at column `indent`, the first of which the caller has begun.
+std::string wrapped(const std::string& text, size_t indent) {
+  constexpr size_t width = 100;
+  std::string lines;
+  size_t column = indent;
+  for (const std::string_view word : words(text)) {
+    if (column > indent && column + 1 + word.size() > width) lines += "\n" + std::string(column = indent, ' ');
+    lines += (column > indent ? " " : "") + std::string(word);
+    column += (column > indent ? 1 : 0) + word.size();
+  }
+  return lines + "\n";
+}
+
+}  // namespace
+
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all = [] {
+    std::vector<Command> table{fdk_command(),
+                               weight_command(),
+                               project_command(),
+                               sart_command(),
+                               cg_command(),
+                               geometry_command(),
+                               calibrate_command(),
+                               phantom_projections_command(),
+                               phantom_volume_command(),
+                               dwi_command(),
+                               eddy_command(),
+                               topup_command(),
+                               applytopup_command(),
+                               phantom_dwi_command(),
+                               register_command(),
+                               resample_command(),
+                               compare_command(),
+                               verify_command(),
+                               batch_command(),
+                               devices_command(),
+                               env_command(),
+                               reference_command()};
+    for (Command& command : table) {
+      if (command.make_job) command.groups.push_back(run_group());
+      command.groups.push_back(
+          {"General",
+           {{.name = "verbose", .help = "Also print the time of each stage", .letter = 'v', .affects_result = false},
+            {"help", "", "Show this help", 'h'},
+            {"version", "", "Show the version", 'V'}}});
+    }
+    return table;
+  }();
+  return all;
+}
+
+Invocation::Invocation(const std::vector<std::string>& command_line)
+    : words(command_line),
+      command(command_named_by(command_line)),
+      arguments(command.groups, {words.begin() + static_cast<std::ptrdiff_t>(words_in_name(command)), words.end()}) {}
+
+void Invocation::check() const {
+  if (command.operands.empty() && !arguments.operands().empty()) {
+    throw InputError("'{}' belongs to no option. Separate the values of a list with commas, and put patterns in quotes",
+                     excerpt(arguments.operands().front()));
+  }
+  arguments.check_required();
+  if (!command.make_job || arguments.has(command.run_switch)) check_abbreviated_outputs(*this, {});
+}
+
+std::unique_ptr<Job> Invocation::make_job() const {
+  std::unique_ptr<Job> job = command.make_job(arguments);
+  check_abbreviated_outputs(*this, job->outline().outputs);
+  return job;
+}
+
+std::string program_help() {
+  std::string help = "twinvox " TWINVOX_VERSION
+                     ": volume processing with the same answer on CPU and GPU\n\n"
+                     "Usage: twinvox COMMAND [OPTIONS]\n\nCommands:\n";
+  for (const Command& command : commands())
+    help += fmt::format("  {:<21}{}", command.name, wrapped(command.summary, 23));
+  return help + "\nExample:\n  " + commands().front().example +
+         "\n\n'twinvox COMMAND --help' lists a command's options.\n"
+         "Exit codes: 0 done, 1 a comparison failed, 2 bad usage or input, 3 the demanded backend is unusable,\n"
+         "4 any other failure.\n";
+}
+
+std::string command_help(const Command& command) {
+  std::string help = fmt::format("{}\nUsage: twinvox {} [OPTIONS]{}{}\n\nExample:\n  {}\n", wrapped(command.summary, 0),
+                                 command.name, command.operands.empty() ? "" : " ", command.operands, command.example);
+  for (const OptionGroup& group : command.groups) {
+    help += fmt::format("\n{}:\n", group.title);
+    for (const Option& option : group.options) {
+      const std::string form = fmt::format(
+          "  {}--{} {}", option.letter == 0 ? "    " : fmt::format("-{}, ", option.letter), option.name, option.value);
+      constexpr size_t column = 32;
+      help += fmt::format("{:<{}}{}", form.size() < column ? form : form + "\n" + std::string(column, ' '), column,
+                          wrapped(option.help + (option.required ? " (required)" : ""), column));
+    }
+  }
+  return help;
+}
+
+}  // namespace twinvox

@@ -1,0 +1,100 @@
+#include "cpu/ct/ct_operations.h"
+
+#include "backend/solver.h"
+#include "core/parallel.h"
+#include "cpu/ct/fan_projector.h"
+#include "cpu/ct/fdk_pipeline.h"
+
+namespace twinvox::cpu {
+namespace {
+
+/// Calls `visit(column, row, plane, offset)` for every sample of a stack.
+template <typename Visit>
+void for_each_sample(const Size3& size, const Visit& visit) {
+  const std::vector<Range> parts = split({0, size[1] * size[2]}, divide_up(16384, size[0]));
+  parallel_for(std::ssize(parts), [&](int64_t part) {
+    for (int64_t line = parts[part].begin; line < parts[part].end; ++line) {
+      const int64_t row = line % size[1], plane = line / size[1];
+      for (int64_t column = 0; column < size[0]; ++column) visit(column, row, plane, line * size[0] + column);
+    }
+  });
+}
+
+/// Each thread owns a slab, so a voxel gets its terms in the order of the rays however many threads there are.
+void spread_rays(const Projection& task) {
+  const int64_t height = task.frame.size[1];
+  const std::vector<Range> slabs = split({0, height}, divide_up(height, thread_count()));
+  float* voxels = task.output.data();
+  parallel_for(std::ssize(slabs), [&](int64_t slab) {
+    const float* pixel = task.input.data();
+    for (const ViewRays& view : task.views) {
+      for (int64_t row = 0; row < task.stack[1]; ++row) {
+        for (int64_t column = 0; column < task.stack[0]; ++column) {
+          const float value = *pixel++;
+          if (value == 0) continue;
+          walk_ray(voxel_ray(view, task.frame, column, row), task.frame, slabs[slab].begin, slabs[slab].end,
+                   [=](int64_t offset, float weight) { voxels[offset] += weight * value; });
+        }
+      }
+    }
+  });
+}
+
+class CpuCtOperations final : public CtOperations {
+ public:
+  Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const override {
+    return fdk_pipeline_memory(filter, capacity);
+  }
+
+  std::unique_ptr<FdkPipeline> start_fdk(const ViewFilter& filter, const FdkCapacity& capacity) override {
+    return make_fdk_pipeline(filter, capacity);
+  }
+
+  void weight_columns(const Size3& size, std::span<const float> weights, std::span<float> pixels) override {
+    for_each_sample(size, [&](int64_t column, int64_t, int64_t view, int64_t offset) {
+      pixels[offset] *= weights[view * size[0] + column];
+    });
+  }
+
+  std::unique_ptr<Solver> start_solver(const SolverProblem& /*problem*/, int64_t /*device_bytes*/) override {
+    return nullptr;
+  }
+
+  void apply(const Projection& task) override {
+    if (apply_by_fans(task, volume_copy_)) return;
+    if (task.transposed) {
+      spread_rays(task);
+      return;
+    }
+    for_each_sample(task.stack, [&](int64_t column, int64_t row, int64_t view, int64_t offset) {
+      task.output[offset] =
+          sum_along(voxel_ray(task.views[view], task.frame, column, row), task.frame, task.input.data());
+    });
+  }
+
+  void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,
+                          std::span<float> pixels) override {
+    for_each_sample(size, [&](int64_t column, int64_t row, int64_t view, int64_t offset) {
+      const Ray ray = views[view].through(static_cast<double>(column), static_cast<double>(row));
+      pixels[offset] = static_cast<float>(line_integral(shapes.data(), static_cast<int>(shapes.size()), ray));
+    });
+  }
+
+  void draw_ellipsoids(std::span<const Ellipsoid> shapes, const Grid& grid, Range slices,
+                       std::span<float> voxels) override {
+    const Mat3 steps = grid.steps();
+    for_each_sample({grid.size[0], grid.size[1], slices.size()}, [&](int64_t x, int64_t y, int64_t z, int64_t offset) {
+      const Vec3 point = grid.origin + steps * to_vector({x, y, z + slices.begin});
+      voxels[offset] = static_cast<float>(density_at(shapes.data(), static_cast<int>(shapes.size()), point));
+    });
+  }
+
+ private:
+  KeptPages volume_copy_;
+};
+
+}  // namespace
+
+std::unique_ptr<CtOperations> make_ct_operations() { return std::make_unique<CpuCtOperations>(); }
+
+}  // namespace twinvox::cpu

@@ -1,0 +1,178 @@
+#include "cuda/ct/fdk_pipeline.h"
+
+#include <utility>
+
+#include "core/pool.h"
+#include "core/text.h"
+#include "cuda/ct/backproject.h"
+#include "cuda/ct/view_filter.h"
+#include "cuda/staging.h"
+
+namespace twinvox::cuda {
+namespace {
+
+constexpr const char* allocating = "allocating memory";
+
+int64_t staged_floats(const ViewFilter& filter, int64_t measured_rows) {
+  return (measured_rows + 1) * filter.row.measured_columns;
+}
+
+int64_t filtered_floats(const ViewFilter& filter, const FdkCapacity& capacity) {
+  return capacity.batch_views * FilteredLayout(filter.filtered_columns, capacity.filtered_rows).view_stride();
+}
+
+// Pinning is slow, so the rings are just long enough to keep the threads that fill and drain them busy.
+int upload_buffers(const ViewFilter& filter, const FdkCapacity& capacity) {
+  const int64_t affordable = 128 * mebibyte / (4 * staged_floats(filter, capacity.measured_rows));
+  return static_cast<int>(std::clamp<int64_t>(affordable, 2, std::min(capacity.threads, capacity.batch_views) + 2));
+}
+
+int64_t download_floats(const FdkCapacity& capacity) {
+  return std::min(capacity.slab_voxels, FdkPipeline::max_read_voxels);
+}
+
+/// While the GPU works on one batch of views, host threads upload the next and download the last slab.
+class CudaFdkPipeline final : public FdkPipeline {
+ public:
+  CudaFdkPipeline(Device& device, const ViewFilter& filter, const FdkCapacity& capacity)
+      : device_(device),
+        filter_(filter),
+        capacity_(capacity),
+        filter_kernel_(device, filter),
+        slabs_(device, capacity.slab_buffers * capacity.slab_voxels, allocating),
+        staged_(device, 2 * batch_floats(), allocating),
+        filtered_(device, filtered_floats(filter, capacity), allocating),
+        device_views_(device, capacity.batch_views, allocating),
+        views_(capacity.batch_views),
+        uploads_(device),
+        downloads_(device),
+        uploaded_(device),
+        batches_{Batch(device), Batch(device), Batch(device)},
+        slab_done_{Event(device), Event(device)},
+        upload_ring_(
+            upload_buffers(filter, capacity),
+            [this] { return std::make_unique<Staging>(device_, staged_floats(filter_, capacity_.measured_rows)); }),
+        download_ring_(capacity.threads,
+                       [this] { return std::make_unique<Staging>(device_, download_floats(capacity_)); }) {}
+
+  // Copies may still be on their way from buffers that are about to be freed.
+  ~CudaFdkPipeline() override { cudaStreamSynchronize(uploads_.get()); }
+
+  void begin_slab(const Slab& slab, int buffer) override {
+    slab_ = slab;
+    buffer_ = buffer;
+    device_.check(cudaMemsetAsync(voxels_of(buffer), 0, 4 * slab.voxels(), device_.stream()), "backproject");
+  }
+
+  void load_view(int slot, const ViewTerms& terms, const FillView& fill) override {
+    const char* stage = "upload";
+    device_.bind();
+    const auto staging = upload_ring_.borrow();
+    staging->copied.wait(stage);
+    const size_t columns = filter_.row.measured_columns;
+    const int64_t floats = staged_floats(filter_, slab_.measured_rows.size());
+    fill({staging->data(), columns}, {staging->data() + columns, floats - columns});
+    device_.check(cudaMemcpyAsync(staged_batch() + slot * floats, staging->data(), 4 * floats, cudaMemcpyHostToDevice,
+                                  uploads_.get()),
+                  stage);
+    staging->copied.record(uploads_.get(), stage);
+    views_[slot] = terms;
+  }
+
+  void add_batch(int views) override {
+    cudaStream_t stream = device_.stream();
+    const std::span<const ViewTerms> terms = std::span(views_).first(views);
+    Batch& batch = batches_[batch_count_ % batches_.size()];
+    collect_times(batch);
+    uploaded_.record(uploads_.get(), "upload");
+    device_views_.upload(terms, "upload");
+    uploaded_.hold(stream, "upload");
+
+    batch.started.record(stream, "filter");
+    filter_kernel_.launch(slab_, device_views_.data(), views, staged_batch(), filtered_.data());
+    batch.filtered.record(stream, "filter");
+    const FilteredLayout layout(filter_.filtered_columns, static_cast<int>(slab_.filtered_rows.size()));
+    backproject(device_, slab_, terms, device_views_.data(), layout, filtered_.data(), voxels_of(buffer_));
+    batch.added.record(stream, "backproject");
+    batch.is_timed = true;
+
+    // The next views go where the batch before this one was.
+    if (batch_count_ > 0) batches_[(batch_count_ - 1) % batches_.size()].filtered.wait("filter");
+    ++batch_count_;
+  }
+
+  void end_slab() override { slab_done_[buffer_].record(device_.stream(), "backproject"); }
+
+  void wait_for_slab(int buffer) override {
+    device_.bind();
+    slab_done_[buffer].wait("backproject");
+  }
+
+  void read_slab(int buffer, Range voxels, const std::function<void(std::span<const float>)>& use) override {
+    const char* stage = "download";
+    device_.bind();
+    const auto staging = download_ring_.borrow();
+    device_.check(cudaMemcpyAsync(staging->data(), voxels_of(buffer) + voxels.begin, 4 * voxels.size(),
+                                  cudaMemcpyDeviceToHost, downloads_.get()),
+                  stage);
+    staging->copied.record(downloads_.get(), stage);
+    staging->copied.wait(stage);
+    use({staging->data(), static_cast<size_t>(voxels.size())});
+  }
+
+  FdkSeconds seconds() override {
+    for (Batch& batch : batches_) collect_times(batch);
+    return seconds_;
+  }
+
+ private:
+  struct Batch {
+    explicit Batch(const Device& device) : started(device), filtered(device), added(device) {}
+    Event started, filtered, added;
+    bool is_timed = false;
+  };
+
+  int64_t batch_floats() const { return capacity_.batch_views * staged_floats(filter_, capacity_.measured_rows); }
+  float* staged_batch() const { return staged_.data() + batch_count_ % 2 * batch_floats(); }
+  float* voxels_of(int buffer) const { return slabs_.data() + buffer * capacity_.slab_voxels; }
+
+  void collect_times(Batch& batch) {
+    if (!std::exchange(batch.is_timed, false)) return;
+    batch.added.wait("backproject");
+    seconds_.filter += batch.filtered.seconds_since(batch.started);
+    seconds_.backproject += batch.added.seconds_since(batch.filtered);
+  }
+
+  Device& device_;
+  const ViewFilter& filter_;
+  FdkCapacity capacity_;
+  ViewFilterKernel filter_kernel_;
+  DeviceArray<float> slabs_, staged_, filtered_;
+  DeviceArray<ViewTerms> device_views_;
+  std::vector<ViewTerms> views_;
+  Stream uploads_, downloads_;
+  Event uploaded_;
+  std::array<Batch, 3> batches_;
+  std::array<Event, 2> slab_done_;
+  Pool<Staging> upload_ring_, download_ring_;
+  Slab slab_;
+  int buffer_ = 0;
+  int64_t batch_count_ = 0;
+  FdkSeconds seconds_;
+};
+
+}  // namespace
+
+Memory fdk_pipeline_memory(const Device& device, const ViewFilter& filter, const FdkCapacity& capacity) {
+  const int64_t view_floats = staged_floats(filter, capacity.measured_rows);
+  return {.host = 4 * (upload_buffers(filter, capacity) * view_floats + capacity.threads * download_floats(capacity)),
+          .device = 4 * (capacity.slab_buffers * capacity.slab_voxels + 2 * view_floats * capacity.batch_views +
+                         filtered_floats(filter, capacity)) +
+                    capacity.batch_views * int64_t{sizeof(ViewTerms)} + ViewFilterKernel::device_bytes(device, filter)};
+}
+
+std::unique_ptr<FdkPipeline> make_fdk_pipeline(Device& device, const ViewFilter& filter, const FdkCapacity& capacity) {
+  return std::make_unique<CudaFdkPipeline>(device, filter, capacity);
+}
+
+}  // namespace twinvox::cuda

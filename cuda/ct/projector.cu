@@ -1,0 +1,193 @@
+#include <list>
+#include <numeric>
+
+#include "backend/solver_on.h"
+#include "cuda/block_sum.cuh"
+#include "cuda/ct/joseph_kernels.cuh"
+#include "cuda/ct/projector.h"
+#include "cuda/ct/sample_threads.cuh"
+#include "cuda/resources.h"
+
+namespace twinvox::cuda {
+namespace {
+
+constexpr const char* solver_stage = "iterate";
+/// The same on every card, so that sums repeat.
+constexpr int solver_blocks = 2048;
+
+template <typename Step>
+__global__ void step_all(int64_t count, Step step) {
+  for (int64_t at = thread_offset(); at < count; at += int64_t{gridDim.x} * voxel_threads) step(at);
+}
+
+template <typename Step>
+__global__ void sum_all(int64_t count, Step step, double* partial) {
+  double sum = 0;
+  for (int64_t at = thread_offset(); at < count; at += int64_t{gridDim.x} * voxel_threads) sum += step(at);
+  sum_block(sum, partial + blockIdx.x);
+}
+
+struct SizeOf {
+  const float* values;
+  __device__ double operator()(int64_t at) const { return fabsf(values[at]); }
+};
+
+/// Nothing unless gather_upright() can take the view: no ray runs mainly along y, and the volume is clear of the
+/// source.
+std::optional<UprightView> as_upright(const ViewRays& view, const Projection& scan) {
+  if (view.parallel || view.cylinder_radius != 0) return std::nullopt;
+  const auto columns = static_cast<double>(scan.stack[0]), rows = static_cast<double>(scan.stack[1]);
+  const VoxelRay first = voxel_ray(view, scan.frame, 0, 0);
+  const Vec3 across = voxel_ray(view, scan.frame, 1, 0).span - first.span,
+             up = voxel_ray(view, scan.frame, 0, 1).span - first.span;
+  const double width = std::hypot(across.x, across.z);
+  const auto depth_of = [&](const Vec3& span) { return (across.x * span.z - across.z * span.x) / width; };
+  const double depth = depth_of(first.span),
+               steepest = std::max(std::abs(first.span.y), std::abs(first.span.y + rows * up.y));
+  bool fits = std::abs(across.y) * columns < 1e-7 && std::hypot(up.x, up.z) * rows < 1e-7 &&
+              steepest < 0.7 * std::abs(depth) && columns * rows < INT32_MAX;
+  for (const int64_t x : {int64_t{-1}, scan.frame.size[0]}) {
+    for (const int64_t z : {int64_t{-1}, scan.frame.size[2]}) {
+      fits = fits && depth_of(Vec3{static_cast<double>(x), 0, static_cast<double>(z)} - first.start) / depth > 0.05;
+    }
+  }
+  if (!fits) return std::nullopt;
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  return UprightView{narrow(first.start.x), narrow(first.start.y), narrow(first.start.z),
+                     narrow(first.span.x),  narrow(first.span.y),  narrow(first.span.z),
+                     narrow(across.x),      narrow(across.z),      narrow(up.y)};
+}
+
+std::vector<UprightView> upright_views(const Projection& scan) {
+  std::vector<UprightView> views;
+  for (const ViewRays& view : scan.views) {
+    const std::optional<UprightView> upright = as_upright(view, scan);
+    if (!upright) return {};
+    views.push_back(*upright);
+  }
+  return views;
+}
+
+/// The projector on device memory, and what else SolverOn asks for.
+class DeviceLoops {
+ public:
+  DeviceLoops(Device& device, const Projection& scan)
+      : device_(device),
+        scan_(scan),
+        volume_{scan.frame.size[0], scan.frame.size[1], scan.frame.size[2]},
+        views_(device, scan.views, solver_stage),
+        spare_(device, volume_[0] * volume_[1] * volume_[2], solver_stage),
+        partial_(device, solver_blocks, solver_stage) {
+    const std::vector<UprightView> upright = upright_views(scan);
+    if (upright.empty() || volume_[2] > int64_t{65535} * gather_depth || volume_[1] > int64_t{65535} * gathered_run)
+      return;
+    upright_.emplace(device, std::span(upright), solver_stage);
+    courses_.emplace(device, scan.stack[0] * scan.stack[2], solver_stage);
+    for_each_sample(device, {scan.stack[0], 1, scan.stack[2]}, solver_stage,
+                    FindColumnCourse{scan.frame, views_.data(), courses_->data()});
+  }
+
+  float* adopt(std::span<const float> values) {
+    return values.empty() ? nullptr : owned_.emplace_back(device_, values, solver_stage).data();
+  }
+  float* allocate(int64_t count) { return owned_.emplace_back(device_, count, solver_stage).data(); }
+  void fetch(const float* from, std::span<float> to) {
+    device_.check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, device_.stream()),
+                  solver_stage);
+    device_.synchronize(solver_stage);
+  }
+
+  template <typename Step>
+  void each(int64_t count, const Step& step) {
+    step_all<<<solver_blocks, voxel_threads, 0, device_.stream()>>>(count, step);
+    device_.launched(solver_stage);
+  }
+  template <typename Step>
+  double sum(int64_t count, const Step& step) {
+    sum_all<<<solver_blocks, voxel_threads, 0, device_.stream()>>>(count, step, partial_.data());
+    device_.launched(solver_stage);
+    std::vector<double> parts(solver_blocks);
+    partial_.download(parts, solver_stage);
+    return std::accumulate(parts.begin(), parts.end(), 0.0);
+  }
+
+  void project(Range views, const float* voxels, float* pixels) {
+    // Copying the volume costs about as much as two views.
+    float* swapped = views.size() > 2 ? reinterpret_cast<float*>(spare_.data()) : nullptr;
+    if (swapped != nullptr) {
+      for_each_sample(device_, {volume_[2], volume_[1], volume_[0]}, "project", SwapAxes{scan_.frame, voxels, swapped});
+    }
+    for_each_sample(device_, stack_of(views), "project",
+                    SumRay{scan_.frame, views_.data() + views.begin, voxels, swapped, pixels}, ray_updates());
+  }
+
+  void transpose(Range views, float* pixels, float* voxels, bool adds = false) {
+    upright_ ? gather(views, pixels, voxels, adds) : spread(views, pixels, voxels, adds);
+  }
+
+ private:
+  Size3 stack_of(Range views) const { return {scan_.stack[0], scan_.stack[1], views.size()}; }
+  int64_t ray_updates() const { return 64 + 4 * std::max({volume_[0], volume_[1], volume_[2]}); }
+
+  void gather(Range views, float* pixels, float* voxels, bool adds) {
+    const int64_t columns = scan_.stack[0], rows = scan_.stack[1];
+    for_each_sample(device_, stack_of(views), "backproject",
+                    ScaleByStep{scan_.frame, views_.data() + views.begin, pixels});
+    const dim3 blocks(divide_up(volume_[0], gather_width), divide_up(volume_[2], gather_depth),
+                      divide_up(volume_[1], gathered_run));
+    constexpr int64_t update_unit = 1 << 20;
+    const int64_t view_updates = std::max(4 * spare_.size(), columns * rows * ray_updates());
+    const int64_t per_launch =
+        std::max<int64_t>(device_.blocks_per_launch(update_unit) * update_unit / view_updates, 1);
+    for (const Range part : split(views, per_launch)) {
+      gather_upright<<<blocks, dim3(gather_width, gather_depth), 0, device_.stream()>>>(
+          scan_.frame, upright_->data() + part.begin, static_cast<int>(part.size()),
+          courses_->data() + part.begin * columns, pixels + (part.begin - views.begin) * columns * rows,
+          static_cast<int>(columns), static_cast<int>(rows), adds || part.begin > views.begin, voxels);
+      device_.launched("backproject");
+    }
+  }
+
+  void spread(Range views, const float* pixels, float* voxels, bool adds) {
+    // No sum overflows, even if every ray crosses one voxel.
+    const double unit =
+        sum(views.size() * scan_.stack[0] * scan_.stack[1], SizeOf{pixels}) * scan_.longest_step * 0x1p-62;
+    device_.check(cudaMemsetAsync(spare_.data(), 0, spare_.size() * sizeof(FixedSum), device_.stream()), "backproject");
+    if (unit > 0) {
+      for_each_sample(device_, stack_of(views), "backproject",
+                      SpreadRay{scan_.frame, views_.data() + views.begin, pixels, unit, spare_.data()}, ray_updates());
+    }
+    for_each_sample(device_, volume_, "backproject", TakeSum{spare_.data(), unit, adds, voxels});
+  }
+
+  Device& device_;
+  Projection scan_;
+  Size3 volume_;
+  DeviceArray<ViewRays> views_;
+  DeviceArray<FixedSum> spare_;  ///< The swapped volume, or the sums of a transpose.
+  DeviceArray<double> partial_;
+  std::optional<DeviceArray<UprightView>> upright_;
+  std::optional<DeviceArray<ColumnCourse>> courses_;
+  std::list<DeviceArray<float>> owned_;
+};
+
+}  // namespace
+
+void apply_projection(Device& device, const Projection& task) {
+  DeviceLoops loops(device, task);
+  float* input = loops.adopt(task.input);
+  float* output = task.transposed ? loops.adopt(task.output) : loops.allocate(std::ssize(task.output));
+  task.transposed ? loops.transpose({0, task.stack[2]}, input, output, true)
+                  : loops.project({0, task.stack[2]}, input, output);
+  loops.fetch(output, task.output);
+}
+
+std::unique_ptr<Solver> make_solver(Device& device, const SolverProblem& problem, int64_t device_bytes) {
+  const int64_t floats = problem.input_size() + problem.state_size() + problem.scratch_size();
+  const int64_t needed =
+      4 * floats + 8 * problem.voxels() + problem.scan.stack[2] * problem.scan.table_bytes_per_view();
+  if (needed > device_bytes) return nullptr;
+  return std::make_unique<SolverOn<DeviceLoops>>(problem, device, problem.scan);
+}
+
+}  // namespace twinvox::cuda

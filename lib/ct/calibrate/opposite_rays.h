@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "ct/calibrate/calibration.h"
+#include "ct/calibrate/overlap.h"
+#include "ct/calibrate/reduced_scan.h"
+
+namespace twinvox::ct {
+
+/// Pairs rays of a scan with those that run the other way, and cross them where they pass the axis.
+class OppositeRays {
+ public:
+  /// The scan must outlive this.
+  OppositeRays(const Geometry& rough, const ReducedScan& scan, const Misalignment& change);
+
+  /// The changes that move the outer rows by half a pixel. The roll is zero if the scan does not show it.
+  static Misalignment steps(const ReducedScan& scan);
+
+  /// About as many pairs at most, evenly spread, or none if the axis is at the detector's edge.
+  Overlap values(int64_t pairs) const { return overlap(pairs, false); }
+  /// The same, with what steps() add to them, and without what the cone adds.
+  Overlap linearised(int64_t pairs) const { return overlap(pairs, true); }
+
+ private:
+  /// A ray is measured from its other end between two views.
+  struct OtherEnd {
+    int64_t before, after;
+    float fraction;
+  };
+
+  Overlap overlap(int64_t pairs, bool linearises) const;
+  void fill_view(Overlap& overlap, int64_t z, int64_t slot, bool linearises) const;
+
+  double position_of(int64_t column) const;
+  double fan_angle(int64_t slot, int64_t column) const;
+  /// Where a ray passes the axis, at height 0.
+  Vec3 foot_of(int64_t slot, int64_t column) const;
+  double height_of(int64_t slot, double row) const;
+  std::optional<OtherEnd> other_end(int64_t slot, int64_t column) const;
+  /// The slot next to one in angle, or the same one at the end of an arc.
+  int64_t neighbour(int64_t slot, int direction) const;
+  double widest_gap() const { return 6 * pi / static_cast<double>(order_.size()); }
+
+  const ReducedScan& scan_;
+  Geometry geometry_;  ///< Of the slots, as are the angles and the maps.
+  std::vector<double> angles_;
+  std::vector<std::pair<double, int64_t>> order_;
+  /// As they are, and then half a step each way in offset and in roll.
+  std::array<std::vector<PixelMap>, 5> maps_;
+  int64_t columns_ = 0;
+  double pitch_ = 0;
+};
+
+}  // namespace twinvox::ct

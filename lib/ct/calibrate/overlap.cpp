@@ -1,0 +1,146 @@
+#include "ct/calibrate/overlap.h"
+
+#include <Eigen/Eigenvalues>
+#include <optional>
+
+namespace twinvox::ct {
+namespace {
+
+using Eigen::Matrix2d;
+using Eigen::Vector2d;
+
+Overlap coarser(const Overlap& fine, const Size3& bin) {
+  Overlap coarse({divide_up(fine.size[0], bin[0]), divide_up(fine.size[1], bin[1]), divide_up(fine.size[2], bin[2])});
+  for (int64_t z = 0; z < fine.size[2]; ++z) {
+    for (int64_t y = 0; y < fine.size[1]; ++y) {
+      for (int64_t x = 0; x < fine.size[0]; ++x) {
+        const RayPair& pair = fine.at(x, y, z);
+        if (pair.weight == 0) continue;
+        RayPair& mean = coarse.at(x / bin[0], y / bin[1], z / bin[2]);
+        mean.weight += pair.weight;
+        mean.ends += pair.weight / mean.weight * (pair.ends - mean.ends);
+      }
+    }
+  }
+  return coarse;
+}
+
+/// From x to x + 1, scaled so that its noise does not depend on how many rays stand behind it.
+std::optional<Eigen::Matrix<double, 2, 3>> slope_across(const Overlap& overlap, int64_t x, int64_t y, int64_t z) {
+  const RayPair &left = overlap.at(x, y, z), &right = overlap.at(x + 1, y, z);
+  if (left.weight == 0 || right.weight == 0) return std::nullopt;
+  const float scale = std::sqrt(left.weight * right.weight / (left.weight + right.weight));
+  return (scale * (right.ends - left.ends)).cast<double>();
+}
+
+/// Normal equations. Those of independent rays add up.
+struct Residuals {
+  Matrix2d information = Matrix2d::Zero();
+  Vector2d pull = Vector2d::Zero();
+  Matrix2d scatter = Matrix2d::Zero();  ///< Of the pull, among parts of the scan.
+
+  Correction solved() const {
+    const Matrix2d variance = (information + 1e-2 * Matrix2d::Identity()).inverse();
+    return {variance * pull, variance};
+  }
+};
+
+/// Adds the slopes in some columns and rows, weighted by how well their ends agree. All views get the same weight,
+/// since picking those that agree would confirm whatever geometry is being tried.
+void add_patch(const Overlap& overlap, Range slopes, Range rows, Residuals& evidence) {
+  // A misalignment moves the two ends in opposite ways, so the sum of their changes is noise.
+  Matrix2d signal_and_noise = Matrix2d::Zero(), noise = Matrix2d::Zero();
+  Eigen::Matrix<double, 2, 16> pulls = Eigen::Matrix<double, 2, 16>::Zero();
+  double misfit = 0, count = 0;
+  for (int64_t z = 0; z < overlap.size[2]; ++z) {
+    for (int64_t y = rows.begin; y < rows.end; ++y) {
+      const int64_t part = overlap.size[2] > 1 ? z * pulls.cols() / overlap.size[2] : y / 4 % pulls.cols();
+      for (int64_t x = slopes.begin; x < slopes.end; ++x) {
+        const auto slope = slope_across(overlap, 2 * x, y, z);
+        if (!slope) continue;
+        const Eigen::Vector3d difference = slope->row(0) - slope->row(1), sum = slope->row(0) + slope->row(1);
+        signal_and_noise += difference.tail<2>() * difference.tail<2>().transpose();
+        noise += sum.tail<2>() * sum.tail<2>().transpose();
+        pulls.col(part) -= difference[0] * difference.tail<2>();
+        misfit += difference[0] * difference[0];
+        ++count;
+      }
+    }
+  }
+  const double energy = signal_and_noise.trace();
+  if (count < 8 || energy == 0) return;
+  const double variance = (misfit + 1e-3 * energy) / count;
+  signal_and_noise.diagonal().array() += 1e-6 * energy;
+
+  // A patch may show the offset well and the roll hardly at all, so each direction counts by its own share of signal.
+  const Eigen::GeneralizedSelfAdjointEigenSolver<Matrix2d> directions(noise, signal_and_noise);
+  Matrix2d weight = Matrix2d::Zero();
+  for (int index = 0; index < 2; ++index) {
+    const double share = 1 - directions.eigenvalues()[index];
+    if (share < std::min(8 / std::sqrt(count), 0.8)) continue;  // Chance gives as much.
+    const Vector2d direction = directions.eigenvectors().col(index), response = signal_and_noise * direction;
+    weight += share / variance * response * direction.transpose();
+    evidence.information += share * share / variance * response * response.transpose();
+  }
+  pulls = weight * pulls;
+  evidence.pull += pulls.rowwise().sum();
+  evidence.scatter += pulls * pulls.transpose();
+}
+
+std::vector<Range> even_parts(int64_t count, int64_t least_size) {
+  return split({0, count}, divide_up(count, std::max<int64_t>(count / least_size, 1)));
+}
+
+/// Slopes over every width from two pixels to the whole strip: fine ones see edges, and coarse ones smooth objects.
+Correction fit_all_widths(Overlap overlap, int64_t patch_slopes, int64_t patch_rows) {
+  Residuals all;
+  while (overlap.size[0] > 1) {
+    Residuals level;
+    for (const Range rows : even_parts(overlap.size[1], patch_rows))
+      for (const Range slopes : even_parts(overlap.size[0] / 2, patch_slopes)) add_patch(overlap, slopes, rows, level);
+    // Each pair is here from both its ends, and shares noise with its neighbours. Parts that disagree count less still.
+    const double warning = 3 * std::max(1.0, (level.solved().variance * level.scatter).trace() / 2);
+    all.information += level.information / warning;
+    all.pull += level.pull / warning;
+    const bool is_one_view = overlap.size[2] == 1;
+    overlap = coarser(overlap, {2, overlap.size[1] > 8 && !is_one_view ? 2 : 1, overlap.size[2] > 32 ? 2 : 1});
+  }
+  return all.solved();
+}
+
+}  // namespace
+
+double agreement_in(const Overlap& overlap) {
+  const Overlap smoothed = coarser(overlap, {2, 2, overlap.size[2] > 8 ? 2 : 1});
+  double difference = 0, energy = 0, count = 0;
+  for (int64_t z = 0; z < smoothed.size[2]; ++z) {
+    for (int64_t y = 0; y < smoothed.size[1]; ++y) {
+      for (int64_t x = 0; x + 1 < smoothed.size[0]; ++x) {
+        const auto slope = slope_across(smoothed, x, y, z);
+        if (!slope) continue;
+        difference += std::pow((*slope)(0, 0) - (*slope)(1, 0), 2);
+        energy += slope->col(0).squaredNorm();
+        ++count;
+      }
+    }
+  }
+  return count >= 24 && energy > 0 ? 1 - difference / energy : 0;
+}
+
+Correction correction_for(Overlap overlap) {
+  // The mean of a full turn has little noise, and is symmetric however wide the cone. But uneven lighting tilts it,
+  // and leaves alone what changes from view to view.
+  const Overlap mean = coarser(overlap, {1, 1, std::max<int64_t>(overlap.size[2], 1)});
+  for (size_t at = 0; at < overlap.pairs.size(); ++at)
+    overlap.pairs[at].ends -= mean.pairs[at % mean.pairs.size()].ends;
+  const Correction changing = fit_all_widths(std::move(overlap), 8, 4);
+  Correction steady = fit_all_widths(mean, 4, 32);
+
+  // So where the two differ by more than three standard errors, the mean is taken to be that far off.
+  const Vector2d allowed = 9 * (changing.variance + steady.variance).diagonal();
+  steady.variance.diagonal() += ((changing.steps - steady.steps).cwiseAbs2() - allowed).cwiseMax(0);
+  const Matrix2d gain = changing.variance * (changing.variance + steady.variance).inverse();
+  return {changing.steps + gain * (steady.steps - changing.steps), gain * steady.variance};
+}
+
+}  // namespace twinvox::ct

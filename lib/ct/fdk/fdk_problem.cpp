@@ -1,0 +1,193 @@
+#include "ct/fdk/fdk_problem.h"
+
+#include <memory>
+
+#include "core/error.h"
+#include "ct/geometry/circular_scan.h"
+#include "ct/geometry/visibility.h"
+
+namespace twinvox::ct {
+namespace {
+
+constexpr int64_t max_detector_side = 65536;
+
+Geometry checked(const Geometry& geometry, const Grid& detector, const Grid& volume, Findings& findings) {
+  if (geometry.cylinder_radius != 0) {
+    throw InputError(
+        "the geometry has a cylindrical detector (radius {}), and FDK needs a flat one; rebin the projections",
+        geometry.cylinder_radius);
+  }
+  if (std::max(detector.size[0], detector.size[1]) > max_detector_side) {
+    throw InputError("the projections measure {}, past the limit of {} pixels a side; use --binning",
+                     to_text(detector.size), max_detector_side);
+  }
+  check_detector(detector);
+  check_distances(geometry);
+  check_circular_orbit(geometry, detector, volume, findings);
+  check_roll(geometry, detector);
+  return geometry;
+}
+
+std::array<int, 3> slab_axes(const Grid& volume) {
+  const auto alignment = [&](int axis) { return std::abs(volume.step(axis).y) / norm(volume.step(axis)); };
+  const int along = std::ranges::max({1, 2, 0}, {}, alignment);
+  return {along == 0 ? 1 : 0, along, along == 2 ? 1 : 2};
+}
+
+PixelMap map_of_indices(const View& view, const Grid& detector, int64_t first_measured, const Grid& volume,
+                        const std::array<int, 3>& axes) {
+  const auto of_index = [&](const Linear& f) {
+    return Linear{
+        {dot(f.slope, volume.step(axes[0])), dot(f.slope, volume.step(axes[1])), dot(f.slope, volume.step(axes[2]))},
+        f(volume.origin)};
+  };
+  const auto [u, v, w] = pixel_map(view, detector);
+  return {of_index(u + static_cast<double>(first_measured) * w), of_index(v), of_index(w)};
+}
+
+CosineWeight cosine_weight(const View& view, const Grid& detector, double share) {
+  if (view.parallel()) return {.scale = static_cast<float>(share / 2)};
+  // RTK takes the source's distance from the isocentre for the orbit's radius, so densities grow with SourceOffsetY.
+  // That is kept while it is under 0.1%, so that results match.
+  const double radius = std::hypot(view.sid, view.source_x), distance = norm(view.source());
+  const double scale =
+      share * std::abs(view.sdd) * (distance > 1.001 * radius ? radius : distance) / (2 * view.sid * view.sid);
+  const double skew = view.source_angle() - radians(view.gantry);
+  const Vec3 across = detector.step(0), down = detector.step(1);
+  const double way = std::cos(radians(view.in_plane)) < 0 ? -1 : 1;  // The skew is measured on an upright detector.
+  return {.x = static_cast<float>(way * (detector.origin.x + view.offset_x) - view.sid * std::tan(skew)),
+          .x_per_column = static_cast<float>(way * across.x),
+          .x_per_row = static_cast<float>(way * down.x),
+          .y = static_cast<float>(detector.origin.y + view.offset_y - view.source_y),
+          .y_per_column = static_cast<float>(across.y),
+          .y_per_row = static_cast<float>(down.y),
+          .scale = static_cast<float>(scale * view.sdd * std::cos(skew)),
+          .scale_per_x = static_cast<float>(-scale * std::sin(skew)),
+          .distance_squared = static_cast<float>(view.sdd * view.sdd)};
+}
+
+/// The pixels that interpolation between two coordinates reads, with one to spare for rounding.
+Range pixels_between(double low, double high, int64_t count) {
+  const auto limited = [&](double at) {
+    return static_cast<int64_t>(std::clamp(std::floor(at), 0.0, static_cast<double>(count)));
+  };
+  return {limited(low - 1), limited(high + 3)};
+}
+
+}  // namespace
+
+FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Grid& volume, const FdkOptions& options,
+                       Findings& findings)
+    : detector_(detector),
+      volume_(volume),
+      redundancy_(checked(geometry, detector, volume, findings), detector, options.redundancy, findings),
+      margin_(shears_rows() ? RowShear::margin_for(geometry, detector) : 0),
+      axes_(slab_axes(volume)) {
+  check_seen(geometry, detector, volume);
+  if (!shears_rows()) warn_of_roll(geometry, detector, findings);
+  findings.corrects_first_release |=
+      std::ranges::any_of(geometry.views, [](const View& view) { return std::abs(view.source_y / view.sid) > 0.04; });
+  const int64_t first_measured = redundancy_.first_measured_column();
+  for (int64_t view = 0; view < std::ssize(geometry.views); ++view)
+    maps_.push_back(map_of_indices(geometry.views[view], pixels_of(view), first_measured, volume, axes_));
+  reversed_ = maps_.front().v.slope.y < 0;
+
+  const Shadow whole = shadow({0, slices()});
+  columns_ = pixels_between(whole.low_u, whole.high_u, redundancy_.padded_columns());
+  if (columns_.empty() || whole.high_v <= -1 || whole.low_v >= static_cast<double>(rows())) {
+    throw InputError(unseen_volume);
+  }
+  if (whole.high_u == open_jaw) {
+    findings.warnings.emplace_back(
+        "the volume reaches the source's orbit, where values mean nothing; check --size and --spacing");
+  }
+  const RowLayout row{.measured_columns = static_cast<int>(detector.size[0]),
+                      .padded_columns = static_cast<int>(redundancy_.padded_columns()),
+                      .first_measured = static_cast<int>(redundancy_.first_measured_column())};
+  filter_ = design_filter(row, detector, columns_, options.ramp);
+}
+
+FdkProblem::Shadow FdkProblem::shadow(Range slices) const {
+  const auto widen = [](Shadow& shadow, const Shadow& by) {
+    shadow = {std::min(shadow.low_u, by.low_u), std::max(shadow.high_u, by.high_u), std::min(shadow.low_v, by.low_v),
+              std::max(shadow.high_v, by.high_v)};
+  };
+  Shadow both;
+  for (const int64_t slice : {slices.begin, slices.end - 1}) {
+    const auto [entry, is_new] = shadows_.try_emplace(slice);
+    for (int corner = 0; is_new && corner < 4; ++corner) {
+      const Vec3 index =
+          to_vector({corner % 2 * (volume_.size[axes_[0]] - 1), slice, corner / 2 * (volume_.size[axes_[2]] - 1)});
+      for (const PixelMap& map : maps_) {
+        const double depth = map.w(index), u = map.u(index) / depth, v = map.v(index) / depth;
+        widen(entry->second, depth > min_depth ? Shadow{u, u, v, v} : Shadow{-open_jaw, open_jaw, -open_jaw, open_jaw});
+      }
+    }
+    widen(both, entry->second);
+  }
+  return both;
+}
+
+Box FdkProblem::box(Range slices) const { return planes_of(volume_.size, slices, slice_axis()); }
+
+Slab FdkProblem::slab(Range slices) const {
+  const Box place = box(slices);
+  const Size3 strides{1, place[0].size(), place[0].size() * place[1].size()};
+  Slab slab;
+  for (int axis = 0; axis < 3; ++axis) {
+    slab.size[axis] = place[axes_[axis]].size();
+    slab.stride[axis] = strides[axes_[axis]];
+  }
+  if (reversed_) {
+    slab.first_voxel = (slab.size[1] - 1) * slab.stride[1];
+    slab.stride[1] = -slab.stride[1];
+  }
+  const Shadow seen = shadow(slices);
+  slab.filtered_rows = pixels_between(seen.low_v, seen.high_v, rows());
+  const int reach = filter_.vertical_reach();
+  slab.measured_rows = intersection({0, rows()}, {slab.filtered_rows.begin - reach, slab.filtered_rows.end + reach});
+  return slab;
+}
+
+ViewTerms FdkProblem::terms(int64_t view, Range slices, const Slab& slab) const {
+  const auto in_slab = [&](Linear f) {
+    f.offset += f.slope.y * static_cast<double>(reversed_ ? slices.end - 1 : slices.begin);
+    if (reversed_) f.slope.y = -f.slope.y;
+    return f;
+  };
+  const Linear w = in_slab(maps_[view].w);
+  const Grid pixels = pixels_of(view);
+  // The ramp is designed for the detector's spacing, and sheared pixels lie further apart.
+  const double stretch = shears_rows() ? norm(pixels.direction.column(0)) : 1;
+  return {cosine_weight(redundancy_.geometry().views[view], pixels, redundancy_.angular_share(view) / stretch),
+          {in_slab(maps_[view].u) + static_cast<double>(-columns_.begin) * w,
+           in_slab(maps_[view].v) + static_cast<double>(-slab.filtered_rows.begin) * w, w}};
+}
+
+void FdkProblem::load(const ViewSource& source, int64_t view, Range rows, std::span<float> weights,
+                      std::span<float> pixels) const {
+  if (!shears_rows()) {
+    redundancy_.column_weights(view, weights);
+    return source.read(view, rows, pixels);
+  }
+  const RowShear shear = shear_of(view);
+  const int64_t columns = detector_.size[0];
+  const Range behind = shear.rows_behind(rows);
+  const auto buffer = std::make_unique_for_overwrite<float[]>(behind.size() * columns);
+  const std::span measured(buffer.get(), behind.size() * columns);
+  source.read(view, behind, measured);
+  redundancy_.weigh(view, behind, weights, measured);
+  shear.apply(rows, measured, pixels);
+}
+
+int64_t FdkProblem::scratch_bytes(const ViewSource& source, int64_t rows) const {
+  if (!shears_rows()) return source.scratch_bytes(rows);
+  rows = std::min(detector_.size[1], rows + 2 * margin_ + 4);
+  return 4 * (rows + 8) * detector_.size[0] + source.scratch_bytes(rows);
+}
+
+Range FdkProblem::rows_behind(Range rows) const {
+  return shears_rows() ? intersection({rows.begin - 2 * margin_ - 1, rows.end + 2}, {0, detector_.size[1]}) : rows;
+}
+
+}  // namespace twinvox::ct

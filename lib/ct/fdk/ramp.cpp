@@ -1,0 +1,125 @@
+#include "ct/fdk/ramp.h"
+
+#include <bit>
+#include <complex>
+#include <unsupported/Eigen/FFT>
+
+namespace twinvox::ct {
+namespace {
+
+/// The length of RTK's transform, on which its windows and padding depend slightly. Kernels are designed at this
+/// length so that results match, and then applied at whichever power of two suffices.
+int rtk_length(int64_t samples) {
+  for (auto length = static_cast<int>(2 * samples);; ++length) {
+    int rest = length;
+    for (const int prime : {2, 3, 5, 7, 11, 13}) {
+      while (rest % prime == 0) rest /= prime;
+    }
+    if (rest == 1) return length;
+  }
+}
+
+std::vector<double> hann_windowed(const std::vector<double>& kernel, double cut_off) {
+  const auto length = static_cast<int>(kernel.size());
+  const int bins = length / 2 + 1;
+  const double width = std::max(1.0, std::round(bins * std::min(cut_off, 1.0)));
+  Eigen::FFT<double> fft;
+  std::vector<std::complex<double>> spectrum;
+  fft.fwd(spectrum, kernel);
+  for (int bin = 0; bin < length; ++bin) {
+    const int frequency = std::min(bin, length - bin);
+    spectrum[bin] *= frequency < width ? (1 + std::cos(pi * frequency / width)) / 2 : 0;
+  }
+  std::vector<double> windowed;
+  fft.inv(windowed, spectrum);
+  return windowed;
+}
+
+std::vector<double> ramp_kernel(int length, double pitch, double hann) {
+  std::vector<double> kernel(length);
+  kernel[0] = 1 / (4 * pitch);
+  for (int n = 1; n < length / 2; n += 2) kernel[n] = kernel[length - n] = -1 / (pi * pi * n * n * pitch);
+  return hann > 0 ? hann_windowed(kernel, hann) : kernel;
+}
+
+/// The window as taps, so that a slab needs only nearby rows. They fall off as 1/n³, and are cut at 1e-6.
+std::vector<float> vertical_taps(int64_t rows, double hann) {
+  if (hann == 0 || rows == 1) return {1};
+  std::vector<double> impulse(rtk_length(rows));
+  impulse[0] = 1;
+  const std::vector<double> kernel = hann_windowed(impulse, hann);
+  int64_t count = rows;
+  while (std::abs(kernel[count - 1]) < 1e-6 * kernel[0]) --count;
+  return {kernel.begin(), kernel.begin() + count};
+}
+
+std::vector<float> taper_for(int columns, int room, double pad) {
+  const double length = std::floor(pad * columns);
+  std::vector<float> taper(static_cast<size_t>(std::min<double>(length, room)));
+  for (size_t index = 0; index < taper.size(); ++index) {
+    const double remaining = length - 1 - static_cast<double>(index);
+    taper[index] = remaining > 0 ? static_cast<float>(std::pow(std::sin(pi * remaining / (2 * length - 2)), 0.75)) : 0;
+  }
+  return taper;
+}
+
+template <typename Scalar>
+std::vector<Twiddles<Scalar>> twiddle_table(int length) {
+  std::vector<Twiddles<Scalar>> table(length / 2);
+  for (int quarter = length / 4; quarter >= 1; quarter /= 4) {
+    for (int index = 0; index < quarter; ++index) {
+      const auto power = [&](int exponent) {
+        const double angle = -pi * exponent * index / (2.0 * quarter);
+        return Complex<Scalar>{static_cast<Scalar>(std::cos(angle)), static_cast<Scalar>(std::sin(angle))};
+      };
+      table[quarter + index] = {power(1), power(2), power(3)};
+    }
+  }
+  return table;
+}
+
+/// In the order in which the backends' forward passes leave it, and with the inverse transform's scale.
+std::vector<Complex<float>> spectrum_of(std::vector<Complex<double>> kernel) {
+  const auto length = static_cast<int>(kernel.size());
+  const std::vector<Twiddles<double>> table = twiddle_table<double>(length);
+  for (int quarter = length / 4; quarter >= 1; quarter /= 4) {
+    for (int index = 0; index < length / 4; ++index) forward_butterfly(kernel.data(), index, quarter, table.data());
+  }
+  std::vector<Complex<float>> spectrum(length);
+  for (int bin = 0; bin < length; ++bin) {
+    Complex<double> value = kernel[bin];
+    if (has_pair_pass(length)) value = bin % 2 == 0 ? value + kernel[bin + 1] : kernel[bin - 1] - value;
+    spectrum[bin] = {static_cast<float>(value.re / length), static_cast<float>(value.im / length)};
+  }
+  return spectrum;
+}
+
+}  // namespace
+
+ViewFilter design_filter(RowLayout row, const Grid& detector, Range wanted, const RampOptions& options) {
+  const int period = rtk_length(row.padded_columns);
+  ViewFilter filter;
+  filter.taper = taper_for(row.padded_columns, (period - row.padded_columns) / 2, options.pad);
+  row.taper_length = static_cast<int>(filter.taper.size());
+  filter.row = row;
+  filter.vertical_taps = vertical_taps(detector.size[1], options.hann_y);
+  filter.filtered_columns = static_cast<int>(wanted.size());
+
+  const std::vector<double> ramp = ramp_kernel(period, detector.spacing.x, options.hann);
+  const auto length =
+      static_cast<int>(std::bit_ceil<unsigned>(std::max(16, row.input_columns() + filter.filtered_columns)));
+  // Differences need the ramp's running sum. They add up to zero, so its constant is free, and is chosen small.
+  const int64_t shift = wanted.begin - row.first_input();
+  std::vector<double> sums{ramp[0] / 2};
+  for (int64_t distance = 1; distance <= std::abs(shift) + length; ++distance)
+    sums.push_back(sums.back() + ramp[distance % period]);
+  std::vector<Complex<double>> kernel(length, {0, 0});
+  for (int lag = -row.input_columns(); lag < filter.filtered_columns; ++lag) {
+    kernel[(lag + length) % length].re = lag + shift >= 0 ? sums[lag + shift] : -sums[-1 - lag - shift];
+  }
+  filter.spectrum = spectrum_of(std::move(kernel));
+  filter.twiddles = twiddle_table<float>(length);
+  return filter;
+}
+
+}  // namespace twinvox::ct

@@ -1,0 +1,229 @@
+#include "ct/fdk/redundancy.h"
+
+#include "core/error.h"
+#include "ct/fdk/cubic_taps.h"
+#include "ct/preprocess/upright_views.h"
+
+namespace twinvox::ct {
+namespace {
+
+constexpr double usual_short_gap = radians(20);
+constexpr double narrow_overlap_pixels = 12;
+
+/// Shares a line between its two rays in proportion to both of their weights; the two still add up to 2.
+double combined(double parker, double displaced) {
+  const double own = parker * displaced, opposite = (2 - parker) * (2 - displaced);
+  return own > 0 ? 2 * own / (own + opposite) : 0;
+}
+
+/// How far to the side, in columns, the next row must look for the same distance from the axis.
+double columns_per_row(const View& view, const Grid& detector) {
+  const Grid level = LevelView(view, detector).detector;
+  return level.step(1).x / level.step(0).x;
+}
+
+}  // namespace
+
+Redundancy::Redundancy(Geometry geometry, const Grid& detector, const RedundancyOptions& options, Findings& findings)
+    : geometry_(std::move(geometry)), detector_(detector) {
+  if (detector.size[0] < 2) throw InputError("the projections are one pixel wide; they need at least two columns");
+  check_distances(geometry_);
+  assess_orbit(options, findings);
+  assess_detector(options, findings);
+  findings.details["parker_weighting"] = parker_ && coverage_ == Coverage::short_scan;
+  findings.details["displaced_weighting"] = std::string(!displacement_                                 ? "none"
+                                                        : options.displaced == DisplacedWeights::basic ? "basic"
+                                                                                                       : "fov");
+}
+
+void Redundancy::assess_orbit(const RedundancyOptions& options, Findings& findings) {
+  const std::vector<double> angles = geometry_.source_angles();
+  const Orbit orbit(angles, 2 * pi);
+  const bool has_gap = orbit.largest_gap() >= usual_short_gap && !orbit.evenly_spread();
+  arc_start_ = orbit.start();
+  arc_ = orbit.arc();
+  findings.details["arc_degrees"] = degrees(arc_);
+  const auto warn_of_limited_arc = [&] {
+    findings.warnings.push_back(fmt::format(
+        "the views span only {:.1f} degrees, under the 180 that a reconstruction needs; structures along the missing "
+        "directions will be lost. Check the geometry's angles, which are in degrees",
+        degrees(arc_)));
+  };
+  if (const std::optional<double> hole = orbit.hole(usual_short_gap)) {
+    findings.warnings.push_back(
+        fmt::format("the scan has a second gap, of {:.1f} degrees, between views; separate arcs are not weighted "
+                    "exactly, so expect streaks",
+                    degrees(*hole)));
+  } else if (orbit.largest_gap() >= usual_short_gap && !has_gap) {
+    findings.warnings.push_back(
+        fmt::format("the views are {:.0f} degrees apart, so expect streaks", degrees(orbit.largest_gap())));
+  }
+
+  if (geometry_.parallel() && has_gap) {
+    coverage_ = Coverage::parallel_half_turn;
+    const Orbit folded(angles, pi);
+    const bool is_limited = folded.largest_gap() >= usual_short_gap && !folded.evenly_spread();
+    if (is_limited) warn_of_limited_arc();
+    shares_ = folded.shares(is_limited);
+    for (double& share : shares_) share *= 2;
+    findings.notes.emplace_back("Parallel beam over part of a turn: opposite views share their weight");
+    return;
+  }
+  const bool is_short = options.short_gap ? orbit.largest_gap() >= radians(*options.short_gap) - 1e-9 : has_gap;
+  // A high threshold is how users say that the data carry Parker weights already; it makes no whole turn of them.
+  const bool is_partial = is_short || (has_gap && orbit.largest_gap() > pi / 2);
+  if (is_partial && !geometry_.parallel()) {
+    coverage_ = arc_ < pi - 1e-9 ? Coverage::limited_arc : Coverage::short_scan;
+  }
+  parker_ = options.parker && is_short && coverage_ != Coverage::whole_turn;
+  shares_ = orbit.shares(parker_);
+  if (coverage_ == Coverage::limited_arc) {
+    warn_of_limited_arc();
+  } else if (parker_) {
+    assess_short_scan(findings);
+  } else if (options.parker) {
+    findings.notes.push_back(fmt::format("Parker weighting: none (the largest gap between views is {:.3g} degrees)",
+                                         degrees(orbit.largest_gap())));
+  }
+}
+
+void Redundancy::assess_short_scan(Findings& findings) const {
+  findings.notes.push_back(fmt::format("Parker weighting: applied to a short scan of {:.1f} degrees", degrees(arc_)));
+  double half_fan = 0;
+  for (const View& view : geometry_.views) {
+    const auto edge = [&](int64_t column) {
+      return std::abs(view.fan_angle(view.untilted(column_position(detector_, static_cast<double>(column)))));
+    };
+    half_fan = std::max(half_fan, std::min(edge(0), edge(detector_.size[0] - 1)));
+  }
+  if (arc_ < pi + 2 * half_fan) {
+    findings.warnings.push_back(fmt::format(
+        "the short scan spans {:.1f} degrees, and its rays need {:.1f} to cover the field of view; expect shading "
+        "towards the edge",
+        degrees(arc_), degrees(pi + 2 * half_fan)));
+  }
+}
+
+void Redundancy::assess_detector(const RedundancyOptions& options, Findings& findings) {
+  const bool whole_turn = coverage_ == Coverage::whole_turn;
+  const char* too_rolled = "Displaced-detector weighting: none (the detector is rolled too far for it)";
+  if (!is_upright(geometry_, detector_)) {
+    if (!options.is_iterative) {
+      throw InputError(
+          "the detector lies on its side, and these weights need rows that run across the rotation axis; transpose the "
+          "projections, or leave the weighting to 'twinvox fdk'");
+    }
+    findings.notes.emplace_back(too_rolled);
+    return;
+  }
+  const Displacement found(geometry_, detector_, options.displaced, whole_turn, options.offset_bounds);
+  if (found.overlaps_only_in_middle() && options.displaced != DisplacedWeights::none) {
+    if (!options.is_iterative) {
+      throw InputError(
+          "the detector's roll (InPlaneAngle) takes the rotation axis off the detector in its first or last rows, "
+          "whose slices lack their centre. Drop those rows with --lowercrop or --uppercrop");
+    }
+    findings.notes.emplace_back(too_rolled);
+    return;
+  }
+  const char* no_overlap =
+      "the rotation axis misses the detector in at least one view. Check the geometry's ProjectionOffsetX and the "
+      "projections' origin: TIFF and PNG files start at 0 and need --neworigin";
+  if (options.displaced == DisplacedWeights::none) {
+    if (found.has_no_overlap()) findings.warnings.emplace_back(no_overlap);
+    findings.notes.emplace_back("Displaced-detector weighting: off");
+    return;
+  }
+  if (found.has_no_overlap()) throw InputError("{}", no_overlap);
+  if (found.changes_side() && !options.offset_bounds) {
+    throw InputError(
+        "the detector is displaced to one side in some views and to the other side in others, which these weights "
+        "cannot handle. Stitch opposite pairs into wide views, or weight them yourself and pass --nodisplaced");
+  }
+  findings.details["overlap_pixels"] = found.overlap_pixels();
+  if (!found.is_significant()) {
+    findings.notes.emplace_back("Displaced-detector weighting: none (the detector is nearly centred)");
+    return;
+  }
+  if (!whole_turn) {
+    findings.warnings.push_back(fmt::format(
+        "a displaced detector needs a whole turn, and this short scan spans {:.1f} degrees; only what lies within the "
+        "overlap of {:.1f} pixels about the axis is measured completely",
+        degrees(arc_), found.overlap_pixels()));
+    // Without opposite rays there is nothing to share a line with.
+    if (coverage_ != Coverage::short_scan) return;
+  }
+  if (found.overlap_pixels() < narrow_overlap_pixels) {
+    findings.warnings.push_back(fmt::format(
+        "the overlap of {:.1f} pixels is too narrow for smooth weights, so expect an artefact on the axis. Check the "
+        "offset and the projections' origin",
+        found.overlap_pixels()));
+  }
+  findings.notes.push_back(fmt::format("Displaced-detector weighting: applied ({}), overlap {:.1f} pixels",
+                                       options.displaced == DisplacedWeights::basic ? "basic" : "field of view",
+                                       found.overlap_pixels()));
+  displacement_ = found;
+  varies_by_row_ = std::ranges::any_of(geometry_.views, [&](const View& view) {
+    return std::abs(columns_per_row(view, detector_)) * static_cast<double>(detector_.size[1] - 1) > 1e-6;
+  });
+  findings.corrects_first_release |= varies_by_row_;
+}
+
+int64_t Redundancy::first_measured_column() const {
+  const double step = LevelView(geometry_.views.front(), detector_).detector.step(0).x;
+  return displacement_ && displacement_->side() * step > 0 ? detector_.size[0] : 0;
+}
+
+void Redundancy::column_weights(int64_t view, std::span<float> weights) const { weights_from(view, 0, weights); }
+
+void Redundancy::weigh(int64_t view, Range rows, std::span<float> weights, std::span<float> pixels) const {
+  if (!varies_by_row_) return column_weights(view, weights);
+  std::ranges::fill(weights, 1.0F);
+  // Every row has the middle row's weights, shifted. Interpolating them saves three sines for each pixel, and from
+  // quarters of a pixel it is right to 1e-5.
+  constexpr int phases = 4;
+  const int64_t columns = detector_.size[0];
+  const double middle = static_cast<double>(detector_.size[1] - 1) / 2;
+  const double slope = columns_per_row(geometry_.views[view], detector_);
+  const int64_t margin = static_cast<int64_t>(std::abs(slope) * middle) + 2, width = columns + 2 * margin;
+  std::vector<float> table(phases * width);
+  for (int phase = 0; phase < phases; ++phase)
+    weights_from(view, 1.0 * phase / phases - margin, std::span(table).subspan(phase * width, width));
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const double place = phases * (margin + slope * (row - middle));
+    const auto shifted = [&, first = static_cast<int64_t>(place) - 1](int k) {
+      return &table[(first + k) % phases * width + (first + k) / phases];
+    };
+    const auto [a, b, c, d] = cubic_taps(static_cast<float>(place - std::floor(place)));
+    const float *p = shifted(0), *q = shifted(1), *r = shifted(2), *s = shifted(3);
+    float* __restrict line = &pixels[(row - rows.begin) * columns];
+    for (int64_t x = 0; x < columns; ++x) line[x] *= std::max(0.0F, a * p[x] + b * q[x] + c * r[x] + d * s[x]);
+  }
+}
+
+void Redundancy::weights_from(int64_t view, double first_column, std::span<float> weights) const {
+  const bool is_limited = parker_ && coverage_ == Coverage::limited_arc;
+  if (is_limited || !(parker_ || displacement_)) {
+    std::ranges::fill(weights, is_limited ? 2.0F : 1.0F);
+    return;
+  }
+
+  // Parker's weights alone change too slowly for a roll to matter, and stay those of RTK.
+  const LevelView level(geometry_.views[view], detector_);
+  const View& pose = displacement_ ? level.view : geometry_.views[view];
+  const Grid& detector = displacement_ ? level.detector : detector_;
+  std::vector<double> fan_angles(weights.size());
+  for (size_t column = 0; column < weights.size(); ++column) {
+    fan_angles[column] =
+        pose.fan_angle(pose.untilted(column_position(detector, first_column + static_cast<double>(column))));
+  }
+  std::vector<double> displaced = fan_angles;
+  if (displacement_) displacement_->to_weights(pose, displaced);
+  const double travelled = wrap(pose.source_angle() - arc_start_), handedness = pose.handedness();
+  for (size_t column = 0; column < weights.size(); ++column) {
+    const double parker = parker_ ? parker_weight(arc_, travelled, handedness * fan_angles[column]) : 1;
+    weights[column] = static_cast<float>(combined(parker, displacement_ ? displaced[column] : 1));
+  }
+}
+
+}  // namespace twinvox::ct

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "core/findings.h"
+#include "ct/fdk/displacement.h"
+#include "ct/geometry/orbit.h"
+
+namespace twinvox::ct {
+
+struct RedundancyOptions {
+  DisplacedWeights displaced = DisplacedWeights::field_of_view;
+  std::optional<OffsetBounds> offset_bounds;
+  bool parker = true;
+  /// The gap between views, in degrees, from which a scan is short. Unset: 20, unless the views are evenly spread.
+  std::optional<double> short_gap;
+  /// An iterative method only converges sooner with the weights, so it runs without them where a roll rules them out.
+  bool is_iterative = false;
+};
+
+/// Decides which weights make every line through the object count equally, and says what it decided.
+class Redundancy {
+ public:
+  /// Throws an InputError for a scan that no weights can mend.
+  Redundancy(Geometry geometry, const Grid& detector, const RedundancyOptions& options, Findings& findings);
+
+  const Geometry& geometry() const { return geometry_; }
+  bool is_displaced() const { return displacement_.has_value(); }
+
+  /// Whether the axis crosses each row of a displaced detector at another column, which the weights must follow.
+  bool varies_by_row() const { return varies_by_row_; }
+
+  /// The weight, from 0 to 2, of each column of a view's middle row.
+  void column_weights(int64_t view, std::span<float> weights) const;
+  /// Gives the weights that the caller must apply to each column of some rows. Weights that vary by row are applied to
+  /// the pixels here, and those of the columns are then 1.
+  void weigh(int64_t view, Range rows, std::span<float> weights, std::span<float> pixels) const;
+  /// The angle that a view stands for, such that those of a whole turn add up to 2π.
+  double angular_share(int64_t view) const { return shares_[view]; }
+
+  /// A displaced detector's rows are widened to twice their length, with zeros on the short side.
+  int64_t padded_columns() const { return detector_.size[0] * (displacement_ ? 2 : 1); }
+  int64_t first_measured_column() const;
+
+ private:
+  enum class Coverage { whole_turn, short_scan, limited_arc, parallel_half_turn };
+
+  void assess_orbit(const RedundancyOptions& options, Findings& findings);
+  void assess_short_scan(Findings& findings) const;
+  void assess_detector(const RedundancyOptions& options, Findings& findings);
+  /// Of the middle row, from a column that may lie beyond the detector.
+  void weights_from(int64_t view, double first_column, std::span<float> weights) const;
+
+  Geometry geometry_;
+  Grid detector_;
+  Coverage coverage_ = Coverage::whole_turn;
+  bool parker_ = false, varies_by_row_ = false;
+  double arc_start_ = 0, arc_ = 0;
+  std::vector<double> shares_;
+  std::optional<Displacement> displacement_;
+};
+
+}  // namespace twinvox::ct

@@ -1,0 +1,144 @@
+#include "ct/geometry/circular_scan.h"
+
+#include "core/error.h"
+
+namespace twinvox::ct {
+namespace {
+
+// A roll or a tilt of a degrees costs an elongated object 1 − cos a of its density: 0.4% at 5, and 1.5% at 10.
+constexpr double harmless_degrees = 5 + 1e-6, most_degrees = 10 + 1e-6;
+constexpr const char* other_methods = "'twinvox cg' and 'twinvox sart' take any geometry";
+
+template <typename Measure>
+Interval over_views(const Geometry& geometry, const Measure& measure) {
+  Interval interval;
+  for (int64_t view = 0; view < std::ssize(geometry.views); ++view) interval.add(measure(view));
+  return interval;
+}
+
+void check_tilt(const Geometry& geometry, Findings& findings) {
+  const Interval tilts = tilts_of(geometry);
+  if (has_other_axis(geometry)) {
+    throw InputError(
+        "the orbit is not a circle about the y axis: the tilt (OutOfPlaneAngle) changes from {:.3g} to {:.3g} degrees. "
+        "Describe the scan with y as its rotation axis; otherwise {}",
+        tilts.low + 0.0, tilts.high + 0.0, other_methods);
+  }
+  const std::string tilt = fmt::format("the rays are tilted {:.3g} degrees out of the orbit's plane (OutOfPlaneAngle)",
+                                       tilts.largest_size());
+  if (tilts.largest_size() > most_degrees)
+    throw InputError("{}, as in laminography, and the limit is {:.0f}; {}", tilt, most_degrees, other_methods);
+  if (tilts.largest_size() > harmless_degrees)
+    findings.warnings.push_back(fmt::format("{}, so densities may be off by a few percent; {}", tilt, other_methods));
+}
+
+/// Offsets of the source and the detector can tilt the rays as well.
+void check_elevation(const Geometry& geometry, const Grid& detector, Findings& findings) {
+  const Vec3 last = to_vector(detector.size) - Vec3{1, 1, 1};
+  const Interval elevations = over_views(geometry, [&](int64_t view) {
+    const ViewRays rays = rays_of(geometry, view, detector);
+    const double first = rays.through(last.x / 2, 0).direction.y, other = rays.through(last.x / 2, last.y).direction.y;
+    return first * other <= 0 ? 0 : degrees(std::asin(std::min({std::abs(first), std::abs(other), 1.0})));
+  });
+  const std::string tilt =
+      fmt::format("every ray is tilted at least {:.3g} degrees out of the orbit's plane", elevations.high);
+  if (elevations.high > 2 * most_degrees) throw InputError("{}, as in laminography; {}", tilt, other_methods);
+  if (elevations.high > harmless_degrees) {
+    findings.warnings.push_back(tilt +
+                                ", so densities may be off by a few percent. Check SourceOffsetY, ProjectionOffsetY "
+                                "and the projections' origin");
+  }
+}
+
+/// Whether a volume lies within `reach` of each of the heights, which is less on the side of the source.
+bool lies_within(const Grid& volume, const Interval& heights, double reach, const View& view) {
+  bool is_within = true;
+  each_corner({}, to_vector(volume.size) - Vec3{1, 1, 1}, [&](const Vec3& index) {
+    const Vec3 corner = volume.position(index);
+    const double depth = view.parallel() ? 1 : 1 - distance_from_axis(corner) / std::abs(view.sid);
+    is_within = is_within && std::max(corner.y - heights.low, heights.high - corner.y) <= depth * reach;
+  });
+  return is_within;
+}
+
+void check_travel(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
+                  Findings& findings) {
+  const Vec3 size = to_vector(detector.size);
+  const Interval seen = over_views(geometry, [&](int64_t view) {
+    return nearest_to_axis(rays_of(geometry, view, detector).through((size.x - 1) / 2, (size.y - 1) / 2)).y;
+  });
+  const Interval sources = over_views(geometry, [&](int64_t view) { return geometry.views[view].source().y; });
+  const double height = size.y * detector.spacing.y / geometry.views.front().magnification();
+  if (volume && lies_within(*volume, seen, height / 2, geometry.views.front())) return;
+  // A gantry's sag and a panel's jitter are far smaller than this.
+  const bool is_helix =
+      geometry.parallel() ? seen.length() > height : std::min(seen.length(), sources.length()) > height / 5;
+  const std::string travel = fmt::format(
+      "the views travel {:.4g} along the rotation axis, of which the detector sees {:.4g}", seen.length(), height);
+  if (is_helix) throw InputError("the orbit is a helix, not a circle: {}; {}", travel, other_methods);
+  if (seen.length() > height / 2)
+    findings.warnings.push_back(travel + "; only the slices that every view sees are right");
+}
+
+void check_radius(const Geometry& geometry, Findings& findings) {
+  if (geometry.parallel()) return;
+  const Interval radii =
+      over_views(geometry, [&](int64_t view) { return distance_from_axis(geometry.views[view].source()); });
+  const std::string radius = fmt::format(
+      "the orbit is not a circle: the source lies from {:.4g} to {:.4g} from the axis", radii.low, radii.high);
+  if (radii.high > 2 * radii.low) throw InputError("{}; {}", radius, other_methods);
+  if (radii.high > 1.25 * radii.low)
+    findings.warnings.push_back(fmt::format("{}, so expect shading; {}", radius, other_methods));
+}
+
+double largest_roll(const Geometry& geometry, const Grid& detector) {
+  const auto row_of = [&](int64_t view) {
+    return LevelView(geometry.views[view], detector).detector.direction.column(0);
+  };
+  const double way = std::copysign(1, row_of(0).x);
+  const Interval rolls = over_views(geometry, [&](int64_t view) {
+    const Vec3 row = row_of(view);
+    return degrees(std::atan2(std::abs(row.y), way * row.x));
+  });
+  return rolls.high;
+}
+
+std::string describe_roll(double roll) {
+  return fmt::format("the detector's roll (InPlaneAngle) turns its rows {:.3g} degrees from the way across the axis",
+                     roll);
+}
+
+}  // namespace
+
+Interval tilts_of(const Geometry& geometry) {
+  return over_views(
+      geometry, [&](int64_t view) { return degrees(std::asin(std::sin(radians(geometry.views[view].out_of_plane)))); });
+}
+
+bool has_other_axis(const Geometry& geometry) {
+  const Interval tilts = tilts_of(geometry);
+  return std::min(tilts.largest_size(), tilts.length()) > most_degrees;
+}
+
+void check_circular_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
+                          Findings& findings) {
+  const size_t earlier_warnings = findings.warnings.size();
+  check_tilt(geometry, findings);
+  const bool has_named_tilt = findings.warnings.size() > earlier_warnings;
+  check_travel(geometry, detector, volume, findings);
+  if (!has_named_tilt) check_elevation(geometry, detector, findings);
+  check_radius(geometry, findings);
+}
+
+void check_roll(const Geometry& geometry, const Grid& detector) {
+  if (const double roll = largest_roll(geometry, detector); roll > most_degrees)
+    throw InputError("{}, and the limit is {:.0f}; {}", describe_roll(roll), most_degrees, other_methods);
+}
+
+void warn_of_roll(const Geometry& geometry, const Grid& detector, Findings& findings) {
+  if (const double roll = largest_roll(geometry, detector); roll > harmless_degrees)
+    findings.warnings.push_back(
+        fmt::format("{}, so densities may be up to 2% low; {}", describe_roll(roll), other_methods));
+}
+
+}  // namespace twinvox::ct

@@ -1,0 +1,49 @@
+#include "ct/iterative/penalty_strength.h"
+
+#include <fmt/core.h>
+
+namespace twinvox::ct {
+namespace {
+
+constexpr double ball_radius = 2, ball_surface = 4 * pi * ball_radius * ball_radius,
+                 ball_voxels = ball_surface * ball_radius / 3;
+
+/// `loss` is the share of the ball's contrast that the weight takes, if it is small.
+std::optional<std::string> warning_of(const char* option, double weight, double loss, double attenuation) {
+  constexpr double too_much = 0.25, gentle = 0.05;
+  if (!(loss > too_much && attenuation > 0)) return std::nullopt;
+  return fmt::format(
+      "{0} {1:g} outweighs the data of this scan, whose attenuation is about {2:.2g}, and will wipe out fine "
+      "structure; try {0} {3:.2g}",
+      option, weight, attenuation, weight * gentle / loss);
+}
+
+}  // namespace
+
+std::optional<std::string> warning_of_penalties(const Penalties& penalties, const Geometry& geometry,
+                                                const Grid& detector, const Grid& volume, double attenuation) {
+  const double voxel = std::cbrt(std::abs(determinant(volume.steps())));
+  const double pixel_area =
+      detector.spacing.x * detector.spacing.y / std::pow(geometry.views.front().magnification(), 2);
+  // The sum of the squares of its chords.
+  const double data = static_cast<double>(detector.size[2]) * 2 * pi * std::pow(ball_radius * voxel, 4) / pixel_area;
+  const double slope = std::hypot(attenuation, penalties.smoothing);
+  if (auto warning =
+          warning_of("--tv", penalties.variation, penalties.variation * ball_surface / slope / data, attenuation))
+    return warning;
+  if (auto warning = warning_of("--gamma", penalties.laplacian,
+                                penalties.laplacian * ball_surface / (voxel * voxel) / data, attenuation))
+    return warning;
+  if (auto warning = warning_of("--tikhonov", penalties.tikhonov, penalties.tikhonov * ball_voxels / data, attenuation))
+    return warning;
+  if (penalties.variation == 0 || penalties.smoothing < 2 * attenuation || attenuation <= 0) return std::nullopt;
+  return fmt::format(
+      "--tv-smoothing {:g} is far above this scan's attenuation of about {:.2g}, so --tv blurs edges too; try {:.2g}",
+      penalties.smoothing, attenuation, attenuation / 100);
+}
+
+std::optional<std::string> warning_of_denoising(double weight, double attenuation) {
+  return warning_of("--tv", weight, weight * ball_surface / ball_voxels / attenuation, attenuation);
+}
+
+}  // namespace twinvox::ct

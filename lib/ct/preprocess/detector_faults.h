@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "ct/preprocess/view_source.h"
+
+namespace twinvox::ct {
+
+/// Replaces each NaN by interpolation between the nearest numbers of its row.
+void bridge_gaps(std::span<float> pixels, int64_t width);
+
+struct FaultSearch {
+  bool bad_pixels = false;
+  int64_t ring_width = 0;  ///< The widest stripe to remove, in pixels; 0 for none.
+
+  bool any() const { return bad_pixels || ring_width > 0; }
+};
+
+/// For each pixel, what it adds to every view; NaN for a dead, hot or stuck one. Reads the whole scan.
+std::vector<float> find_faults(const ViewSource& views, const FaultSearch& search);
+
+/// Views without those faults. Each row is mended by itself, so bands of rows give the same values as whole views.
+class MendedViews final : public ViewSource {
+ public:
+  MendedViews(const ViewSource& views, std::vector<float> faults) : views_(views), faults_(std::move(faults)) {}
+
+  const Grid& grid() const override { return views_.grid(); }
+  void read(int64_t view, Range rows, std::span<float> pixels) const override;
+  int64_t scratch_bytes(int64_t rows) const override { return views_.scratch_bytes(rows); }
+
+ private:
+  const ViewSource& views_;
+  std::vector<float> faults_;
+};
+
+}  // namespace twinvox::ct

@@ -1,0 +1,240 @@
+#include "ct/preprocess/line_integrals.h"
+
+#include "core/error.h"
+#include "ct/preprocess/pixel_levels.h"
+
+namespace twinvox::ct {
+namespace {
+
+constexpr double brightest_count = 65535, varian_open_beam = 139000;
+
+}  // namespace
+
+LineIntegrals::LineIntegrals(const ViewSource& stored, StoredValues values, Preprocessing steps, std::string name,
+                             Findings& findings)
+    : stored_(stored), values_(values), steps_(std::move(steps)), name_(std::move(name)), grid_(stored.grid()) {
+  Vec3 first_centre;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int64_t bin = steps_.binning[axis];
+    cropped_[axis] = {steps_.lower_crop[axis], grid_.size[axis] - steps_.upper_crop[axis]};
+    // As in ITK, bins stay aligned with the uncropped image.
+    binned_[axis] = {round_up(cropped_[axis].begin, bin), cropped_[axis].end / bin * bin};
+    if (binned_[axis].empty()) {
+      throw InputError(
+          "cropping and binning leave nothing of {}, which measures {}; lower --lowercrop, --uppercrop or --binning",
+          name_, to_text(stored.grid().size));
+    }
+    grid_.size[axis] = binned_[axis].size() / bin;
+    grid_.spacing[axis] *= static_cast<double>(bin);
+    first_centre[axis] = static_cast<double>(binned_[axis].begin) + 0.5 * static_cast<double>(bin - 1);
+  }
+  grid_.origin = stored.grid().position(first_centre);
+
+  check_count_options();
+  if (has_intensities() && steps_.logarithm) {
+    findings.notes.push_back(values == StoredValues::transmissions
+                                 ? "Pixel values: counts, divided by the flat image"
+                                 : fmt::format("Pixel values: counts, with open beam {} and dark level {}", open_beam(),
+                                               steps_.dark.value_or(0)));
+    return;
+  }
+  if (values != StoredValues::counts || !steps_.logarithm) {
+    findings.notes.emplace_back("Pixel values: taken as line integrals");
+    return;
+  }
+  const double dark = steps_.dark.value_or(0);
+  log_of_count_.resize(65536);
+  for (int count = 0; count <= brightest_count; ++count) log_of_count_[count] = std::log(std::max(count - dark, 1.0));
+  findings.notes.push_back(
+      fmt::format("Pixel values: counts, with open beam {} and dark level {}",
+                  estimates_open_beam() ? "estimated for each view" : fmt::format("{}", open_beam()), dark));
+}
+
+void LineIntegrals::check_count_options() const {
+  const char* of_logarithm = steps_.open_beam ? "--i0" : steps_.dark ? "--idark" : nullptr;
+  if (values_ == StoredValues::transmissions && (of_logarithm != nullptr || steps_.scatter))
+    throw InputError("--flat and --dark take the place of --i0 and --idark, and exclude --spr; leave those out");
+  if (values_ != StoredValues::counts && (estimates_open_beam() || steps_.scatter)) {
+    throw InputError(
+        "--i0 0, --spr and --nonneg apply to 16-bit unsigned counts, and {} holds another type; leave them out", name_);
+  }
+  if (values_ != StoredValues::counts && !has_intensities() && steps_.dark) {
+    throw InputError(
+        "--idark applies to counts, and {} is taken as line integrals, as its pixels are not 16-bit unsigned. If they "
+        "are counts, give --i0 too",
+        name_);
+  }
+  if (!steps_.logarithm && of_logarithm != nullptr) {
+    throw InputError("{} sets the logarithm, which --nolineint turns off; leave one of them out", of_logarithm);
+  }
+  if (!estimates_open_beam() && steps_.dark.value_or(0) >= open_beam())
+    throw InputError("--idark must lie below --i0, which is {}", open_beam());
+}
+
+double LineIntegrals::open_beam() const {
+  return steps_.open_beam.value_or(values_ == StoredValues::transmissions ? 1
+                                   : values_ == StoredValues::wide_counts ? varian_open_beam
+                                                                          : brightest_count);
+}
+
+std::optional<std::string> LineIntegrals::warning_of_values(const Geometry& geometry) const {
+  if (!steps_.logarithm) return std::nullopt;
+  Findings none;
+  const Preprocessing only_cut{
+      .lower_crop = steps_.lower_crop, .upper_crop = steps_.upper_crop, .binning = steps_.binning};
+  const std::optional<PixelLevels> levels =
+      levels_of(LineIntegrals(stored_, StoredValues::reals, only_cut, name_, none), geometry);
+  if (!levels) return std::nullopt;
+  if (values_ != StoredValues::counts && !has_intensities()) {
+    if (levels->is_negated() && steps_.water_polynomial.empty())
+      return fmt::format("the line integrals of {} are negative; ln(I0 / I) has the right sign, or give --wpc 0,-1",
+                         name_);
+    if (!levels->has_bright_rim()) return std::nullopt;
+    return fmt::format(
+        "{} is taken as line integrals, but is brightest at the detector's edge, as counts are. For counts, give the "
+        "open beam as --i0, here about {:.5g}, or --flat; for line integrals, --nolineint silences this",
+        name_, levels->highest);
+  }
+  const double dark = steps_.dark.value_or(0);
+  if (steps_.dark && levels->highest <= dark) {
+    throw InputError("the counts of {} reach about {:.5g}, all within the dark level of {}; lower --idark", name_,
+                     levels->highest, dark);
+  }
+  if (steps_.dark && levels->median <= dark)
+    return fmt::format("most counts of {} lie within the dark level of {}; check --idark", name_, dark);
+  if (estimates_open_beam()) return std::nullopt;
+  const bool has_dark_rim = levels->rim < 0.05 * levels->highest && levels->core > 2 * levels->rim;
+  const bool is_declared = values_ == StoredValues::integers || values_ == StoredValues::reals;
+  if (is_declared && levels->highest < (has_dark_rim ? 0.5 : 0.01) * open_beam()) {
+    throw InputError(
+        "--i0 {} makes counts of {}, whose pixels are not 16-bit unsigned, reach only about {:.4g}, and look like line "
+        "integrals. Leave --i0 out, or lower it",
+        open_beam(), name_, levels->highest);
+  }
+  if (const double ratio = levels->highest / open_beam(); ratio > 1.5) {
+    return fmt::format("{} is up to {:.3g} times as bright as the open beam, so air gets a negative density; check {}",
+                       name_, ratio, values_ == StoredValues::transmissions ? "the flat image's exposure" : "--i0");
+  }
+  if (has_dark_rim) {
+    return fmt::format(
+        "{} is taken as counts, but is darkest at the detector's edge. If it holds line integrals, give --nolineint; "
+        "if "
+        "the edge is a collimator's shadow, crop it",
+        name_);
+  }
+  if (values_ == StoredValues::transmissions || steps_.open_beam || levels->highest > 0.9 * open_beam())
+    return std::nullopt;
+  return fmt::format(
+      "the counts of {} reach only about {:.5g}, and the open beam is taken as {}, so densities will be too high; give "
+      "--i0 or --flat",
+      name_, levels->highest, open_beam());
+}
+
+bool LineIntegrals::resamples() const {
+  return steps_.median_radius != Size3{} || steps_.binning != Size3{1, 1, 1} || grid_.size[0] != stored_.grid().size[0];
+}
+
+int64_t LineIntegrals::scratch_bytes(int64_t rows) const {
+  if (needs_whole_view()) rows = grid_.size[1];
+  const int64_t stored_rows = rows * steps_.binning[1] + 2 * steps_.median_radius[1];
+  const int64_t copies = (resamples() ? 2 * steps_.median_radius[2] + 4 : 0) + (needs_whole_view() ? 1 : 0);
+  return 4 * copies * stored_rows * stored_.grid().size[0] + stored_.scratch_bytes(stored_rows);
+}
+
+// Fills whole stored rows. The median's window repeats the edge of the cropped image.
+void LineIntegrals::read_denoised(int64_t stored_view, Range stored_rows, std::span<float> pixels) const {
+  const Size3& radius = steps_.median_radius;
+  if (radius == Size3{}) return stored_.read(stored_view, stored_rows, pixels);
+
+  const auto inside = [&](int axis, int64_t index) {
+    return std::clamp(index, cropped_[axis].begin, cropped_[axis].end - 1);
+  };
+  const int64_t width = stored_.grid().size[0];
+  const Range rows = intersection(cropped_[1], {stored_rows.begin - radius[1], stored_rows.end + radius[1]});
+  std::vector<std::vector<float>> neighbours;
+  for (int64_t view = stored_view - radius[2]; view <= stored_view + radius[2]; ++view) {
+    stored_.read(inside(2, view), rows, neighbours.emplace_back(rows.size() * width));
+  }
+  std::vector<float> window;
+  for (int64_t row = stored_rows.begin; row < stored_rows.end; ++row) {
+    for (int64_t column = cropped_[0].begin; column < cropped_[0].end; ++column) {
+      window.clear();
+      for (const std::vector<float>& neighbour : neighbours) {
+        for (int64_t y = row - radius[1]; y <= row + radius[1]; ++y) {
+          const float* line = &neighbour[(inside(1, y) - rows.begin) * width];
+          for (int64_t x = column - radius[0]; x <= column + radius[0]; ++x) window.push_back(line[inside(0, x)]);
+        }
+      }
+      pixels[(row - stored_rows.begin) * width + column] = conditional_median(window, steps_.median_multiplier);
+    }
+  }
+}
+
+void LineIntegrals::read_binned(int64_t view, Range rows, std::span<float> pixels) const {
+  const Size3& bin = steps_.binning;
+  const Range stored_rows{binned_[1].begin + rows.begin * bin[1], binned_[1].begin + rows.end * bin[1]};
+  const int64_t first_view = binned_[2].begin + view * bin[2];
+  if (!resamples()) return stored_.read(first_view, stored_rows, pixels);
+
+  const int64_t width = stored_.grid().size[0], columns = grid_.size[0];
+  std::vector<float> stored(stored_rows.size() * width);
+  std::vector<double> sums(pixels.size());
+  for (int64_t stored_view = first_view; stored_view < first_view + bin[2]; ++stored_view) {
+    read_denoised(stored_view, stored_rows, stored);
+    for (int64_t row = 0; row < stored_rows.size(); ++row) {
+      double* line = &sums[row / bin[1] * columns];
+      for (int64_t x = 0; x < bin[0]; ++x) {
+        const float* source = &stored[row * width + binned_[0].begin + x];
+        for (int64_t column = 0; column < columns; ++column) line[column] += source[column * bin[0]];
+      }
+    }
+  }
+  const auto count = static_cast<double>(bin[0] * bin[1] * bin[2]);
+  const bool rounds = values_ != StoredValues::reals && values_ != StoredValues::transmissions && count > 1;
+  std::ranges::transform(sums, pixels.begin(), [&](double sum) {
+    return static_cast<float>(rounds ? std::floor(sum / count + 0.5) : sum / count);
+  });
+}
+
+void LineIntegrals::take_logarithm(std::span<float> intensities) const {
+  if (values_ == StoredValues::transmissions) {
+    for (float& pixel : intensities) pixel = -std::log(std::max(pixel, 1e-5F));
+    return;
+  }
+  const double dark = steps_.dark.value_or(0), beam = open_beam() - dark;
+  // Reals may be on any scale, on which one count means nothing.
+  const double least = values_ == StoredValues::reals ? std::min(1.0, beam / brightest_count) : 1;
+  const bool has_gaps = values_ == StoredValues::wide_counts;
+  for (float& pixel : intensities)
+    pixel = has_gaps && pixel == 0 ? 0 : static_cast<float>(std::log(beam / std::max(pixel - dark, least)));
+}
+
+void LineIntegrals::read(int64_t view, Range rows, std::span<float> pixels) const {
+  double beam = open_beam();
+  if (needs_whole_view()) {
+    std::vector<float> whole(grid_.size[0] * grid_.size[1]);
+    read_binned(view, {0, grid_.size[1]}, whole);
+    if (steps_.scatter) subtract_scatter(*steps_.scatter, whole);
+    if (estimates_open_beam()) beam = estimate_open_beam(whole).value_or(0);
+    if (beam == 0) {
+      throw InputError("view {} of {} has no level common enough to be the open beam; give --i0 a value", view, name_);
+    }
+    std::copy_n(whole.begin() + rows.begin * grid_.size[0], pixels.size(), pixels.begin());
+  } else {
+    read_binned(view, rows, pixels);
+  }
+  if (!log_of_count_.empty()) {
+    const double log_of_open_beam = std::log(std::max(beam - steps_.dark.value_or(0), 1.0));
+    for (float& pixel : pixels) pixel = static_cast<float>(log_of_open_beam - log_of_count_[static_cast<int>(pixel)]);
+  }
+  if (has_intensities() && steps_.logarithm) take_logarithm(pixels);
+  const std::vector<double>& polynomial = steps_.water_polynomial;
+  if (polynomial.empty()) return;
+  for (float& pixel : pixels) {
+    double value = 0;
+    for (size_t power = polynomial.size(); power-- > 0;) value = value * pixel + polynomial[power];
+    pixel = static_cast<float>(value);
+  }
+}
+
+}  // namespace twinvox::ct

@@ -1,0 +1,55 @@
+#include "ct/preprocess/pixel_levels.h"
+
+#include <fmt/core.h>
+
+#include "core/quantile.h"
+
+namespace twinvox::ct {
+
+std::optional<PixelLevels> levels_of(const ViewSource& views, const Geometry& geometry) {
+  const Size3& size = views.grid().size;
+  std::vector<float> all, line(size[0]);
+  std::vector<double> distances;
+  // Rows may run along the axis, and then the rim is in the outer ones.
+  std::vector<int64_t> rows = spread_over(size[1], 7);
+  if (size[1] > 7) rows.insert(rows.end(), {size[1] / 50, size[1] - 1 - size[1] / 50});
+  for (const int64_t view : spread_over(size[2], 7)) {
+    const ViewRays rays = rays_of(geometry, view, views.grid());
+    for (const int64_t row : rows) {
+      views.read(view, {row, row + 1}, line);
+      for (const int64_t column : spread_over(size[0], 256)) {
+        if (!std::isfinite(line[column])) continue;
+        all.push_back(line[column]);
+        distances.push_back(distance_from_axis(nearest_to_axis(rays.through(column, row))));
+      }
+    }
+  }
+  if (all.size() < 64) return std::nullopt;
+  const double furthest = std::ranges::max(distances);
+  std::vector<float> rim, inner_rim, core;
+  for (size_t at = 0; at < all.size(); ++at) {
+    if (distances[at] >= 0.95 * furthest) rim.push_back(all[at]);
+    if (distances[at] >= 0.8 * furthest && distances[at] <= 0.9 * furthest) inner_rim.push_back(all[at]);
+    if (distances[at] <= 0.5 * furthest) core.push_back(all[at]);
+  }
+  if (rim.empty() || inner_rim.empty() || core.empty()) return std::nullopt;
+  return PixelLevels{.median = quantile_of(all, 0.5),
+                     .highest = quantile_of(all, 0.99),
+                     .rim_low = quantile_of(rim, 0.25),
+                     .rim = quantile_of(rim, 0.5),
+                     .rim_high = quantile_of(rim, 0.75),
+                     .inner_rim_low = quantile_of(inner_rim, 0.25),
+                     .core_low = quantile_of(core, 0.05),
+                     .core = quantile_of(core, 0.5)};
+}
+
+std::optional<std::string> warning_of_width(const ViewSource& integrals, const Geometry& geometry) {
+  const std::optional<PixelLevels> levels = levels_of(integrals, geometry);
+  if (!levels || levels->rim_high < std::max(0.2, levels->highest / 4) || levels->has_bright_rim()) return std::nullopt;
+  return fmt::format(
+      "the line integrals are still {:.3g} at the detector's edge, so the volume will brighten towards its rim. If the "
+      "object is wider than the detector, give --pad; otherwise check the level of the open beam",
+      levels->rim_high);
+}
+
+}  // namespace twinvox::ct

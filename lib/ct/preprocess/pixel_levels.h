@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ct/geometry/geometry.h"
+#include "ct/preprocess/view_source.h"
+
+namespace twinvox::ct {
+
+/// Quantiles of a few rows of a few views, by which to judge what the values are.
+struct PixelLevels {
+  double median = 0, highest = 0;  ///< The second leaves out a hundredth of the pixels.
+  /// The quartiles of the rays that pass furthest from the axis. Unless the object is truncated,
+  /// they see air.
+  double rim_low = 0, rim = 0, rim_high = 0;
+  double inner_rim_low = 0;  ///< Just within those, clear of a collimator's shadow.
+  double core_low = 0,
+         core = 0;  ///< A twentieth of the rays near the axis lie below the first, and half below the other.
+
+  /// Whether air is the brightest part, as in counts and never in line integrals.
+  bool has_bright_rim() const {
+    return highest > 0 && (rim_low > 0.85 * highest || inner_rim_low > 0.92 * highest) && core_low < 0.8 * highest;
+  }
+  /// Whether the object lies below an air of zero, as it does if the logarithm lacks its minus sign.
+  bool is_negated() const { return core_low < -5 * std::max(std::abs(highest), std::abs(rim)); }
+};
+
+/// A warning if line integrals show an object that is wider than the detector.
+std::optional<std::string> warning_of_width(const ViewSource& integrals, const Geometry& geometry);
+
+/// Nothing for a scan too small to judge.
+std::optional<PixelLevels> levels_of(const ViewSource& views, const Geometry& geometry);
+
+}  // namespace twinvox::ct

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "dwi/acquisition/pose.h"
+#include "maths/spline.h"
+
+// Work on single volumes that is done once, on the host.
+
+namespace twinvox {
+
+/// Each output sample of a line as a weighted sum of input samples.
+struct LineMap {
+  struct Term {
+    int index;
+    float weight;
+  };
+  std::vector<std::vector<Term>> outputs;
+};
+
+/// Applies `map` to every line along `axis`, and updates `size`.
+std::vector<float> map_lines(std::span<const float> volume, Int3& size, int axis, const LineMap& map);
+
+Taps gaussian_taps(double sigma_voxels);
+
+/// Smooths by a Gaussian of `sigma` voxels of `to`, and samples at them. The lattices share their centre.
+std::vector<float> shrunk(std::span<const float> volume, const CentredGrid& from, const CentredGrid& to, double sigma);
+
+/// The volume, followed by the three components of its cubic spline's gradient, per mm.
+std::vector<float> with_gradient(std::span<const float> volume, const CentredGrid& grid);
+
+/// Of the volume's cubic spline, padded for sample_spline().
+std::vector<float> spline_coefficients(std::span<const float> volume, Int3 size);
+
+/// Samples the cubic spline of `volume` at `place` of each voxel of `to`.
+std::vector<float> resampled(std::span<const float> volume, const CentredGrid& from, const Pose& place,
+                             const CentredGrid& to);
+
+/// The share of the `voxels` of `to` that `place` takes into the field of view of `from`.
+double covered_share(std::span<const int64_t> voxels, const CentredGrid& to, const Pose& place,
+                     const CentredGrid& from);
+
+/// Evaluates cubic B-splines whose knots lie `knot_voxels` apart, as topup lays them out, at each voxel of `size`.
+std::vector<float> spline_field(std::span<const float> coefficients, Int3 knots, Float3 knot_voxels, Int3 size);
+
+/// The number of steps along the axes from each voxel to the mask, up to 255.
+std::vector<std::uint8_t> distance_to(std::span<const std::uint8_t> mask, Int3 size);
+
+/// Fills planes at the ends of x and y that hold only zeros, as some scanners leave them.
+void fill_empty_planes(std::span<float> volume, Int3 size, int phase_encoding_axis);
+
+inline Vec3 widened(Float3 v) { return {v.x, v.y, v.z}; }
+inline Float3 narrowed(const Vec3& v) {
+  return {static_cast<float>(v.x), static_cast<float>(v.y), static_cast<float>(v.z)};
+}
+
+}  // namespace twinvox

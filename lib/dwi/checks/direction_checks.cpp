@@ -1,0 +1,186 @@
+#include "dwi/checks/direction_checks.h"
+
+#include <fmt/format.h>
+
+#include <Eigen/Core>
+#include <optional>
+
+#include "numerics/chain_system.h"
+
+namespace twinvox {
+namespace {
+
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+
+/// Higher shells are little like tensors, and may hold only noise.
+constexpr double highest_b = 4500;
+
+/// Each axis takes the component `from`, times `signs`.
+struct AxisChange {
+  std::array<int, 3> from{0, 1, 2};
+  Vec3 signs{1, 1, 1};
+
+  Vec3 operator()(const Vec3& g) const { return {signs.x * g[from[0]], signs.y * g[from[1]], signs.z * g[from[2]]}; }
+  std::string text() const {
+    std::array<std::string, 3> rows;
+    for (int axis = 0; axis < 3; ++axis)
+      rows[axis] = fmt::format("{}{}", signs[axis] < 0 ? "-" : "", "xyz"[from[axis]]);
+    return fmt::format("{}", fmt::join(rows, ", "));
+  }
+};
+
+/// All 24, up to the sign of the whole vector, which the signal does not show. The first changes nothing.
+std::vector<AxisChange> axis_changes() {
+  std::vector<AxisChange> changes;
+  std::array<int, 3> from{0, 1, 2};
+  for (bool more = true; more; more = std::ranges::next_permutation(from).found) {
+    for (const Vec3& signs : {Vec3{1, 1, 1}, Vec3{-1, 1, 1}, Vec3{1, -1, 1}, Vec3{1, 1, -1}})
+      changes.push_back({from, signs});
+  }
+  return changes;
+}
+
+/// How the signal of a run's weighted volumes varies with their directions, and with nothing else.
+class AngularSignal {
+ public:
+  AngularSignal(const EddyProblem& problem, std::span<const VolumeParameters> parameters, const AcquisitionRun& run,
+                std::span<const float> samples)
+      : problem_(problem), parameters_(parameters) {
+    constexpr size_t most_volumes = 200;
+    std::ranges::copy_if(run.volumes, std::back_inserter(volumes_), [&](int64_t n) {
+      return problem.scans[n].is_weighted() && problem.scans[n].b <= highest_b && problem.is_registered(n) &&
+             volumes_.size() < most_volumes;
+    });
+    const int64_t voxels = std::ssize(samples) / problem.volumes(), count = std::ssize(volumes_);
+    signals_.resize(count, voxels);
+    for (int64_t i = 0; i < count; ++i)
+      signals_.row(i) = Eigen::Map<const Eigen::RowVectorXf>(&samples[volumes_[i] * voxels], voxels).cast<double>();
+    const VectorXd brightness = signals_.colwise().sum().transpose().normalized();
+    find_isotropic_part();
+    remove_isotropic_part(signals_);
+    signals_ -= (signals_ * brightness) * brightness.transpose();  // A volume's gain.
+    signals_ = signals_.rowwise().norm().cwiseMax(1e-30).cwiseInverse().asDiagonal() * signals_;
+    remove_isotropic_part(signals_);
+  }
+
+  int64_t freedom() const { return std::ssize(volumes_) - std::ssize(isotropic_); }
+  bool describes_tensors() const { return freedom() >= 5 && signals_.squaredNorm() > 0; }
+
+  /// The anisotropic part of a tensor, for each voxel.
+  MatrixXd tensors() const {
+    const MatrixXd harmonics = design({});
+    MatrixXd normal = harmonics.transpose() * harmonics;
+    normal.diagonal().array() += 1e-3 * normal.trace() + 1e-9;
+    return ChainSystem::inverse(normal) * (harmonics.transpose() * signals_);
+  }
+
+  /// With what some tensors predict, if the table is changed so.
+  double correlation(const MatrixXd& tensors, const AxisChange& change) const {
+    const MatrixXd predicted = design(change) * tensors;
+    return predicted.cwiseProduct(signals_).sum() / std::max(predicted.norm() * signals_.norm(), 1e-30);
+  }
+
+  /// The share of the variance that tensors explain beyond chance.
+  double share_in_table() const {
+    const double chance = 5.0 / freedom();
+    return (std::pow(correlation(tensors(), {}), 2) - chance) / (1 - chance);
+  }
+
+  /// The share that they would explain with the right table, as far as the volumes' likeness to each other shows.
+  double share_in_images() const {
+    const MatrixXd products = signals_ * signals_.transpose();
+    const double concentration = products.squaredNorm() / std::pow(products.trace(), 2);
+    const double of_noise = 1.0 / freedom() + 2.0 / signals_.cols();
+    return std::sqrt(std::clamp((concentration - of_noise) / (1.0 / 5 - 1.0 / freedom()), 0.0, 1.0));
+  }
+
+ private:
+  /// An orthonormal basis: each pool's mean, and its trend with b where b varies.
+  void find_isotropic_part() {
+    for (int pool = 0; pool < std::ssize(problem_.merged_shells); ++pool) {
+      VectorXd members = VectorXd::Zero(std::ssize(volumes_)), trend = members;
+      for (int64_t i = 0; i < members.size(); ++i) {
+        if (problem_.merged_shell_of[volumes_[i]] == pool)
+          members[i] = 1, trend[i] = std::log(problem_.scans[volumes_[i]].b);
+      }
+      if (members.sum() == 0) continue;
+      trend -= members * (trend.sum() / members.sum());
+      isotropic_.push_back(members.normalized());
+      if (trend.cwiseAbs().maxCoeff() > 0.05) isotropic_.push_back(trend.normalized());
+    }
+  }
+
+  void remove_isotropic_part(MatrixXd& by_volume) const {
+    for (const VectorXd& direction : isotropic_) by_volume -= direction * (direction.transpose() * by_volume).eval();
+  }
+
+  MatrixXd design(const AxisChange& change) const {
+    MatrixXd harmonics(volumes_.size(), 5);
+    for (int64_t i = 0; i < harmonics.rows(); ++i) {
+      Encoding scan = problem_.scans[volumes_[i]];
+      scan.gradient = change(scan.gradient);
+      harmonics.row(i) = Eigen::Map<const Eigen::RowVectorXd>(
+          even_harmonics(gradient_in_head(parameters_[volumes_[i]], scan)).data(), 5);
+    }
+    remove_isotropic_part(harmonics);
+    return harmonics;
+  }
+
+  const EddyProblem& problem_;
+  std::span<const VolumeParameters> parameters_;
+  std::vector<int64_t> volumes_;
+  std::vector<VectorXd> isotropic_;
+  MatrixXd signals_;  // Volumes × voxels.
+};
+
+bool contradicts_table(const AngularSignal& signal) {
+  // With fewer volumes, any table fits by chance.
+  constexpr int64_t least_freedom = 10;
+  if (signal.freedom() < least_freedom) return false;
+  const double possible = signal.share_in_images();
+  return possible > 0.35 && signal.share_in_table() < 0.35 * possible;
+}
+
+/// The change of the table under which the signal follows the tensors, if it clearly does not as it stands.
+std::optional<AxisChange> better_axes(const AngularSignal& signal, const MatrixXd& tensors) {
+  const std::vector<AxisChange> changes = axis_changes();
+  std::vector<double> correlations(changes.size());
+  parallel_for(std::ssize(changes), [&](int64_t k) { correlations[k] = signal.correlation(tensors, changes[k]); });
+  const auto best = std::ranges::max_element(correlations);
+  if (*best < 0.15 || correlations.front() > 0.75 * *best) return std::nullopt;
+  return changes[best - correlations.begin()];
+}
+
+}  // namespace
+
+std::vector<std::string> direction_warnings(const EddyProblem& problem, std::span<const VolumeParameters> parameters,
+                                            std::span<const float> samples) {
+  constexpr int64_t fewest_voxels = 100;
+  std::vector<std::string> warnings;
+  if (std::ssize(samples) < fewest_voxels * problem.volumes()) return warnings;
+  const AcquisitionRun* first = nullptr;
+  MatrixXd tensors;
+  for (const AcquisitionRun& run : problem.runs) {
+    const AngularSignal signal(problem, parameters, run, samples);
+    if (!signal.describes_tensors()) continue;
+    if (contradicts_table(signal)) {
+      warnings.push_back(fmt::format(
+          "the contrast of {} does not follow its gradient directions. Unless the object has no fibres, the bvecs are "
+          "another series', or in another order than the volumes; convert the series again",
+          run.name));
+    } else if (first == nullptr) {
+      first = &run;
+      tensors = signal.tensors();
+    } else if (const std::optional<AxisChange> change = better_axes(signal, tensors)) {
+      warnings.push_back(fmt::format(
+          "the gradient directions of {0} contradict those of {1}, which lowers FA and turns the fibres. The images "
+          "agree if the rows x, y, z of the bvecs of {0} become {2}. Find out which table is wrong, mend it, and run "
+          "again",
+          run.name, first->name, change->text()));
+    }
+  }
+  return warnings;
+}
+
+}  // namespace twinvox

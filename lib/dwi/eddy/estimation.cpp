@@ -1,0 +1,312 @@
+#include "dwi/eddy/estimation.h"
+
+#include <utility>
+
+#include "dwi/acquisition/images.h"
+#include "dwi/checks/direction_checks.h"
+#include "dwi/eddy/excitations.h"
+#include "dwi/eddy/slice_to_volume.h"
+#include "dwi/eddy/update.h"
+#include "numerics/statistics.h"
+
+namespace twinvox {
+namespace {
+
+// Voxels across the radius of the head: about 6 and 10 mm.
+constexpr double medium_voxels = 12, coarse_voxels = 7;
+constexpr int medium_iterations = 5;
+constexpr int most_capture_iterations = 30;
+
+/// One voxel at random from each of `count` equal runs of the mask.
+std::vector<int64_t> sampled_voxels(const Level& level, const PredictorSettings& settings) {
+  const std::vector<int64_t>& mask = level.mask_voxels();
+  const int64_t count = std::min(settings.voxels, std::ssize(mask));
+  Random random(settings.seed);
+  std::vector<int64_t> voxels(count);
+  for (int64_t k = 0; k < count; ++k) {
+    const int64_t first = k * std::ssize(mask) / count, run = (k + 1) * std::ssize(mask) / count - first;
+    voxels[k] = mask[first + static_cast<int64_t>(random.uniform() * run)];
+  }
+  return voxels;
+}
+
+SliceSums compared(SeriesEngine& engine, const Level& level, std::span<const float> weights, int terms) {
+  engine.mix(weights);
+  return {level.grid().size.z, terms, engine.compare(terms)};
+}
+
+/// Of volumes, or of their slices.
+std::vector<EpiWarp> tilted_warps(std::span<const VolumeParameters> parameters, const EddyProblem& problem,
+                                  const CentredGrid& grid, const Pose& from_field) {
+  std::vector<Encoding> scans;
+  for (const Encoding& scan : problem.scans) scans.insert(scans.end(), parameters.size() / problem.scans.size(), scan);
+  std::vector<EpiWarp> warps = warps_of(parameters, scans, grid);
+  for (size_t k = 0; k < warps.size() && problem.settings.field_changes.is_modelled; ++k) {
+    const auto [pitch, roll] = tilt_of(parameters[k].pose * from_field);
+    warps[k].pitch = static_cast<float>(pitch);
+    warps[k].roll = static_cast<float>(roll);
+  }
+  return warps;
+}
+
+/// On the grid from which the poses start.
+std::vector<float> placed_field_changes(const Estimate& estimate, const CentredGrid& grid) {
+  std::vector<float> changes = estimate.field_changes.hz_per_degree;
+  if (to_eddy(estimate.from_field) == RigidParameters{}) return changes;
+  for (int64_t first = 0; first < std::ssize(changes); first += grid.voxels()) {
+    const std::span<float> volume = std::span(changes).subspan(first, grid.voxels());
+    std::ranges::copy(resampled(volume, grid, inverse(estimate.from_field), grid), volume.begin());
+  }
+  return changes;
+}
+
+}  // namespace
+
+std::optional<Pose> move_to_reference(const EddyProblem& problem, Estimate& estimate) {
+  const Pose reference = estimate.parameters[problem.settings.reference].pose;
+  if (to_eddy(reference) == RigidParameters{}) return std::nullopt;
+  for (VolumeParameters& placement : estimate.parameters) placement.pose = placement.pose * inverse(reference);
+  estimate.parameters[problem.settings.reference].pose = {};
+  estimate.from_field = reference;
+  return inverse(reference);
+}
+
+Estimation::Estimation(const EddyProblem& problem, const Level& level, DwiOperations& operations, int64_t device_bytes,
+                       Monitor& monitor)
+    : problem_(problem), level_(level), operations_(operations), device_bytes_(device_bytes), monitor_(monitor) {}
+
+SeriesEngine& Estimation::engine() {
+  if (engine_) return *engine_;
+  SeriesView view = level_.view();
+  view.moves_within = problem_.settings.within.order > 0;
+  view.field_changes = problem_.settings.field_changes.is_modelled;
+  engine_ = operations_.open(view, device_bytes_);
+  if (engine_->streams()) monitor_.shrank_to_fit_device();
+  return *engine_;
+}
+
+Correction Estimation::correction_for(const Estimate& estimate) const {
+  const auto warps = [&](std::span<const VolumeParameters> parameters) {
+    return tilted_warps(parameters, problem_, level_.grid(), estimate.from_field);
+  };
+  Correction correction{.warps = warps(estimate.parameters),
+                        .periodic = problem_.settings.periodic,
+                        .wrapped_is_missed = problem_.settings.wrapped_is_missed,
+                        .field_changes = placed_field_changes(estimate, level_.grid())};
+  if (!estimate.excitation_offsets.empty()) {
+    correction.slice_warps =
+        warps(slice_parameters(estimate.parameters, estimate.excitation_offsets, problem_.slice_groups));
+  }
+  return correction;
+}
+
+std::vector<std::uint8_t> Estimation::correct_fully(Correction correction, const Estimate& estimate,
+                                                    const ReplacedSlices& replaced_slices) {
+  std::vector<std::uint8_t> missed = engine().correct(correction, replaced_slices);
+  if (estimate.excitation_offsets.empty()) return missed;
+  Estimate refitted{.parameters = estimate.parameters, .hyperparameters = estimate.hyperparameters};
+  engine().mix(prediction_weights(refitted));
+  correction.is_guided = true;
+  return engine().correct(correction, replaced_slices);
+}
+
+Correction Estimation::estimation_correction(const Estimate& estimate) const {
+  Correction correction = correction_for(estimate);
+  const EddySettings& settings = problem_.settings;
+  if (estimate.excitation_offsets.empty() ? settings.estimate_trilinearly : settings.within.estimate_trilinearly)
+    correction.interpolator = linear_interpolator();
+  return correction;
+}
+
+std::vector<float> Estimation::fit_predictor(SeriesEngine& engine, const Level& level, double noise_factor,
+                                             Estimate& estimate, GroupMeans* kept) {
+  GroupMeans survey = engine.group_means(problem_.merged_shell_of, sampled_voxels(level, problem_.settings.predictor));
+  const HostStage stage(monitor_, "predictor");
+  std::vector<float> weights =
+      gaussian_process_weights(problem_, estimate.parameters, survey.samples, noise_factor, estimate.hyperparameters);
+  if (kept != nullptr) *kept = std::move(survey);
+  return weights;
+}
+
+std::vector<float> Estimation::prediction_weights(Estimate& estimate, GroupMeans* kept) {
+  return fit_predictor(engine(), level_, 1, estimate, kept);
+}
+
+std::vector<float> Estimation::steady_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
+                                              GroupMeans* kept) {
+  return fit_predictor(engine, level, problem_.settings.predictor.noise_factor, estimate, kept);
+}
+
+double Estimation::update(const EddyProblem& problem, const SliceSums& sums, bool searching, Estimate& estimate) {
+  const HostStage stage(monitor_, "update");
+  const Update result = update_parameters(problem, {sums, estimate.scores, level_.grid(), level_.radius(), searching},
+                                          estimate.parameters);
+  estimate.shell_variances = result.shell_variances;
+  return result.largest_step_mm;
+}
+
+double Estimation::relax_since(const Placements& before, Estimate& estimate) const {
+  Placements after{std::move(estimate.parameters), std::move(estimate.excitation_offsets)};
+  const double moved_mm = relax(problem_, level_, before, after, estimate.relaxation);
+  estimate.parameters = std::move(after.parameters);
+  estimate.excitation_offsets = std::move(after.excitation_offsets);
+  return moved_mm;
+}
+
+double Estimation::relaxed_update(const SliceSums& sums, Estimate& estimate) {
+  const Placements before{estimate.parameters, estimate.excitation_offsets};
+  update(problem_, sums, false, estimate);
+  return relax_since(before, estimate);
+}
+
+void Estimation::capture(const Level& level, Estimate& estimate) {
+  const std::unique_ptr<SeriesEngine> coarse = operations_.open(level.view(), device_bytes_);
+  const auto settle = [&](const EddyProblem& problem, std::span<const float> weights, bool trust_images) {
+    for (int iteration = 0; iteration < most_capture_iterations; ++iteration) {
+      coarse->correct(estimation_correction(estimate), estimate.replaced_slices);
+      coarse->group_means(problem.merged_shell_of, {});
+      if (update(problem, compared(*coarse, level, weights, 0), trust_images, estimate) < level.radius() / 200) break;
+    }
+  };
+
+  // The unweighted volumes look alike, so they can follow the largest movements. The others go with them at first.
+  const std::vector<int64_t>& guides = problem_.merged_shells[0].volumes;
+  if (!problem_.merged_shells[0].is_weighted() && problem_.is_registered(guides[0]) && guides.size() > 1) {
+    EddyProblem unweighted = problem_;
+    unweighted.settings.registered = Registered::unweighted;
+    if (problem_.scans[problem_.anchor].is_weighted()) unweighted.anchor = guides[0];
+    std::vector<float> weights(problem_.volumes() * problem_.volumes());
+    for (const int64_t n : guides) weights[n * problem_.volumes() + unweighted.anchor] = 1;
+    const std::vector<VolumeParameters> start = estimate.parameters;
+    settle(unweighted, weights, true);
+    for (int64_t n = 0, guide = guides[0]; n < problem_.volumes(); ++n) {
+      if (!problem_.scans[n].is_weighted()) {
+        guide = n;
+      } else if (problem_.is_registered(n)) {
+        estimate.parameters[n].pose = estimate.parameters[guide].pose * inverse(start[guide].pose) * start[n].pose;
+      }
+    }
+    const Pose back = inverse(estimate.parameters[problem_.anchor].pose) * start[problem_.anchor].pose;
+    for (int64_t n = 0; n < problem_.volumes(); ++n) {
+      if (problem_.is_registered(n)) estimate.parameters[n].pose = estimate.parameters[n].pose * back;
+    }
+  }
+  // At high b a volume is little like the mean of its shell, and would follow its fibres far away if it were free to.
+  settle(problem_, mean_weights(problem_), false);
+}
+
+void Estimation::search(Estimate& estimate) {
+  FieldChanges changes = std::exchange(estimate.field_changes, {});  // They fit no shrunken copy.
+  auto shrinking = std::make_unique<HostStage>(monitor_, "shrink");
+  const Level medium(level_, level_.radius() / medium_voxels, 0), coarse(medium, level_.radius() / coarse_voxels, 1);
+  shrinking.reset();
+  capture(coarse, estimate);
+
+  const std::unique_ptr<SeriesEngine> engine = operations_.open(medium.view(), device_bytes_);
+  for (int iteration = 0; iteration < medium_iterations; ++iteration) {
+    engine->correct(estimation_correction(estimate), estimate.replaced_slices);
+    relaxed_update(compared(*engine, medium, steady_weights(*engine, medium, estimate), problem_.terms()), estimate);
+  }
+  estimate.relaxation.last_step.clear();  // The next resolution has another answer.
+  estimate.hyperparameters.fitted = false;
+  estimate.field_changes = std::move(changes);
+}
+
+void Estimation::replace_outliers(const SliceSums& sums, Estimate& estimate) {
+  const int64_t slice_voxels = level_.grid().slice_voxels();
+  std::vector<int64_t> in_mask(sums.slices);
+  for (const int64_t voxel : level_.mask_voxels()) ++in_mask[voxel / slice_voxels];
+  estimate.scores = score_slices(problem_, sums, in_mask);
+
+  std::vector<SliceId> outliers;
+  for (int64_t k = 0; k < std::ssize(estimate.scores); ++k) {
+    if (estimate.scores[k].is_outlier != 0) outliers.push_back({k / sums.slices, k % sums.slices});
+  }
+  estimate.replaced_slices = engine().render(outliers);
+  for (auto& [id, patch] : estimate.replaced_slices) {
+    const float* acquired = &level_.view().volume(id.volume)[id.slice * slice_voxels];
+    for (int64_t at = 0; at < slice_voxels; ++at) patch[at] = std::isnan(patch[at]) ? acquired[at] : patch[at];
+  }
+}
+
+void Estimation::look_for_outliers(Estimate& estimate) {
+  engine().correct(estimation_correction(estimate), estimate.replaced_slices);
+  replace_outliers(compared(engine(), level_, steady_weights(engine(), level_, estimate), 0), estimate);
+}
+
+SliceSums Estimation::compare_smoothed(double fwhm_mm, Estimate& estimate) {
+  Correction correction = estimation_correction(estimate);
+  const double sigma_mm = fwhm_mm / std::sqrt(8 * std::log(2));
+  const int axes = estimate.excitation_offsets.empty() ? 3 : 2;  // Slices that moved apart must not be blended.
+  for (int axis = 0; axis < axes; ++axis)
+    correction.smoothing[axis] = gaussian_taps(sigma_mm / level_.grid().step(axis));
+  // Smoothing spreads an outlier to its neighbours, so they are then looked for in a pass of their own.
+  if (correction.smooths()) look_for_outliers(estimate);
+  engine().correct(correction, estimate.replaced_slices);
+  SliceSums sums = compared(engine(), level_, steady_weights(engine(), level_, estimate), problem_.terms());
+  if (!correction.smooths()) replace_outliers(sums, estimate);
+  return sums;
+}
+
+double Estimation::iterate(double fwhm_mm, Estimate& estimate) {
+  return relaxed_update(compare_smoothed(fwhm_mm, estimate), estimate);
+}
+
+double Estimation::move_excitations(double fwhm_mm, double lambda, Estimate& estimate) {
+  estimate.excitation_offsets.resize(problem_.volumes() * problem_.slice_groups.size());
+  const SliceSums sums = compare_smoothed(fwhm_mm, estimate);
+  const HostStage stage(monitor_, "update_within");
+  const Placements before{estimate.parameters, estimate.excitation_offsets};
+  const SliceSums left = update_slice_to_volume(problem_, {sums, estimate.scores, level_.grid(), level_.radius()},
+                                                estimate.parameters, lambda, estimate.excitation_offsets);
+  const Update whole =
+      update_parameters(problem_, {left, estimate.scores, level_.grid(), level_.radius()}, estimate.parameters);
+  estimate.shell_variances = whole.shell_variances;
+  return relax_since(before, estimate);
+}
+
+double Estimation::iterate_within(int64_t iteration, Estimate& estimate) {
+  const WithinVolumeSettings& settings = problem_.settings.within;
+  if (iteration == 0) estimate.relaxation.last_step.clear();
+  return move_excitations(settings.fwhm_mm[iteration], settings.lambda[iteration], estimate);
+}
+
+void Estimation::iterate_field_changes(Estimate& estimate) {
+  engine().correct(estimation_correction(estimate), estimate.replaced_slices);
+  GroupMeans survey;
+  const std::vector<float> prediction = steady_weights(engine(), level_, estimate, &survey);
+  const FieldChangeStep step(problem_, estimate.parameters, prediction);
+  engine().mix(step.weights());
+  std::vector<float> sums(step.sums() * level_.grid().voxels());
+  engine().read({0, step.sums()}, sums);
+  {
+    const HostStage stage(monitor_, "field_changes");
+    step.take(level_, survey, sums, estimate.field_changes);
+  }
+  const std::vector<double>& lambdas = problem_.settings.within.lambda;
+  lambdas.empty() ? iterate(0, estimate) : move_excitations(0, lambdas.back(), estimate);
+}
+
+void Estimation::conclude(Estimate& estimate) {
+  if (estimate.scores.empty()) look_for_outliers(estimate);  // Or the predictions would still hold them.
+  engine().correct(correction_for(estimate), estimate.replaced_slices);
+  GroupMeans survey;
+  replace_outliers(compared(engine(), level_, prediction_weights(estimate, &survey), 0), estimate);
+  if (problem_.settings.outliers.add_noise) {
+    for (auto& [id, patch] : estimate.replaced_slices) {
+      const int64_t place = id.volume * level_.grid().size.z + id.slice;
+      const float* acquired = &level_.view().samples[place * std::ssize(patch)];
+      Random random(problem_.settings.predictor.seed, place);
+      for (size_t at = 0; at < patch.size(); ++at) {
+        const double noise = estimate.scores[place].noise * random.normal();
+        if (patch[at] != acquired[at]) patch[at] = std::abs(patch[at] + noise);
+      }
+    }
+  }
+  const HostStage stage(monitor_, "align_shells");
+  for (const std::string& warning : direction_warnings(problem_, estimate.parameters, survey.samples))
+    monitor_.warn(warning);
+  estimate.shell_offsets = align_shells(problem_, level_, survey.means, estimate.shell_variances, estimate.parameters);
+}
+
+}  // namespace twinvox

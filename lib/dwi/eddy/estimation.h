@@ -1,0 +1,85 @@
+#pragma once
+
+#include <optional>
+
+#include "core/monitor.h"
+#include "dwi/eddy/field_changes.h"
+#include "dwi/eddy/level.h"
+#include "dwi/eddy/outliers.h"
+#include "dwi/eddy/predictor.h"
+#include "dwi/eddy/relaxation.h"
+#include "dwi/eddy/shell_alignment.h"
+
+namespace twinvox {
+
+/// All that one step of the estimation hands to the next.
+struct Estimate {
+  std::vector<VolumeParameters> parameters;
+  Hyperparameters hyperparameters;
+  std::vector<RigidParameters> shell_variances;  ///< As in Update; empty before the first.
+  std::vector<SliceScore> scores;                ///< Volumes × slices, once outliers have been looked for.
+  ReplacedSlices replaced_slices;                ///< Predictions of the outliers.
+  std::vector<ShellOffset> shell_offsets;
+  std::vector<RigidParameters> excitation_offsets;  ///< As in excitations.h; empty while volumes move as a whole.
+  FieldChanges field_changes;
+  Pose from_field;  ///< From where the field was measured to the start of the poses. Only move_to_reference() sets it.
+  Relaxation relaxation;
+};
+
+/// Makes the poses start from the reference volume. Unless it lay still, returns the way from it to the old start.
+std::optional<Pose> move_to_reference(const EddyProblem& problem, Estimate& estimate);
+
+/// The registration of one series on one backend.
+class Estimation {
+ public:
+  Estimation(const EddyProblem& problem, const Level& level, DwiOperations& operations, int64_t device_bytes,
+             Monitor& monitor);
+
+  /// Finds large movements, and then the eddy fields, on shrunken copies of the series.
+  void search(Estimate& estimate);
+  /// One iteration at full resolution. Returns how far it moved the mask in any volume, in mm RMS.
+  double iterate(double fwhm_mm, Estimate& estimate);
+  /// The same for the movement within volumes too, with the settings of that `iteration`.
+  double iterate_within(int64_t iteration, Estimate& estimate);
+  /// A step for the changes of the field, and one for the movement that they bear on.
+  void iterate_field_changes(Estimate& estimate);
+  /// Looks for outliers a last time, with the best predictions, checks the gradient table, and aligns the shells.
+  void conclude(Estimate& estimate);
+
+  const EddyProblem& problem() const { return problem_; }
+  const Level& level() const { return level_; }
+  Monitor& monitor() const { return monitor_; }
+  /// The engine at full resolution, opened on first use.
+  SeriesEngine& engine();
+  Correction correction_for(const Estimate& estimate) const;
+  /// Corrects the series in engine() for good: predictions fill the gaps that moving slices left.
+  std::vector<std::uint8_t> correct_fully(Correction correction, const Estimate& estimate,
+                                          const ReplacedSlices& replaced_slices);
+  /// Fits the predictor to the corrected series in engine(). These weights predict best, as all that is written needs.
+  std::vector<float> prediction_weights(Estimate& estimate, GroupMeans* kept = nullptr);
+
+ private:
+  void capture(const Level& level, Estimate& estimate);
+  Correction estimation_correction(const Estimate& estimate) const;
+  std::vector<float> fit_predictor(SeriesEngine& engine, const Level& level, double noise_factor, Estimate& estimate,
+                                   GroupMeans* kept);
+  /// Smoothed over directions, which steadies the estimation of movement.
+  std::vector<float> steady_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
+                                    GroupMeans* kept = nullptr);
+  void replace_outliers(const SliceSums& sums, Estimate& estimate);
+  void look_for_outliers(Estimate& estimate);
+  SliceSums compare_smoothed(double fwhm_mm, Estimate& estimate);
+  double move_excitations(double fwhm_mm, double lambda, Estimate& estimate);
+  double update(const EddyProblem& problem, const SliceSums& sums, bool searching, Estimate& estimate);
+  double relaxed_update(const SliceSums& sums, Estimate& estimate);
+  double relax_since(const Placements& before, Estimate& estimate) const;
+
+  const EddyProblem& problem_;
+  const Level& level_;
+  DwiOperations& operations_;
+  int64_t device_bytes_;
+  Monitor& monitor_;
+  std::unique_ptr<SeriesEngine> engine_;
+};
+
+}  // namespace twinvox

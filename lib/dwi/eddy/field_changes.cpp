@@ -1,0 +1,276 @@
+#include "dwi/eddy/field_changes.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include "core/parallel.h"
+#include "dwi/eddy/knot_grid.h"
+
+// Displacing by a further d voxels changes a corrected volume by (G d)′ = G′ d + G d′, where G is the volume without
+// its Jacobian and the derivative is along the phase-encoding axis.
+
+namespace twinvox {
+namespace {
+
+/// The images' normal equations at one voxel, for the value and the slope of each field along one axis.
+struct VoxelEquations {
+  int64_t offset = 0, stride = 0;
+  float curvature[4][4] = {}, slope[4] = {};
+};
+
+using FieldPair = std::array<std::vector<float>, 2>;
+
+double inner_product(const FieldPair& a, const FieldPair& b) {
+  double sum = 0;
+  for (int k = 0; k < 2; ++k) {
+    for (size_t at = 0; at < a[k].size(); ++at) sum += double{a[k][at]} * b[k][at];
+  }
+  return sum;
+}
+
+/// The normal equations for the coefficients of both fields.
+class ChangeSystem {
+ public:
+  ChangeSystem(const CentredGrid& grid, const FieldChangeSettings& settings, std::vector<VoxelEquations> bowls)
+      : voxels_(grid.voxels()), grid_(grid, settings.knot_mm), bowls_(std::move(bowls)) {
+    // Per mm³, so that the knots' spacing does not change the balance. The ridge leaves to the volumes' own
+    // parameters what they explain as well.
+    constexpr double bending = 2, ridge = 1e-3;
+    const Vec3 spacing = widened(grid_.knots().spacing);
+    const double cell = spacing.x * spacing.y * spacing.z;
+    bending_ = static_cast<float>(bending * settings.lambda * cell);
+    ridge_ = static_cast<float>(ridge * cell);
+  }
+
+  void step(FieldChanges& changes) const {
+    const int64_t knots = grid_.knots().voxels();
+    changes.coefficients.resize(2 * knots);
+    changes.hz_per_degree.resize(2 * voxels_);
+    FieldPair right = gathered([](const VoxelEquations& bowl, int row) { return bowl.slope[row]; });
+    for (int k = 0; k < 2; ++k) add_penalty(std::span(changes.coefficients).subspan(k * knots, knots), -1, right[k]);
+    const FieldPair solution = solved(std::move(right));
+    if (!std::isfinite(inner_product(solution, solution))) return;
+    for (int k = 0; k < 2; ++k) {
+      const std::vector<float> hz = grid_.evaluated(solution[k]);
+      for (int64_t at = 0; at < knots; ++at) changes.coefficients[k * knots + at] += solution[k][at];
+      for (int64_t at = 0; at < voxels_; ++at) changes.hz_per_degree[k * voxels_ + at] += hz[at];
+    }
+  }
+
+ private:
+  /// Takes each bowl's four rows to the knots.
+  template <typename Row>
+  FieldPair gathered(Row row_of) const {
+    FieldPair sums;
+    parallel_for(2, [&](int64_t k) {
+      std::vector<float> volume(voxels_);
+      for (const VoxelEquations& bowl : bowls_) {
+        const float half = 0.5F * row_of(bowl, 2 * k + 1);
+        volume[bowl.offset] += row_of(bowl, 2 * k);
+        volume[bowl.offset + bowl.stride] += half;
+        volume[bowl.offset - bowl.stride] -= half;
+      }
+      sums[k] = grid_.gathered(volume);
+    });
+    return sums;
+  }
+
+  void add_penalty(std::span<const float> coefficients, float factor, std::vector<float>& sums) const {
+    const std::vector<float> bends = grid_.laplacian(grid_.laplacian(coefficients));
+    for (size_t at = 0; at < sums.size(); ++at) sums[at] += factor * (bending_ * bends[at] + ridge_ * coefficients[at]);
+  }
+
+  FieldPair times(const FieldPair& coefficients) const {
+    FieldPair hz;
+    parallel_for(2, [&](int64_t k) { hz[k] = grid_.evaluated(coefficients[k]); });
+    FieldPair product = gathered([&](const VoxelEquations& bowl, int row) {
+      const auto part = [&](int64_t k) {
+        const float* at = &hz[k][bowl.offset];
+        return bowl.curvature[row][2 * k] * *at +
+               bowl.curvature[row][2 * k + 1] * 0.5F * (at[bowl.stride] - at[-bowl.stride]);
+      };
+      return part(0) + part(1);
+    });
+    for (int k = 0; k < 2; ++k) add_penalty(coefficients[k], 1, product[k]);
+    return product;
+  }
+
+  /// About the size of each row of the matrix.
+  FieldPair scales() const {
+    const float spacing = std::cbrt(grid_.knots().step(0) * grid_.knots().step(1) * grid_.knots().step(2));
+    FieldPair sizes = gathered([](const VoxelEquations& bowl, int row) {
+      return row % 2 == 0 ? 0.3F * (bowl.curvature[row][row] + 0.1F * bowl.curvature[row + 1][row + 1]) : 0;
+    });
+    for (std::vector<float>& field : sizes) {
+      for (float& size : field) size += ridge_ + 42 * bending_ / std::pow(spacing, 4.0F);
+    }
+    return sizes;
+  }
+
+  /// By conjugate gradients. The next step takes up what this one leaves.
+  FieldPair solved(FieldPair residual) const {
+    constexpr int iterations = 20;
+    const FieldPair sizes = scales();
+    const std::vector<float> zeros(residual[0].size());
+    FieldPair solution{zeros, zeros}, direction = solution, scaled = solution;
+    const auto each = [&](auto visit) {
+      for (int k = 0; k < 2; ++k) {
+        for (size_t at = 0; at < zeros.size(); ++at) visit(k, at);
+      }
+    };
+    double before = HUGE_VAL;
+    for (int iteration = 0; iteration < iterations; ++iteration) {
+      each([&](int k, size_t at) { scaled[k][at] = residual[k][at] / sizes[k][at]; });
+      const double left = inner_product(residual, scaled);
+      if (!(left > 1e-12)) break;
+      each([&](int k, size_t at) { direction[k][at] = scaled[k][at] + left / before * direction[k][at]; });
+      const FieldPair image = times(direction);
+      const double length = left / inner_product(direction, image);
+      each([&](int k, size_t at) {
+        solution[k][at] += length * direction[k][at];
+        residual[k][at] -= length * image[k][at];
+      });
+      before = left;
+    }
+    return solution;
+  }
+
+  int64_t voxels_;
+  KnotGrid grid_;
+  std::vector<VoxelEquations> bowls_;
+  float bending_ = 0, ridge_ = 0;
+};
+
+/// One for each voxel of the mask that has two neighbours on either side.
+std::vector<VoxelEquations> empty_bowls(const Level& level, int axis) {
+  const Int3 size = level.grid().size;
+  std::vector<VoxelEquations> bowls;
+  bowls.reserve(level.mask_voxels().size());
+  for (const int64_t offset : level.mask_voxels()) {
+    const int place = voxel_at(offset, size)[axis];
+    if (place >= 2 && place + 2 < size[axis]) bowls.push_back({offset, stride_of(axis, size)});
+  }
+  return bowls;
+}
+
+/// What one group of volumes shows.
+struct GroupImages {
+  const float* mean;
+  const float* sums[2];
+  const float* field_slope;
+  double mm_per_hz, weight;
+  const double (&products)[2][2];
+
+  void add_to(VoxelEquations& bowl) const {
+    const auto jacobian = [&](int k) { return 1 + mm_per_hz * field_slope[bowl.offset + k * bowl.stride]; };
+    const auto unmodulated = [&](int k) { return mean[bowl.offset + k * bowl.stride] / std::max(jacobian(k), 0.33); };
+    const double columns[] = {(8 * (unmodulated(1) - unmodulated(-1)) - unmodulated(2) + unmodulated(-2)) / 12,
+                              unmodulated(0)};
+    // Signal that piled up says little, and the Jacobian has amplified the noise of what was spread out.
+    const double trust = weight * std::clamp(3 * jacobian(0) - 1, 0.0, 1.0) / std::max(jacobian(0), 1.0);
+    for (int row = 0; row < 4; ++row) {
+      bowl.slope[row] -= trust * columns[row % 2] * sums[row / 2][bowl.offset];
+      for (int k = 0; k < 4; ++k)
+        bowl.curvature[row][k] += trust * columns[row % 2] * columns[k % 2] * products[row / 2][k / 2];
+    }
+  }
+};
+
+}  // namespace
+
+FieldChangeStep::FieldChangeStep(const EddyProblem& problem, std::span<const VolumeParameters> parameters,
+                                 std::span<const float> prediction)
+    : problem_(problem), prediction_(prediction), weights_(prediction.size()) {
+  const int64_t count = problem.volumes();
+  std::map<std::tuple<int, int, bool>, Group> alike;
+  for (int64_t n = 0; n < count; ++n) {
+    if (problem.is_registered(n))
+      alike[{problem.scans[n].axis, problem.merged_shell_of[n], problem.scans[n].readout > 0}].volumes.push_back(n);
+  }
+  for (auto& [kind, group] : alike) {
+    if (group.volumes.size() < 2) continue;
+    const std::vector<std::array<double, 2>> leverage = leverages(group, parameters);
+    for (size_t i = 0; i < leverage.size(); ++i) {
+      const int64_t n = group.volumes[i];
+      for (int k = 0; k < 2; ++k) {
+        float* row = &weights_[(sums() + k) * count];
+        for (int64_t m = 0; m < count; ++m)
+          row[m] += leverage[i][k] * ((m == n ? 1.0F : 0.0F) - prediction[n * count + m]);
+        for (int l = 0; l < 2; ++l) group.products[k][l] += leverage[i][k] * leverage[i][l];
+      }
+    }
+    groups_.push_back(std::move(group));
+  }
+}
+
+/// How many voxels each volume moves against its prediction, for 1 Hz a degree of each field. What the whole group
+/// shares is left out: an error of the measured field would look the same.
+std::vector<std::array<double, 2>> FieldChangeStep::leverages(const Group& group,
+                                                              std::span<const VolumeParameters> parameters) const {
+  const int64_t count = problem_.volumes();
+  std::vector<std::array<double, 2>> leverage(group.volumes.size());
+  for (int64_t m = 0; m < count; ++m) {
+    if (problem_.scans[m].axis != problem_.scans[group.volumes.front()].axis) continue;
+    const std::array<double, 2> tilt = tilt_of(parameters[m].pose);
+    const auto share = [&](int64_t n) { return (m == n ? 1.0 : 0.0) - prediction_[n * count + m]; };
+    double shared = 0;
+    for (const int64_t n : group.volumes) shared += share(n) / group.volumes.size();
+    for (size_t i = 0; i < leverage.size(); ++i) {
+      for (int k = 0; k < 2; ++k)
+        leverage[i][k] += (share(group.volumes[i]) - shared) * problem_.scans[m].readout * tilt[k];
+    }
+  }
+  return leverage;
+}
+
+double FieldChangeStep::variance_of(const Group& group, const GroupMeans& survey) const {
+  const int64_t count = problem_.volumes(), voxels = std::ssize(survey.samples) / count;
+  double squares = 0;
+  for (const int64_t n : group.volumes) {
+    std::vector<double> left(&survey.samples[n * voxels], &survey.samples[n * voxels] + voxels);
+    squares += 1e-8 * std::inner_product(left.begin(), left.end(), left.begin(), 0.0);
+    for (int64_t m = 0; m < count; ++m) {
+      for (int64_t at = 0; at < voxels; ++at)
+        left[at] -= double{prediction_[n * count + m]} * survey.samples[m * voxels + at];
+    }
+    squares += std::inner_product(left.begin(), left.end(), left.begin(), 0.0);
+  }
+  return squares / (voxels * std::ssize(group.volumes));
+}
+
+void FieldChangeStep::take(const Level& level, const GroupMeans& survey, std::span<const float> summed,
+                           FieldChanges& changes) const {
+  const CentredGrid& grid = level.grid();
+  const int64_t voxels = grid.voxels();
+  std::vector<VoxelEquations> bowls;
+  int64_t first = 0;
+  for (int64_t g = 0, axis = -1; g < std::ssize(groups_); ++g) {
+    const int64_t n = groups_[g].volumes.front();
+    const Encoding& scan = problem_.scans[n];
+    if (std::exchange(axis, scan.axis) != scan.axis) {
+      first = std::ssize(bowls);
+      std::ranges::copy(empty_bowls(level, scan.axis), std::back_inserter(bowls));
+    }
+    const double variance = variance_of(groups_[g], survey);
+    const GroupImages images{&survey.means[problem_.merged_shell_of[n] * voxels],
+                             {&summed[2 * g * voxels], &summed[(2 * g + 1) * voxels]},
+                             &level.view().field[(1 + scan.axis) * voxels],
+                             scan.readout * grid.step(scan.axis),
+                             variance > 0 ? 1 / variance : 0,
+                             groups_[g].products};
+    const std::vector<Range> runs = split({first, std::ssize(bowls)}, 4096);
+    parallel_for(std::ssize(runs), [&](int64_t run) {
+      for (int64_t at = runs[run].begin; at < runs[run].end; ++at) images.add_to(bowls[at]);
+    });
+  }
+  // The penalty is for a human head, and so is a spacing that is too wide for this one. A smaller head is scaled up.
+  constexpr double least_human_radius = 45;
+  const double growth = std::max(1.0, least_human_radius / level.radius());
+  FieldChangeSettings settings = problem_.settings.field_changes;
+  if (settings.knot_mm < level.radius() / 2) settings.knot_mm *= growth;
+  ChangeSystem({grid.size, static_cast<float>(growth) * grid.spacing}, settings, std::move(bowls)).step(changes);
+}
+
+}  // namespace twinvox

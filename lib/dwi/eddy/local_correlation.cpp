@@ -1,0 +1,183 @@
+#include "dwi/eddy/local_correlation.h"
+
+#include <Eigen/Cholesky>
+#include <Eigen/Core>
+
+#include "dwi/acquisition/images.h"
+#include "maths/field_mismatch.h"
+
+namespace twinvox {
+namespace {
+
+using Vector6 = Eigen::Matrix<double, 6, 1>;
+using Matrix6 = Eigen::Matrix<double, 6, 6>;
+/// A block's centred products of: the fixed volume, the moving one, and its derivatives by the six parameters.
+using Scatter = Eigen::Matrix<double, 8, 8>;
+
+constexpr int head_parts = 12;
+constexpr int64_t most_points = 60000;
+constexpr size_t fewest_in_block = 12;
+
+std::vector<int64_t> voxels_of(const Level& level, Region region) {
+  const CentredGrid& grid = level.grid();
+  const std::span<const std::uint8_t> distance = level.view().mask_distance;
+  std::vector<int64_t> voxels;
+  if (region == Region::interior) {
+    const std::vector<std::uint8_t> depth = distance_to(distance, grid.size);
+    const double rim = std::round(level.radius() / 12 / grid.spacing.x);
+    std::ranges::copy_if(level.mask_voxels(), std::back_inserter(voxels),
+                         [&](int64_t voxel) { return depth[voxel] > rim; });
+    if (4 * voxels.size() <= level.mask_voxels().size()) voxels = level.mask_voxels();
+  } else {
+    for (int64_t voxel = 0; voxel < grid.voxels(); ++voxel) {
+      if (distance[voxel] <= 1) voxels.push_back(voxel);
+    }
+  }
+  // Beyond the faces a spline is a guess.
+  std::erase_if(voxels, [&](int64_t voxel) {
+    return grid.excess(grid.index(grid.position(voxel_at(voxel, grid.size)))) > -0.5F;
+  });
+  return voxels;
+}
+
+/// The moving volume to first order in a step from a pose, which makes each block's correlation a simple formula.
+class LinearisedMatch {
+ public:
+  /// `fixed` has a value for each position of the blocks.
+  LinearisedMatch(std::span<const BlockMatcher::Block> blocks, const CentredGrid& grid, std::span<const float> fixed,
+                  std::span<const float> moving, const Pose& pose, double lever)
+      : blocks_(blocks) {
+    const SplineBasis basis = cubic_interpolator().basis;
+    scatters_.reserve(blocks.size());
+    auto fixed_value = fixed.begin();
+    for (const BlockMatcher::Block& block : blocks) {
+      Eigen::Matrix<double, 8, 1> row, sum = Eigen::Matrix<double, 8, 1>::Zero();
+      Scatter products = Scatter::Zero();
+      for (const Float3 point : block.positions) {
+        const Vec3 position = widened(point);
+        const auto [value, per_voxel] =
+            sample_with_gradient(moving.data(), grid.size, basis, grid.confined(grid.index(narrowed(pose(position)))));
+        const Vec3 gradient =
+            transposed(pose.rotation) *
+            widened({per_voxel.x / grid.spacing.x, per_voxel.y / grid.spacing.y, per_voxel.z / grid.spacing.z});
+        const Vec3 turn = (1 / lever) * cross(position, gradient);
+        row << *fixed_value++, value, gradient.x, gradient.y, gradient.z, turn.x, turn.y, turn.z;
+        sum += row;
+        products.noalias() += row * row.transpose();
+      }
+      scatters_.emplace_back(products - sum * sum.transpose() / block.positions.size());
+    }
+  }
+
+  /// Gauss-Newton steps from `at` on Σ log(1 - ρ²), in the parameters where `free` is 1, without one part's blocks.
+  Vector6 best_step(Vector6 at, const Vector6& free, int left_out = -1) const {
+    constexpr int steps = 12;
+    // No block is trusted beyond this share of unexplained variance, or a few sharp edges would decide.
+    constexpr double least_unexplained = 0.01;
+    constexpr double flat = 1e-7;
+    for (int step = 0; step < steps; ++step) {
+      Eigen::Matrix<double, 8, 1> moved;
+      moved << 0, 1, at;
+      Matrix6 curvature = Matrix6::Zero();
+      Vector6 slope = Vector6::Zero();
+      for (size_t k = 0; k < blocks_.size(); ++k) {
+        const Scatter& scatter = scatters_[k];
+        const Eigen::Matrix<double, 8, 1> with_moved = scatter * moved;
+        const double spread = moved.dot(with_moved);
+        if (blocks_[k].part == left_out || !(spread > flat && scatter(0, 0) > flat)) continue;
+        const double gain = with_moved[0] / spread;
+        const double weight =
+            blocks_[k].positions.size() / ((1 + least_unexplained) * scatter(0, 0) - gain * with_moved[0]);
+        const Vector6 shared = with_moved.tail<6>();
+        slope += weight * gain * (scatter.col(0).tail<6>() - gain * shared);
+        curvature += weight * gain * gain * (scatter.bottomRightCorner<6, 6>() - shared * shared.transpose() / spread);
+      }
+      curvature = free.asDiagonal() * curvature * free.asDiagonal();
+      curvature.diagonal().array() += 1e-4 * curvature.trace() + 1e-30;
+      at += curvature.llt().solve(free.cwiseProduct(slope));
+    }
+    return at;
+  }
+
+  /// By the jackknife over the parts of the head.
+  Vector6 variance_of(const Vector6& best) const {
+    Vector6 squares = Vector6::Zero();
+    for (int part = 0; part < head_parts; ++part)
+      squares += (best_step(best, Vector6::Ones(), part) - best).cwiseAbs2();
+    return squares;
+  }
+
+ private:
+  std::span<const BlockMatcher::Block> blocks_;
+  std::vector<Scatter> scatters_;
+};
+
+}  // namespace
+
+std::vector<float> for_matching(const Level& level, std::span<const float> volume) {
+  const CentredGrid& grid = level.grid();
+  std::vector<float> smooth = shrunk(volume, grid, grid, 0.5);
+  double mean = 1e-30;
+  for (const int64_t voxel : level.mask_voxels()) mean += std::abs(smooth[voxel]) / level.mask_voxels().size();
+  // The floor keeps the logarithm from magnifying the noise where there is no signal.
+  for (float& value : smooth) value = std::log(std::max(value, 0.0F) / static_cast<float>(mean) + 0.1F);
+  return spline_coefficients(smooth, grid.size);
+}
+
+BlockMatcher::BlockMatcher(const Level& level, Region region) : grid_(level.grid()), radius_(level.radius()) {
+  Int3 side, counts;
+  for (int axis = 0; axis < 3; ++axis) {
+    side = side.with(axis, static_cast<int>(std::clamp(std::round(radius_ / 6 / grid_.step(axis)), 4.0, 8.0)));
+    counts = counts.with(axis, static_cast<int>(divide_up(grid_.size[axis], side[axis])));
+  }
+  const std::vector<int64_t> voxels = voxels_of(level, region);
+  std::vector<Block> all(counts.product());
+  Vec3 centre;
+  for (const int64_t offset : voxels) {
+    const Int3 at = voxel_at(offset, grid_.size);
+    all[offset_of({at.x / side.x, at.y / side.y, at.z / side.z}, counts)].positions.push_back(grid_.position(at));
+    centre = centre + (1.0 / voxels.size()) * widened(grid_.position(at));
+  }
+  std::erase_if(all, [](const Block& block) { return block.positions.size() < fewest_in_block; });
+  const int64_t total = std::max(std::ssize(voxels), most_points);
+  for (int64_t k = 0; k < std::ssize(all); ++k) {
+    if ((k + 1) * most_points / total > k * most_points / total) blocks_.push_back(std::move(all[k]));
+  }
+
+  for (Block& block : blocks_) {
+    const Vec3 away = (1 / radius_) * (widened(block.positions[block.positions.size() / 2]) - centre);
+    const auto height = static_cast<int>(std::clamp(1.5 + 2 * away.z, 0.0, 2.0));
+    block.part = 4 * height + (away.x > 0 ? 1 : 0) + (away.y > 0 ? 2 : 0);
+  }
+}
+
+Match BlockMatcher::match(std::span<const float> fixed, std::span<const float> moving, int axis) const {
+  constexpr int most_rounds = 8;
+  const double lever = radius_ / 1.5, longest_step = grid_.step(axis);
+  const Vector6 units{1, 1, 1, 1 / lever, 1 / lever, 1 / lever};
+  const SplineBasis basis = cubic_interpolator().basis;
+  std::vector<float> values;
+  for (const Block& block : blocks_) {
+    for (const Float3 position : block.positions)
+      values.push_back(sample_spline(fixed.data(), grid_.size, basis, grid_.index(position)));
+  }
+  Match found;
+  Pose pose;
+  for (int round = 0; round < most_rounds; ++round) {
+    const LinearisedMatch linear(blocks_, grid_, values, moving, pose, lever);
+    if (round == 0) found.shift = linear.best_step(Vector6::Zero(), Vector6::Unit(axis))[axis];
+    const Vector6 best = linear.best_step(Vector6::Zero(), Vector6::Ones());
+    RigidParameters step;
+    Eigen::Map<Vector6>(step.data()) = best.cwiseProduct(units) * (longest_step / std::max(best.norm(), longest_step));
+    pose = pose * pose_from_step(step);
+    if (best.norm() > 0.01 * longest_step && round + 1 < most_rounds) continue;
+    Eigen::Map<Vector6>(found.variance.data()) = linear.variance_of(best).cwiseProduct(units.cwiseAbs2());
+    break;
+  }
+  found.step = to_step(pose);
+  // Too few blocks say nothing, however well they agree.
+  if (blocks_.size() < head_parts) found.variance.fill(radius_ * radius_);
+  return found;
+}
+
+}  // namespace twinvox

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "dwi/acquisition/pose.h"
+#include "dwi/eddy/level.h"
+
+// Registration of nearly aligned volumes of any contrasts. Within a small block one volume is about a linear function
+// of the other, rising or falling, so the pose is that of the highest squared correlations. Unlike a joint histogram of
+// the whole brain, this is swayed neither by the coil's shading nor by where in the head the fluid lies.
+
+namespace twinvox {
+
+struct Match {
+  RigidParameters step{};      ///< From a point of the fixed volume to the same point of the moving one.
+  RigidParameters variance{};  ///< From how much the parts of the head disagree.
+  double shift = 0;            ///< The best along one axis alone.
+};
+
+/// A volume as the blocks compare it: the padded spline coefficients of its logarithm, smoothed a little so that
+/// interpolation favours no position.
+std::vector<float> for_matching(const Level& level, std::span<const float> volume);
+
+/// Each misleads in its own way. Fluid lies on top of the brain but not under it, and only unweighted images show it,
+/// which shifts the outline. The interior has little contrast at the b-value where fluid and tissue are equally bright.
+enum class Region { interior, whole };
+
+class BlockMatcher {
+ public:
+  BlockMatcher(const Level& level, Region region);
+
+  /// Both come from for_matching(). It takes one thread, since callers have several matches to make.
+  Match match(std::span<const float> fixed, std::span<const float> moving, int axis) const;
+
+  struct Block {
+    std::vector<Float3> positions;
+    int part = 0;
+  };
+
+ private:
+  CentredGrid grid_;
+  double radius_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace twinvox

@@ -1,0 +1,117 @@
+#pragma once
+
+#include "dwi/eddy/update.h"
+#include "numerics/chain_system.h"
+
+// What update.cpp and stray_update.cpp share. It is a header so that Eigen is compiled no more often.
+
+namespace twinvox {
+
+/// What the images say of one volume: a step x costs x · curvature · x − 2 slope · x, over `variance`.
+struct NormalEquations {
+  Eigen::MatrixXd curvature;
+  Eigen::VectorXd slope;
+  double variance = 1;
+  double inflation = 0;  ///< How much more parts of the volume disagree than independent voxels would.
+};
+
+inline NormalEquations flat_bowl(Eigen::Index width) {
+  return {Eigen::MatrixXd::Zero(width, width), Eigen::VectorXd::Zero(width)};
+}
+
+/// What turns a step into mm, radians and the terms of the field. One unit displaces a human head by about 1 mm.
+inline Eigen::VectorXd step_units(const EddyProblem& problem, const Residuals& evidence) {
+  constexpr double human_radius = 70, lever = 45;
+  const double size = evidence.radius / human_radius;
+  const Encoding& first = problem.scans.front();
+  const double mm_per_hz = std::abs(first.readout) * evidence.grid.step(first.axis);
+  Eigen::VectorXd units(rigid_parameters + evidence.sums.terms);
+  units.head(rigid_parameters) << size, size, size, 1 / lever, 1 / lever, 1 / lever;
+  for (int k = 0; k < evidence.sums.terms; ++k) {
+    const int order = k < 1 ? 0 : k < 4 ? 1 : k < 10 ? 2 : 3;
+    units[rigid_parameters + k] = size / (mm_per_hz * std::pow(lever * size, order));
+  }
+  return units;
+}
+
+/// From the scaled step, whose rigid part is in the head's axes, to the columns of the sums.
+inline Eigen::MatrixXd to_columns(const Pose& pose, const Eigen::VectorXd& units) {
+  Eigen::MatrixXd map = Eigen::MatrixXd::Identity(units.size(), units.size());
+  for (int k = 0; k < 3; ++k) {
+    const Vec3 axis = pose.rotation.column(k), shift = cross(pose.translation, axis);
+    map.col(k).head(3) << axis.x, axis.y, axis.z;
+    map.col(3 + k).head(rigid_parameters) << shift.x, shift.y, shift.z, axis.x, axis.y, axis.z;
+  }
+  return map * units.asDiagonal();
+}
+
+inline constexpr int64_t slab_count = 10;
+
+inline std::vector<bool> usable_slices(const Residuals& evidence, int64_t n) {
+  const SliceSums& sums = evidence.sums;
+  const auto is_outlier = [&](int64_t z) {
+    return !evidence.scores.empty() && evidence.scores[n * sums.slices + z].is_outlier != 0;
+  };
+  int64_t outliers = 0;
+  for (int64_t z = 0; z < sums.slices; ++z) outliers += is_outlier(z) ? 1 : 0;
+  // The outermost slices have neighbours on one side only.
+  const int64_t margin = sums.slices > slab_count ? 1 : 0;
+  std::vector<bool> usable(sums.slices);
+  for (int64_t z = margin; z < sums.slices - margin; ++z) usable[z] = !is_outlier(z) || 3 * outliers >= 2 * sums.slices;
+  return usable;
+}
+
+inline void add_products(std::span<const float> products, Eigen::MatrixXd& sums) {
+  for (int row = 0; row < sums.rows(); ++row) {
+    for (int k = 0; k <= row; ++k) sums(k, row) = sums(row, k) += products[product_of(row, k)];
+  }
+}
+
+/// The sums of one volume's usable slices, in a few slabs.
+inline std::vector<Eigen::MatrixXd> slabs_of(const Residuals& evidence, int64_t n) {
+  const SliceSums& sums = evidence.sums;
+  const int columns = column_count(sums.terms);
+  const std::vector<bool> usable = usable_slices(evidence, n);
+  std::vector<Eigen::MatrixXd> slabs(slab_count, Eigen::MatrixXd::Zero(columns, columns));
+  for (int64_t z = 0; z < sums.slices; ++z) {
+    if (usable[z]) add_products(sums.of(n, z), slabs[z * slab_count / sums.slices]);
+  }
+  return slabs;
+}
+
+inline NormalEquations bowl_of(const Residuals& evidence, int64_t n, const Pose& pose, const Eigen::VectorXd& units) {
+  const int terms = evidence.sums.terms;
+  const Eigen::Index width = units.size();
+  const std::vector<Eigen::MatrixXd> slabs = slabs_of(evidence, n);
+  Eigen::MatrixXd all = Eigen::MatrixXd::Zero(slabs[0].rows(), slabs[0].cols());
+  for (const Eigen::MatrixXd& slab : slabs) all += slab;
+  const int one = column_of(Extra::one, terms), gain = column_of(Extra::prediction, terms);
+  const int residual = column_of(Extra::residual, terms);
+  const double voxels = all(one, one);
+  if (voxels < 4 * width || !(all(gain, gain) > 0) || !all.allFinite()) {
+    return flat_bowl(width);
+  }
+
+  // Keeps the parameters and the residual, less what a change of the volume's gain explains.
+  Eigen::MatrixXd keep = Eigen::MatrixXd::Zero(all.rows(), width + 1);
+  keep.topLeftCorner(width, width) = to_columns(pose, units);
+  keep(residual, width) = 1;
+  keep.row(gain) = -(all.row(gain) * keep).eval() / all(gain, gain);
+  const Eigen::MatrixXd reduced = keep.transpose() * all * keep;
+  NormalEquations bowl{reduced.topLeftCorner(width, width), reduced.col(width).head(width)};
+
+  Eigen::MatrixXd inverse = bowl.curvature;
+  inverse.diagonal().array() += 1e-4 * bowl.curvature.trace() / width + 1e-12 * all(gain, gain);
+  inverse = ChainSystem::inverse(inverse);
+  Eigen::VectorXd fit(width + 1);
+  fit << -inverse * bowl.slope, 1;
+  bowl.variance = std::max(fit.dot(reduced * fit), 1e-8 * all(gain, gain)) / voxels;
+  const Eigen::VectorXd left_over = keep * fit;
+  for (const Eigen::MatrixXd& slab : slabs) {
+    const Eigen::VectorXd pull = keep.leftCols(width).transpose() * (slab * left_over);
+    bowl.inflation += pull.dot(inverse * pull) / (bowl.variance * width);
+  }
+  return bowl;
+}
+
+}  // namespace twinvox

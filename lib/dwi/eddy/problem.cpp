@@ -1,0 +1,65 @@
+#include "dwi/eddy/problem.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "dwi/acquisition/images.h"
+
+namespace twinvox {
+
+std::vector<EpiWarp> warps_of(std::span<const VolumeParameters> parameters, std::span<const Encoding> scans,
+                              const CentredGrid& grid) {
+  std::vector<EpiWarp> warps(scans.size());
+  for (size_t n = 0; n < scans.size(); ++n) {
+    warps[n] = {.translation = narrowed(parameters[n].pose.translation),
+                .axis = scans[n].axis,
+                .along = narrowed(Mat3{}.rows[scans[n].axis]),
+                .mm_per_hz = static_cast<float>(scans[n].readout * grid.step(scans[n].axis))};
+    std::ranges::transform(parameters[n].pose.rotation.rows, warps[n].rotation, narrowed);
+    std::ranges::copy(parameters[n].eddy_hz, warps[n].eddy_hz);
+  }
+  return warps;
+}
+
+EddyProblem::EddyProblem(std::vector<Encoding> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field)
+    : scans(std::move(all_scans)),
+      slice_groups(std::move(excitations)),
+      settings(std::move(chosen)),
+      shells(find_shells(scans, settings.shell_width)),
+      merged_shells(merge_small_shells(shells)),
+      merged_shell_of(shell_numbers(merged_shells)) {
+  if (!has_field && is_registered(settings.reference)) anchor = settings.reference;
+  // A field is measured on b=0 volumes, wherever in the series the scanner puts them.
+  if (has_field && !shells.front().is_weighted() && is_registered(shells.front().volumes.front()))
+    anchor = shells.front().volumes.front();
+  while (anchor + 1 < volumes() && !is_registered(anchor)) ++anchor;
+
+  for (int64_t n = 0; n < volumes(); ++n) {
+    auto run = std::ranges::find_if(
+        runs, [&](const AcquisitionRun& known) { return is_encoded_alike(scans[known.volumes.front()], scans[n]); });
+    if (run == runs.end()) run = runs.insert(run, {fmt::format("the run that starts at volume {}", n), {}});
+    run->volumes.push_back(n);
+  }
+}
+
+bool EddyProblem::mixes_axes(const Shell& pool) const {
+  return std::ranges::any_of(pool.volumes, [&](int64_t n) { return scans[n].axis != scans[pool.volumes[0]].axis; });
+}
+
+bool EddyProblem::shows_field(const Shell& pool) const {
+  return !std::ranges::all_of(pool.volumes,
+                              [&](int64_t n) { return is_encoded_alike(scans[n], scans[pool.volumes[0]]); });
+}
+
+bool EddyProblem::is_registered(int64_t n) const {
+  return settings.registered != (scans[n].is_weighted() ? Registered::unweighted : Registered::weighted);
+}
+
+int EddyProblem::terms_of(int64_t n) const {
+  return static_cast<int>(scans[n].is_weighted() ? settings.field : settings.unweighted_field);
+}
+
+int EddyProblem::terms() const { return static_cast<int>(std::max(settings.field, settings.unweighted_field)); }
+
+}  // namespace twinvox

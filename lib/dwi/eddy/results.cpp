@@ -1,0 +1,279 @@
+#include "dwi/eddy/results.h"
+
+#include <algorithm>
+
+#include "core/page_buffer.h"
+#include "core/parallel.h"
+#include "dwi/acquisition/images.h"
+#include "dwi/eddy/pairing.h"
+#include "dwi/topup/restoration.h"
+
+namespace twinvox {
+namespace {
+
+/// Calls `use` with runs of volumes and a buffer for them, long enough to keep many threads compressing.
+/// Their length does not depend on the threads, or the bytes of compressed files would.
+void in_runs(const SeriesView& series, const std::function<void(Range, std::span<float>)>& use) {
+  const int64_t voxels = series.grid.voxels();
+  const int64_t most = std::min(divide_up(int64_t{1} << 24, voxels), divide_up(series.volumes, 16));
+  const PageBuffer buffer(most * voxels);
+  for (const Range run : split({0, series.volumes}, most)) use(run, std::span(buffer.data(), run.size() * voxels));
+}
+
+/// The working series of the engine, with zeros where `blank` is not zero.
+void read_blanked(Estimation& estimation, std::span<const std::uint8_t> blank,
+                  const std::function<void(Range, std::span<float>)>& use) {
+  in_runs(estimation.level().view(), [&](Range run, std::span<float> samples) {
+    estimation.engine().read(run, samples);
+    parallel_for(run.size(), [&](int64_t k) {
+      float* volume = &samples[k * blank.size()];
+      for (size_t at = 0; at < blank.size(); ++at) volume[at] = blank[at] == 0 ? volume[at] : 0;
+    });
+    use(run, samples);
+  });
+}
+
+/// The mean and the standard deviation over each shell's volumes, at each voxel of the mask.
+class ShellSpread {
+ public:
+  ShellSpread(const EddyProblem& problem, const Level& level)
+      : mask_(level.mask_voxels()), shell_of_(shell_numbers(problem.shells)), shells_(problem.shells.size()) {}
+
+  void add(Range volumes, std::span<const float> samples) {
+    for (int64_t k = 0; k < volumes.size(); ++k) {
+      Running& shell = shells_[shell_of_[volumes.begin + k]];
+      shell.mean.resize(mask_.size());
+      shell.squares.resize(mask_.size());
+      ++shell.count;
+      const float* volume = &samples[k * std::ssize(samples) / volumes.size()];
+      for (size_t at = 0; at < mask_.size(); ++at) {
+        const float surprise = volume[mask_[at]] - shell.mean[at];
+        shell.mean[at] += surprise / shell.count;
+        shell.squares[at] += surprise * (volume[mask_[at]] - shell.mean[at]);
+      }
+    }
+  }
+  float mean(size_t shell, size_t at) const { return shells_[shell].mean[at]; }
+  float deviation(size_t shell, size_t at) const {
+    return std::sqrt(std::max(shells_[shell].squares[at], 0.0F) / std::max(shells_[shell].count - 1, 1));
+  }
+
+ private:
+  struct Running {
+    std::vector<float> mean, squares;
+    int count = 0;
+  };
+  const std::vector<int64_t>& mask_;
+  std::vector<int> shell_of_;
+  std::vector<Running> shells_;
+};
+
+template <typename Visit>
+void each_voxel(const CentredGrid& grid, Visit visit) {
+  parallel_for(grid.size.z, [&](int64_t z) {
+    for (Int3 voxel{0, 0, static_cast<int>(z)}; voxel.y < grid.size.y; ++voxel.y) {
+      for (voxel.x = 0; voxel.x < grid.size.x; ++voxel.x) visit(voxel, offset_of(voxel, grid.size));
+    }
+  });
+}
+
+/// How many voxels the susceptibility field displaces a volume whose eddy field has been undone.
+std::vector<float> remaining_displacement(const CentredGrid& grid, Susceptibility field, const EpiWarp& warp) {
+  std::vector<float> displacement(grid.voxels());
+  each_voxel(grid, [&](Int3 voxel, int64_t offset) {
+    const float stretch = std::max(recorded_at(warp, grid, voxel, {}).jacobian, 0.1F);
+    displacement[offset] = warp.mm_per_hz * field.at(warp, grid, voxel).value / (stretch * grid.step(warp.axis));
+  });
+  return displacement;
+}
+
+/// In a head that has turned, the field displaced signal obliquely. This moves it sideways, back onto the line that it
+/// came from.
+void straighten(std::span<float> volume, const CentredGrid& grid, Susceptibility field, const EpiWarp& warp) {
+  if (field.hz == nullptr) return;
+  const EpiWarp unrotated{
+      .axis = warp.axis, .along = warp.along, .mm_per_hz = warp.mm_per_hz, .pitch = warp.pitch, .roll = warp.roll};
+  std::vector<float> shifts(grid.voxels());
+  const Int3 face = grid.size.with(warp.axis, 1);
+  for (int64_t line = 0; line < face.product(); ++line)
+    invert_line(unrotated, grid, field, voxel_at(line, face), shifts.data());
+
+  const std::vector<float> coefficients = spline_coefficients(volume, grid.size);
+  const SplineBasis basis = cubic_interpolator().basis;
+  const Float3 aside = grid.step(warp.axis) * (warp.along - warp.turned_back(warp.along));
+  each_voxel(grid, [&](Int3 voxel, int64_t offset) {
+    const Float3 index = grid.index(grid.position(voxel) + shifts[offset] * aside);
+    const float jacobian = clamped(1 + dot(gradient_at(shifts.data(), grid, voxel), aside), 0.5F, 2.0F);
+    volume[offset] = jacobian * sample_spline(coefficients.data(), grid.size, basis, grid.confined(index));
+  });
+}
+
+/// From two volumes in which only the susceptibility field's distortion is left, and which it changes.
+std::vector<float> restored_pair(std::span<float> volumes, const CentredGrid& grid, Susceptibility field,
+                                 std::array<const EpiWarp*, 2> warps, double lambda) {
+  std::array<std::vector<float>, 2> displacements;
+  std::array<DistortedVolumes, 2> recorded;
+  parallel_for(2, [&](int64_t side) {
+    const std::span<float> volume = volumes.subspan(side * grid.voxels(), grid.voxels());
+    straighten(volume, grid, field, *warps[side]);
+    displacements[side] = remaining_displacement(grid, field, *warps[side]);
+    recorded[side] = {volume, displacements[side]};
+  });
+  return restored(grid, warps[0]->axis, recorded, lambda);
+}
+
+Correction whole_correction(const Estimation& estimation, const Estimate& estimate) {
+  Correction correction = estimation.correction_for(estimate);
+  correction.reach = UINT8_MAX;
+  return correction;
+}
+
+const ReplacedSlices& patches_if(bool wanted, const Estimate& estimate) {
+  static const ReplacedSlices none;
+  return wanted ? estimate.replaced_slices : none;
+}
+
+}  // namespace
+
+void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
+  std::vector<std::uint8_t> missed = estimation.correct_fully(whole_correction(estimation, estimate), estimate,
+                                                              patches_if(replace_outliers, estimate));
+  if (!estimation.problem().settings.mask_output) std::ranges::fill(missed, 0);
+  read_blanked(estimation, missed, [&](Range, std::span<float> samples) { sink(samples); });
+}
+
+void restored_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
+  const CentredGrid& grid = estimation.level().grid();
+  const EddySettings& settings = estimation.problem().settings;
+  Correction correction = whole_correction(estimation, estimate);
+  const ReplacedSlices& replaced_slices = patches_if(replace_outliers, estimate);
+  const std::vector<std::uint8_t> missed = estimation.engine().correct(correction, replaced_slices);
+  const Susceptibility field = susceptibility_of(estimation.level(), correction);
+  correction.undoes_susceptibility = false;
+  estimation.engine().correct(correction, replaced_slices);
+
+  const std::vector<VolumePair> pairs = pair_volumes(estimation.problem()).pairs;
+  in_runs({grid, std::ssize(pairs)}, [&](Range run, std::span<float> samples) {
+    const int64_t voxels = grid.voxels();
+    const PageBuffer distorted(2 * run.size() * voxels);
+    for (int64_t k = 0; k < 2 * run.size(); ++k) {
+      const int64_t n = pairs[run.begin + k / 2][k % 2];
+      estimation.engine().read({n, n + 1}, std::span(distorted.data() + k * voxels, voxels));
+    }
+    {
+      const HostStage stage(estimation.monitor(), "restore");
+      parallel_for(run.size(), [&](int64_t k) {
+        const VolumePair& pair = pairs[run.begin + k];
+        const std::vector<float> volume = restored_pair(std::span(distorted.data() + 2 * k * voxels, 2 * voxels), grid,
+                                                        field, {&correction.warps[pair[0]], &correction.warps[pair[1]]},
+                                                        settings.restoration_lambda.value());
+        for (int64_t at = 0; at < voxels; ++at)
+          samples[k * voxels + at] = missed[at] != 0 && settings.mask_output ? 0 : volume[at];
+      });
+    }
+    sink(samples);
+  });
+}
+
+void outlier_free_series(const Level& level, const ReplacedSlices& replaced_slices, const VolumeSink& sink) {
+  in_runs(level.view(), [&](Range run, std::span<float> samples) {
+    parallel_for(run.size(), [&](int64_t k) {
+      float* volume = &samples[k * level.grid().voxels()];
+      std::ranges::copy(level.view().volume(run.begin + k), volume);
+      for (const auto& [id, patch] : replaced_slices_of(replaced_slices, run.begin + k)) {
+        std::ranges::copy(patch, volume + id.slice * std::ssize(patch));
+      }
+    });
+    sink(samples);
+  });
+}
+
+std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estimate, const VolumeSink& residuals) {
+  const EddyProblem& problem = estimation.problem();
+  const Level& level = estimation.level();
+  if (!problem.settings.outliers.replace) estimate.replaced_slices.clear();
+  ShellSpread predicted(problem, level), left(problem, level);
+
+  estimation.engine().correct(estimation.correction_for(estimate), estimate.replaced_slices);
+  std::vector<float> weights = estimation.prediction_weights(estimate);
+  estimation.engine().mix(weights);
+  read_blanked(estimation, level.view().mask_distance,
+               [&](Range run, std::span<float> samples) { predicted.add(run, samples); });
+
+  for (float& weight : weights) weight = -weight;
+  for (int64_t n = 0; n < problem.volumes(); ++n) weights[n * problem.volumes() + n] += 1;
+  estimation.engine().correct(estimation.correction_for(estimate), estimate.replaced_slices);
+  estimation.engine().group_means(problem.merged_shell_of, {});
+  estimation.engine().mix(weights);
+  read_blanked(estimation, level.view().mask_distance, [&](Range run, std::span<float> samples) {
+    left.add(run, samples);
+    residuals(samples);
+  });
+
+  const size_t first = problem.shells[0].is_weighted() ? 1 : 0;
+  std::vector<float> maps((first + problem.shells.size()) * level.grid().voxels());
+  for (size_t shell = 0; shell < problem.shells.size(); ++shell) {
+    // Against the mean of the others, a volume deviates more than against the mean of all.
+    const auto count = static_cast<float>(problem.shells[shell].volumes.size());
+    const bool is_weighted = problem.shells[shell].is_weighted();
+    for (size_t at = 0; at < level.mask_voxels().size(); ++at) {
+      const float signal = is_weighted ? predicted.deviation(shell, at) : predicted.mean(shell, at);
+      const float noise = left.deviation(shell, at) * (is_weighted ? 1 : (count - 1) / count);
+      const bool is_defined = noise > 1e-6F * std::abs(predicted.mean(shell, at)) && std::isfinite(signal / noise);
+      maps[(first + shell) * level.grid().voxels() + level.mask_voxels()[at]] = is_defined ? signal / noise : 0;
+    }
+  }
+  return maps;
+}
+
+Susceptibility susceptibility_of(const Level& level, const Correction& correction) {
+  return correction.susceptibility(level.view().field.empty() ? nullptr : level.view().field.data(),
+                                   correction.field_changes.data());
+}
+
+std::vector<float> displacement_field(const Level& level, const Correction& correction, int64_t volume) {
+  const EpiWarp& warp = correction.warps[volume];
+  const Susceptibility susceptibility = susceptibility_of(level, correction);
+  const CentredGrid& grid = level.grid();
+  std::vector<float> field(3 * grid.voxels());
+  each_voxel(grid, [&](Int3 voxel, int64_t offset) {
+    const Vec3 index = widened(recorded_at(warp, grid, voxel, susceptibility.at(warp, grid, voxel)).index);
+    for (int axis = 0; axis < 3; ++axis) {
+      field[axis * grid.voxels() + offset] = (index[axis] - voxel[axis]) * grid.step(axis);
+    }
+  });
+  return field;
+}
+
+std::vector<float> eddy_field(const CentredGrid& grid, const EpiWarp& warp) {
+  std::vector<float> field(grid.voxels());
+  each_voxel(grid, [&](Int3 voxel, int64_t offset) {
+    field[offset] = warp.eddy_field(warp.to_scanner(grid.position(voxel))).value;
+  });
+  return field;
+}
+
+Moments moments_of(const Level& level) {
+  Moments moments{{}, {{Vec3{}, Vec3{}, Vec3{}}}};
+  const double share = 1.0 / level.mask_voxels().size();
+  for (const int64_t voxel : level.mask_voxels()) {
+    const Vec3 position = widened(level.grid().position(voxel_at(voxel, level.grid().size)));
+    moments.mean = moments.mean + share * position;
+    for (int row = 0; row < 3; ++row) {
+      moments.products.rows[row] = moments.products.rows[row] + (share * position[row]) * position;
+    }
+  }
+  return moments;
+}
+
+double rms_movement(const Moments& mask, const Pose& a, const Pose& b) {
+  double squares = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Vec3 slope = a.rotation.rows[axis] - b.rotation.rows[axis];
+    const double offset = a.translation[axis] - b.translation[axis];
+    squares += dot(slope, mask.products * slope) + 2 * offset * dot(slope, mask.mean) + offset * offset;
+  }
+  return std::sqrt(std::max(squares, 0.0));
+}
+
+}  // namespace twinvox

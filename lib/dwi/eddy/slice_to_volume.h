@@ -1,0 +1,16 @@
+#pragma once
+
+#include "dwi/eddy/update.h"
+
+namespace twinvox {
+
+/// One Gauss-Newton step for the movement within all volumes, whose `strays` (see excitations.h) become cosine series.
+///
+/// It expects that movement to be smooth, and fits its size to each volume, so that still ones stay still. Those also
+/// settle the movement that a whole pool has in common, which predictions cannot see. `lambda` weighs the
+/// expectation against the images. Returns the sums as they would be after the step, for the volumes' own update.
+SliceSums update_slice_to_volume(const EddyProblem& problem, const Residuals& evidence,
+                                 std::span<const VolumeParameters> parameters, double lambda,
+                                 std::vector<RigidParameters>& excitation_offsets);
+
+}  // namespace twinvox

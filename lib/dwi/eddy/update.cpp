@@ -1,0 +1,307 @@
+#include "dwi/eddy/update.h"
+
+#include "core/parallel.h"
+#include "dwi/eddy/normal_equations.h"
+#include "numerics/statistics.h"
+
+// Every unknown is scaled to the displacement that it causes in a human head, in mm.
+
+namespace twinvox {
+namespace {
+
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+using Term = ChainSystem::Term;
+
+constexpr int rigid = rigid_parameters;
+constexpr double pinned = 1e9, loose = 1e-4;
+constexpr double longest_step = 15;
+constexpr int max_regressors = 12, harmonic_count = 5;
+constexpr double usual_bias = 0.5;
+
+class Step {
+ public:
+  Step(const EddyProblem& problem, const Residuals& evidence, std::vector<VolumeParameters>& parameters)
+      : problem_(problem),
+        evidence_(evidence),
+        parameters_(parameters),
+        terms_(evidence.sums.terms),
+        width_(rigid + terms_),
+        units_(step_units(problem, evidence)) {
+    for (int64_t n = 0; n < problem.volumes(); ++n) {
+      if (problem.is_registered(n)) volumes_.push_back(n);
+    }
+    count_ = std::ssize(volumes_);
+    weigh_images();
+    lay_out_unknowns();
+  }
+
+  Update take() {
+    ChainSystem::Solution solution{.values = VectorXd::Zero(count_ * width_)};
+    const int rounds = evidence_.searching ? 1 : 3;
+    ChainSystem images(count_, width_, shared_count_);
+    expect_images(images);
+    for (int round = 0; round < rounds; ++round) {
+      ChainSystem system = images;
+      expect_stillness(system, solution.values, round == 0 ? 1 : 0.02);
+      expect_field_to_follow_gradient(system);
+      solution = system.solve();
+      if (!solution.values.allFinite()) return {0, std::vector<RigidParameters>(problem_.merged_shells.size())};
+      fit_scatter(solution);
+    }
+    return {apply(solution.values), shell_variances(solution.shared_covariance)};
+  }
+
+ private:
+  void weigh_images() {
+    bowls_.resize(count_);
+    parallel_for(count_, [&](int64_t i) {
+      const bool is_alone = problem_.merged_shells[merged_shell_of(i)].volumes.size() == 1;
+      bowls_[i] = is_alone ? flat_bowl(width_) : bowl_of(evidence_, volumes_[i], parameters_[volumes_[i]].pose, units_);
+    });
+    std::vector<std::vector<double>> inflations(problem_.merged_shells.size());
+    for (int64_t i = 0; i < count_; ++i) inflations[merged_shell_of(i)].push_back(bowls_[i].inflation);
+    for (int64_t i = 0; i < count_; ++i) {
+      const std::vector<double>& pool = inflations[merged_shell_of(i)];
+      // The fit absorbs about half of what the slabs disagree by.
+      bowls_[i].variance *= evidence_.searching ? 0.1 : 2 * std::max(1.0, median(pool));
+      // The others move too: two volumes that each went the whole way would change places.
+      bowls_[i].curvature *= pool.size() / std::max(1.0, pool.size() - 1.0);
+      bowls_[i].curvature.diagonal() *= 1 + 1e-5;  // The sums are floats, and two columns are nearly the same.
+    }
+  }
+
+  int merged_shell_of(int64_t i) const { return problem_.merged_shell_of[volumes_[i]]; }
+  bool is_weighted(int64_t i) const { return problem_.scans[volumes_[i]].is_weighted(); }
+
+  GradientModel second_level(bool weighted) const {
+    return weighted ? problem_.settings.second_level : problem_.settings.unweighted_second_level;
+  }
+
+  /// The functions of the gradient that the field may follow. Unweighted volumes feel the gradient before them.
+  std::array<double, max_regressors> regressors_of(int64_t i) const {
+    const int64_t n = volumes_[i] - (is_weighted(i) ? 0 : 1);
+    if (n < 0 || !problem_.scans[n].is_weighted()) return {};
+    // Fields grow as b on some scanners and as its root on others; the second three make up the difference.
+    const double ratio = problem_.scans[n].b / problem_.merged_shells.back().b, bend = std::log(ratio);
+    const Vec3 g = std::pow(ratio, 0.75) * problem_.scans[n].gradient;
+    return {g.x,       g.y,       g.z,       bend * g.x, bend * g.y, bend * g.z,
+            g.x * g.x, g.y * g.y, g.z * g.z, g.x * g.y,  g.x * g.z,  g.y * g.z};
+  }
+
+  int regressor_count(bool weighted, int term) const {
+    const EddySettings& settings = problem_.settings;
+    if (term >= static_cast<int>(weighted ? settings.field : settings.unweighted_field)) return 0;
+    if (term == 0 && !settings.separate_offset) return 0;
+    const GradientModel model = term == 0 && weighted ? settings.offset_model : second_level(weighted);
+    if (!weighted && model == GradientModel::none) return 0;
+    return model == GradientModel::quadratic ? max_regressors : 6;
+  }
+
+  /// The shared unknowns: a common step for each pool, each term's coefficients on the regressors, the fields of pools
+  /// whose opposed phase encoding shows them, and the bias of each parameter.
+  void lay_out_unknowns() {
+    shared_count_ = std::ssize(problem_.merged_shells) * width_;
+    for (const bool weighted : {false, true}) {
+      for (int k = 0; k < terms_; ++k) {
+        first_coefficient_[weighted][k] = shared_count_;
+        shared_count_ += regressor_count(weighted, k);
+        const bool is_exact = k == 0 || second_level(weighted) != GradientModel::none;
+        scatter_[weighted][k] = is_exact ? 0 : 1;
+      }
+    }
+    for (const Shell& pool : problem_.merged_shells) {
+      mixes_axes_.push_back(problem_.mixes_axes(pool));
+      first_intercept_.push_back(pool.is_weighted() && problem_.shows_field(pool) ? shared_count_ : 0);
+      if (first_intercept_.back() > 0) shared_count_ += terms_;
+    }
+    first_bias_ = shared_count_;
+    if (!evidence_.searching) shared_count_ += int64_t{harmonic_count} * width_;
+  }
+
+  int64_t common(int64_t i, int place) const { return count_ * width_ + int64_t{merged_shell_of(i)} * width_ + place; }
+
+  /// The step of one parameter, less what the images cannot see.
+  ///
+  /// They are blind to a displacement of the whole pool. They also mistake fibres for displacements: where the signal
+  /// at an edge varies with the direction, the edge seems to move. That bias is even in the gradient, as the signal
+  /// is, while eddy currents are odd and movement owes it nothing, so it can be fitted and left out.
+  std::vector<Term> visible(int64_t i, int place) const {
+    std::vector<Term> terms{{i * width_ + place, 1}};
+    // The translation along the same axis stands for the constant field.
+    if (place == rigid || place >= rigid + problem_.terms_of(volumes_[i])) return terms;
+    const Encoding& scan = problem_.scans[volumes_[i]];
+    const double sign = place < rigid ? 1 : std::copysign(1, scan.readout);
+    if (place < rigid || !mixes_axes_[merged_shell_of(i)]) terms.push_back({common(i, place), -sign});
+    if (!scan.is_weighted() || first_bias_ == shared_count_) return terms;
+    const Vec3 g = gradient_in_head(parameters_[volumes_[i]], scan);
+    int64_t unknown = count_ * width_ + first_bias_ + int64_t{place} * harmonic_count;
+    for (const double harmonic : even_harmonics(g)) terms.push_back({unknown++, sign * harmonic});
+    return terms;
+  }
+
+  void expect_images(ChainSystem& system) const {
+    for (int64_t i = 0; i < count_; ++i) {
+      const NormalEquations& bowl = bowls_[i];
+      std::vector<std::vector<Term>> seen(width_);
+      for (int place = 0; place < width_; ++place) seen[place] = visible(i, place);
+      for (int row = 0; row < width_; ++row) {
+        for (const Term& left : seen[row]) {
+          for (int column = 0; column < width_; ++column) {
+            const double value = left.factor * bowl.curvature(row, column) / bowl.variance;
+            for (const Term& right : seen[column]) system.add(left.unknown, right.unknown, value * right.factor);
+          }
+          system.add_right(left.unknown, left.factor * bowl.slope[row] / bowl.variance);
+        }
+        system.expect({{system.in_block(i, row), 1}}, 0,
+                      row < rigid && volumes_[i] == problem_.anchor ? pinned : loose);
+      }
+    }
+    for (int64_t k = 0; k < shared_count_; ++k) system.add(system.shared(k), system.shared(k), loose);
+    for (int64_t k = first_bias_; k < shared_count_; ++k)
+      system.expect({{system.shared(k), 1}}, 0, std::pow(usual_bias, -2));
+  }
+
+  /// Movements between volumes follow Student's t, so that a jump costs little more than a large drift.
+  void expect_stillness(ChainSystem& system, const VectorXd& steps, double least_drift) const {
+    constexpr double freedom = 3;
+    std::vector<RigidParameters> present(count_), moves(count_);
+    std::vector<double> drifts[rigid];
+    for (int64_t i = 1; i < count_; ++i) {
+      present[i] = to_step(inverse(parameters_[volumes_[i - 1]].pose) * parameters_[volumes_[i]].pose);
+      for (int k = 0; k < rigid; ++k) {
+        present[i][k] /= units_[k];
+        moves[i][k] = present[i][k] + steps[system.in_block(i, k)] - steps[system.in_block(i - 1, k)];
+        drifts[k].push_back(moves[i][k]);
+      }
+    }
+    RigidParameters usual;
+    for (int k = 0; k < rigid; ++k) usual[k] = std::hypot(robust_spread(drifts[k]), least_drift);
+    for (int64_t i = 1; i < count_; ++i) {
+      double surprise = 0;
+      for (int k = 0; k < rigid; ++k) surprise += std::pow(moves[i][k] / usual[k], 2);
+      for (int k = 0; k < rigid; ++k) {
+        system.expect({{system.in_block(i, k), 1}, {system.in_block(i - 1, k), -1}}, -present[i][k],
+                      (freedom + rigid) / (freedom + surprise) / (usual[k] * usual[k]));
+      }
+    }
+  }
+
+  bool is_held(int64_t i, int term) const {
+    if (term >= problem_.terms_of(volumes_[i])) return true;
+    return !is_weighted(i) && regressors_of(i) == std::array<double, max_regressors>{};
+  }
+
+  /// The step of one field term, less what the gradient explains. It should undo present_field().
+  std::vector<Term> departure(int64_t i, int term) const {
+    std::vector<Term> terms{{i * width_ + rigid + term, 1}};
+    const auto regressors = regressors_of(i);
+    for (int r = 0; r < regressor_count(is_weighted(i), term); ++r) {
+      terms.push_back({count_ * width_ + first_coefficient_[is_weighted(i)][term] + r, -regressors[r]});
+    }
+    if (const int64_t first = first_intercept_[merged_shell_of(i)]; first > 0)
+      terms.push_back({count_ * width_ + first + term, -1});
+    return terms;
+  }
+  double present_field(int64_t i, int term) const {
+    return parameters_[volumes_[i]].eddy_hz[term] / units_[rigid + term];
+  }
+
+  void expect_field_to_follow_gradient(ChainSystem& system) const {
+    constexpr double least_scatter = 0.003, usual_coefficient = 3, usual_bend = 0.5;
+    for (int k = 0; k < terms_; ++k) {
+      for (int64_t i = 0; i < count_; ++i) {
+        if (is_held(i, k)) {
+          system.expect({{system.in_block(i, rigid + k), 1}}, 0, pinned);
+        } else {
+          const double scatter = std::max(scatter_[is_weighted(i)][k], least_scatter);
+          system.expect(departure(i, k), -present_field(i, k), 1 / (scatter * scatter));
+        }
+      }
+      for (const bool weighted : {false, true}) {
+        for (int r = 0; r < regressor_count(weighted, k); ++r) {
+          system.expect({{system.shared(first_coefficient_[weighted][k] + r), 1}}, 0,
+                        std::pow(r < 3 ? usual_coefficient : usual_bend, -2));
+        }
+      }
+    }
+  }
+
+  /// MacKay's update of how far each term strays from the gradient's line.
+  void fit_scatter(const ChainSystem::Solution& solution) {
+    for (const bool weighted : {false, true}) {
+      for (int k = 0; k < terms_; ++k) {
+        double& scatter = scatter_[weighted][k];
+        if (scatter == 0) continue;
+        double squares = 0, determined = 0, members = 0;
+        for (int64_t i = 0; i < count_; ++i) {
+          if (is_weighted(i) != weighted || is_held(i, k)) continue;
+          double left = present_field(i, k);
+          for (const Term& term : departure(i, k)) left += term.factor * solution.values[term.unknown];
+          squares += left * left;
+          determined += 1 - solution.variances[i * width_ + rigid + k] / (scatter * scatter);
+          ++members;
+        }
+        if (members > 4) scatter = std::max(0.01, std::sqrt(squares / std::max(determined * (1 - 4 / members), 1.0)));
+      }
+    }
+  }
+
+  double apply(const VectorXd& solution) {
+    double largest = 0;
+    for (int64_t i = 0; i < count_; ++i) {
+      VectorXd step = solution.segment(i * width_, width_);
+      const double length = step.norm();
+      largest = std::max(largest, length);
+      step = step.cwiseProduct(units_) * (longest_step / std::max(length, longest_step));
+      VolumeParameters& placement = parameters_[volumes_[i]];
+      if (volumes_[i] != problem_.anchor) {
+        placement.pose = placement.pose * pose_from_step({step[0], step[1], step[2], step[3], step[4], step[5]});
+      }
+      for (int k = 0; k < terms_; ++k) placement.eddy_hz[k] += is_held(i, k) ? 0 : step[rigid + k];
+    }
+    return largest * units_[0];
+  }
+
+  std::vector<RigidParameters> shell_variances(const MatrixXd& covariance) const {
+    const std::vector<Shell>& merged_shells = problem_.merged_shells;
+    std::vector<RigidParameters> variances(merged_shells.size());
+    for (int k = 0; k < rigid && merged_shells.size() > 1; ++k) {
+      const auto place = [&](int64_t pool) { return VectorXd::Unit(shared_count_, pool * width_ + k); };
+      const auto variance = [&](const VectorXd& contrast) {
+        return contrast.dot(covariance * contrast) * units_[k] * units_[k];
+      };
+      // A lone volume has no common step of its own.
+      VectorXd against_unweighted = (merged_shells[0].volumes.size() > 1 ? -1 : 0) * place(0);
+      for (int64_t pool = 1; pool < std::ssize(merged_shells); ++pool) {
+        against_unweighted += std::ssize(merged_shells[pool].volumes) * place(pool) /
+                              (problem_.volumes() - std::ssize(merged_shells[0].volumes));
+        variances[pool][k] = variance(place(pool) - place(1));
+      }
+      variances[0][k] = variance(against_unweighted);
+    }
+    return variances;
+  }
+
+  const EddyProblem& problem_;
+  const Residuals& evidence_;
+  std::vector<VolumeParameters>& parameters_;
+  int terms_, width_;
+  int64_t count_ = 0, shared_count_ = 0, first_bias_ = 0;
+  VectorXd units_;
+  std::vector<int64_t> volumes_;
+  std::vector<NormalEquations> bowls_;
+  std::vector<int64_t> first_intercept_;  // For each pool; zero if it has none.
+  std::vector<bool> mixes_axes_;
+  int64_t first_coefficient_[2][max_field_terms] = {};
+  double scatter_[2][max_field_terms] = {};  // For unweighted and weighted volumes.
+};
+
+}  // namespace
+
+Update update_parameters(const EddyProblem& problem, const Residuals& evidence,
+                         std::vector<VolumeParameters>& parameters) {
+  return Step(problem, evidence, parameters).take();
+}
+
+}  // namespace twinvox

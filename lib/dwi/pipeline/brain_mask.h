@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "maths/centred_grid.h"
+
+namespace twinvox {
+
+/// The brain with the fluid around it, from a b=0 image and the mean of weighted ones, in which the scalp and the eyes
+/// are dark. Distances follow the size of the head, so any species will do. Empty if the images have no contrast.
+std::vector<std::uint8_t> brain_mask(const CentredGrid& grid, std::span<const float> unweighted,
+                                     std::span<const float> weighted);
+
+/// With every voxel that lies within `mm` of it.
+std::vector<std::uint8_t> dilated(std::span<const std::uint8_t> mask, const CentredGrid& grid, double mm);
+
+}  // namespace twinvox

@@ -1,0 +1,195 @@
+#include "dwi/topup/field_fit.h"
+
+#include "backend/require_within.h"
+#include "dwi/acquisition/images.h"
+#include "dwi/eddy/problem.h"
+#include "dwi/topup/field_step.h"
+#include "dwi/topup/smoothness.h"
+#include "numerics/statistics.h"
+
+namespace twinvox {
+namespace {
+
+constexpr double fwhm_per_sigma = 2.3548200450309493;
+/// A level ends once a step lowers its cost by less than this share.
+constexpr double least_gain = 0.005;
+
+/// One filter that does the work of two. Smoothing that would not fit beside the prefilter is cut short.
+Taps smoothing_and(const Taps& prefilter, double sigma_voxels) {
+  const Taps smoothing = gaussian_taps(std::min(sigma_voxels, (Taps::max_radius - prefilter.radius) / 3.0));
+  Taps both{.radius = smoothing.radius + prefilter.radius, .taps = {}};
+  for (int a = -smoothing.radius; a <= smoothing.radius; ++a) {
+    for (int b = std::max(-a, -prefilter.radius); b <= prefilter.radius; ++b) {
+      both.taps[a + b] += smoothing.taps[std::abs(a)] * prefilter.taps[std::abs(b)];
+    }
+  }
+  return both;
+}
+
+/// Interpolation smooths noise most halfway between voxels, which draws estimates there. One more point over the same
+/// length meets every fraction of a voxel whatever the estimate, and a point between each two cancels the pull.
+enum class Sampling { voxels, one_more, twice };
+
+CentredGrid comparison_points(const CentredGrid& grid, int subsampling, const std::array<Sampling, 3>& sampling) {
+  Int3 size;
+  Vec3 spacing;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int voxels = grid.size[axis], step = std::clamp(voxels / 8, 1, subsampling);
+    auto count = static_cast<int>(divide_up(voxels, step));
+    if (sampling[axis] == Sampling::one_more && voxels > 1) ++count;
+    if (sampling[axis] == Sampling::twice) count += count - 1;
+    size = size.with(axis, count);
+    spacing[axis] = grid.step(axis) * (count > 1 ? (voxels - step) / (count - 1.0) : 1);
+  }
+  return {size, narrowed(spacing)};
+}
+
+std::array<Sampling, 3> sampling_for(const FieldLevel& level, const TopupSettings& settings,
+                                     std::span<const Encoding> scans, double smoothness) {
+  std::array<Sampling, 3> sampling{};
+  if (!settings.regrids) return sampling;
+  if (level.estimates_movement) return {Sampling::one_more, Sampling::one_more, Sampling::one_more};
+  // Where detail outweighs noise the pull is harmless, and the field should fit the voxels that it will be applied to.
+  const bool is_finest = level.fwhm_mm == std::ranges::min(settings.levels, {}, &FieldLevel::fwhm_mm).fwhm_mm;
+  if (is_finest && smoothness > noise_limited_smoothness) {
+    for (const Encoding& scan : scans) sampling[scan.axis] = Sampling::twice;
+  }
+  return sampling;
+}
+
+FieldEstimate stepped(FieldEstimate estimate, const FieldStep& step, double share) {
+  for (size_t at = 0; at < step.coefficients.size(); ++at) {
+    estimate.field.coefficients[at] += static_cast<float>(share) * step.coefficients[at];
+  }
+  for (size_t n = 0; n < step.poses.size() / 6; ++n) {
+    RigidParameters six;
+    std::ranges::transform(std::span(step.poses).subspan(6 * n, 6), six.begin(), [&](double v) { return share * v; });
+    const Pose change = pose_from_step(six);
+    Pose& pose = estimate.to_reference[n + 1];
+    pose = {change.rotation * pose.rotation, change.translation + pose.translation};
+  }
+  return estimate;
+}
+
+}  // namespace
+
+int64_t first_contrasting(std::span<const Encoding> scans) {
+  const auto displacement = [](const Encoding& scan) { return scan.readout * Mat3{}.rows[scan.axis]; };
+  const Vec3 first = displacement(scans.front());
+  return std::ranges::find_if(
+             scans, [&](const Encoding& scan) { return norm(displacement(scan) - first) > 0.05 * norm(first); }) -
+         scans.begin();
+}
+
+FieldFit::FieldFit(const EncodedVolumes& volumes, TopupSettings settings)
+    : volumes_(volumes), settings_(std::move(settings)), scaled_(volumes.samples.size()) {
+  const int64_t voxels = volumes.grid.voxels();
+  const double overall = mean_value(volumes.samples);
+  for (int64_t n = 0; n < std::ssize(volumes.scans); ++n) {
+    const double scale = 100 / (settings_.equalises_means ? mean_value(volumes.volume(n)) : overall);
+    std::ranges::transform(volumes.volume(n), &scaled_[n * voxels], [&](float value) { return scale * value; });
+  }
+}
+
+std::array<KnotLine, 3> FieldFit::knots_for(const FieldLevel& level) const {
+  std::array<KnotLine, 3> knots;
+  for (int axis = 0; axis < 3; ++axis) {
+    const int voxels = volumes_.grid.size[axis];
+    const double spacing = std::round(level.knot_mm / volumes_.grid.step(axis));
+    knots[axis] = covering_knots(voxels, static_cast<int>(std::clamp<double>(spacing, 1, voxels)));
+  }
+  return knots;
+}
+
+FieldProblem FieldFit::problem_for(const FieldLevel& level, const FieldEstimate& estimate) const {
+  const CentredGrid& grid = volumes_.grid;
+  const Interpolator interpolator = settings_.interpolates_linearly ? linear_interpolator() : cubic_interpolator();
+  FieldProblem problem{.grid = grid,
+                       .samples = scaled_,
+                       .basis = interpolator.basis,
+                       .points = comparison_points(grid, level.subsampling,
+                                                   sampling_for(level, settings_, volumes_.scans, estimate.smoothness)),
+                       .penalises_slope = settings_.penalises_slope,
+                       .moves = level.estimates_movement};
+  for (const Encoding& scan : volumes_.scans) problem.axes.push_back(scan.axis);
+  const std::array<KnotLine, 3> knots = knots_for(level);
+  Vec3 knot_mm;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double voxel_mm = grid.step(axis), stride = problem.points.step(axis) / voxel_mm;
+    const double averaging_variance = std::max(stride * stride - 1, 0.0) / 12;
+    problem.filters[axis] = smoothing_and(
+        interpolator.prefilter, std::sqrt(std::pow(level.fwhm_mm / fwhm_per_sigma / voxel_mm, 2) + averaging_variance));
+    std::vector<double> positions(problem.points.size[axis]);
+    for (int at = 0; at < std::ssize(positions); ++at) {
+      positions[at] = (at - (std::ssize(positions) - 1) / 2.0) * stride + (grid.size[axis] - 1) / 2.0;
+    }
+    problem.values[axis] = spline_band(knots[axis], positions, false);
+    problem.slopes[axis] = spline_band(knots[axis], positions, true);
+    for (float& weight : problem.slopes[axis].weights) weight /= voxel_mm;
+    problem.knots.size = problem.knots.size.with(axis, knots[axis].count);
+    knot_mm[axis] = knots[axis].spacing * voxel_mm;
+  }
+  problem.knots.spacing = narrowed(knot_mm);
+  return problem;
+}
+
+void FieldFit::refine(const FieldLevel& level, FieldOperations& operations, const Limits& limits,
+                      FieldEstimate& estimate) const {
+  const FieldProblem problem = problem_for(level, estimate);
+  const std::unique_ptr<FieldEngine> engine = operations.open(
+      problem, [&](const Memory& needed) { require_within(limits, needed, "the volumes and the field"); });
+  estimate.field = estimate.field.coefficients.empty()
+                       ? SplineField{knots_for(level), std::vector<float>(problem.knots.voxels())}
+                       : refitted(estimate.field, knots_for(level), problem.grid.size);
+  const auto evaluate = [&](const FieldEstimate& at) {
+    return engine->evaluate(at.field.coefficients, warps_of(at.to_reference, volumes_.scans, problem.grid));
+  };
+  // A constant field shifts the volumes just as movements would, so one such movement is taken to be zero.
+  const int64_t held = first_contrasting(volumes_.scans);
+  StepTerms terms{.iterations = level.solves_roughly ? 10 : 25,
+                  .held_parameter = static_cast<int>(6 * (held - 1) + volumes_.scans[held].axis)};
+
+  FieldCost cost = evaluate(estimate);
+  for (int iteration = 0; iteration < level.iterations; ++iteration) {
+    FieldEquations equations = engine->linearise();
+    const Penalty penalty = penalty_for(problem, volumes_.scans, cost, equations.diagonal,
+                                        {level.lambda, settings_.lambda_follows_mismatch});
+    estimate.smoothness = penalty.smoothness;
+    terms.stiffness = penalty.stiffness;
+    const auto total = [&, points = cost.points](const FieldCost& of) {
+      return of.mismatch * points / of.points + penalty.stiffness * of.roughness;
+    };
+    const double before = total(cost);
+    const FieldStep step = gauss_newton_step(*engine, problem, std::move(equations), terms);
+    for (const double share : {1.0, 0.5, 0.2, 0.05}) {
+      FieldEstimate trial = stepped(estimate, step, share);
+      const FieldCost tried = evaluate(trial);
+      if (!(total(tried) < before)) continue;
+      estimate = std::move(trial);
+      cost = tried;
+      break;
+    }
+    if (!(total(cost) < (1 - least_gain) * before)) break;
+  }
+}
+
+std::vector<EpiWarp> warps_of(std::span<const Pose> to_reference, std::span<const Encoding> scans,
+                              const CentredGrid& grid) {
+  std::vector<VolumeParameters> parameters;
+  for (const Pose& pose : to_reference) parameters.push_back({.pose = inverse(pose)});
+  return warps_of(parameters, scans, grid);
+}
+
+SplineField stored_form(const SplineField& field, Int3 size) {
+  std::array<KnotLine, 3> knots;
+  for (int axis = 0; axis < 3; ++axis) knots[axis] = stored_knots(size[axis], field.knots[axis].spacing);
+  return refitted(field, knots, size);
+}
+
+std::vector<float> field_hz(const SplineField& stored, Int3 size) {
+  const Int3 spacing = stored.spacings();
+  return spline_field(stored.coefficients, stored.counts(),
+                      narrowed({1.0 * spacing.x, 1.0 * spacing.y, 1.0 * spacing.z}), size);
+}
+
+}  // namespace twinvox

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "backend/dwi_operations.h"
+#include "dwi/topup/field_fit.h"
+
+namespace twinvox {
+
+/// Takes acquired volumes to the reference through a known field.
+class Unwarper {
+ public:
+  Unwarper(const CentredGrid& grid, std::span<const float> hz, Interpolator interpolator);
+
+  /// Undoes each volume's movement and distortion, and scales it by the Jacobian. `out` may be `samples`.
+  void unwarp(std::span<const float> samples, std::vector<EpiWarp> warps, DwiOperations& operations,
+              int64_t device_bytes, std::span<float> out) const;
+
+  /// How far the signal of each voxel was displaced, in mm along the phase-encoding axis.
+  std::vector<float> displacement_mm(const EpiWarp& warp) const;
+  std::vector<float> jacobian(const EpiWarp& warp) const;
+
+ private:
+  CentredGrid grid_;
+  Interpolator interpolator_;
+  std::vector<float> field_;
+  std::vector<std::uint8_t> everywhere_;
+};
+
+}  // namespace twinvox

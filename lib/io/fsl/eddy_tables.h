@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+
+#include "dwi/eddy/results.h"
+#include "io/file/file.h"
+
+namespace twinvox {
+
+/// As .eddy_parameters: the pose, and then `terms` terms of the field with the constant last.
+std::string parameters_text(std::span<const VolumeParameters> parameters, int terms);
+std::vector<VolumeParameters> read_parameters(const Path& path, int64_t volumes);
+
+/// As .eddy_movement_over_time: the pose of every excitation.
+std::string movement_over_time_text(std::span<const VolumeParameters> parameters,
+                                    std::span<const RigidParameters> excitation_offsets);
+std::vector<Pose> read_movement_over_time(const Path& path, int64_t volumes, int64_t excitations);
+
+/// Three rows.
+std::string vectors_text(std::span<const Vec3> vectors);
+std::string outlier_map_text(std::span<const SliceScore> scores, int64_t slices);
+
+/// eddy's text files, by what follows the base name.
+std::vector<std::string> eddy_table_suffixes(const EddySettings& settings);
+std::map<std::string, std::string> eddy_tables(const EddyProblem& problem, const Estimate& estimate,
+                                               const Moments& mask, int64_t slices);
+
+}  // namespace twinvox

@@ -1,0 +1,253 @@
+#include "io/fsl/fsl_image.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backend/dwi_operations.h"
+#include "core/error.h"
+#include "core/parallel.h"
+#include "core/text.h"
+#include "io/image/formats.h"
+#include "io/image/image_stack.h"
+#include "io/image/nifti_library.h"
+
+namespace twinvox {
+namespace {
+
+/// Sums of the squares of larger values would overflow float32.
+constexpr float largest_value = 1e12F;
+
+Path find_image(const std::string& name) {
+  const std::string base = without_image_extension(name);
+  if (base != name && std::filesystem::exists(name)) return name;
+  std::vector<std::string> found;
+  for (const char* extension : {".nii.gz", ".nii", ".hdr", ".hdr.gz"}) {
+    if (std::filesystem::exists(base + extension)) found.push_back(base + extension);
+  }
+  if (found.size() > 1) {
+    throw InputError("{} could mean {} or {}; give the extension, or remove one", name, found[0], found[1]);
+  }
+  if (found.empty()) {
+    throw InputError("{}: there is no NIfTI image of this name (.nii.gz, .nii or .hdr); check the path", name);
+  }
+  return found.front();
+}
+
+StoredImage inspect(const std::string& name) {
+  const Path path = find_image(name);
+  File::open_to_read(path);  // Names the cause if it cannot be read, which niftilib does not.
+  StoredImage image = inspect_nifti(path);
+  image.path = path;
+  if (image.grid.samples() > max_volume_voxels || std::ranges::max(image.grid.size) > max_volume_axis) {
+    throw InputError("{} has {} voxels; the limits are {} along an axis and {} in a volume. Crop it", path.string(),
+                     to_text(image.grid.size), max_volume_axis, max_volume_voxels);
+  }
+  // Deflate packs at most 1032 bytes into one.
+  const int64_t held = File::open_to_read(image.data_file).size();
+  if (image.planes() > (image.decode ? 1032 * held : held - image.offsets[0]) / image.plane_bytes()) {
+    throw InputError("{} is truncated: it is too short for its {} volumes of {}; copy or export it again",
+                     image.data_file.string(), image.frames, to_text(image.grid.size));
+  }
+  return image;
+}
+
+std::string describe(const Grid& grid) {
+  std::string axes;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Vec3 step = grid.step(axis);
+    const int main = std::ranges::max({0, 1, 2}, {}, [&](int k) { return std::abs(step[k]); });
+    axes += (step[main] > 0 ? "LPS" : "RAI")[main];
+  }
+  return fmt::format("{} voxels of {:.4g} x {:.4g} x {:.4g} mm, {}, from ({:.1f}, {:.1f}, {:.1f})", to_text(grid.size),
+                     grid.spacing.x, grid.spacing.y, grid.spacing.z, axes, -grid.origin.x, -grid.origin.y,
+                     grid.origin.z);
+}
+
+}  // namespace
+
+std::string without_image_extension(const std::string& name) {
+  for (const std::string_view extension : {".nii.gz", ".nii", ".hdr.gz", ".hdr", ".img.gz", ".img"}) {
+    if (lower_case(name).ends_with(extension)) return name.substr(0, name.size() - extension.size());
+  }
+  return name;
+}
+
+struct FslHeader::Fields {
+  NiftiImage image;
+  explicit Fields(nifti_image* owned) : image(owned, nifti_image_free) {
+    if (!image) throw std::runtime_error("cannot make a NIfTI header");
+  }
+};
+
+FslHeader::FslHeader(const CentredGrid& grid) : grid_(grid) {
+  const std::array<int64_t, 8> dimensions{3, grid.size.x, grid.size.y, grid.size.z, 1, 1, 1, 1};
+  fields_ = std::make_shared<Fields>(nifti_make_new_nim(dimensions.data(), DT_FLOAT32, 0));
+  nifti_image& image = *fields_->image;
+  image.sto_xyz = {};
+  for (int axis = 0; axis < 3; ++axis) {
+    image.sto_xyz.m[axis][axis] = axis == 0 ? -grid.step(axis) : grid.step(axis);
+    image.sto_xyz.m[axis][3] = -image.sto_xyz.m[axis][axis] * (grid.size[axis] - 1) / 2;
+  }
+  nifti_dmat44_to_quatern(image.sto_xyz, &image.quatern_b, &image.quatern_c, &image.quatern_d, &image.qoffset_x,
+                          &image.qoffset_y, &image.qoffset_z, &image.dx, &image.dy, &image.dz, &image.qfac);
+  image.qform_code = image.sform_code = NIFTI_XFORM_SCANNER_ANAT;
+  image.xyz_units = NIFTI_UNITS_MM;
+}
+
+FslHeader::FslHeader(const StoredImage& image)
+    : fields_(std::make_shared<Fields>(read_nifti_header(image.path).release())) {
+  const Grid& grid = image.grid;
+  grid_ = {
+      {static_cast<int>(grid.size[0]), static_cast<int>(grid.size[1]), static_cast<int>(grid.size[2])},
+      {static_cast<float>(grid.spacing.x), static_cast<float>(grid.spacing.y), static_cast<float>(grid.spacing.z)}};
+  is_reversed_ = is_placed() && determinant(grid.direction) > 0;
+}
+
+FslHeader FslHeader::of_coefficients(Int3 knots, Int3 knot_voxels, const CentredGrid& described) {
+  FslHeader header = FslHeader(CentredGrid{knots}).with_intent(cubic_coefficients_intent);
+  nifti_image& image = *header.fields_->image;
+  image.sform_code = NIFTI_XFORM_UNKNOWN;
+  image.quatern_b = image.quatern_c = image.quatern_d = 0;
+  image.qfac = 1;
+  std::tie(image.dx, image.dy, image.dz) = std::tie(knot_voxels.x, knot_voxels.y, knot_voxels.z);
+  std::tie(image.qoffset_x, image.qoffset_y, image.qoffset_z) =
+      std::tie(described.size.x, described.size.y, described.size.z);
+  std::tie(image.intent_p1, image.intent_p2, image.intent_p3) =
+      std::tie(described.spacing.x, described.spacing.y, described.spacing.z);
+  return header;
+}
+
+FslHeader FslHeader::with_intent(int code, std::string_view name) const {
+  FslHeader header = *this;
+  header.fields_ = std::make_shared<Fields>(nifti_copy_nim_info(fields_->image.get()));
+  nifti_image& image = *header.fields_->image;
+  image.intent_code = code;
+  image.intent_name[name.copy(image.intent_name, sizeof image.intent_name - 1)] = 0;
+  image.cal_min = image.cal_max = 0;
+  return header;
+}
+
+FslHeader FslHeader::with_pixels(PixelType type) const {
+  FslHeader header = *this;
+  header.pixels_ = type;
+  return header;
+}
+
+bool FslHeader::is_placed() const { return fields_->image->sform_code > 0 || fields_->image->qform_code > 0; }
+int FslHeader::intent() const { return fields_->image->intent_code; }
+std::string FslHeader::intent_name() const { return fields_->image->intent_name; }
+
+CentredGrid FslHeader::described_grid() const {
+  const nifti_image& image = *fields_->image;
+  const auto count = [](double stored) {
+    return static_cast<int>(clamped<double>(std::round(stored), 0, max_volume_axis));
+  };
+  return {
+      {count(image.qoffset_x), count(image.qoffset_y), count(image.qoffset_z)},
+      {static_cast<float>(image.intent_p1), static_cast<float>(image.intent_p2), static_cast<float>(image.intent_p3)}};
+}
+
+Vec3 FslHeader::stated_millimetres() const {
+  const nifti_image& image = *fields_->image;
+  return millimetres_in(image) * Vec3{image.dx, image.dy, image.dz};
+}
+
+Float3 FslHeader::stated_spacing() const {
+  const nifti_image& image = *fields_->image;
+  return {static_cast<float>(image.dx), static_cast<float>(image.dy), static_cast<float>(image.dz)};
+}
+
+std::string FslHeader::encoded(int64_t volumes, bool is_pair, bool is_version_2) const {
+  nifti_image image = *fields_->image;  // Shares the original's strings and extensions, and frees nothing.
+  image.ndim = image.dim[0] = volumes > 1 ? 4 : 3;
+  image.nt = volumes;
+  image.nu = image.nv = image.nw = 1;
+  image.nz = grid_.size.z;
+  image.datatype = nifti_datatypes[static_cast<size_t>(pixels_)];
+  nifti_datatype_sizes(image.datatype, &image.nbyper, &image.swapsize);
+  image.scl_slope = 1;
+  image.scl_inter = 0;
+  image.nifti_type = is_version_2 ? (is_pair ? NIFTI_FTYPE_NIFTI2_2 : NIFTI_FTYPE_NIFTI2_1)
+                                  : (is_pair ? NIFTI_FTYPE_NIFTI1_2 : NIFTI_FTYPE_NIFTI1_1);
+
+  std::string extensions(4, '\0');
+  for (const nifti1_extension& extension : std::span(image.ext_list, image.num_ext)) {
+    extensions[0] = 1;
+    for (const int32_t field : {extension.esize, extension.ecode}) {
+      extensions.append(reinterpret_cast<const char*>(&field), sizeof(field));
+    }
+    extensions.append(extension.edata, extension.esize - 8);
+  }
+  image.iname_offset =
+      is_pair ? 0 : (is_version_2 ? sizeof(nifti_2_header) : sizeof(nifti_1_header)) + extensions.size();
+  return encoded_nifti_header(image) + extensions;
+}
+
+FslImage::FslImage(const std::string& name) : stored_(inspect(name)), header_(stored_) {}
+
+std::vector<Path> FslImage::files() const {
+  return stored_.data_file == stored_.path ? std::vector{stored_.path} : std::vector{stored_.path, stored_.data_file};
+}
+
+bool FslImage::has_grid_of(const FslImage& other) const {
+  const Grid &own = stored_.grid, &wanted = other.stored_.grid;
+  bool same = own.size == wanted.size && norm(own.spacing - wanted.spacing) < 0.01 * norm(wanted.spacing);
+  for (int corner = 0; corner < 8 && header_.is_placed() && other.header_.is_placed(); ++corner) {
+    Vec3 index;
+    for (int axis = 0; axis < 3; ++axis) index[axis] = (corner >> axis & 1) * (own.size[axis] - 1);
+    same = same && norm(own.position(index) - wanted.position(index)) < 0.3 * norm(wanted.spacing);
+  }
+  return same;
+}
+
+void FslImage::require_grid_of(const FslImage& other, const std::string& remedy) const {
+  if (has_grid_of(other)) return;
+  throw InputError("{} is not on the grid of {}: it has {}, against {}. {}", name(), other.name(),
+                   describe(stored_.grid), describe(other.stored_.grid), remedy);
+}
+
+Pose FslImage::pose_to(const FslImage& other) const {
+  if (!header_.is_placed() || !other.header_.is_placed()) {
+    other.require_grid_of(*this, "A header has neither qform nor sform to say where it lies; convert it again");
+    return {};
+  }
+  const auto to_scanner = [](const FslImage& image) {
+    const Grid& grid = image.stored_.grid;
+    const Mat3 reversal{{Vec3{image.header_.is_reversed() ? -1.0 : 1.0, 0, 0}, Vec3{0, 1, 0}, Vec3{0, 0, 1}}};
+    return Pose{grid.direction * reversal, grid.position(0.5 * (to_vector(grid.size) - Vec3{1, 1, 1}))};
+  };
+  return inverse(to_scanner(other)) * to_scanner(*this);
+}
+
+void FslImage::read(std::span<float> samples) const {
+  read_all_pixels(stored_, samples);
+  const int64_t voxels = grid().voxels();
+  const auto is_bad = [](float value) { return !(std::abs(value) <= largest_value); };
+  std::vector<int64_t> bad(volumes());
+  parallel_for(volumes(),
+               [&](int64_t n) { bad[n] = std::ranges::count_if(samples.subspan(n * voxels, voxels), is_bad); });
+  if (std::ranges::max(bad) == 0) return;
+  const int64_t first = std::ranges::find_if(samples, is_bad) - samples.begin();
+  const Int3 at = voxel_at(first % voxels, grid().size);
+  throw InputError("{} holds {} at voxel ({}, {}, {}) of volume {}; {}", name(),
+                   std::isnan(samples[first]) ? "NaN" : fmt::format("{:g}", samples[first]), at.x, at.y, at.z,
+                   first / voxels,
+                   std::isfinite(samples[first]) ? "scale it to values below 1e12" : "replace such values by zero");
+}
+
+std::vector<float> FslImage::read_volume() const {
+  std::vector<float> samples(grid().voxels());
+  read(samples);
+  return samples;
+}
+
+void FslHeader::reorient(std::span<float> samples) const {
+  if (!is_reversed_) return;
+  const int64_t plane = grid_.slice_voxels(), width = grid_.size.x;
+  parallel_for(std::ssize(samples) / plane, [&](int64_t z) {
+    for (int64_t row = z * plane; row < (z + 1) * plane; row += width)
+      std::ranges::reverse(samples.subspan(row, width));
+  });
+}
+
+}  // namespace twinvox

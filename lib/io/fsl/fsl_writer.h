@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include "io/file/disk_need.h"
+#include "io/file/gzip.h"
+#include "io/fsl/fsl_image.h"
+
+namespace twinvox {
+
+/// One of the values of FSLOUTPUTTYPE.
+struct OutputType {
+  bool is_pair = false, is_compressed = true, is_version_2 = false;
+
+  /// The header's file, and that of the pixels if they are apart.
+  std::vector<Path> files(const std::string& base) const;
+  DiskNeed disk_for(int64_t samples, PixelType type = PixelType::float32) const {
+    return (is_compressed ? DiskNeed::up_to : DiskNeed::exactly)(samples * bytes_of(type));
+  }
+};
+
+/// NIFTI_GZ if the variable is unset or empty.
+OutputType output_type_from_environment();
+
+/// Writes volumes in order, in the type of the header.
+class FslWriter {
+ public:
+  /// `base` has no extension.
+  FslWriter(const std::string& base, OutputType type, const FslHeader& header, int64_t volumes);
+  FslWriter(const FslWriter&) = delete;
+  FslWriter& operator=(const FslWriter&) = delete;
+
+  /// Whole volumes, which it may reorder. A value that is not finite is an error.
+  void append(std::span<float> samples);
+  /// How many values so far lay beyond the range of an integer type.
+  int64_t clipped() const { return clipped_; }
+
+ private:
+  template <typename Pixel>
+  void write_as(std::span<const float> samples);
+  void write(std::span<const std::byte> bytes);
+
+  FslHeader header_;
+  bool is_compressed_;
+  Path path_;
+  std::optional<File> file_;
+  std::optional<GzipWriter> gzip_;
+  int64_t written_ = 0, clipped_ = 0;
+};
+
+}  // namespace twinvox

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "io/image/stored_image.h"
+
+namespace twinvox {
+
+/// Reads the first channel of every plane straight into memory.
+void read_all_pixels(const StoredImage& image, std::span<float> values);
+
+/// One image file, or several of one size and type, as a stack of planes that threads read in bands of rows.
+class ImageStack {
+ public:
+  explicit ImageStack(std::vector<StoredImage> images);
+
+  /// The first file's grid, whose third size counts the planes of all files and frames.
+  const Grid& grid() const { return grid_; }
+  const std::vector<StoredImage>& images() const { return images_; }
+  const StoredImage& image_of(int64_t plane) const { return images_[index_of(plane)]; }
+  bool is_rescaled() const { return std::ranges::any_of(images_, &StoredImage::is_rescaled); }
+
+  /// Decodes compressed files, once, into a scratch file. Memory stays bounded, however often a plane is read.
+  void unpack(const Path& scratch);
+  int64_t unpacked_bytes() const;
+  /// Reads from a scratch file that unpack() has filled, perhaps in another process.
+  void use_unpacked(const Path& scratch) { unpacked_ = scratch; }
+
+  /// Reads one channel. The rows may run on into later planes.
+  template <typename Value>
+  void read(int64_t plane, Range rows, std::span<Value> values, int component = 0) const;
+
+  /// The memory that one call of read() takes for itself, at most.
+  static constexpr int64_t scratch_bytes = 1 << 20;
+
+ private:
+  size_t index_of(int64_t plane) const;
+
+  std::vector<StoredImage> images_;
+  std::vector<int64_t> first_planes_;
+  Grid grid_;
+  Path unpacked_;
+};
+
+}  // namespace twinvox

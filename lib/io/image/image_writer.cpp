@@ -1,0 +1,130 @@
+#include "io/image/image_writer.h"
+
+#include <utility>
+
+#include "core/error.h"
+#include "core/finite.h"
+#include "core/parallel.h"
+#include "core/text.h"
+#include "io/file/checksum.h"
+#include "io/file/gzip.h"
+#include "io/image/headers.h"
+
+namespace twinvox {
+namespace {
+
+void write_gzip(const Path& path, const File& source) {
+  const File target = File::open_to_write(path);
+  target.reserve(0);
+  GzipWriter gzip(target);
+  for (const Range round : split({0, source.size()}, mebibyte * 2 * thread_count())) {
+    std::vector<std::byte> plain(round.size());
+    source.read(round.begin, plain);
+    gzip.append(plain);
+  }
+}
+
+}  // namespace
+
+ImageWriter::ImageWriter(const Path& path, const Grid& grid, const Storage& storage)
+    : path_(path), pixel_file_(path), grid_(grid), storage_(storage) {
+  const std::string name = lower_case(path.filename().string());
+  std::string detached_name;
+  if (name.ends_with(".mhd") || name.ends_with(".nhdr")) {
+    packing_ = Packing::detached;
+    detached_name = pixel_file_.replace_extension(".raw").filename().string();
+    if (detached_name.find_first_of("%\r\n") != std::string::npos || detached_name.starts_with("LIST") ||
+        detached_name.starts_with(' ')) {
+      throw InputError("a header cannot refer to a file named '{}'; rename the output, or write .mha or .nrrd",
+                       excerpt(detached_name));
+    }
+  }
+  if (name.ends_with(".mha") || name.ends_with(".mhd")) {
+    header_ = metaimage_header(grid, storage, detached_name);
+  } else if (name.ends_with(".nrrd") || name.ends_with(".nhdr")) {
+    header_ = nrrd_header(grid, storage, detached_name);
+  } else if (name.ends_with(".nii") || name.ends_with(".nii.gz")) {
+    header_ = nifti_header(grid, storage);
+    if (name.ends_with(".gz")) packing_ = Packing::gzip;
+  } else if (name.ends_with(".tif") || name.ends_with(".tiff")) {
+    if (storage.frames > 1 || storage.type != PixelType::float32)
+      throw InputError(
+          "{} would be a TIFF, which twinvox writes only as one float32 volume; name it .nii, .mha or .nrrd",
+          path.string());
+    packing_ = Packing::tiff;
+  } else {
+    throw InputError("cannot tell the format of {}; end its name with .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz or .tif",
+                     path.string());
+  }
+  if (packing_ == Packing::gzip || packing_ == Packing::tiff) pixel_file_ += ".pixels";
+}
+
+std::vector<Path> ImageWriter::files() const {
+  return packing_ == Packing::detached ? std::vector{path_, pixel_file_} : std::vector{path_};
+}
+
+DiskNeed ImageWriter::disk() const {
+  DiskNeed need = DiskNeed::exactly(packing_ == Packing::tiff ? 2 * bytes() : bytes());
+  if (packing_ == Packing::gzip) need += DiskNeed::up_to(bytes());
+  return need;
+}
+
+bool ImageWriter::is_reserved() const {
+  std::error_code missing;
+  return std::cmp_equal(std::filesystem::file_size(pixel_file_, missing), bytes());
+}
+
+void ImageWriter::reserve() const { File::open_to_write(pixel_file_).reserve(bytes()); }
+
+void ImageWriter::write(const Box& box, int64_t offset, std::span<const float> samples) const {
+  if (!all_finite(samples)) {
+    throw InputError("the values of {} overflow float32; check the scale of the input and the units of the geometry",
+                     path_.filename().string());
+  }
+  for (const Run& run : runs_of(grid_.size, box, {offset, offset + std::ssize(samples)}))
+    write_stored(run.in_grid, std::as_bytes(samples.subspan(run.in_box - offset, run.count)));
+}
+
+void ImageWriter::write_stored(int64_t offset, std::span<const std::byte> samples) const {
+  std::call_once(opening_, [&] {
+    if (!is_reserved()) throw std::runtime_error(pixel_file_.string() + " was removed or changed during the run");
+    if (file_.emplace(File::open_to_write(pixel_file_)).is_in_memory()) mapping_.emplace(file_->descriptor(), bytes());
+  });
+  constexpr size_t worth_mapping = 65536;
+  const int64_t at = pixel_offset() + bytes_of(storage_.type) * offset;
+  mapping_ && mapping_->exists() && samples.size() >= worth_mapping ? mapping_->write(at, samples)
+                                                                    : file_->write(at, samples);
+}
+
+std::vector<float> ImageWriter::read(std::span<const int64_t> offsets) const {
+  const File file = File::open_to_read(pixel_file_);
+  std::vector<float> samples(offsets.size());
+  std::array<float, 1024> nearby{};
+  Range loaded;
+  for (size_t at = 0; at < offsets.size(); ++at) {
+    if (offsets[at] < loaded.begin || offsets[at] >= loaded.end) {
+      loaded = {offsets[at], std::min(offsets[at] + std::ssize(nearby), grid_.samples())};
+      file.read(pixel_offset() + 4 * loaded.begin, std::as_writable_bytes(std::span(nearby).first(loaded.size())));
+    }
+    samples[at] = nearby[offsets[at] - loaded.begin];
+  }
+  return samples;
+}
+
+uint32_t ImageWriter::checksum(const Box& box, uint32_t so_far) const {
+  const int64_t sample_bytes = bytes_of(storage_.type);
+  std::vector<Range> stretches;
+  for (const Run& run : runs_of(grid_.size, box, {0, samples_in(box)})) {
+    const int64_t start = pixel_offset() + sample_bytes * run.in_grid;
+    stretches.push_back({start, start + sample_bytes * run.count});
+  }
+  return checksum_of(pixel_file_, stretches, so_far);
+}
+
+void ImageWriter::finish() const {
+  File::open_to_write(packing_ == Packing::detached ? path_ : pixel_file_).write(0, std::as_bytes(std::span(header_)));
+  if (packing_ == Packing::gzip) write_gzip(path_, File::open_to_read(pixel_file_));
+  if (packing_ == Packing::tiff) write_tiff(path_, grid_, File::open_to_read(pixel_file_));
+}
+
+}  // namespace twinvox

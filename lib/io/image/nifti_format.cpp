@@ -1,0 +1,94 @@
+#include "core/error.h"
+#include "io/image/formats.h"
+#include "io/image/headers.h"
+#include "io/image/nifti_library.h"
+
+// NIfTI's world is RAS, and a Grid's is LPS: x and y change sign.
+
+namespace twinvox {
+namespace {
+
+double lps_sign(int world_axis) { return world_axis < 2 ? -1 : 1; }
+
+PixelType pixel_type(const Path& path, int datatype) {
+  const auto* found = std::ranges::find(nifti_datatypes, datatype);
+  if (found == nifti_datatypes.end()) {
+    throw InputError("{} holds {} pixels; save it with integer or real ones", path.string(),
+                     nifti_datatype_string(datatype));
+  }
+  return static_cast<PixelType>(found - nifti_datatypes.begin());
+}
+
+Grid grid_of(const nifti_image& header) {
+  Grid grid;
+  const bool is_placed = header.sform_code > 0 || header.qform_code > 0;
+  const nifti_dmat44& affine = header.sform_code > 0 ? header.sto_xyz : header.qto_xyz;
+  const double millimetres = millimetres_in(header);
+  for (int axis = 0; axis < 3; ++axis) {
+    grid.size[axis] = axis < header.ndim ? header.dim[axis + 1] : 1;
+    const double length = std::hypot(affine.m[0][axis], affine.m[1][axis], affine.m[2][axis]);
+    if (length == 0 && grid.size[axis] == 1) continue;
+    grid.spacing[axis] = millimetres * length;
+    if (!is_placed) continue;
+    grid.origin[axis] = millimetres * lps_sign(axis) * affine.m[axis][3];
+    for (int row = 0; row < 3; ++row) grid.direction.rows[row][axis] = lps_sign(row) * affine.m[row][axis] / length;
+  }
+  return grid;
+}
+
+/// A qform cannot hold that, and some readers prefer it to the sform.
+bool is_sheared(const Grid& grid) {
+  const auto cosine = [&](int axis) {
+    const Vec3 one = grid.step(axis), other = grid.step((axis + 1) % 3);
+    return std::abs(dot(one, other)) / (norm(one) * norm(other));
+  };
+  return std::max({cosine(0), cosine(1), cosine(2)}) > 1e-5;
+}
+
+}  // namespace
+
+StoredImage inspect_nifti(const Path& path) {
+  const NiftiImage header = read_nifti_header(path);
+  StoredImage image{.grid = grid_of(*header), .type = pixel_type(path, header->datatype)};
+  check_grid(image.grid, path.string());
+  image.frames = header->nvox / image.grid.samples();
+  const double seconds = header->time_units == NIFTI_UNITS_MSEC   ? 1e-3
+                         : header->time_units == NIFTI_UNITS_USEC ? 1e-6
+                                                                  : 1;
+  if (image.frames > 1 && header->dt > 0) image.frame_seconds = seconds * header->dt;
+  image.byte_swapped = header->byteorder != nifti_short_order();
+  if (header->scl_slope != 0) image.rescales = {{header->scl_slope, header->scl_inter}};
+  image.data_file = header->iname;
+  if (nifti_is_gzfile(header->iname) != 0) {
+    image.decode = inflater(image.data_file, 0, header->iname_offset);
+  } else {
+    image.offsets = {header->iname_offset};
+  }
+  return image;
+}
+
+std::string nifti_header(const Grid& grid, const Storage& storage) {
+  const std::array<int64_t, 8> dimensions{
+      storage.frames > 1 ? 4 : 3, grid.size[0], grid.size[1], grid.size[2], storage.frames, 1, 1, 1};
+  const NiftiImage image(nifti_make_new_nim(dimensions.data(), nifti_datatypes[static_cast<int>(storage.type)], 0),
+                         nifti_image_free);
+  nifti_dmat44& affine = image->sto_xyz;
+  for (int row = 0; row < 3; ++row) {
+    for (int axis = 0; axis < 3; ++axis) affine.m[row][axis] = lps_sign(row) * grid.step(axis)[row];
+    affine.m[row][3] = lps_sign(row) * grid.origin[row];
+  }
+  nifti_dmat44_to_quatern(affine, &image->quatern_b, &image->quatern_c, &image->quatern_d, &image->qoffset_x,
+                          &image->qoffset_y, &image->qoffset_z, &image->dx, &image->dy, &image->dz, &image->qfac);
+  image->sform_code = NIFTI_XFORM_SCANNER_ANAT;
+  image->qform_code = is_sheared(grid) ? NIFTI_XFORM_UNKNOWN : NIFTI_XFORM_SCANNER_ANAT;
+  image->xyz_units = NIFTI_UNITS_MM;
+  if (storage.frame_seconds > 0) image->dt = storage.frame_seconds, image->time_units = NIFTI_UNITS_SEC;
+  image->scl_slope = 1;
+  const bool fits_version_1 = std::ranges::max(dimensions) <= INT16_MAX;
+  image->nifti_type = fits_version_1 ? NIFTI_FTYPE_NIFTI1_1 : NIFTI_FTYPE_NIFTI2_1;
+  const std::string no_extensions(4, '\0');
+  image->iname_offset = (fits_version_1 ? sizeof(nifti_1_header) : sizeof(nifti_2_header)) + no_extensions.size();
+  return encoded_nifti_header(*image) + no_extensions;
+}
+
+}  // namespace twinvox

@@ -1,0 +1,103 @@
+#include "io/itk/dicom_module.h"
+
+#include <gdcmImageChangePlanarConfiguration.h>
+#include <gdcmPixmapReader.h>
+#include <gdcmSequenceOfItems.h>
+#include <gdcmTrace.h>
+
+#include <fstream>
+
+namespace twinvox {
+namespace {
+
+using Tags = std::span<const std::uint32_t>;
+
+template <typename Visit>
+void for_each_item(const gdcm::DataSet& set, std::uint32_t sequence, const Visit& visit) {
+  if (!set.FindDataElement(gdcm::Tag(sequence))) return;
+  const gdcm::SmartPointer<gdcm::SequenceOfItems> items = set.GetDataElement(gdcm::Tag(sequence)).GetValueAsSQ();
+  for (size_t number = 1; items != nullptr && number <= items->GetNumberOfItems(); ++number)
+    visit(items->GetItem(number).GetNestedDataSet());
+}
+
+void collect(const gdcm::DataSet& set, Tags tags, DicomElements& elements) {
+  for (const std::uint32_t tag : tags) {
+    if (!set.FindDataElement(gdcm::Tag(tag))) continue;
+    const gdcm::DataElement& element = set.GetDataElement(gdcm::Tag(tag));
+    const gdcm::ByteValue* bytes = element.GetByteValue();
+    if (element.IsEmpty()) continue;
+    elements[tag] = bytes == nullptr ? "" : std::string(bytes->GetPointer(), bytes->GetLength());
+  }
+}
+
+void collect_groups(const gdcm::DataSet& groups, Tags tags, DicomElements& elements) {
+  constexpr std::uint32_t position = 0x00209113, orientation = 0x00209116, measures = 0x00289110,
+                          transformation = 0x00289145, pixel_properties = 0x00289443;
+  for (const std::uint32_t group : {position, orientation, measures, transformation, pixel_properties})
+    for_each_item(groups, group, [&](const gdcm::DataSet& item) { collect(item, tags, elements); });
+}
+
+/// False if the file ends before its pixels do.
+bool locate_pixels(const std::string& path, const gdcm::Reader& reader, DicomHeader& header) {
+  const gdcm::TransferSyntax& syntax = reader.GetFile().GetHeader().GetDataSetTransferSyntax();
+  if (syntax.IsEncoded()) return true;  // The whole file is deflated, and zlib notices.
+
+  std::ifstream file(path, std::ios::binary);
+  const auto start = static_cast<std::streamoff>(reader.GetStreamCurrentPosition());
+  const std::streamoff size = file.seekg(0, std::ios::end).tellg();
+  if (start < 4 || start >= size) return false;
+  if (syntax.IsEncapsulated()) {
+    std::string ending(std::min<std::streamoff>(size - start, 65536), '\0');
+    file.seekg(size - std::ssize(ending)).read(ending.data(), std::ssize(ending));
+    return ending.find("\xFE\xFF\xDD\xE0") != std::string::npos;  // The tag that closes the fragments.
+  }
+  std::uint32_t length = 0;
+  file.seekg(start - 4).read(reinterpret_cast<char*>(&length), sizeof(length));
+  header.is_big_endian = syntax.GetSwapCode() == gdcm::SwapCode::BigEndian;
+  if (header.is_big_endian) return start + __builtin_bswap32(length) <= size;
+  if (syntax == gdcm::TransferSyntax::ImplicitVRLittleEndian || syntax == gdcm::TransferSyntax::ExplicitVRLittleEndian)
+    header.plain_offset = start, header.plain_bytes = length;
+  return start + length <= size;
+}
+
+std::optional<DicomHeader> read_header(const std::string& path, Tags tags) {
+  constexpr std::uint32_t detectors = 0x00540022, shared_groups = 0x52009229, frame_groups = 0x52009230;
+  const gdcm::Tag pixel_data(0x7FE0, 0x0010);
+  gdcm::Reader reader;
+  reader.SetFileName(path.c_str());
+  DicomHeader header;
+  if (!reader.ReadUpToTag(pixel_data, {pixel_data}) || !locate_pixels(path, reader, header)) return std::nullopt;
+  const gdcm::DataSet& set = reader.GetFile().GetDataSet();
+  // Nuclear medicine keeps its position with the detector.
+  for_each_item(set, detectors, [&](const gdcm::DataSet& item) { collect(item, tags, header.common); });
+  collect(set, tags, header.common);
+  for_each_item(set, shared_groups, [&](const gdcm::DataSet& item) { collect_groups(item, tags, header.common); });
+  for_each_item(set, frame_groups,
+                [&](const gdcm::DataSet& item) { collect_groups(item, tags, header.frames.emplace_back()); });
+  return header;
+}
+
+std::vector<char> read_pixels(const std::string& path) {
+  gdcm::PixmapReader reader;
+  reader.SetFileName(path.c_str());
+  if (!reader.Read()) return {};
+  const gdcm::Pixmap& image = reader.GetPixmap();
+  std::vector<char> pixels(image.GetBufferLength());
+  if (!image.GetBuffer(pixels.data())) return {};
+  if (image.GetPlanarConfiguration() == 0) return pixels;
+  gdcm::ImageChangePlanarConfiguration interleaver;
+  interleaver.SetInput(image);
+  interleaver.SetPlanarConfiguration(0);
+  return interleaver.Change() && interleaver.GetOutputAsPixmap().GetBuffer(pixels.data()) ? pixels
+                                                                                          : std::vector<char>();
+}
+
+}  // namespace
+}  // namespace twinvox
+
+const twinvox::DicomModule* twinvox_dicom() {
+  gdcm::Trace::WarningOff();
+  gdcm::Trace::ErrorOff();
+  static constexpr twinvox::DicomModule module{twinvox::read_header, twinvox::read_pixels};
+  return &module;
+}

@@ -1,0 +1,137 @@
+#include "io/scanner/recorded_scan.h"
+
+#include "core/error.h"
+#include "core/text.h"
+#include "io/scanner/geometry_xml.h"
+#include "io/scanner/scanner_files.h"
+#include "io/scanner/scanner_images.h"
+
+namespace twinvox {
+namespace {
+
+ct::Geometry elekta_geometry(const Path& path, const pugi::xml_node& first_frame) {
+  ct::Geometry geometry;
+  for (pugi::xml_node frame = first_frame; !frame.empty(); frame = frame.next_sibling("Frame")) {
+    // An anonymiser is known to drop letters from these names.
+    const auto number = [&](std::initializer_list<const char*> names) {
+      const auto* name = std::ranges::find_if(names, [&](const char* tag) { return !frame.child(tag).empty(); });
+      return scanner_number(path, fmt::format("{} of frame {}", *names.begin(), geometry.views.size() + 1),
+                            name == names.end() ? "" : frame.child_value(*name));
+    };
+    geometry.views.push_back({.gantry = wrap(number({"GantryAngle", "Angle", "antryAngle", "Gantryngle"}), 360),
+                              .sid = 1000,
+                              .sdd = 1536,
+                              .offset_x = -number({"UCentre", "Uentre"}),
+                              .offset_y = -number({"VCentre", "Ventre"})});
+  }
+  return geometry;
+}
+
+ct::Geometry obi_geometry(const Path& path, const pugi::xml_node& root, const ImageStack& stack) {
+  const auto number = [&](const char* name) {
+    return scanner_number(path, name, element_named(root, name).child_value());
+  };
+  ct::View view = varian_distances(path, root, "CalibratedSAD", "CalibratedSID");
+  view.offset_x = number("CalibratedDetectorOffsetX");
+  view.offset_y = number("CalibratedDetectorOffsetY");
+  if (trimmed(element_named(root, "FanType").child_value()) == "HalfFan") view.offset_x += number("DetectorPosLat");
+  require_one_format(stack);
+  ct::Geometry geometry;
+  for (const StoredImage& image : stack.images()) {
+    view.gantry = wrap(hnd_gantry_angle(image.path), 360);
+    geometry.views.push_back(view);
+  }
+  return geometry;
+}
+
+/// Empty for RTK's geometry, and for broken XML, which its reader describes better.
+pugi::xml_document scanner_xml(const Path& path) {
+  pugi::xml_document document;
+  if (start_of_xml(path).find("<rtkthreed") != std::string::npos) return document;
+  if (File::open_to_read(path).size() > 64 * mebibyte) {
+    throw InputError("{} is too large for a scanner's XML, whose limit is 64 MiB; check that it is the right file",
+                     path.string());
+  }
+  if (!document.load_file(path.c_str())) document.reset();
+  return document;
+}
+
+RecordedScan open_described_scan(const ScanRequest& files, Findings& findings) {
+  const Path& path = files.description;
+  const std::string extension = lower_case(path.extension().string());
+  if (extension == ".xtekct") return open_nikon_scan(files, findings);
+  if (extension == ".dbf") {
+    throw InputError("{} is a table of XVI before version 5; convert it with rtkelektasynergygeometry", path.string());
+  }
+  const pugi::xml_document document = scanner_xml(path);
+  if (document.document_element().empty()) {
+    ct::Geometry geometry = read_geometry(path, findings);
+    RecordedScan scan(open_named_images(files.images, findings));
+    scan.geometry = std::move(geometry);
+    return scan;
+  }
+  const bool finds_own_images = !element_named(document, "SAD").empty() && files.images.pattern.empty();
+  RecordedScan scan(finds_own_images ? open_images(truebeam_images(files, findings), findings)
+                                     : open_named_images(files.images, findings));
+  const Scanner scanner = scanner_of(scan.stack.images().front().path);
+  const pugi::xml_node frame = element_named(document, "Frame");
+  scan.is_centred = scanner != Scanner::none;
+  if (scanner == Scanner::varian_xim) {
+    describe_truebeam_scan(files, document, scan, findings);
+    return scan;
+  }
+  if (scanner == Scanner::elekta && frame.empty())
+    throw InputError("{} lists no frames; give the scan's _Frames.xml, or an RTK geometry", path.string());
+  scan.geometry = scanner == Scanner::varian_obi ? obi_geometry(path, document, scan.stack)
+                  : frame.empty()                ? read_geometry(path, findings)
+                                                 : elekta_geometry(path, frame);
+  return scan;
+}
+
+}  // namespace
+
+RecordedScan open_scan(const ScanRequest& files, Findings& findings) {
+  RecordedScan scan = files.description.empty() ? RecordedScan(open_named_images(files.images, findings))
+                                                : open_described_scan(files, findings);
+  if (!files.flats.empty()) scan.flats = {files.flats};
+  return scan;
+}
+
+ImageStack open_named_images(const FileSeries& images, Findings& findings) {
+  if (images.folder.empty()) throw InputError("--path FOLDER is required; --help shows an example");
+  if (images.pattern.empty()) throw InputError("--regexp PATTERN is required; --help shows an example");
+  return open_series(images, findings);
+}
+
+double scanner_number(const Path& path, std::string_view name, std::string_view text) {
+  const std::optional<double> value = parse_number(trimmed(text));
+  if (value && std::abs(*value) < 1e9) return *value;
+  if (trimmed(text).empty())
+    throw InputError("{} gives no {}; check that it is this scan's own file, and whole", path.string(), name);
+  throw InputError("{}: {} is '{}'; write a number like 12 or 0.5", path.string(), name, excerpt(text));
+}
+
+pugi::xml_node element_named(const pugi::xml_node& within, std::string_view name) {
+  return within.find_node([&](const pugi::xml_node& node) {
+    const std::string_view whole = node.name();
+    return whole.substr(whole.find(':') + 1) == name;
+  });
+}
+
+ct::View varian_distances(const Path& path, const pugi::xml_node& root, const char* sid, const char* sdd) {
+  const auto distance = [&](const char* name) {
+    const double value = scanner_number(path, name, element_named(root, name).child_value());
+    if (value <= 0) throw InputError("{}: the distance {} is not positive; export it again", path.string(), name);
+    return value;
+  };
+  return {.sid = distance(sid), .sdd = distance(sdd)};
+}
+
+void require_one_format(const ImageStack& stack) {
+  for (const StoredImage& image : stack.images()) {
+    if (scanner_of(image.path) != scanner_of(stack.images().front().path))
+      throw InputError("{} is of another format than the first image; narrow --regexp", image.path.string());
+  }
+}
+
+}  // namespace twinvox

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "core/findings.h"
+#include "ct/geometry/geometry.h"
+#include "ct/geometry/patient_position.h"
+#include "io/image/file_series.h"
+
+namespace twinvox {
+
+/// Where a scan is, and which of a scanner's settings the user has replaced.
+struct ScanRequest {
+  Path description;   ///< RTK's geometry or a scanner's own file; empty if the user describes the orbit.
+  FileSeries images;  ///< The folder and the pattern may be empty if the scanner's file implies them.
+  std::vector<Path> flats;
+  bool has_spacing = false, has_open_beam = false, drops_last_views = false;
+};
+
+/// The open beam of a view: the sum of two flat images, each times its share.
+struct Exposure {
+  std::array<size_t, 2> flats{};
+  std::array<float, 2> shares{1, 0};
+};
+
+/// The images of a scan, and what its description says about them.
+struct RecordedScan {
+  explicit RecordedScan(ImageStack images) : stack(std::move(images)) {}
+
+  ImageStack stack;
+  ct::Geometry geometry;
+  std::optional<Vec3> spacing;
+  bool is_centred = false;    ///< The geometry's offsets are those of the images' middle.
+  bool mirrors_rows = false;  ///< v falls with the row.
+  std::optional<double> open_beam;
+  std::vector<std::vector<Path>> flats;  ///< The files of each are averaged.
+  std::vector<Exposure> exposures;       ///< One for each image, or none if all have the first flat as it is.
+  std::optional<ct::PatientPosition> usual_position;
+  std::vector<Path> other_inputs;
+};
+
+/// Takes RTK's geometry, Nikon's .xtekct, Varian's scan XML or Elekta's _Frames.xml. Reads no pixels.
+RecordedScan open_scan(const ScanRequest& files, Findings& findings);
+
+}  // namespace twinvox

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "io/image/volume_series.h"
+#include "registration/affine.h"
+
+namespace twinvox {
+
+/// The two images that a transform joins. A FLIRT matrix means nothing without them.
+struct TransformEnds {
+  const VolumeSeries* fixed = nullptr;
+  const VolumeSeries* moving = nullptr;
+};
+
+/// Reads an ITK transform or a FLIRT matrix, whatever the file's name. A singular one is an InputError.
+registration::Affine read_transform(const Path& path, const TransformEnds& ends);
+
+/// FLIRT's matrix leads the other way: from the moving image to the fixed one, each in FSL's frame.
+std::string flirt_text(const registration::Affine& transform, const TransformEnds& ends);
+
+/// The file of one volume of a series: name_0007.tfm for name.tfm. A single volume has no number.
+Path numbered_for_volume(const Path& path, int64_t volume, int64_t volumes);
+
+}  // namespace twinvox

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "registration/metric/metric_level.h"
+
+namespace twinvox::registration {
+
+struct Settings {
+  Model model = Model::rigid;
+  Metric metric = Metric::mutual_information;
+  double search_degrees = 45;  ///< With 0, only the start is refined.
+  int iterations = 100;        ///< At most, at each resolution.
+};
+
+struct Fit {
+  Affine transform;
+  double information = 0;  ///< See Similarity.
+  double overlap = 0;      ///< The share of the smaller image that meets the other.
+  bool has_converged = false;
+};
+
+/// Volumes must have this many voxels along each axis.
+inline constexpr int64_t fewest_voxels = 4;
+
+/// Finds the transform from the fixed image to the moving one, as `start` followed or preceded by one of the model's.
+/// Throws an InputError if what counts of them does not meet.
+Fit register_pair(Pyramid& fixed, Pyramid& moving, const Affine& start, const Settings& settings, Backend& backend,
+                  const Limits& limits, Monitor& monitor);
+
+}  // namespace twinvox::registration

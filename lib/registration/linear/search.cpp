@@ -1,0 +1,80 @@
+#include "registration/linear/search.h"
+
+#include <algorithm>
+
+namespace twinvox::registration {
+namespace {
+
+/// The points of a cubic lattice within a ball, the middle first. With `is_packed`, every other one: the closest
+/// packing.
+std::vector<Vec3> ball_of(double radius, double spacing, bool is_packed) {
+  const double pitch = is_packed ? spacing / std::sqrt(2.0) : spacing;
+  const int reach = static_cast<int>(radius / pitch);
+  std::vector<Vec3> points{{}};
+  for (int z = -reach; z <= reach; ++z) {
+    for (int y = -reach; y <= reach; ++y) {
+      for (int x = -reach; x <= reach; ++x) {
+        const Vec3 point = pitch * to_vector({x, y, z});
+        if (norm(point) > 0 && norm(point) <= radius && (!is_packed || (x + y + z) % 2 == 0)) points.push_back(point);
+      }
+    }
+  }
+  return points;
+}
+
+std::vector<Candidate> best_of(const MetricLevel& stage, const std::vector<Affine>& poses, size_t most,
+                               double apart_mm) {
+  const std::vector<Assessment> found = stage.assess(poses, std::nullopt);
+  std::vector<Candidate> candidates(poses.size());
+  for (size_t n = 0; n < poses.size(); ++n) candidates[n] = {.pose = poses[n], .assessment = found[n]};
+  keep_best(stage, candidates, most, apart_mm);
+  return candidates;
+}
+
+/// The start, the start with the two centres of contrast brought together, and the best of a lattice of shifts.
+std::vector<Affine> likely_shifts(const Pairing& pairing, const MetricLevel& stage, const Affine& start) {
+  constexpr double usual_reach_mm = 70, most_steps = 6;
+  const double size = pairing.source.statistics().size_mm;
+  const double reach = std::clamp(usual_reach_mm, size / 3, size);
+  std::vector<Affine> poses;
+  for (const Vec3& shift : ball_of(reach, std::max(1.5 * stage.voxel_mm(), reach / most_steps), false))
+    poses.push_back(shift_by(shift) * start);
+  std::vector<Affine> likely{
+      start, shift_by(pairing.target.unmasked_centre() - start(pairing.source.unmasked_centre())) * start};
+  for (const Candidate& candidate : best_of(stage, poses, 4, reach / 2.5)) likely.push_back(candidate.pose);
+  return likely;
+}
+
+}  // namespace
+
+void keep_best(const MetricLevel& stage, std::vector<Candidate>& candidates, size_t most, double apart_mm) {
+  std::vector<std::pair<double, size_t>> order;
+  order.reserve(candidates.size());
+  for (size_t n = 0; n < candidates.size(); ++n)
+    order.emplace_back(-candidates[n].assessment.evidence * (candidates[n].is_given ? 1.03 : 1), n);
+  std::ranges::sort(order);
+  std::vector<Candidate> kept;
+  for (size_t rank = 0; rank < order.size() && kept.size() < most; ++rank) {
+    const Candidate& candidate = candidates[order[rank].second];
+    const auto twin = std::ranges::find_if(
+        kept, [&](const Candidate& other) { return stage.distance(candidate.pose, other.pose) < apart_mm; });
+    twin == kept.end() ? kept.push_back(candidate) : void(twin->is_given |= candidate.is_given);
+  }
+  candidates = std::move(kept);
+}
+
+std::vector<Candidate> search(const Pairing& pairing, int step, const Affine& start, double radians) {
+  const MetricLevel stage(pairing, step, 2000, 16);
+  std::vector<Affine> poses;
+  for (const Affine& shifted : likely_shifts(pairing, stage, start)) {
+    for (const Vec3& turn : ball_of(radians, std::min(twinvox::radians(25), 0.99 * radians), true))
+      poses.push_back(shifted * about(pairing.source.centre(), rotation_from_vector(turn)));
+  }
+  std::vector<Candidate> candidates = best_of(stage, poses, radians > pi / 3 ? 128 : 40, 2 * stage.voxel_mm());
+  candidates.push_back({.pose = start, .is_given = true});
+  climb(stage, candidates, {Model::rigid, 12, 0.1});
+  keep_best(stage, candidates, 6, stage.voxel_mm());
+  return candidates;
+}
+
+}  // namespace twinvox::registration

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/registration_operations.h"
+#include "core/monitor.h"
+#include "registration/metric/pyramid.h"
+#include "registration/metric/similarity.h"
+
+namespace twinvox::registration {
+
+enum class Model { rigid, affine };
+
+/// A small change of pose: a shift, then a turn or the nine entries of a matrix. Each is scaled to move the points by
+/// about 1 mm, so that the length of a step is a distance.
+using Step = std::array<double, slope_terms>;
+
+/// Two pyramids, and where they are compared. A pose leads from the one that gives the points to the target.
+struct Pairing {
+  Pyramid& source;
+  Pyramid& target;
+  Metric metric;
+  Backend& backend;
+  const Limits& limits;
+  Monitor& monitor;
+};
+
+struct Assessment {
+  Similarity similarity;
+  double overlap = 0;  ///< The share of the points that meet the target.
+  /// Ranks poses whose overlaps differ: a small one is easily matched by chance.
+  double evidence = 0;
+  Step slope{};
+};
+
+/// The comparison of a pair at one resolution.
+class MetricLevel {
+ public:
+  MetricLevel(const Pairing& pairing, int step, int64_t points, int bins);
+
+  double voxel_mm() const { return voxel_mm_; }
+
+  /// With slopes if there is a model.
+  std::vector<Assessment> assess(std::span<const Affine> poses, std::optional<Model> model) const;
+  /// The share of the variance in one image that a straight line from the other explains.
+  double linear_share(const Affine& pose) const;
+  Affine stepped(const Affine& pose, const Step& step, Model model) const;
+  /// About how far apart two poses put the points, in mm.
+  double distance(const Affine& a, const Affine& b) const;
+
+ private:
+  IndexMap index_map(const Affine& pose) const;
+  void assess_batch(std::span<const Affine> poses, std::optional<Model> model, std::span<Assessment> found) const;
+  Step slope_by_step(const Affine& pose, std::span<const double> terms, Model model) const;
+  double lever_about(int axis) const { return std::hypot(spread_[(axis + 1) % 3], spread_[(axis + 2) % 3]); }
+
+  Monitor& monitor_;
+  double voxel_mm_;
+  Measure measure_;
+  std::vector<MatchPoint> points_;
+  double weight_ = 0;
+  Vec3 centre_, spread_;
+  Affine to_index_;
+  std::unique_ptr<Matcher> matcher_;
+};
+
+}  // namespace twinvox::registration

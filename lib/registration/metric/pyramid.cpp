@@ -1,0 +1,234 @@
+#include "registration/metric/pyramid.h"
+
+#include <random>
+
+#include "core/parallel.h"
+#include "registration/metric/shrink.h"
+
+namespace twinvox::registration {
+namespace {
+
+constexpr int64_t max_layer_voxels = int64_t{1} << 26;
+/// Standard deviations, in voxels: of the blur that images are taken to come with, and of a cubic B-spline.
+constexpr double native_blur = 0.5, spline_blur = 0.57735;
+/// A narrower Gaussian, sampled between voxels, would shift what it blurs; nor would it reach into missing voxels.
+constexpr double least_sigma = 0.6;
+
+Grid grid_with_voxels_of(const Grid& finer, double voxel_mm) {
+  constexpr double fewest = 10, worth_shrinking = 1.3;
+  Grid grid = finer;
+  Vec3 first;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double count = finer.size[axis], wanted = std::max(fewest, std::ceil(count * finer.spacing[axis] / voxel_mm));
+    if (count < worth_shrinking * wanted) continue;
+    grid.size[axis] = static_cast<int64_t>(wanted);
+    grid.spacing[axis] *= count / wanted;
+    first[axis] = (count / wanted - 1) / 2;
+  }
+  grid.origin = finer.position(first);
+  return grid;
+}
+
+/// How to get from samples on one grid to a layer.
+struct Shrinking {
+  Shrinking(const Grid& finer, const Vec3& finer_blur_mm, double voxel_mm, bool must_blur)
+      : from(as_int3(finer.size)), grid(grid_with_voxels_of(finer, voxel_mm)) {
+    for (int axis = 0; axis < 3; ++axis) {
+      const double lacking = std::pow(std::hypot(native_blur, spline_blur) * voxel_mm, 2) -
+                             std::pow(std::hypot(finer_blur_mm[axis], spline_blur * grid.spacing[axis]), 2);
+      sigma[axis] = std::sqrt(std::max(0.0, lacking)) / finer.spacing[axis];
+      if (must_blur || grid.size[axis] != finer.size[axis]) sigma[axis] = std::max(sigma[axis], least_sigma);
+      if (sigma[axis] < 0.3) sigma[axis] = 0;
+      blur_mm[axis] = std::hypot(finer_blur_mm[axis], sigma[axis] * finer.spacing[axis]);
+    }
+  }
+
+  /// `value` takes an offset into the finer arrays, which have `padding` around them.
+  template <typename Value>
+  Samples of(int padding, Value value) const {
+    const Int3 stored{from.x + 2 * padding, from.y + 2 * padding, from.z + 2 * padding};
+    return shrink(from, as_int3(grid.size), sigma, [=, this](int y, int z, float weight, float* sums) {
+      const Value local = value;  // Which the sums cannot alias.
+      const int64_t row = offset_of({padding, y + padding, z + padding}, stored), width = from.x;
+      for (int64_t x = 0; x < width; ++x) sums[x] += weight * local(row + x);
+    });
+  }
+
+  Int3 from;
+  Grid grid;
+  Vec3 sigma, blur_mm;
+};
+
+template <typename Change>
+void change_each(const Samples& samples, Change change) {
+  const std::vector<Range> parts = split({0, std::ssize(samples.all())}, 1 << 16);
+  parallel_for(std::ssize(parts), [&](int64_t part) {
+    for (int64_t at = parts[part].begin; at < parts[part].end; ++at) change(samples.data()[at], at);
+  });
+}
+
+/// The values were blurred with zeros for what is missing. This makes them means of what is known.
+void divide_by_known(const PyramidLevel& layer) {
+  change_each(layer.values, [known = layer.known.data()](float& value, int64_t at) {
+    value = std::min(1.0F, value / std::max(known[at], 1e-6F));
+  });
+}
+
+PyramidLevel finest_layer(const MaskedImage& subject, const ImageStatistics& statistics, double voxel_mm) {
+  const Shrinking shrinking(subject.grid, native_blur * subject.grid.spacing, voxel_mm, statistics.missing > 0);
+  PyramidLevel layer{shrinking.grid, shrinking.blur_mm};
+  // At the faces the blur has seen only one side, and the other image may show where this one was cut.
+  layer.margin = std::clamp((std::ranges::min(layer.grid.size) - 4) / 8.0F, 0.0F, 1.0F);
+  const float *values = subject.values.data(), *mask = subject.mask.data(),
+              scale = 1 / (statistics.high - statistics.low);
+  layer.values = shrinking.of(0, [=](int64_t at) {
+    const float scaled = clamped((values[at] - statistics.low) * scale, 0.0F, 1.0F);
+    return statistics.is_known(values[at]) ? scaled : 0.0F;
+  });
+  if (!subject.mask.empty()) layer.trust = shrinking.of(0, [=](int64_t at) { return mask[at]; });
+  if (statistics.missing == 0) return layer;
+
+  layer.known = shrinking.of(0, [=](int64_t at) { return statistics.is_known(values[at]) ? 1.0F : 0.0F; });
+  divide_by_known(layer);
+  if (subject.mask.empty()) layer.trust = Samples(std::ssize(layer.known.all()));
+  change_each(layer.trust, [&](float& trust, int64_t at) {
+    trust = (subject.mask.empty() ? 1 : trust) * clamped(2 * layer.known.data()[at] - 1, 0.0F, 1.0F);
+  });
+  return layer;
+}
+
+PyramidLevel coarser_layer(const PyramidLevel& finer, double voxel_mm) {
+  const Shrinking shrinking(finer.grid, finer.blur_mm, voxel_mm, false);
+  const auto plain = [&](const Samples& samples) {
+    return samples.empty() ? Samples()
+                           : shrinking.of(spline_padding, [from = samples.data()](int64_t at) { return from[at]; });
+  };
+  PyramidLevel layer{
+      .grid = shrinking.grid, .blur_mm = shrinking.blur_mm, .known = plain(finer.known), .trust = plain(finer.trust)};
+  if (finer.known.empty()) {
+    layer.values = plain(finer.values);
+    return layer;
+  }
+  layer.values = shrinking.of(spline_padding, [values = finer.values.data(), known = finer.known.data()](int64_t at) {
+    return values[at] * known[at];
+  });
+  divide_by_known(layer);
+  return layer;
+}
+
+PyramidLevel relative_layer(const PyramidLevel& finest, const PyramidLevel& smooth) {
+  // Keeps the noise in air from being magnified.
+  constexpr float floor = 0.04F;
+  PyramidLevel layer{.grid = finest.grid,
+                     .blur_mm = finest.blur_mm,
+                     .values = Samples(std::ssize(finest.values.all())),
+                     .trust = finest.trust,
+                     .margin = finest.margin};
+  const Int3 stored = padded(as_int3(finest.grid.size)), coarse = padded(as_int3(smooth.grid.size));
+  const Affine pad = shift_by({spline_padding, spline_padding, spline_padding});
+  const Affine to_coarse = pad * inverse(placement_of(smooth.grid)) * placement_of(finest.grid) * inverse(pad);
+  const Float3 first = as_floats(to_coarse.offset), step = as_floats(to_coarse.matrix * Vec3{1, 1, 1});
+  parallel_for(stored.z, [&](int64_t z) {
+    std::vector<float> line(coarse.x + 1);
+    for (int y = 0; y < stored.y; ++y) {
+      for (int x = 0; x <= coarse.x; ++x)
+        line[x] =
+            floor + sample_linear(smooth.values.data(), coarse, {1.0F * x, first.y + y * step.y, first.z + z * step.z});
+      const int64_t row = offset_of({0, y, static_cast<int>(z)}, stored);
+      const float* values = finest.values.data() + row;
+      float* relative = layer.values.data() + row;
+      for (int x = 0; x < stored.x; ++x) {
+        const float at = clamped(first.x + x * step.x, 0.0F, coarse.x - 1.0F);
+        const int left = static_cast<int>(at);
+        relative[x] = line[left] + (at - left) * (line[left + 1] - line[left]);
+      }
+      for (int x = 0; x < stored.x; ++x) relative[x] = values[x] / (values[x] + relative[x]);
+    }
+  });
+  return layer;
+}
+
+/// One point at a random place in each cell of a box, whose edges are the columns of `box`, in indices of the layer.
+std::vector<MatchPoint> points_in(const PyramidLevel& layer, const Affine& box, int64_t cells, const Vec3& centre) {
+  const Affine to_position = shift_by(-1 * centre) * placement_of(layer.grid);
+  const Mat3 edges = to_position.matrix * box.matrix;
+  const double cell_mm = std::cbrt(std::abs(determinant(edges)) / cells);
+  Vec3 counts;
+  for (int axis = 0; axis < 3; ++axis)
+    counts[axis] = std::clamp(std::round(norm(edges.column(axis)) / cell_mm), 1.0, std::sqrt(cells));
+
+  const Target target = layer.target();
+  std::vector<std::vector<MatchPoint>> planes(static_cast<size_t>(counts.z));
+  parallel_for(std::ssize(planes), [&](int64_t z) {
+    std::mt19937 random(z);
+    const auto within = [&](double cell, int axis) { return (cell + random() * 0x1p-32) / counts[axis]; };
+    for (int y = 0; y < counts.y; ++y) {
+      for (int x = 0; x < counts.x; ++x) {
+        const Vec3 index = box({within(x, 0), within(y, 1), within(z, 2)});
+        const float weight = target.weight_at(as_floats(index));
+        if (weight < 0.01F) continue;
+        planes[z].push_back({as_floats(to_position(index)),
+                             sample_spline(target.values, target.size, target.basis, as_floats(index)), weight});
+      }
+    }
+  });
+  std::vector<MatchPoint> points;
+  for (const std::vector<MatchPoint>& plane : planes) points.insert(points.end(), plane.begin(), plane.end());
+  return points;
+}
+
+}  // namespace
+
+Target PyramidLevel::target() const {
+  return {as_int3(grid.size), values.data(), trust.data(), margin, cubic_interpolator().basis};
+}
+
+double finest_voxel_mm(const Grid& fixed, const Grid& moving) {
+  double voxel_mm = std::cbrt(std::max(std::abs(determinant(fixed.steps())), std::abs(determinant(moving.steps()))));
+  for (const Grid& grid : {fixed, moving}) {
+    while (grid_with_voxels_of(grid, voxel_mm).samples() > max_layer_voxels) voxel_mm *= 1.1;
+  }
+  return voxel_mm;
+}
+
+int64_t pyramid_bytes(const Grid& grid, double finest_mm, bool is_masked) {
+  return padded(as_int3(grid_with_voxels_of(grid, finest_mm).size)).product() * (is_masked ? 24 : 11);
+}
+
+Pyramid::Pyramid(const MaskedImage& subject, double finest_mm, bool whole_range)
+    : name_(subject.name),
+      grid_(subject.grid),
+      finest_mm_(finest_mm),
+      statistics_(statistics_of(subject, whole_range)) {
+  layers_.emplace(0, finest_layer(subject, statistics_, finest_mm));
+}
+
+const PyramidLevel& Pyramid::layer(int step) {
+  if (layers_.contains(step)) return layers_.at(step);
+  if (step == relative_step) return layers_[step] = relative_layer(layer(0), layer(2));
+  PyramidLevel coarser = coarser_layer(layer(std::max(0, step / 2 * 2 - 2)), voxel_mm(step));
+  if (step == 1) {
+    // A registration may end here, so it keeps clear of faces and of what is masked. Coarser layers can spare no
+    // voxels.
+    coarser.margin = layer(0).margin;
+    change_each(coarser.trust, [](float& trust, int64_t) { trust *= trust * trust; });
+  }
+  return layers_[step] = std::move(coarser);
+}
+
+std::vector<MatchPoint> Pyramid::scatter(int step, int64_t count) {
+  Affine box;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double reach = step <= 1 ? INFINITY : 3 * statistics_.spread[axis];
+    box.offset[axis] = std::max(statistics_.bounds[axis].begin - 0.5, statistics_.centre[axis] - reach);
+    box.matrix.rows[axis][axis] =
+        std::min(statistics_.bounds[axis].end - 0.5, statistics_.centre[axis] + reach) - box.offset[axis];
+  }
+  const PyramidLevel& own = layer(step);
+  box = inverse(placement_of(own.grid)) * placement_of(grid_) * box;
+  std::vector<MatchPoint> points = points_in(own, box, count, centre());
+  if (std::ssize(points) > count / 2) return points;
+  return points_in(own, box, count * count / std::max(std::ssize(points), count / 64), centre());
+}
+
+}  // namespace twinvox::registration

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <set>
+
+#include "run/console.h"
+#include "run/record.h"
+
+namespace twinvox {
+
+/// The supervising process's account of a run: tells the user, keeps the record, and knows what is left to do.
+class RunLog final : public Monitor {
+ public:
+  explicit RunLog(bool quiet) : console_(quiet) {}
+
+  /// `on_finished` hears of every new piece, with all that is finished by then.
+  void begin(int64_t units, const RangeSet& resumed, std::function<void(const RangeSet&)> on_finished);
+  /// Says where the work that this process does itself is done.
+  void work_on(const Place& place);
+
+  void advance(double units) override;
+  void finished(Range units) override { finished_on(own_place_, units); }
+  void add_seconds(const std::string& stage, double seconds) override;
+  void note(const std::string& text) override;
+  void warn(const std::string& text) override;
+
+  void finished_on(const Place& place, Range units);
+  void fell_back(const Fallback& fallback);
+  /// Adds a worker's peak to that of the processes that ran beside it.
+  void add_peak_memory(const Memory& peak);
+
+  std::vector<Range> unfinished(Range within);
+  std::vector<Range> unfinished() { return unfinished({0, units_}); }
+  /// Only while no work is going on.
+  RunRecord& record() { return record_; }
+
+ private:
+  std::mutex mutex_;
+  Console console_;
+  RunRecord record_;
+  Place own_place_;
+  int64_t units_ = 1;
+  double advanced_ = 0;
+  RangeSet finished_;
+  std::function<void(const RangeSet&)> on_finished_;
+  std::set<std::string> said_;  // Workers that share a job say the same things.
+};
+
+}  // namespace twinvox

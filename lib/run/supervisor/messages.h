@@ -1,0 +1,128 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "backend/plugin.h"
+#include "core/error.h"
+#include "core/range.h"
+#include "run/devices/self_test.h"
+
+// What a supervisor and its worker tell each other. Both are the same executable, so nothing here is a stored format.
+
+namespace twinvox {
+
+/// Stands for the fastest card where an index is expected.
+inline constexpr int best_device = -1;
+
+namespace message {
+
+enum class Purpose { job, examine, self_test };
+
+/// To the worker, first.
+struct Start {
+  Purpose purpose = Purpose::job;
+  std::string plugin;
+  int device = best_device;
+  int threads = 1;
+};
+
+/// To the worker: compute these units.
+struct Assign {
+  std::string workspace;
+  Range units;
+  std::int64_t host_bytes = 0;
+  std::int64_t gpu_bytes = 0;  ///< The user's limit; 0 for none.
+  int sharers = 1;             ///< The workers on this card.
+  bool frequent_checkpoints = false;
+};
+
+/// A sign of life.
+struct Pulse {
+  std::string stage;
+  double advanced = 0;
+};
+
+struct Loaded {
+  PluginInfo plugin;
+  std::string driver_version;
+};
+
+struct Listed {
+  std::vector<DeviceInfo> devices;
+  int chosen = 0;
+};
+
+/// The card has given the known answer.
+struct Ready {
+  std::int64_t free_bytes = 0;
+  double seconds = 0;
+};
+
+struct Tested {
+  std::vector<ProbeResult> results;
+};
+
+struct Said {
+  std::string text;
+  bool is_warning = false;
+};
+
+struct Shrank {
+  Fault fault;
+};
+
+struct Finished {
+  Range units;
+};
+
+/// The assignment is over; unless a Failed follows, it is complete.
+struct Spent {
+  std::map<std::string, double> stage_seconds;
+  Memory peak;
+  bool complete = false;
+};
+
+/// The GPU failed, and the worker ends.
+struct Failed {
+  Fault fault;
+};
+
+/// The job failed, and would on any backend.
+struct Aborted {
+  std::string text;
+  bool is_input_error = false;
+};
+
+}  // namespace message
+
+using Message = std::variant<message::Start, message::Assign, message::Pulse, message::Loaded, message::Listed,
+                             message::Ready, message::Tested, message::Said, message::Shrank, message::Finished,
+                             message::Spent, message::Failed, message::Aborted>;
+
+/// One end of a socket. Any thread may send; one receives.
+class Channel {
+ public:
+  explicit Channel(int descriptor) : descriptor_(descriptor) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  int descriptor() const { return descriptor_; }
+  /// A peer that is gone shows when receiving.
+  void send(const Message& message);
+  /// The next message. Without one, is_closed() tells whether more may come.
+  std::optional<Message> receive(bool wait);
+  bool is_closed() const { return closed_; }
+
+ private:
+  int descriptor_;
+  std::mutex sending_;
+  std::string received_;
+  bool closed_ = false;
+};
+
+}  // namespace twinvox
