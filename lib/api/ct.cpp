@@ -88,7 +88,7 @@ FdkOptions FdkOptions::with_patient_position(PatientPosition position) const {
 Report reconstruct(std::span<const View> views, const Grid& detector, std::span<const float> projections,
                    const Grid& grid, std::span<float> volume, const FdkOptions& options, const RunOptions& run) {
   std::optional<ct::FdkProblem> problem;
-  std::optional<ct::ViewsInMemory> stored;
+  std::optional<ArraySource> stored;
   std::optional<ct::UprightViews> source;
   const auto compute = [&](twinvox::Backend& backend, Range slices, const Limits& limits, Monitor& monitor) {
     const ct::FdkPlan plan = ct::plan_fdk(*problem, *source, slices, backend, limits, {});

@@ -54,7 +54,7 @@ class CalibrateJob final : public Job {
  private:
   /// Three heights, each with the rough geometry and then with the axis 2 pixels left, as found, and 2 pixels right.
   void draw_sheet(Backend& backend, const Workspace& workspace, const Limits& limits, Monitor& monitor) {
-    const ct::ViewSource& views = projections_.views(workspace);
+    const Source& views = projections_.views(workspace);
     const ct::Geometry found = read_geometry(calibrated_in(workspace));
     const Grid whole = ct::SeenRegion(found, views.grid(), true).grid({}, {});
     const int64_t side = std::min<int64_t>(whole.size[0], 512), heights = whole.size[1] < 16 ? 1 : 3;
@@ -92,7 +92,7 @@ class CalibrateJob final : public Job {
 
 Path calibrated_in(const Workspace& workspace) { return workspace.scratch("calibrated.xml"); }
 
-ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Distrust distrust, Monitor& monitor,
+ct::Geometry calibrated(const ct::Geometry& rough, const Source& views, Distrust distrust, Monitor& monitor,
                         Findings& findings) {
   const HostStage stage(monitor, "calibrate");
   const ct::Calibration found = ct::calibrate(rough, views);

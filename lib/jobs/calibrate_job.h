@@ -19,7 +19,7 @@ Path calibrated_in(const Workspace& workspace);
 enum class Distrust { warns, refuses };
 
 /// Corrects a scan's geometry, and tells the monitor and the findings' details what changed and how sure that is.
-ct::Geometry calibrated(const ct::Geometry& rough, const ct::ViewSource& views, Distrust distrust, Monitor& monitor,
+ct::Geometry calibrated(const ct::Geometry& rough, const Source& views, Distrust distrust, Monitor& monitor,
                         Findings& findings);
 
 }  // namespace twinvox

@@ -67,7 +67,7 @@ class FdkJob : public ImageJob {
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
                Monitor& monitor) override {
-    const ct::ViewSource& views = projections_.views(workspace);
+    const Source& views = projections_.views(workspace);
     if (request_.calibrate) adopt_calibration(workspace);
     const Range slices{slices_.begin + units.begin, slices_.begin + units.end};
     const ct::FdkPlan plan = ct::plan_fdk(*problem_, views, slices, backend, limits, request_.wishes);

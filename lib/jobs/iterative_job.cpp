@@ -260,7 +260,7 @@ class IterativeJob final : public ImageJob {
     const std::span<float> columns = held.emplace_back(problem.scan.stack[0] * problem.scan.stack[2], 1.0F);
     const std::span<float> pixel_weights = held.emplace_back(has_pixel_weights() ? problem.pixels() : 0, 1.0F);
     if (pixel_weights_) pixel_weights_->read(workspace, pixel_weights);
-    const ct::ViewSource& source = projections_.views(workspace);
+    const Source& source = projections_.views(workspace);
     const Size3& size = source.grid().size;
     parallel_for(size[2], [&](int64_t view) {
       const auto own = [&](std::span<float> stack) {

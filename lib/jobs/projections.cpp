@@ -117,7 +117,7 @@ void Projections::check_finite(std::optional<Range> only_rows) const {
   });
 }
 
-const ct::ViewSource& Projections::views(const Workspace& workspace) {
+const Source& Projections::views(const Workspace& workspace) {
   stored_.open(workspace);
   if (!fault_search_.any()) return unmended();
   if (!mended_) {

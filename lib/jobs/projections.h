@@ -31,12 +31,10 @@ class Projections {
   /// After check(): a warning if the object is wider than the detector.
   std::optional<std::string> warning_of_width() const;
   /// Once some process has called check().
-  const ct::ViewSource& views(const Workspace& workspace);
+  const Source& views(const Workspace& workspace);
 
  private:
-  const ct::ViewSource& unmended() const {
-    return upright_ ? static_cast<const ct::ViewSource&>(*upright_) : integrals_;
-  }
+  const Source& unmended() const { return upright_ ? static_cast<const Source&>(*upright_) : integrals_; }
   void match_geometry(const ProjectionsRequest& request, Findings& findings);
   void check_finite(std::optional<Range> only_rows) const;
 

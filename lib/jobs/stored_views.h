@@ -29,7 +29,7 @@ struct ProjectionsRequest {
 };
 
 /// The pixels of a scan's files, placed on the detector and divided by the flat image if there is one.
-class StoredViews final : public ct::ViewSource {
+class StoredViews final : public Source {
  public:
   /// Reads headers only, and adds its files and findings to the outline.
   StoredViews(const ProjectionsRequest& request, JobOutline& outline);

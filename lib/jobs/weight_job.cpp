@@ -26,7 +26,7 @@ class WeightJob final : public ImageJob {
 
   void compute(Backend& backend, Range units, const Workspace& workspace, const Limits& limits,
                Monitor& monitor) override {
-    const ct::ViewSource& source = projections_.views(workspace);
+    const Source& source = projections_.views(workspace);
     const int64_t columns = grid().size[0], rows = grid().size[1];
     compute_planes(backend, units, workspace, limits, monitor, [&](Range views, std::span<float> pixels) {
       std::vector<float> weights(views.size() * columns);
@@ -46,8 +46,7 @@ class WeightJob final : public ImageJob {
  private:
   void check_inputs(const Workspace& workspace, Monitor& monitor) override { projections_.check(workspace, monitor); }
 
-  void read_widened(const ct::ViewSource& source, int64_t view, std::span<float> weights,
-                    std::span<float> widened) const {
+  void read_widened(const Source& source, int64_t view, std::span<float> weights, std::span<float> widened) const {
     const int64_t columns = source.grid().size[0], rows = source.grid().size[1];
     std::vector<float> measured(columns * rows);
     source.read(view, {0, rows}, measured);

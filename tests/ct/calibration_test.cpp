@@ -35,7 +35,7 @@ struct MisalignedScan {
     ct::View guess = pose;
     guess.in_plane = detector.size[1] > 1 ? 0 : pose.in_plane;
     guess.offset_x += 10 * detector.spacing.x;
-    const ct::Calibration found = ct::calibrate(orbit(guess), ct::ViewsInMemory(detector, pixels));
+    const ct::Calibration found = ct::calibrate(orbit(guess), ArraySource(detector, pixels));
     EXPECT_FALSE(found.looks_reversed);
     return {10 + found.change.offset / detector.spacing.x, guess.in_plane + found.change.roll - pose.in_plane};
   }
@@ -96,7 +96,7 @@ TEST(Calibration, RefusesNoise) {
   const std::vector<float> pixels = noise(detector.samples());
   const ct::Geometry geometry = ct::circular_geometry({.sid = 1000, .sdd = 1500}, 60, 360);
   EXPECT_TRUE(input_error_of([&] {
-                ct::calibrate(geometry, ct::ViewsInMemory(detector, pixels));
+                ct::calibrate(geometry, ArraySource(detector, pixels));
               }).starts_with("opposite rays agree for no position"));
 }
 

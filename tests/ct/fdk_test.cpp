@@ -37,7 +37,7 @@ struct Scan {
   }
   std::vector<float> reconstruct(Backend& backend, const std::vector<float>& pixels, const Limits& limits = {},
                                  const ct::PlanWishes& wishes = {}) const {
-    return ct::reconstruct(problem(), ct::ViewsInMemory(detector, pixels), backend, limits, wishes);
+    return ct::reconstruct(problem(), ArraySource(detector, pixels), backend, limits, wishes);
   }
   double error_on_noise(Backend& backend) const {
     const std::vector<float> pixels = noise(detector.samples());
@@ -168,8 +168,7 @@ TEST_P(Fdk, PlansFitAnyLimitAndCoverEverySlice) {
   const ct::FdkProblem problem = scan.problem();
   check_property(30, [&] {
     const Limits limits{{any_integer(20, 4000) * mebibyte, any_integer(20, 4000) * mebibyte}, any_integer(0, 1) == 1};
-    const ct::FdkPlan plan =
-        ct::plan_fdk(problem, ct::ViewsInMemory(scan.detector, {}), {0, 1356}, backend(), limits, {});
+    const ct::FdkPlan plan = ct::plan_fdk(problem, ArraySource(scan.detector, {}), {0, 1356}, backend(), limits, {});
     RC_ASSERT(plan.memory.host <= limits.memory.host && plan.memory.device <= limits.memory.device);
     RangeSet covered;
     for (const Range slab : plan.slabs) covered.add(slab);
@@ -212,7 +211,7 @@ TEST_P(Fdk, TakesMoreThan2To32Voxels) {
                   .volume = centred_grid({side, side, side}, {0.1, 0.1, 0.1})};
   const std::vector<float> pixels = noise(scan.detector.samples());
   const ct::FdkProblem problem = scan.problem();
-  const ct::ViewsInMemory views(scan.detector, pixels);
+  const ArraySource views(scan.detector, pixels);
   ct::FdkPlan plan =
       ct::plan_fdk(problem, views, {0, side}, backend(), {{2 * gibibyte, backend().free_device_bytes() / 2}}, {});
   if (backend().free_device_bytes() > 5 * scan.volume.samples())

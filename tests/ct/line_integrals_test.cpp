@@ -15,7 +15,7 @@ using testing::HasSubstr;
 Image processed(const Image& stored, const ct::Preprocessing& steps, ct::StoredValues values = ct::StoredValues::counts,
                 int64_t band = 1000) {
   Findings ignored;
-  const ct::ViewsInMemory source(stored.grid, stored.samples);
+  const ArraySource source(stored.grid, stored.samples);
   const ct::LineIntegrals integrals(source, values, steps, "scan.mha", ignored);
   Image image{integrals.grid(), std::vector<float>(integrals.grid().samples())};
   const auto [columns, height, views] = image.grid.size;

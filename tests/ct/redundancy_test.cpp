@@ -45,7 +45,7 @@ class Weights : public OnBackend {
     Findings ignored;
     const ct::FdkProblem problem(geometry, detector, slice, {options}, ignored);
     double worst = 0;
-    for (const double value : ct::reconstruct(problem, ct::ViewsInMemory(detector, pixels), backend()))
+    for (const double value : ct::reconstruct(problem, ArraySource(detector, pixels), backend()))
       worst = std::max(worst, std::abs(value - 1));
     return worst;
   }

@@ -72,7 +72,7 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
   }
 }
 
-Calibration calibrate(const Geometry& rough, const ViewSource& views) {
+Calibration calibrate(const Geometry& rough, const Source& views) {
   check_calibratable(rough, views.grid());
   const ReducedScan scan(views, Orbit(rough.source_angles(), 2 * pi).without_repeats());
   Geometry reversed = rough;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ct/geometry/geometry.h"
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -26,6 +26,6 @@ void check_calibratable(const Geometry& geometry, const Grid& detector);
 
 /// Finds the change under which rays that were measured from both ends agree best. The axis may lie up to a quarter
 /// of the detector's width from where `rough` has it. The result does not depend on the number of threads.
-Calibration calibrate(const Geometry& rough, const ViewSource& views);
+Calibration calibrate(const Geometry& rough, const Source& views);
 
 }  // namespace twinvox::ct

@@ -4,7 +4,7 @@
 
 namespace twinvox::ct {
 
-ReducedScan::ReducedScan(const ViewSource& views, std::vector<size_t> candidates)
+ReducedScan::ReducedScan(const Source& views, std::vector<size_t> candidates)
     : candidates_(std::move(candidates)),
       grid_(views.grid()),
       bin_{divide_up(grid_.size[0], 1024), divide_up(grid_.size[1], 96), divide_up(std::ssize(candidates_), 400)} {
@@ -18,7 +18,7 @@ ReducedScan::ReducedScan(const ViewSource& views, std::vector<size_t> candidates
   parallel_for(grid_.size[2], [&](int64_t slot) { load(views, slot); });
 }
 
-void ReducedScan::load(const ViewSource& views, int64_t slot) {
+void ReducedScan::load(const Source& views, int64_t slot) {
   constexpr int reach = 3;
   const int64_t full_width = views.grid().size[0], width = grid_.size[0], height = grid_.size[1];
   std::vector<float> band(full_width * bin_[1]), line(width), across(width * height);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ct/geometry/geometry.h"
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -9,7 +9,7 @@ namespace twinvox::ct {
 class ReducedScan {
  public:
   /// Takes views evenly from `candidates`.
-  ReducedScan(const ViewSource& views, std::vector<size_t> candidates);
+  ReducedScan(const Source& views, std::vector<size_t> candidates);
 
   /// The third axis counts the slots.
   const Grid& grid() const { return grid_; }
@@ -41,7 +41,7 @@ class ReducedScan {
   }
 
  private:
-  void load(const ViewSource& views, int64_t slot);
+  void load(const Source& views, int64_t slot);
 
   std::vector<size_t> candidates_;
   Grid grid_;

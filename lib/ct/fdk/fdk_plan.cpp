@@ -31,8 +31,7 @@ Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, cons
   return {thickness, batch_views, is_gpu ? 2 : 1, thread_count()};
 }
 
-FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const ViewSource& source, Range slices,
-                  Backend& backend) {
+FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const Source& source, Range slices, Backend& backend) {
   FdkPlan plan{split(slices, sizes.thickness)};
   FdkCapacity& capacity = plan.capacity;
   capacity.slab_buffers = static_cast<int>(std::min(sizes.slab_buffers, std::ssize(plan.slabs)));
@@ -56,8 +55,8 @@ int64_t excess(const FdkPlan& plan, const Limits& limits) {
 
 }  // namespace
 
-FdkPlan plan_fdk(const FdkProblem& problem, const ViewSource& source, Range slices, Backend& backend,
-                 const Limits& limits, const PlanWishes& wishes) {
+FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, Backend& backend, const Limits& limits,
+                 const PlanWishes& wishes) {
   Sizes sizes = preferred_sizes(problem, slices, backend.is_gpu(), limits, wishes);
   FdkPlan plan = plan_with(sizes, problem, source, slices, backend);
   const bool overflows_device = plan.memory.device > limits.memory.device;

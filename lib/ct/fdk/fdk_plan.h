@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ct/fdk/fdk_problem.h"
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -19,7 +19,7 @@ struct FdkPlan {
 };
 
 /// Cuts some slices into the slabs and batches that run fastest within the limits.
-FdkPlan plan_fdk(const FdkProblem& problem, const ViewSource& source, Range slices, Backend& backend,
-                 const Limits& limits, const PlanWishes& wishes);
+FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, Backend& backend, const Limits& limits,
+                 const PlanWishes& wishes);
 
 }  // namespace twinvox::ct

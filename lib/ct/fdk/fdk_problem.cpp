@@ -164,7 +164,7 @@ ViewTerms FdkProblem::terms(int64_t view, Range slices, const Slab& slab) const 
            in_slab(maps_[view].v) + static_cast<double>(-slab.filtered_rows.begin) * w, w}};
 }
 
-void FdkProblem::load(const ViewSource& source, int64_t view, Range rows, std::span<float> weights,
+void FdkProblem::load(const Source& source, int64_t view, Range rows, std::span<float> weights,
                       std::span<float> pixels) const {
   if (!shears_rows()) {
     redundancy_.column_weights(view, weights);
@@ -180,7 +180,7 @@ void FdkProblem::load(const ViewSource& source, int64_t view, Range rows, std::s
   shear.apply(rows, measured, pixels);
 }
 
-int64_t FdkProblem::scratch_bytes(const ViewSource& source, int64_t rows) const {
+int64_t FdkProblem::scratch_bytes(const Source& source, int64_t rows) const {
   if (!shears_rows()) return source.scratch_bytes(rows);
   rows = std::min(detector_.size[1], rows + 2 * margin_ + 4);
   return 4 * (rows + 8) * detector_.size[0] + source.scratch_bytes(rows);

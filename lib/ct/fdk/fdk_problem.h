@@ -5,7 +5,7 @@
 #include "ct/fdk/ramp.h"
 #include "ct/fdk/redundancy.h"
 #include "ct/fdk/row_shear.h"
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -34,10 +34,9 @@ class FdkProblem {
   ViewTerms terms(int64_t view, Range slices, const Slab& slab) const;
 
   /// Gives a pipeline a slab's measured rows of one view, and the weights of their columns.
-  void load(const ViewSource& source, int64_t view, Range rows, std::span<float> weights,
-            std::span<float> pixels) const;
+  void load(const Source& source, int64_t view, Range rows, std::span<float> weights, std::span<float> pixels) const;
   /// The memory that one call of load() takes for itself.
-  int64_t scratch_bytes(const ViewSource& source, int64_t rows) const;
+  int64_t scratch_bytes(const Source& source, int64_t rows) const;
   /// The source's rows behind a slab's measured rows.
   Range rows_behind(Range rows) const;
 

@@ -7,7 +7,7 @@
 namespace twinvox::ct {
 namespace {
 
-void add_views(const FdkProblem& problem, const ViewSource& source, Range slices, const Slab& slab,
+void add_views(const FdkProblem& problem, const Source& source, Range slices, const Slab& slab,
                const FdkCapacity& capacity, FdkPipeline& pipeline, Monitor& monitor) {
   for (const Range batch : split({0, problem.views()}, capacity.batch_views)) {
     const auto readers = static_cast<int>(std::min<int64_t>(capacity.threads, batch.size()));
@@ -45,7 +45,7 @@ VolumeSink sink_into(std::span<float> volume, const Size3& size) {
   };
 }
 
-void reconstruct(const FdkProblem& problem, const ViewSource& source, const FdkPlan& plan, Backend& backend,
+void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
                  const VolumeSink& sink, Monitor& monitor) {
   const std::unique_ptr<FdkPipeline> pipeline = backend.ct().start_fdk(problem.filter(), plan.capacity);
   std::vector<std::future<void>> writes(plan.capacity.slab_buffers);
@@ -72,8 +72,8 @@ void reconstruct(const FdkProblem& problem, const ViewSource& source, const FdkP
   monitor.add_seconds("backproject", seconds.backproject);
 }
 
-std::vector<float> reconstruct(const FdkProblem& problem, const ViewSource& source, Backend& backend,
-                               const Limits& limits, const PlanWishes& wishes) {
+std::vector<float> reconstruct(const FdkProblem& problem, const Source& source, Backend& backend, const Limits& limits,
+                               const PlanWishes& wishes) {
   const Range slices{0, problem.slices()};
   const Box whole = problem.box(slices);
   std::vector<float> volume(samples_in(whole));

@@ -12,11 +12,11 @@ using VolumeSink = std::function<void(const Box& box, int64_t offset, std::span<
 VolumeSink sink_into(std::span<float> volume, const Size3& size);
 
 /// Reconstructs the slabs of a plan. The monitor's units are slices.
-void reconstruct(const FdkProblem& problem, const ViewSource& source, const FdkPlan& plan, Backend& backend,
+void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
                  const VolumeSink& sink, Monitor& monitor);
 
 /// The whole volume, in memory.
-std::vector<float> reconstruct(const FdkProblem& problem, const ViewSource& source, Backend& backend,
+std::vector<float> reconstruct(const FdkProblem& problem, const Source& source, Backend& backend,
                                const Limits& limits = {}, const PlanWishes& wishes = {});
 
 }  // namespace twinvox::ct

@@ -34,7 +34,7 @@ bool surrounds_y(const Geometry& geometry) {
 
 }  // namespace
 
-ObjectExtent::ObjectExtent(const ViewSource& integrals, const Geometry& geometry)
+ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry)
     : geometry_(geometry), detector_(integrals.grid()), blocks_(detector_), is_bounded_(surrounds_y(geometry)) {
   const Size3& size = detector_.size;
   const Size3 block{divide_up(size[0], most_blocks), divide_up(size[1], most_blocks), 1};

@@ -4,7 +4,7 @@
 
 #include "core/interval.h"
 #include "ct/geometry/geometry.h"
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -13,7 +13,7 @@ namespace twinvox::ct {
 class ObjectExtent {
  public:
   /// The geometry must outlive this. The result does not depend on the number of threads.
-  ObjectExtent(const ViewSource& integrals, const Geometry& geometry);
+  ObjectExtent(const Source& integrals, const Geometry& geometry);
 
   bool overhangs(const Grid& volume) const;
   /// The indices of the volume and of the voxels around it that its rays cross within the object. Nothing if the scan

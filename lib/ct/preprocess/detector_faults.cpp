@@ -95,7 +95,7 @@ void add_rings(const RowHistory& row, int64_t widest, std::span<float> faults) {
   }
 }
 
-std::vector<RowHistory> histories_of(const ViewSource& views, Range rows) {
+std::vector<RowHistory> histories_of(const Source& views, Range rows) {
   const int64_t width = views.grid().size[0], count = views.grid().size[2], sectors = std::min<int64_t>(9, count);
   const std::vector<double> zeros(width);
   std::vector<RowHistory> histories(rows.size(), {std::vector(sectors, zeros), zeros, zeros});
@@ -134,7 +134,7 @@ void bridge_gaps(std::span<float> pixels, int64_t width) {
   }
 }
 
-std::vector<float> find_faults(const ViewSource& views, const FaultSearch& search) {
+std::vector<float> find_faults(const Source& views, const FaultSearch& search) {
   const Size3& size = views.grid().size;
   std::vector<float> faults(size[0] * size[1]);
   const std::vector<Range> bands = split({0, size[1]}, 32);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -17,19 +17,19 @@ struct FaultSearch {
 };
 
 /// For each pixel, what it adds to every view; NaN for a dead, hot or stuck one. Reads the whole scan.
-std::vector<float> find_faults(const ViewSource& views, const FaultSearch& search);
+std::vector<float> find_faults(const Source& views, const FaultSearch& search);
 
 /// Views without those faults. Each row is mended by itself, so bands of rows give the same values as whole views.
-class MendedViews final : public ViewSource {
+class MendedViews final : public Source {
  public:
-  MendedViews(const ViewSource& views, std::vector<float> faults) : views_(views), faults_(std::move(faults)) {}
+  MendedViews(const Source& views, std::vector<float> faults) : views_(views), faults_(std::move(faults)) {}
 
   const Grid& grid() const override { return views_.grid(); }
   void read(int64_t view, Range rows, std::span<float> pixels) const override;
   int64_t scratch_bytes(int64_t rows) const override { return views_.scratch_bytes(rows); }
 
  private:
-  const ViewSource& views_;
+  const Source& views_;
   std::vector<float> faults_;
 };
 

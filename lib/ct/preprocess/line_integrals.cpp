@@ -10,7 +10,7 @@ constexpr double brightest_count = 65535, varian_open_beam = 139000;
 
 }  // namespace
 
-LineIntegrals::LineIntegrals(const ViewSource& stored, StoredValues values, Preprocessing steps, std::string name,
+LineIntegrals::LineIntegrals(const Source& stored, StoredValues values, Preprocessing steps, std::string name,
                              Findings& findings)
     : stored_(stored), values_(values), steps_(std::move(steps)), name_(std::move(name)), grid_(stored.grid()) {
   Vec3 first_centre;

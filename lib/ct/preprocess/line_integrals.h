@@ -5,7 +5,7 @@
 #include "core/findings.h"
 #include "ct/geometry/geometry.h"
 #include "ct/preprocess/corrections.h"
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -31,11 +31,10 @@ enum class StoredValues {
   transmissions  ///< Shares of the open beam.
 };
 
-class LineIntegrals final : public ViewSource {
+class LineIntegrals final : public Source {
  public:
   /// `stored` must outlive this. `name` is how errors refer to it.
-  LineIntegrals(const ViewSource& stored, StoredValues values, Preprocessing steps, std::string name,
-                Findings& findings);
+  LineIntegrals(const Source& stored, StoredValues values, Preprocessing steps, std::string name, Findings& findings);
 
   const Grid& grid() const override { return grid_; }
   void read(int64_t view, Range rows, std::span<float> pixels) const override;
@@ -70,7 +69,7 @@ class LineIntegrals final : public ViewSource {
   void read_denoised(int64_t stored_view, Range stored_rows, std::span<float> pixels) const;
   void read_binned(int64_t view, Range rows, std::span<float> pixels) const;
 
-  const ViewSource& stored_;
+  const Source& stored_;
   StoredValues values_;
   Preprocessing steps_;
   std::string name_;

@@ -6,7 +6,7 @@
 
 namespace twinvox::ct {
 
-std::optional<PixelLevels> levels_of(const ViewSource& views, const Geometry& geometry) {
+std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geometry) {
   const Size3& size = views.grid().size;
   std::vector<float> all, line(size[0]);
   std::vector<double> distances;
@@ -43,7 +43,7 @@ std::optional<PixelLevels> levels_of(const ViewSource& views, const Geometry& ge
                      .core = quantile_of(core, 0.5)};
 }
 
-std::optional<std::string> warning_of_width(const ViewSource& integrals, const Geometry& geometry) {
+std::optional<std::string> warning_of_width(const Source& integrals, const Geometry& geometry) {
   const std::optional<PixelLevels> levels = levels_of(integrals, geometry);
   if (!levels || levels->rim_high < std::max(0.2, levels->highest / 4) || levels->has_bright_rim()) return std::nullopt;
   return fmt::format(

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "ct/geometry/geometry.h"
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -27,9 +27,9 @@ struct PixelLevels {
 };
 
 /// A warning if line integrals show an object that is wider than the detector.
-std::optional<std::string> warning_of_width(const ViewSource& integrals, const Geometry& geometry);
+std::optional<std::string> warning_of_width(const Source& integrals, const Geometry& geometry);
 
 /// Nothing for a scan too small to judge.
-std::optional<PixelLevels> levels_of(const ViewSource& views, const Geometry& geometry);
+std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geometry);
 
 }  // namespace twinvox::ct

@@ -28,7 +28,7 @@ bool is_upright(const Geometry& geometry, const Grid& detector) {
       geometry.views, [&](const View& view) { return lies_on_its_side(view) || rows_run_along_axis(view, detector); });
 }
 
-UprightViews::UprightViews(const ViewSource& stored, const Geometry& geometry)
+UprightViews::UprightViews(const Source& stored, const Geometry& geometry)
     : stored_(stored), geometry_(geometry), grid_(stored.grid()) {
   if (geometry.cylinder_radius != 0) return;  // It is curved along u, whichever way that runs.
   for (View& view : geometry_.views) view = within_a_quarter_turn_of_plane(view);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ct/geometry/geometry.h"
-#include "ct/preprocess/view_source.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
 
@@ -10,10 +10,10 @@ bool is_upright(const Geometry& geometry, const Grid& detector);
 
 /// The same scan with its rows across the rotation axis, as filters and weights need them. The views of a panel that
 /// is mounted on its side are transposed, which changes no value.
-class UprightViews final : public ViewSource {
+class UprightViews final : public Source {
  public:
   /// `stored` must outlive this.
-  UprightViews(const ViewSource& stored, const Geometry& geometry);
+  UprightViews(const Source& stored, const Geometry& geometry);
 
   const Grid& grid() const override { return grid_; }
   void read(int64_t view, Range rows, std::span<float> pixels) const override;
@@ -26,7 +26,7 @@ class UprightViews final : public ViewSource {
   Geometry as_stored(Geometry geometry) const;
 
  private:
-  const ViewSource& stored_;
+  const Source& stored_;
   Geometry geometry_;
   Grid grid_;
   double turn_ = 0;

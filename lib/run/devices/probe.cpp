@@ -19,7 +19,7 @@ Probe fdk_probe(const char* name, const ct::View& view, const Grid& detector, co
             const ct::FdkProblem problem(ct::circular_geometry(view, detector.size[2], 360), detector, volume,
                                          {.ramp = ramp}, ignored);
             const std::vector<float> pixels = pattern(detector.samples());
-            return ct::reconstruct(problem, ct::ViewsInMemory(detector, pixels), backend);
+            return ct::reconstruct(problem, ArraySource(detector, pixels), backend);
           }};
 }
 
