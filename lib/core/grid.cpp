@@ -1,14 +1,11 @@
 #include "core/grid.h"
 
+#include "core/affine.h"
 #include "core/error.h"
 
 namespace twinvox {
 
-Mat3 Grid::to_index() const {
-  const Vec3 x = step(0), y = step(1), z = step(2);
-  const double scale = 1 / determinant(steps());
-  return {{scale * cross(y, z), scale * cross(z, x), scale * cross(x, y)}};
-}
+Mat3 Grid::to_index() const { return inverse(steps()); }
 
 Grid part_of(Grid grid, const Box& box) {
   grid.origin = grid.position(to_vector({box[0].begin, box[1].begin, box[2].begin}));

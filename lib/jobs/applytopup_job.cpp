@@ -119,7 +119,7 @@ class ApplyTopupJob final : public Job {
                       request_.topup, field_.poses().size(), series.name()));
     }
     scans_.push_back(table[row]);
-    const Pose to_reference = has_pose ? inverse(field_.poses()[row]) : Pose();
+    const Pose to_reference = has_pose ? rigid_inverse(field_.poses()[row]) : Pose();
     warps_.push_back(warps_of(std::span(&to_reference, 1), std::span(&table[row], 1), grid()).front());
     std::ranges::copy(series.files(), std::back_inserter(outline_.inputs));
   }

@@ -163,7 +163,7 @@ class DwiJob final : public Job {
       const std::optional<DwiImages::Choice>& choice = images_->choice_of(series);
       const bool was_fitted = fitted && choice && images_->first_fitted() == 0;
       estimate.parameters.resize(session().first_volume_of(series + 1),
-                                 {.pose = was_fitted ? inverse(fitted->to_reference[choice->place]) : Pose()});
+                                 {.pose = was_fitted ? rigid_inverse(fitted->to_reference[choice->place]) : Pose()});
     }
     if (problem_.settings.field_changes.is_modelled) {
       estimate.field_changes.hz_per_degree.resize(2 * session().header().grid().voxels());

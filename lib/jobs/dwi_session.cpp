@@ -22,7 +22,7 @@ void carry_to_grid(AcquiredSeries& series, const FslImage& session) {
   const Pose pose = session.pose_to(series.image);
   const CentredGrid &own = series.image.grid(), &wanted = session.grid();
   const int own_axis = series.scans[0].axis;
-  const Vec3 along = pose.rotation.rows[own_axis];
+  const Vec3 along = pose.matrix.rows[own_axis];
   const int axis = std::ranges::max({0, 1, 2}, {}, [&](int k) { return std::abs(along[k]); });
   if (const double degrees = std::acos(std::min(std::abs(along[axis]), 1.0)) * 180 / pi; degrees > most_degrees) {
     series.image.require_grid_of(

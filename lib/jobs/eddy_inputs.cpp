@@ -99,7 +99,7 @@ void EddyInputs::choose_initial_parameters(const EddyRequest& request, std::span
     const std::vector<Pose>& measured = field_->poses();
     const int64_t row = rows[problem_->anchor];
     const Pose to_field =
-        inverse(initial_[problem_->anchor].pose) * (row < std::ssize(measured) ? measured[row] : Pose());
+        rigid_inverse(initial_[problem_->anchor].pose) * (row < std::ssize(measured) ? measured[row] : Pose());
     for (VolumeParameters& placement : initial_) placement.pose = placement.pose * to_field;
     return;
   }

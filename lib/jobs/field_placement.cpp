@@ -20,15 +20,15 @@ PlacedField place_field(std::span<const float> hz, std::span<const float> undist
 
   PlacedField placed{{hz.begin(), hz.end()}};
   std::vector<float> corrected(grid.voxels());
-  registration::Affine to_field;
+  Affine to_field;
   Monitor silent;
   for (int round = 0; round < rounds; ++round) {
     Unwarper(grid, placed.hz, cubic_interpolator()).unwarp(series.volume(0), unmoved, host->dwi(), 0, corrected);
     registration::Pyramid fixed({"the b=0 volume", placed_grid, corrected}, finest_mm, false);
     to_field = register_pair(fixed, moving, to_field, {.search_degrees = 0}, *host, limits, silent).transform;
-    placed.hz = resampled(hz, grid, {to_field.matrix, to_field.offset}, grid);
+    placed.hz = resampled(hz, grid, to_field, grid);
   }
-  const std::vector<float> image = resampled(undistorted, grid, {to_field.matrix, to_field.offset}, grid);
+  const std::vector<float> image = resampled(undistorted, grid, to_field, grid);
   placed.agreement = {bright_correlation(series.volume(0), image), bright_correlation(corrected, image)};
   return placed;
 }

@@ -12,10 +12,10 @@ using registration::Fit;
 
 /// A transform in the terms that users think in.
 struct Movement {
-  Movement(const registration::Affine& transform, const Vec3& centre) : shift(transform(centre) - centre) {
-    const Mat3 turn = registration::nearest_rotation(transform.matrix), stretch = transposed(turn) * transform.matrix;
-    angles = degrees(1) * registration::angles_of(turn);
-    angle = degrees(registration::angle_of(turn));
+  Movement(const Affine& transform, const Vec3& centre) : shift(transform(centre) - centre) {
+    const Mat3 turn = nearest_rotation(transform.matrix), stretch = transposed(turn) * transform.matrix;
+    angles = degrees(1) * angles_of(turn);
+    angle = degrees(angle_of(turn));
     scales = {stretch.rows[0].x, stretch.rows[1].y, stretch.rows[2].z};
   }
 
@@ -72,7 +72,7 @@ std::optional<Fit> read_fit(const Path& path) {
 void announce_fits(std::span<const Fit> fits, const Vec3& centre, Monitor& monitor) {
   for (size_t volume = 0; volume < fits.size(); ++volume) {
     const Movement movement(fits[volume].transform, centre);
-    const bool is_rigid = registration::is_rotation(fits[volume].transform.matrix, 1e-9);
+    const bool is_rigid = is_rotation(fits[volume].transform.matrix, 1e-9);
     monitor.note(fmt::format("{} {:.3f} mm ({}), turn {:.3f} degrees ({}){}",
                              fits.size() == 1 ? "Shift" : fmt::format("Volume {}: shift", volume), norm(movement.shift),
                              by_axis(movement.shift, 3), movement.angle, by_axis(movement.angles, 3),
@@ -102,8 +102,8 @@ std::string parameters_text(std::span<const Fit> fits, const Vec3& centre) {
 std::string corners_text(std::span<const Fit> fits, const Grid& fixed, const Grid& moving) {
   std::string text;
   for (const Fit& fit : fits) {
-    for (const Vec3& corner : registration::corners_of(fixed)) {
-      const Vec3 index = inverse(registration::placement_of(moving))(fit.transform(fixed.position(corner)));
+    for (const Vec3& corner : corners_of(fixed)) {
+      const Vec3 index = inverse(index_to_world(moving))(fit.transform(fixed.position(corner)));
       text += fmt::format("{} {} {}\n", index.x, index.y, index.z);
     }
   }

@@ -90,11 +90,10 @@ class RegisterJob final : public Job {
 
   void finish(const Workspace& workspace, Monitor& monitor) override {
     const HostStage stage(monitor, "write");
-    const Vec3 centre = registration::middle_of(fixed_.grid());
+    const Vec3 centre = grid_centre(fixed_.grid());
     std::vector<registration::Fit> fits;
     for (int64_t volume = 0; volume < volumes(); ++volume) {
-      const registration::Affine& transform =
-          fits.emplace_back(read_fit(fit_path(workspace, volume)).value()).transform;
+      const Affine& transform = fits.emplace_back(read_fit(fit_path(workspace, volume)).value()).transform;
       for (const auto& [path, is_flirt] : request_.transforms) {
         write_atomically(workspace.staged(numbered_for_volume(path, volume, volumes())),
                          is_flirt ? flirt_text(transform, ends()) : itk_transform_text(transform, centre));
@@ -127,16 +126,16 @@ class RegisterJob final : public Job {
       outline_.inputs.push_back(request_.initial);
       start_ = read_transform(request_.initial, ends());
       // A matrix that is rigid but for its few decimals must give a rigid result.
-      const Vec3 centre = registration::middle_of(fixed_.grid());
-      if (registration::is_rotation(start_.matrix, 1e-4))
-        start_ = registration::about(centre, registration::nearest_rotation(start_.matrix), start_(centre) - centre);
+      const Vec3 centre = grid_centre(fixed_.grid());
+      if (is_rotation(start_.matrix, 1e-4))
+        start_ = about(centre, nearest_rotation(start_.matrix), start_(centre) - centre);
     }
     if (request_.starts_centred || overlaps(fixed_.grid(), start_, moving_.grid())) return;
     throw InputError(
         "{} and {} have no overlap{}: their centres are {:.0f} mm apart. To bring the centres together first, pass "
         "--initial centres",
         fixed_.series().name(), moving_.series().name(), request_.initial.empty() ? "" : " under the initial transform",
-        norm(start_(registration::middle_of(fixed_.grid())) - registration::middle_of(moving_.grid())));
+        norm(start_(grid_centre(fixed_.grid())) - grid_centre(moving_.grid())));
   }
 
   void declare_outputs() {
@@ -209,8 +208,8 @@ class RegisterJob final : public Job {
     registration::Pyramid &fixed = *fixed_pyramid_, &moving = *moving_pyramid_;
     note_padding(request_.fixed, fixed, monitor);
     note_padding(request_.moving, moving, monitor);
-    const registration::Affine start =
-        request_.starts_centred ? registration::shift_by(moving.unmasked_centre() - fixed.unmasked_centre()) : start_;
+    const Affine start =
+        request_.starts_centred ? shift_by(moving.unmasked_centre() - fixed.unmasked_centre()) : start_;
 
     registration::Fit fit = register_pair(fixed, moving, start, request_.settings, backend, limits, monitor);
     // Twice, since the first result may carry the mask a voxel astray.
@@ -230,7 +229,7 @@ class RegisterJob final : public Job {
   JobOutline outline_;
   RegisteredSeries fixed_, moving_;
   double finest_mm_;
-  registration::Affine start_;
+  Affine start_;
   std::optional<ResampledSeries> image_;
   std::optional<registration::Pyramid> fixed_pyramid_, moving_pyramid_;
   registration::Samples moving_values_;

@@ -7,8 +7,7 @@
 namespace twinvox {
 namespace {
 
-registration::Samples carried_mask(std::span<const float> mask, const Grid& from, const Grid& to,
-                                   const registration::Affine& back) {
+registration::Samples carried_mask(std::span<const float> mask, const Grid& from, const Grid& to, const Affine& back) {
   using namespace registration;
   Samples placed(to.samples());
   const std::unique_ptr<Backend> host = cpu::make_backend();
@@ -66,7 +65,7 @@ registration::Samples RegisteredSeries::read_mask() const {
   return placed;
 }
 
-registration::Samples RegisteredSeries::mask_on(const Grid& other, const registration::Affine& transform) const {
+registration::Samples RegisteredSeries::mask_on(const Grid& other, const Affine& transform) const {
   return carried_mask(mask_values_.all(), grid(), other, transform);
 }
 

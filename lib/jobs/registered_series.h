@@ -27,7 +27,7 @@ class RegisteredSeries {
   registration::Pyramid pyramid(int64_t volume, double finest_mm, registration::Metric metric,
                                 registration::Samples& values, std::span<const float> borrowed_mask = {});
   /// The mask, which pyramid() has read, on another grid. `transform` leads from there to this image.
-  registration::Samples mask_on(const Grid& other, const registration::Affine& transform) const;
+  registration::Samples mask_on(const Grid& other, const Affine& transform) const;
 
  private:
   /// The mask on the image's grid.

@@ -102,10 +102,10 @@ class ResampleJob final : public Job {
     const auto frame_of = [](const Mat3& axes) {  // FSL's, which reverses the first axis of a right-handed image.
       return determinant(axes) > 0 ? axes * Mat3{{Vec3{-1, 0, 0}, Vec3{0, 1, 0}, Vec3{0, 0, 1}}} : axes;
     };
-    const auto turns = [&](const registration::Affine& transform) {
+    const auto turns = [&](const Affine& transform) {
       const Mat3 change =
           transposed(frame_of(input_.grid().direction)) * transform.matrix * frame_of(like_.grid().direction);
-      return determinant(change) < 0 || registration::angle_of(registration::nearest_rotation(change)) > radians(0.5);
+      return determinant(change) < 0 || angle_of(nearest_rotation(change)) > radians(0.5);
     };
     if (std::ranges::none_of(transforms_, turns)) return;
     outline_.findings.warnings.push_back(
@@ -115,7 +115,7 @@ class ResampleJob final : public Job {
                     table.string()));
   }
 
-  void add_transform(const registration::Affine& transform) {
+  void add_transform(const Affine& transform) {
     if (!overlaps(like_.grid(), transform, input_.grid())) {
       throw InputError(
           "{} has no overlap with the output's grid, so the output would be empty. Check --like, and whether "
@@ -130,7 +130,7 @@ class ResampleJob final : public Job {
   JobOutline outline_;
   VolumeSeries input_, like_;
   ResampledSeries output_;
-  std::vector<registration::Affine> transforms_;
+  std::vector<Affine> transforms_;
 };
 
 }  // namespace

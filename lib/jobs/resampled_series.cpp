@@ -114,7 +114,7 @@ Samples ResampledSeries::load(int64_t volume, Samples values, std::optional<floa
   return values;
 }
 
-void ResampledSeries::write(int64_t volume, const Samples& loaded, const registration::Affine& transform, Range planes,
+void ResampledSeries::write(int64_t volume, const Samples& loaded, const Affine& transform, Range planes,
                             Backend& backend, const Workspace& workspace, Limits limits, Monitor& monitor,
                             const std::function<void(Range)>& written) const {
   const ImageWriter image = writer(workspace);

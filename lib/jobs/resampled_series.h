@@ -21,7 +21,7 @@ class ResampledSeries {
   registration::Samples load(int64_t volume, registration::Samples values, std::optional<float> padding,
                              Monitor& monitor) const;
   /// Calls `written` with the planes of each slab.
-  void write(int64_t volume, const registration::Samples& loaded, const registration::Affine& transform, Range planes,
+  void write(int64_t volume, const registration::Samples& loaded, const Affine& transform, Range planes,
              Backend& backend, const Workspace& workspace, Limits limits, Monitor& monitor,
              const std::function<void(Range)>& written) const;
 

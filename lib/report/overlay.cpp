@@ -6,14 +6,13 @@
 namespace twinvox {
 namespace {
 
-using registration::Affine;
 using registration::PyramidLevel;
 
 /// The brightness of a layer at the positions of the fixed image.
 class Tint {
  public:
   Tint(const PyramidLevel& layer, const Affine& transform)
-      : target_(layer.target()), to_index_(inverse(registration::placement_of(layer.grid)) * transform) {}
+      : target_(layer.target()), to_index_(inverse(index_to_world(layer.grid)) * transform) {}
 
   unsigned char at(const Vec3& position) const {
     const Float3 index = registration::as_floats(to_index_(position));
@@ -34,7 +33,7 @@ class Tint {
 void write_overlay(const Path& path, const PyramidLevel& fixed, const PyramidLevel& moving, const Affine& before,
                    const Affine& after, const Vec3& through) {
   constexpr int64_t side = 400, gap = 8, width = 3 * side + 2 * gap, height = 2 * side + gap;
-  const Vec3 middle = registration::middle_of(fixed.grid);
+  const Vec3 middle = grid_centre(fixed.grid);
   double extent = 0;
   for (int axis = 0; axis < 3; ++axis) extent = std::max(extent, fixed.grid.size[axis] * fixed.grid.spacing[axis]);
 

@@ -8,6 +8,6 @@ namespace twinvox {
 /// Draws axial, coronal and sagittal slices through a position, with the fixed image in magenta and the moving one in
 /// green: in the upper row under the transform `before`, and in the lower one under `after`.
 void write_overlay(const Path& path, const registration::PyramidLevel& fixed, const registration::PyramidLevel& moving,
-                   const registration::Affine& before, const registration::Affine& after, const Vec3& through);
+                   const Affine& before, const Affine& after, const Vec3& through);
 
 }  // namespace twinvox

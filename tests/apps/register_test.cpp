@@ -11,7 +11,6 @@
 namespace twinvox::test {
 namespace {
 
-using registration::Affine;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -22,7 +21,7 @@ class DrawnHeads : protected InFolder {
 
   /// What the fixed image has at x, this has at `pose` x. Blobs of soft edges lie in an egg.
   static Image head_on(const Grid& grid, const Affine& pose, bool has_other_contrast = false) {
-    const Affine to_head = inverse(pose) * registration::placement_of(grid);
+    const Affine to_head = inverse(pose) * index_to_world(grid);
     Image image{grid, noise(grid.samples(), static_cast<unsigned>(grid.size[0]))};
     for (int64_t at = 0; at < grid.samples(); ++at) {
       const Int3 voxel = voxel_at(at, registration::as_int3(grid.size));
@@ -46,9 +45,7 @@ class DrawnHeads : protected InFolder {
                           std::as_bytes(std::span<const float>(head_on(fixed_grid, pose_of(n)).samples)));
     writer.finish();
   }
-  static Affine pose_of(int volume) {
-    return {registration::rotation_from_vector({0.05 * volume, 0, 0.1}), {3.0 * volume, -4, 2}};
-  }
+  static Affine pose_of(int volume) { return {rotation_from_vector({0.05 * volume, 0, 0.1}), {3.0 * volume, -4, 2}}; }
 
   /// The largest, over some points of the head, in voxels of the fixed image.
   double error_of(const std::string& name, const Affine& truth,
@@ -63,7 +60,7 @@ class DrawnHeads : protected InFolder {
   const Grid fixed_grid = centred_grid({34, 40, 32}, {4.5, 4.5, 4.5});
   /// Thick slices in another order, of a wider field.
   const Grid other_grid = centred_grid({52, 50, 33}, {4, 4, 6}, {{{0, 0, 1}, {-1, 0, 0}, {0, 1, 0}}});
-  const Affine far_pose{registration::rotation_from_vector(radians(30) / 3 * Vec3{2, -1, 2}), {-24, 30, 11}};
+  const Affine far_pose{rotation_from_vector(radians(30) / 3 * Vec3{2, -1, 2}), {-24, 30, 11}};
   const std::string pair = "twinvox register --fixed f.mha --moving m.nii ";
 };
 
@@ -178,7 +175,7 @@ TEST_P(RegisterCommand, AlignsANoisyHalfFanReconstructionWithTheDrawnPhantom) {
   compute("twinvox fdk -p . -r '^p.mha$' -g g.xml --size 64 --spacing 4 -o m.nii");
   compute("twinvox phantom volume --phantomscale 100 --size 90 --spacing 2.25 -o f.mha");
   compute(pair + "-o out.tfm");
-  EXPECT_LT(error_of("out.tfm", registration::shift_by({10, -5, 8})) * 4.5 / 4, 0.2);
+  EXPECT_LT(error_of("out.tfm", shift_by({10, -5, 8})) * 4.5 / 4, 0.2);
 }
 
 class RegisterRuns : public testing::Test, protected DrawnHeads {};
@@ -186,7 +183,7 @@ class RegisterRuns : public testing::Test, protected DrawnHeads {};
 TEST_F(RegisterRuns, StartsWhereItIsTold) {
   Grid distant = fixed_grid;
   distant.origin.z += 900;
-  const Affine truth{registration::rotation_from_vector({0.3, 2.2, 0}), {5, 0, 905}};
+  const Affine truth{rotation_from_vector({0.3, 2.2, 0}), {5, 0, 905}};
   write_image(folder / "m.nii", head_on(distant, truth));
   const Outcome apart = run(pair + "-o t.tfm");
   EXPECT_EQ(apart.code, 2);
@@ -201,7 +198,7 @@ TEST_F(RegisterRuns, StartsWhereItIsTold) {
 TEST_F(RegisterRuns, CentresTheWholeImagesWhateverTheirMasks) {
   Grid distant = fixed_grid, box = centred_grid({1, 1, 1}, {45, 45, 45});
   distant.origin.z += 900;
-  const Affine truth = registration::shift_by({0, 0, 900});
+  const Affine truth = shift_by({0, 0, 900});
   write_image(folder / "m.nii", head_on(distant, truth));
   box.origin = {30, -40, 10};
   write_image(folder / "mask.mha", {box, {1}});
@@ -261,7 +258,7 @@ TEST_F(RegisterRuns, RefusesBadInputByNameAndLeavesNothing) {
   write_image(folder / "flat.mha", {fixed_grid, std::vector<float>(fixed_grid.samples())});
   write_image(folder / "slice.mha", {centred_grid({9, 9, 1}, {1, 1, 1}), noise(81)});
   folder.write("singular.mat", "1 0 0 0\n2 0 0 0\n0 0 1 0\n0 0 0 1\n");
-  folder.write("away.tfm", itk_transform_text(registration::shift_by({500, 0, 0}), {}));
+  folder.write("away.tfm", itk_transform_text(shift_by({500, 0, 0}), {}));
   const std::vector<std::string> before = folder.names();
   const std::vector<std::pair<std::string, std::string>> cases{
       {pair + "--moving flat.mha", "flat.mha is constant"},

@@ -75,9 +75,8 @@ class FieldCase {
       RigidParameters six{};
       for (size_t k = 0; k < 6 && n > 0 && !change.poses.empty(); ++k) six[k] = amount * change.poses[6 * (n - 1) + k];
       const Pose step = pose_from_step(six);
-      volumes.push_back({problem.samples.subspan(n * grid_.voxels(), grid_.voxels()),
-                         step.rotation * poses_[n].rotation, step.translation + poses_[n].translation, scans_[n].axis,
-                         scans_[n].readout});
+      volumes.push_back({problem.samples.subspan(n * grid_.voxels(), grid_.voxels()), step.matrix * poses_[n].matrix,
+                         step.offset + poses_[n].offset, scans_[n].axis, scans_[n].readout});
     }
     const auto exact = [](const CentredGrid& of) {
       return reference::EpiGrid{{of.size.x, of.size.y, of.size.z}, {of.spacing.x, of.spacing.y, of.spacing.z}};

@@ -84,7 +84,7 @@ TEST_P(FieldFits, TakeCrossedAxesAndAnUndistortedVolume) {
     head.record({.axis = 1, .readout = 0.05}, pose_from_eddy({0, 2, 0, 0.01, 0, 0}));
     head.record(other, {});
     const FieldEstimate estimate = head.fit(backend());
-    EXPECT_NEAR(estimate.to_reference[1].translation.y, 2, 0.05);
+    EXPECT_NEAR(estimate.to_reference[1].offset.y, 2, 0.05);
     EXPECT_LT(head.error_mm(estimate), 0.25) << other.axis;
   }
 }

@@ -14,7 +14,7 @@ TEST(Pose, FollowsEddysConventions) {
     RigidParameters parameters{};
     for (double& value : parameters) value = any_real(-1.5, 1.5);
     const RigidParameters same = to_eddy(pose_from_eddy(parameters)),
-                          none = to_step(inverse(pose_from_step(parameters)) * pose_from_step(parameters));
+                          none = to_step(rigid_inverse(pose_from_step(parameters)) * pose_from_step(parameters));
     for (int k = 0; k < 6; ++k) RC_ASSERT(std::abs(same[k] - parameters[k]) + std::abs(none[k]) < 1e-12);
   });
 }

@@ -237,7 +237,7 @@ TEST(EstimateFile, OfEarlierVersionsStillOpens) {
 
     const Folder folder;
     Estimate estimate = read_estimate(folder.write("e", bytes)).value();
-    EXPECT_EQ(estimate.parameters.at(0).pose.translation.z, 6);
+    EXPECT_EQ(estimate.parameters.at(0).pose.offset.z, 6);
     EXPECT_EQ(estimate.parameters[0].eddy_hz[19], 9.5);
     EXPECT_TRUE(estimate.hyperparameters.fitted);
     EXPECT_EQ(estimate.scores.at(0).mean, -5);

@@ -125,14 +125,14 @@ TEST_F(TransformFiles, NameWhatTheyRefuse) {
 }
 
 TEST_F(TransformFiles, FlirtCountsAlongStoredAxesAndFlipsRightHandedOnes) {
-  const Grid right_handed{{10, 8, 6}, {2, 3, 4}, {7, -5, 30}, registration::rotation_from_vector({0.1, 0.2, 0.3})};
+  const Grid right_handed{{10, 8, 6}, {2, 3, 4}, {7, -5, 30}, rotation_from_vector({0.1, 0.2, 0.3})};
   const Grid left_handed{{9, 9, 9}, {1, 1, 2}, {1, 2, 3}, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}}};
   const VolumeSeries fixed = image_on("fixed.nii", right_handed), moving = image_on("moving.mha", left_handed);
   const std::string text = "1 0 0 4\n0 1 0 1\n0 0 1 2\n0 0 0 1\n";
-  const registration::Affine transform = read_transform(folder.write("m.mat", text), {&fixed, &moving});
+  const Affine transform = read_transform(folder.write("m.mat", text), {&fixed, &moving});
   // The moving voxel (2, 5, 3) lies at (2, 5, 6) mm, and goes to (6, 6, 8): three voxels from the fixed image's last.
   EXPECT_LT(norm(transform(right_handed.position({6, 2, 2})) - left_handed.position({2, 5, 3})), 1e-4);
-  const registration::Affine again =
+  const Affine again =
       read_transform(folder.write("n.mat", flirt_text(transform, {&fixed, &moving})), {&fixed, &moving});
   EXPECT_LT(norm(again({31, 7, -12}) - transform({31, 7, -12})), 1e-7);
 }

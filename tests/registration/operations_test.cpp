@@ -78,7 +78,7 @@ TEST_P(RegistrationBackend, ResamplesAsTheReferenceDoesInSlabsOfAnySize) {
     std::vector<Vec3> indices;
     for (int64_t at = 0; at < to.samples(); ++at) {
       const Int3 voxel = voxel_at(at, as_int3(to.size));
-      indices.push_back(inverse(placement_of(from))(transform(to.position(to_vector({voxel.x, voxel.y, voxel.z})))));
+      indices.push_back(inverse(index_to_world(from))(transform(to.position(to_vector({voxel.x, voxel.y, voxel.z})))));
     }
     for (const Interpolation kind : {Interpolation::nearest, Interpolation::linear, Interpolation::spline}) {
       const ResampleSource source{as_int3(from.size), std::span(values).first(from.samples()), kind, -0.01F};

@@ -9,29 +9,24 @@ RigidParameters with_angles_reversed(const RigidParameters& p) { return {p[0], p
 
 }  // namespace
 
-Pose inverse(const Pose& pose) {
-  const Mat3 back = transposed(pose.rotation);
-  return {back, -1 * (back * pose.translation)};
-}
-
 Pose pose_from_eddy(const RigidParameters& parameters) {
-  Pose pose{.translation = {parameters[0], parameters[1], parameters[2]}};
+  Pose pose{.offset = {parameters[0], parameters[1], parameters[2]}};
   for (int axis = 0; axis < 3; ++axis) {
     const int next = (axis + 1) % 3, last = (axis + 2) % 3;
-    Mat3 turn;
-    turn.rows[next][next] = turn.rows[last][last] = std::cos(parameters[3 + axis]);
-    turn.rows[next][last] = std::sin(parameters[3 + axis]);
-    turn.rows[last][next] = -turn.rows[next][last];
-    pose.rotation = pose.rotation * turn;
+    Mat3 rotation;
+    rotation.rows[next][next] = rotation.rows[last][last] = std::cos(parameters[3 + axis]);
+    rotation.rows[next][last] = std::sin(parameters[3 + axis]);
+    rotation.rows[last][next] = -rotation.rows[next][last];
+    pose.matrix = pose.matrix * rotation;
   }
   return pose;
 }
 
 RigidParameters to_eddy(const Pose& pose) {
-  const auto& rows = pose.rotation.rows;
-  return {pose.translation.x,
-          pose.translation.y,
-          pose.translation.z,
+  const auto& rows = pose.matrix.rows;
+  return {pose.offset.x,
+          pose.offset.y,
+          pose.offset.z,
           std::atan2(rows[1].z, rows[2].z),
           -std::asin(std::clamp(rows[0].z, -1.0, 1.0)),
           std::atan2(rows[0].y, rows[0].x)};

@@ -55,7 +55,7 @@ std::vector<float> placed_field_changes(const Estimate& estimate, const CentredG
   if (to_eddy(estimate.from_field) == RigidParameters{}) return changes;
   for (int64_t first = 0; first < std::ssize(changes); first += grid.voxels()) {
     const std::span<float> volume = std::span(changes).subspan(first, grid.voxels());
-    std::ranges::copy(resampled(volume, grid, inverse(estimate.from_field), grid), volume.begin());
+    std::ranges::copy(resampled(volume, grid, rigid_inverse(estimate.from_field), grid), volume.begin());
   }
   return changes;
 }
@@ -65,10 +65,10 @@ std::vector<float> placed_field_changes(const Estimate& estimate, const CentredG
 std::optional<Pose> move_to_reference(const EddyProblem& problem, Estimate& estimate) {
   const Pose reference = estimate.parameters[problem.settings.reference].pose;
   if (to_eddy(reference) == RigidParameters{}) return std::nullopt;
-  for (VolumeParameters& placement : estimate.parameters) placement.pose = placement.pose * inverse(reference);
+  for (VolumeParameters& placement : estimate.parameters) placement.pose = placement.pose * rigid_inverse(reference);
   estimate.parameters[problem.settings.reference].pose = {};
   estimate.from_field = reference;
-  return inverse(reference);
+  return rigid_inverse(reference);
 }
 
 Estimation::Estimation(const EddyProblem& problem, const Level& level, DwiOperations& operations, int64_t device_bytes,
@@ -183,10 +183,11 @@ void Estimation::capture(const Level& level, Estimate& estimate) {
       if (!problem_.scans[n].is_weighted()) {
         guide = n;
       } else if (problem_.is_registered(n)) {
-        estimate.parameters[n].pose = estimate.parameters[guide].pose * inverse(start[guide].pose) * start[n].pose;
+        estimate.parameters[n].pose =
+            estimate.parameters[guide].pose * rigid_inverse(start[guide].pose) * start[n].pose;
       }
     }
-    const Pose back = inverse(estimate.parameters[problem_.anchor].pose) * start[problem_.anchor].pose;
+    const Pose back = rigid_inverse(estimate.parameters[problem_.anchor].pose) * start[problem_.anchor].pose;
     for (int64_t n = 0; n < problem_.volumes(); ++n) {
       if (problem_.is_registered(n)) estimate.parameters[n].pose = estimate.parameters[n].pose * back;
     }

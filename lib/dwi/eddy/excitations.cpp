@@ -13,7 +13,7 @@ std::vector<RigidParameters> offsets_from_mean(std::span<const Pose> poses, std:
       mean = pose_from_step(centre) * mean;
       centre = {};
       for (size_t at = n * count; at < (n + 1) * count; ++at) {
-        excitation_offsets[at] = to_step(poses[at] * inverse(mean));
+        excitation_offsets[at] = to_step(poses[at] * rigid_inverse(mean));
         for (int k = 0; k < 6; ++k) centre[k] += excitation_offsets[at][k] / count;
       }
     }

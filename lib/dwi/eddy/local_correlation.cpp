@@ -58,7 +58,7 @@ class LinearisedMatch {
         const auto [value, per_voxel] =
             sample_with_gradient(moving.data(), grid.size, basis, grid.confined(grid.index(narrowed(pose(position)))));
         const Vec3 gradient =
-            transposed(pose.rotation) *
+            transposed(pose.matrix) *
             widened({per_voxel.x / grid.spacing.x, per_voxel.y / grid.spacing.y, per_voxel.z / grid.spacing.z});
         const Vec3 turn = (1 / lever) * cross(position, gradient);
         row << *fixed_value++, value, gradient.x, gradient.y, gradient.z, turn.x, turn.y, turn.z;

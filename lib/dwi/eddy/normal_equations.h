@@ -38,7 +38,7 @@ inline Eigen::VectorXd step_units(const EddyProblem& problem, const Residuals& e
 inline Eigen::MatrixXd to_columns(const Pose& pose, const Eigen::VectorXd& units) {
   Eigen::MatrixXd map = Eigen::MatrixXd::Identity(units.size(), units.size());
   for (int k = 0; k < 3; ++k) {
-    const Vec3 axis = pose.rotation.column(k), shift = cross(pose.translation, axis);
+    const Vec3 axis = pose.matrix.column(k), shift = cross(pose.offset, axis);
     map.col(k).head(3) << axis.x, axis.y, axis.z;
     map.col(3 + k).head(rigid_parameters) << shift.x, shift.y, shift.z, axis.x, axis.y, axis.z;
   }

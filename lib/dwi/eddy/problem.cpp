@@ -12,11 +12,11 @@ std::vector<EpiWarp> warps_of(std::span<const VolumeParameters> parameters, std:
                               const CentredGrid& grid) {
   std::vector<EpiWarp> warps(scans.size());
   for (size_t n = 0; n < scans.size(); ++n) {
-    warps[n] = {.translation = narrowed(parameters[n].pose.translation),
+    warps[n] = {.translation = narrowed(parameters[n].pose.offset),
                 .axis = scans[n].axis,
                 .along = narrowed(Mat3{}.rows[scans[n].axis]),
                 .mm_per_hz = static_cast<float>(scans[n].readout * grid.step(scans[n].axis))};
-    std::ranges::transform(parameters[n].pose.rotation.rows, warps[n].rotation, narrowed);
+    std::ranges::transform(parameters[n].pose.matrix.rows, warps[n].rotation, narrowed);
     std::ranges::copy(parameters[n].eddy_hz, warps[n].eddy_hz);
   }
   return warps;

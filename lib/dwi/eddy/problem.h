@@ -21,7 +21,7 @@ std::vector<EpiWarp> warps_of(std::span<const VolumeParameters> parameters, std:
 
 /// The direction of the gradient in the head.
 inline Vec3 gradient_in_head(const VolumeParameters& placement, const Encoding& scan) {
-  return transposed(placement.pose.rotation) * scan.gradient;
+  return transposed(placement.pose.matrix) * scan.gradient;
 }
 
 /// Volumes whose gradient table was written in one piece.

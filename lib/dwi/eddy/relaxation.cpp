@@ -39,7 +39,7 @@ void shorten(const Placements& before, double share, Placements& after) {
     const VolumeParameters& start = before.parameters[n];
     VolumeParameters& end = after.parameters[n];
     if (to_eddy(start.pose) != to_eddy(end.pose)) {  // Rounding must not move a volume that is to stay put.
-      RigidParameters step = to_step(inverse(start.pose) * end.pose);
+      RigidParameters step = to_step(rigid_inverse(start.pose) * end.pose);
       for (double& value : step) value *= share;
       end.pose = start.pose * pose_from_step(step);
     }

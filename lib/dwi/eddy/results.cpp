@@ -269,8 +269,8 @@ Moments moments_of(const Level& level) {
 double rms_movement(const Moments& mask, const Pose& a, const Pose& b) {
   double squares = 0;
   for (int axis = 0; axis < 3; ++axis) {
-    const Vec3 slope = a.rotation.rows[axis] - b.rotation.rows[axis];
-    const double offset = a.translation[axis] - b.translation[axis];
+    const Vec3 slope = a.matrix.rows[axis] - b.matrix.rows[axis];
+    const double offset = a.offset[axis] - b.offset[axis];
     squares += dot(slope, mask.products * slope) + 2 * offset * dot(slope, mask.mean) + offset * offset;
   }
   return std::sqrt(std::max(squares, 0.0));

@@ -168,7 +168,7 @@ class Step {
     std::vector<RigidParameters> present(count_), moves(count_);
     std::vector<double> drifts[rigid];
     for (int64_t i = 1; i < count_; ++i) {
-      present[i] = to_step(inverse(parameters_[volumes_[i - 1]].pose) * parameters_[volumes_[i]].pose);
+      present[i] = to_step(rigid_inverse(parameters_[volumes_[i - 1]].pose) * parameters_[volumes_[i]].pose);
       for (int k = 0; k < rigid; ++k) {
         present[i][k] /= units_[k];
         moves[i][k] = present[i][k] + steps[system.in_block(i, k)] - steps[system.in_block(i - 1, k)];

@@ -190,7 +190,7 @@ std::vector<SliceScore> HeadPhantom::dropouts() const {
 void HeadPhantom::acquire_slice(int64_t volume, const Pose& pose, int64_t slice, std::span<float> samples) const {
   const Encoding& scan = scans_[volume];
   const VolumeParameters& placement = parameters_[volume];
-  const Pose back = inverse(pose);
+  const Pose back = rigid_inverse(pose);
   const std::array<double, 2> tilt = tilt_of(pose);
   const auto susceptibility = [&](const Vec3& point) {
     if (settings_.field_change == 0) return field_at(point);

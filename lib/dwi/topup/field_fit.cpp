@@ -66,7 +66,7 @@ FieldEstimate stepped(FieldEstimate estimate, const FieldStep& step, double shar
     std::ranges::transform(std::span(step.poses).subspan(6 * n, 6), six.begin(), [&](double v) { return share * v; });
     const Pose change = pose_from_step(six);
     Pose& pose = estimate.to_reference[n + 1];
-    pose = {change.rotation * pose.rotation, change.translation + pose.translation};
+    pose = {change.matrix * pose.matrix, change.offset + pose.offset};
   }
   return estimate;
 }
@@ -176,7 +176,7 @@ void FieldFit::refine(const FieldLevel& level, FieldOperations& operations, cons
 std::vector<EpiWarp> warps_of(std::span<const Pose> to_reference, std::span<const Encoding> scans,
                               const CentredGrid& grid) {
   std::vector<VolumeParameters> parameters;
-  for (const Pose& pose : to_reference) parameters.push_back({.pose = inverse(pose)});
+  for (const Pose& pose : to_reference) parameters.push_back({.pose = rigid_inverse(pose)});
   return warps_of(parameters, scans, grid);
 }
 

@@ -46,7 +46,7 @@ std::string outlier_report(std::span<const SliceScore> scores, int64_t slices) {
 std::string movement_text(const EddyProblem& problem, const Estimate& estimate, const Moments& mask, bool restricted) {
   const auto pose = [&](int64_t n) {
     Pose kept = estimate.parameters[n].pose;
-    if (restricted) kept.translation[problem.scans[n].axis] = 0;
+    if (restricted) kept.offset[problem.scans[n].axis] = 0;
     return kept;
   };
   std::string text;
@@ -66,7 +66,7 @@ std::string alignment_text(std::span<const ShellOffset> offsets) {
   const auto section = [&](RigidParameters ShellOffset::* member, bool to_lowest) {
     std::string text;
     for (size_t shell = to_lowest ? 1 : 0; shell < offsets.size(); ++shell) {
-      const RigidParameters p = to_eddy(inverse(pose_from_step(offsets[shell].*member)));
+      const RigidParameters p = to_eddy(rigid_inverse(pose_from_step(offsets[shell].*member)));
       text += fmt::format(
           "{}\n x-tr (mm) y-tr (mm) z-tr (mm) x-rot (deg) y-rot (deg) z-rot (deg)\n"
           "{:10.5f}{:10.5f}{:10.5f}{:12.5f}{:12.5f}{:12.5f}\n",

@@ -28,16 +28,16 @@ Pose read_flirt_matrix(const Path& path, const CentredGrid& from, const CentredG
   if (rows.size() != 4) throw InputError("{} has {} rows; a FLIRT matrix has four", path.string(), rows.size());
   Pose pose;
   for (int row = 0; row < 3; ++row) {
-    pose.rotation.rows[row] = {rows[row][0], rows[row][1], rows[row][2]};
-    pose.translation[row] = rows[row][3];
+    pose.matrix.rows[row] = {rows[row][0], rows[row][1], rows[row][2]};
+    pose.offset[row] = rows[row][3];
   }
-  const Mat3 square = pose.rotation * transposed(pose.rotation);
+  const Mat3 square = pose.matrix * transposed(pose.matrix);
   for (int row = 0; row < 3; ++row) {
-    if (norm(square.rows[row] - Mat3{}.rows[row]) > 0.01 || determinant(pose.rotation) < 0) {
+    if (norm(square.rows[row] - Mat3{}.rows[row]) > 0.01 || determinant(pose.matrix) < 0) {
       throw InputError("{} is not a rigid transform; register the field with six degrees of freedom", path.string());
     }
   }
-  return Pose{.translation = widened(to.position({}))} * pose * Pose{.translation = -1 * widened(from.position({}))};
+  return shift_by(widened(to.position({}))) * pose * shift_by(-1 * widened(from.position({})));
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ FieldFile FieldFile::from_topup(const std::string& base, const FslImage& series)
   field.holds_coefficients_ = true;
   field.files_.emplace_back(base + "_movpar.txt");
   for (const auto& row : read_rows(field.files_.back(), 6, "topup's movements: rows of six numbers")) {
-    field.poses_.push_back(inverse(pose_from_eddy({row[0], row[1], row[2], row[3], row[4], row[5]})));
+    field.poses_.push_back(rigid_inverse(pose_from_eddy({row[0], row[1], row[2], row[3], row[4], row[5]})));
   }
   return field;
 }
@@ -81,7 +81,7 @@ FieldFile FieldFile::from_image(const std::string& name, const Path& matrix, con
     field.image_.require_grid_of(series);
   } else {
     field.files_.push_back(matrix);
-    field.to_field_ = inverse(read_flirt_matrix(matrix, field.image_.grid(), series.grid()));
+    field.to_field_ = rigid_inverse(read_flirt_matrix(matrix, field.image_.grid(), series.grid()));
   }
   return field;
 }

@@ -214,9 +214,9 @@ Pose FslImage::pose_to(const FslImage& other) const {
   const auto to_scanner = [](const FslImage& image) {
     const Grid& grid = image.stored_.grid;
     const Mat3 reversal{{Vec3{image.header_.is_reversed() ? -1.0 : 1.0, 0, 0}, Vec3{0, 1, 0}, Vec3{0, 0, 1}}};
-    return Pose{grid.direction * reversal, grid.position(0.5 * (to_vector(grid.size) - Vec3{1, 1, 1}))};
+    return Pose{grid.direction * reversal, grid_centre(grid)};
   };
-  return inverse(to_scanner(other)) * to_scanner(*this);
+  return rigid_inverse(to_scanner(other)) * to_scanner(*this);
 }
 
 void FslImage::read(std::span<float> samples) const {

@@ -38,12 +38,12 @@ std::string movements_text(std::span<const Pose> to_reference) {
 }
 
 std::string flirt_text(const Pose& pose, const CentredGrid& grid) {
-  const Pose to_centre{.translation = widened(grid.position({}))};
-  const Pose flirt = inverse(to_centre) * pose * to_centre;
+  const Pose to_centre{.offset = widened(grid.position({}))};
+  const Pose flirt = rigid_inverse(to_centre) * pose * to_centre;
   std::string text;
   for (int row = 0; row < 3; ++row) {
-    for (int column = 0; column < 3; ++column) text += spaced(flirt.rotation.rows[row][column]);
-    text += spaced(flirt.translation[row]) + "\n";
+    for (int column = 0; column < 3; ++column) text += spaced(flirt.matrix.rows[row][column]);
+    text += spaced(flirt.offset[row]) + "\n";
   }
   return text + "0  0  0  1  \n";
 }

@@ -11,7 +11,6 @@
 namespace twinvox {
 namespace {
 
-using registration::Affine;
 using Parameters = std::vector<double>;
 
 constexpr int64_t max_transform_bytes = mebibyte;
@@ -26,9 +25,8 @@ Vec3 three_at(const Parameters& values, size_t first) { return {values[first], v
 Mat3 diagonal_of(const Vec3& v) { return {{{v.x, 0, 0}, {0, v.y, 0}, {0, 0, v.z}}}; }
 
 Mat3 quaternion_turn(const Vec3& vector, double scalar) {
-  return norm(vector) == 0
-             ? Mat3()
-             : registration::rotation_from_vector(2 * std::atan2(norm(vector), scalar) / norm(vector) * vector);
+  return norm(vector) == 0 ? Mat3()
+                           : rotation_from_vector(2 * std::atan2(norm(vector), scalar) / norm(vector) * vector);
 }
 
 Mat3 versor_turn(const Parameters& p) {
@@ -57,7 +55,7 @@ struct TransformClass {
 const std::map<std::string, TransformClass>& transform_classes() {
   const auto unit = [](const Parameters&) { return Mat3(); };
   const auto rows = [](const Parameters& p) { return Mat3{{three_at(p, 0), three_at(p, 3), three_at(p, 6)}}; };
-  const auto euler = [](const Parameters& p) { return registration::rotation_from_angles(three_at(p, 0)); };
+  const auto euler = [](const Parameters& p) { return rotation_from_angles(three_at(p, 0)); };
   static const std::map<std::string, TransformClass> classes{
       {"identitytransform", {0, unit}},
       {"translationtransform", {3, unit, 0}},
@@ -96,9 +94,9 @@ Affine interpreted(const Path& path, const StoredTransform& stored) {
   }
   Mat3 matrix = kind.matrix(p);
   if (class_of(stored) == "euler3dtransform" && fixed.size() == 4 && fixed[3] != 0)  // ComputeZYX
-    matrix = registration::rotation_from_angles({0, p[1], p[2]}) * registration::rotation_from_vector({p[0], 0, 0});
+    matrix = rotation_from_angles({0, p[1], p[2]}) * rotation_from_vector({p[0], 0, 0});
   const Vec3 centre = kind.centre_at ? three_at(p, *kind.centre_at) : has_centre ? three_at(fixed, 0) : Vec3();
-  return registration::about(centre, matrix, kind.shift_at ? three_at(p, *kind.shift_at) : Vec3());
+  return about(centre, matrix, kind.shift_at ? three_at(p, *kind.shift_at) : Vec3());
 }
 
 std::vector<StoredTransform> transforms_in_text(const Path& path, const std::string& text) {
@@ -193,12 +191,12 @@ std::optional<Affine> read_itk_transform(const Path& path) {
 std::string itk_transform_text(const Affine& transform, const Vec3& centre) {
   const auto text = [](const Vec3& v) { return fmt::format("{} {} {}", v.x + 0.0, v.y + 0.0, v.z + 0.0); };
   const auto& rows = transform.matrix.rows;
-  const bool is_rigid = registration::is_rotation(transform.matrix, 1e-9);
+  const bool is_rigid = is_rotation(transform.matrix, 1e-9);
   return fmt::format(
       "#Insight Transform File V1.0\n#Transform 0\nTransform: {}Transform_double_3_3\nParameters: {} "
       "{}\nFixedParameters: {}{}\n",
       is_rigid ? "Euler3D" : "Affine",
-      is_rigid ? text(registration::angles_of(transform.matrix))
+      is_rigid ? text(angles_of(transform.matrix))
                : fmt::format("{} {} {}", text(rows[0]), text(rows[1]), text(rows[2])),
       text(transform(centre) - centre), text(centre), is_rigid ? " 0" : "");
 }

@@ -8,8 +8,6 @@
 namespace twinvox {
 namespace {
 
-using registration::Affine;
-
 /// From positions to FSL's frame: indices times pixdim, along x from the last voxel if the axes are right-handed. FSL
 /// takes a NIfTI image that is not placed for left-handed.
 Affine fsl_frame_of(const VolumeSeries& image) {
@@ -30,14 +28,14 @@ Affine fsl_frame_of(const VolumeSeries& image) {
     scaled.matrix.rows[0].x = -pixdim.x;
     scaled.offset.x = (grid.size[0] - 1) * pixdim.x;
   }
-  return scaled * inverse(registration::placement_of(grid));
+  return scaled * inverse(index_to_world(grid));
 }
 
 void require_regular(const Path& path, const Affine& transform) {
   const auto& rows = transform.matrix.rows;
   if (!(norm(rows[0]) + norm(rows[1]) + norm(rows[2]) + norm(transform.offset) < 1e15))
     throw InputError("{} holds NaN, infinite or huge numbers; export the transform again", path.string());
-  if (registration::is_singular(transform.matrix)) {
+  if (is_singular(transform.matrix)) {
     throw InputError(
         "the transform in {} is singular: it flattens space (its determinant is {:.3g}). Check its matrix, or register "
         "again",

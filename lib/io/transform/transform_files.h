@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/affine.h"
 #include "io/image/volume_series.h"
-#include "registration/affine.h"
 
 namespace twinvox {
 
@@ -12,10 +12,10 @@ struct TransformEnds {
 };
 
 /// Reads an ITK transform or a FLIRT matrix, whatever the file's name. A singular one is an InputError.
-registration::Affine read_transform(const Path& path, const TransformEnds& ends);
+Affine read_transform(const Path& path, const TransformEnds& ends);
 
 /// FLIRT's matrix leads the other way: from the moving image to the fixed one, each in FSL's frame.
-std::string flirt_text(const registration::Affine& transform, const TransformEnds& ends);
+std::string flirt_text(const Affine& transform, const TransformEnds& ends);
 
 /// The file of one volume of a series: name_0007.tfm for name.tfm. A single volume has no number.
 Path numbered_for_volume(const Path& path, int64_t volume, int64_t volumes);

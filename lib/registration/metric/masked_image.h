@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "registration/affine.h"
+#include "core/affine.h"
 #include "registration/resample/samples.h"
 
 namespace twinvox::registration {

@@ -14,7 +14,7 @@ MetricLevel::MetricLevel(const Pairing& pairing, int step, int64_t points, int b
   {
     const HostStage stage(pairing.monitor, "pyramids");
     points_ = pairing.source.scatter(step, points);
-    to_index_ = inverse(placement_of(pairing.target.layer(step).grid));
+    to_index_ = inverse(index_to_world(pairing.target.layer(step).grid));
   }
   if (std::ssize(points_) < 50) {
     throw InputError(

@@ -126,7 +126,7 @@ PyramidLevel relative_layer(const PyramidLevel& finest, const PyramidLevel& smoo
                      .margin = finest.margin};
   const Int3 stored = padded(as_int3(finest.grid.size)), coarse = padded(as_int3(smooth.grid.size));
   const Affine pad = shift_by({spline_padding, spline_padding, spline_padding});
-  const Affine to_coarse = pad * inverse(placement_of(smooth.grid)) * placement_of(finest.grid) * inverse(pad);
+  const Affine to_coarse = pad * inverse(index_to_world(smooth.grid)) * index_to_world(finest.grid) * inverse(pad);
   const Float3 first = as_floats(to_coarse.offset), step = as_floats(to_coarse.matrix * Vec3{1, 1, 1});
   parallel_for(stored.z, [&](int64_t z) {
     std::vector<float> line(coarse.x + 1);
@@ -150,7 +150,7 @@ PyramidLevel relative_layer(const PyramidLevel& finest, const PyramidLevel& smoo
 
 /// One point at a random place in each cell of a box, whose edges are the columns of `box`, in indices of the layer.
 std::vector<MatchPoint> points_in(const PyramidLevel& layer, const Affine& box, int64_t cells, const Vec3& centre) {
-  const Affine to_position = shift_by(-1 * centre) * placement_of(layer.grid);
+  const Affine to_position = shift_by(-1 * centre) * index_to_world(layer.grid);
   const Mat3 edges = to_position.matrix * box.matrix;
   const double cell_mm = std::cbrt(std::abs(determinant(edges)) / cells);
   Vec3 counts;
@@ -225,7 +225,7 @@ std::vector<MatchPoint> Pyramid::scatter(int step, int64_t count) {
         std::min(statistics_.bounds[axis].end - 0.5, statistics_.centre[axis] + reach) - box.offset[axis];
   }
   const PyramidLevel& own = layer(step);
-  box = inverse(placement_of(own.grid)) * placement_of(grid_) * box;
+  box = inverse(index_to_world(own.grid)) * index_to_world(grid_) * box;
   std::vector<MatchPoint> points = points_in(own, box, count, centre());
   if (std::ssize(points) > count / 2) return points;
   return points_in(own, box, count * count / std::max(std::ssize(points), count / 64), centre());

@@ -6,7 +6,7 @@
 namespace twinvox::registration {
 
 GridMap grid_map(const Grid& from, const Affine& transform, const Grid& to) {
-  const Affine map = inverse(placement_of(to)) * transform * placement_of(from);
+  const Affine map = inverse(index_to_world(to)) * transform * index_to_world(from);
   for (const Vec3& corner : corners_of(from)) {
     if (!(norm(map(corner)) < 0x1p29))
       throw InputError(

@@ -4,8 +4,8 @@
 
 #include "backend/backend.h"
 #include "backend/registration_operations.h"
+#include "core/affine.h"
 #include "core/monitor.h"
-#include "registration/affine.h"
 
 namespace twinvox::registration {
 

@@ -47,8 +47,8 @@ Probe resampler_probe(const char* operation, registration::Interpolation interpo
             std::vector<float> result(to.samples());
             backend.registration()
                 .open_resampler({probed_size, values, interpolation, -1})
-                ->resample(registration::grid_map(to, {registration::rotation_from_vector({0.2, -0.1, 0.3})}, from),
-                           {31, 18, 21}, result);
+                ->resample(registration::grid_map(to, {rotation_from_vector({0.2, -0.1, 0.3})}, from), {31, 18, 21},
+                           result);
             return result;
           }};
 }
