@@ -1,8 +1,11 @@
+twinvox_library(twinvox_numerics numerics)
+target_link_libraries(twinvox_numerics PUBLIC twinvox_core)
+
 twinvox_library(twinvox_ct ct)
 target_link_libraries(twinvox_ct PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_registration registration)
-target_link_libraries(twinvox_registration PUBLIC twinvox_core)
+target_link_libraries(twinvox_registration PUBLIC twinvox_numerics PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_dwi dwi)
 target_link_libraries(twinvox_dwi PUBLIC twinvox_registration PRIVATE Eigen3::Eigen)

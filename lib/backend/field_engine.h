@@ -154,12 +154,12 @@ class FieldEngineOn final : public FieldEngine {
   }
 
   void load_tables() {
-    const auto view = [&](const Band& band) {
+    const auto view = [&](const BandedMap& band) {
       return BandView{band.outputs(), band.width, copy_of(band.first), copy_of(band.weights)};
     };
     for (int axis = 0; axis < 3; ++axis) {
-      const auto load = [&](const Band& band, BandView AxisMaps::* map) {
-        const Band back = transposed(band);
+      const auto load = [&](const BandedMap& band, BandView AxisMaps::* map) {
+        const BandedMap back = transposed(band);
         forth_[axis].*map = view(band);
         back_[axis].*map = view(back);
         back_squared_[axis].*map = view(squared(back));

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "backend/backend.h"
-#include "backend/band.h"
 #include "maths/epi_warp.h"
+#include "numerics/banded_map.h"
 
 namespace twinvox {
 
@@ -21,11 +21,11 @@ struct FieldProblem {
   std::array<Taps, 3> filters;     ///< Smooth the samples, and turn them into coefficients of `basis`.
   SplineBasis basis;
 
-  CentredGrid points;                  ///< Where the corrected volumes are compared. It shares the lattice's centre.
-  CentredGrid knots;                   ///< Only their number and spacing matter.
-  std::array<Band, 3> values, slopes;  ///< From knots to points along each axis. Slopes are per mm.
-  bool penalises_slope = false;        ///< Rather than curvature.
-  bool moves = false;                  ///< Whether linearise() covers the poses too.
+  CentredGrid points;  ///< Where the corrected volumes are compared. It shares the lattice's centre.
+  CentredGrid knots;   ///< Only their number and spacing matter.
+  std::array<BandedMap, 3> values, slopes;  ///< From knots to points along each axis. Slopes are per mm.
+  bool penalises_slope = false;             ///< Rather than curvature.
+  bool moves = false;                       ///< Whether linearise() covers the poses too.
 
   int volumes() const { return static_cast<int>(axes.size()); }
   /// Every volume but the first has three shifts in mm and three turns in radians. They act on its way back to the

@@ -3,8 +3,8 @@
 
 #include <cstring>
 
-#include "dwi/acquisition/images.h"
 #include "dwi/eddy/excitations.h"
+#include "dwi/topup/knots.h"
 #include "io/fsl/eddy_tables.h"
 #include "io/fsl/estimate_file.h"
 #include "io/fsl/field_files.h"

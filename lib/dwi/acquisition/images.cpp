@@ -3,51 +3,27 @@
 #include <algorithm>
 
 #include "core/parallel.h"
-#include "core/range.h"
+#include "numerics/banded_map.h"
 
 namespace twinvox {
 namespace {
 
 /// From samples to the padded coefficients of their cubic spline.
-LineMap to_coefficients(int count) {
+BandedMap to_coefficients(int count) {
   const Taps filter = cubic_interpolator().prefilter;
-  LineMap map;
-  for (int at = -spline_padding; at < count + spline_padding; ++at) {
-    auto& terms = map.outputs.emplace_back();
-    for (int k = -filter.radius; k <= filter.radius; ++k) {
-      terms.push_back({extended_index(at + k, count, false), filter.taps[std::abs(k)]});
-    }
+  const int outputs = count + 2 * spline_padding;
+  std::vector<BandedMap::Entry> entries;
+  for (int at = 0; at < outputs; ++at) {
+    for (int k = -filter.radius; k <= filter.radius; ++k)
+      entries.push_back({at, extended_index(at - spline_padding + k, count, false), filter.taps[std::abs(k)]});
   }
-  return map;
+  return {outputs, count, entries};
 }
 
 }  // namespace
 
-std::vector<float> map_lines(std::span<const float> volume, Int3& size, int axis, const LineMap& map) {
-  const int64_t run = stride_of(axis, size), count = size[axis], blocks = size.product() / (run * count);
-  size = size.with(axis, static_cast<int>(map.outputs.size()));
-  std::vector<float> mapped(size.product());
-  float* out = mapped.data();
-  for (int64_t block = 0; block < blocks; ++block) {
-    const float* lines = &volume[block * count * run];
-    for (const auto& terms : map.outputs) {
-      if (run == 1) {
-        float sum = 0;
-        for (const auto [index, weight] : terms) sum += weight * lines[index];
-        *out = sum;
-      } else {
-        for (const auto [index, weight] : terms) {
-          for (int64_t at = 0; at < run; ++at) out[at] += weight * lines[index * run + at];
-        }
-      }
-      out += run;
-    }
-  }
-  return mapped;
-}
-
 Taps gaussian_taps(double sigma_voxels) {
-  Taps filter{.radius = static_cast<int>(std::min<double>(std::ceil(3 * sigma_voxels), Taps::max_radius))};
+  Taps filter{.radius = static_cast<int>(std::min<double>(std::ceil(gaussian_reach * sigma_voxels), Taps::max_radius))};
   float sum = 1;
   for (int k = 1; k <= filter.radius; ++k) {
     filter.taps[k] = std::exp(-0.5 * std::pow(k / sigma_voxels, 2));
@@ -61,20 +37,10 @@ std::vector<float> shrunk(std::span<const float> volume, const CentredGrid& from
   Int3 size = from.size;
   std::vector<float> result;
   for (const int axis : {2, 1, 0}) {  // The slowest axis vectorises best, so it takes the most samples.
-    const double ratio = to.step(axis) / from.step(axis), width = sigma * ratio;
-    LineMap map;
-    for (int at = 0; at < to.size[axis]; ++at) {
-      const double centre = (at - (to.size[axis] - 1) / 2.0) * ratio + (size[axis] - 1) / 2.0;
-      auto& terms = map.outputs.emplace_back();
-      float sum = 0;
-      for (auto k = static_cast<int>(std::ceil(centre - 3 * width)); k <= centre + 3 * width; ++k) {
-        const auto weight = static_cast<float>(std::exp(-0.5 * std::pow((k - centre) / width, 2)));
-        terms.push_back({std::clamp(k, 0, size[axis] - 1), weight});
-        sum += weight;
-      }
-      for (auto& term : terms) term.weight /= sum;
-    }
-    result = map_lines(volume, size, axis, map);
+    const double ratio = to.step(axis) / from.step(axis);
+    const std::vector<double> centres = centred_positions(to.size[axis], ratio, size[axis]);
+    result = map_lines(volume, size, axis,
+                       gaussian_map(size[axis], centres, sigma * ratio, gaussian_reach, Beyond::repeated));
     volume = result;
   }
   return result;
@@ -86,10 +52,11 @@ std::vector<float> with_gradient(std::span<const float> volume, const CentredGri
   parallel_for(3, [&](int64_t task) {
     const auto axis = static_cast<int>(task);
     const float half = 0.5F / grid.step(axis);
-    LineMap slope;
-    for (int at = spline_padding; at < grid.size[axis] + spline_padding; ++at) {
-      slope.outputs.push_back({{at - 1, -half}, {at + 1, half}});
-    }
+    std::vector<BandedMap::Entry> differences;
+    for (int at = 0; at < grid.size[axis]; ++at)
+      differences.insert(differences.end(),
+                         {{at, at + spline_padding - 1, -half}, {at, at + spline_padding + 1, half}});
+    const BandedMap slope(grid.size[axis], padded(grid.size)[axis], differences);
     Int3 size = grid.size;
     const std::vector<float> coefficients = map_lines(volume, size, axis, to_coefficients(size[axis]));
     std::ranges::copy(map_lines(coefficients, size, axis, slope), &result[(axis + 1) * volume.size()]);
@@ -123,26 +90,6 @@ double covered_share(std::span<const int64_t> voxels, const CentredGrid& to, con
     return from.excess(from.index(narrowed(place(widened(to.position(voxel_at(at, to.size))))))) <= 0.51F;
   };
   return static_cast<double>(std::ranges::count_if(voxels, is_covered)) / std::max<size_t>(voxels.size(), 1);
-}
-
-std::vector<float> spline_field(std::span<const float> coefficients, Int3 knots, Float3 knot_voxels, Int3 size) {
-  const SplineBasis basis = cubic_interpolator().basis;
-  std::vector<float> field(coefficients.begin(), coefficients.end());
-  for (int axis = 0; axis < 3; ++axis) {
-    const auto spacing = static_cast<int>(clamped<double>(std::round(widened(knot_voxels)[axis]), 1, 1e6));
-    const int first = spacing > 1 ? 0 : -1;  // One knot precedes the image, unless there is one for each voxel.
-    LineMap map;
-    for (int at = 0; at < size[axis]; ++at) {
-      auto& terms = map.outputs.emplace_back();
-      for (int k = 0; k < 4; ++k) {
-        const int knot = first + at / spacing + k;
-        const float fraction = static_cast<float>(at % spacing) / spacing;
-        if (knot >= 0 && knot < knots[axis]) terms.push_back({knot, basis.weight(k, fraction)});
-      }
-    }
-    field = map_lines(field, knots, axis, map);
-  }
-  return field;
 }
 
 std::vector<std::uint8_t> distance_to(std::span<const std::uint8_t> mask, Int3 size) {

@@ -10,21 +10,12 @@
 
 namespace twinvox {
 
-/// Each output sample of a line as a weighted sum of input samples.
-struct LineMap {
-  struct Term {
-    int index;
-    float weight;
-  };
-  std::vector<std::vector<Term>> outputs;
-};
-
-/// Applies `map` to every line along `axis`, and updates `size`.
-std::vector<float> map_lines(std::span<const float> volume, Int3& size, int axis, const LineMap& map);
+/// Gaussians are cut at this many standard deviations, which leaves out 0.3% of their weight.
+inline constexpr double gaussian_reach = 3;
 
 Taps gaussian_taps(double sigma_voxels);
 
-/// Smooths by a Gaussian of `sigma` voxels of `to`, and samples at them. The lattices share their centre.
+/// Smooths by a Gaussian of `sigma` voxels of `to`, and samples at them. The grids share their centre.
 std::vector<float> shrunk(std::span<const float> volume, const CentredGrid& from, const CentredGrid& to, double sigma);
 
 /// The volume, followed by the three components of its cubic spline's gradient, per mm.
@@ -40,9 +31,6 @@ std::vector<float> resampled(std::span<const float> volume, const CentredGrid& f
 /// The share of the `voxels` of `to` that `place` takes into the field of view of `from`.
 double covered_share(std::span<const int64_t> voxels, const CentredGrid& to, const Pose& place,
                      const CentredGrid& from);
-
-/// Evaluates cubic B-splines whose knots lie `knot_voxels` apart, as topup lays them out, at each voxel of `size`.
-std::vector<float> spline_field(std::span<const float> coefficients, Int3 knots, Float3 knot_voxels, Int3 size);
 
 /// The number of steps along the axes from each voxel to the mask, up to 255.
 std::vector<std::uint8_t> distance_to(std::span<const std::uint8_t> mask, Int3 size);

@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "core/parallel.h"
-#include "dwi/eddy/knot_grid.h"
+#include "dwi/acquisition/images.h"
+#include "numerics/spline_grid.h"
 
 // Displacing by a further d voxels changes a corrected volume by (G d)′ = G′ d + G d′, where G is the volume without
 // its Jacobian and the derivative is along the phase-encoding axis.
@@ -30,22 +31,51 @@ double inner_product(const FieldPair& a, const FieldPair& b) {
   return sum;
 }
 
+/// About `spacing_mm` apart, and no closer than two voxels.
+std::array<Knots, 3> knots_over(const CentredGrid& grid, double spacing_mm) {
+  std::array<Knots, 3> knots;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double voxels = std::max(2.0, spacing_mm / grid.step(axis));
+    knots[axis] = {static_cast<int>((grid.size[axis] - 1) / voxels) + 4, voxels, -voxels};
+  }
+  return knots;
+}
+
+/// With mirrored ends, per mm². It is its own transpose.
+std::vector<float> laplacian(std::span<const float> values, const CentredGrid& grid) {
+  std::vector<float> bends(values.size());
+  for (int axis = 0; axis < 3; ++axis) {
+    const int64_t run = stride_of(axis, grid.size), block = run * grid.size[axis];
+    const float scale = 1 / (grid.step(axis) * grid.step(axis));
+    for (int64_t first = 0; first < grid.voxels(); first += block) {
+      for (int64_t at = first + run; at < first + block; ++at) {
+        const float rise = scale * (values[at] - values[at - run]);
+        bends[at - run] += rise;
+        bends[at] -= rise;
+      }
+    }
+  }
+  return bends;
+}
+
 /// The normal equations for the coefficients of both fields.
 class ChangeSystem {
  public:
   ChangeSystem(const CentredGrid& grid, const FieldChangeSettings& settings, std::vector<VoxelEquations> bowls)
-      : voxels_(grid.voxels()), grid_(grid, settings.knot_mm), bowls_(std::move(bowls)) {
+      : voxels_(grid.voxels()), splines_(knots_over(grid, settings.knot_mm), grid.size), bowls_(std::move(bowls)) {
     // Per mm³, so that the knots' spacing does not change the balance. The ridge leaves to the volumes' own
     // parameters what they explain as well.
     constexpr double bending = 2, ridge = 1e-3;
-    const Vec3 spacing = widened(grid_.knots().spacing);
+    const auto knot_mm = [&](int axis) { return splines_.knots(axis).spacing * grid.step(axis); };
+    knots_ = {splines_.counts(), narrowed({knot_mm(0), knot_mm(1), knot_mm(2)})};
+    const Vec3 spacing = widened(knots_.spacing);
     const double cell = spacing.x * spacing.y * spacing.z;
     bending_ = static_cast<float>(bending * settings.lambda * cell);
     ridge_ = static_cast<float>(ridge * cell);
   }
 
   void step(FieldChanges& changes) const {
-    const int64_t knots = grid_.knots().voxels();
+    const int64_t knots = knots_.voxels();
     changes.coefficients.resize(2 * knots);
     changes.hz_per_degree.resize(2 * voxels_);
     FieldPair right = gathered([](const VoxelEquations& bowl, int row) { return bowl.slope[row]; });
@@ -53,7 +83,7 @@ class ChangeSystem {
     const FieldPair solution = solved(std::move(right));
     if (!std::isfinite(inner_product(solution, solution))) return;
     for (int k = 0; k < 2; ++k) {
-      const std::vector<float> hz = grid_.evaluated(solution[k]);
+      const std::vector<float> hz = splines_.apply(solution[k]);
       for (int64_t at = 0; at < knots; ++at) changes.coefficients[k * knots + at] += solution[k][at];
       for (int64_t at = 0; at < voxels_; ++at) changes.hz_per_degree[k * voxels_ + at] += hz[at];
     }
@@ -72,19 +102,19 @@ class ChangeSystem {
         volume[bowl.offset + bowl.stride] += half;
         volume[bowl.offset - bowl.stride] -= half;
       }
-      sums[k] = grid_.gathered(volume);
+      sums[k] = splines_.adjoint(volume);
     });
     return sums;
   }
 
   void add_penalty(std::span<const float> coefficients, float factor, std::vector<float>& sums) const {
-    const std::vector<float> bends = grid_.laplacian(grid_.laplacian(coefficients));
+    const std::vector<float> bends = laplacian(laplacian(coefficients, knots_), knots_);
     for (size_t at = 0; at < sums.size(); ++at) sums[at] += factor * (bending_ * bends[at] + ridge_ * coefficients[at]);
   }
 
   FieldPair times(const FieldPair& coefficients) const {
     FieldPair hz;
-    parallel_for(2, [&](int64_t k) { hz[k] = grid_.evaluated(coefficients[k]); });
+    parallel_for(2, [&](int64_t k) { hz[k] = splines_.apply(coefficients[k]); });
     FieldPair product = gathered([&](const VoxelEquations& bowl, int row) {
       const auto part = [&](int64_t k) {
         const float* at = &hz[k][bowl.offset];
@@ -99,7 +129,7 @@ class ChangeSystem {
 
   /// About the size of each row of the matrix.
   FieldPair scales() const {
-    const float spacing = std::cbrt(grid_.knots().step(0) * grid_.knots().step(1) * grid_.knots().step(2));
+    const float spacing = std::cbrt(knots_.step(0) * knots_.step(1) * knots_.step(2));
     FieldPair sizes = gathered([](const VoxelEquations& bowl, int row) {
       return row % 2 == 0 ? 0.3F * (bowl.curvature[row][row] + 0.1F * bowl.curvature[row + 1][row + 1]) : 0;
     });
@@ -138,7 +168,8 @@ class ChangeSystem {
   }
 
   int64_t voxels_;
-  KnotGrid grid_;
+  SplineGrid splines_;
+  CentredGrid knots_;  // With their spacing in mm.
   std::vector<VoxelEquations> bowls_;
   float bending_ = 0, ridge_ = 0;
 };

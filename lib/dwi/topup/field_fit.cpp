@@ -16,7 +16,7 @@ constexpr double least_gain = 0.005;
 
 /// One filter that does the work of two. Smoothing that would not fit beside the prefilter is cut short.
 Taps smoothing_and(const Taps& prefilter, double sigma_voxels) {
-  const Taps smoothing = gaussian_taps(std::min(sigma_voxels, (Taps::max_radius - prefilter.radius) / 3.0));
+  const Taps smoothing = gaussian_taps(std::min(sigma_voxels, (Taps::max_radius - prefilter.radius) / gaussian_reach));
   Taps both{.radius = smoothing.radius + prefilter.radius, .taps = {}};
   for (int a = -smoothing.radius; a <= smoothing.radius; ++a) {
     for (int b = std::max(-a, -prefilter.radius); b <= prefilter.radius; ++b) {
@@ -119,12 +119,9 @@ FieldProblem FieldFit::problem_for(const FieldLevel& level, const FieldEstimate&
     const double averaging_variance = std::max(stride * stride - 1, 0.0) / 12;
     problem.filters[axis] = smoothing_and(
         interpolator.prefilter, std::sqrt(std::pow(level.fwhm_mm / fwhm_per_sigma / voxel_mm, 2) + averaging_variance));
-    std::vector<double> positions(problem.points.size[axis]);
-    for (int at = 0; at < std::ssize(positions); ++at) {
-      positions[at] = (at - (std::ssize(positions) - 1) / 2.0) * stride + (grid.size[axis] - 1) / 2.0;
-    }
-    problem.values[axis] = spline_band(knots[axis], positions, false);
-    problem.slopes[axis] = spline_band(knots[axis], positions, true);
+    const std::vector<double> positions = centred_positions(problem.points.size[axis], stride, grid.size[axis]);
+    problem.values[axis] = spline_map(knots[axis].as_knots(), positions);
+    problem.slopes[axis] = spline_map(knots[axis].as_knots(), positions, true);
     for (float& weight : problem.slopes[axis].weights) weight /= voxel_mm;
     problem.knots.size = problem.knots.size.with(axis, knots[axis].count);
     knot_mm[axis] = knots[axis].spacing * voxel_mm;
@@ -178,18 +175,6 @@ std::vector<EpiWarp> warps_of(std::span<const Pose> to_reference, std::span<cons
   std::vector<VolumeParameters> parameters;
   for (const Pose& pose : to_reference) parameters.push_back({.pose = rigid_inverse(pose)});
   return warps_of(parameters, scans, grid);
-}
-
-SplineField stored_form(const SplineField& field, Int3 size) {
-  std::array<KnotLine, 3> knots;
-  for (int axis = 0; axis < 3; ++axis) knots[axis] = stored_knots(size[axis], field.knots[axis].spacing);
-  return refitted(field, knots, size);
-}
-
-std::vector<float> field_hz(const SplineField& stored, Int3 size) {
-  const Int3 spacing = stored.spacings();
-  return spline_field(stored.coefficients, stored.counts(),
-                      narrowed({1.0 * spacing.x, 1.0 * spacing.y, 1.0 * spacing.z}), size);
 }
 
 }  // namespace twinvox

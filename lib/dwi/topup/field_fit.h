@@ -48,9 +48,4 @@ class FieldFit {
 std::vector<EpiWarp> warps_of(std::span<const Pose> to_reference, std::span<const Encoding> scans,
                               const CentredGrid& grid);
 
-/// The field in the layout of topup's files.
-SplineField stored_form(const SplineField& field, Int3 size);
-/// At each voxel.
-std::vector<float> field_hz(const SplineField& stored, Int3 size);
-
 }  // namespace twinvox

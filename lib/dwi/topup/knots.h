@@ -1,29 +1,19 @@
 #pragma once
 
-#include <array>
-#include <vector>
-
-#include "backend/band.h"
-#include "maths/centred_grid.h"
+#include "numerics/spline_grid.h"
 
 namespace twinvox {
 
-/// Cubic B-splines along one axis of an image. Splines beyond the last count as zero.
+/// Knots on whole voxels, as topup's files and checkpoints hold them.
 struct KnotLine {
-  int spacing = 1;  ///< In voxels.
-  int count = 0;
-  int first = 0;  ///< The voxel on which the first is centred.
+  int spacing = 1, count = 0, first = 0;
 
+  Knots as_knots() const { return {count, static_cast<double>(spacing), static_cast<double>(first)}; }
   bool operator==(const KnotLine&) const = default;
 };
 
 /// Every spline that reaches one of the voxels.
 KnotLine covering_knots(int voxels, int spacing);
-/// As topup's files have them, which leaves out some at the edges.
-KnotLine stored_knots(int voxels, int spacing);
-
-/// From coefficients to the spline's values at these voxel positions, or to its slopes per voxel.
-Band spline_band(const KnotLine& knots, const std::vector<double>& positions, bool slopes);
 
 struct SplineField {
   std::array<KnotLine, 3> knots;
@@ -35,5 +25,12 @@ struct SplineField {
 
 /// The field on other knots that comes closest over an image of `size`.
 SplineField refitted(const SplineField& field, const std::array<KnotLine, 3>& knots, Int3 size);
+/// The field in the layout of topup's files, which leaves out some splines at the edges.
+SplineField stored_form(const SplineField& field, Int3 size);
+
+/// At each voxel.
+std::vector<float> field_hz(const SplineField& field, Int3 size);
+/// The same for the coefficients in one of topup's files, whose knots lie `knot_voxels` apart.
+std::vector<float> spline_field(std::span<const float> coefficients, Int3 knots, Float3 knot_voxels, Int3 size);
 
 }  // namespace twinvox

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "core/parallel.h"
-#include "core/range.h"
 #include "core/vector.h"
 #include "maths/spline.h"
+#include "numerics/skyline_cholesky.h"
 
 namespace twinvox {
 namespace {
@@ -25,50 +25,6 @@ Shares shares_before(double fraction) {
   for (int k = 3; k >= 0; --k) shares[k] += shares[k + 1];
   return shares;
 }
-
-/// A symmetric matrix whose rows are stored from their first entry to the diagonal. Pile-up widens a few rows, and
-/// wrapping fills a few; the others stay short.
-class Envelope {
- public:
-  void reset(std::span<const int> first) {
-    first_ = first;
-    origins_.resize(first.size());
-    int64_t stored = 0;
-    for (int i = 0; i < std::ssize(first); ++i) {
-      origins_[i] = stored - first[i];
-      stored += i + 1 - first[i];
-    }
-    entries_.assign(stored, 0);
-  }
-  double& at(int row, int column) { return entries_[origins_[row] + column]; }
-
-  /// Cholesky's, with the reciprocals on the diagonal.
-  void factorise() {
-    for (int i = 0; i < std::ssize(first_); ++i) {
-      for (int j = first_[i]; j <= i; ++j) {
-        double left = at(i, j);
-        for (int k = std::max(first_[i], first_[j]); k < j; ++k) left -= at(i, k) * at(j, k);
-        at(i, j) = j < i ? left * at(j, j) : 1 / std::sqrt(left);
-      }
-    }
-  }
-
-  void solve(std::span<double> values) {
-    for (int i = 0; i < std::ssize(values); ++i) {
-      for (int k = first_[i]; k < i; ++k) values[i] -= at(i, k) * values[k];
-      values[i] *= at(i, i);
-    }
-    for (int i = static_cast<int>(values.size()) - 1; i >= 0; --i) {
-      values[i] *= at(i, i);
-      for (int k = first_[i]; k < i; ++k) values[k] -= at(i, k) * values[i];
-    }
-  }
-
- private:
-  std::span<const int> first_;
-  std::vector<int64_t> origins_;
-  std::vector<double> entries_;
-};
 
 /// The equations of one line after another.
 class LineRestorer {
@@ -102,12 +58,9 @@ class LineRestorer {
   }
 
  private:
-  struct Contribution {
-    int source;
-    double weight;
-  };
+  using Term = SkylineCholesky::Term;
   /// What one recorded voxel holds, by ascending source.
-  using Row = std::vector<Contribution>;
+  using Row = std::vector<Term>;
 
   /// Where the edge before a true voxel lands. Recorded voxel j spans j to j + 1.
   double landing(const float* displacement, int edge) const {
@@ -118,8 +71,8 @@ class LineRestorer {
   void deposit(Row& row, int voxel, const Shares& from, const Shares& to) const {
     for (int k = 0; k < 5; ++k) {
       const int source = std::clamp(voxel - 2 + k, 0, count_ - 1);
-      if (row.empty() || row.back().source < source) row.push_back({source, 0});
-      row[row.size() - 1 - (row.back().source - source)].weight += to[k] - from[k];
+      if (row.empty() || row.back().unknown < source) row.push_back({source, 0});
+      row[row.size() - 1 - (row.back().unknown - source)].factor += to[k] - from[k];
     }
   }
 
@@ -141,36 +94,28 @@ class LineRestorer {
     }
   }
 
-  void add_products(std::span<const Contribution> row, double weight) {
-    for (size_t a = 0; a < row.size(); ++a) {
-      const double scaled = weight * row[a].weight;
-      for (size_t b = 0; b <= a; ++b) normal_.at(row[a].source, row[b].source) += scaled * row[b].weight;
-    }
-  }
-
   /// Between voxels the interpolation loses the finest detail, though a scanner does not. Solving would amplify it, and
   /// the noise with it; this penalty keeps the gain below one.
   void damp(const float* displacement) {
     constexpr double at_half_a_voxel = 0.3 / 64;
     for (int i = 1; i + 2 < count_; ++i) {
       const double fraction = wrap(landing(displacement, i + 1), 1);
-      add_products(std::array<Contribution, 4>{{{i - 1, -1}, {i, 3}, {i + 1, -3}, {i + 2, 1}}},
-                   4 * at_half_a_voxel * fraction * (1 - fraction));
+      normal_.add_square(std::array<Term, 4>{{{i - 1, -1}, {i, 3}, {i + 1, -3}, {i + 2, 1}}},
+                         4 * at_half_a_voxel * fraction * (1 - fraction));
     }
   }
 
   void assemble() {
     constexpr double ridge = 1e-7;  // Settles what nothing recorded when lambda is zero.
+    // Pile-up widens a few rows, and wrapping fills a few.
     for (int i = 0; i < count_; ++i) first_[i] = std::max(i - 3, 0);
     for (const Row& row : rows_) {
-      for (const Contribution& part : row) first_[part.source] = std::min(first_[part.source], row.front().source);
+      for (const Term& part : row) first_[part.unknown] = std::min(first_[part.unknown], row.front().unknown);
     }
     normal_.reset(first_);
-    for (const Row& row : rows_) add_products(row, 1);
-    for (int i = 1; i + 1 < count_; ++i) {
-      add_products(std::array<Contribution, 3>{{{i - 1, 1}, {i, -2}, {i + 1, 1}}}, lambda_);
-    }
-    for (int i = 0; i < count_; ++i) normal_.at(i, i) += ridge;
+    for (const Row& row : rows_) normal_.add_square(row, 1);
+    normal_.add_differences({1, -2, 1}, lambda_);
+    normal_.add_differences({1}, ridge);
   }
 
   std::span<const DistortedVolumes> recorded_;
@@ -180,7 +125,7 @@ class LineRestorer {
   std::vector<Row> rows_;
   std::vector<int> first_;
   std::vector<double> values_;
-  Envelope normal_;
+  SkylineCholesky normal_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "dwi/acquisition/images.h"
+#include "dwi/topup/knots.h"
 #include "io/bids/bids.h"
 #include "io/file/table.h"
 
