@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ct import listed, parser_for, simulate, workload_named
+from ct import parser_for, scan_and_volume, simulate, workload_named
 
 
 def seconds_for(program: Path, commands: list[list[str]], folder: Path) -> float:
@@ -27,9 +27,7 @@ def seconds_for(program: Path, commands: list[list[str]], folder: Path) -> float
 def measure(name: str, args: argparse.Namespace, folder: Path) -> str:
     work = workload_named(name)
     simulate(args.program, name, work, folder)
-    scan = ["-p", ".", "-r", "projections.mha", "-g", "geometry.xml"]
-    grid = ["--size", listed(work.volume), "--spacing", str(work.spacing)]
-    jobs = {f"{index}.mha": ["fdk", *scan, *grid, "-o", f"{index}.mha"] for index in range(args.jobs)}
+    jobs = {f"{index}.mha": ["fdk", *scan_and_volume(work, f"{index}.mha")] for index in range(args.jobs)}
     manifest = {"version": 1, "jobs": [{"name": output, "args": words} for output, words in jobs.items()]}
     (folder / "jobs.json").write_text(json.dumps(manifest))
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ct import Workload, listed, parser_for, simulate, workload_named
+from ct import Workload, parser_for, scan_and_volume, simulate, workload_named
 
 
 def time_rtk(work: Workload, folder: Path, iterations: int, sart: bool) -> float:
@@ -47,11 +47,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
             folder = Path(scratch)
             simulate(args.program.resolve(), name, work, folder)
-            files = ["-p", ".", "-r", "projections.mha", "-g", "geometry.xml", "-o", "volume.mha"]
-            grid = ["--size", listed(work.volume), "--spacing", str(work.spacing)]
             options = ["-n", str(args.iterations), "--backend", args.backend, "--report", "report.json", "--quiet"]
             start = time.perf_counter()
-            subprocess.run([args.program.resolve(), *method, *files, *grid, *options], cwd=folder, check=True)
+            subprocess.run([args.program.resolve(), *method, *scan_and_volume(work), *options], cwd=folder, check=True)
             seconds = time.perf_counter() - start
             report = json.loads((folder / "report.json").read_text())
             each = report["stages"]["iterate"] / args.iterations

@@ -1,22 +1,24 @@
 #!/usr/bin/env python3
 """Measures twinvox eddy, and prints each figure beside its target.
 
-  accuracy  displacement error and outliers on simulated series with real anatomy
+  accuracy  position error and outliers on phantoms
   models    what a varying field and least-squares restoration gain on phantoms
-  measured  agreement with FSL, with the reversed series and with known turns, on scanner data
+  measured  agreement with FSL, with the reversed series and with known rotations, on scanner data
   pairs     AP against PA after `twinvox dwi`, on three scanners
   growth    CPU time for 50 and for 500 directions
   cpu       CPU time against DIPY's motion_correction, on one thread each
   speed     file to file on a phantom of the size of the biobank series
   large     a 145 x 174 x 145 x 288 series with 2 GiB of GPU memory
 
-All but `growth`, `speed` and `large` need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the
-simulator.
+`measured`, `pairs` and `cpu` need scanner data in TWINVOX_TEST_DATA. The others make their series with `twinvox phantom
+dwi`. With --simulator, `accuracy` takes series with real anatomy from the simulator in TWINVOX_TEST_DATA/../tools,
+which is no part of this project. All need numpy, and all but `growth`, `speed` and `large` need nibabel.
 """
 
 import argparse
 import functools
 import importlib
+import itertools
 import json
 import os
 import resource
@@ -24,7 +26,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +48,7 @@ FILES = {
 
 BY_SLICE = "--mporder=6 --slspec={folder}/slspec.txt"
 
-# Options of the simulator and of eddy, and the largest displacement error in mm.
+# Options of the phantom or the simulator, those of eddy, and the largest position error in mm.
 WORKLOADS = {
     "plain": ("--seed 1", "", 0.55),
     "moving": ("--seed 2 --motion 2.5", "", 0.55),
@@ -91,6 +93,48 @@ def cpu_seconds(action: Callable[[], object]) -> float:
     return spent() - before
 
 
+def rotation(a: float, b: float, c: float) -> Array:
+    """Of a row of .eddy_parameters: Rx(-a) Ry(-b) Rz(-c)."""
+    matrix = np.eye(3)
+    for axis, angle in enumerate((a, b, c)):
+        plane, about = [(axis + 1) % 3, (axis + 2) % 3], np.eye(3)
+        about[np.ix_(plane, plane)] = [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+        matrix = matrix @ about
+    return matrix
+
+
+def recorded_positions(folder: Path, base: Path) -> Iterator[Array]:
+    """Where the tables of `base` say that the phantom's brain was recorded, in mm, excitation by excitation."""
+    image = load(folder / "mask.nii.gz")
+    spacing, brain = np.array(image.header.get_zooms()[:3]), np.argwhere(np.asarray(image.dataobj) > 0)
+    points = (brain - (np.array(image.shape) - 1) / 2) * spacing
+    points[:, 0] *= -np.sign(np.linalg.det(image.affine))  # FSL's frame.
+    groups = [points[np.isin(brain[:, 2], slices)].T for slices in np.loadtxt(folder / "slspec.txt", ndmin=2)]
+    encoding = np.loadtxt(folder / "acqp.txt")[0]
+    mm_per_hz = encoding[:3] * encoding[3] * spacing
+
+    rows, over_time = np.loadtxt(f"{base}.eddy_parameters"), Path(f"{base}.eddy_movement_over_time")
+    poses = np.loadtxt(over_time) if over_time.exists() else rows[:, :6].repeat(len(groups), axis=0)
+    for pose, (row, group) in zip(poses, itertools.product(rows, groups), strict=True):
+        x, y, z = moved = rotation(*pose[3:]) @ group + pose[:3, None]
+        hz = row[6:15] @ np.array([x, y, z, x * x, y * y, z * z, x * y, x * z, y * z]) + row[15]
+        yield moved + np.outer(mm_per_hz, hz)
+
+
+def phantom_score(folder: Path, base: Path) -> dict[str, float]:
+    pairs = zip(recorded_positions(folder, base), recorded_positions(folder, folder / "truth"), strict=True)
+    score = {"displacement_mm": rms(np.concatenate([np.linalg.norm(ours - true, axis=0) for ours, true in pairs]))}
+    tested = (voxels(folder / "mask.nii.gz") > 0).sum(axis=(0, 1)) >= 250  # The default of --ol_nvox.
+    found, lost = (np.loadtxt(f"{of}.eddy_outlier_map", skiprows=1)[:, tested] > 0 for of in (base, folder / "truth"))
+    if lost.any():
+        score |= {"recall": found[lost].mean(), "precision": (found & lost).sum() / max(found.sum(), 1)}
+    return score
+
+
+def simulator_score(*words: object) -> dict[str, float]:
+    return dict(json.loads(run(sys.executable, "-B", DATA.parent / "tools/score_dwi.py", *words)))
+
+
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
@@ -112,32 +156,37 @@ class Bench:
         run(self.options.twinvox, "eddy", *words, *common, *options, FSLOUTPUTTYPE="NIFTI_GZ")
         return base
 
-    def simulated(self, name: str, options: str = "") -> Path:
-        words = (options or WORKLOADS[name][0]).split()
+    def seeded(self, name: str, options: str) -> tuple[Path, list[str]]:
+        """The folder of a series, and its options with the seed offset. They may start with a --seed other than 1."""
+        words = options.split() if options.startswith("--seed ") else ["--seed", "1", *options.split()]
         words[1] = str(int(words[1]) + self.options.seed_offset)
-        folder = self.work / f"{name}-{words[1]}"
+        return self.work / f"{name}-{words[1]}", words
+
+    def phantom(self, name: str, options: str, image_type: str = "NIFTI") -> Path:
+        folder, words = self.seeded(name, options)
+        if not (folder / "dwi.bval").exists():
+            run(self.options.twinvox, "phantom", "dwi", *words, f"--output={folder}", FSLOUTPUTTYPE=image_type)
+        return folder
+
+    def simulated(self, name: str, options: str) -> Path:
+        folder, words = self.seeded(f"simulated-{name}", options)
         if not (folder / "truth.npz").exists():
             run(sys.executable, DATA.parent / "tools/simulate_dwi.py", folder, *words)
         return folder
 
+    def series(self, name: str) -> Path:
+        return self.phantom(name, f"{WORKLOADS[name][0]} --no-truth-image", "NIFTI_GZ")
+
     def accuracy(self) -> None:
         for name in self.options.workloads:
-            _, options, most = WORKLOADS[name]
-            folder = self.simulated(name)
+            shape, options, most = WORKLOADS[name]
+            folder = self.simulated(name, shape) if self.options.simulator else self.series(name)
             base = self.eddy(folder, f"{name}-corrected", *options.format(folder=folder).split())
-            score = json.loads(run(sys.executable, "-B", DATA.parent / "tools/score_dwi.py", folder, base))
-            self.show(f"{name}: displacement error, mm", score["displacement_mm"], most=most)
+            score = simulator_score(folder, base) if self.options.simulator else phantom_score(folder, base)
+            self.show(f"{name}: position error, mm", score["displacement_mm"], most=most)
             for measure in ("recall", "precision"):
                 if measure in score:
                     self.show(f"{name}: outlier {measure}", score[measure], least=0.95)
-
-    def phantom(self, name: str, options: str) -> Path:
-        seed = 1 + self.options.seed_offset
-        folder = self.work / f"{name}-{seed}"
-        if not folder.exists():
-            words = *options.split(), f"--seed={seed}", f"--output={folder}"
-            run(self.options.twinvox, "phantom", "dwi", *words, FSLOUTPUTTYPE="NIFTI")
-        return folder
 
     def models(self) -> None:
         def corrected(folder: Path, *options: str) -> Array:
@@ -209,22 +258,19 @@ class Bench:
         second = voxels(f"{self.eddy(folder, 'sagittal-reversed', **files)}.nii.gz")[::-1]
         self.show("sagittal, stored with x reversed: relative difference", rms(first - second) / rms(first), most=1e-6)
 
-    def turned(self) -> None:
+    def rotated(self) -> None:
         folder = DATA / "dwi/prisma-rotated"
-        sys.dont_write_bytecode = True
-        sys.path.append(str(DATA.parent / "tools"))
-        rotation = importlib.import_module("simulate_dwi").rotation
         found = np.loadtxt(f"{self.eddy(folder, 'rotated')}.eddy_parameters")
         axes = load(folder / "dwi.nii.gz").affine[:3, :3]
         axes = axes / np.linalg.norm(axes, axis=0)
 
-        def degrees(turn: Array) -> float:
-            return float(np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1))))
+        def degrees(matrix: Array) -> float:
+            return float(np.degrees(np.arccos(np.clip((np.trace(matrix) - 1) / 2, -1, 1))))
 
         for block, row in enumerate(np.loadtxt(folder / "pose.txt")):
             known = axes.T @ row.reshape(4, 4)[:3, :3] @ axes
             errors = [degrees(rotation(*p[3:6]) @ known.T) for p in found[21 * block : 21 * block + 21]]
-            self.show(f"turn of {degrees(known):.1f} degrees: error of b=0, degrees", errors[0])
+            self.show(f"rotation of {degrees(known):.1f} degrees: error of b=0, degrees", errors[0])
             self.show("  median of the weighted volumes", float(np.median(errors[1:])))
 
     def measured(self) -> None:
@@ -232,7 +278,7 @@ class Bench:
         by_slice, varying = f"--mporder=4 --json={APPA}/dwi.json", "--estimate_move_by_susceptibility"
         self.joined(APPA / "fsl/topup", {"by volume": "", "by slice": by_slice, "varying field": varying})
         self.reversed_storage()
-        self.turned()
+        self.rotated()
 
     def pairs(self) -> None:
         # Canon's converter leaves the reversed table wrong, and two of the scanners record no sign.
@@ -257,6 +303,7 @@ class Bench:
                 f"{count}-directions", f"--size=32,38,28 --voxel=5.5 --shells=1000 --directions={count}"
             )
             seconds.append(cpu_seconds(functools.partial(self.eddy, folder, "timed", "--threads=1")))
+        self.show("500 directions, CPU seconds", seconds[1])
         self.show("500 directions over 50, CPU time", seconds[1] / seconds[0], most=15)
 
     def cpu(self) -> None:
@@ -282,10 +329,7 @@ class Bench:
         return time.perf_counter() - start, json.loads(Path(f"{base}.json").read_text())
 
     def speed(self) -> None:
-        folder = self.work / "biobank-phantom"
-        if not folder.exists():
-            shape = f"{WORKLOADS['biobank'][0]} --no-truth-image".split()
-            run(self.options.twinvox, "phantom", "dwi", *shape, f"--output={folder}", FSLOUTPUTTYPE="NIFTI_GZ")
+        folder = self.series("biobank")
         for label, model, most in (("--repol", "", 6), ("--mporder=6 too", BY_SLICE, 15)):
             options = "--repol", *model.format(folder=folder).split()
             runs = sorted((self.timed(folder, "timed", *options) for _ in range(3)), key=lambda result: result[0])
@@ -293,11 +337,8 @@ class Bench:
             print(json.dumps(runs[1][1]["stages"]))
 
     def large(self) -> None:
-        folder = self.work / "large"
         shape = "--size=145,174,145 --voxel=1.25 --shells=1000,2000,3000,4000,5000 --directions=53 --multiband=5"
-        if not folder.exists():
-            options = *shape.split(), "--motion=0.5", "--no-truth-image", f"--output={folder}"
-            run(self.options.twinvox, "phantom", "dwi", *options, FSLOUTPUTTYPE="NIFTI")
+        folder = self.phantom("large", f"{shape} --motion=0.5 --no-truth-image")
         volumes = len(np.loadtxt(folder / "dwi.bval"))
         seconds, report = self.timed(folder, "large-corrected", "--gpu-memory=2G")
         self.show(f"{volumes} volumes, seconds", seconds)
@@ -315,6 +356,7 @@ def main(kind: type[Bench], parts: Sequence[str], description: str) -> None:
     parser.add_argument("--work", type=Path, required=True, help="a folder for inputs and results; tmpfs for timings")
     parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     parser.add_argument("--seed-offset", type=int, default=0, help="added to the seed of each workload")
+    parser.add_argument("--simulator", action="store_true", help="takes series from it, in place of phantoms")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     bench = kind(options)

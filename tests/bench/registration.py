@@ -4,15 +4,17 @@
   registration.py --elastix 50 ct b0 philips prisma
   registration.py --backend cuda --repeats 5 cube-256 half-fan
 
+cube-N          two noisy phantoms with N^3 voxels, timed from file to file
+half-fan        a noisy half-fan reconstruction of a moved phantom against the drawn phantom
+head-N          two noisy copies of a head CT with N^3 voxels, timed from file to file
 ct, b0          the head CT, or a b=0 volume, against a moved and noisy copy
 philips, prisma a b=0 volume against the moved mean of its weighted volumes (also sagittal)
-half-fan        a noisy half-fan reconstruction of a moved phantom against the drawn phantom
 simpleitk       SimpleITK resamples an oblique NIfTI image with our transform file; how far is it from ours?
-cube-N          two noisy copies of the head CT with N^3 voxels, timed from file to file
 
-A pose turns by up to --turn about any axis and shifts by up to --shift in any direction. Its error is the root mean
+A pose rotates by up to --turn about any axis and shifts by up to --shift in any direction. Its error is the root mean
 square distance between the true and the found positions of the head's voxels, in voxels of the fixed image.
-Needs numpy, scipy and nibabel, and the data in TWINVOX_TEST_DATA. Arguments after -- go to `twinvox register`.
+All need numpy and scipy. cube-N and half-fan make their own images; the others need nibabel and the data in
+TWINVOX_TEST_DATA. Arguments after -- go to `twinvox register`.
 """
 
 import argparse
@@ -198,31 +200,42 @@ class Bench:
                 peers.append(Result(**json.loads(saved.read_text())))
         show(name, ours, peers)
 
+    def drawn(self, phantom: list[str], size: int, pose: Array) -> Image:
+        """The phantom is drawn on a rotated and shifted grid, whose header then forgets that. It is 256 mm wide."""
+        image = Image(np.empty((size,) * 3, np.float32), np.full(3, 256 / size))
+        grid = ["--size", str(size), "--spacing", listed(image.spacing)]
+        placed = ["--direction", listed(pose[:3, :3]), "--origin", listed((pose @ image.placement())[:3, 3])]
+        self.twinvox("phantom", "volume", *phantom, *grid, *placed, "-o", "drawn.mha")
+        return Image(last_voxels(self.folder / "drawn.mha", image.voxels.shape, "<f4"), image.spacing)
+
     def speed(self, name: str) -> None:
-        size = int(name.removeprefix("cube-"))
-        grid = Image(np.empty((size,) * 3, np.float32), np.array([205, 205, 140]) / size)
-        fixed = head_ct().moved(np.eye(4), grid, order=1)
+        kind, size = name.split("-")[0], int(name.split("-")[1])
+        if kind == "cube":
+            random = np.random.default_rng(0)
+            truth = random_pose(random, self.args.turn, self.args.shift)
+            phantom = ["--phantomscale", "90,75,110"]  # Three unlike axes, so that its outline shows every rotation.
+            fixed = self.drawn(phantom, size, np.eye(4))
+            self.drawn(phantom, size, np.linalg.inv(truth)).noisy(random).save(self.folder / "moving.mha")
+        else:
+            grid = Image(np.empty((size,) * 3, np.float32), np.array([205, 205, 140]) / size)
+            fixed = head_ct().moved(np.eye(4), grid, order=1)
+            truth, _ = self.pair(name, 0, fixed, head_ct(), noisy=True)
         fixed.noisy(np.random.default_rng(99)).save(self.folder / "fixed.mha")
-        truth, _ = self.pair(name, 0, fixed, head_ct(), noisy=True)
         ours = [self.score(fixed, truth, False, writes_image=True) for _ in range(self.args.repeats)]
         peers = [self.score(fixed, truth, True, True) for _ in range(min(self.args.repeats, self.args.elastix))]
         show(name, ours, peers)
 
     def half_fan(self) -> None:
-        """The phantom is drawn on a turned and shifted grid, whose header then forgets that."""
         phantom = ["--phantomscale", "110", "--offset", "0.06,-0.04,0.08"]
         self.twinvox("geometry", "-n", "360", "--sdd", "1500", "--proj_iso_x", "-120", "-o", "g.xml")
         detector = ["--size", "160,200", "--spacing", "2", "--poisson", "10000"]
         self.twinvox("phantom", "projections", "-g", "g.xml", *phantom, *detector, "-o", "p.mha")
         grid = ["--size", "128", "--spacing", "2"]
         self.twinvox("fdk", "-p", ".", "-r", "^p.mha$", "-g", "g.xml", *grid, "-o", "moving.mha")
-        fixed = Image(np.empty((128,) * 3), np.full(3, 2.0))
         ours, peers = [], []
         for seed in range(self.args.repeats):
             truth = random_pose(np.random.default_rng(seed), self.args.turn, self.args.shift)
-            placed = ["--direction", listed(truth[:3, :3]), "--origin", listed((truth @ fixed.placement())[:3, 3])]
-            self.twinvox("phantom", "volume", *phantom, *grid, *placed, "-o", "drawn.mha")
-            fixed.voxels = last_voxels(self.folder / "drawn.mha", fixed.voxels.shape, "<f4")
+            fixed = self.drawn(phantom, 128, truth)
             fixed.save(self.folder / "fixed.mha")
             ours.append(self.score(fixed, truth, is_peer=False))
             peers += [self.score(fixed, truth, is_peer=True)] if seed < self.args.elastix else []
@@ -274,7 +287,7 @@ def main() -> None:
     parser.add_argument("--turn", type=float, default=30, help="degrees")
     parser.add_argument("--shift", type=float, default=40, help="mm")
     parser.add_argument("--elastix", type=int, default=0, metavar="N", help="also run elastix, on the first N pairs")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of cube-N, and poses of half-fan")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of cube-N or head-N, and poses of half-fan")
     parser.add_argument("--cache", type=lambda text: Path(text).resolve(), help="keeps pairs and elastix's errors")
     parser.add_argument("--scratch", default="/dev/shm", help="where the files go")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
@@ -285,7 +298,7 @@ def main() -> None:
             bench = Bench(args, sys.argv[split + 1 :], Path(scratch))
             if name in ("ct", "b0", *SERIES):
                 bench.accuracy(name)
-            elif re.fullmatch(r"cube-\d+", name):
+            elif re.fullmatch(r"(cube|head)-\d+", name):
                 bench.speed(name)
             elif name == "half-fan":
                 bench.half_fan()

@@ -1,29 +1,34 @@
 #!/usr/bin/env python3
 """Measures twinvox topup, applytopup and dwi, and prints each figure beside its target.
 
-  accuracy  error of the field on simulated pairs, and of eddy with that field
+  accuracy  error of the field on pairs of phantoms; with --simulator, also of eddy with that field
   measured  agreement with FSL and with the reversed series, on scanner data
   growth    CPU time for 12 and for 120 volumes
   cpu       CPU time against DIPY's motion_correction, on one thread each
-  speed     file to file on the biobank pair
+  speed     file to file on a pair of 104 x 104 x 72 voxels
   backends  the field of the CPU against that of the GPU
 
-They need nibabel and the test data (TWINVOX_TEST_DATA), whose ../tools hold the simulator.
+`measured` and `cpu` need scanner data in TWINVOX_TEST_DATA, which `backends` uses too if it is there. The others make
+their pairs with `twinvox phantom dwi`, or with --simulator by the simulator in TWINVOX_TEST_DATA/../tools, which is no
+part of this project. All need numpy and nibabel.
 """
 
 import functools
 import json
-import sys
 import time
 from pathlib import Path
 
-from dwi import APPA, DATA, Bench, cpu_seconds, load, main, np, rms, run, save, voxels
+from dwi import APPA, Bench, cpu_seconds, load, main, np, rms, run, save, simulator_score, voxels
 
-# Options of the simulator, and the largest error of the field in mm.
+# Options of the phantom or the simulator, and the largest error of the field in mm.
 PAIRS = {
     "field": ("--seed 6 --field 120", 0.09),
     "biobank-field": ("--seed 9 --size 104,104,72 --voxel 2 --directions 1 --field 120", 0.034),
 }
+
+
+def mm_per_hz(folder: Path) -> float:
+    return float(np.loadtxt(folder / "acqp.txt")[0, 3] * load(folder / "mask.nii.gz").header.get_zooms()[1])
 
 
 class TopupBench(Bench):
@@ -44,21 +49,31 @@ class TopupBench(Bench):
         return base
 
     def pair(self, name: str) -> Path:
-        return self.simulated(name, PAIRS[name][0])
+        if self.options.simulator:
+            return self.simulated(name, PAIRS[name][0])
+        # The head keeps still, since a shift along the phase-encoding axis would count as an error of the field.
+        opposed = "--shells 1000 --both-polarities --motion 0 --no-truth-image"
+        folder = self.phantom(name, f"{PAIRS[name][0]} {opposed}", "NIFTI_GZ")
+        if not (folder / "b0_pair.nii.gz").exists():
+            series = folder / "dwi.nii.gz"
+            pair = np.stack([half[..., 0] for half in np.split(voxels(series), 2, axis=3)], axis=3)
+            save(pair, load(series).affine, folder / "b0_pair.nii.gz")
+        return folder
+
+    def field_error(self, folder: Path, field: str) -> float:
+        if self.options.simulator:
+            return simulator_score(folder, "--field", field)["field_mm"]
+        difference = voxels(field) - voxels(folder / "field.nii.gz")
+        return mm_per_hz(folder) * rms(difference[voxels(folder / "mask.nii.gz") > 0])
 
     def accuracy(self) -> None:
-        def score(*words: object) -> dict[str, float]:
-            return dict(json.loads(run(sys.executable, "-B", DATA.parent / "tools/score_dwi.py", *words)))
-
         for name, (_, most) in PAIRS.items():
             field = f"{self.topup(self.pair(name), name)}_hz.nii.gz"
-            self.show(
-                f"{name}: error of the field, mm", score(self.pair(name), "--field", field)["field_mm"], most=most
-            )
-        corrected = self.eddy(self.pair("field"), "field-corrected", f"--topup={self.work}/field")
-        self.show(
-            "field: error of eddy with it, mm", score(self.pair("field"), corrected)["displacement_mm"], most=0.55
-        )
+            self.show(f"{name}: error of the field, mm", self.field_error(self.pair(name), field), most=most)
+        if self.options.simulator:
+            corrected = self.eddy(self.pair("field"), "field-corrected", f"--topup={self.work}/field")
+            error = simulator_score(self.pair("field"), corrected)["displacement_mm"]
+            self.show("field: error of eddy with it, mm", error, most=0.55)
 
     def measured(self) -> None:
         mask = voxels(APPA / "mask.nii.gz") > 0
@@ -85,6 +100,7 @@ class TopupBench(Bench):
             save(np.abs(volumes + noise), load(folder / "dwi.nii").affine, folder / "b0_pair.nii")
             np.savetxt(folder / "acqp.txt", [[0, 1 - 2 * side, 0, 0.05] for side in sides])
             seconds.append(cpu_seconds(functools.partial(self.topup, folder, "timed", "--threads=1")))
+        self.show("120 volumes, CPU seconds", seconds[1])
         self.show("120 volumes over 12, CPU time", seconds[1] / seconds[0], most=15)
 
     def cpu(self) -> None:
@@ -105,13 +121,13 @@ class TopupBench(Bench):
         print(json.dumps(json.loads((self.work / "timed.json").read_text())["stages"]))
 
     def backends(self) -> None:
-        for folder in (APPA, *map(self.pair, PAIRS)):
+        for folder in filter(Path.exists, (APPA, *map(self.pair, PAIRS))):
             fields = []
             for self.options.backend in ("cpu", "cuda"):
                 fields.append(voxels(f"{self.topup(folder, 'either')}_hz.nii.gz"))
-            mm_per_hz = np.loadtxt(folder / "acqp.txt")[0, 3] * load(folder / "mask.nii.gz").header.get_zooms()[1]
-            self.show(f"{folder.name}: CPU against CUDA, RMS mm", mm_per_hz * rms(fields[0] - fields[1]), most=0.01)
-            self.show("  at the worst voxel", mm_per_hz * np.abs(fields[0] - fields[1]).max())
+            difference = mm_per_hz(folder) * (fields[0] - fields[1])
+            self.show(f"{folder.name}: CPU against CUDA, RMS mm", rms(difference), most=0.01)
+            self.show("  at the worst voxel", np.abs(difference).max())
 
 
 if __name__ == "__main__":
