@@ -12,6 +12,7 @@ tracked() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
 tracked '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-19 --dry-run --Werror
 tracked '*.sh' .ci/run | xargs shellcheck
+scripts/check_includes.py
 
 tracked '*.py' | xargs "$build/venv/bin/ruff" check --line-length 120 --extend-select E,I,B,UP
 # Tests need no annotations.
