@@ -11,15 +11,15 @@ ExitCode write_geometry(const Arguments& arguments) {
   const auto value = [&](const char* name, double fallback = 0) {
     return arguments.number(name, {-1e9, 1e9}).value_or(fallback);
   };
-  const ct::View first{.gantry = value("first_angle"),
-                       .out_of_plane = value("out_angle"),
-                       .in_plane = value("in_angle"),
-                       .sid = value("sid", 1000),
-                       .sdd = value("sdd", 1536),
-                       .source_x = value("source_x"),
-                       .source_y = value("source_y"),
-                       .offset_x = value("proj_iso_x"),
-                       .offset_y = value("proj_iso_y")};
+  const ct::RtkView first{.gantry = value("first_angle"),
+                          .out_of_plane = value("out_angle"),
+                          .in_plane = value("in_angle"),
+                          .sid = value("sid", 1000),
+                          .sdd = value("sdd", 1536),
+                          .source_x = value("source_x"),
+                          .source_y = value("source_y"),
+                          .offset_x = value("proj_iso_x"),
+                          .offset_y = value("proj_iso_y")};
   const int64_t views = *arguments.integer("nproj", {1, ct::max_views});
   check_writable(arguments.text("output"));
   ct::Geometry geometry = ct::circular_geometry(first, views, value("arc", 360));

@@ -85,7 +85,8 @@ std::optional<ColumnFan> fan_of(const ColumnRays& rays, const VoxelFrame& frame,
 
 std::optional<std::array<ColumnFan, 2>> fans_of(const Projection& task, int64_t view, int64_t column) {
   const ViewRays& pose = task.views[view];
-  if (pose.cylinder_radius != 0 && pose.row_step.x != 0) return std::nullopt;
+  if (pose.cylinder.radius != 0 && std::abs(dot(normalised(pose.row_step), pose.cylinder.tangent)) > 1e-12)
+    return std::nullopt;
   const ColumnRays rays = column_rays(task, view, column);
   const auto axis_of = [&](int64_t row) { return main_axis(voxel_ray(pose, task.frame, column, row).span); };
   const int64_t rows = task.stack[1];

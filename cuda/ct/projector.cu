@@ -35,7 +35,7 @@ struct SizeOf {
 /// Nothing unless gather_upright() can take the view: no ray runs mainly along y, and the volume is clear of the
 /// source.
 std::optional<UprightView> as_upright(const ViewRays& view, const Projection& scan) {
-  if (view.parallel || view.cylinder_radius != 0) return std::nullopt;
+  if (view.parallel || view.cylinder.radius != 0) return std::nullopt;
   const auto columns = static_cast<double>(scan.stack[0]), rows = static_cast<double>(scan.stack[1]);
   const VoxelRay first = voxel_ray(view, scan.frame, 0, 0);
   const Vec3 across = voxel_ray(view, scan.frame, 1, 0).span - first.span,

@@ -37,15 +37,15 @@ ct::Geometry checked_geometry(std::span<const View> views) {
       if (std::abs(value) < largest_number) return value;
       refuse("views[{}] holds {}; give finite angles and distances", geometry.views.size(), value);
     };
-    geometry.views.push_back({.gantry = wrap(number(view.gantry_angle), 360),
-                              .out_of_plane = wrap(number(view.out_of_plane_angle), 360),
-                              .in_plane = wrap(number(view.in_plane_angle), 360),
-                              .sid = number(view.source_to_isocentre),
-                              .sdd = number(view.source_to_detector),
-                              .source_x = number(view.source_offset_x),
-                              .source_y = number(view.source_offset_y),
-                              .offset_x = number(view.projection_offset_x),
-                              .offset_y = number(view.projection_offset_y)});
+    geometry.views.emplace_back(ct::RtkView{.gantry = wrap(number(view.gantry_angle), 360),
+                                            .out_of_plane = wrap(number(view.out_of_plane_angle), 360),
+                                            .in_plane = wrap(number(view.in_plane_angle), 360),
+                                            .sid = number(view.source_to_isocentre),
+                                            .sdd = number(view.source_to_detector),
+                                            .source_x = number(view.source_offset_x),
+                                            .source_y = number(view.source_offset_y),
+                                            .offset_x = number(view.projection_offset_x),
+                                            .offset_y = number(view.projection_offset_y)});
     if (geometry.views.back().parallel() != geometry.parallel())
       refuse("parallel and cone-beam views are mixed; give every view a source_to_detector");
   }

@@ -30,6 +30,7 @@ TWINVOX_HOST_DEVICE Vec3 operator-(const Vec3& a, const Vec3& b) { return {a.x -
 TWINVOX_HOST_DEVICE Vec3 operator*(double k, const Vec3& a) { return {k * a.x, k * a.y, k * a.z}; }
 TWINVOX_HOST_DEVICE double dot(const Vec3& a, const Vec3& b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 TWINVOX_HOST_DEVICE double norm(const Vec3& a) { return std::sqrt(dot(a, a)); }
+TWINVOX_HOST_DEVICE Vec3 normalised(const Vec3& a) { return 1 / norm(a) * a; }
 TWINVOX_HOST_DEVICE Vec3 cross(const Vec3& a, const Vec3& b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }

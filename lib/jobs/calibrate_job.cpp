@@ -99,10 +99,10 @@ ct::Geometry calibrated(const ct::Geometry& rough, const Source& views, Distrust
   ct::Geometry geometry = ct::corrected(rough, found.change);
   const double pixel = views.grid().spacing.x, offset_error = found.deviation.offset / pixel;
   monitor.note(fmt::format("Axis offset: changed by {:+.2f} +- {:.2f} pixels, to {:.4f} mm",
-                           found.change.offset / pixel, offset_error, geometry.views.front().offset_x));
+                           found.change.offset / pixel, offset_error, geometry.views.front().rtk().offset_x));
   monitor.note(found.fits_roll
                    ? fmt::format("Detector roll: changed by {:+.3f} +- {:.3f} degrees, to {:.3f}", found.change.roll,
-                                 found.deviation.roll, std::remainder(geometry.views.front().in_plane, 360))
+                                 found.deviation.roll, std::remainder(geometry.views.front().rtk().in_plane, 360))
                    : "Detector roll: kept, as the detector has too few rows to show it");
   // Twice the printed errors must stay within 0.2 pixel and 0.1 degrees.
   const bool is_sure = found.agreement > 0.4 && offset_error < 0.1 && found.deviation.roll < 0.05;

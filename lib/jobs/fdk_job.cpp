@@ -154,7 +154,7 @@ class FdkJob : public ImageJob {
     const ct::Geometry& rough = projections_.geometry();
     const Grid& detector = projections_.grid();
     const double middle = ct::column_position(detector, static_cast<double>(detector.size[0] - 1) / 2);
-    const auto map = rough.views.front().matrix();
+    const auto map = rough.views.front().pixel_map(Grid{});
     const double axis = map.u({}) / map.w({});
     ct::FdkOptions options = request_.options;
     options.redundancy.displaced = ct::DisplacedWeights::none;

@@ -23,9 +23,7 @@ std::vector<float> shares_seen(const ct::Geometry& geometry, const Grid& detecto
                                std::span<const int64_t> offsets) {
   const Sampling views(std::ssize(geometry.views), 180);
   std::vector<PixelMap> maps(views.size);
-  for (int64_t view = 0; view < views.size; ++view) maps[view] = geometry.views[view * views.step].matrix();
-  const Vec3 across = detector.step(0), down = detector.step(1);
-  const double area = across.x * down.y - across.y * down.x;
+  for (int64_t view = 0; view < views.size; ++view) maps[view] = geometry.views[view * views.step].pixel_map(detector);
   const auto is_within = [&](double index, int axis) { return index >= -0.5 && index <= detector.size[axis] - 0.5; };
   std::vector<float> shares;
   for (const int64_t offset : offsets) {
@@ -33,9 +31,7 @@ std::vector<float> shares_seen(const ct::Geometry& geometry, const Grid& detecto
     const Vec3 point =
         volume.position(to_vector({offset % volume.size[0], line % volume.size[1], line / volume.size[1]}));
     const auto seeing = std::ranges::count_if(maps, [&](const PixelMap& map) {
-      const double u = map.u(point) / map.w(point) - detector.origin.x,
-                   v = map.v(point) / map.w(point) - detector.origin.y;
-      return is_within((u * down.y - v * down.x) / area, 0) && is_within((v * across.x - u * across.y) / area, 1);
+      return is_within(map.u(point) / map.w(point), 0) && is_within(map.v(point) / map.w(point), 1);
     });
     shares.push_back(100.0F * seeing / views.size);
   }

@@ -23,7 +23,7 @@ Projections::Projections(const ProjectionsRequest& request, JobOutline& outline,
                         fmt::format("Projections: {} {}views of {} x {} pixels, spacing {:.6g} x {:.6g}",
                                     detector.size[2], geometry_.parallel() ? "parallel-beam " : "", detector.size[0],
                                     detector.size[1], detector.spacing.x, detector.spacing.y));
-  if (const ct::View& view = geometry_.views.front(); view.magnification() < 0.99) {
+  if (const ct::RtkView& view = geometry_.views.front().rtk(); view.magnification() < 0.99) {
     findings.warnings.push_back(fmt::format(
         "the detector, {} from the source, lies before the isocentre, at {}; check that the distances are not swapped, "
         "and that both start at the source",
@@ -32,7 +32,8 @@ Projections::Projections(const ProjectionsRequest& request, JobOutline& outline,
   if (rows == Rows::across_axis && upright_.emplace(integrals_, geometry_).transposes())
     findings.notes.emplace_back("The rows run along the rotation axis, so the views are transposed");
   findings.corrects_first_release |=
-      geometry().views != geometry_.views || (upright_ && upright_->transposes()) || fault_search_.any();
+      !std::ranges::equal(geometry().views, geometry_.views, {}, &ct::View::rtk, &ct::View::rtk) ||
+      (upright_ && upright_->transposes()) || fault_search_.any();
 }
 
 void Projections::match_geometry(const ProjectionsRequest& request, Findings& findings) {
@@ -71,10 +72,10 @@ Mat3 Projections::to_gantry(std::optional<ct::PatientPosition> given, Findings& 
 
 ct::Geometry Projections::for_xml(ct::Geometry geometry) const {
   if (upright_) geometry = upright_->as_stored(geometry);
-  for (ct::View& view : geometry.views) {
+  geometry.change_parameters([&](ct::RtkView& view) {
     view.offset_x += stored_.centring().x;
     view.offset_y += stored_.centring().y;
-  }
+  });
   return geometry;
 }
 

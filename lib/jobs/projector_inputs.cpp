@@ -18,7 +18,7 @@ void move_to_cpu(JobOutline& outline, std::string_view option) {
 ProjectorInputs::ProjectorInputs(const ProjectorRequest& request, const ct::Geometry& geometry,
                                  const Path& geometry_file, const Grid& stack, const Grid& volume, JobOutline& outline)
     : choice_(request.choice) {
-  const auto has_no_length = [](const ct::View& view) { return view.parallel() && view.sid == 0; };
+  const auto has_no_length = [](const ct::View& view) { return view.parallel() && view.rtk().sid == 0; };
   if (!(request.near_clip.empty() && request.far_clip.empty()) && std::ranges::any_of(geometry.views, has_no_length)) {
     throw InputError("{} has a parallel beam with no source distance, which clip images need; give one",
                      geometry_file.string());
@@ -33,7 +33,7 @@ ProjectorInputs::ProjectorInputs(const ProjectorRequest& request, const ct::Geom
   outline.findings.corrects_first_release |= std::ranges::any_of(geometry.views, [&](const ct::View& view) {
     const Vec3 diagonal = volume.steps() * to_vector(volume.size);
     const double reach = norm(volume.origin + 0.5 * diagonal) + norm(diagonal) / 2;
-    return std::abs(view.sdd - view.sid) < reach;  // Its rays ended at a detector within the volume.
+    return std::abs(view.rtk().sdd - view.rtk().sid) < reach;  // Its rays ended at a detector within the volume.
   });
   if (choice_.forward != ct::RaySum::joseph) move_to_cpu(outline, "--fp other than Joseph");
   if (choice_.backward != ct::Backprojection::joseph) move_to_cpu(outline, "--bp other than Joseph");

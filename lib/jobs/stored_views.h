@@ -11,7 +11,7 @@ namespace twinvox {
 
 /// Views that evenly share an arc, whose end is left out.
 struct SimpleOrbit {
-  ct::View first;
+  ct::RtkView first;
   double arc = 360;
 };
 

@@ -15,22 +15,28 @@ struct Ray {
   Vec3 direction;
 };
 
-/// The rays of one view. Positions are in the view's rotated frame.
+/// The rays of one view, in the world's frame.
 struct ViewRays {
-  Mat3 to_world;
-  Vec3 source;
+  Vec3 source;                              ///< For a parallel beam, the rays' direction.
   Vec3 first_pixel, column_step, row_step;  ///< On the flat or unrolled detector.
-  double cylinder_radius = 0;
   bool parallel = false;
+  /// A cylindrical detector touches the unrolled one where that is nearest to the isocentre, and bends to the normal.
+  struct {
+    double radius = 0;
+    Vec3 tangent, normal;
+  } cylinder;
+
+  TWINVOX_HOST_DEVICE Vec3 pixel(double column, double row) const {
+    const Vec3 flat = first_pixel + column * column_step + row * row_step;
+    if (cylinder.radius == 0) return flat;
+    const double angle = dot(flat, cylinder.tangent) / cylinder.radius;
+    return flat +
+           cylinder.radius * ((std::sin(angle) - angle) * cylinder.tangent + (1 - std::cos(angle)) * cylinder.normal);
+  }
 
   TWINVOX_HOST_DEVICE Ray through(double column, double row) const {
-    Vec3 pixel = first_pixel + column * column_step + row * row_step;
-    if (cylinder_radius != 0) {
-      const double angle = pixel.x / cylinder_radius;
-      pixel = {cylinder_radius * std::sin(angle), pixel.y, pixel.z + cylinder_radius * (1 - std::cos(angle))};
-    }
-    const Vec3 along = parallel ? Vec3{0, 0, -1} : pixel - source;
-    return {to_world * pixel, (1 / norm(along)) * (to_world * along)};
+    const Vec3 point = pixel(column, row);
+    return {point, normalised(parallel ? source : point - source)};
   }
 };
 

@@ -27,10 +27,8 @@ struct VoxelRay {
 };
 
 TWINVOX_HOST_DEVICE VoxelRay voxel_ray(const ViewRays& view, const VoxelFrame& frame, int64_t column, int64_t row) {
-  const Ray ray = view.through(static_cast<double>(column), static_cast<double>(row));
-  // A parallel beam's pixels lie in the source's plane, and its span ends as far behind the isocentre.
-  const Vec3 start = view.parallel ? ray.origin : view.to_world * view.source;
-  const Vec3 span = view.parallel ? (view.source.z == 0 ? 1 : 2 * view.source.z) * ray.direction : ray.origin - start;
+  const Vec3 pixel = view.pixel(static_cast<double>(column), static_cast<double>(row));
+  const Vec3 start = view.parallel ? pixel : view.source, span = view.parallel ? view.source : pixel - start;
   return {frame.to_index * (start - frame.origin), frame.to_index * span, norm(span), !view.parallel};
 }
 

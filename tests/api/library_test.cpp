@@ -69,7 +69,7 @@ TEST_P(Library, TakesAPanelOnItsSideAndRefusesAHelix) {
       ct::circular_geometry({.in_plane = 91, .sid = 400, .sdd = 600, .offset_y = 50}, 90, 360);
   const Image projections = integrals_of(beaded_body(), geometry, centred_grid({50, 60, 1}, {2.8, 2.8, 1}));
   std::vector<v1::View> views(geometry.views.size());
-  for (size_t k = 0; k < views.size(); ++k) views[k] = {geometry.views[k].gantry, 400, 600, 0, 50, 0, 0, 0, 91};
+  for (size_t k = 0; k < views.size(); ++k) views[k] = {geometry.views[k].rtk().gantry, 400, 600, 0, 50, 0, 0, 0, 91};
   Image volume{centred_grid({28, 28, 28}, {4, 4, 4}), std::vector<float>(size_t{28} * 28 * 28)};
   const auto reconstruct = [&] {
     return v1::reconstruct(views, public_grid(projections.grid), projections.samples, public_grid(volume.grid),

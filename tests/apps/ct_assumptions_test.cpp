@@ -14,16 +14,16 @@ using testing::HasSubstr;
 
 class CtAssumptions : public OnBackend, protected InFolder {
  protected:
-  static constexpr ct::View bench{.sid = 400, .sdd = 600};
+  static constexpr ct::RtkView bench{.sid = 400, .sdd = 600};
 
   void simulate(const ct::Geometry& geometry, const Grid& detector = centred_grid({72, 56, 1}, {2.8, 2.8, 1})) {
     folder.write("g.xml", geometry_xml(geometry));
     write_image(folder / "p.mha", views = integrals_of(shapes, geometry, detector));
   }
 
-  void simulate_changed(const std::function<void(ct::View&, double rotated)>& change) {
+  void simulate_changed(const std::function<void(ct::RtkView&, double rotated)>& change) {
     ct::Geometry geometry = ct::circular_geometry(bench, 60, 360);
-    for (ct::View& view : geometry.views) change(view, radians(view.gantry));
+    geometry.change_parameters([&](ct::RtkView& view) { change(view, radians(view.gantry)); });
     simulate(geometry);
   }
 
@@ -70,32 +70,33 @@ TEST_P(CtAssumptions, ARollCostsAHalfFanScanNothing) {
 }
 
 TEST_P(CtAssumptions, FdkNamesTheOrbitsThatItCannotTake) {
-  const auto expect = [&](const char* cause, const std::function<void(ct::View&, double)>& change) {
+  const auto expect = [&](const char* cause, const std::function<void(ct::RtkView&, double)>& change) {
     simulate_changed(change);
     expect_refusal("fdk" + cube, cause);
   };
-  expect("helix", [](ct::View& view, double rotated) { view.source_y = view.offset_y = 10 * rotated - 30; });
+  expect("helix", [](ct::RtkView& view, double rotated) { view.source_y = view.offset_y = 10 * rotated - 30; });
   EXPECT_LT(error_of("fdk --size 12,2,12 --spacing 4"), 0.05);  // Every view sees these slices.
-  expect("laminography", [](ct::View& view, double) { view.out_of_plane = 25; });
-  expect("laminography", [](ct::View& view, double) { view.offset_y = -(view.source_y = 300) / 2; });
-  expect("not a circle about the y axis", [](ct::View& view, double) { std::swap(view.gantry, view.out_of_plane); });
-  expect("source lies from", [](ct::View& view, double rotated) { view.sid += 150 * std::cos(rotated); });
-  expect("roll (InPlaneAngle)", [](ct::View& view, double) { view.in_plane = 30; });
+  expect("laminography", [](ct::RtkView& view, double) { view.out_of_plane = 25; });
+  expect("laminography", [](ct::RtkView& view, double) { view.offset_y = -(view.source_y = 300) / 2; });
+  expect("not a circle about the y axis", [](ct::RtkView& view, double) { std::swap(view.gantry, view.out_of_plane); });
+  expect("source lies from", [](ct::RtkView& view, double rotated) { view.sid += 150 * std::cos(rotated); });
+  expect("roll (InPlaneAngle)", [](ct::RtkView& view, double) { view.in_plane = 30; });
   EXPECT_LT(error_of("sart -n 4" + cube), 0.05);
 }
 
 TEST_P(CtAssumptions, FdkTakesASlightlyCrookedOrbit) {
-  simulate_changed([](ct::View& view, double rotated) {
+  simulate_changed([](ct::RtkView& view, double rotated) {
     view.out_of_plane = 1 + 2 * std::sin(rotated), view.in_plane = 2 * std::cos(rotated) - 1;
     view.source_y = view.offset_y = 2 * std::sin(rotated);
   });
   EXPECT_LT(error_of("fdk" + cube), 0.03);
-  simulate_changed([](ct::View& view, double) { view.out_of_plane = view.in_plane = 8; });
+  simulate_changed([](ct::RtkView& view, double) { view.out_of_plane = view.in_plane = 8; });
   EXPECT_THAT(warnings_of("fdk" + cube), testing::AllOf(HasSubstr("tilted 8 degrees"), HasSubstr("rows 8 degrees")));
 }
 
 TEST_P(CtAssumptions, RaysRunThroughAVirtualDetector) {
-  for (const ct::View& view : {ct::View{.sid = 400, .sdd = 400}, {.in_plane = 2, .sid = 400, .sdd = 410}, {.sid = 5}}) {
+  for (const ct::RtkView& view :
+       {ct::RtkView{.sid = 400, .sdd = 400}, {.in_plane = 2, .sid = 400, .sdd = 410}, {.sid = 5}}) {
     simulate(ct::circular_geometry(view, 60, 360), centred_grid({72, 56, 1}, {1.9, 1.9, 1}));
     EXPECT_LT(error_of("sart -n 4" + cube), 0.05) << view.sdd;
     succeed("twinvox project -i v.mha -g g.xml --like p.mha -o q.mha --backend " + GetParam());

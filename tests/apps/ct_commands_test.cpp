@@ -157,7 +157,7 @@ TEST_F(CommandLine, WritesEveryParameterOfAGeometry) {
       "twinvox geometry -o g.xml -n 4 -f 300 -a 200 --sid 1 --sdd 2 --proj_iso_x 3 --proj_iso_y 4 --source_x 5 "
       "--source_y 6 --out_angle 7 --in_angle -8 --rad_cyl 9");
   const ct::Geometry geometry = read_geometry(folder / "g.xml");
-  EXPECT_EQ(geometry.views.at(3), (ct::View{90, 7, 352, 1, 2, 5, 6, 3, 4}));
+  EXPECT_EQ(geometry.views.at(3).rtk(), (ct::RtkView{90, 7, 352, 1, 2, 5, 6, 3, 4}));
   EXPECT_EQ(geometry.cylinder_radius, 9);
 }
 

@@ -48,10 +48,10 @@ void restore_along(Image& image, const std::array<int, 3>& axes, const std::arra
 Change another_unit() {
   const double k = std::array{1e-3, 1e-6, 1e3, 1 / 25.4}[any_integer(0, 3)];
   return [k](Scene& scene) {
-    for (ct::View& view : scene.geometry.views) {
+    scene.geometry.change_parameters([&](ct::RtkView& view) {
       for (double* length : {&view.sid, &view.sdd, &view.source_x, &view.source_y, &view.offset_x, &view.offset_y})
         *length *= k;
-    }
+    });
     for (Grid* grid : {&scene.views.grid, &scene.volume.grid})
       grid->spacing = k * grid->spacing, grid->origin = k * grid->origin;
     for (float& value : scene.volume.samples) value /= k;
@@ -61,32 +61,32 @@ Change another_unit() {
 /// Turns the world, and gives each view the angles of its new rotation.
 Change turn_of_frame(const Mat3& turn) {
   return [turn](Scene& scene) {
-    for (ct::View& view : scene.geometry.views) {
+    scene.geometry.change_parameters([&](ct::RtkView& view) {
       const auto [x, y, z] = (turn * transposed(view.rotation())).rows;
       view.gantry = wrap(degrees(std::atan2(x.z, z.z)), 360);
       view.out_of_plane = wrap(degrees(-std::asin(y.z)), 360);
       view.in_plane = wrap(degrees(std::atan2(y.x, y.y)), 360);
-    }
+    });
     scene.volume.grid = rotated(scene.volume.grid, turn);
   };
 }
 
 Change another_frame_with_the_same_axis() {
-  return turn_of_frame(ct::View{.gantry = any_real(0, 360), .in_plane = 180.0 * any_integer(0, 1)}.rotation());
+  return turn_of_frame(ct::RtkView{.gantry = any_real(0, 360), .in_plane = 180.0 * any_integer(0, 1)}.rotation());
 }
 
 Change any_other_frame() {
-  return turn_of_frame(ct::View{any_real(0, 360), any_real(30, 80), any_real(0, 360)}.rotation());
+  return turn_of_frame(ct::RtkView{any_real(0, 360), any_real(30, 80), any_real(0, 360)}.rotation());
 }
 
 Change shift_along_the_axis() {
   const double shift = any_real(60, 200);
   return [shift](Scene& scene) {
-    for (ct::View& view : scene.geometry.views) {
+    scene.geometry.change_parameters([&](ct::RtkView& view) {
       const Vec3 own = view.rotation() * Vec3{0, shift, 0};
       view.offset_x += own.x, view.offset_y += own.y;
       if (!view.parallel()) view.source_x += own.x, view.source_y += own.y;
-    }
+    });
     scene.volume.grid.origin.y += shift;
   };
 }
@@ -95,11 +95,11 @@ Change other_angles_for_the_same_rays() {
   const double quarter_turns = 90.0 * any_integer(0, 3);
   const bool overturns = any_integer(0, 1) == 1;
   return [=](Scene& scene) {
-    for (ct::View& view : scene.geometry.views) {
-      view = ct::turned_back(view, quarter_turns);
+    scene.geometry.change_parameters([&](ct::RtkView& view) {
+      view = ct::with_less_roll(view, quarter_turns);
       if (overturns) view.gantry += 180, view.out_of_plane = 180 - view.out_of_plane, view.in_plane += 180;
-    }
-    scene.views.grid = ct::turned_back(scene.views.grid, quarter_turns);
+    });
+    scene.views.grid = ct::with_less_roll(scene.views.grid, quarter_turns);
   };
 }
 
@@ -141,7 +141,7 @@ Change another_intensity() {
 /// Centred, displaced, short or parallel, and often a little askew.
 Scene any_scene(bool is_centred = false) {
   const int kind = is_centred ? 0 : any_integer(0, 3);
-  ct::View first{.gantry = any_real(0, 360), .sid = 400, .sdd = kind == 3 ? 0 : 600.0};
+  ct::RtkView first{.gantry = any_real(0, 360), .sid = 400, .sdd = kind == 3 ? 0 : 600.0};
   first.offset_x = kind == 1 ? (any_integer(0, 1) == 0 ? -45 : 45) : any_real(-1.5, 1.5);
   first.in_plane = any_integer(0, 1) * any_real(-2, 2);
   if (kind < 3) first.offset_x += first.source_x = any_integer(0, 1) * any_real(-2, 2);

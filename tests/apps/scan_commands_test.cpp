@@ -79,7 +79,7 @@ std::string xim_file() {
 TEST_F(Scans, CalibratesANoisyHalfFanFromTenPixelsOut) {
   simulate("-n 180 --proj_iso_x 102.4 --in_angle 0.7", "--size 256,96 --spacing 1,2.5 --poisson 100000");
   const Outcome outcome = succeed("twinvox calibrate" + scan + "--sid 1000 --sdd 1500 --proj_iso_x 92.4 -o found.xml");
-  const ct::View found = read_geometry(folder / "found.xml").views.front();
+  const ct::RtkView found = read_geometry(folder / "found.xml").views.front().rtk();
   EXPECT_NEAR(found.offset_x, 102.4, 0.2);
   EXPECT_NEAR(found.in_plane, 0.7, 0.1);
   EXPECT_THAT(outcome.err, testing::Not(HasSubstr("reversed")));
@@ -93,7 +93,7 @@ TEST_F(Scans, DoubtsTheRollOfASphereAndReportsTheFit) {
       "--phantomscale 145,111,109 --poisson 10000");
   const Outcome outcome =
       succeed("twinvox calibrate" + scan + "--sid 1000 --sdd 1500 --proj_iso_x=-82.4 -o found.xml --report r.json");
-  EXPECT_NEAR(read_geometry(folder / "found.xml").views.front().offset_x, -102.4, 0.4);
+  EXPECT_NEAR(read_geometry(folder / "found.xml").views.front().rtk().offset_x, -102.4, 0.4);
   EXPECT_THAT(outcome.err, HasSubstr("uncertain"));
   const nlohmann::json details = json_in("r.json")["details"];
   EXPECT_NEAR(details["offset_change_pixels"], -10, 0.2);

@@ -54,7 +54,7 @@ class ScannerFolders : public testing::Test, protected InFolder {
     const bool has_turns = version != "2.0";
     for (int view = 0; view < views; ++view) {
       const double gantry = 360.0 * view / views, output = 9000 + 500 * (view % 5);
-      const ct::Geometry one{{{.gantry = 180 - (gantry + 90), .sid = 1000, .sdd = 1500, .offset_x = -40}}};
+      const ct::Geometry one{{ct::RtkView{.gantry = 180 - (gantry + 90), .sid = 1000, .sdd = 1500, .offset_x = -40}}};
       const Grid downwards = centred_grid({56, 56, 1}, {2.8, 2.8, 1}, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}});
       std::vector<uint32_t> counts = open_beam(gantry, output, has_turns);
       std::ranges::transform(counts, integrals_of(beaded_body(), one, downwards).samples, counts.begin(),
@@ -84,7 +84,7 @@ class ScannerFolders : public testing::Test, protected InFolder {
 
   /// With the axis 5 mm towards higher columns, and the first view again at the end.
   void write_nikon_images() const {
-    const ct::View first{.gantry = -20, .sid = 400, .sdd = 600, .source_x = -5, .offset_x = -5};
+    const ct::RtkView first{.gantry = -20, .sid = 400, .sdd = 600, .source_x = -5, .offset_x = -5};
     const Image integrals = integrals_of(beaded_body(), ct::circular_geometry(first, views, -360),
                                          centred_grid({72, 56, 1}, {2.8, 2.8, 1}));
     for (int number = 1; number <= views + 1; ++number) {

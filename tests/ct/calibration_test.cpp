@@ -10,16 +10,17 @@ namespace {
 
 /// A noisy scan of a head that lies off the axis.
 struct MisalignedScan {
-  ct::View pose{.in_plane = 1.2, .sid = 1000, .sdd = 1500};
+  ct::RtkView pose{.in_plane = 1.2, .sid = 1000, .sdd = 1500};
   double arc = 360;
   Grid detector = centred_grid({128, 96, 120}, {2.5, 2.5, 1});
   Vec3 head{100, 70, 90};
   double shading = 0;  ///< Of the line integrals, from one side of the detector to the other.
   std::function<double(int64_t view)> extra_angle = [](int64_t /*view*/) { return 0; };
 
-  ct::Geometry orbit(const ct::View& first) const {
+  ct::Geometry orbit(const ct::RtkView& first) const {
     ct::Geometry geometry = ct::circular_geometry(first, detector.size[2], arc);
-    for (int64_t view = 0; view < detector.size[2]; ++view) geometry.views[view].gantry += extra_angle(view);
+    int64_t index = 0;
+    geometry.change_parameters([&](ct::RtkView& view) { view.gantry += extra_angle(index++); });
     return geometry;
   }
 
@@ -32,7 +33,7 @@ struct MisalignedScan {
     ct::add_noise({.photons = 40'000}, 0, pixels);
     for (int64_t at = 0; at < std::ssize(pixels); ++at)
       pixels[at] += static_cast<float>(shading * (at % detector.size[0]) / detector.size[0]);
-    ct::View guess = pose;
+    ct::RtkView guess = pose;
     guess.in_plane = detector.size[1] > 1 ? 0 : pose.in_plane;
     guess.offset_x += 10 * detector.spacing.x;
     const ct::Calibration found = ct::calibrate(orbit(guess), ArraySource(detector, pixels));

@@ -17,11 +17,11 @@ namespace twinvox::test {
 namespace {
 
 constexpr double on_phantom = 1e-5, on_noise = 1e-4;
-const ct::View upright{.gantry = 3, .sid = 500, .sdd = 750};
+const ct::RtkView upright{.gantry = 3, .sid = 500, .sdd = 750};
 
 struct Scan {
   const char* name = "";
-  ct::View view = upright;
+  ct::RtkView view = upright;
   Grid detector = centred_grid({67, 101, 9}, {1.5, 1.5, 1});
   Grid volume = centred_grid({37, 83, 21}, {1, 1, 1});
   double arc = 360;
@@ -50,7 +50,7 @@ Grid voxels_of(double size) { return centred_grid({19, 43, 17}, {size, size, siz
 // Between them these reach every tile shape and sampling path of both backends.
 std::vector<Scan> scans() {
   const Grid wide = centred_grid({260, 220, 3}, {1.5, 1.5, 1});
-  const ct::View rolled{.in_plane = 1, .sid = 500, .sdd = 750},
+  const ct::RtkView rolled{.in_plane = 1, .sid = 500, .sdd = 750},
       tilted{.out_of_plane = 4, .in_plane = 2, .sid = 500, .sdd = 750};
   std::vector<Scan> all{
       {.name = "a pixel for each voxel"},
@@ -76,14 +76,16 @@ std::vector<Scan> scans() {
       {.name = "axis along x", .volume = centred_grid({70, 23, 21}, {1, 1, 1}, {{{0, -1, 0}, {1, 0, 0}, {0, 0, 1}}})},
       {.name = "oblique",
        .volume = centred_grid({21, 50, 23}, {1, 1.1, 1.2},
-                              ct::View{.gantry = 20, .out_of_plane = 15, .in_plane = 10}.rotation())},
-      {.name = "steeply oblique", .volume = centred_grid({21, 50, 23}, {1, 1, 1}, ct::View{.in_plane = 30}.rotation())},
+                              ct::RtkView{.gantry = 20, .out_of_plane = 15, .in_plane = 10}.rotation())},
+      {.name = "steeply oblique",
+       .volume = centred_grid({21, 50, 23}, {1, 1, 1}, ct::RtkView{.in_plane = 30}.rotation())},
       {.name = "several batches",
        .detector = centred_grid({24, 20, 300}, {1.5, 1.5, 1}),
        .volume = centred_grid({9, 11, 10}, {1, 1, 1})},
   };
   for (const double size : {0.3, 0.75, 1.0, 1.25, 2.0, 3.5, 5.0, 14.0}) {
-    for (const ct::View& view : {upright, rolled, tilted}) all.push_back({"voxel sizes", view, wide, voxels_of(size)});
+    for (const ct::RtkView& view : {upright, rolled, tilted})
+      all.push_back({"voxel sizes", view, wide, voxels_of(size)});
   }
   return all;
 }

@@ -30,12 +30,12 @@ TEST_P(Iterative, TransposeMatchesTheProjector) {
   // Tilted cone and parallel beams, and an upright one, for which the volume is turned only about the axis.
   for (const double sdd : {300.0, 0.0, 310.0}) {
     const bool is_upright = sdd == 310;
-    const ct::View first{.out_of_plane = is_upright ? 0 : 35.0,
-                         .in_plane = is_upright ? 0 : 10.0,
-                         .sid = 200,
-                         .sdd = sdd,
-                         .source_x = 5,
-                         .offset_x = 20};
+    const ct::RtkView first{.out_of_plane = is_upright ? 0 : 35.0,
+                            .in_plane = is_upright ? 0 : 10.0,
+                            .sid = 200,
+                            .sdd = sdd,
+                            .source_x = 5,
+                            .offset_x = 20};
     if (is_upright) volume = centred_grid({13, 9, 11}, {4, 17, 6}, {{{0.6, 0, -0.8}, {0, -1, 0}, {0.8, 0, 0.6}}});
     const ct::Projector projector(backend(), {}, ct::circular_geometry(first, 7, 360), detector, volume);
     projector.project({0, 7}, x, ax);
@@ -96,17 +96,20 @@ double inner(const std::vector<float>& one, const std::vector<float>& other) {
 }
 
 /// The projector follows the definition with vectors of any width, and has its transpose.
-void check_fans(const Grid& volume, const Grid& detector, const ct::View& first) {
+void check_fans(const Grid& volume, const Grid& detector, const ct::RtkView& first) {
   const std::unique_ptr<Backend> backend = cpu::make_backend();
   const ct::Geometry geometry = ct::circular_geometry(first, 3, 360);
   const std::vector<float> voxels = noise(volume.samples()), pixels = noise(detector.samples(), 2);
   std::vector<double> expected;
   for (int64_t at = 0; at < detector.samples(); ++at) {
     const int64_t line = at / detector.size[0];
-    const ct::View& view = geometry.views[line / detector.size[1]];
+    const ct::RtkView& view = geometry.views[line / detector.size[1]].rtk();
+    const Mat3 to_world = transposed(view.rotation());
     const Vec3 place = detector.position(to_vector({at % detector.size[0], line % detector.size[1], 0}));
-    const Vec3 pixel = view.detector_point(place.x, place.y);
-    const Vec3 source = view.parallel() ? pixel + transposed(view.rotation()) * Vec3{0, 0, 1} : view.source();
+    const Vec3 pixel = to_world * Vec3{place.x + view.offset_x, place.y + view.offset_y,
+                                       view.parallel() ? -view.sid : view.sid - view.sdd};
+    const Vec3 source =
+        view.parallel() ? pixel + to_world * Vec3{0, 0, 1} : to_world * Vec3{view.source_x, view.source_y, view.sid};
     expected.push_back(joseph_sum(volume, voxels, source, pixel));
   }
   RC_PRE(std::ranges::max(expected) > 10);
@@ -262,7 +265,7 @@ TEST_F(OtherProjectors, VoxelsLookUpTheirPlaceInEachView) {
   for (int64_t voxel = 0; voxel < volume.samples(); ++voxel) {
     for (int view = 0; view < 5; ++view) {
       const Vec3 point =
-          geometry.views[view].rotation() * volume.position(to_vector({voxel % 5, voxel / 5 % 4, voxel / 20}));
+          geometry.views[view].rtk().rotation() * volume.position(to_vector({voxel % 5, voxel / 5 % 4, voxel / 20}));
       expected[voxel] += (view + 1) * (100 - 4 + 300 / (200 - point.z) * (point.x + 2 * point.y));
     }
   }

@@ -39,7 +39,7 @@ TEST_P(Phantom, ProjectionsAreTheChordsOfABall) {
     ct::project(backend(), {&ball, 1}, geometry, detector, {0, 5}, pixels);
     std::vector<double> chords;
     for (int64_t at = 0; at < detector.samples(); ++at) {
-      const double angle = radians(geometry.views[at / 31 / 17].gantry);
+      const double angle = radians(geometry.views[at / 31 / 17].rtk().gantry);
       const Vec3 across{std::cos(angle), 0, -std::sin(angle)}, towards_source{std::sin(angle), 0, std::cos(angle)};
       const Vec3 flat = detector.position(to_vector({at % 31, at / 31 % 17, 0})) + Vec3{11, 0, 0};
       const double x = radius == 0 ? flat.x : radius * std::sin(flat.x / radius),

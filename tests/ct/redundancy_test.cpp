@@ -17,12 +17,12 @@ using testing::IsEmpty;
 
 const Grid strip = centred_grid({256, 3, 1}, {1.5, 1.5, 1});
 
-ct::Geometry scan_of(ct::View view, double arc, double offset = 0) {
+ct::Geometry scan_of(ct::RtkView view, double arc, double offset = 0) {
   view.offset_x += offset;
   return ct::circular_geometry(view, std::llround(std::abs(arc)), arc);
 }
 
-const ct::View usual{.sid = 600, .sdd = 900};
+const ct::RtkView usual{.sid = 600, .sdd = 900};
 
 Findings findings_of(const ct::Geometry& geometry, const ct::RedundancyOptions& options = {}) {
   Findings findings;
@@ -56,7 +56,7 @@ TEST_P(Weights, DisplacedScansAreFlatForEverySignAndDirection) {
   for (const auto method : {ct::DisplacedWeights::field_of_view, ct::DisplacedWeights::basic}) {
     for (const double share : {0.25, -0.25, 0.4, -0.4}) {
       for (const double arc : {360, -360}) {
-        for (const ct::View& view : {usual, ct::View{.sid = -600, .sdd = -900}}) {
+        for (const ct::RtkView& view : {usual, ct::RtkView{.sid = -600, .sdd = -900}}) {
           EXPECT_LT(shading(scan_of(view, arc, share * 384), 150, {method}), 0.01)
               << share << " " << arc << " " << view.sid;
         }
@@ -73,9 +73,9 @@ TEST_P(Weights, FollowAMirroredDetector) {
 }
 
 TEST_P(Weights, ShortScansAreFlat) {
-  for (const ct::View& view :
-       {usual, ct::View{.gantry = 300, .sid = -600, .sdd = -900}, ct::View{.in_plane = 180, .sid = 600, .sdd = 900},
-        ct::View{.sid = 600, .sdd = 900, .source_x = 40, .offset_x = -20}}) {
+  for (const ct::RtkView& view : {usual, ct::RtkView{.gantry = 300, .sid = -600, .sdd = -900},
+                                  ct::RtkView{.in_plane = 180, .sid = 600, .sdd = 900},
+                                  ct::RtkView{.sid = 600, .sdd = 900, .source_x = 40, .offset_x = -20}}) {
     for (const double arc : {220, -220})
       EXPECT_LT(shading(scan_of(view, arc), 100), 0.01) << view.sid << " " << view.in_plane << " " << arc;
   }
@@ -92,13 +92,13 @@ TEST_P(Weights, ParallelBeamsAreFlatOverAnyArc) {
 
 TEST_P(Weights, UnevenAndRepeatedViewsAreFlat) {
   ct::Geometry geometry = scan_of(usual, 540, 100);
-  for (ct::View& view : geometry.views) view.gantry += 20 * std::sin(radians(view.gantry));
+  geometry.change_parameters([&](ct::RtkView& view) { view.gantry += 20 * std::sin(radians(view.gantry)); });
   EXPECT_LT(shading(geometry, 150), 0.01);
 }
 
 TEST_P(Weights, FollowAFieldOfViewOffTheAxis) {
   ct::Geometry geometry = scan_of(usual, 360, 100);
-  for (ct::View& view : geometry.views) view.offset_x += 30 * std::cos(radians(view.gantry));
+  geometry.change_parameters([&](ct::RtkView& view) { view.offset_x += 30 * std::cos(radians(view.gantry)); });
   EXPECT_LT(shading(geometry, 130), 0.01);
 }
 
@@ -136,7 +136,7 @@ TEST(Findings, NameTheWeightsAndTheOverlap) {
 }
 
 TEST(Findings, AJawDisplacesTheFieldOfView) {
-  ct::View collimated = usual;
+  ct::RtkView collimated = usual;
   collimated.jaw_u_low = 20;
   const Findings findings = findings_of(scan_of(collimated, 360));
   EXPECT_NEAR(std::get<double>(findings.details.at("overlap_pixels")), 40, 1e-3);

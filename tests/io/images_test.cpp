@@ -24,7 +24,7 @@ using testing::HasSubstr;
 const Image oblique{{{7, 5, 3},
                      {0.5, 1.25, 2},
                      {-10, 20, 30.5},
-                     ct::View{.gantry = 20, .out_of_plane = 15, .in_plane = 100}.rotation()},
+                     ct::RtkView{.gantry = 20, .out_of_plane = 15, .in_plane = 100}.rotation()},
                     noise(105)};
 
 void expect_same_grid(const Grid& found, const Grid& expected) {

@@ -22,16 +22,21 @@ const std::string distances =
     "<SourceToIsocenterDistance>1000</SourceToIsocenterDistance><SourceToDetectorDistance>1500</"
     "SourceToDetectorDistance>\n";
 
+bool have_same_parameters(const ct::Geometry& one, const ct::Geometry& other) {
+  return std::ranges::equal(one.views, other.views, {}, &ct::View::rtk, &ct::View::rtk);
+}
+
 TEST(GeometryFile, ComesBackAsItWasWritten) {
   check_property(50, [] {
     ct::Geometry geometry{.cylinder_radius = any_integer(0, 1) * 500.0};
     const auto any = [](int low, int high) { return any_integer(low, high) / 4.0; };
     for (int views = any_integer(1, 4); views > 0; --views) {
-      geometry.views.push_back({any(0, 1439), any(0, 1), any(0, 1), any(2000, 2001), any(4000, 4001), any(0, 1),
-                                any(-1, 0), any(-400, 400), any(0, 1), any_integer(0, 1) == 0 ? ct::open_jaw : 30});
+      geometry.views.emplace_back(ct::RtkView{any(0, 1439), any(0, 1), any(0, 1), any(2000, 2001), any(4000, 4001),
+                                              any(0, 1), any(-1, 0), any(-400, 400), any(0, 1),
+                                              any_integer(0, 1) == 0 ? ct::open_jaw : 30});
     }
     const ct::Geometry read = geometry_from(geometry_xml(geometry));
-    RC_ASSERT(bool(read.views == geometry.views));
+    RC_ASSERT(have_same_parameters(read, geometry));
     RC_ASSERT(read.cylinder_radius == geometry.cylinder_radius);
   });
 }
@@ -46,7 +51,7 @@ TEST(GeometryFile, CarriesAValueIntoLaterViews) {
   const ct::Geometry geometry = geometry_from(within_root(
       distances + "<Projection><Angle>-90</Angle><ProjectionOffsetX>5</ProjectionOffsetX></Projection><Projection/>"));
   ASSERT_EQ(geometry.views.size(), 2);
-  EXPECT_EQ(geometry.views[1], (ct::View{.gantry = 270, .sid = 1000, .sdd = 1500, .offset_x = 5}));
+  EXPECT_EQ(geometry.views[1].rtk(), (ct::RtkView{.gantry = 270, .sid = 1000, .sdd = 1500, .offset_x = 5}));
 }
 
 TEST(GeometryFile, NamesWhatWouldHaveNoEffect) {
@@ -84,7 +89,7 @@ TEST(GeometryFile, IsTheSameHoweverItWasSaved) {
        {"\xEF\xBB\xBF" + plain, utf16, "\r\n" + plain + "\r\n\r\n",
         within_root(distances +
                     "<!-- edited --><Note>x</Note><PROJECTION><gantryangle>\r\n +3.0E1 </gantryangle></PROJECTION>")}) {
-    EXPECT_EQ(geometry_from(text).views, geometry_from(plain).views);
+    EXPECT_TRUE(have_same_parameters(geometry_from(text), geometry_from(plain)));
   }
 }
 

@@ -6,7 +6,7 @@
 namespace twinvox::reference {
 namespace {
 
-using ct::View;
+using View = ct::RtkView;
 using Row = std::vector<double>;
 
 Mat3 rotation_of(const View& view) {
@@ -127,7 +127,8 @@ Row ramp_filtered(const Row& row, const Row& kernel, double pad) {
 
 Fdk::Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& pixels, const FdkSettings& settings)
     : geometry_(std::move(geometry)), detector_(detector) {
-  const std::vector<View>& views = geometry_.views;
+  std::vector<View> views(geometry_.views.size());
+  std::ranges::transform(geometry_.views, views.begin(), &ct::View::rtk);
   const auto [columns, rows, count] = detector.size;
   const auto u_of = [&](int64_t column) {
     return detector.origin.x + static_cast<double>(column) * detector.spacing.x;
@@ -213,7 +214,7 @@ double Fdk::at(const Vec3& point) const {
   const auto [columns, rows, count] = detector_.size;
   double sum = 0;
   for (int64_t index = 0; index < count; ++index) {
-    const View& view = geometry_.views[index];
+    const View& view = geometry_.views[index].rtk();
     const Vec3 rotated = rotations_[index] * point;
     const double depth = view.sdd == 0 ? 1 : (view.sid - rotated.z) / view.sid,
                  zoom = view.sdd == 0 ? 1 : view.sdd / view.sid / depth;

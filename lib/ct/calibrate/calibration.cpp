@@ -42,10 +42,10 @@ Calibration refine(const Geometry& rough, const ReducedScan& scan, const Misalig
 }  // namespace
 
 Geometry corrected(Geometry geometry, const Misalignment& change) {
-  for (View& view : geometry.views) {
+  geometry.change_parameters([&](RtkView& view) {
     view.offset_x += change.offset;
     view.in_plane = wrap(view.in_plane + change.roll, 360);
-  }
+  });
   return geometry;
 }
 
@@ -55,7 +55,7 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
     throw InputError("calibration needs 32 columns and 16 views, and the projections measure {}; crop or bin less",
                      to_text(detector.size));
   }
-  const double roll = radians(geometry.views.front().in_plane);
+  const double roll = radians(geometry.views.front().rtk().in_plane);
   if (std::min(std::abs(std::cos(roll)), std::abs(detector.direction.column(0).x)) < 0.7) {
     throw InputError(
         "calibration needs image rows that run across the rotation axis; transpose the projections instead of turning "
@@ -76,7 +76,7 @@ Calibration calibrate(const Geometry& rough, const Source& views) {
   check_calibratable(rough, views.grid());
   const ReducedScan scan(views, Orbit(rough.source_angles(), 2 * pi).without_repeats());
   Geometry reversed = rough;
-  for (View& view : reversed.views) view.gantry = wrap(-view.gantry, 360);
+  reversed.change_parameters([](RtkView& view) { view.gantry = wrap(-view.gantry, 360); });
   const auto rough_fit = [&](const Geometry& geometry) {
     return refine(geometry, scan, search_offsets(geometry, scan), 200'000, 12);
   };

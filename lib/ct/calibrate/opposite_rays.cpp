@@ -15,15 +15,13 @@ OppositeRays::OppositeRays(const Geometry& rough, const ReducedScan& scan, const
   const auto [offset, roll] = steps(scan);
   const std::array<Misalignment, 5> trials{{{}, {offset / 2, 0}, {-offset / 2, 0}, {0, roll / 2}, {0, -roll / 2}}};
   for (size_t trial = 0; trial < trials.size(); ++trial)
-    for (const View& view : corrected(geometry_, trials[trial]).views) maps_[trial].push_back(pixel_map(view, grid));
+    for (const View& view : corrected(geometry_, trials[trial]).views) maps_[trial].push_back(view.pixel_map(grid));
 
-  const View& first = geometry_.views.front();
-  const auto last = static_cast<double>(grid.size[0] - 1);
-  const double low = first.untilted(column_position(grid, 0)), high = first.untilted(column_position(grid, last));
-  const double reach = std::min(std::abs(low), std::abs(high)), width = std::abs(high - low);
+  const auto [low, high] = geometry_.views.front().rtk().untilted_row(grid, middle_index(grid).y);
+  const double reach = std::min(-low, high), width = high - low;
   // Rays fall anywhere between pixels, so that the smoothing of noise by interpolation favours no offset.
-  pitch_ = std::numbers::phi * width / last;
-  if (low * high < 0 && reach >= 0.03 * width) columns_ = static_cast<int64_t>(2 * reach / pitch_);
+  pitch_ = std::numbers::phi * width / last_index(grid).x;
+  if (reach >= 0.03 * width) columns_ = static_cast<int64_t>(2 * reach / pitch_);
 }
 
 Misalignment OppositeRays::steps(const ReducedScan& scan) {
@@ -37,20 +35,12 @@ double OppositeRays::position_of(int64_t column) const {
 }
 
 double OppositeRays::fan_angle(int64_t slot, int64_t column) const {
-  return geometry_.parallel() ? 0 : geometry_.views[slot].fan_angle(position_of(column));
+  return geometry_.parallel() ? 0 : geometry_.views[slot].rtk().fan_angle(position_of(column));
 }
 
 Vec3 OppositeRays::foot_of(int64_t slot, int64_t column) const {
   const double fan = fan_angle(slot, column), angle = angles_[slot] - fan;
   return position_of(column) * std::cos(fan) * Vec3{std::cos(angle), 0, -std::sin(angle)};
-}
-
-double OppositeRays::height_of(int64_t slot, double row) const {
-  const View& view = geometry_.views[slot];
-  const Grid& grid = scan_.grid();
-  const double v = grid.position({static_cast<double>(grid.size[0] - 1) / 2, row, 0}).y + view.offset_y;
-  const double height = view.parallel() ? v : view.source_y + (v - view.source_y) * view.sid / view.sdd;
-  return std::cos(radians(view.in_plane)) < 0 ? -height : height;
 }
 
 std::optional<OppositeRays::OtherEnd> OppositeRays::other_end(int64_t slot, int64_t column) const {
@@ -91,12 +81,13 @@ Overlap OppositeRays::overlap(int64_t pairs, bool linearises) const {
 }
 
 void OppositeRays::fill_view(Overlap& overlap, int64_t z, int64_t slot, bool linearises) const {
-  const View& view = geometry_.views[slot];
-  const double row_pitch = static_cast<double>(scan_.grid().size[1] - 1) / static_cast<double>(overlap.size[1]);
+  const RtkView& view = geometry_.views[slot].rtk();
+  const double row_pitch = last_index(scan_.grid()).y / static_cast<double>(overlap.size[1]);
   std::vector<double> heights(overlap.size[1]), cone(heights.size());
-  for (size_t y = 0; y < heights.size(); ++y) heights[y] = height_of(slot, row_pitch * (static_cast<double>(y) + 0.5));
+  for (size_t y = 0; y < heights.size(); ++y)
+    heights[y] = view.height_of_row(scan_.grid(), row_pitch * (static_cast<double>(y) + 0.5));
   const int64_t earlier = neighbour(slot, -1), later = neighbour(slot, 1);
-  const double turn = wrap(angles_[later] - angles_[earlier]), source_height = view.source().y;
+  const double turn = wrap(angles_[later] - angles_[earlier]), source_height = geometry_.views[slot].vectors().source.y;
   const bool has_cone = !view.parallel() && turn > 1e-9 && scan_.shows_roll();
   const double rise = has_cone ? scan_.grid().spacing.y * view.sid / view.sdd : 0;
 

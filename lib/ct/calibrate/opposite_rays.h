@@ -36,7 +36,6 @@ class OppositeRays {
   double fan_angle(int64_t slot, int64_t column) const;
   /// Where a ray passes the axis, at height 0.
   Vec3 foot_of(int64_t slot, int64_t column) const;
-  double height_of(int64_t slot, double row) const;
   std::optional<OtherEnd> other_end(int64_t slot, int64_t column) const;
   /// The slot next to one in angle, or the same one at the end of an arc.
   int64_t neighbour(int64_t slot, int direction) const;

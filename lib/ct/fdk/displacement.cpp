@@ -3,27 +3,18 @@
 namespace twinvox::ct {
 namespace {
 
-/// The untilted positions of a row's outermost pixels, the lower first.
-std::pair<double, double> edges_of(const LevelView& level, double row) {
-  const auto edge = [&](int64_t column) {
-    return level.view.untilted(level.detector.position({static_cast<double>(column), row, 0}).x);
-  };
-  return std::minmax({edge(0), edge(level.detector.size[0] - 1)});
-}
-
-double middle_row(const Grid& detector) { return static_cast<double>(detector.size[1] - 1) / 2; }
-
 /// How far from the axis some rows of every view see on the low and on the high side.
 FieldOfView reach_from_axis(const Geometry& geometry, const Grid& detector, const std::optional<OffsetBounds>& bounds,
                             std::initializer_list<double> rows) {
-  double low = open_jaw, high = open_jaw;
-  for (View view : geometry.views) {
-    const OffsetBounds offsets = bounds.value_or(OffsetBounds{view.offset_x, view.offset_x});
+  double low = HUGE_VAL, high = HUGE_VAL;
+  for (const View& view : geometry.views) {
+    RtkView shifted = view.rtk();
+    const OffsetBounds offsets = bounds.value_or(OffsetBounds{shifted.offset_x, shifted.offset_x});
     for (const double offset : {offsets.low, offsets.high}) {
-      view.offset_x = offset;
-      const LevelView level(view, detector);
+      shifted.offset_x = offset;
       for (const double row : rows) {
-        const auto [first, last] = edges_of(level, row);
+        const auto [first, last] =
+            with_less_roll(shifted, shifted.in_plane).untilted_row(level_grid(view, detector), row);
         low = std::min(low, -first);
         high = std::min(high, last);
       }
@@ -38,11 +29,11 @@ Displacement::Displacement(const Geometry& geometry, const Grid& detector, Displ
                            const std::optional<OffsetBounds>& bounds)
     : follows_circle_(method != DisplacedWeights::basic && whole_turn && !geometry.parallel() &&
                       geometry.views.size() > 2) {
-  const FieldOfView middle = reach_from_axis(geometry, detector, bounds, {middle_row(detector)});
+  const FieldOfView middle = reach_from_axis(geometry, detector, bounds, {middle_index(detector).y});
   const FieldOfView seen = follows_circle_ ? field_of_view(geometry, detector) : middle;
   // The weights must reach zero within the row that a roll leaves the least room.
   overlap_ =
-      follows_circle_ ? seen.both : reach_from_axis(geometry, detector, bounds, {0, 2 * middle_row(detector)}).both;
+      follows_circle_ ? seen.both : reach_from_axis(geometry, detector, bounds, {0, last_index(detector).y}).both;
   middle_row_overlaps_ = middle.both.radius > 0;
   side_ = seen.high.radius > seen.low.radius ? 1 : -1;
   const double least_imbalance = method == DisplacedWeights::basic ? 0.1 : 0.05;
@@ -50,16 +41,16 @@ Displacement::Displacement(const Geometry& geometry, const Grid& detector, Displ
 
   double least_shift = 0, greatest_shift = 0;
   for (const View& view : geometry.views) {
-    const LevelView level(view, detector);
-    const auto [first, last] = edges_of(level, middle_row(detector));
-    const double low = level.view.fan_angle(first), high = level.view.fan_angle(last);
-    const double shift = ((low + high) / 2 - centre_angle(level.view)) / (high - low);
+    const View level = level_view(view);
+    const auto [first, last] = level.rtk().untilted_row(level_grid(view, detector), middle_index(detector).y);
+    const double low = level.rtk().fan_angle(first), high = level.rtk().fan_angle(last);
+    const double shift = ((low + high) / 2 - centre_angle(level)) / (high - low);
     least_shift = std::min(least_shift, shift);
     greatest_shift = std::max(greatest_shift, shift);
   }
   changes_side_ = least_shift < -0.1 && greatest_shift > 0.1;
 
-  const View& view = geometry.views.front();
+  const RtkView& view = geometry.views.front().rtk();
   const double reach = follows_circle_
                            ? view.sid * std::tan(std::asin(std::clamp(overlap_.radius / view.sid, -1.0, 1.0)))
                            : overlap_.radius;
@@ -68,14 +59,14 @@ Displacement::Displacement(const Geometry& geometry, const Grid& detector, Displ
 
 double Displacement::centre_angle(const View& view) const {
   if (!follows_circle_) return 0;
-  const Vec3 source = view.source();
-  const double turn = std::atan2(overlap_.z - source.z, overlap_.x - source.x) - std::atan2(-source.z, -source.x);
-  return view.handedness() * std::remainder(turn, 2 * pi);
+  const Vec3 source = view.vectors().source;
+  const double angle = std::atan2(overlap_.z - source.z, overlap_.x - source.x) - std::atan2(-source.z, -source.x);
+  return view.handedness() * std::remainder(angle, 2 * pi);
 }
 
 void Displacement::to_weights(const View& view, std::span<double> fan_angles) const {
-  const Vec3 source = view.source();
-  const double centre = centre_angle(view), edge = view.fan_angle(overlap_.radius);
+  const Vec3 source = view.vectors().source;
+  const double centre = centre_angle(view), edge = view.rtk().fan_angle(overlap_.radius);
   const double distance = std::hypot(overlap_.x - source.x, overlap_.z - source.z);
   for (double& angle : fan_angles) {
     const double across = follows_circle_ ? distance * std::sin(angle - centre) / overlap_.radius : angle / edge;

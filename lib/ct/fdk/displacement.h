@@ -33,12 +33,12 @@ class Displacement {
   bool changes_side() const { return changes_side_; }
   /// Whether the shift is large enough to need weights.
   bool is_significant() const { return significant_; }
-  /// +1 if the detector reaches further towards the high u of a LevelView, else −1.
+  /// +1 if the detector reaches further towards the high u of a level view, else −1.
   double side() const { return side_; }
   /// The width of the strip whose rays are measured twice.
   double overlap_pixels() const { return overlap_pixels_; }
 
-  /// Replaces the fan angles of a LevelView's rays with their weights.
+  /// Replaces the fan angles of a level view's rays with their weights.
   void to_weights(const View& view, std::span<double> fan_angles) const;
 
  private:

@@ -41,37 +41,40 @@ PixelMap map_of_indices(const View& view, const Grid& detector, int64_t first_me
         {dot(f.slope, volume.step(axes[0])), dot(f.slope, volume.step(axes[1])), dot(f.slope, volume.step(axes[2]))},
         f(volume.origin)};
   };
-  const auto [u, v, w] = pixel_map(view, detector);
+  const auto [u, v, w] = view.pixel_map(detector);
   return {of_index(u + static_cast<double>(first_measured) * w), of_index(v), of_index(w)};
 }
 
 CosineWeight cosine_weight(const View& view, const Grid& detector, double share) {
   if (view.parallel()) return {.scale = static_cast<float>(share / 2)};
+  const ViewVectors& vectors = view.vectors();
+  const ViewRays rays = view.rays(detector);
+  const Vec3 normal = vectors.normal(), source = rays.source, ray = rays.first_pixel - source;
+  const Vec3 up = normalised(vectors.v),
+             across = (up.y < 0 ? -1 : 1) * cross(up, normal);  // As on an upright detector.
+  const double sid = dot(source, normal), sdd = -dot(ray, normal);
   // RTK takes the source's distance from the isocentre for the orbit's radius, so densities grow with SourceOffsetY.
   // That is kept while it is under 0.1%, so that results match.
-  const double radius = std::hypot(view.sid, view.source_x), distance = norm(view.source());
-  const double scale =
-      share * std::abs(view.sdd) * (distance > 1.001 * radius ? radius : distance) / (2 * view.sid * view.sid);
-  const double skew = view.source_angle() - radians(view.gantry);
-  const Vec3 across = detector.step(0), down = detector.step(1);
-  const double way = std::cos(radians(view.in_plane)) < 0 ? -1 : 1;  // The skew is measured on an upright detector.
-  return {.x = static_cast<float>(way * (detector.origin.x + view.offset_x) - view.sid * std::tan(skew)),
-          .x_per_column = static_cast<float>(way * across.x),
-          .x_per_row = static_cast<float>(way * down.x),
-          .y = static_cast<float>(detector.origin.y + view.offset_y - view.source_y),
-          .y_per_column = static_cast<float>(across.y),
-          .y_per_row = static_cast<float>(down.y),
-          .scale = static_cast<float>(scale * view.sdd * std::cos(skew)),
+  const double radius = std::hypot(sid, dot(source, across)), distance = norm(source);
+  const double scale = share * std::abs(sdd) * (distance > 1.001 * radius ? radius : distance) / (2 * sid * sid);
+  const double skew = view.source_angle() - std::atan2(normal.x, normal.z);
+  return {.x = static_cast<float>(dot(rays.first_pixel, across) - sid * std::tan(skew)),
+          .x_per_column = static_cast<float>(dot(rays.column_step, across)),
+          .x_per_row = static_cast<float>(dot(rays.row_step, across)),
+          .y = static_cast<float>(dot(ray, up)),
+          .y_per_column = static_cast<float>(dot(rays.column_step, up)),
+          .y_per_row = static_cast<float>(dot(rays.row_step, up)),
+          .scale = static_cast<float>(scale * sdd * std::cos(skew)),
           .scale_per_x = static_cast<float>(-scale * std::sin(skew)),
-          .distance_squared = static_cast<float>(view.sdd * view.sdd)};
+          .distance_squared = static_cast<float>(sdd * sdd)};
 }
 
 /// The pixels that interpolation between two coordinates reads, with one to spare for rounding.
-Range pixels_between(double low, double high, int64_t count) {
+Range pixels_between(const Interval& ends, int64_t count) {
   const auto limited = [&](double at) {
     return static_cast<int64_t>(std::clamp(std::floor(at), 0.0, static_cast<double>(count)));
   };
-  return {limited(low - 1), limited(high + 3)};
+  return {limited(ends.low - 1), limited(ends.high + 3)};
 }
 
 }  // namespace
@@ -85,19 +88,19 @@ FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Gri
       axes_(slab_axes(volume)) {
   check_seen(geometry, detector, volume);
   if (!shears_rows()) warn_of_roll(geometry, detector, findings);
-  findings.corrects_first_release |=
-      std::ranges::any_of(geometry.views, [](const View& view) { return std::abs(view.source_y / view.sid) > 0.04; });
+  findings.corrects_first_release |= std::ranges::any_of(
+      geometry.views, [](const View& view) { return std::abs(view.rtk().source_y / view.rtk().sid) > 0.04; });
   const int64_t first_measured = redundancy_.first_measured_column();
   for (int64_t view = 0; view < std::ssize(geometry.views); ++view)
     maps_.push_back(map_of_indices(geometry.views[view], pixels_of(view), first_measured, volume, axes_));
   reversed_ = maps_.front().v.slope.y < 0;
 
   const Shadow whole = shadow({0, slices()});
-  columns_ = pixels_between(whole.low_u, whole.high_u, redundancy_.padded_columns());
-  if (columns_.empty() || whole.high_v <= -1 || whole.low_v >= static_cast<double>(rows())) {
+  columns_ = pixels_between(whole.u, redundancy_.padded_columns());
+  if (columns_.empty() || whole.v.high <= -1 || whole.v.low >= static_cast<double>(rows())) {
     throw InputError(unseen_volume);
   }
-  if (whole.high_u == open_jaw) {
+  if (whole.u.high == HUGE_VAL) {
     findings.warnings.emplace_back(
         "the volume reaches the source's orbit, where values mean nothing; check --size and --spacing");
   }
@@ -108,10 +111,7 @@ FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Gri
 }
 
 FdkProblem::Shadow FdkProblem::shadow(Range slices) const {
-  const auto widen = [](Shadow& shadow, const Shadow& by) {
-    shadow = {std::min(shadow.low_u, by.low_u), std::max(shadow.high_u, by.high_u), std::min(shadow.low_v, by.low_v),
-              std::max(shadow.high_v, by.high_v)};
-  };
+  constexpr Interval everywhere{-HUGE_VAL, HUGE_VAL};
   Shadow both;
   for (const int64_t slice : {slices.begin, slices.end - 1}) {
     const auto [entry, is_new] = shadows_.try_emplace(slice);
@@ -119,11 +119,13 @@ FdkProblem::Shadow FdkProblem::shadow(Range slices) const {
       const Vec3 index =
           to_vector({corner % 2 * (volume_.size[axes_[0]] - 1), slice, corner / 2 * (volume_.size[axes_[2]] - 1)});
       for (const PixelMap& map : maps_) {
-        const double depth = map.w(index), u = map.u(index) / depth, v = map.v(index) / depth;
-        widen(entry->second, depth > min_depth ? Shadow{u, u, v, v} : Shadow{-open_jaw, open_jaw, -open_jaw, open_jaw});
+        const double depth = map.w(index);
+        entry->second.add(map.u(index) / depth, map.v(index) / depth);
+        if (!(depth > min_depth)) entry->second = {everywhere, everywhere};
       }
     }
-    widen(both, entry->second);
+    both.add(entry->second.u.low, entry->second.v.low);
+    both.add(entry->second.u.high, entry->second.v.high);
   }
   return both;
 }
@@ -143,7 +145,7 @@ Slab FdkProblem::slab(Range slices) const {
     slab.stride[1] = -slab.stride[1];
   }
   const Shadow seen = shadow(slices);
-  slab.filtered_rows = pixels_between(seen.low_v, seen.high_v, rows());
+  slab.filtered_rows = pixels_between(seen.v, rows());
   const int reach = filter_.vertical_reach();
   slab.measured_rows = intersection({0, rows()}, {slab.filtered_rows.begin - reach, slab.filtered_rows.end + reach});
   return slab;

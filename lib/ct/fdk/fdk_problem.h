@@ -49,7 +49,8 @@ class FdkProblem {
 
   /// The least and greatest pixel coordinates, over all views.
   struct Shadow {
-    double low_u = open_jaw, high_u = -open_jaw, low_v = open_jaw, high_v = -open_jaw;
+    Interval u, v;
+    void add(double column, double row) { u.add(column), v.add(row); }
   };
   /// Keeps what it has worked out, so one thread at a time may call it.
   Shadow shadow(Range slices) const;

@@ -18,7 +18,7 @@ double combined(double parker, double displaced) {
 
 /// How far to the side, in columns, the next row must look for the same distance from the axis.
 double columns_per_row(const View& view, const Grid& detector) {
-  const Grid level = LevelView(view, detector).detector;
+  const Grid level = level_grid(view, detector);
   return level.step(1).x / level.step(0).x;
 }
 
@@ -91,10 +91,8 @@ void Redundancy::assess_short_scan(Findings& findings) const {
   findings.notes.push_back(fmt::format("Parker weighting: applied to a short scan of {:.1f} degrees", degrees(arc_)));
   double half_fan = 0;
   for (const View& view : geometry_.views) {
-    const auto edge = [&](int64_t column) {
-      return std::abs(view.fan_angle(view.untilted(column_position(detector_, static_cast<double>(column)))));
-    };
-    half_fan = std::max(half_fan, std::min(edge(0), edge(detector_.size[0] - 1)));
+    const auto [low, high] = view.rtk().untilted_row(detector_, middle_index(detector_).y);
+    half_fan = std::max(half_fan, view.rtk().fan_angle(std::min(std::abs(low), std::abs(high))));
   }
   if (arc_ < pi + 2 * half_fan) {
     findings.warnings.push_back(fmt::format(
@@ -164,13 +162,13 @@ void Redundancy::assess_detector(const RedundancyOptions& options, Findings& fin
                                        found.overlap_pixels()));
   displacement_ = found;
   varies_by_row_ = std::ranges::any_of(geometry_.views, [&](const View& view) {
-    return std::abs(columns_per_row(view, detector_)) * static_cast<double>(detector_.size[1] - 1) > 1e-6;
+    return std::abs(columns_per_row(view, detector_)) * last_index(detector_).y > 1e-6;
   });
   findings.corrects_first_release |= varies_by_row_;
 }
 
 int64_t Redundancy::first_measured_column() const {
-  const double step = LevelView(geometry_.views.front(), detector_).detector.step(0).x;
+  const double step = level_grid(geometry_.views.front(), detector_).step(0).x;
   return displacement_ && displacement_->side() * step > 0 ? detector_.size[0] : 0;
 }
 
@@ -183,7 +181,7 @@ void Redundancy::weigh(int64_t view, Range rows, std::span<float> weights, std::
   // quarters of a pixel it is right to 1e-5.
   constexpr int phases = 4;
   const int64_t columns = detector_.size[0];
-  const double middle = static_cast<double>(detector_.size[1] - 1) / 2;
+  const double middle = middle_index(detector_).y;
   const double slope = columns_per_row(geometry_.views[view], detector_);
   const int64_t margin = static_cast<int64_t>(std::abs(slope) * middle) + 2, width = columns + 2 * margin;
   std::vector<float> table(phases * width);
@@ -209,13 +207,12 @@ void Redundancy::weights_from(int64_t view, double first_column, std::span<float
   }
 
   // Parker's weights alone change too slowly for a roll to matter, and stay those of RTK.
-  const LevelView level(geometry_.views[view], detector_);
-  const View& pose = displacement_ ? level.view : geometry_.views[view];
-  const Grid& detector = displacement_ ? level.detector : detector_;
+  const View pose = displacement_ ? level_view(geometry_.views[view]) : geometry_.views[view];
+  const Grid detector = displacement_ ? level_grid(geometry_.views[view], detector_) : detector_;
   std::vector<double> fan_angles(weights.size());
   for (size_t column = 0; column < weights.size(); ++column) {
-    fan_angles[column] =
-        pose.fan_angle(pose.untilted(column_position(detector, first_column + static_cast<double>(column))));
+    fan_angles[column] = pose.rtk().fan_angle(
+        pose.rtk().untilted(column_position(detector, first_column + static_cast<double>(column))));
   }
   std::vector<double> displaced = fan_angles;
   if (displacement_) displacement_->to_weights(pose, displaced);

@@ -5,7 +5,7 @@
 namespace twinvox::ct {
 
 RowShear::RowShear(const View& view, const Grid& detector, int64_t margin) : detector_(detector), margin_(margin) {
-  const Grid level = LevelView(view, detector).detector;
+  const Grid level = level_grid(view, detector);
   rows_per_column_ = -level.step(0).y / level.step(1).y;
 }
 

@@ -34,7 +34,7 @@ void check_tilt(const Geometry& geometry, Findings& findings) {
 
 /// Offsets of the source and the detector can tilt the rays as well.
 void check_elevation(const Geometry& geometry, const Grid& detector, Findings& findings) {
-  const Vec3 last = to_vector(detector.size) - Vec3{1, 1, 1};
+  const Vec3 last = last_index(detector);
   const Interval elevations = over_views(geometry, [&](int64_t view) {
     const ViewRays rays = rays_of(geometry, view, detector);
     const double first = rays.through(last.x / 2, 0).direction.y, other = rays.through(last.x / 2, last.y).direction.y;
@@ -53,9 +53,9 @@ void check_elevation(const Geometry& geometry, const Grid& detector, Findings& f
 /// Whether a volume lies within `reach` of each of the heights, which is less on the side of the source.
 bool lies_within(const Grid& volume, const Interval& heights, double reach, const View& view) {
   bool is_within = true;
-  each_corner({}, to_vector(volume.size) - Vec3{1, 1, 1}, [&](const Vec3& index) {
+  each_corner({}, last_index(volume), [&](const Vec3& index) {
     const Vec3 corner = volume.position(index);
-    const double depth = view.parallel() ? 1 : 1 - distance_from_axis(corner) / std::abs(view.sid);
+    const double depth = view.parallel() ? 1 : 1 - distance_from_axis(corner) / std::abs(view.rtk().sid);
     is_within = is_within && std::max(corner.y - heights.low, heights.high - corner.y) <= depth * reach;
   });
   return is_within;
@@ -63,12 +63,12 @@ bool lies_within(const Grid& volume, const Interval& heights, double reach, cons
 
 void check_travel(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
                   Findings& findings) {
-  const Vec3 size = to_vector(detector.size);
+  const Vec3 size = to_vector(detector.size), middle = middle_index(detector);
   const Interval seen = over_views(geometry, [&](int64_t view) {
-    return nearest_to_axis(rays_of(geometry, view, detector).through((size.x - 1) / 2, (size.y - 1) / 2)).y;
+    return nearest_to_axis(rays_of(geometry, view, detector).through(middle.x, middle.y)).y;
   });
-  const Interval sources = over_views(geometry, [&](int64_t view) { return geometry.views[view].source().y; });
-  const double height = size.y * detector.spacing.y / geometry.views.front().magnification();
+  const Interval sources = over_views(geometry, [&](int64_t view) { return geometry.views[view].vectors().source.y; });
+  const double height = size.y * detector.spacing.y / geometry.magnification();
   if (volume && lies_within(*volume, seen, height / 2, geometry.views.front())) return;
   // A gantry's sag and a panel's jitter are far smaller than this.
   const bool is_helix =
@@ -83,7 +83,7 @@ void check_travel(const Geometry& geometry, const Grid& detector, const std::opt
 void check_radius(const Geometry& geometry, Findings& findings) {
   if (geometry.parallel()) return;
   const Interval radii =
-      over_views(geometry, [&](int64_t view) { return distance_from_axis(geometry.views[view].source()); });
+      over_views(geometry, [&](int64_t view) { return distance_from_axis(geometry.views[view].vectors().source); });
   const std::string radius = fmt::format(
       "the orbit is not a circle: the source lies from {:.4g} to {:.4g} from the axis", radii.low, radii.high);
   if (radii.high > 2 * radii.low) throw InputError("{}; {}", radius, other_methods);
@@ -92,9 +92,7 @@ void check_radius(const Geometry& geometry, Findings& findings) {
 }
 
 double largest_roll(const Geometry& geometry, const Grid& detector) {
-  const auto row_of = [&](int64_t view) {
-    return LevelView(geometry.views[view], detector).detector.direction.column(0);
-  };
+  const auto row_of = [&](int64_t view) { return level_grid(geometry.views[view], detector).direction.column(0); };
   const double way = std::copysign(1, row_of(0).x);
   const Interval rolls = over_views(geometry, [&](int64_t view) {
     const Vec3 row = row_of(view);
@@ -111,8 +109,9 @@ std::string describe_roll(double roll) {
 }  // namespace
 
 Interval tilts_of(const Geometry& geometry) {
-  return over_views(
-      geometry, [&](int64_t view) { return degrees(std::asin(std::sin(radians(geometry.views[view].out_of_plane)))); });
+  return over_views(geometry, [&](int64_t view) {
+    return degrees(std::asin(std::sin(radians(geometry.views[view].rtk().out_of_plane))));
+  });
 }
 
 bool has_other_axis(const Geometry& geometry) {

@@ -47,28 +47,24 @@ Circle largest_circle_within(std::span<const HalfPlane> half_planes) {
 
 FieldOfView field_of_view(const Geometry& geometry, const Grid& detector) {
   std::vector<HalfPlane> low, high;
-  for (const View& rolled : geometry.views) {
-    const LevelView level(rolled, detector);
-    const View& view = level.view;
-    const Vec3 source = view.source();
-    for (const int64_t row : {int64_t{0}, detector.size[1] - 1}) {
-      Vec3 first = level.detector.position(to_vector({0, row, 0}));
-      Vec3 last = level.detector.position(to_vector({detector.size[0] - 1, row, 0}));
-      if (first.x > last.x) std::swap(first, last);
-      first = view.detector_point(first.x, first.y);
-      last = view.detector_point(last.x, last.y);
+  const Vec3 corner = last_index(detector);
+  for (const View& view : geometry.views) {
+    const View level = level_view(view);
+    const ViewRays rays = view.rays(detector);
+    const Vec3 &source = rays.source, across = normalised(cross({0, 1, 0}, source));
+    for (const double row : {0.0, corner.y}) {
+      Vec3 first = rays.pixel(0, row), last = rays.pixel(corner.x, row);
+      if (dot(last - first, level.vectors().u) < 0) std::swap(first, last);
       low.push_back(side_of(source, first, last));
       high.push_back(side_of(source, last, first));
     }
-    Vec3 across = cross({0, 1, 0}, source);
-    across = 1 / norm(across) * across;
     const auto add_jaw = [&](double opening, double side) {
-      if (opening > 1e100) return;
+      if (opening == open_jaw) return;
       const Vec3 edge = side * opening * across;
-      (side * view.handedness() < 0 ? low : high).push_back(side_of(source, edge, edge - side * across));
+      (side * level.handedness() < 0 ? low : high).push_back(side_of(source, edge, edge - side * across));
     };
-    add_jaw(view.jaw_u_low, -1);
-    add_jaw(view.jaw_u_high, 1);
+    add_jaw(view.rtk().jaw_u_low, -1);
+    add_jaw(view.rtk().jaw_u_high, 1);
   }
   std::vector<HalfPlane> both = low;
   both.insert(both.end(), high.begin(), high.end());

@@ -18,7 +18,7 @@ struct Circle {
 
 Circle largest_circle_within(std::span<const HalfPlane> half_planes);
 
-/// The largest circles inside the rays of all views at the low-u edge of their LevelView, its high-u edge, and both.
+/// The largest circles inside the rays of all level views at their low-u edge, their high-u edge, and both.
 struct FieldOfView {
   Circle low, high, both;
 };

@@ -5,50 +5,55 @@
 namespace twinvox::ct {
 namespace {
 
-/// A right-handed turn about a coordinate axis.
-Mat3 turn(int axis, double angle) {
-  const int from = (axis + 1) % 3, to = (axis + 2) % 3;
-  Mat3 matrix;
-  matrix.rows[from][from] = matrix.rows[to][to] = std::cos(radians(angle));
-  matrix.rows[to][from] = std::sin(radians(angle));
-  matrix.rows[from][to] = -matrix.rows[to][from];
-  return matrix;
+ViewVectors vectors_of(const RtkView& view) {
+  const Mat3 axes = view.rotation(), to_world = transposed(axes);
+  // A parallel beam starts at the source's distance, and ends as far behind the isocentre.
+  const Vec3 source =
+      view.parallel() ? Vec3{0, 0, view.sid == 0 ? -1 : -2 * view.sid} : Vec3{view.source_x, view.source_y, view.sid};
+  return {to_world * source, to_world * Vec3{view.offset_x, view.offset_y, view.sid - view.sdd}, axes.rows[0],
+          axes.rows[1], view.parallel()};
+}
+
+RtkView parameters_of(const ViewVectors& view) {
+  const auto angle = [](double sine, double cosine) { return wrap(degrees(std::atan2(sine, cosine)), 360); };
+  const Vec3 normal = view.normal();
+  RtkView found{.gantry = angle(normal.x, normal.z), .out_of_plane = angle(-normal.y, distance_from_axis(normal))};
+  // The roll is whatever those two leave, which holds even at a tilt of 90 degrees, where the gantry angle is free.
+  const Vec3 u = found.rotation() * view.u;
+  found.in_plane = angle(u.y, u.x);
+  const Vec3 source = found.rotation() * view.source, detector = found.rotation() * view.detector;
+  found.offset_x = detector.x, found.offset_y = detector.y;
+  found.sid = view.parallel ? detector.z : source.z;
+  if (!view.parallel) found.sdd = source.z - detector.z, found.source_x = source.x, found.source_y = source.y;
+  return found;
 }
 
 }  // namespace
 
-Mat3 View::rotation() const { return turn(2, -in_plane) * turn(0, -out_of_plane) * turn(1, -gantry); }
+View::View(const ViewVectors& vectors) : vectors_(vectors), rtk_(parameters_of(vectors)) {}
 
-Vec3 View::source() const { return transposed(rotation()) * Vec3{source_x, source_y, sid}; }
+View::View(const RtkView& parameters) : vectors_(vectors_of(parameters)), rtk_(parameters) {}
+
+ViewRays View::rays(const Grid& detector) const {
+  const auto in_world = [&](const Vec3& step) { return step.x * vectors_.u + step.y * vectors_.v; };
+  return {vectors_.source, vectors_.detector + in_world(detector.origin), in_world(detector.step(0)),
+          in_world(detector.step(1)), parallel()};
+}
+
+PixelMap View::pixel_map(const Grid& detector) const {
+  // Cramer's rule for point − start = t × ray + u × column_step + v × row_step. A cone's depth is in proportion to t.
+  const ViewRays pixels = rays(detector);
+  const Vec3 start = parallel() ? pixels.first_pixel : pixels.source;
+  const Vec3 ray = parallel() ? pixels.source : pixels.first_pixel - start;
+  const Vec3 normal = cross(pixels.column_step, pixels.row_step);
+  const double scale = parallel() ? 1 / dot(ray, normal) : -1 / dot(start, normal);
+  const auto along = [&](const Vec3& slope) { return scale * Linear{slope, -dot(slope, start)}; };
+  return {along(cross(pixels.row_step, ray)), along(cross(ray, pixels.column_step)),
+          parallel() ? Linear{{}, 1} : along(normal)};
+}
 
 double View::source_angle() const {
-  if (parallel()) return wrap(radians(gantry));
-  const Vec3 position = source();
-  return wrap(std::atan2(position.x, position.z));
-}
-
-double View::handedness() const { return dot(rotation().rows[0], cross({0, 1, 0}, source())) < 0 ? -1 : 1; }
-
-PixelMap View::matrix() const {
-  const Mat3 axes = rotation();
-  if (parallel()) return {{axes.rows[0], -offset_x}, {axes.rows[1], -offset_y}, {{}, 1}};
-  const Linear depth{axes.rows[2], -sid};
-  return {-sdd * Linear{axes.rows[0], -source_x} + (source_x - offset_x) * depth,
-          -sdd * Linear{axes.rows[1], -source_y} + (source_y - offset_y) * depth, depth};
-}
-
-Vec3 View::detector_point(double u, double v) const {
-  return transposed(rotation()) * Vec3{u + offset_x, v + offset_y, parallel() ? -sid : sid - sdd};
-}
-
-double View::untilted(double u) const {
-  if (parallel()) return u + offset_x;
-  const double distance = std::hypot(sid, source_x), at_isocentre = (u + offset_x - source_x) * sid / sdd + source_x;
-  return at_isocentre * std::abs(sid) / (distance - at_isocentre * source_x / distance);
-}
-
-double View::fan_angle(double untilted_position) const {
-  return parallel() ? untilted_position : std::atan(untilted_position / std::hypot(sid, source_x));
+  return wrap(parallel() ? radians(rtk_.gantry) : std::atan2(vectors_.source.x, vectors_.source.z));
 }
 
 std::vector<double> Geometry::source_angles() const {
@@ -57,35 +62,25 @@ std::vector<double> Geometry::source_angles() const {
   return angles;
 }
 
-Geometry circular_geometry(const View& first, int64_t count, double arc) {
-  Geometry geometry{std::vector<View>(count, first)};
+Geometry circular_geometry(const RtkView& first, int64_t count, double arc) {
+  Geometry geometry;
+  RtkView view = first;
+  view.out_of_plane = wrap(view.out_of_plane, 360);
+  view.in_plane = wrap(view.in_plane, 360);
   for (int64_t index = 0; index < count; ++index) {
-    View& view = geometry.views[index];
     view.gantry = wrap(first.gantry + static_cast<double>(index) * arc / static_cast<double>(count), 360);
-    view.out_of_plane = wrap(view.out_of_plane, 360);
-    view.in_plane = wrap(view.in_plane, 360);
+    geometry.views.emplace_back(view);
   }
   return geometry;
 }
 
-View turned_back(View view, double degrees) {
-  const Vec3 source = turn(2, degrees) * Vec3{view.source_x, view.source_y, 0};
-  const Vec3 offset = turn(2, degrees) * Vec3{view.offset_x, view.offset_y, 0};
-  view.source_x = source.x, view.source_y = source.y;
-  view.offset_x = offset.x, view.offset_y = offset.y;
-  view.in_plane = wrap(view.in_plane - degrees, 360);
-  return view;
-}
-
-Grid turned_back(const Grid& detector, double degrees) { return rotated(detector, turn(2, degrees)); }
-
 void check_distances(const Geometry& geometry) {
   for (const View& view : geometry.views) {
-    if (view.parallel() || view.sid * view.sdd > 0) continue;
+    if (view.parallel() || view.rtk().sid * view.rtk().sdd > 0) continue;
     throw InputError(
         "the geometry has a source-to-isocentre distance of {} and a source-to-detector distance of {}; give both, "
         "with the same sign",
-        view.sid, view.sdd);
+        view.rtk().sid, view.rtk().sdd);
   }
 }
 
@@ -98,30 +93,11 @@ void check_detector(const Grid& detector) {
       "it with --newdirection 1,0,0,0,1,0,0,0,1");
 }
 
-double column_position(const Grid& detector, double column) {
-  return detector.position({column, 0.5 * static_cast<double>(detector.size[1] - 1), 0}).x;
-}
-
-PixelMap pixel_map(const View& view, const Grid& detector) {
-  const PixelMap matrix = view.matrix();
-  const double scale = view.parallel() ? 1 : -1 / view.sid;
-  const Linear w = scale * matrix.w;
-  const Linear u = scale * matrix.u + -detector.origin.x * w, v = scale * matrix.v + -detector.origin.y * w;
-  const Vec3 across = detector.step(0), down = detector.step(1);
-  const double area = cross(across, down).z;
-  return {down.y / area * u + -down.x / area * v, across.x / area * v + -across.y / area * u, w};
-}
-
 ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector) {
-  const View& pose = geometry.views[view];
-  const auto in_plane = [](const Vec3& step) { return Vec3{step.x, step.y, 0}; };
-  return {.to_world = transposed(pose.rotation()),
-          .source = {pose.source_x, pose.source_y, pose.sid},
-          .first_pixel = {detector.origin.x + pose.offset_x, detector.origin.y + pose.offset_y, pose.sid - pose.sdd},
-          .column_step = in_plane(detector.step(0)),
-          .row_step = in_plane(detector.step(1)),
-          .cylinder_radius = geometry.cylinder_radius,
-          .parallel = pose.parallel()};
+  ViewRays rays = geometry.views[view].rays(detector);
+  const ViewVectors& vectors = geometry.views[view].vectors();
+  rays.cylinder = {geometry.cylinder_radius, normalised(vectors.u), vectors.normal()};
+  return rays;
 }
 
 Vec3 nearest_to_axis(const Ray& ray) {

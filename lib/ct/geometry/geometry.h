@@ -1,48 +1,52 @@
 #pragma once
 
-#include <limits>
 #include <vector>
 
-#include "core/grid.h"
+#include "ct/geometry/rtk_view.h"
 #include "maths/backprojection.h"
 #include "maths/ellipsoid.h"
 
 namespace twinvox::ct {
 
 inline constexpr int64_t max_views = 1'000'000;
-inline constexpr double open_jaw = std::numeric_limits<double>::max();
 
-/// One view in RTK's terms (IEC 61217: the rotation axis is y). Angles are in degrees.
-struct View {
-  double gantry = 0, out_of_plane = 0, in_plane = 0;
-  double sid = 0;  ///< Source to isocentre.
-  double sdd = 0;  ///< Source to detector; zero for a parallel beam.
-  double source_x = 0, source_y = 0;
-  double offset_x = 0, offset_y = 0;
-  double jaw_u_low = open_jaw, jaw_u_high = open_jaw, jaw_v_low = open_jaw, jaw_v_high = open_jaw;
+/// A view in the world's frame. A projection's grid places its pixels at coordinates (u, v) on the detector, so
+/// cropping and binning leave these alone.
+struct ViewVectors {
+  /// For a parallel beam, the rays' direction. Clip images give shares of its length, from the detector on.
+  Vec3 source;
+  Vec3 detector;  ///< The point (0, 0).
+  Vec3 u, v;      ///< A unit's step in each coordinate.
+  bool parallel = false;
 
-  bool parallel() const { return sdd == 0; }
-  /// From lengths at the isocentre to lengths on the detector.
-  double magnification() const { return parallel() || sid == 0 ? 1 : std::abs(sdd / sid); }
-  /// From the world to the view's own frame.
-  Mat3 rotation() const;
-  Vec3 source() const;
+  Vec3 normal() const { return normalised(cross(u, v)); }
+};
+
+/// One view of any trajectory. Rays and projection matrices come from its vectors alone.
+class View {
+ public:
+  explicit View(const ViewVectors& vectors);
+  View(const RtkView& parameters);
+
+  const ViewVectors& vectors() const { return vectors_; }
+  bool parallel() const { return vectors_.parallel; }
+  /// Through the pixels of a flat detector.
+  ViewRays rays(const Grid& detector) const;
+  /// The projection matrix, from the world to the indices of a flat detector.
+  PixelMap pixel_map(const Grid& detector) const;
+
+  /// For files, and for methods that need a circular orbit: the parameters that made the view, to the last digit, or
+  /// else those derived from its vectors. These give the same rays if u and v are orthonormal, and a parallel beam
+  /// meets them squarely.
+  const RtkView& rtk() const { return rtk_; }
   /// Where the source is on its way round the axis, in radians; the gantry angle unless the source is offset.
   double source_angle() const;
-  /// +1 if u grows in the direction in which the source moves with a rising angle, else −1.
-  double handedness() const;
-  /// RTK's projection matrix, from the world to (u, v) on a flat detector.
-  PixelMap matrix() const;
-  /// The point at (u, v) on a flat detector.
-  Vec3 detector_point(double u, double v) const;
+  /// +1 if u grows in the direction in which a cone's source moves with a rising angle, else −1.
+  double handedness() const { return dot(vectors_.u, cross({0, 1, 0}, vectors_.source)) < 0 ? -1 : 1; }
 
-  /// Where the ray to detector position u crosses the line through the isocentre that faces the source.
-  double untilted(double u) const;
-  /// The angle at the source between the isocentre and an untilted position. A parallel beam has no such angle,
-  /// and gives the position itself.
-  double fan_angle(double untilted_position) const;
-
-  bool operator==(const View&) const = default;
+ private:
+  ViewVectors vectors_;
+  RtkView rtk_;
 };
 
 struct Geometry {
@@ -50,24 +54,26 @@ struct Geometry {
   double cylinder_radius = 0;  ///< Zero for a flat detector.
 
   bool parallel() const { return views.front().parallel(); }
+  double magnification() const { return views.front().rtk().magnification(); }
   std::vector<double> source_angles() const;
+
+  /// Makes each view anew from its parameters, as `change(RtkView&)` leaves them.
+  template <typename Change>
+  void change_parameters(const Change& change) {
+    for (View& view : views) {
+      RtkView parameters = view.rtk();
+      change(parameters);
+      view = parameters;
+    }
+  }
 };
 
 /// `count` copies of a view, evenly spread over an arc whose end is left out.
-Geometry circular_geometry(const View& first, int64_t count, double arc);
+Geometry circular_geometry(const RtkView& first, int64_t count, double arc);
 
-/// The same rays described with an in-plane angle that is `degrees` less. The detector must be turned back too.
-View turned_back(View view, double degrees);
-Grid turned_back(const Grid& detector, double degrees);
-
-/// A view without an in-plane angle, so that u measures the way across the rotation axis in every row.
-struct LevelView {
-  LevelView(const View& rolled, const Grid& pixels)
-      : view(turned_back(rolled, rolled.in_plane)), detector(turned_back(pixels, rolled.in_plane)) {}
-
-  View view;
-  Grid detector;
-};
+/// "Level" means described without a roll, so that u measures the way across the rotation axis in every row.
+inline View level_view(const View& view) { return with_less_roll(view.rtk(), view.rtk().in_plane); }
+inline Grid level_grid(const View& view, const Grid& detector) { return with_less_roll(detector, view.rtk().in_plane); }
 
 /// Throws an InputError unless a cone beam's source faces the isocentre.
 void check_distances(const Geometry& geometry);
@@ -76,11 +82,11 @@ void check_distances(const Geometry& geometry);
 void check_detector(const Grid& detector);
 
 /// The position u of a column's middle row.
-double column_position(const Grid& detector, double column);
+inline double column_position(const Grid& detector, double column) {
+  return detector.position({column, middle_index(detector).y, 0}).x;
+}
 
-/// From the world to the indices of a flat detector, with a depth of 1 at the isocentre.
-PixelMap pixel_map(const View& view, const Grid& detector);
-
+/// For a flat or a cylindrical detector.
 ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector);
 
 /// The point at which a ray passes the rotation axis.

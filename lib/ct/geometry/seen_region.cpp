@@ -6,37 +6,32 @@
 namespace twinvox::ct {
 
 SeenRegion::SeenRegion(const Geometry& geometry, const Grid& detector, bool half_fan) {
-  const Vec3 last = to_vector(detector.size) - Vec3{1, 1, 1};
   check_distances(geometry);
-  double near_side = open_jaw, far_side = open_jaw;
+  double near_side = HUGE_VAL, far_side = HUGE_VAL;
   for (const View& view : geometry.views) {
-    const double scale = view.parallel() ? 1 : view.sid / view.sdd;
-    const auto height = [&](double row) {
-      const double v = detector.position({last.x / 2, row, 0}).y + view.offset_y;
-      return (std::cos(radians(view.in_plane)) < 0 ? -1 : 1) * (view.source_y + (v - view.source_y) * scale);
-    };
-    low_ = std::max(low_, std::min(height(-0.5), height(last.y + 0.5)));
-    high_ = std::min(high_, std::max(height(-0.5), height(last.y + 0.5)));
-    const double left = view.untilted(column_position(detector, 0));
-    const double right = view.untilted(column_position(detector, last.x));
-    near_side = std::min({near_side, -std::min(left, right), std::max(left, right)});
-    far_side = std::min(far_side, std::max(std::abs(left), std::abs(right)));
-    pixel_ = detector.spacing.x * std::abs(scale);
+    Interval heights;
+    for (const double row : {-0.5, last_index(detector).y + 0.5}) heights.add(view.rtk().height_of_row(detector, row));
+    low_ = std::max(low_, heights.low);
+    high_ = std::min(high_, heights.high);
+    const Interval sides = view.rtk().untilted_row(detector, middle_index(detector).y);
+    near_side = std::min({near_side, -sides.low, sides.high});
+    far_side = std::min(far_side, sides.largest_size());
   }
+  const RtkView &first = geometry.views.front().rtk(), &last = geometry.views.back().rtk();
+  pixel_ = detector.spacing.x * (last.parallel() ? 1 : last.sid / last.sdd);
   const Orbit orbit(geometry.source_angles(), 2 * pi);
   half_fan = half_fan && orbit.largest_gap() < radians(20);
   if (geometry.parallel()) {
     circle_.radius = half_fan && near_side > 0 ? far_side : near_side;
   } else if (orbit.arc() < pi) {
     // The fans of a narrow arc share a wedge without end, so only the axis can be the centre.
-    const View& view = geometry.views.front();
-    circle_.radius = std::abs(view.sid) * std::sin(view.fan_angle(near_side));
+    circle_.radius = std::abs(first.sid) * std::sin(first.fan_angle(near_side));
   } else {
     const FieldOfView circles = field_of_view(geometry, detector);
     circle_ =
         half_fan && near_side > 0 ? std::ranges::max({circles.low, circles.high}, {}, &Circle::radius) : circles.both;
   }
-  if (!geometry.parallel()) taper_ = 1 / std::abs(geometry.views.front().sid);
+  if (!geometry.parallel()) taper_ = 1 / std::abs(first.sid);
   if (circle_.radius <= 0 || high_ <= low_)
     throw InputError("no point is seen by every view; check the detector's offsets and its origin (--neworigin)");
 }

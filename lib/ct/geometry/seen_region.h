@@ -19,7 +19,7 @@ class SeenRegion {
 
  private:
   Circle circle_;
-  double low_ = -open_jaw, high_ = open_jaw;  // Along the axis.
+  double low_ = -HUGE_VAL, high_ = HUGE_VAL;  // Along the axis.
   double taper_ = 0;
   double pixel_ = 1;
 };

@@ -6,7 +6,7 @@ namespace twinvox::ct {
 
 bool is_seen(const Geometry& geometry, const Grid& detector, const Grid& volume) {
   constexpr int side = 9;
-  const Vec3 last_voxel = to_vector(volume.size) - Vec3{1, 1, 1}, size = to_vector(detector.size);
+  const Vec3 last_voxel = last_index(volume), size = to_vector(detector.size);
   std::vector<Vec3> points(1);
   for (int at = 0; at < side * side * side; ++at) {
     Vec3 index = to_vector({at % side, at / side % side, at / side / side});
@@ -15,14 +15,14 @@ bool is_seen(const Geometry& geometry, const Grid& detector, const Grid& volume)
   }
   return std::ranges::any_of(spread_over(std::ssize(geometry.views), 4096), [&](int64_t number) {
     const View& view = geometry.views[number];
-    if (!view.parallel() && view.sid == 0) return true;  // It has no depth to measure by.
+    if (!view.parallel() && view.rtk().sid == 0) return true;  // It has no depth to measure by.
     // A narrow beam may pass between those points, so the one nearest to where it passes the isocentre counts too.
     const Ray middle = rays_of(geometry, number, detector).through((size.x - 1) / 2, (size.y - 1) / 2);
     Vec3 index =
         volume.to_index() * (middle.origin - dot(middle.origin, middle.direction) * middle.direction - volume.origin);
     for (int axis = 0; axis < 3; ++axis) index[axis] = std::clamp(index[axis], -0.5, last_voxel[axis] + 0.5);
     points.front() = volume.position(index);
-    const PixelMap map = pixel_map(view, detector);
+    const PixelMap map = view.pixel_map(detector);
     return std::ranges::any_of(points, [&](const Vec3& point) {
       const double depth = map.w(point), column = map.u(point) / depth, row = map.v(point) / depth;
       // A cylinder reaches further to the sides than the flat detector that the map assumes.

@@ -45,7 +45,7 @@ ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry)
     blocks_.spacing[axis] *= static_cast<double>(block[axis]);
   }
   // Pixels past the last whole block are at most a block from its middle.
-  block_radius_ = 2 * norm(detector_.steps() * reach) / geometry.views.front().magnification();
+  block_radius_ = 2 * norm(detector_.steps() * reach) / geometry.magnification();
   for (const int64_t view : spread_over(size[2], most_views))
     shadows_.push_back({view, std::vector<float>(blocks_.size[0] * blocks_.size[1])});
   parallel_for(std::ssize(shadows_), [&](int64_t index) {
@@ -115,7 +115,7 @@ void ObjectExtent::find_bounds() {
   }
   each_ray([&](const Ray& ray) { radius_ = std::max(radius_, distance_from_axis(nearest_to_axis(ray))); });
   // No view shows how far a truncated object reaches.
-  const double spacing = blocks_.spacing.x / geometry_.views.front().magnification();
+  const double spacing = blocks_.spacing.x / geometry_.magnification();
   is_truncated_ = radius_ + spacing / 2 > 0.98 * field_radius;
   radius_ = (is_truncated_ ? 1.3 : 1.02) * radius_ + spacing;
   each_ray([&](const Ray& ray) {
@@ -149,7 +149,7 @@ bool ObjectExtent::overhangs(const Grid& volume) const {
   // A ray through the volume may still cross matter beyond it. Then some of the voxels next to it lie in every shadow.
   std::vector<PixelMap> maps;
   maps.reserve(shadows_.size());
-  for (const Shadow& shadow : shadows_) maps.push_back(pixel_map(geometry_.views[shadow.view], blocks_));
+  for (const Shadow& shadow : shadows_) maps.push_back(geometry_.views[shadow.view].pixel_map(blocks_));
   for (int axis = 0; axis < 3; ++axis) {
     const int one = (axis + 1) % 3, other = (axis + 2) % 3;
     Size3 index{};
@@ -174,8 +174,7 @@ std::optional<Box> ObjectExtent::enclosing(const Grid& volume) const {
       steepest = std::max(steepest, slope_of(ray));
   });
   Interval own;
-  each_corner({}, to_vector(volume.size) - Vec3{1, 1, 1},
-              [&](const Vec3& index) { own.add(volume.position(index).y); });
+  each_corner({}, last_index(volume), [&](const Vec3& index) { own.add(volume.position(index).y); });
   // Twice what a ray climbs within the object, since the outermost slices are wrong in their turn.
   const double margin = 4 * steepest * radius_ + 2 * norm(volume.steps().rows[1]);
   const double low = std::max(heights_.low, own.low - margin), high = std::min(heights_.high, own.high + margin);

@@ -23,8 +23,7 @@ std::optional<std::string> warning_of(const char* option, double weight, double 
 std::optional<std::string> warning_of_penalties(const Penalties& penalties, const Geometry& geometry,
                                                 const Grid& detector, const Grid& volume, double attenuation) {
   const double voxel = std::cbrt(std::abs(determinant(volume.steps())));
-  const double pixel_area =
-      detector.spacing.x * detector.spacing.y / std::pow(geometry.views.front().magnification(), 2);
+  const double pixel_area = detector.spacing.x * detector.spacing.y / std::pow(geometry.magnification(), 2);
   // The sum of the squares of its chords.
   const double data = static_cast<double>(detector.size[2]) * 2 * pi * std::pow(ball_radius * voxel, 4) / pixel_area;
   const double slope = std::hypot(attenuation, penalties.smoothing);

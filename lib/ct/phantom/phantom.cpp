@@ -10,7 +10,7 @@ namespace {
 
 struct Part {
   Vec3 semi_axes, centre;
-  double turn_degrees, density;
+  double rotation_degrees, density;
 };
 
 constexpr Part head[] = {
@@ -42,8 +42,7 @@ std::vector<Ellipsoid> shepp_logan(const Vec3& scale, const Vec3& offset) {
   const Vec3 unscale{1 / scale.x, 1 / scale.y, 1 / scale.z};
   std::vector<Ellipsoid> shapes;
   for (const Part& part : head) {
-    const double cosine = std::cos(radians(part.turn_degrees)), sine = std::sin(radians(part.turn_degrees));
-    Mat3 axes{{{cosine, 0, sine}, {0, 1, 0}, {-sine, 0, cosine}}};
+    Mat3 axes = axis_rotation(1, part.rotation_degrees);
     for (int axis = 0; axis < 3; ++axis) axes.rows[axis] = 1 / part.semi_axes[axis] * scaled(axes.rows[axis], unscale);
     shapes.push_back({scaled(part.centre + offset, scale), axes, part.density});
   }

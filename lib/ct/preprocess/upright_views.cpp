@@ -4,17 +4,17 @@ namespace twinvox::ct {
 namespace {
 
 bool lies_on_its_side(const View& view) {
-  return std::abs(std::sin(radians(view.in_plane))) > std::abs(std::cos(radians(view.in_plane)));
+  const double roll = radians(view.rtk().in_plane);
+  return std::abs(std::sin(roll)) > std::abs(std::cos(roll));
 }
 
 bool rows_run_along_axis(const View& view, const Grid& detector) {
-  const Vec3 row = LevelView(view, detector).detector.direction.column(0);
+  const Vec3 row = level_grid(view, detector).direction.column(0);
   return std::abs(row.y) > std::abs(row.x);
 }
 
 /// Other angles for the same rotation, of which the gantry's says where the source is.
-View within_a_quarter_turn_of_plane(View view) {
-  if (std::cos(radians(view.out_of_plane)) >= 0) return view;
+RtkView with_supplementary_tilt(RtkView view) {
   view.gantry = wrap(view.gantry + 180, 360);
   view.out_of_plane = wrap(180 - view.out_of_plane, 360);
   view.in_plane = wrap(view.in_plane + 180, 360);
@@ -31,13 +31,14 @@ bool is_upright(const Geometry& geometry, const Grid& detector) {
 UprightViews::UprightViews(const Source& stored, const Geometry& geometry)
     : stored_(stored), geometry_(geometry), grid_(stored.grid()) {
   if (geometry.cylinder_radius != 0) return;  // It is curved along u, whichever way that runs.
-  for (View& view : geometry_.views) view = within_a_quarter_turn_of_plane(view);
+  for (View& view : geometry_.views)
+    if (std::cos(radians(view.rtk().out_of_plane)) < 0) view = with_supplementary_tilt(view.rtk());
   const View first = geometry_.views.front();
   transposes_ = rows_run_along_axis(first, grid_);
   if (lies_on_its_side(first)) {
-    turn_ = std::copysign(90, std::sin(radians(first.in_plane)));
-    for (View& view : geometry_.views) view = turned_back(view, turn_);
-    grid_ = turned_back(grid_, turn_);
+    removed_roll_ = std::copysign(90, std::sin(radians(first.rtk().in_plane)));
+    for (View& view : geometry_.views) view = with_less_roll(view.rtk(), removed_roll_);
+    grid_ = with_less_roll(grid_, removed_roll_);
   }
   if (!transposes_) return;
   std::swap(grid_.size[0], grid_.size[1]);
@@ -65,7 +66,7 @@ int64_t UprightViews::scratch_bytes(int64_t rows) const {
 }
 
 Geometry UprightViews::as_stored(Geometry geometry) const {
-  for (View& view : geometry.views) view = turned_back(view, -turn_);
+  for (View& view : geometry.views) view = with_less_roll(view.rtk(), -removed_roll_);
   return geometry;
 }
 

@@ -5,7 +5,7 @@
 
 namespace twinvox::ct {
 
-/// Whether both the stored rows and the geometry's u run across the rotation axis rather than along it.
+/// "Upright" means that both the stored rows and the geometry's u run across the rotation axis rather than along it.
 bool is_upright(const Geometry& geometry, const Grid& detector);
 
 /// The same scan with its rows across the rotation axis, as filters and weights need them. The views of a panel that
@@ -29,7 +29,7 @@ class UprightViews final : public Source {
   const Source& stored_;
   Geometry geometry_;
   Grid grid_;
-  double turn_ = 0;
+  double removed_roll_ = 0;  // In degrees.
   bool transposes_ = false;
 };
 

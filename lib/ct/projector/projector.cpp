@@ -16,7 +16,7 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
       batch_views_(std::ssize(geometry.views)) {
   for (int64_t view = 0; view < batch_views_; ++view) rays_.push_back(rays_of(geometry, view, detector));
   if (choice.backward == Backprojection::voxel_based)
-    for (const View& view : geometry.views) maps_.push_back(pixel_map(view, detector));
+    for (const View& view : geometry.views) maps_.push_back(view.pixel_map(detector));
   if (choice_.step == 0) choice_.step = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z});
   common_.frame = {volume.origin, volume.to_index(), {volume.size[0], volume.size[1], volume.size[2]}};
   common_.longest_step = norm(volume.step(0)) + norm(volume.step(1)) + norm(volume.step(2));

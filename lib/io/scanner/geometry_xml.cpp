@@ -1,5 +1,6 @@
 #include "io/scanner/geometry_xml.h"
 
+#include <fmt/format.h>
 #include <strings.h>
 
 #include <numeric>
@@ -12,34 +13,40 @@
 namespace twinvox {
 namespace {
 
-using ct::View;
+using ct::RtkView;
 
 constexpr int64_t max_file_bytes = gibibyte;
 constexpr int max_depth = 32;
 
 struct Parameter {
   const char* name;
-  double View::* value;
+  double RtkView::* value;
 };
 
 // In the order in which RTK writes them.
-constexpr std::array<Parameter, 12> parameters{{{"SourceToIsocenterDistance", &View::sid},
-                                                {"SourceToDetectorDistance", &View::sdd},
-                                                {"SourceOffsetX", &View::source_x},
-                                                {"SourceOffsetY", &View::source_y},
-                                                {"ProjectionOffsetX", &View::offset_x},
-                                                {"ProjectionOffsetY", &View::offset_y},
-                                                {"InPlaneAngle", &View::in_plane},
-                                                {"OutOfPlaneAngle", &View::out_of_plane},
-                                                {"CollimationUInf", &View::jaw_u_low},
-                                                {"CollimationUSup", &View::jaw_u_high},
-                                                {"CollimationVInf", &View::jaw_v_low},
-                                                {"CollimationVSup", &View::jaw_v_high}}};
+constexpr std::array<Parameter, 12> parameters{{{"SourceToIsocenterDistance", &RtkView::sid},
+                                                {"SourceToDetectorDistance", &RtkView::sdd},
+                                                {"SourceOffsetX", &RtkView::source_x},
+                                                {"SourceOffsetY", &RtkView::source_y},
+                                                {"ProjectionOffsetX", &RtkView::offset_x},
+                                                {"ProjectionOffsetY", &RtkView::offset_y},
+                                                {"InPlaneAngle", &RtkView::in_plane},
+                                                {"OutOfPlaneAngle", &RtkView::out_of_plane},
+                                                {"CollimationUInf", &RtkView::jaw_u_low},
+                                                {"CollimationUSup", &RtkView::jaw_u_high},
+                                                {"CollimationVInf", &RtkView::jaw_v_low},
+                                                {"CollimationVSup", &RtkView::jaw_v_high}}};
 
-std::vector<double> entries_of(const PixelMap& matrix) {
+/// <Matrix> is a check on the parameters, so it follows RTK's formula, and has none of the vectors' rounding.
+std::vector<double> matrix_entries(const RtkView& view) {
+  const auto [u, v, normal] = view.rotation().rows;
+  const Linear depth = view.parallel() ? Linear{{}, 1} : Linear{normal, -view.sid};
+  const auto row_for = [&](const Vec3& axis, double source, double offset) {
+    return view.parallel() ? Linear{axis, -offset} : -view.sdd * Linear{axis, -source} + (source - offset) * depth;
+  };
   std::vector<double> entries;
-  for (const Linear& row : {matrix.u, matrix.v, matrix.w})
-    entries.insert(entries.end(), {row.slope.x, row.slope.y, row.slope.z, row.offset});
+  for (const Linear& row : {row_for(u, view.source_x, view.offset_x), row_for(v, view.source_y, view.offset_y), depth})
+    entries.insert(entries.end(), {row.slope.x + 0.0, row.slope.y + 0.0, row.slope.z + 0.0, row.offset + 0.0});
   return entries;
 }
 
@@ -86,7 +93,7 @@ class Reader {
     }
     visit(root, 0);
     if (geometry_.views.empty()) reject(root.offset_debug(), "the geometry has no <Projection>; export it again");
-    if (!last_change_.empty() && view_ != geometry_.views.back()) {
+    if (!last_change_.empty() && view_ != geometry_.views.back().rtk()) {
       reject(last_change_.offset_debug(),
              fmt::format("<{}> stands after the last <Projection>, where it has no effect; move it before the first",
                          last_change_.name()));
@@ -122,7 +129,7 @@ class Reader {
     warn(element, fmt::format("<{}> is no part of a geometry, and has no effect", excerpt(element.name())));
   }
 
-  void set(const pugi::xml_node& element, double View::* parameter) {
+  void set(const pugi::xml_node& element, double RtkView::* parameter) {
     const double value = number(element, trimmed(element.child_value()));
     // A file may set a value for all views, and another within the first.
     const auto earlier = std::ranges::find(just_set_, std::pair(element.parent(), parameter));
@@ -160,7 +167,7 @@ class Reader {
       if (matrix_.size() != 12)
         reject(element.offset_debug(), "<Matrix> needs 12 numbers; correct it, or leave it out");
     } else if (name == "gantryangle" || name == "angle") {
-      set(element, &View::gantry);
+      set(element, &RtkView::gantry);
     } else if (name == "radiuscylindricaldetector") {
       geometry_.cylinder_radius = number(element, trimmed(element.child_value()));
     } else if (known != parameters.end()) {
@@ -175,10 +182,10 @@ class Reader {
   }
 
   void add_view(const pugi::xml_node& element) {
-    std::vector<View>& views = geometry_.views;
+    std::vector<ct::View>& views = geometry_.views;
     for (double* angle : {&view_.gantry, &view_.in_plane, &view_.out_of_plane}) *angle = wrap(*angle, 360);
     const auto agree = [](double stated, double computed) { return std::abs(stated - computed) <= 1e-3; };
-    if (!matrix_.empty() && !std::ranges::equal(matrix_, entries_of(view_.matrix()), agree)) {
+    if (!matrix_.empty() && !std::ranges::equal(matrix_, matrix_entries(view_), agree)) {
       reject(
           element.offset_debug(),
           fmt::format("the <Matrix> of view {} disagrees with its parameters; if you edited them, delete the matrices",
@@ -190,7 +197,7 @@ class Reader {
     }
     if (std::ssize(views) == ct::max_views)
       reject(element.offset_debug(), fmt::format("more views than the limit of {}", ct::max_views));
-    views.push_back(view_);
+    views.emplace_back(view_);
     matrix_.clear();
     just_set_.clear();
     last_change_ = {};
@@ -200,9 +207,9 @@ class Reader {
   Findings& findings_;
   std::string text_;
   ct::Geometry geometry_;
-  View view_;
+  RtkView view_;
   std::vector<double> matrix_;
-  std::vector<std::pair<pugi::xml_node, double View::*>> just_set_;  // Since the last view, each with its parent.
+  std::vector<std::pair<pugi::xml_node, double RtkView::*>> just_set_;  // Since the last view, each with its parent.
   pugi::xml_node last_change_;
   std::set<std::string> warned_;
 };
@@ -239,24 +246,23 @@ std::string geometry_xml(const ct::Geometry& geometry) {
   };
   std::vector<Parameter> varying;
   for (const Parameter& parameter : parameters) {
-    const double first = geometry.views.front().*parameter.value;
-    if (std::ranges::any_of(geometry.views, [&](const View& view) { return view.*parameter.value != first; })) {
+    const double first = geometry.views.front().rtk().*parameter.value;
+    if (std::ranges::any_of(geometry.views,
+                            [&](const ct::View& view) { return view.rtk().*parameter.value != first; })) {
       varying.push_back(parameter);
-    } else if (first != View().*parameter.value) {
+    } else if (first != RtkView().*parameter.value) {
       add(parameter.name, first);
     }
   }
   if (geometry.cylinder_radius != 0) add("RadiusCylindricalDetector", geometry.cylinder_radius);
-  for (const View& view : geometry.views) {
+  for (const ct::View& view : geometry.views) {
     text += "  <Projection>\n";
-    add("GantryAngle", view.gantry);
-    for (const Parameter& parameter : varying) add(parameter.name, view.*parameter.value);
+    add("GantryAngle", view.rtk().gantry);
+    for (const Parameter& parameter : varying) add(parameter.name, view.rtk().*parameter.value);
     text += "    <Matrix>\n";
-    const PixelMap matrix = view.matrix();
-    for (const Linear& row : {matrix.u, matrix.v, matrix.w}) {
-      text += fmt::format("      {:19.15g} {:19.15g} {:19.15g} {:19.15g}\n", row.slope.x + 0.0, row.slope.y + 0.0,
-                          row.slope.z + 0.0, row.offset + 0.0);
-    }
+    const std::vector<double> matrix = matrix_entries(view.rtk());
+    for (size_t at = 0; at < matrix.size(); at += 4)
+      text += fmt::format("      {:19.15g}\n", fmt::join(std::span(matrix).subspan(at, 4), " "));
     text += "    </Matrix>\n  </Projection>\n";
   }
   return text + "</RTKThreeDCircularGeometry>\n";

@@ -165,9 +165,9 @@ RecordedScan open_nikon_scan(const ScanRequest& files, Findings& findings) {
   if (count != std::floor(count) || count > ct::max_views)
     throw InputError("{}: Projections must be a whole number up to {}", file.path().string(), ct::max_views);
   // The turntable turns against RTK's gantry.
-  ct::View first{.gantry = -file.number_or("InitialAngle"),
-                 .sid = file.positive("SrcToObject"),
-                 .sdd = file.positive("SrcToDetector")};
+  ct::RtkView first{.gantry = -file.number_or("InitialAngle"),
+                    .sid = file.positive("SrcToObject"),
+                    .sdd = file.positive("SrcToDetector")};
   const double step = -file.number("AngularStep"), white_level = file.positive("WhiteLevel");
   if (step == 0) throw InputError("{}: AngularStep may not be 0; export it again", file.path().string());
   const double width = file.positive("DetectorPixelSizeX"), height = file.positive("DetectorPixelSizeY");

@@ -18,11 +18,12 @@ ct::Geometry elekta_geometry(const Path& path, const pugi::xml_node& first_frame
       return scanner_number(path, fmt::format("{} of frame {}", *names.begin(), geometry.views.size() + 1),
                             name == names.end() ? "" : frame.child_value(*name));
     };
-    geometry.views.push_back({.gantry = wrap(number({"GantryAngle", "Angle", "antryAngle", "Gantryngle"}), 360),
-                              .sid = 1000,
-                              .sdd = 1536,
-                              .offset_x = -number({"UCentre", "Uentre"}),
-                              .offset_y = -number({"VCentre", "Ventre"})});
+    geometry.views.emplace_back(
+        ct::RtkView{.gantry = wrap(number({"GantryAngle", "Angle", "antryAngle", "Gantryngle"}), 360),
+                    .sid = 1000,
+                    .sdd = 1536,
+                    .offset_x = -number({"UCentre", "Uentre"}),
+                    .offset_y = -number({"VCentre", "Ventre"})});
   }
   return geometry;
 }
@@ -31,7 +32,7 @@ ct::Geometry obi_geometry(const Path& path, const pugi::xml_node& root, const Im
   const auto number = [&](const char* name) {
     return scanner_number(path, name, element_named(root, name).child_value());
   };
-  ct::View view = varian_distances(path, root, "CalibratedSAD", "CalibratedSID");
+  ct::RtkView view = varian_distances(path, root, "CalibratedSAD", "CalibratedSID");
   view.offset_x = number("CalibratedDetectorOffsetX");
   view.offset_y = number("CalibratedDetectorOffsetY");
   if (trimmed(element_named(root, "FanType").child_value()) == "HalfFan") view.offset_x += number("DetectorPosLat");
@@ -39,7 +40,7 @@ ct::Geometry obi_geometry(const Path& path, const pugi::xml_node& root, const Im
   ct::Geometry geometry;
   for (const StoredImage& image : stack.images()) {
     view.gantry = wrap(hnd_gantry_angle(image.path), 360);
-    geometry.views.push_back(view);
+    geometry.views.emplace_back(view);
   }
   return geometry;
 }
@@ -118,7 +119,7 @@ pugi::xml_node element_named(const pugi::xml_node& within, std::string_view name
   });
 }
 
-ct::View varian_distances(const Path& path, const pugi::xml_node& root, const char* sid, const char* sdd) {
+ct::RtkView varian_distances(const Path& path, const pugi::xml_node& root, const char* sid, const char* sdd) {
   const auto distance = [&](const char* name) {
     const double value = scanner_number(path, name, element_named(root, name).child_value());
     if (value <= 0) throw InputError("{}: the distance {} is not positive; export it again", path.string(), name);

@@ -24,7 +24,7 @@ double scanner_number(const Path& path, std::string_view name, std::string_view 
 pugi::xml_node element_named(const pugi::xml_node& within, std::string_view name);
 
 /// A view with the two distances that a Varian scan's XML gives under these names.
-ct::View varian_distances(const Path& path, const pugi::xml_node& root, const char* sid, const char* sdd);
+ct::RtkView varian_distances(const Path& path, const pugi::xml_node& root, const char* sid, const char* sdd);
 
 void require_one_format(const ImageStack& stack);
 

@@ -180,7 +180,7 @@ std::vector<Path> truebeam_images(const ScanRequest& files, Findings& findings) 
 
 void describe_truebeam_scan(const ScanRequest& files, const pugi::xml_node& root, RecordedScan& scan,
                             Findings& findings) {
-  ct::View view = varian_distances(files.description, root, "SAD", "SID");
+  ct::RtkView view = varian_distances(files.description, root, "SAD", "SID");
   require_one_format(scan.stack);
   std::vector<XimProperties> views(scan.stack.images().size());
   parallel_for(std::ssize(views),
@@ -189,7 +189,7 @@ void describe_truebeam_scan(const ScanRequest& files, const pugi::xml_node& root
     view.gantry = wrap(180 - recorded.required("KVSourceRtn"), 360);
     view.offset_x = 10 * recorded.required("KVDetectorLat");
     view.offset_y = 10 * recorded.required("KVDetectorLng");
-    scan.geometry.views.push_back(view);
+    scan.geometry.views.emplace_back(view);
   }
   check_settings(views, findings);
   if (!files.has_open_beam) expose(files, root, views, scan, findings);

@@ -12,7 +12,7 @@ std::vector<float> pattern(int64_t count) {
   return values;
 }
 
-Probe fdk_probe(const char* name, const ct::View& view, const Grid& detector, const Grid& volume,
+Probe fdk_probe(const char* name, const ct::RtkView& view, const Grid& detector, const Grid& volume,
                 const ct::RampOptions& ramp) {
   return {name, 1e-4, [=](Backend& backend) {
             Findings ignored;

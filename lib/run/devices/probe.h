@@ -11,7 +11,7 @@ namespace twinvox {
 /// Rough, but the same on every machine.
 std::vector<float> pattern(int64_t count);
 
-Probe fdk_probe(const char* name, const ct::View& view, const Grid& detector, const Grid& volume,
+Probe fdk_probe(const char* name, const ct::RtkView& view, const Grid& detector, const Grid& volume,
                 const ct::RampOptions& ramp = {});
 
 ProbeResult run(const Probe& probe, Backend& backend);

@@ -11,8 +11,8 @@ namespace twinvox {
 namespace {
 
 std::vector<Probe> ct_probes() {
-  const ct::View upright{.sid = 500, .sdd = 750};
-  ct::View displaced = upright, rolled = upright, tilted = upright;
+  const ct::RtkView upright{.sid = 500, .sdd = 750};
+  ct::RtkView displaced = upright, rolled = upright, tilted = upright;
   displaced.offset_x = 40;
   rolled.in_plane = 1;
   tilted.out_of_plane = 3;
