@@ -219,7 +219,7 @@ class RegisterJob final : public Job {
     if (has_preview(volume)) {
       const HostStage stage(monitor, "write");
       const bool moving_is_smaller = moving.statistics().cubic_mm < fixed.statistics().cubic_mm / 2;
-      write_overlay(workspace.staged(request_.preview), fixed.layer(0), moving.layer(0), start, fit.transform,
+      write_overlay(workspace.staged(request_.preview), fixed.level(0), moving.level(0), start, fit.transform,
                     moving_is_smaller ? inverse(fit.transform)(moving.centre()) : fixed.centre());
     }
     return fit;

@@ -43,7 +43,7 @@ class ChainSystem {
   void add_right(Index row, double value) { border_(row, border_.cols() - 1) += value; }
 
   /// Adds the cost weight · (Σ factor · unknown − target)².
-  void expect(const std::vector<Term>& terms, double target, double weight) {
+  void add_square(const std::vector<Term>& terms, double target, double weight) {
     for (const Term& row : terms) {
       for (const Term& column : terms) add(row.unknown, column.unknown, weight * row.factor * column.factor);
       add_right(row.unknown, weight * row.factor * target);
@@ -86,9 +86,9 @@ class ChainSystem {
     solution.values.tail(count) = solution.shared_covariance * right;
     solution.values.head(chain) = eliminated.col(count) - eliminated.leftCols(count) * solution.values.tail(count);
     for (Index first = chain - 2 * width_; first >= 0; first -= width_) {
-      const Eigen::VectorXd pull =
+      const Eigen::VectorXd coupled =
           links_.segment(first + width_, width_).cwiseProduct(solution.values.segment(first + width_, width_));
-      solution.values.segment(first, width_) -= own_.middleRows(first, width_) * pull;
+      solution.values.segment(first, width_) -= own_.middleRows(first, width_) * coupled;
     }
     return solution;
   }

@@ -11,8 +11,8 @@ using registration::PyramidLevel;
 /// The brightness of a layer at the positions of the fixed image.
 class Tint {
  public:
-  Tint(const PyramidLevel& layer, const Affine& transform)
-      : target_(layer.target()), to_index_(inverse(index_to_world(layer.grid)) * transform) {}
+  Tint(const PyramidLevel& level, const Affine& transform)
+      : target_(level.target()), to_index_(inverse(index_to_world(level.grid)) * transform) {}
 
   unsigned char at(const Vec3& position) const {
     const Float3 index = registration::as_floats(to_index_(position));

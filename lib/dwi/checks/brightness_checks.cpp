@@ -109,9 +109,9 @@ std::vector<int64_t> dark_slices(std::span<const float> volume, Int3 size, std::
            totals.begin();
   };
   const int64_t peak = fullest(0, size.z);
-  const auto dips = [&](int64_t z, int64_t witness) {
-    return totals[witness] > within_head * totals[peak] && totals[z] < dip * totals[witness] &&
-           (reference.empty() || totals[z] * expected[witness] < beyond_reference * totals[witness] * expected[z]);
+  const auto dips = [&](int64_t z, int64_t neighbour) {
+    return totals[neighbour] > within_head * totals[peak] && totals[z] < dip * totals[neighbour] &&
+           (reference.empty() || totals[z] * expected[neighbour] < beyond_reference * totals[neighbour] * expected[z]);
   };
   // Towards its ends a head shrinks as fast, but not where it is still this wide.
   const auto steps_down = [&](int64_t z, int64_t inwards) {

@@ -96,12 +96,12 @@ class AngularSignal {
   }
 
  private:
-  /// An orthonormal basis: each pool's mean, and its trend with b where b varies.
+  /// An orthonormal basis: each shell's mean, and its trend with b where b varies.
   void find_isotropic_part() {
-    for (int pool = 0; pool < std::ssize(problem_.merged_shells); ++pool) {
+    for (int shell = 0; shell < std::ssize(problem_.merged_shells); ++shell) {
       VectorXd members = VectorXd::Zero(std::ssize(volumes_)), trend = members;
       for (int64_t i = 0; i < members.size(); ++i) {
-        if (problem_.merged_shell_of[volumes_[i]] == pool)
+        if (problem_.merged_shell_of[volumes_[i]] == shell)
           members[i] = 1, trend[i] = std::log(problem_.scans[volumes_[i]].b);
       }
       if (members.sum() == 0) continue;

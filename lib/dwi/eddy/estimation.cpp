@@ -15,7 +15,7 @@ namespace {
 // Voxels across the radius of the head: about 6 and 10 mm.
 constexpr double medium_voxels = 12, coarse_voxels = 7;
 constexpr int medium_iterations = 5;
-constexpr int most_capture_iterations = 30;
+constexpr int most_coarse_iterations = 30;
 
 /// One voxel at random from each of `count` equal runs of the mask.
 std::vector<int64_t> sampled_voxels(const Level& level, const PredictorSettings& settings) {
@@ -65,7 +65,7 @@ std::vector<float> placed_field_changes(const Estimate& estimate, const CentredG
 std::optional<Pose> move_to_reference(const EddyProblem& problem, Estimate& estimate) {
   const Pose reference = estimate.parameters[problem.settings.reference].pose;
   if (to_eddy(reference) == RigidParameters{}) return std::nullopt;
-  for (VolumeParameters& placement : estimate.parameters) placement.pose = placement.pose * rigid_inverse(reference);
+  for (VolumeParameters& own : estimate.parameters) own.pose = own.pose * rigid_inverse(reference);
   estimate.parameters[problem.settings.reference].pose = {};
   estimate.from_field = reference;
   return rigid_inverse(reference);
@@ -120,11 +120,11 @@ Correction Estimation::estimation_correction(const Estimate& estimate) const {
 
 std::vector<float> Estimation::fit_predictor(SeriesEngine& engine, const Level& level, double noise_factor,
                                              Estimate& estimate, GroupMeans* kept) {
-  GroupMeans survey = engine.group_means(problem_.merged_shell_of, sampled_voxels(level, problem_.settings.predictor));
+  GroupMeans summary = engine.group_means(problem_.merged_shell_of, sampled_voxels(level, problem_.settings.predictor));
   const HostStage stage(monitor_, "predictor");
   std::vector<float> weights =
-      gaussian_process_weights(problem_, estimate.parameters, survey.samples, noise_factor, estimate.hyperparameters);
-  if (kept != nullptr) *kept = std::move(survey);
+      gaussian_process_weights(problem_, estimate.parameters, summary.samples, noise_factor, estimate.hyperparameters);
+  if (kept != nullptr) *kept = std::move(summary);
   return weights;
 }
 
@@ -132,8 +132,8 @@ std::vector<float> Estimation::prediction_weights(Estimate& estimate, GroupMeans
   return fit_predictor(engine(), level_, 1, estimate, kept);
 }
 
-std::vector<float> Estimation::steady_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
-                                              GroupMeans* kept) {
+std::vector<float> Estimation::smoothed_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
+                                                GroupMeans* kept) {
   return fit_predictor(engine, level, problem_.settings.predictor.noise_factor, estimate, kept);
 }
 
@@ -145,8 +145,8 @@ double Estimation::update(const EddyProblem& problem, const SliceSums& sums, boo
   return result.largest_step_mm;
 }
 
-double Estimation::relax_since(const Placements& before, Estimate& estimate) const {
-  Placements after{std::move(estimate.parameters), std::move(estimate.excitation_offsets)};
+double Estimation::relax_since(const SeriesParameters& before, Estimate& estimate) const {
+  SeriesParameters after{std::move(estimate.parameters), std::move(estimate.excitation_offsets)};
   const double moved_mm = relax(problem_, level_, before, after, estimate.relaxation);
   estimate.parameters = std::move(after.parameters);
   estimate.excitation_offsets = std::move(after.excitation_offsets);
@@ -154,15 +154,15 @@ double Estimation::relax_since(const Placements& before, Estimate& estimate) con
 }
 
 double Estimation::relaxed_update(const SliceSums& sums, Estimate& estimate) {
-  const Placements before{estimate.parameters, estimate.excitation_offsets};
+  const SeriesParameters before{estimate.parameters, estimate.excitation_offsets};
   update(problem_, sums, false, estimate);
   return relax_since(before, estimate);
 }
 
-void Estimation::capture(const Level& level, Estimate& estimate) {
+void Estimation::find_large_movements(const Level& level, Estimate& estimate) {
   const std::unique_ptr<SeriesEngine> coarse = operations_.open(level.view(), device_bytes_);
-  const auto settle = [&](const EddyProblem& problem, std::span<const float> weights, bool trust_images) {
-    for (int iteration = 0; iteration < most_capture_iterations; ++iteration) {
+  const auto converge = [&](const EddyProblem& problem, std::span<const float> weights, bool trust_images) {
+    for (int iteration = 0; iteration < most_coarse_iterations; ++iteration) {
       coarse->correct(estimation_correction(estimate), estimate.replaced_slices);
       coarse->group_means(problem.merged_shell_of, {});
       if (update(problem, compared(*coarse, level, weights, 0), trust_images, estimate) < level.radius() / 200) break;
@@ -178,7 +178,7 @@ void Estimation::capture(const Level& level, Estimate& estimate) {
     std::vector<float> weights(problem_.volumes() * problem_.volumes());
     for (const int64_t n : guides) weights[n * problem_.volumes() + unweighted.anchor] = 1;
     const std::vector<VolumeParameters> start = estimate.parameters;
-    settle(unweighted, weights, true);
+    converge(unweighted, weights, true);
     for (int64_t n = 0, guide = guides[0]; n < problem_.volumes(); ++n) {
       if (!problem_.scans[n].is_weighted()) {
         guide = n;
@@ -193,7 +193,7 @@ void Estimation::capture(const Level& level, Estimate& estimate) {
     }
   }
   // At high b a volume is little like the mean of its shell, and would follow its fibres far away if it were free to.
-  settle(problem_, mean_weights(problem_), false);
+  converge(problem_, mean_weights(problem_), false);
 }
 
 void Estimation::search(Estimate& estimate) {
@@ -201,12 +201,12 @@ void Estimation::search(Estimate& estimate) {
   auto shrinking = std::make_unique<HostStage>(monitor_, "shrink");
   const Level medium(level_, level_.radius() / medium_voxels, 0), coarse(medium, level_.radius() / coarse_voxels, 1);
   shrinking.reset();
-  capture(coarse, estimate);
+  find_large_movements(coarse, estimate);
 
   const std::unique_ptr<SeriesEngine> engine = operations_.open(medium.view(), device_bytes_);
   for (int iteration = 0; iteration < medium_iterations; ++iteration) {
     engine->correct(estimation_correction(estimate), estimate.replaced_slices);
-    relaxed_update(compared(*engine, medium, steady_weights(*engine, medium, estimate), problem_.terms()), estimate);
+    relaxed_update(compared(*engine, medium, smoothed_weights(*engine, medium, estimate), problem_.terms()), estimate);
   }
   estimate.relaxation.last_step.clear();  // The next resolution has another answer.
   estimate.hyperparameters.fitted = false;
@@ -224,15 +224,16 @@ void Estimation::replace_outliers(const SliceSums& sums, Estimate& estimate) {
     if (estimate.scores[k].is_outlier != 0) outliers.push_back({k / sums.slices, k % sums.slices});
   }
   estimate.replaced_slices = engine().render(outliers);
-  for (auto& [id, patch] : estimate.replaced_slices) {
+  for (auto& [id, replacement] : estimate.replaced_slices) {
     const float* acquired = &level_.view().volume(id.volume)[id.slice * slice_voxels];
-    for (int64_t at = 0; at < slice_voxels; ++at) patch[at] = std::isnan(patch[at]) ? acquired[at] : patch[at];
+    for (int64_t at = 0; at < slice_voxels; ++at)
+      replacement[at] = std::isnan(replacement[at]) ? acquired[at] : replacement[at];
   }
 }
 
 void Estimation::look_for_outliers(Estimate& estimate) {
   engine().correct(estimation_correction(estimate), estimate.replaced_slices);
-  replace_outliers(compared(engine(), level_, steady_weights(engine(), level_, estimate), 0), estimate);
+  replace_outliers(compared(engine(), level_, smoothed_weights(engine(), level_, estimate), 0), estimate);
 }
 
 SliceSums Estimation::compare_smoothed(double fwhm_mm, Estimate& estimate) {
@@ -244,7 +245,7 @@ SliceSums Estimation::compare_smoothed(double fwhm_mm, Estimate& estimate) {
   // Smoothing spreads an outlier to its neighbours, so they are then looked for in a pass of their own.
   if (correction.smooths()) look_for_outliers(estimate);
   engine().correct(correction, estimate.replaced_slices);
-  SliceSums sums = compared(engine(), level_, steady_weights(engine(), level_, estimate), problem_.terms());
+  SliceSums sums = compared(engine(), level_, smoothed_weights(engine(), level_, estimate), problem_.terms());
   if (!correction.smooths()) replace_outliers(sums, estimate);
   return sums;
 }
@@ -257,7 +258,7 @@ double Estimation::move_excitations(double fwhm_mm, double lambda, Estimate& est
   estimate.excitation_offsets.resize(problem_.volumes() * problem_.slice_groups.size());
   const SliceSums sums = compare_smoothed(fwhm_mm, estimate);
   const HostStage stage(monitor_, "update_within");
-  const Placements before{estimate.parameters, estimate.excitation_offsets};
+  const SeriesParameters before{estimate.parameters, estimate.excitation_offsets};
   const SliceSums left = update_slice_to_volume(problem_, {sums, estimate.scores, level_.grid(), level_.radius()},
                                                 estimate.parameters, lambda, estimate.excitation_offsets);
   const Update whole =
@@ -274,15 +275,15 @@ double Estimation::iterate_within(int64_t iteration, Estimate& estimate) {
 
 void Estimation::iterate_field_changes(Estimate& estimate) {
   engine().correct(estimation_correction(estimate), estimate.replaced_slices);
-  GroupMeans survey;
-  const std::vector<float> prediction = steady_weights(engine(), level_, estimate, &survey);
+  GroupMeans summary;
+  const std::vector<float> prediction = smoothed_weights(engine(), level_, estimate, &summary);
   const FieldChangeStep step(problem_, estimate.parameters, prediction);
   engine().mix(step.weights());
   std::vector<float> sums(step.sums() * level_.grid().voxels());
   engine().read({0, step.sums()}, sums);
   {
     const HostStage stage(monitor_, "field_changes");
-    step.take(level_, survey, sums, estimate.field_changes);
+    step.take(level_, summary, sums, estimate.field_changes);
   }
   const std::vector<double>& lambdas = problem_.settings.within.lambda;
   lambdas.empty() ? iterate(0, estimate) : move_excitations(0, lambdas.back(), estimate);
@@ -291,23 +292,23 @@ void Estimation::iterate_field_changes(Estimate& estimate) {
 void Estimation::conclude(Estimate& estimate) {
   if (estimate.scores.empty()) look_for_outliers(estimate);  // Or the predictions would still hold them.
   engine().correct(correction_for(estimate), estimate.replaced_slices);
-  GroupMeans survey;
-  replace_outliers(compared(engine(), level_, prediction_weights(estimate, &survey), 0), estimate);
+  GroupMeans summary;
+  replace_outliers(compared(engine(), level_, prediction_weights(estimate, &summary), 0), estimate);
   if (problem_.settings.outliers.add_noise) {
-    for (auto& [id, patch] : estimate.replaced_slices) {
+    for (auto& [id, replacement] : estimate.replaced_slices) {
       const int64_t place = id.volume * level_.grid().size.z + id.slice;
-      const float* acquired = &level_.view().samples[place * std::ssize(patch)];
+      const float* acquired = &level_.view().samples[place * std::ssize(replacement)];
       Random random(problem_.settings.predictor.seed, place);
-      for (size_t at = 0; at < patch.size(); ++at) {
+      for (size_t at = 0; at < replacement.size(); ++at) {
         const double noise = estimate.scores[place].noise * random.normal();
-        if (patch[at] != acquired[at]) patch[at] = std::abs(patch[at] + noise);
+        if (replacement[at] != acquired[at]) replacement[at] = std::abs(replacement[at] + noise);
       }
     }
   }
   const HostStage stage(monitor_, "align_shells");
-  for (const std::string& warning : direction_warnings(problem_, estimate.parameters, survey.samples))
+  for (const std::string& warning : direction_warnings(problem_, estimate.parameters, summary.samples))
     monitor_.warn(warning);
-  estimate.shell_offsets = align_shells(problem_, level_, survey.means, estimate.shell_variances, estimate.parameters);
+  estimate.shell_offsets = align_shells(problem_, level_, summary.means, estimate.shell_variances, estimate.parameters);
 }
 
 }  // namespace twinvox

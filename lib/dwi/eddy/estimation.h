@@ -59,20 +59,20 @@ class Estimation {
   std::vector<float> prediction_weights(Estimate& estimate, GroupMeans* kept = nullptr);
 
  private:
-  void capture(const Level& level, Estimate& estimate);
+  void find_large_movements(const Level& level, Estimate& estimate);
   Correction estimation_correction(const Estimate& estimate) const;
   std::vector<float> fit_predictor(SeriesEngine& engine, const Level& level, double noise_factor, Estimate& estimate,
                                    GroupMeans* kept);
   /// Smoothed over directions, which steadies the estimation of movement.
-  std::vector<float> steady_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
-                                    GroupMeans* kept = nullptr);
+  std::vector<float> smoothed_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
+                                      GroupMeans* kept = nullptr);
   void replace_outliers(const SliceSums& sums, Estimate& estimate);
   void look_for_outliers(Estimate& estimate);
   SliceSums compare_smoothed(double fwhm_mm, Estimate& estimate);
   double move_excitations(double fwhm_mm, double lambda, Estimate& estimate);
   double update(const EddyProblem& problem, const SliceSums& sums, bool searching, Estimate& estimate);
   double relaxed_update(const SliceSums& sums, Estimate& estimate);
-  double relax_since(const Placements& before, Estimate& estimate) const;
+  double relax_since(const SeriesParameters& before, Estimate& estimate) const;
 
   const EddyProblem& problem_;
   const Level& level_;

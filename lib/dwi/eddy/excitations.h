@@ -2,19 +2,19 @@
 
 #include "dwi/eddy/problem.h"
 
-// Movement within a volume. Each excitation strays from its volume's mean pose by a step in the scanner's axes, which a
-// change of the reference leaves as it is. Lists of them are volumes × excitations, in the order of time.
+// Movement within a volume. Each excitation is offset from its volume's mean pose by a step in the scanner's axes,
+// which a change of the reference leaves as it is. Lists of them are volumes × excitations, in the order of time.
 
 namespace twinvox {
 
-inline Pose excitation_pose(const VolumeParameters& mean, const RigidParameters& stray) {
-  return pose_from_step(stray) * mean.pose;
+inline Pose excitation_pose(const VolumeParameters& mean, const RigidParameters& offset) {
+  return pose_from_step(offset) * mean.pose;
 }
 
-/// Splits the poses of all excitations into each volume's mean, which goes to `placements`, and the strays from it.
+/// Splits the poses of all excitations into each volume's mean, which goes to `parameters`, and the offsets from it.
 std::vector<RigidParameters> offsets_from_mean(std::span<const Pose> poses, std::span<VolumeParameters> parameters);
 
-/// Each volume's placement at the time of each of its slices: volumes × slices.
+/// Each volume's parameters at the time of each of its slices: volumes × slices.
 std::vector<VolumeParameters> slice_parameters(std::span<const VolumeParameters> parameters,
                                                std::span<const RigidParameters> excitation_offsets,
                                                const SliceGroups& excitations);

@@ -18,7 +18,7 @@ namespace {
 /// The images' normal equations at one voxel, for the value and the slope of each field along one axis.
 struct VoxelEquations {
   int64_t offset = 0, stride = 0;
-  float curvature[4][4] = {}, slope[4] = {};
+  float hessian[4][4] = {}, rhs[4] = {};
 };
 
 using FieldPair = std::array<std::vector<float>, 2>;
@@ -61,8 +61,10 @@ std::vector<float> laplacian(std::span<const float> values, const CentredGrid& g
 /// The normal equations for the coefficients of both fields.
 class ChangeSystem {
  public:
-  ChangeSystem(const CentredGrid& grid, const FieldChangeSettings& settings, std::vector<VoxelEquations> bowls)
-      : voxels_(grid.voxels()), splines_(knots_over(grid, settings.knot_mm), grid.size), bowls_(std::move(bowls)) {
+  ChangeSystem(const CentredGrid& grid, const FieldChangeSettings& settings, std::vector<VoxelEquations> equations)
+      : voxels_(grid.voxels()),
+        splines_(knots_over(grid, settings.knot_mm), grid.size),
+        equations_(std::move(equations)) {
     // Per mm³, so that the knots' spacing does not change the balance. The ridge leaves to the volumes' own
     // parameters what they explain as well.
     constexpr double bending = 2, ridge = 1e-3;
@@ -78,7 +80,7 @@ class ChangeSystem {
     const int64_t knots = knots_.voxels();
     changes.coefficients.resize(2 * knots);
     changes.hz_per_degree.resize(2 * voxels_);
-    FieldPair right = gathered([](const VoxelEquations& bowl, int row) { return bowl.slope[row]; });
+    FieldPair right = gathered([](const VoxelEquations& voxel, int row) { return voxel.rhs[row]; });
     for (int k = 0; k < 2; ++k) add_penalty(std::span(changes.coefficients).subspan(k * knots, knots), -1, right[k]);
     const FieldPair solution = solved(std::move(right));
     if (!std::isfinite(inner_product(solution, solution))) return;
@@ -96,11 +98,11 @@ class ChangeSystem {
     FieldPair sums;
     parallel_for(2, [&](int64_t k) {
       std::vector<float> volume(voxels_);
-      for (const VoxelEquations& bowl : bowls_) {
-        const float half = 0.5F * row_of(bowl, 2 * k + 1);
-        volume[bowl.offset] += row_of(bowl, 2 * k);
-        volume[bowl.offset + bowl.stride] += half;
-        volume[bowl.offset - bowl.stride] -= half;
+      for (const VoxelEquations& voxel : equations_) {
+        const float half = 0.5F * row_of(voxel, 2 * k + 1);
+        volume[voxel.offset] += row_of(voxel, 2 * k);
+        volume[voxel.offset + voxel.stride] += half;
+        volume[voxel.offset - voxel.stride] -= half;
       }
       sums[k] = splines_.adjoint(volume);
     });
@@ -115,11 +117,11 @@ class ChangeSystem {
   FieldPair times(const FieldPair& coefficients) const {
     FieldPair hz;
     parallel_for(2, [&](int64_t k) { hz[k] = splines_.apply(coefficients[k]); });
-    FieldPair product = gathered([&](const VoxelEquations& bowl, int row) {
+    FieldPair product = gathered([&](const VoxelEquations& voxel, int row) {
       const auto part = [&](int64_t k) {
-        const float* at = &hz[k][bowl.offset];
-        return bowl.curvature[row][2 * k] * *at +
-               bowl.curvature[row][2 * k + 1] * 0.5F * (at[bowl.stride] - at[-bowl.stride]);
+        const float* at = &hz[k][voxel.offset];
+        return voxel.hessian[row][2 * k] * *at +
+               voxel.hessian[row][2 * k + 1] * 0.5F * (at[voxel.stride] - at[-voxel.stride]);
       };
       return part(0) + part(1);
     });
@@ -130,8 +132,8 @@ class ChangeSystem {
   /// About the size of each row of the matrix.
   FieldPair scales() const {
     const float spacing = std::cbrt(knots_.step(0) * knots_.step(1) * knots_.step(2));
-    FieldPair sizes = gathered([](const VoxelEquations& bowl, int row) {
-      return row % 2 == 0 ? 0.3F * (bowl.curvature[row][row] + 0.1F * bowl.curvature[row + 1][row + 1]) : 0;
+    FieldPair sizes = gathered([](const VoxelEquations& voxel, int row) {
+      return row % 2 == 0 ? 0.3F * (voxel.hessian[row][row] + 0.1F * voxel.hessian[row + 1][row + 1]) : 0;
     });
     for (std::vector<float>& field : sizes) {
       for (float& size : field) size += ridge_ + 42 * bending_ / std::pow(spacing, 4.0F);
@@ -170,20 +172,20 @@ class ChangeSystem {
   int64_t voxels_;
   SplineGrid splines_;
   CentredGrid knots_;  // With their spacing in mm.
-  std::vector<VoxelEquations> bowls_;
+  std::vector<VoxelEquations> equations_;
   float bending_ = 0, ridge_ = 0;
 };
 
 /// One for each voxel of the mask that has two neighbours on either side.
-std::vector<VoxelEquations> empty_bowls(const Level& level, int axis) {
+std::vector<VoxelEquations> voxels_to_fit(const Level& level, int axis) {
   const Int3 size = level.grid().size;
-  std::vector<VoxelEquations> bowls;
-  bowls.reserve(level.mask_voxels().size());
+  std::vector<VoxelEquations> equations;
+  equations.reserve(level.mask_voxels().size());
   for (const int64_t offset : level.mask_voxels()) {
     const int place = voxel_at(offset, size)[axis];
-    if (place >= 2 && place + 2 < size[axis]) bowls.push_back({offset, stride_of(axis, size)});
+    if (place >= 2 && place + 2 < size[axis]) equations.push_back({offset, stride_of(axis, size)});
   }
-  return bowls;
+  return equations;
 }
 
 /// What one group of volumes shows.
@@ -194,17 +196,17 @@ struct GroupImages {
   double mm_per_hz, weight;
   const double (&products)[2][2];
 
-  void add_to(VoxelEquations& bowl) const {
-    const auto jacobian = [&](int k) { return 1 + mm_per_hz * field_slope[bowl.offset + k * bowl.stride]; };
-    const auto unmodulated = [&](int k) { return mean[bowl.offset + k * bowl.stride] / std::max(jacobian(k), 0.33); };
+  void add_to(VoxelEquations& voxel) const {
+    const auto jacobian = [&](int k) { return 1 + mm_per_hz * field_slope[voxel.offset + k * voxel.stride]; };
+    const auto unmodulated = [&](int k) { return mean[voxel.offset + k * voxel.stride] / std::max(jacobian(k), 0.33); };
     const double columns[] = {(8 * (unmodulated(1) - unmodulated(-1)) - unmodulated(2) + unmodulated(-2)) / 12,
                               unmodulated(0)};
     // Signal that piled up says little, and the Jacobian has amplified the noise of what was spread out.
     const double trust = weight * std::clamp(3 * jacobian(0) - 1, 0.0, 1.0) / std::max(jacobian(0), 1.0);
     for (int row = 0; row < 4; ++row) {
-      bowl.slope[row] -= trust * columns[row % 2] * sums[row / 2][bowl.offset];
+      voxel.rhs[row] -= trust * columns[row % 2] * sums[row / 2][voxel.offset];
       for (int k = 0; k < 4; ++k)
-        bowl.curvature[row][k] += trust * columns[row % 2] * columns[k % 2] * products[row / 2][k / 2];
+        voxel.hessian[row][k] += trust * columns[row % 2] * columns[k % 2] * products[row / 2][k / 2];
     }
   }
 };
@@ -256,44 +258,44 @@ std::vector<std::array<double, 2>> FieldChangeStep::leverages(const Group& group
   return leverage;
 }
 
-double FieldChangeStep::variance_of(const Group& group, const GroupMeans& survey) const {
-  const int64_t count = problem_.volumes(), voxels = std::ssize(survey.samples) / count;
+double FieldChangeStep::variance_of(const Group& group, const GroupMeans& summary) const {
+  const int64_t count = problem_.volumes(), voxels = std::ssize(summary.samples) / count;
   double squares = 0;
   for (const int64_t n : group.volumes) {
-    std::vector<double> left(&survey.samples[n * voxels], &survey.samples[n * voxels] + voxels);
+    std::vector<double> left(&summary.samples[n * voxels], &summary.samples[n * voxels] + voxels);
     squares += 1e-8 * std::inner_product(left.begin(), left.end(), left.begin(), 0.0);
     for (int64_t m = 0; m < count; ++m) {
       for (int64_t at = 0; at < voxels; ++at)
-        left[at] -= double{prediction_[n * count + m]} * survey.samples[m * voxels + at];
+        left[at] -= double{prediction_[n * count + m]} * summary.samples[m * voxels + at];
     }
     squares += std::inner_product(left.begin(), left.end(), left.begin(), 0.0);
   }
   return squares / (voxels * std::ssize(group.volumes));
 }
 
-void FieldChangeStep::take(const Level& level, const GroupMeans& survey, std::span<const float> summed,
+void FieldChangeStep::take(const Level& level, const GroupMeans& summary, std::span<const float> summed,
                            FieldChanges& changes) const {
   const CentredGrid& grid = level.grid();
   const int64_t voxels = grid.voxels();
-  std::vector<VoxelEquations> bowls;
+  std::vector<VoxelEquations> equations;
   int64_t first = 0;
   for (int64_t g = 0, axis = -1; g < std::ssize(groups_); ++g) {
     const int64_t n = groups_[g].volumes.front();
     const Encoding& scan = problem_.scans[n];
     if (std::exchange(axis, scan.axis) != scan.axis) {
-      first = std::ssize(bowls);
-      std::ranges::copy(empty_bowls(level, scan.axis), std::back_inserter(bowls));
+      first = std::ssize(equations);
+      std::ranges::copy(voxels_to_fit(level, scan.axis), std::back_inserter(equations));
     }
-    const double variance = variance_of(groups_[g], survey);
-    const GroupImages images{&survey.means[problem_.merged_shell_of[n] * voxels],
+    const double variance = variance_of(groups_[g], summary);
+    const GroupImages images{&summary.means[problem_.merged_shell_of[n] * voxels],
                              {&summed[2 * g * voxels], &summed[(2 * g + 1) * voxels]},
                              &level.view().field[(1 + scan.axis) * voxels],
                              scan.readout * grid.step(scan.axis),
                              variance > 0 ? 1 / variance : 0,
                              groups_[g].products};
-    const std::vector<Range> runs = split({first, std::ssize(bowls)}, 4096);
+    const std::vector<Range> runs = split({first, std::ssize(equations)}, 4096);
     parallel_for(std::ssize(runs), [&](int64_t run) {
-      for (int64_t at = runs[run].begin; at < runs[run].end; ++at) images.add_to(bowls[at]);
+      for (int64_t at = runs[run].begin; at < runs[run].end; ++at) images.add_to(equations[at]);
     });
   }
   // The penalty is for a human head, and so is a spacing that is too wide for this one. A smaller head is scaled up.
@@ -301,7 +303,7 @@ void FieldChangeStep::take(const Level& level, const GroupMeans& survey, std::sp
   const double growth = std::max(1.0, least_human_radius / level.radius());
   FieldChangeSettings settings = problem_.settings.field_changes;
   if (settings.knot_mm < level.radius() / 2) settings.knot_mm *= growth;
-  ChangeSystem({grid.size, static_cast<float>(growth) * grid.spacing}, settings, std::move(bowls)).step(changes);
+  ChangeSystem({grid.size, static_cast<float>(growth) * grid.spacing}, settings, std::move(equations)).step(changes);
 }
 
 }  // namespace twinvox

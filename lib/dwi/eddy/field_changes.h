@@ -20,7 +20,7 @@ inline std::array<double, 2> tilt_of(const Pose& pose) {
 
 /// One Gauss-Newton step for both fields, from how the residuals of all volumes follow their tilts.
 ///
-/// Each pool's mean image stands in for its volumes in the derivatives. That leaves only a weighted sum of the series
+/// Each shell's mean image stands in for its volumes in the derivatives. That leaves only a weighted sum of the series
 /// to the backend, which mix() already computes.
 class FieldChangeStep {
  public:
@@ -32,18 +32,18 @@ class FieldChangeStep {
   const std::vector<float>& weights() const { return weights_; }
   int64_t sums() const { return 2 * std::ssize(groups_); }
 
-  /// `survey` is of the pools, before the mixing.
-  void take(const Level& level, const GroupMeans& survey, std::span<const float> summed, FieldChanges& changes) const;
+  /// `summary` is of the merged shells, before the mixing.
+  void take(const Level& level, const GroupMeans& summary, std::span<const float> summed, FieldChanges& changes) const;
 
  private:
-  /// The volumes of one pool and one direction of phase encoding.
+  /// The volumes of one shell and one direction of phase encoding.
   struct Group {
     std::vector<int64_t> volumes;
     double products[2][2] = {};  ///< Of their leverages.
   };
 
   std::vector<std::array<double, 2>> leverages(const Group& group, std::span<const VolumeParameters> parameters) const;
-  double variance_of(const Group& group, const GroupMeans& survey) const;
+  double variance_of(const Group& group, const GroupMeans& summary) const;
 
   const EddyProblem& problem_;
   std::span<const float> prediction_;

@@ -60,8 +60,8 @@ class LinearisedMatch {
         const Vec3 gradient =
             transposed(pose.matrix) *
             widened({per_voxel.x / grid.spacing.x, per_voxel.y / grid.spacing.y, per_voxel.z / grid.spacing.z});
-        const Vec3 turn = (1 / lever) * cross(position, gradient);
-        row << *fixed_value++, value, gradient.x, gradient.y, gradient.z, turn.x, turn.y, turn.z;
+        const Vec3 by_angle = (1 / lever) * cross(position, gradient);
+        row << *fixed_value++, value, gradient.x, gradient.y, gradient.z, by_angle.x, by_angle.y, by_angle.z;
         sum += row;
         products.noalias() += row * row.transpose();
       }
@@ -78,8 +78,8 @@ class LinearisedMatch {
     for (int step = 0; step < steps; ++step) {
       Eigen::Matrix<double, 8, 1> moved;
       moved << 0, 1, at;
-      Matrix6 curvature = Matrix6::Zero();
-      Vector6 slope = Vector6::Zero();
+      Matrix6 hessian = Matrix6::Zero();
+      Vector6 rhs = Vector6::Zero();
       for (size_t k = 0; k < blocks_.size(); ++k) {
         const Scatter& scatter = scatters_[k];
         const Eigen::Matrix<double, 8, 1> with_moved = scatter * moved;
@@ -89,12 +89,12 @@ class LinearisedMatch {
         const double weight =
             blocks_[k].positions.size() / ((1 + least_unexplained) * scatter(0, 0) - gain * with_moved[0]);
         const Vector6 shared = with_moved.tail<6>();
-        slope += weight * gain * (scatter.col(0).tail<6>() - gain * shared);
-        curvature += weight * gain * gain * (scatter.bottomRightCorner<6, 6>() - shared * shared.transpose() / spread);
+        rhs += weight * gain * (scatter.col(0).tail<6>() - gain * shared);
+        hessian += weight * gain * gain * (scatter.bottomRightCorner<6, 6>() - shared * shared.transpose() / spread);
       }
-      curvature = free.asDiagonal() * curvature * free.asDiagonal();
-      curvature.diagonal().array() += 1e-4 * curvature.trace() + 1e-30;
-      at += curvature.llt().solve(free.cwiseProduct(slope));
+      hessian = free.asDiagonal() * hessian * free.asDiagonal();
+      hessian.diagonal().array() += 1e-4 * hessian.trace() + 1e-30;
+      at += hessian.llt().solve(free.cwiseProduct(rhs));
     }
     return at;
   }

@@ -3,31 +3,31 @@
 #include "dwi/eddy/update.h"
 #include "numerics/chain_system.h"
 
-// What update.cpp and stray_update.cpp share. It is a header so that Eigen is compiled no more often.
+// What update.cpp and slice_to_volume.cpp share. It is a header so that Eigen is compiled no more often.
 
 namespace twinvox {
 
-/// What the images say of one volume: a step x costs x · curvature · x − 2 slope · x, over `variance`.
+/// What the images say of one volume: a step x costs x · hessian · x − 2 rhs · x, over `variance`.
 struct NormalEquations {
-  Eigen::MatrixXd curvature;
-  Eigen::VectorXd slope;
+  Eigen::MatrixXd hessian;
+  Eigen::VectorXd rhs;
   double variance = 1;
   double inflation = 0;  ///< How much more parts of the volume disagree than independent voxels would.
 };
 
-inline NormalEquations flat_bowl(Eigen::Index width) {
+inline NormalEquations empty_equations(Eigen::Index width) {
   return {Eigen::MatrixXd::Zero(width, width), Eigen::VectorXd::Zero(width)};
 }
 
 /// What turns a step into mm, radians and the terms of the field. One unit displaces a human head by about 1 mm.
-inline Eigen::VectorXd step_units(const EddyProblem& problem, const Residuals& evidence) {
+inline Eigen::VectorXd step_units(const EddyProblem& problem, const Residuals& residuals) {
   constexpr double human_radius = 70, lever = 45;
-  const double size = evidence.radius / human_radius;
+  const double size = residuals.radius / human_radius;
   const Encoding& first = problem.scans.front();
-  const double mm_per_hz = std::abs(first.readout) * evidence.grid.step(first.axis);
-  Eigen::VectorXd units(rigid_parameters + evidence.sums.terms);
+  const double mm_per_hz = std::abs(first.readout) * residuals.grid.step(first.axis);
+  Eigen::VectorXd units(rigid_parameters + residuals.sums.terms);
   units.head(rigid_parameters) << size, size, size, 1 / lever, 1 / lever, 1 / lever;
-  for (int k = 0; k < evidence.sums.terms; ++k) {
+  for (int k = 0; k < residuals.sums.terms; ++k) {
     const int order = k < 1 ? 0 : k < 4 ? 1 : k < 10 ? 2 : 3;
     units[rigid_parameters + k] = size / (mm_per_hz * std::pow(lever * size, order));
   }
@@ -47,10 +47,10 @@ inline Eigen::MatrixXd to_columns(const Pose& pose, const Eigen::VectorXd& units
 
 inline constexpr int64_t slab_count = 10;
 
-inline std::vector<bool> usable_slices(const Residuals& evidence, int64_t n) {
-  const SliceSums& sums = evidence.sums;
+inline std::vector<bool> usable_slices(const Residuals& residuals, int64_t n) {
+  const SliceSums& sums = residuals.sums;
   const auto is_outlier = [&](int64_t z) {
-    return !evidence.scores.empty() && evidence.scores[n * sums.slices + z].is_outlier != 0;
+    return !residuals.scores.empty() && residuals.scores[n * sums.slices + z].is_outlier != 0;
   };
   int64_t outliers = 0;
   for (int64_t z = 0; z < sums.slices; ++z) outliers += is_outlier(z) ? 1 : 0;
@@ -68,10 +68,10 @@ inline void add_products(std::span<const float> products, Eigen::MatrixXd& sums)
 }
 
 /// The sums of one volume's usable slices, in a few slabs.
-inline std::vector<Eigen::MatrixXd> slabs_of(const Residuals& evidence, int64_t n) {
-  const SliceSums& sums = evidence.sums;
+inline std::vector<Eigen::MatrixXd> slabs_of(const Residuals& residuals, int64_t n) {
+  const SliceSums& sums = residuals.sums;
   const int columns = column_count(sums.terms);
-  const std::vector<bool> usable = usable_slices(evidence, n);
+  const std::vector<bool> usable = usable_slices(residuals, n);
   std::vector<Eigen::MatrixXd> slabs(slab_count, Eigen::MatrixXd::Zero(columns, columns));
   for (int64_t z = 0; z < sums.slices; ++z) {
     if (usable[z]) add_products(sums.of(n, z), slabs[z * slab_count / sums.slices]);
@@ -79,17 +79,18 @@ inline std::vector<Eigen::MatrixXd> slabs_of(const Residuals& evidence, int64_t 
   return slabs;
 }
 
-inline NormalEquations bowl_of(const Residuals& evidence, int64_t n, const Pose& pose, const Eigen::VectorXd& units) {
-  const int terms = evidence.sums.terms;
+inline NormalEquations normal_equations(const Residuals& residuals, int64_t n, const Pose& pose,
+                                        const Eigen::VectorXd& units) {
+  const int terms = residuals.sums.terms;
   const Eigen::Index width = units.size();
-  const std::vector<Eigen::MatrixXd> slabs = slabs_of(evidence, n);
+  const std::vector<Eigen::MatrixXd> slabs = slabs_of(residuals, n);
   Eigen::MatrixXd all = Eigen::MatrixXd::Zero(slabs[0].rows(), slabs[0].cols());
   for (const Eigen::MatrixXd& slab : slabs) all += slab;
   const int one = column_of(Extra::one, terms), gain = column_of(Extra::prediction, terms);
   const int residual = column_of(Extra::residual, terms);
   const double voxels = all(one, one);
   if (voxels < 4 * width || !(all(gain, gain) > 0) || !all.allFinite()) {
-    return flat_bowl(width);
+    return empty_equations(width);
   }
 
   // Keeps the parameters and the residual, less what a change of the volume's gain explains.
@@ -98,20 +99,20 @@ inline NormalEquations bowl_of(const Residuals& evidence, int64_t n, const Pose&
   keep(residual, width) = 1;
   keep.row(gain) = -(all.row(gain) * keep).eval() / all(gain, gain);
   const Eigen::MatrixXd reduced = keep.transpose() * all * keep;
-  NormalEquations bowl{reduced.topLeftCorner(width, width), reduced.col(width).head(width)};
+  NormalEquations equations{reduced.topLeftCorner(width, width), reduced.col(width).head(width)};
 
-  Eigen::MatrixXd inverse = bowl.curvature;
-  inverse.diagonal().array() += 1e-4 * bowl.curvature.trace() / width + 1e-12 * all(gain, gain);
+  Eigen::MatrixXd inverse = equations.hessian;
+  inverse.diagonal().array() += 1e-4 * equations.hessian.trace() / width + 1e-12 * all(gain, gain);
   inverse = ChainSystem::inverse(inverse);
   Eigen::VectorXd fit(width + 1);
-  fit << -inverse * bowl.slope, 1;
-  bowl.variance = std::max(fit.dot(reduced * fit), 1e-8 * all(gain, gain)) / voxels;
+  fit << -inverse * equations.rhs, 1;
+  equations.variance = std::max(fit.dot(reduced * fit), 1e-8 * all(gain, gain)) / voxels;
   const Eigen::VectorXd left_over = keep * fit;
   for (const Eigen::MatrixXd& slab : slabs) {
-    const Eigen::VectorXd pull = keep.leftCols(width).transpose() * (slab * left_over);
-    bowl.inflation += pull.dot(inverse * pull) / (bowl.variance * width);
+    const Eigen::VectorXd score = keep.leftCols(width).transpose() * (slab * left_over);
+    equations.inflation += score.dot(inverse * score) / (equations.variance * width);
   }
-  return bowl;
+  return equations;
 }
 
 }  // namespace twinvox

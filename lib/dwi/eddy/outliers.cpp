@@ -138,17 +138,17 @@ SliceGroups excitations_of(const EddyProblem& problem, std::span<const SliceScor
 }
 
 /// Movement can leave a slice of the mask with nothing to compare. It takes the verdict on its excitation.
-void judge_untested(const EddyProblem& problem, std::span<const int64_t> mask_voxels, std::vector<SliceScore>& scores) {
+void score_untested(const EddyProblem& problem, std::span<const int64_t> mask_voxels, std::vector<SliceScore>& scores) {
   const int64_t slices = std::ssize(mask_voxels);
   for (const std::vector<int64_t>& group : excitations_of(problem, scores, slices)) {
     for (int64_t volume = 0; volume < std::ssize(scores); volume += slices) {
       const auto lost_signal = [&](int64_t slice) { return scores[volume + slice].is_outlier != 0; };
-      const auto witness = std::ranges::find_if(group, lost_signal);
-      if (witness == group.end()) continue;
+      const auto flagged = std::ranges::find_if(group, lost_signal);
+      if (flagged == group.end()) continue;
       for (const int64_t slice : group) {
         if (was_tested(scores[volume + slice]) || mask_voxels[slice] < problem.settings.outliers.fewest_voxels)
           continue;
-        scores[volume + slice] = scores[volume + *witness];
+        scores[volume + slice] = scores[volume + *flagged];
       }
     }
   }
@@ -160,10 +160,10 @@ std::vector<SliceScore> score_slices(const EddyProblem& problem, const SliceSums
                                      std::span<const int64_t> mask_voxels) {
   const OutlierSettings& settings = problem.settings.outliers;
   std::vector<std::vector<int64_t>> populations;
-  for (const Shell& pool : problem.merged_shells) {
-    if (!pool.is_weighted() || !problem.is_registered(pool.volumes.front())) continue;
+  for (const Shell& shell : problem.merged_shells) {
+    if (!shell.is_weighted() || !problem.is_registered(shell.volumes.front())) continue;
     if (populations.empty() || !settings.pool_shells) populations.emplace_back();
-    populations.back().insert(populations.back().end(), pool.volumes.begin(), pool.volumes.end());
+    populations.back().insert(populations.back().end(), shell.volumes.begin(), shell.volumes.end());
   }
   SliceGroups single_slices;
   for (int64_t slice = 0; slice < sums.slices; ++slice) single_slices.push_back({slice});
@@ -181,7 +181,7 @@ std::vector<SliceScore> score_slices(const EddyProblem& problem, const SliceSums
     for (const int64_t n : first.volumes)
       record_unweighted(tested_units(problem, sums, mask_voxels, {n}, single_slices), settings, sums.slices, scores);
   }
-  judge_untested(problem, mask_voxels, scores);
+  score_untested(problem, mask_voxels, scores);
   return scores;
 }
 

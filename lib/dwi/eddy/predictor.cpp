@@ -115,19 +115,19 @@ Vector4d improved(const Process& process, const Vector4d& at) {
     for (int j = 0; j < i; ++j) points.emplace_back(at + h * (Vector4d::Unit(i) + Vector4d::Unit(j)));
   }
   const std::vector<double> costs = costs_at(process, points);
-  VectorXd slope(4);
-  MatrixXd curvature = MatrixXd::Zero(4, 4);
+  VectorXd gradient(4);
+  MatrixXd hessian = MatrixXd::Zero(4, 4);
   for (int i = 0, pair = 9; i < 4; ++i) {
-    slope[i] = (costs[1 + 2 * i] - costs[2 + 2 * i]) / (2 * h);
-    curvature(i, i) = (costs[1 + 2 * i] + costs[2 + 2 * i] - 2 * costs[0]) / (h * h);
+    gradient[i] = (costs[1 + 2 * i] - costs[2 + 2 * i]) / (2 * h);
+    hessian(i, i) = (costs[1 + 2 * i] + costs[2 + 2 * i] - 2 * costs[0]) / (h * h);
     for (int j = 0; j < i; ++j) {
-      curvature(i, j) = (costs[pair++] - costs[1 + 2 * i] - costs[1 + 2 * j] + costs[0]) / (h * h);
+      hessian(i, j) = (costs[pair++] - costs[1 + 2 * i] - costs[1 + 2 * j] + costs[0]) / (h * h);
     }
   }
-  for (double damping = 1e-4 + 0.5 * slope.norm(); damping < 1e3; damping *= 4) {
-    const Eigen::LLT<MatrixXd> factors(curvature + damping * MatrixXd::Identity(4, 4));
+  for (double damping = 1e-4 + 0.5 * gradient.norm(); damping < 1e3; damping *= 4) {
+    const Eigen::LLT<MatrixXd> factors(hessian + damping * MatrixXd::Identity(4, 4));
     if (factors.info() != Eigen::Success) continue;
-    const MatrixXd step = factors.solve(MatrixXd(slope));
+    const MatrixXd step = factors.solve(MatrixXd(gradient));
     Vector4d next = (at - step.col(0)).cwiseMax(lowest_values).cwiseMin(highest_values);
     if (process.cost(next) <= costs[0] + 1e-6) return next;
   }
@@ -150,10 +150,10 @@ std::vector<int64_t> fitted_volumes(const EddyProblem& problem, std::vector<int6
 
 std::vector<float> mean_weights(const EddyProblem& problem) {
   std::vector<float> weights(problem.volumes() * problem.volumes());
-  for (const Shell& pool : problem.merged_shells) {
-    const int64_t others = std::ssize(pool.volumes) - 1;
-    for (const int64_t n : pool.volumes) {
-      for (const int64_t m : pool.volumes) {
+  for (const Shell& shell : problem.merged_shells) {
+    const int64_t others = std::ssize(shell.volumes) - 1;
+    for (const int64_t n : shell.volumes) {
+      for (const int64_t m : shell.volumes) {
         weights[n * problem.volumes() + m] = others == 0 ? 1 : n == m ? 0 : 1.0F / others;
       }
     }

@@ -15,7 +15,7 @@ struct Hyperparameters {
   bool fitted = false;
 };
 
-/// The mean of the other volumes of the same pool. A volume that has none predicts itself.
+/// The mean of the other volumes of the same shell. A volume that has none predicts itself.
 std::vector<float> mean_weights(const EddyProblem& problem);
 
 /// A Gaussian process over directions and b-values for the weighted volumes, and the mean for the others.

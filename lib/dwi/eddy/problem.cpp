@@ -43,13 +43,13 @@ EddyProblem::EddyProblem(std::vector<Encoding> all_scans, SliceGroups excitation
   }
 }
 
-bool EddyProblem::mixes_axes(const Shell& pool) const {
-  return std::ranges::any_of(pool.volumes, [&](int64_t n) { return scans[n].axis != scans[pool.volumes[0]].axis; });
+bool EddyProblem::mixes_axes(const Shell& shell) const {
+  return std::ranges::any_of(shell.volumes, [&](int64_t n) { return scans[n].axis != scans[shell.volumes[0]].axis; });
 }
 
-bool EddyProblem::shows_field(const Shell& pool) const {
-  return !std::ranges::all_of(pool.volumes,
-                              [&](int64_t n) { return is_encoded_alike(scans[n], scans[pool.volumes[0]]); });
+bool EddyProblem::shows_field(const Shell& shell) const {
+  return !std::ranges::all_of(shell.volumes,
+                              [&](int64_t n) { return is_encoded_alike(scans[n], scans[shell.volumes[0]]); });
 }
 
 bool EddyProblem::is_registered(int64_t n) const {

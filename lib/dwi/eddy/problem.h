@@ -20,8 +20,8 @@ std::vector<EpiWarp> warps_of(std::span<const VolumeParameters> parameters, std:
                               const CentredGrid& grid);
 
 /// The direction of the gradient in the head.
-inline Vec3 gradient_in_head(const VolumeParameters& placement, const Encoding& scan) {
-  return transposed(placement.pose.matrix) * scan.gradient;
+inline Vec3 gradient_in_head(const VolumeParameters& parameters, const Encoding& scan) {
+  return transposed(parameters.pose.matrix) * scan.gradient;
 }
 
 /// Volumes whose gradient table was written in one piece.
@@ -39,9 +39,9 @@ struct EddyProblem {
   /// How many terms the eddy field of a volume has, and the most that any has.
   int terms_of(int64_t n) const;
   int terms() const;
-  /// Whether a pool's phase encodings differ in their axis; and in any way that tells a field from a movement.
-  bool mixes_axes(const Shell& pool) const;
-  bool shows_field(const Shell& pool) const;
+  /// Whether a shell's phase encodings differ in their axis; and in any way that tells a field from a movement.
+  bool mixes_axes(const Shell& shell) const;
+  bool shows_field(const Shell& shell) const;
 
   std::vector<Encoding> scans;
   SliceGroups slice_groups;

@@ -11,7 +11,8 @@ namespace {
 constexpr size_t probed_points = 48;
 
 /// Where each volume recorded some voxels of the mask, in mm. The points take turns among the excitations.
-std::vector<float> recorded_positions(const EddyProblem& problem, const Level& level, const Placements& movement) {
+std::vector<float> recorded_positions(const EddyProblem& problem, const Level& level,
+                                      const SeriesParameters& movement) {
   const CentredGrid& grid = level.grid();
   const std::vector<int64_t>& mask = level.mask_voxels();
   const std::vector<EpiWarp> warps = warps_of(movement.parameters, problem.scans, grid);
@@ -34,7 +35,7 @@ double inner_product(std::span<const float> a, std::span<const float> b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
-void shorten(const Placements& before, double share, Placements& after) {
+void shorten(const SeriesParameters& before, double share, SeriesParameters& after) {
   for (size_t n = 0; n < after.parameters.size(); ++n) {
     const VolumeParameters& start = before.parameters[n];
     VolumeParameters& end = after.parameters[n];
@@ -54,7 +55,7 @@ void shorten(const Placements& before, double share, Placements& after) {
 
 }  // namespace
 
-double relax(const EddyProblem& problem, const Level& level, const Placements& before, Placements& after,
+double relax(const EddyProblem& problem, const Level& level, const SeriesParameters& before, SeriesParameters& after,
              Relaxation& relaxation) {
   constexpr double least_share = 0.1, most_growth = 1.5;
   std::vector<float> step = recorded_positions(problem, level, after);

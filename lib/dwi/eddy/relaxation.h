@@ -15,14 +15,14 @@ struct Relaxation {
 };
 
 /// What a step changes.
-struct Placements {
+struct SeriesParameters {
   std::vector<VolumeParameters> parameters;
   std::vector<RigidParameters> excitation_offsets;  ///< As in excitations.h; empty while volumes move as a whole.
 };
 
 /// Shortens the step that led from `before` to `after`. Returns the RMS distance by which it then moves the mask, in
 /// the volume that it moves most.
-double relax(const EddyProblem& problem, const Level& level, const Placements& before, Placements& after,
+double relax(const EddyProblem& problem, const Level& level, const SeriesParameters& before, SeriesParameters& after,
              Relaxation& relaxation);
 
 }  // namespace twinvox

@@ -47,9 +47,9 @@ class ShellSpread {
       ++shell.count;
       const float* volume = &samples[k * std::ssize(samples) / volumes.size()];
       for (size_t at = 0; at < mask_.size(); ++at) {
-        const float surprise = volume[mask_[at]] - shell.mean[at];
-        shell.mean[at] += surprise / shell.count;
-        shell.squares[at] += surprise * (volume[mask_[at]] - shell.mean[at]);
+        const float deviation = volume[mask_[at]] - shell.mean[at];
+        shell.mean[at] += deviation / shell.count;
+        shell.squares[at] += deviation * (volume[mask_[at]] - shell.mean[at]);
       }
     }
   }
@@ -128,7 +128,7 @@ Correction whole_correction(const Estimation& estimation, const Estimate& estima
   return correction;
 }
 
-const ReplacedSlices& patches_if(bool wanted, const Estimate& estimate) {
+const ReplacedSlices& replacements_if(bool wanted, const Estimate& estimate) {
   static const ReplacedSlices none;
   return wanted ? estimate.replaced_slices : none;
 }
@@ -137,7 +137,7 @@ const ReplacedSlices& patches_if(bool wanted, const Estimate& estimate) {
 
 void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
   std::vector<std::uint8_t> missed = estimation.correct_fully(whole_correction(estimation, estimate), estimate,
-                                                              patches_if(replace_outliers, estimate));
+                                                              replacements_if(replace_outliers, estimate));
   if (!estimation.problem().settings.mask_output) std::ranges::fill(missed, 0);
   read_blanked(estimation, missed, [&](Range, std::span<float> samples) { sink(samples); });
 }
@@ -146,7 +146,7 @@ void restored_series(Estimation& estimation, const Estimate& estimate, bool repl
   const CentredGrid& grid = estimation.level().grid();
   const EddySettings& settings = estimation.problem().settings;
   Correction correction = whole_correction(estimation, estimate);
-  const ReplacedSlices& replaced_slices = patches_if(replace_outliers, estimate);
+  const ReplacedSlices& replaced_slices = replacements_if(replace_outliers, estimate);
   const std::vector<std::uint8_t> missed = estimation.engine().correct(correction, replaced_slices);
   const Susceptibility field = susceptibility_of(estimation.level(), correction);
   correction.undoes_susceptibility = false;
@@ -180,8 +180,8 @@ void outlier_free_series(const Level& level, const ReplacedSlices& replaced_slic
     parallel_for(run.size(), [&](int64_t k) {
       float* volume = &samples[k * level.grid().voxels()];
       std::ranges::copy(level.view().volume(run.begin + k), volume);
-      for (const auto& [id, patch] : replaced_slices_of(replaced_slices, run.begin + k)) {
-        std::ranges::copy(patch, volume + id.slice * std::ssize(patch));
+      for (const auto& [id, replacement] : replaced_slices_of(replaced_slices, run.begin + k)) {
+        std::ranges::copy(replacement, volume + id.slice * std::ssize(replacement));
       }
     });
     sink(samples);

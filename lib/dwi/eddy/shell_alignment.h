@@ -5,7 +5,7 @@
 
 namespace twinvox {
 
-/// Where one pool of weighted volumes lies. Each is a step from the unweighted mean, or from the lowest pool's.
+/// Where one shell of weighted volumes lies. Each is a step from the unweighted mean, or from the lowest shell's.
 struct ShellOffset {
   double b = 0;
   RigidParameters direct{}, from_lowest{}, deduced{};
@@ -13,7 +13,7 @@ struct ShellOffset {
   RigidParameters applied{};
 };
 
-/// Registers the pools' mean images, weighs that against the order in time, which has placed them so far with
+/// Registers the shells' mean images, weighs that against the order in time, which has placed them so far with
 /// `temporal_variances`, and moves the volumes as the settings allow. Empty unless both kinds are registered.
 std::vector<ShellOffset> align_shells(const EddyProblem& problem, const Level& level, std::span<const float> means,
                                       std::span<const RigidParameters> temporal_variances,

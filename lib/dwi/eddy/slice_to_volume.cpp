@@ -14,22 +14,22 @@ using Eigen::VectorXd;
 
 /// One volume's part in the step.
 struct Trajectory {
-  NormalEquations bowl;
+  NormalEquations equations;
   VectorXd present;
-  double size = 1;  ///< The expected amplitude of its slowest cosine.
+  double amplitude = 1;  ///< Expected of its slowest cosine.
   VectorXd precision, seen;
   MatrixXd covariance;
 };
 
-class StrayStep {
+class SliceToVolumeStep {
  public:
-  StrayStep(const EddyProblem& problem, const Residuals& evidence, std::span<const VolumeParameters> parameters,
-            std::vector<RigidParameters>& excitation_offsets)
+  SliceToVolumeStep(const EddyProblem& problem, const Residuals& residuals,
+                    std::span<const VolumeParameters> parameters, std::vector<RigidParameters>& excitation_offsets)
       : problem_(problem),
-        evidence_(evidence),
+        residuals_(residuals),
         parameters_(parameters),
         excitation_offsets_(excitation_offsets),
-        units_(step_units(problem, evidence)),
+        units_(step_units(problem, residuals)),
         excitations_(std::ssize(problem.slice_groups)),
         order_(problem.settings.within.order),
         width_(order_ * rigid_parameters),
@@ -43,12 +43,12 @@ class StrayStep {
   }
 
   SliceSums take(double lambda) {
-    SliceSums left = evidence_.sums;
-    for (const Shell& pool : problem_.merged_shells) {
-      if (pool.volumes.size() < 2 || !problem_.is_registered(pool.volumes.front())) continue;
-      std::vector<Trajectory> members = weighed(pool, lambda);
-      const VectorXd common = settle(members);
-      for (size_t i = 0; i < members.size(); ++i) apply(pool.volumes[i], members[i], common, left);
+    SliceSums left = residuals_.sums;
+    for (const Shell& shell : problem_.merged_shells) {
+      if (shell.volumes.size() < 2 || !problem_.is_registered(shell.volumes.front())) continue;
+      std::vector<Trajectory> members = trajectories(shell, lambda);
+      const VectorXd common = fit_amplitudes(members);
+      for (size_t i = 0; i < members.size(); ++i) apply(shell.volumes[i], members[i], common, left);
     }
     return left;
   }
@@ -56,32 +56,32 @@ class StrayStep {
  private:
   /// The sums of all usable slices, with columns for the cosines before their own.
   MatrixXd products_over_time(int64_t n) const {
-    constexpr int six = rigid_parameters;
-    const int columns = column_count(evidence_.sums.terms);
-    const std::vector<bool> usable = usable_slices(evidence_, n);
-    const auto scale = units_.head<six>().asDiagonal();
+    constexpr int rigid = rigid_parameters;
+    const int columns = column_count(residuals_.sums.terms);
+    const std::vector<bool> usable = usable_slices(residuals_, n);
+    const auto scale = units_.head<rigid>().asDiagonal();
     MatrixXd all = MatrixXd::Zero(width_ + columns, width_ + columns);
     for (int64_t e = 0; e < excitations_; ++e) {
       MatrixXd own = MatrixXd::Zero(columns, columns);
       for (const int64_t z : problem_.slice_groups[e]) {
-        if (usable[z]) add_products(evidence_.sums.of(n, z), own);
+        if (usable[z]) add_products(residuals_.sums.of(n, z), own);
       }
       all.bottomRightCorner(columns, columns) += own;
-      const MatrixXd mixed = own.leftCols(six) * scale, pure = scale * mixed.topRows(six);
+      const MatrixXd mixed = own.leftCols(rigid) * scale, pure = scale * mixed.topRows(rigid);
       for (int64_t k = 0; k < order_; ++k) {
-        all.block(width_, k * six, columns, six) += cosines_(e, k) * mixed;
+        all.block(width_, k * rigid, columns, rigid) += cosines_(e, k) * mixed;
         for (int64_t l = 0; l <= k; ++l)
-          all.block(k * six, l * six, six, six) += cosines_(e, k) * cosines_(e, l) * pure;
+          all.block(k * rigid, l * rigid, rigid, rigid) += cosines_(e, k) * cosines_(e, l) * pure;
       }
     }
     return all.selfadjointView<Eigen::Lower>();
   }
 
   /// What the images say of the cosines, whatever the volume's mean pose, field and gain turn out to be.
-  NormalEquations bowl_over_time(int64_t n) const {
-    const int terms = evidence_.sums.terms;
-    const NormalEquations whole = bowl_of(evidence_, n, parameters_[n].pose, units_);
-    if (whole.curvature.isZero(0)) return flat_bowl(width_);
+  NormalEquations equations_over_time(int64_t n) const {
+    const int terms = residuals_.sums.terms;
+    const NormalEquations whole = normal_equations(residuals_, n, parameters_[n].pose, units_);
+    if (whole.hessian.isZero(0)) return empty_equations(width_);
     MatrixXd all = products_over_time(n);
     const auto eliminate = [&](int column) {
       const VectorXd pivot = all.col(width_ + column);
@@ -94,19 +94,19 @@ class StrayStep {
             whole.variance, whole.inflation};
   }
 
-  std::vector<Trajectory> weighed(const Shell& pool, double lambda) const {
-    std::vector<Trajectory> members(pool.volumes.size());
+  std::vector<Trajectory> trajectories(const Shell& shell, double lambda) const {
+    std::vector<Trajectory> members(shell.volumes.size());
     std::vector<double> inflations(members.size());
     parallel_for(std::ssize(members), [&](int64_t i) {
-      members[i] = {.bowl = bowl_over_time(pool.volumes[i]), .present = coefficients_of(pool.volumes[i])};
-      inflations[i] = members[i].bowl.inflation;
+      members[i] = {.equations = equations_over_time(shell.volumes[i]), .present = coefficients_of(shell.volumes[i])};
+      inflations[i] = members[i].equations.inflation;
     });
     // The slabs' disagreement counts double, as in update.cpp.
-    const double warning = std::max(lambda, 1e-3) * 2 * std::max(1.0, median(inflations));
+    const double noise_factor = std::max(lambda, 1e-3) * 2 * std::max(1.0, median(inflations));
     for (Trajectory& member : members) {
       // As in update.cpp, the others move too.
-      member.bowl.curvature *= members.size() / (members.size() - 1.0) / (warning * member.bowl.variance);
-      member.bowl.slope /= warning * member.bowl.variance;
+      member.equations.hessian *= members.size() / (members.size() - 1.0) / (noise_factor * member.equations.variance);
+      member.equations.rhs /= noise_factor * member.equations.variance;
     }
     return members;
   }
@@ -122,47 +122,49 @@ class StrayStep {
     return coefficients;
   }
 
-  /// Alternates between the steps and MacKay's update of the sizes. Returns the part of the step that all share.
-  VectorXd settle(std::vector<Trajectory>& members) const {
+  /// Alternates between the steps and MacKay's update of the amplitudes. Returns the part of the step that all share.
+  VectorXd fit_amplitudes(std::vector<Trajectory>& members) const {
     constexpr int rounds = 6;
-    constexpr double least_size = 0.02;
+    constexpr double least_amplitude = 0.02;
     VectorXd common;
     for (int round = 0; round < rounds; ++round) {
       parallel_for(std::ssize(members), [&](int64_t i) {
         Trajectory& member = members[i];
-        member.precision = roughness_ / (member.size * member.size);
-        member.covariance = ChainSystem::inverse(member.bowl.curvature + MatrixXd(member.precision.asDiagonal()));
+        member.precision = roughness_ / (member.amplitude * member.amplitude);
+        member.covariance = ChainSystem::inverse(member.equations.hessian + MatrixXd(member.precision.asDiagonal()));
       });
       common = common_step(members);
       for (Trajectory& member : members) {
-        member.seen = member.covariance * (member.bowl.slope - member.precision.cwiseProduct(member.present + common));
+        member.seen =
+            member.covariance * (member.equations.rhs - member.precision.cwiseProduct(member.present + common));
         const VectorXd total = member.present + common + member.seen;
         const double determined = width_ - member.covariance.diagonal().dot(member.precision);
-        member.size = std::sqrt(least_size * least_size + total.dot(roughness_.cwiseProduct(total)) / (determined + 1));
+        member.amplitude =
+            std::sqrt(least_amplitude * least_amplitude + total.dot(roughness_.cwiseProduct(total)) / (determined + 1));
       }
     }
     return common;
   }
 
   VectorXd common_step(const std::vector<Trajectory>& members) const {
-    MatrixXd curvature = roughness_.asDiagonal();
-    VectorXd slope = VectorXd::Zero(width_);
+    MatrixXd hessian = roughness_.asDiagonal();
+    VectorXd rhs = VectorXd::Zero(width_);
     for (const Trajectory& member : members) {
-      const MatrixXd yielding = member.precision.asDiagonal() * member.covariance;
-      const MatrixXd stiffness = yielding * member.bowl.curvature;
-      curvature += stiffness;
-      slope -= stiffness * member.present + yielding * member.bowl.slope;
+      const MatrixXd shrinkage = member.precision.asDiagonal() * member.covariance;
+      const MatrixXd information = shrinkage * member.equations.hessian;
+      hessian += information;
+      rhs -= information * member.present + shrinkage * member.equations.rhs;
     }
-    return ChainSystem::inverse(curvature) * slope;
+    return ChainSystem::inverse(hessian) * rhs;
   }
 
-  RigidParameters stray_at(const VectorXd& coefficients, int64_t excitation) const {
-    RigidParameters stray{};
+  RigidParameters offset_at(const VectorXd& coefficients, int64_t excitation) const {
+    RigidParameters offset{};
     for (int64_t at = 0; at < width_; ++at) {
       const int64_t place = at % rigid_parameters;
-      stray[place] += cosines_(excitation, at / rigid_parameters) * coefficients[at] * units_[place];
+      offset[place] += cosines_(excitation, at / rigid_parameters) * coefficients[at] * units_[place];
     }
-    return stray;
+    return offset;
   }
 
   void apply(int64_t n, const Trajectory& member, const VectorXd& common, SliceSums& sums) const {
@@ -172,14 +174,14 @@ class StrayStep {
     const double share = longest / std::max(step.norm(), longest);
     const VectorXd total = member.present + share * step, seen = share * member.seen;
     for (int64_t e = 0; e < excitations_; ++e) {
-      excitation_offsets_[n * excitations_ + e] = stray_at(total, e);
-      const RigidParameters explained = stray_at(seen, e);
+      excitation_offsets_[n * excitations_ + e] = offset_at(total, e);
+      const RigidParameters explained = offset_at(seen, e);
       for (const int64_t z : problem_.slice_groups[e]) sums.take_from_residual(n, z, explained);
     }
   }
 
   const EddyProblem& problem_;
-  const Residuals& evidence_;
+  const Residuals& residuals_;
   std::span<const VolumeParameters> parameters_;
   std::vector<RigidParameters>& excitation_offsets_;
   VectorXd units_;
@@ -190,10 +192,10 @@ class StrayStep {
 
 }  // namespace
 
-SliceSums update_slice_to_volume(const EddyProblem& problem, const Residuals& evidence,
+SliceSums update_slice_to_volume(const EddyProblem& problem, const Residuals& residuals,
                                  std::span<const VolumeParameters> parameters, double lambda,
                                  std::vector<RigidParameters>& excitation_offsets) {
-  return StrayStep(problem, evidence, parameters, excitation_offsets).take(lambda);
+  return SliceToVolumeStep(problem, residuals, parameters, excitation_offsets).take(lambda);
 }
 
 }  // namespace twinvox

@@ -21,30 +21,30 @@ constexpr double usual_bias = 0.5;
 
 class Step {
  public:
-  Step(const EddyProblem& problem, const Residuals& evidence, std::vector<VolumeParameters>& parameters)
+  Step(const EddyProblem& problem, const Residuals& residuals, std::vector<VolumeParameters>& parameters)
       : problem_(problem),
-        evidence_(evidence),
+        residuals_(residuals),
         parameters_(parameters),
-        terms_(evidence.sums.terms),
+        terms_(residuals.sums.terms),
         width_(rigid + terms_),
-        units_(step_units(problem, evidence)) {
+        units_(step_units(problem, residuals)) {
     for (int64_t n = 0; n < problem.volumes(); ++n) {
       if (problem.is_registered(n)) volumes_.push_back(n);
     }
     count_ = std::ssize(volumes_);
-    weigh_images();
+    form_equations();
     lay_out_unknowns();
   }
 
   Update take() {
     ChainSystem::Solution solution{.values = VectorXd::Zero(count_ * width_)};
-    const int rounds = evidence_.searching ? 1 : 3;
+    const int rounds = residuals_.searching ? 1 : 3;
     ChainSystem images(count_, width_, shared_count_);
-    expect_images(images);
+    add_data_term(images);
     for (int round = 0; round < rounds; ++round) {
       ChainSystem system = images;
-      expect_stillness(system, solution.values, round == 0 ? 1 : 0.02);
-      expect_field_to_follow_gradient(system);
+      add_motion_prior(system, solution.values, round == 0 ? 1 : 0.02);
+      add_field_prior(system);
       solution = system.solve();
       if (!solution.values.allFinite()) return {0, std::vector<RigidParameters>(problem_.merged_shells.size())};
       fit_scatter(solution);
@@ -53,21 +53,22 @@ class Step {
   }
 
  private:
-  void weigh_images() {
-    bowls_.resize(count_);
+  void form_equations() {
+    equations_.resize(count_);
     parallel_for(count_, [&](int64_t i) {
       const bool is_alone = problem_.merged_shells[merged_shell_of(i)].volumes.size() == 1;
-      bowls_[i] = is_alone ? flat_bowl(width_) : bowl_of(evidence_, volumes_[i], parameters_[volumes_[i]].pose, units_);
+      equations_[i] = is_alone ? empty_equations(width_)
+                               : normal_equations(residuals_, volumes_[i], parameters_[volumes_[i]].pose, units_);
     });
     std::vector<std::vector<double>> inflations(problem_.merged_shells.size());
-    for (int64_t i = 0; i < count_; ++i) inflations[merged_shell_of(i)].push_back(bowls_[i].inflation);
+    for (int64_t i = 0; i < count_; ++i) inflations[merged_shell_of(i)].push_back(equations_[i].inflation);
     for (int64_t i = 0; i < count_; ++i) {
-      const std::vector<double>& pool = inflations[merged_shell_of(i)];
+      const std::vector<double>& shell = inflations[merged_shell_of(i)];
       // The fit absorbs about half of what the slabs disagree by.
-      bowls_[i].variance *= evidence_.searching ? 0.1 : 2 * std::max(1.0, median(pool));
+      equations_[i].variance *= residuals_.searching ? 0.1 : 2 * std::max(1.0, median(shell));
       // The others move too: two volumes that each went the whole way would change places.
-      bowls_[i].curvature *= pool.size() / std::max(1.0, pool.size() - 1.0);
-      bowls_[i].curvature.diagonal() *= 1 + 1e-5;  // The sums are floats, and two columns are nearly the same.
+      equations_[i].hessian *= shell.size() / std::max(1.0, shell.size() - 1.0);
+      equations_[i].hessian.diagonal() *= 1 + 1e-5;  // The sums are floats, and two columns are nearly the same.
     }
   }
 
@@ -98,8 +99,8 @@ class Step {
     return model == GradientModel::quadratic ? max_regressors : 6;
   }
 
-  /// The shared unknowns: a common step for each pool, each term's coefficients on the regressors, the fields of pools
-  /// whose opposed phase encoding shows them, and the bias of each parameter.
+  /// The shared unknowns: a common step for each shell, each term's coefficients on the regressors, the fields of
+  /// shells whose opposed phase encoding shows them, and the bias of each parameter.
   void lay_out_unknowns() {
     shared_count_ = std::ssize(problem_.merged_shells) * width_;
     for (const bool weighted : {false, true}) {
@@ -110,20 +111,20 @@ class Step {
         scatter_[weighted][k] = is_exact ? 0 : 1;
       }
     }
-    for (const Shell& pool : problem_.merged_shells) {
-      mixes_axes_.push_back(problem_.mixes_axes(pool));
-      first_intercept_.push_back(pool.is_weighted() && problem_.shows_field(pool) ? shared_count_ : 0);
+    for (const Shell& shell : problem_.merged_shells) {
+      mixes_axes_.push_back(problem_.mixes_axes(shell));
+      first_intercept_.push_back(shell.is_weighted() && problem_.shows_field(shell) ? shared_count_ : 0);
       if (first_intercept_.back() > 0) shared_count_ += terms_;
     }
     first_bias_ = shared_count_;
-    if (!evidence_.searching) shared_count_ += int64_t{harmonic_count} * width_;
+    if (!residuals_.searching) shared_count_ += int64_t{harmonic_count} * width_;
   }
 
   int64_t common(int64_t i, int place) const { return count_ * width_ + int64_t{merged_shell_of(i)} * width_ + place; }
 
   /// The step of one parameter, less what the images cannot see.
   ///
-  /// They are blind to a displacement of the whole pool. They also mistake fibres for displacements: where the signal
+  /// They are blind to a displacement of the whole shell. They also mistake fibres for displacements: where the signal
   /// at an edge varies with the direction, the edge seems to move. That bias is even in the gradient, as the signal
   /// is, while eddy currents are odd and movement owes it nothing, so it can be fitted and left out.
   std::vector<Term> visible(int64_t i, int place) const {
@@ -140,30 +141,30 @@ class Step {
     return terms;
   }
 
-  void expect_images(ChainSystem& system) const {
+  void add_data_term(ChainSystem& system) const {
     for (int64_t i = 0; i < count_; ++i) {
-      const NormalEquations& bowl = bowls_[i];
+      const NormalEquations& equations = equations_[i];
       std::vector<std::vector<Term>> seen(width_);
       for (int place = 0; place < width_; ++place) seen[place] = visible(i, place);
       for (int row = 0; row < width_; ++row) {
         for (const Term& left : seen[row]) {
           for (int column = 0; column < width_; ++column) {
-            const double value = left.factor * bowl.curvature(row, column) / bowl.variance;
+            const double value = left.factor * equations.hessian(row, column) / equations.variance;
             for (const Term& right : seen[column]) system.add(left.unknown, right.unknown, value * right.factor);
           }
-          system.add_right(left.unknown, left.factor * bowl.slope[row] / bowl.variance);
+          system.add_right(left.unknown, left.factor * equations.rhs[row] / equations.variance);
         }
-        system.expect({{system.in_block(i, row), 1}}, 0,
-                      row < rigid && volumes_[i] == problem_.anchor ? pinned : loose);
+        system.add_square({{system.in_block(i, row), 1}}, 0,
+                          row < rigid && volumes_[i] == problem_.anchor ? pinned : loose);
       }
     }
     for (int64_t k = 0; k < shared_count_; ++k) system.add(system.shared(k), system.shared(k), loose);
     for (int64_t k = first_bias_; k < shared_count_; ++k)
-      system.expect({{system.shared(k), 1}}, 0, std::pow(usual_bias, -2));
+      system.add_square({{system.shared(k), 1}}, 0, std::pow(usual_bias, -2));
   }
 
   /// Movements between volumes follow Student's t, so that a jump costs little more than a large drift.
-  void expect_stillness(ChainSystem& system, const VectorXd& steps, double least_drift) const {
+  void add_motion_prior(ChainSystem& system, const VectorXd& steps, double least_drift) const {
     constexpr double freedom = 3;
     std::vector<RigidParameters> present(count_), moves(count_);
     std::vector<double> drifts[rigid];
@@ -178,11 +179,11 @@ class Step {
     RigidParameters usual;
     for (int k = 0; k < rigid; ++k) usual[k] = std::hypot(robust_spread(drifts[k]), least_drift);
     for (int64_t i = 1; i < count_; ++i) {
-      double surprise = 0;
-      for (int k = 0; k < rigid; ++k) surprise += std::pow(moves[i][k] / usual[k], 2);
+      double mahalanobis = 0;
+      for (int k = 0; k < rigid; ++k) mahalanobis += std::pow(moves[i][k] / usual[k], 2);
       for (int k = 0; k < rigid; ++k) {
-        system.expect({{system.in_block(i, k), 1}, {system.in_block(i - 1, k), -1}}, -present[i][k],
-                      (freedom + rigid) / (freedom + surprise) / (usual[k] * usual[k]));
+        system.add_square({{system.in_block(i, k), 1}, {system.in_block(i - 1, k), -1}}, -present[i][k],
+                          (freedom + rigid) / (freedom + mahalanobis) / (usual[k] * usual[k]));
       }
     }
   }
@@ -207,27 +208,27 @@ class Step {
     return parameters_[volumes_[i]].eddy_hz[term] / units_[rigid + term];
   }
 
-  void expect_field_to_follow_gradient(ChainSystem& system) const {
+  void add_field_prior(ChainSystem& system) const {
     constexpr double least_scatter = 0.003, usual_coefficient = 3, usual_bend = 0.5;
     for (int k = 0; k < terms_; ++k) {
       for (int64_t i = 0; i < count_; ++i) {
         if (is_held(i, k)) {
-          system.expect({{system.in_block(i, rigid + k), 1}}, 0, pinned);
+          system.add_square({{system.in_block(i, rigid + k), 1}}, 0, pinned);
         } else {
           const double scatter = std::max(scatter_[is_weighted(i)][k], least_scatter);
-          system.expect(departure(i, k), -present_field(i, k), 1 / (scatter * scatter));
+          system.add_square(departure(i, k), -present_field(i, k), 1 / (scatter * scatter));
         }
       }
       for (const bool weighted : {false, true}) {
         for (int r = 0; r < regressor_count(weighted, k); ++r) {
-          system.expect({{system.shared(first_coefficient_[weighted][k] + r), 1}}, 0,
-                        std::pow(r < 3 ? usual_coefficient : usual_bend, -2));
+          system.add_square({{system.shared(first_coefficient_[weighted][k] + r), 1}}, 0,
+                            std::pow(r < 3 ? usual_coefficient : usual_bend, -2));
         }
       }
     }
   }
 
-  /// MacKay's update of how far each term strays from the gradient's line.
+  /// MacKay's update of how far each term departs from the gradient's line.
   void fit_scatter(const ChainSystem::Solution& solution) {
     for (const bool weighted : {false, true}) {
       for (int k = 0; k < terms_; ++k) {
@@ -254,11 +255,11 @@ class Step {
       const double length = step.norm();
       largest = std::max(largest, length);
       step = step.cwiseProduct(units_) * (longest_step / std::max(length, longest_step));
-      VolumeParameters& placement = parameters_[volumes_[i]];
+      VolumeParameters& own = parameters_[volumes_[i]];
       if (volumes_[i] != problem_.anchor) {
-        placement.pose = placement.pose * pose_from_step({step[0], step[1], step[2], step[3], step[4], step[5]});
+        own.pose = own.pose * pose_from_step({step[0], step[1], step[2], step[3], step[4], step[5]});
       }
-      for (int k = 0; k < terms_; ++k) placement.eddy_hz[k] += is_held(i, k) ? 0 : step[rigid + k];
+      for (int k = 0; k < terms_; ++k) own.eddy_hz[k] += is_held(i, k) ? 0 : step[rigid + k];
     }
     return largest * units_[0];
   }
@@ -267,16 +268,16 @@ class Step {
     const std::vector<Shell>& merged_shells = problem_.merged_shells;
     std::vector<RigidParameters> variances(merged_shells.size());
     for (int k = 0; k < rigid && merged_shells.size() > 1; ++k) {
-      const auto place = [&](int64_t pool) { return VectorXd::Unit(shared_count_, pool * width_ + k); };
+      const auto place = [&](int64_t shell) { return VectorXd::Unit(shared_count_, shell * width_ + k); };
       const auto variance = [&](const VectorXd& contrast) {
         return contrast.dot(covariance * contrast) * units_[k] * units_[k];
       };
       // A lone volume has no common step of its own.
       VectorXd against_unweighted = (merged_shells[0].volumes.size() > 1 ? -1 : 0) * place(0);
-      for (int64_t pool = 1; pool < std::ssize(merged_shells); ++pool) {
-        against_unweighted += std::ssize(merged_shells[pool].volumes) * place(pool) /
+      for (int64_t shell = 1; shell < std::ssize(merged_shells); ++shell) {
+        against_unweighted += std::ssize(merged_shells[shell].volumes) * place(shell) /
                               (problem_.volumes() - std::ssize(merged_shells[0].volumes));
-        variances[pool][k] = variance(place(pool) - place(1));
+        variances[shell][k] = variance(place(shell) - place(1));
       }
       variances[0][k] = variance(against_unweighted);
     }
@@ -284,14 +285,14 @@ class Step {
   }
 
   const EddyProblem& problem_;
-  const Residuals& evidence_;
+  const Residuals& residuals_;
   std::vector<VolumeParameters>& parameters_;
   int terms_, width_;
   int64_t count_ = 0, shared_count_ = 0, first_bias_ = 0;
   VectorXd units_;
   std::vector<int64_t> volumes_;
-  std::vector<NormalEquations> bowls_;
-  std::vector<int64_t> first_intercept_;  // For each pool; zero if it has none.
+  std::vector<NormalEquations> equations_;
+  std::vector<int64_t> first_intercept_;  // For each shell; zero if it has none.
   std::vector<bool> mixes_axes_;
   int64_t first_coefficient_[2][max_field_terms] = {};
   double scatter_[2][max_field_terms] = {};  // For unweighted and weighted volumes.
@@ -299,9 +300,9 @@ class Step {
 
 }  // namespace
 
-Update update_parameters(const EddyProblem& problem, const Residuals& evidence,
+Update update_parameters(const EddyProblem& problem, const Residuals& residuals,
                          std::vector<VolumeParameters>& parameters) {
-  return Step(problem, evidence, parameters).take();
+  return Step(problem, residuals, parameters).take();
 }
 
 }  // namespace twinvox

@@ -15,7 +15,7 @@ struct Residuals {
 
 struct Update {
   double largest_step_mm = 0;
-  /// How well the order in time fixes the pose of each pool against the lowest weighted one. The first is that of
+  /// How well the order in time fixes the pose of each shell against the lowest weighted one. The first is that of
   /// all weighted volumes against the unweighted.
   std::vector<RigidParameters> shell_variances;
 };
@@ -25,7 +25,7 @@ struct Update {
 /// Besides the images it expects heads to move little between most volumes, and eddy fields to follow the gradient;
 /// the data decide how strongly. Predictions cannot see what a whole shell has in common, so those two expectations
 /// alone place each shell. With sums of no field terms it moves the poses only.
-Update update_parameters(const EddyProblem& problem, const Residuals& evidence,
+Update update_parameters(const EddyProblem& problem, const Residuals& residuals,
                          std::vector<VolumeParameters>& parameters);
 
 }  // namespace twinvox

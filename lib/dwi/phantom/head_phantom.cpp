@@ -12,10 +12,10 @@ namespace {
 constexpr double readout_seconds = 0.05, tissue_signal = 1000;
 enum Stream : std::uint64_t {
   gradient_stream,
-  placement_stream,
+  parameter_stream,
   dropout_stream,
   first_noise_stream,
-  stray_stream = UINT64_MAX
+  excitation_stream = UINT64_MAX
 };
 
 /// Rises smoothly from 0 to 1 as `depth` goes from -edge to edge.
@@ -107,9 +107,9 @@ void HeadPhantom::choose_gradients() {
   Random random(settings_.seed, gradient_stream);
   std::vector<std::pair<double, Encoding>> shuffled;
   for (const double b : settings_.shells) {
-    const double turn = 2 * pi * random.uniform();
+    const double twist = 2 * pi * random.uniform();
     for (int64_t k = 0; k < settings_.directions; ++k) {
-      const double z = 1 - (k + 0.5) / settings_.directions, azimuth = turn + k * pi * (3 - std::sqrt(5));
+      const double z = 1 - (k + 0.5) / settings_.directions, azimuth = twist + k * pi * (3 - std::sqrt(5));
       const Vec3 gradient{std::sqrt(1 - z * z) * std::cos(azimuth), std::sqrt(1 - z * z) * std::sin(azimuth), z};
       const double share = settings_.unshelled ? 0.3 + 0.7 * random.uniform() : 1;
       const Encoding scan{std::round(share * b), (k % 2 == 1 && !settings_.half_sphere ? -1 : 1) * gradient,
@@ -130,7 +130,7 @@ void HeadPhantom::choose_gradients() {
 
 void HeadPhantom::choose_parameters() {
   constexpr int terms = 10;
-  Random random(settings_.seed, placement_stream);
+  Random random(settings_.seed, parameter_stream);
   const double hz_per_mm = settings_.eddy / (readout_seconds * grid().step(settings_.axis));
   const double radius = norm(radii_) / std::sqrt(3), size = radius / 70;
   std::array<Vec3, terms> coupling;
@@ -141,9 +141,9 @@ void HeadPhantom::choose_parameters() {
   }
   RigidParameters pose{};
   for (const Encoding& scan : scans_) {
-    VolumeParameters& placement = parameters_.emplace_back(VolumeParameters{.pose = pose_from_eddy(pose)});
+    VolumeParameters& own = parameters_.emplace_back(VolumeParameters{.pose = pose_from_eddy(pose)});
     for (int k = 0; k < terms; ++k) {
-      placement.eddy_hz[k] = std::sqrt(scan.b / 1000) * dot(coupling[k], scan.gradient) * (1 + 0.05 * random.normal());
+      own.eddy_hz[k] = std::sqrt(scan.b / 1000) * dot(coupling[k], scan.gradient) * (1 + 0.05 * random.normal());
     }
     const double step = settings_.motion * (random.uniform() < 0.1 ? 0.7 : 0.1);
     for (int k = 0; k < 6; ++k) pose[k] += step * random.normal() * (k < 3 ? size : radians(1));
@@ -151,7 +151,7 @@ void HeadPhantom::choose_parameters() {
 }
 
 void HeadPhantom::choose_excitation_offsets() {
-  Random random(settings_.seed, stray_stream);
+  Random random(settings_.seed, excitation_stream);
   const size_t count = groups_.size();
   const double size = norm(radii_) / std::sqrt(3) / 70;
   excitation_offsets_.resize(scans_.size() * count);
@@ -189,7 +189,7 @@ std::vector<SliceScore> HeadPhantom::dropouts() const {
 
 void HeadPhantom::acquire_slice(int64_t volume, const Pose& pose, int64_t slice, std::span<float> samples) const {
   const Encoding& scan = scans_[volume];
-  const VolumeParameters& placement = parameters_[volume];
+  const VolumeParameters& own = parameters_[volume];
   const Pose back = rigid_inverse(pose);
   const std::array<double, 2> tilt = tilt_of(pose);
   const auto susceptibility = [&](const Vec3& point) {
@@ -197,9 +197,9 @@ void HeadPhantom::acquire_slice(int64_t volume, const Pose& pose, int64_t slice,
     const std::array<double, 2> changes = field_changes_at(point);
     return field_at(point) + tilt[0] * changes[0] + tilt[1] * changes[1];
   };
-  const Vec3 gradient = gradient_in_head(placement, scan), along = Mat3{}.rows[scan.axis];
+  const Vec3 gradient = gradient_in_head(own, scan), along = Mat3{}.rows[scan.axis];
   const auto displacement = [&](const Vec3& q) {
-    const auto& c = placement.eddy_hz;
+    const auto& c = own.eddy_hz;
     const double eddy = c[0] + q.x * (c[1] + c[4] * q.x + c[7] * q.y + c[8] * q.z) +
                         q.y * (c[2] + c[5] * q.y + c[9] * q.z) + q.z * (c[3] + c[6] * q.z);
     return scan.readout * grid().step(scan.axis) * (eddy + susceptibility(back(q)));

@@ -62,9 +62,10 @@ FieldEstimate stepped(FieldEstimate estimate, const FieldStep& step, double shar
     estimate.field.coefficients[at] += static_cast<float>(share) * step.coefficients[at];
   }
   for (size_t n = 0; n < step.poses.size() / 6; ++n) {
-    RigidParameters six;
-    std::ranges::transform(std::span(step.poses).subspan(6 * n, 6), six.begin(), [&](double v) { return share * v; });
-    const Pose change = pose_from_step(six);
+    RigidParameters scaled;
+    std::ranges::transform(std::span(step.poses).subspan(6 * n, 6), scaled.begin(),
+                           [&](double v) { return share * v; });
+    const Pose change = pose_from_step(scaled);
     Pose& pose = estimate.to_reference[n + 1];
     pose = {change.matrix * pose.matrix, change.offset + pose.offset};
   }

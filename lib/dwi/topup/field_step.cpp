@@ -79,13 +79,13 @@ FieldStep gauss_newton_step(FieldEngine& engine, const FieldProblem& problem, Fi
     system.preconditioner[at] = 1 / (system.preconditioner[at] + added);
   }
 
-  // The poses are few, so they are eliminated: the field's system is relieved of what they can explain.
+  // The poses are few, so they are eliminated, which leaves the field their Schur complement.
   const PoseSolver solve_poses(pose_matrix(problem, equations), problem.pose_parameters(), terms.held_parameter);
   system.solve_poses = std::cref(solve_poses);
-  std::vector<double> pull = equations.pose_gradient;
-  solve_poses(pull);
-  for (size_t k = 0; k < pull.size(); ++k) {
-    const auto share = static_cast<float>(pull[k]);
+  std::vector<double> eliminated = equations.pose_gradient;
+  solve_poses(eliminated);
+  for (size_t k = 0; k < eliminated.size(); ++k) {
+    const auto share = static_cast<float>(eliminated[k]);
     for (int64_t at = 0; at < knots; ++at) system.right_side[at] += share * equations.couplings[k * knots + at];
   }
 

@@ -32,59 +32,59 @@ bool invert_positive(std::array<Step, slope_terms>& matrix, int size) {
 
 class Climber {
  public:
-  Climber(const MetricLevel& stage, Candidate& candidate, const ClimbRules& rules)
-      : stage_(stage), candidate_(candidate), rules_(rules), reach_(stage.voxel_mm() / 2) {
+  Climber(const MetricLevel& level, Candidate& candidate, const BfgsSettings& stopping)
+      : stage_(level), candidate_(candidate), rules_(stopping), reach_(level.voxel_mm() / 2) {
     candidate.has_converged = false;
     candidate.iterations = 0;
-    const double steepness = length_of(candidate.assessment.slope);
+    const double steepness = length_of(candidate.evaluation.gradient);
     is_stuck_ = !(steepness > 0);
-    if (candidate.learnt_for == rules.model || is_stuck_) return;
-    candidate.learnt_for = rules.model;
-    candidate.compliance = {};
-    for (int k = 0; k < slope_terms; ++k) candidate.compliance[k][k] = reach_ / steepness;
+    if (candidate.learnt_for == stopping.model || is_stuck_) return;
+    candidate.learnt_for = stopping.model;
+    candidate.inverse_hessian = {};
+    for (int k = 0; k < slope_terms; ++k) candidate.inverse_hessian[k][k] = reach_ / steepness;
   }
 
   bool is_done() const { return is_stuck_ || candidate_.has_converged; }
 
   Affine propose() {
-    const Step whole = yielding_to(candidate_.assessment.slope);
+    const Step whole = yielding_to(candidate_.evaluation.gradient);
     share_ = std::min(1.0, reach_ / length_of(whole));
     step_ = blend(share_, whole);
     return trial_ = stage_.stepped(candidate_.pose, step_, rules_.model);
   }
 
-  void on_message(const Assessment& found) {
-    const Assessment before = candidate_.assessment;
-    const double length = length_of(step_), rise_before = inner(before.slope, step_),
-                 rise_after = inner(found.slope, step_);
+  void on_message(const Evaluation& found) {
+    const Evaluation before = candidate_.evaluation;
+    const double length = length_of(step_), rise_before = inner(before.gradient, step_),
+                 rise_after = inner(found.gradient, step_);
     ++candidate_.iterations;
     const bool has_lost_touch = found.overlap < before.overlap / 2;
-    if (!has_lost_touch) learn(before.slope, blend(1, before.slope, -1, found.slope));
+    if (!has_lost_touch) learn(before.gradient, blend(1, before.gradient, -1, found.gradient));
     if (has_lost_touch || rise_before + rise_after < 0) {
       reach_ = length / 2;
     } else {
       candidate_.pose = trial_;
-      candidate_.assessment = found;
+      candidate_.evaluation = found;
       if (rise_after > rise_before / 4) reach_ = std::clamp(2 * length, reach_, 2 * stage_.voxel_mm());
     }
     // One short step may only mean that the curvature was overrated.
-    const double left = length_of(yielding_to(candidate_.assessment.slope));
+    const double left = length_of(yielding_to(candidate_.evaluation.gradient));
     candidate_.has_converged = std::max(length, left) < rules_.tolerance * stage_.voxel_mm();
     is_stuck_ = !(left > 0);
   }
 
  private:
-  Step yielding_to(const Step& pull) const {
+  Step yielding_to(const Step& moment) const {
     Step step;
-    for (int k = 0; k < slope_terms; ++k) step[k] = inner(candidate_.compliance[k], pull);
+    for (int k = 0; k < slope_terms; ++k) step[k] = inner(candidate_.inverse_hessian[k], moment);
     return step;
   }
 
-  void learn(const Step& slope, Step drop) {
-    const Step expected = blend(share_, slope);
+  void learn(const Step& gradient, Step drop) {
+    const Step expected = blend(share_, gradient);
     const double along = inner(step_, expected), found = inner(step_, drop);
     if (candidate_.iterations == 1 && found > along / 10) {
-      for (Step& row : candidate_.compliance) row = blend(along / found, row);
+      for (Step& row : candidate_.inverse_hessian) row = blend(along / found, row);
     } else if (found < along / 5) {
       // Powell's damping keeps the curvature positive.
       const double kept = 0.8 * along / (along - found);
@@ -93,14 +93,14 @@ class Climber {
     const Step yielded = yielding_to(drop);
     const double scale = 1 / inner(step_, drop), outer = scale * (1 + scale * inner(drop, yielded));
     for (int k = 0; k < slope_terms; ++k) {
-      Step& row = candidate_.compliance[k];
+      Step& row = candidate_.inverse_hessian[k];
       row = blend(1, row, 1, blend(outer * step_[k] - scale * yielded[k], step_, -scale * step_[k], yielded));
     }
   }
 
   const MetricLevel& stage_;
   Candidate& candidate_;
-  const ClimbRules& rules_;
+  const BfgsSettings& rules_;
   double reach_, share_ = 1;
   bool is_stuck_;
   Step step_{};
@@ -109,16 +109,16 @@ class Climber {
 
 }  // namespace
 
-void climb(const MetricLevel& stage, std::span<Candidate> candidates, const ClimbRules& rules) {
+void bfgs(const MetricLevel& level, std::span<Candidate> candidates, const BfgsSettings& stopping) {
   std::vector<Affine> poses;
   for (const Candidate& candidate : candidates) poses.push_back(candidate.pose);
-  std::vector<Assessment> found = stage.assess(poses, rules.model);
+  std::vector<Evaluation> found = level.evaluate(poses, stopping.model);
   std::vector<Climber> climbers;
   for (size_t n = 0; n < candidates.size(); ++n) {
-    candidates[n].assessment = found[n];
-    climbers.emplace_back(stage, candidates[n], rules);
+    candidates[n].evaluation = found[n];
+    climbers.emplace_back(level, candidates[n], stopping);
   }
-  for (int iteration = 0; iteration < rules.iterations; ++iteration) {
+  for (int iteration = 0; iteration < stopping.iterations; ++iteration) {
     std::vector<Climber*> active;
     poses.clear();
     for (Climber& climber : climbers) {
@@ -127,22 +127,24 @@ void climb(const MetricLevel& stage, std::span<Candidate> candidates, const Clim
       poses.push_back(climber.propose());
     }
     if (active.empty()) return;
-    found = stage.assess(poses, rules.model);
+    found = level.evaluate(poses, stopping.model);
     for (size_t n = 0; n < active.size(); ++n) active[n]->on_message(found[n]);
   }
 }
 
-void measure_curvature(const MetricLevel& stage, Candidate& candidate, Model model) {
+void measure_hessian(const MetricLevel& level, Candidate& candidate, Model model) {
   const int size = model == Model::rigid ? 6 : slope_terms;
-  const double reach = stage.voxel_mm() / 50;
+  const double reach = level.voxel_mm() / 50;
   std::vector<Affine> poses;
   for (int k = 0; k < size; ++k) {
     Step step{};
     step[k] = reach;
-    poses.push_back(stage.stepped(candidate.pose, step, model));
+    poses.push_back(level.stepped(candidate.pose, step, model));
   }
-  const std::vector<Assessment> found = stage.assess(poses, model);
-  const auto drop = [&](int along, int k) { return (candidate.assessment.slope[k] - found[along].slope[k]) / reach; };
+  const std::vector<Evaluation> found = level.evaluate(poses, model);
+  const auto drop = [&](int along, int k) {
+    return (candidate.evaluation.gradient[k] - found[along].gradient[k]) / reach;
+  };
   double mean = 0;
   for (int k = 0; k < size; ++k) mean += drop(k, k) / size;
   for (const double ridge : {1e-3, 1e-2, 1e-1}) {
@@ -151,7 +153,7 @@ void measure_curvature(const MetricLevel& stage, Candidate& candidate, Model mod
       for (int k = 0; k < size; ++k) matrix[row][k] = (drop(row, k) + drop(k, row)) / 2 + (row == k ? ridge * mean : 0);
     }
     if (!invert_positive(matrix, size)) continue;
-    candidate.compliance = matrix;
+    candidate.inverse_hessian = matrix;
     return;
   }
 }

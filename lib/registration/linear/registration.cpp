@@ -8,58 +8,59 @@
 namespace twinvox::registration {
 namespace {
 
-/// From the step at which the smaller subject is about 20 voxels across, by halves, to voxels twice the finest.
-std::vector<int> steps_for(const Pairing& pairing) {
-  const double size = std::min(pairing.source.statistics().size_mm, pairing.target.statistics().size_mm);
-  const int coarsest = std::max<int>(0, std::lround(2 * std::log2(size / 20 / pairing.source.voxel_mm(0))));
+/// From the step at which the smaller image is about 20 voxels across, by halves, to voxels twice the finest.
+std::vector<int> steps_for(const ImagePair& pair) {
+  const double size = std::min(pair.source.statistics().size_mm, pair.target.statistics().size_mm);
+  const int coarsest = std::max<int>(0, std::lround(2 * std::log2(size / 20 / pair.source.voxel_mm(0))));
   std::vector<int> steps{coarsest};
   for (int step = coarsest / 2 * 2 - 2; step > 0; step -= 2) steps.push_back(step);
 
   return steps;
 }
 
-/// Climbs at one resolution, and drops the candidates that fall behind.
-void refine(const MetricLevel& stage, std::vector<Candidate>& candidates, const Settings& settings, bool is_coarsest) {
+/// Optimises at one resolution, and drops the candidates that fall behind.
+void refine(const MetricLevel& level, std::vector<Candidate>& candidates, const Settings& settings, bool is_coarsest) {
   if (is_coarsest && settings.model == Model::affine)
-    climb(stage, candidates, {Model::rigid, settings.iterations, 0.05});
-  const ClimbRules rules{settings.model, std::min(settings.iterations, 40), 0.01};
-  climb(stage, candidates, rules);
-  keep_best(stage, candidates, is_coarsest ? 3 : 1, stage.voxel_mm());
-  const double best = candidates.front().assessment.evidence;
-  std::erase_if(candidates, [&](const Candidate& rival) { return rival.assessment.evidence < 0.8 * best; });
-  for (Candidate& candidate : candidates) measure_curvature(stage, candidate, settings.model);
-  climb(stage, candidates, rules);
+    bfgs(level, candidates, {Model::rigid, settings.iterations, 0.05});
+  const BfgsSettings stopping{settings.model, std::min(settings.iterations, 40), 0.01};
+  bfgs(level, candidates, stopping);
+  keep_best(level, candidates, is_coarsest ? 3 : 1, level.voxel_mm());
+  const double best = candidates.front().evaluation.score;
+  std::erase_if(candidates, [&](const Candidate& rival) { return rival.evaluation.score < 0.8 * best; });
+  for (Candidate& candidate : candidates) measure_hessian(level, candidate, settings.model);
+  bfgs(level, candidates, stopping);
 }
 
-Candidate best_pose(const Pairing& pairing, const Affine& start, const Settings& settings) {
-  const std::vector<int> steps = steps_for(pairing);
+Candidate best_pose(const ImagePair& pair, const Affine& start, const Settings& settings) {
+  const std::vector<int> steps = steps_for(pair);
   std::vector<Candidate> candidates{{.pose = start, .is_given = true}};
-  // Coarse layers show too little of a thin slab to rank poses, so the start is refined to the end whatever its rank.
+  // Coarse levels show too little of a thin slab to rank poses, so the start is refined to the end whatever its rank.
   std::vector<Candidate> refined_start;
   if (settings.search_degrees > 0)
-    refined_start = std::exchange(candidates, search(pairing, steps.front(), start, radians(settings.search_degrees)));
-  // A little blur keeps the noise in the two images from making tops of its own. Across contrasts it would shift edges.
+    refined_start = std::exchange(candidates, search(pair, steps.front(), start, radians(settings.search_degrees)));
+  // A little blur keeps the noise in the two images from making maxima of its own. Across contrasts it would shift
+  // edges.
   int last_step = 0;
-  for (size_t level = 0; level < steps.size(); ++level) {
-    const MetricLevel stage(pairing, steps[level], level == 0 ? 10000 : 40000, level == 0 ? 24 : 32);
-    refine(stage, candidates, settings, level == 0);
-    if (!refined_start.empty()) refine(stage, refined_start, settings, level == 0);
+  for (size_t n = 0; n < steps.size(); ++n) {
+    const MetricLevel level(pair, steps[n], n == 0 ? 10000 : 40000, n == 0 ? 24 : 32);
+    refine(level, candidates, settings, n == 0);
+    if (!refined_start.empty()) refine(level, refined_start, settings, n == 0);
     std::erase_if(refined_start, [&](const Candidate& given) {
-      return stage.distance(given.pose, candidates.front().pose) < stage.voxel_mm() / 4;
+      return level.distance(given.pose, candidates.front().pose) < level.voxel_mm() / 4;
     });
     const bool contrasts_differ =
-        settings.metric == Metric::mutual_information && stage.linear_share(candidates.front().pose) < 0.95;
+        settings.metric == Metric::mutual_information && level.linear_share(candidates.front().pose) < 0.95;
     last_step = contrasts_differ ? Pyramid::relative_step : std::min(1, steps.front());
   }
-  const int64_t points = std::clamp<int64_t>(pairing.source.layer(0).grid.samples(), 20000, 300000);
-  const MetricLevel stage(pairing, last_step, points, points < 100000 ? 32 : max_bins);
+  const int64_t points = std::clamp<int64_t>(pair.source.level(0).grid.samples(), 20000, 300000);
+  const MetricLevel level(pair, last_step, points, points < 100000 ? 32 : max_bins);
   if (!refined_start.empty()) {
-    const std::vector<Assessment> both =
-        stage.assess(std::array{candidates.front().pose, refined_start.front().pose}, std::nullopt);
-    if (both[1].evidence > both[0].evidence / 2) candidates.push_back(refined_start.front());
+    const std::vector<Evaluation> both =
+        level.evaluate(std::array{candidates.front().pose, refined_start.front().pose}, std::nullopt);
+    if (both[1].score > both[0].score / 2) candidates.push_back(refined_start.front());
   }
-  climb(stage, candidates, {settings.model, settings.iterations, 5e-4});
-  keep_best(stage, candidates, 1, 0);
+  bfgs(level, candidates, {settings.model, settings.iterations, 5e-4});
+  keep_best(level, candidates, 1, 0);
   return candidates.front();
 }
 
@@ -70,16 +71,16 @@ Fit register_pair(Pyramid& fixed, Pyramid& moving, const Affine& start, const Se
   // The points come from the smaller field of view, so that few are wasted outside the other.
   const bool is_swapped =
       moving.statistics().cubic_mm < 0.8 * std::abs(determinant(start.matrix)) * fixed.statistics().cubic_mm;
-  const Pairing pairing{
+  const ImagePair pair{
       is_swapped ? moving : fixed, is_swapped ? fixed : moving, settings.metric, backend, limits, monitor};
-  const Candidate best = best_pose(pairing, is_swapped ? inverse(start) : start, settings);
-  if (best.assessment.similarity.points < 50 || is_singular(best.pose.matrix)) {
+  const Candidate best = best_pose(pair, is_swapped ? inverse(start) : start, settings);
+  if (best.evaluation.similarity.points < 50 || is_singular(best.pose.matrix)) {
     throw InputError(
         "{} and {} have no overlap to register, within their masks if they have any. Check the masks, or give "
         "--initial a transform or the word 'centres'",
         fixed.name(), moving.name());
   }
-  return {is_swapped ? inverse(best.pose) : best.pose, best.assessment.similarity.information, best.assessment.overlap,
+  return {is_swapped ? inverse(best.pose) : best.pose, best.evaluation.similarity.information, best.evaluation.overlap,
           best.has_converged};
 }
 

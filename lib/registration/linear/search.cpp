@@ -5,7 +5,7 @@
 namespace twinvox::registration {
 namespace {
 
-/// The points of a cubic lattice within a ball, the middle first. With `is_packed`, every other one: the closest
+/// The points of a cubic grid within a ball, the middle first. With `is_packed`, every other one: the closest
 /// packing.
 std::vector<Vec3> ball_of(double radius, double spacing, bool is_packed) {
   const double pitch = is_packed ? spacing / std::sqrt(2.0) : spacing;
@@ -22,58 +22,58 @@ std::vector<Vec3> ball_of(double radius, double spacing, bool is_packed) {
   return points;
 }
 
-std::vector<Candidate> best_of(const MetricLevel& stage, const std::vector<Affine>& poses, size_t most,
+std::vector<Candidate> best_of(const MetricLevel& level, const std::vector<Affine>& poses, size_t most,
                                double apart_mm) {
-  const std::vector<Assessment> found = stage.assess(poses, std::nullopt);
+  const std::vector<Evaluation> found = level.evaluate(poses, std::nullopt);
   std::vector<Candidate> candidates(poses.size());
-  for (size_t n = 0; n < poses.size(); ++n) candidates[n] = {.pose = poses[n], .assessment = found[n]};
-  keep_best(stage, candidates, most, apart_mm);
+  for (size_t n = 0; n < poses.size(); ++n) candidates[n] = {.pose = poses[n], .evaluation = found[n]};
+  keep_best(level, candidates, most, apart_mm);
   return candidates;
 }
 
-/// The start, the start with the two centres of contrast brought together, and the best of a lattice of shifts.
-std::vector<Affine> likely_shifts(const Pairing& pairing, const MetricLevel& stage, const Affine& start) {
+/// The start, the start with the two centres of contrast brought together, and the best of a grid of shifts.
+std::vector<Affine> likely_shifts(const ImagePair& pair, const MetricLevel& level, const Affine& start) {
   constexpr double usual_reach_mm = 70, most_steps = 6;
-  const double size = pairing.source.statistics().size_mm;
+  const double size = pair.source.statistics().size_mm;
   const double reach = std::clamp(usual_reach_mm, size / 3, size);
   std::vector<Affine> poses;
-  for (const Vec3& shift : ball_of(reach, std::max(1.5 * stage.voxel_mm(), reach / most_steps), false))
+  for (const Vec3& shift : ball_of(reach, std::max(1.5 * level.voxel_mm(), reach / most_steps), false))
     poses.push_back(shift_by(shift) * start);
-  std::vector<Affine> likely{
-      start, shift_by(pairing.target.unmasked_centre() - start(pairing.source.unmasked_centre())) * start};
-  for (const Candidate& candidate : best_of(stage, poses, 4, reach / 2.5)) likely.push_back(candidate.pose);
+  std::vector<Affine> likely{start,
+                             shift_by(pair.target.unmasked_centre() - start(pair.source.unmasked_centre())) * start};
+  for (const Candidate& candidate : best_of(level, poses, 4, reach / 2.5)) likely.push_back(candidate.pose);
   return likely;
 }
 
 }  // namespace
 
-void keep_best(const MetricLevel& stage, std::vector<Candidate>& candidates, size_t most, double apart_mm) {
+void keep_best(const MetricLevel& level, std::vector<Candidate>& candidates, size_t most, double apart_mm) {
   std::vector<std::pair<double, size_t>> order;
   order.reserve(candidates.size());
   for (size_t n = 0; n < candidates.size(); ++n)
-    order.emplace_back(-candidates[n].assessment.evidence * (candidates[n].is_given ? 1.03 : 1), n);
+    order.emplace_back(-candidates[n].evaluation.score * (candidates[n].is_given ? 1.03 : 1), n);
   std::ranges::sort(order);
   std::vector<Candidate> kept;
   for (size_t rank = 0; rank < order.size() && kept.size() < most; ++rank) {
     const Candidate& candidate = candidates[order[rank].second];
     const auto twin = std::ranges::find_if(
-        kept, [&](const Candidate& other) { return stage.distance(candidate.pose, other.pose) < apart_mm; });
+        kept, [&](const Candidate& other) { return level.distance(candidate.pose, other.pose) < apart_mm; });
     twin == kept.end() ? kept.push_back(candidate) : void(twin->is_given |= candidate.is_given);
   }
   candidates = std::move(kept);
 }
 
-std::vector<Candidate> search(const Pairing& pairing, int step, const Affine& start, double radians) {
-  const MetricLevel stage(pairing, step, 2000, 16);
+std::vector<Candidate> search(const ImagePair& pair, int step, const Affine& start, double radians) {
+  const MetricLevel level(pair, step, 2000, 16);
   std::vector<Affine> poses;
-  for (const Affine& shifted : likely_shifts(pairing, stage, start)) {
-    for (const Vec3& turn : ball_of(radians, std::min(twinvox::radians(25), 0.99 * radians), true))
-      poses.push_back(shifted * about(pairing.source.centre(), rotation_from_vector(turn)));
+  for (const Affine& shifted : likely_shifts(pair, level, start)) {
+    for (const Vec3& rotation : ball_of(radians, std::min(twinvox::radians(25), 0.99 * radians), true))
+      poses.push_back(shifted * about(pair.source.centre(), rotation_from_vector(rotation)));
   }
-  std::vector<Candidate> candidates = best_of(stage, poses, radians > pi / 3 ? 128 : 40, 2 * stage.voxel_mm());
+  std::vector<Candidate> candidates = best_of(level, poses, radians > pi / 3 ? 128 : 40, 2 * level.voxel_mm());
   candidates.push_back({.pose = start, .is_given = true});
-  climb(stage, candidates, {Model::rigid, 12, 0.1});
-  keep_best(stage, candidates, 6, stage.voxel_mm());
+  bfgs(level, candidates, {Model::rigid, 12, 0.1});
+  keep_best(level, candidates, 6, level.voxel_mm());
   return candidates;
 }
 

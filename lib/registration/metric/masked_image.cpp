@@ -9,7 +9,7 @@
 namespace twinvox::registration {
 namespace {
 
-constexpr int64_t surveyed_per_axis = 56;
+constexpr int64_t sampled_per_axis = 56;
 
 /// Calls `visit(index, offset)` for at most `most` voxels along each axis of a box.
 template <typename Visit>
@@ -24,26 +24,26 @@ void visit_evenly(const Grid& grid, const Box& box, int64_t most, Visit visit) {
 }
 
 /// CT scanners fill the corners outside their field of view with one value far below that of air.
-float evident_padding(const MaskedImage& subject) {
+float evident_padding(const MaskedImage& image) {
   constexpr float below_air = -1500;
-  const Size3& size = subject.grid.size;
-  const float corner = subject.values[size[2] / 2 * size[1] * size[0]];
+  const Size3& size = image.grid.size;
+  const float corner = image.values[size[2] / 2 * size[1] * size[0]];
   if (!(corner <= below_air)) return NAN;
   int64_t equal = 0, others_as_low = 0, all = 0;
-  visit_evenly(subject.grid, {Range{0, size[0]}, Range{0, size[1]}, Range{0, size[2]}}, surveyed_per_axis,
+  visit_evenly(image.grid, {Range{0, size[0]}, Range{0, size[1]}, Range{0, size[2]}}, sampled_per_axis,
                [&](const Vec3&, int64_t offset) {
                  ++all;
-                 if (subject.values[offset] <= below_air) ++(subject.values[offset] == corner ? equal : others_as_low);
+                 if (image.values[offset] <= below_air) ++(image.values[offset] == corner ? equal : others_as_low);
                });
   return equal > all / 100 && equal < all && others_as_low < equal / 4 ? corner : NAN;
 }
 
-bool counts(const MaskedImage& subject, const ImageStatistics& statistics, int64_t offset) {
-  return statistics.is_known(subject.values[offset]) && (subject.mask.empty() || subject.mask[offset] > 0);
+bool counts(const MaskedImage& image, const ImageStatistics& statistics, int64_t offset) {
+  return statistics.is_known(image.values[offset]) && (image.mask.empty() || image.mask[offset] > 0);
 }
 
-void find_bounds(const MaskedImage& subject, ImageStatistics& statistics) {
-  const Size3& size = subject.grid.size;
+void find_bounds(const MaskedImage& image, ImageStatistics& statistics) {
+  const Size3& size = image.grid.size;
   statistics.bounds = {Range{size[0], 0}, Range{size[1], 0}, Range{size[2], 0}};
   int64_t counted = 0;
   std::mutex mutex;
@@ -53,12 +53,12 @@ void find_bounds(const MaskedImage& subject, ImageStatistics& statistics) {
     for (int64_t y = 0; y < size[1]; ++y) {
       const int64_t row = (z * size[1] + y) * size[0];
       int known = 0;
-      for (const float value : subject.values.subspan(row, size[0]))
+      for (const float value : image.values.subspan(row, size[0]))
         known += static_cast<int>(statistics.is_known(value));
       known_here += known;
       int64_t first = 0, end = size[0];
-      while (first < end && !counts(subject, statistics, row + first)) ++first;
-      while (first < end && !counts(subject, statistics, row + end - 1)) --end;
+      while (first < end && !counts(image, statistics, row + first)) ++first;
+      while (first < end && !counts(image, statistics, row + end - 1)) --end;
       if (first == end) continue;
       counted_here += end - first;
       box[0] = {std::min(box[0].begin, first), std::max(box[0].end, end)};
@@ -72,40 +72,40 @@ void find_bounds(const MaskedImage& subject, ImageStatistics& statistics) {
       all = {std::min(all.begin, box[axis].begin), std::max(all.end, box[axis].end)};
     }
   });
-  statistics.cubic_mm = counted * std::abs(determinant(subject.grid.steps()));
+  statistics.cubic_mm = counted * std::abs(determinant(image.grid.steps()));
 }
 
-float quantile_of(std::vector<float>& values, double share) {
+float rounded_quantile(std::vector<float>& values, double share) {
   const auto at = values.begin() + std::llround(share * (values.size() - 1));
   std::nth_element(values.begin(), at, values.end());
   return *at;
 }
 
 /// Returns the median.
-float find_range(const MaskedImage& subject, bool whole_range, ImageStatistics& statistics) {
+float find_range(const MaskedImage& image, bool whole_range, ImageStatistics& statistics) {
   std::vector<float> values;
-  visit_evenly(subject.grid, statistics.bounds, surveyed_per_axis, [&](const Vec3&, int64_t offset) {
-    if (counts(subject, statistics, offset)) values.push_back(subject.values[offset]);
+  visit_evenly(image.grid, statistics.bounds, sampled_per_axis, [&](const Vec3&, int64_t offset) {
+    if (counts(image, statistics, offset)) values.push_back(image.values[offset]);
   });
   if (!values.empty() && !whole_range)
-    statistics.low = quantile_of(values, 0.001), statistics.high = quantile_of(values, 0.999);
+    statistics.low = rounded_quantile(values, 0.001), statistics.high = rounded_quantile(values, 0.999);
   if (statistics.low == statistics.high) {
     statistics.low = INFINITY, statistics.high = -INFINITY;
-    visit_evenly(subject.grid, statistics.bounds, max_axis_samples, [&](const Vec3&, int64_t offset) {
-      if (!counts(subject, statistics, offset)) return;
-      statistics.low = std::min(statistics.low, subject.values[offset]);
-      statistics.high = std::max(statistics.high, subject.values[offset]);
+    visit_evenly(image.grid, statistics.bounds, max_axis_samples, [&](const Vec3&, int64_t offset) {
+      if (!counts(image, statistics, offset)) return;
+      statistics.low = std::min(statistics.low, image.values[offset]);
+      statistics.high = std::max(statistics.high, image.values[offset]);
     });
   }
-  return values.empty() ? statistics.low : quantile_of(values, 0.5);
+  return values.empty() ? statistics.low : rounded_quantile(values, 0.5);
 }
 
-void find_contrast(const MaskedImage& subject, float median, ImageStatistics& statistics) {
+void find_contrast(const MaskedImage& image, float median, ImageStatistics& statistics) {
   double total = 0;
   Vec3 sums, squares;
-  visit_evenly(subject.grid, statistics.bounds, surveyed_per_axis, [&](const Vec3& index, int64_t offset) {
+  visit_evenly(image.grid, statistics.bounds, sampled_per_axis, [&](const Vec3& index, int64_t offset) {
     // The floor centres an image whose few details this sample misses.
-    const double value = counts(subject, statistics, offset) ? subject.values[offset] : median;
+    const double value = counts(image, statistics, offset) ? image.values[offset] : median;
     const double contrast =
         (std::clamp<double>(value, statistics.low, statistics.high) - median) / (statistics.high - statistics.low);
     const double weight = contrast * contrast + 1e-9;
@@ -114,7 +114,7 @@ void find_contrast(const MaskedImage& subject, float median, ImageStatistics& st
     squares = squares + weight * Vec3{index.x * index.x, index.y * index.y, index.z * index.z};
   });
   statistics.centre = (1 / total) * sums;
-  double cubic_mm = std::abs(determinant(subject.grid.steps()));
+  double cubic_mm = std::abs(determinant(image.grid.steps()));
   for (int axis = 0; axis < 3; ++axis) {
     const double least = statistics.bounds[axis].size() / 24.0;
     statistics.spread[axis] =
@@ -126,24 +126,24 @@ void find_contrast(const MaskedImage& subject, float median, ImageStatistics& st
 
 }  // namespace
 
-ImageStatistics statistics_of(const MaskedImage& subject, bool whole_range) {
-  ImageStatistics statistics{.padding = subject.padding ? *subject.padding : evident_padding(subject)};
-  find_bounds(subject, statistics);
-  const char* where = subject.mask.empty() ? "" : " within its mask";
+ImageStatistics statistics_of(const MaskedImage& image, bool whole_range) {
+  ImageStatistics statistics{.padding = image.padding ? *image.padding : evident_padding(image)};
+  find_bounds(image, statistics);
+  const char* where = image.mask.empty() ? "" : " within its mask";
   if (statistics.cubic_mm == 0) {
     throw InputError("{} has only NaN, infinite or padding values{}, so there is nothing to register; check the file",
-                     subject.name, where);
+                     image.name, where);
   }
-  const float median = find_range(subject, whole_range, statistics);
+  const float median = find_range(image, whole_range, statistics);
   if (!(statistics.high - statistics.low > 1e-30F)) {
     throw InputError("{} is constant{}: every voxel is {:g}, so there is nothing to register. Check the file{}",
-                     subject.name, where, statistics.low, subject.mask.empty() ? "" : ", or widen the mask");
+                     image.name, where, statistics.low, image.mask.empty() ? "" : ", or widen the mask");
   }
-  find_contrast(subject, median, statistics);
+  find_contrast(image, median, statistics);
   statistics.unmasked_centre = statistics.centre;
-  if (!subject.mask.empty())
+  if (!image.mask.empty())
     statistics.unmasked_centre =
-        statistics_of({subject.name, subject.grid, subject.values, {}, statistics.padding}, whole_range).centre;
+        statistics_of({image.name, image.grid, image.values, {}, statistics.padding}, whole_range).centre;
   return statistics;
 }
 

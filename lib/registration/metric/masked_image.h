@@ -19,7 +19,7 @@ struct MaskedImage {
 
 /// What the voxels that count are like.
 struct ImageStatistics {
-  float padding = NAN;  ///< The subject's, or the one that a CT scanner has evidently used.
+  float padding = NAN;  ///< The image's, or the one that a CT scanner has evidently used.
   int64_t missing = 0;
   Box bounds;
   double cubic_mm = 0;
@@ -34,6 +34,6 @@ struct ImageStatistics {
 
 /// Throws an InputError if nothing counts, or all that counts has one value. Unless `whole_range` is set, the lowest
 /// and the highest thousandth of the values lie outside the range.
-ImageStatistics statistics_of(const MaskedImage& subject, bool whole_range);
+ImageStatistics statistics_of(const MaskedImage& image, bool whole_range);
 
 }  // namespace twinvox::registration

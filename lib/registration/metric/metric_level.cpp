@@ -5,21 +5,20 @@
 
 namespace twinvox::registration {
 
-MetricLevel::MetricLevel(const Pairing& pairing, int step, int64_t points, int bins)
-    : monitor_(pairing.monitor), voxel_mm_(pairing.source.voxel_mm(step)), centre_(pairing.source.centre()) {
-  const ImageStatistics &source = pairing.source.statistics(), &target = pairing.target.statistics();
+MetricLevel::MetricLevel(const ImagePair& pair, int step, int64_t points, int bins)
+    : monitor_(pair.monitor), voxel_mm_(pair.source.voxel_mm(step)), centre_(pair.source.centre()) {
+  const ImageStatistics &source = pair.source.statistics(), &target = pair.target.statistics();
   const double range = double{source.high} - source.low;
-  measure_ = {pairing.metric, bins, (double{target.high} - target.low) / range,
-              (double{target.low} - source.low) / range};
+  measure_ = {pair.metric, bins, (double{target.high} - target.low) / range, (double{target.low} - source.low) / range};
   {
-    const HostStage stage(pairing.monitor, "pyramids");
-    points_ = pairing.source.scatter(step, points);
-    to_index_ = inverse(index_to_world(pairing.target.layer(step).grid));
+    const HostStage stage(pair.monitor, "pyramids");
+    points_ = pair.source.scatter(step, points);
+    to_index_ = inverse(index_to_world(pair.target.level(step).grid));
   }
   if (std::ssize(points_) < 50) {
     throw InputError(
         "too little of {} counts: its mask, or what is not missing, is thin or lies at its faces. Widen the mask",
-        pairing.source.name());
+        pair.source.name());
   }
   Vec3 squares;
   for (const auto& [at, value, weight] : points_) {
@@ -27,16 +26,17 @@ MetricLevel::MetricLevel(const Pairing& pairing, int step, int64_t points, int b
     squares = squares + weight * Vec3{at.x * at.x, at.y * at.y, at.z * at.z};
   }
   for (int axis = 0; axis < 3; ++axis) spread_[axis] = std::sqrt(squares[axis] / weight_);
-  const Matching matching{points_, pairing.target.layer(step).target(), bins};
-  if (pairing.backend.is_gpu()) require_within(pairing.limits, {0, matching.device_bytes()}, "the images");
-  matcher_ = pairing.backend.registration().open_matcher(matching);
+  const Matching matching{points_, pair.target.level(step).target(), bins};
+  if (pair.backend.is_gpu()) require_within(pair.limits, {0, matching.device_bytes()}, "the images");
+  matcher_ = pair.backend.registration().open_matcher(matching);
 }
 
-std::vector<Assessment> MetricLevel::assess(std::span<const Affine> poses, std::optional<Model> model) const {
+std::vector<Evaluation> MetricLevel::evaluate(std::span<const Affine> poses, std::optional<Model> model) const {
   const Stopwatch clock;
-  std::vector<Assessment> found(poses.size());
+  std::vector<Evaluation> found(poses.size());
   for (const Range batch : split({0, std::ssize(poses)}, Matching::max_maps))
-    assess_batch(poses.subspan(batch.begin, batch.size()), model, std::span(found).subspan(batch.begin, batch.size()));
+    evaluate_batch(poses.subspan(batch.begin, batch.size()), model,
+                   std::span(found).subspan(batch.begin, batch.size()));
   monitor_.add_seconds("match", clock.seconds());
   return found;
 }
@@ -52,8 +52,8 @@ IndexMap MetricLevel::index_map(const Affine& pose) const {
   return {{as_floats(matrix.rows[0]), as_floats(matrix.rows[1]), as_floats(matrix.rows[2])}, as_floats(offset)};
 }
 
-void MetricLevel::assess_batch(std::span<const Affine> poses, std::optional<Model> model,
-                               std::span<Assessment> found) const {
+void MetricLevel::evaluate_batch(std::span<const Affine> poses, std::optional<Model> model,
+                                 std::span<Evaluation> found) const {
   std::vector<IndexMap> maps;
   for (const Affine& pose : poses) maps.push_back(index_map(pose));
   const std::vector<std::uint64_t> histograms = matcher_->histograms(maps);
@@ -69,20 +69,21 @@ void MetricLevel::assess_batch(std::span<const Affine> poses, std::optional<Mode
   if (!model) return;
   const std::vector<double> terms = matcher_->slopes(maps, tables);
   for (size_t n = 0; n < poses.size(); ++n)
-    found[n].slope = slope_by_step(poses[n], std::span(terms).subspan(n * slope_terms, slope_terms), *model);
+    found[n].gradient = gradient_by_step(poses[n], std::span(terms).subspan(n * slope_terms, slope_terms), *model);
 }
 
-Step MetricLevel::slope_by_step(const Affine& pose, std::span<const double> terms, Model model) const {
+Step MetricLevel::gradient_by_step(const Affine& pose, std::span<const double> terms, Model model) const {
   const Mat3 back = transposed(to_index_.matrix * pose.matrix);
-  // The pull on the points, weighted by each of their coordinates and then by nothing.
-  const auto pull = [&](int by) { return back * Vec3{terms[by], terms[4 + by], terms[8 + by]}; };
-  Step slope{pull(3).x, pull(3).y, pull(3).z};
+  // The gradient at the points, weighted by each of their coordinates and then by nothing.
+  const auto moment = [&](int by) { return back * Vec3{terms[by], terms[4 + by], terms[8 + by]}; };
+  Step gradient{moment(3).x, moment(3).y, moment(3).z};
   for (int axis = 0; axis < 3; ++axis) {
     const int next = (axis + 1) % 3, last = (axis + 2) % 3;
-    if (model == Model::rigid) slope[3 + axis] = (pull(next)[last] - pull(last)[next]) / lever_about(axis);
-    for (int by = 0; model == Model::affine && by < 3; ++by) slope[3 + 3 * axis + by] = pull(by)[axis] / spread_[by];
+    if (model == Model::rigid) gradient[3 + axis] = (moment(next)[last] - moment(last)[next]) / lever_about(axis);
+    for (int by = 0; model == Model::affine && by < 3; ++by)
+      gradient[3 + 3 * axis + by] = moment(by)[axis] / spread_[by];
   }
-  return slope;
+  return gradient;
 }
 
 Affine MetricLevel::stepped(const Affine& pose, const Step& step, Model model) const {

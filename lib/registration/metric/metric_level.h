@@ -10,12 +10,12 @@ namespace twinvox::registration {
 
 enum class Model { rigid, affine };
 
-/// A small change of pose: a shift, then a turn or the nine entries of a matrix. Each is scaled to move the points by
-/// about 1 mm, so that the length of a step is a distance.
+/// A small change of pose: a shift, then a rotation or the nine entries of a matrix. Each is scaled to move the points
+/// by about 1 mm, so that the length of a step is a distance.
 using Step = std::array<double, slope_terms>;
 
 /// Two pyramids, and where they are compared. A pose leads from the one that gives the points to the target.
-struct Pairing {
+struct ImagePair {
   Pyramid& source;
   Pyramid& target;
   Metric metric;
@@ -24,23 +24,23 @@ struct Pairing {
   Monitor& monitor;
 };
 
-struct Assessment {
+struct Evaluation {
   Similarity similarity;
   double overlap = 0;  ///< The share of the points that meet the target.
   /// Ranks poses whose overlaps differ: a small one is easily matched by chance.
-  double evidence = 0;
-  Step slope{};
+  double score = 0;
+  Step gradient{};
 };
 
 /// The comparison of a pair at one resolution.
 class MetricLevel {
  public:
-  MetricLevel(const Pairing& pairing, int step, int64_t points, int bins);
+  MetricLevel(const ImagePair& pair, int step, int64_t points, int bins);
 
   double voxel_mm() const { return voxel_mm_; }
 
-  /// With slopes if there is a model.
-  std::vector<Assessment> assess(std::span<const Affine> poses, std::optional<Model> model) const;
+  /// With gradients if there is a model.
+  std::vector<Evaluation> evaluate(std::span<const Affine> poses, std::optional<Model> model) const;
   /// The share of the variance in one image that a straight line from the other explains.
   double linear_share(const Affine& pose) const;
   Affine stepped(const Affine& pose, const Step& step, Model model) const;
@@ -49,8 +49,8 @@ class MetricLevel {
 
  private:
   IndexMap index_map(const Affine& pose) const;
-  void assess_batch(std::span<const Affine> poses, std::optional<Model> model, std::span<Assessment> found) const;
-  Step slope_by_step(const Affine& pose, std::span<const double> terms, Model model) const;
+  void evaluate_batch(std::span<const Affine> poses, std::optional<Model> model, std::span<Evaluation> found) const;
+  Step gradient_by_step(const Affine& pose, std::span<const double> terms, Model model) const;
   double lever_about(int axis) const { return std::hypot(spread_[(axis + 1) % 3], spread_[(axis + 2) % 3]); }
 
   Monitor& monitor_;

@@ -8,7 +8,7 @@
 namespace twinvox::registration {
 namespace {
 
-constexpr int64_t max_layer_voxels = int64_t{1} << 26;
+constexpr int64_t max_level_voxels = int64_t{1} << 26;
 /// Standard deviations, in voxels: of the blur that images are taken to come with, and of a cubic B-spline.
 constexpr double native_blur = 0.5, spline_blur = 0.57735;
 /// A narrower Gaussian, sampled between voxels, would shift what it blurs; nor would it reach into missing voxels.
@@ -29,7 +29,7 @@ Grid grid_with_voxels_of(const Grid& finer, double voxel_mm) {
   return grid;
 }
 
-/// How to get from samples on one grid to a layer.
+/// How to get from samples on one grid to a level.
 struct Shrinking {
   Shrinking(const Grid& finer, const Vec3& finer_blur_mm, double voxel_mm, bool must_blur)
       : from(as_int3(finer.size)), grid(grid_with_voxels_of(finer, voxel_mm)) {
@@ -68,58 +68,57 @@ void change_each(const Samples& samples, Change change) {
 }
 
 /// The values were blurred with zeros for what is missing. This makes them means of what is known.
-void divide_by_known(const PyramidLevel& layer) {
-  change_each(layer.values, [known = layer.known.data()](float& value, int64_t at) {
+void divide_by_known(const PyramidLevel& level) {
+  change_each(level.values, [known = level.known.data()](float& value, int64_t at) {
     value = std::min(1.0F, value / std::max(known[at], 1e-6F));
   });
 }
 
-PyramidLevel finest_layer(const MaskedImage& subject, const ImageStatistics& statistics, double voxel_mm) {
-  const Shrinking shrinking(subject.grid, native_blur * subject.grid.spacing, voxel_mm, statistics.missing > 0);
-  PyramidLevel layer{shrinking.grid, shrinking.blur_mm};
+PyramidLevel finest_level(const MaskedImage& image, const ImageStatistics& statistics, double voxel_mm) {
+  const Shrinking shrinking(image.grid, native_blur * image.grid.spacing, voxel_mm, statistics.missing > 0);
+  PyramidLevel level{shrinking.grid, shrinking.blur_mm};
   // At the faces the blur has seen only one side, and the other image may show where this one was cut.
-  layer.margin = std::clamp((std::ranges::min(layer.grid.size) - 4) / 8.0F, 0.0F, 1.0F);
-  const float *values = subject.values.data(), *mask = subject.mask.data(),
-              scale = 1 / (statistics.high - statistics.low);
-  layer.values = shrinking.of(0, [=](int64_t at) {
+  level.margin = std::clamp((std::ranges::min(level.grid.size) - 4) / 8.0F, 0.0F, 1.0F);
+  const float *values = image.values.data(), *mask = image.mask.data(), scale = 1 / (statistics.high - statistics.low);
+  level.values = shrinking.of(0, [=](int64_t at) {
     const float scaled = clamped((values[at] - statistics.low) * scale, 0.0F, 1.0F);
     return statistics.is_known(values[at]) ? scaled : 0.0F;
   });
-  if (!subject.mask.empty()) layer.trust = shrinking.of(0, [=](int64_t at) { return mask[at]; });
-  if (statistics.missing == 0) return layer;
+  if (!image.mask.empty()) level.trust = shrinking.of(0, [=](int64_t at) { return mask[at]; });
+  if (statistics.missing == 0) return level;
 
-  layer.known = shrinking.of(0, [=](int64_t at) { return statistics.is_known(values[at]) ? 1.0F : 0.0F; });
-  divide_by_known(layer);
-  if (subject.mask.empty()) layer.trust = Samples(std::ssize(layer.known.all()));
-  change_each(layer.trust, [&](float& trust, int64_t at) {
-    trust = (subject.mask.empty() ? 1 : trust) * clamped(2 * layer.known.data()[at] - 1, 0.0F, 1.0F);
+  level.known = shrinking.of(0, [=](int64_t at) { return statistics.is_known(values[at]) ? 1.0F : 0.0F; });
+  divide_by_known(level);
+  if (image.mask.empty()) level.trust = Samples(std::ssize(level.known.all()));
+  change_each(level.trust, [&](float& trust, int64_t at) {
+    trust = (image.mask.empty() ? 1 : trust) * clamped(2 * level.known.data()[at] - 1, 0.0F, 1.0F);
   });
-  return layer;
+  return level;
 }
 
-PyramidLevel coarser_layer(const PyramidLevel& finer, double voxel_mm) {
+PyramidLevel coarser_level(const PyramidLevel& finer, double voxel_mm) {
   const Shrinking shrinking(finer.grid, finer.blur_mm, voxel_mm, false);
   const auto plain = [&](const Samples& samples) {
     return samples.empty() ? Samples()
                            : shrinking.of(spline_padding, [from = samples.data()](int64_t at) { return from[at]; });
   };
-  PyramidLevel layer{
+  PyramidLevel level{
       .grid = shrinking.grid, .blur_mm = shrinking.blur_mm, .known = plain(finer.known), .trust = plain(finer.trust)};
   if (finer.known.empty()) {
-    layer.values = plain(finer.values);
-    return layer;
+    level.values = plain(finer.values);
+    return level;
   }
-  layer.values = shrinking.of(spline_padding, [values = finer.values.data(), known = finer.known.data()](int64_t at) {
+  level.values = shrinking.of(spline_padding, [values = finer.values.data(), known = finer.known.data()](int64_t at) {
     return values[at] * known[at];
   });
-  divide_by_known(layer);
-  return layer;
+  divide_by_known(level);
+  return level;
 }
 
-PyramidLevel relative_layer(const PyramidLevel& finest, const PyramidLevel& smooth) {
+PyramidLevel relative_level(const PyramidLevel& finest, const PyramidLevel& smooth) {
   // Keeps the noise in air from being magnified.
   constexpr float floor = 0.04F;
-  PyramidLevel layer{.grid = finest.grid,
+  PyramidLevel level{.grid = finest.grid,
                      .blur_mm = finest.blur_mm,
                      .values = Samples(std::ssize(finest.values.all())),
                      .trust = finest.trust,
@@ -136,7 +135,7 @@ PyramidLevel relative_layer(const PyramidLevel& finest, const PyramidLevel& smoo
             floor + sample_linear(smooth.values.data(), coarse, {1.0F * x, first.y + y * step.y, first.z + z * step.z});
       const int64_t row = offset_of({0, y, static_cast<int>(z)}, stored);
       const float* values = finest.values.data() + row;
-      float* relative = layer.values.data() + row;
+      float* relative = level.values.data() + row;
       for (int x = 0; x < stored.x; ++x) {
         const float at = clamped(first.x + x * step.x, 0.0F, coarse.x - 1.0F);
         const int left = static_cast<int>(at);
@@ -145,19 +144,19 @@ PyramidLevel relative_layer(const PyramidLevel& finest, const PyramidLevel& smoo
       for (int x = 0; x < stored.x; ++x) relative[x] = values[x] / (values[x] + relative[x]);
     }
   });
-  return layer;
+  return level;
 }
 
-/// One point at a random place in each cell of a box, whose edges are the columns of `box`, in indices of the layer.
-std::vector<MatchPoint> points_in(const PyramidLevel& layer, const Affine& box, int64_t cells, const Vec3& centre) {
-  const Affine to_position = shift_by(-1 * centre) * index_to_world(layer.grid);
+/// One point at a random place in each cell of a box, whose edges are the columns of `box`, in indices of the level.
+std::vector<MatchPoint> points_in(const PyramidLevel& level, const Affine& box, int64_t cells, const Vec3& centre) {
+  const Affine to_position = shift_by(-1 * centre) * index_to_world(level.grid);
   const Mat3 edges = to_position.matrix * box.matrix;
   const double cell_mm = std::cbrt(std::abs(determinant(edges)) / cells);
   Vec3 counts;
   for (int axis = 0; axis < 3; ++axis)
     counts[axis] = std::clamp(std::round(norm(edges.column(axis)) / cell_mm), 1.0, std::sqrt(cells));
 
-  const Target target = layer.target();
+  const Target target = level.target();
   std::vector<std::vector<MatchPoint>> planes(static_cast<size_t>(counts.z));
   parallel_for(std::ssize(planes), [&](int64_t z) {
     std::mt19937 random(z);
@@ -186,7 +185,7 @@ Target PyramidLevel::target() const {
 double finest_voxel_mm(const Grid& fixed, const Grid& moving) {
   double voxel_mm = std::cbrt(std::max(std::abs(determinant(fixed.steps())), std::abs(determinant(moving.steps()))));
   for (const Grid& grid : {fixed, moving}) {
-    while (grid_with_voxels_of(grid, voxel_mm).samples() > max_layer_voxels) voxel_mm *= 1.1;
+    while (grid_with_voxels_of(grid, voxel_mm).samples() > max_level_voxels) voxel_mm *= 1.1;
   }
   return voxel_mm;
 }
@@ -195,25 +194,22 @@ int64_t pyramid_bytes(const Grid& grid, double finest_mm, bool is_masked) {
   return padded(as_int3(grid_with_voxels_of(grid, finest_mm).size)).product() * (is_masked ? 24 : 11);
 }
 
-Pyramid::Pyramid(const MaskedImage& subject, double finest_mm, bool whole_range)
-    : name_(subject.name),
-      grid_(subject.grid),
-      finest_mm_(finest_mm),
-      statistics_(statistics_of(subject, whole_range)) {
-  layers_.emplace(0, finest_layer(subject, statistics_, finest_mm));
+Pyramid::Pyramid(const MaskedImage& image, double finest_mm, bool whole_range)
+    : name_(image.name), grid_(image.grid), finest_mm_(finest_mm), statistics_(statistics_of(image, whole_range)) {
+  levels_.emplace(0, finest_level(image, statistics_, finest_mm));
 }
 
-const PyramidLevel& Pyramid::layer(int step) {
-  if (layers_.contains(step)) return layers_.at(step);
-  if (step == relative_step) return layers_[step] = relative_layer(layer(0), layer(2));
-  PyramidLevel coarser = coarser_layer(layer(std::max(0, step / 2 * 2 - 2)), voxel_mm(step));
+const PyramidLevel& Pyramid::level(int step) {
+  if (levels_.contains(step)) return levels_.at(step);
+  if (step == relative_step) return levels_[step] = relative_level(level(0), level(2));
+  PyramidLevel coarser = coarser_level(level(std::max(0, step / 2 * 2 - 2)), voxel_mm(step));
   if (step == 1) {
-    // A registration may end here, so it keeps clear of faces and of what is masked. Coarser layers can spare no
+    // A registration may end here, so it keeps clear of faces and of what is masked. Coarser levels can spare no
     // voxels.
-    coarser.margin = layer(0).margin;
+    coarser.margin = level(0).margin;
     change_each(coarser.trust, [](float& trust, int64_t) { trust *= trust * trust; });
   }
-  return layers_[step] = std::move(coarser);
+  return levels_[step] = std::move(coarser);
 }
 
 std::vector<MatchPoint> Pyramid::scatter(int step, int64_t count) {
@@ -224,7 +220,7 @@ std::vector<MatchPoint> Pyramid::scatter(int step, int64_t count) {
     box.matrix.rows[axis][axis] =
         std::min(statistics_.bounds[axis].end - 0.5, statistics_.centre[axis] + reach) - box.offset[axis];
   }
-  const PyramidLevel& own = layer(step);
+  const PyramidLevel& own = level(step);
   box = inverse(index_to_world(own.grid)) * index_to_world(grid_) * box;
   std::vector<MatchPoint> points = points_in(own, box, count, centre());
   if (std::ssize(points) > count / 2) return points;

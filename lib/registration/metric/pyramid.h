@@ -8,7 +8,7 @@
 
 namespace twinvox::registration {
 
-/// A subject at one resolution. Its arrays are padded for a spline.
+/// An image at one resolution. Its arrays are padded for a spline.
 struct PyramidLevel {
   Grid grid;
   Vec3 blur_mm;    ///< The standard deviation of all the blur in its samples, along each axis.
@@ -20,16 +20,16 @@ struct PyramidLevel {
   Target target() const;
 };
 
-/// The voxel size of the finest layers of a pair: that of the coarser image, unless a layer would be huge.
+/// The voxel size of the finest levels of a pair: that of the coarser image, unless a level would be huge.
 double finest_voxel_mm(const Grid& fixed, const Grid& moving);
 /// The most that a Pyramid holds.
 int64_t pyramid_bytes(const Grid& grid, double finest_mm, bool is_masked);
 
-/// Layers of two pyramids with the same voxel size are blurred alike in every direction, as far as their images allow,
-/// so that a turn does not change how they compare.
+/// Levels of two pyramids with the same voxel size are blurred alike in every direction, as far as their images allow,
+/// so that a rotation does not change how they compare.
 class Pyramid {
  public:
-  Pyramid(const MaskedImage& subject, double finest_mm, bool whole_range);
+  Pyramid(const MaskedImage& image, double finest_mm, bool whole_range);
 
   const std::string& name() const { return name_; }
   const ImageStatistics& statistics() const { return statistics_; }
@@ -38,16 +38,16 @@ class Pyramid {
   /// The same for the whole image, which is what compares with another image's.
   Vec3 unmasked_centre() const { return grid_.position(statistics_.unmasked_centre); }
 
-  /// The finest layer with each value relative to its surroundings. Mutual information then follows edges, and is
+  /// The finest level with each value relative to its surroundings. Mutual information then follows edges, and is
   /// not swayed by shading, or by a rim that only one contrast shows.
   static constexpr int relative_step = -1;
   /// Each step from 0 makes the voxels √2 times as large.
   double voxel_mm(int step) const { return finest_mm_ * std::exp2(std::max(0, step) / 2.0); }
   /// Is built when it is first asked for.
-  const PyramidLevel& layer(int step);
+  const PyramidLevel& level(int step);
 
-  /// About `count` points of a layer, scattered evenly, and the same ones every time. Their positions are from
-  /// centre(). Those of coarse layers keep near the contrast.
+  /// About `count` points of a level, scattered evenly, and the same ones every time. Their positions are from
+  /// centre(). Those of coarse levels keep near the contrast.
   std::vector<MatchPoint> scatter(int step, int64_t count);
 
  private:
@@ -55,7 +55,7 @@ class Pyramid {
   Grid grid_;
   double finest_mm_;
   ImageStatistics statistics_;
-  std::map<int, PyramidLevel> layers_;
+  std::map<int, PyramidLevel> levels_;
 };
 
 }  // namespace twinvox::registration

@@ -36,11 +36,11 @@ double mutual_information(const Joint& joint, std::span<float> table) {
   const double total = joint.total + floor * joint.bins * joint.bins;
   double sum = 0;
   joint.for_each([&](int row, int column, double count) {
-    const float surprise = std::log(
+    const float log_ratio = std::log(
         static_cast<float>((count + floor) * total /
                            ((joint.rows[row] + floor * joint.bins) * (joint.columns[column] + floor * joint.bins))));
-    sum += count * surprise;
-    if (!table.empty()) table[row * joint.bins + column] = surprise / joint.total;
+    sum += count * log_ratio;
+    if (!table.empty()) table[row * joint.bins + column] = log_ratio / joint.total;
   });
   return sum / joint.total;
 }

@@ -18,11 +18,12 @@ struct Measure {
 struct Similarity {
   double points = 0;  ///< The sum of their weights.
   /// What one image tells of the other, in nats: the mutual information, or that of Gaussian values with this
-  /// correlation or these differences. So all three are 0 for unrelated images, and are climbed alike.
+  /// correlation or these differences. So all three are 0 for unrelated images, and are maximised alike.
   double information = 0;
 };
 
-/// If `table` is not empty, it gets the slope of the information by each bin's count, up to a constant for each row.
+/// If `table` is not empty, it gets the derivative of the information by each bin's count, up to a constant for each
+/// row.
 Similarity similarity_of(std::span<const std::uint64_t> histogram, const Measure& measure, std::span<float> table);
 
 }  // namespace twinvox::registration
