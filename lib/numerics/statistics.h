@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "core/quantile.h"
 #include "core/split_mix.h"
 #include "core/vector.h"
 
@@ -18,17 +19,13 @@ inline double mean_value(std::span<const float> values) {
 }
 
 /// The upper median; zero if there are no values.
-inline double median(std::vector<double> values) {
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
+inline double median(std::vector<double> values) { return values.empty() ? 0 : quantile_of(values, 0.5); }
 
 /// The standard deviation of normal values around zero, whatever a minority of them does.
 inline double robust_spread(std::vector<double> values) {
+  constexpr double sigma_per_median_deviation = 1.4826;
   for (double& value : values) value = std::abs(value);
-  return 1.4826 * median(std::move(values));
+  return sigma_per_median_deviation * median(std::move(values));
 }
 
 /// The standard distributions differ between libraries, and results must not.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/parallel.h"
 #include "numerics/banded_map.h"
 
 namespace twinvox {
@@ -75,11 +74,9 @@ std::vector<float> resampled(std::span<const float> volume, const CentredGrid& f
   const std::vector<float> coefficients = spline_coefficients(volume, from.size);
   const SplineBasis basis = cubic_interpolator().basis;
   std::vector<float> result(to.voxels());
-  parallel_for(to.size.z, [&](int64_t z) {
-    for (int64_t at = z * to.slice_voxels(); at < (z + 1) * to.slice_voxels(); ++at) {
-      const Float3 index = from.index(narrowed(place(widened(to.position(voxel_at(at, to.size))))));
-      result[at] = sample_spline(coefficients.data(), from.size, basis, from.confined(index));
-    }
+  each_voxel(to, [&](Int3 voxel, int64_t at) {
+    const Float3 index = from.index(narrowed(place(widened(to.position(voxel)))));
+    result[at] = sample_spline(coefficients.data(), from.size, basis, from.confined(index));
   });
   return result;
 }

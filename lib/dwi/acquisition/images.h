@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "core/parallel.h"
 #include "dwi/acquisition/pose.h"
 #include "maths/spline.h"
 
@@ -12,6 +13,7 @@ namespace twinvox {
 
 /// Gaussians are cut at this many standard deviations, which leaves out 0.3% of their weight.
 inline constexpr double gaussian_reach = 3;
+inline constexpr double fwhm_per_sigma = 2.3548200450309493;  // √(8 ln 2)
 
 Taps gaussian_taps(double sigma_voxels);
 
@@ -38,6 +40,17 @@ std::vector<std::uint8_t> distance_to(std::span<const std::uint8_t> mask, Int3 s
 /// Fills planes at the ends of x and y that hold only zeros, as some scanners leave them.
 void fill_empty_planes(std::span<float> volume, Int3 size, int phase_encoding_axis);
 
+/// Calls `visit(voxel, offset)` for each voxel, on many threads.
+template <typename Visit>
+void each_voxel(const CentredGrid& grid, Visit visit) {
+  parallel_for(grid.size.z, [&](int64_t z) {
+    for (Int3 voxel{0, 0, static_cast<int>(z)}; voxel.y < grid.size.y; ++voxel.y) {
+      for (voxel.x = 0; voxel.x < grid.size.x; ++voxel.x) visit(voxel, offset_of(voxel, grid.size));
+    }
+  });
+}
+
+inline double cell_volume(const CentredGrid& grid) { return double{grid.step(0)} * grid.step(1) * grid.step(2); }
 inline Vec3 widened(Float3 v) { return {v.x, v.y, v.z}; }
 inline Float3 narrowed(const Vec3& v) {
   return {static_cast<float>(v.x), static_cast<float>(v.y), static_cast<float>(v.z)};

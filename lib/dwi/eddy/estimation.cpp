@@ -238,7 +238,7 @@ void Estimation::look_for_outliers(Estimate& estimate) {
 
 SliceSums Estimation::compare_smoothed(double fwhm_mm, Estimate& estimate) {
   Correction correction = estimation_correction(estimate);
-  const double sigma_mm = fwhm_mm / std::sqrt(8 * std::log(2));
+  const double sigma_mm = fwhm_mm / fwhm_per_sigma;
   const int axes = estimate.excitation_offsets.empty() ? 3 : 2;  // Slices that moved apart must not be blended.
   for (int axis = 0; axis < axes; ++axis)
     correction.smoothing[axis] = gaussian_taps(sigma_mm / level_.grid().step(axis));

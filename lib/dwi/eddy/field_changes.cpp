@@ -5,8 +5,10 @@
 #include <tuple>
 #include <utility>
 
+#include "core/finite.h"
 #include "core/parallel.h"
 #include "dwi/acquisition/images.h"
+#include "numerics/conjugate_gradients.h"
 #include "numerics/spline_grid.h"
 
 // Displacing by a further d voxels changes a corrected volume by (G d)′ = G′ d + G d′, where G is the volume without
@@ -20,16 +22,6 @@ struct VoxelEquations {
   int64_t offset = 0, stride = 0;
   float hessian[4][4] = {}, rhs[4] = {};
 };
-
-using FieldPair = std::array<std::vector<float>, 2>;
-
-double inner_product(const FieldPair& a, const FieldPair& b) {
-  double sum = 0;
-  for (int k = 0; k < 2; ++k) {
-    for (size_t at = 0; at < a[k].size(); ++at) sum += double{a[k][at]} * b[k][at];
-  }
-  return sum;
-}
 
 /// About `spacing_mm` apart, and no closer than two voxels.
 std::array<Knots, 3> knots_over(const CentredGrid& grid, double spacing_mm) {
@@ -58,7 +50,7 @@ std::vector<float> laplacian(std::span<const float> values, const CentredGrid& g
   return bends;
 }
 
-/// The normal equations for the coefficients of both fields.
+/// The normal equations for the coefficients of both fields, those for pitch first.
 class ChangeSystem {
  public:
   ChangeSystem(const CentredGrid& grid, const FieldChangeSettings& settings, std::vector<VoxelEquations> equations)
@@ -70,32 +62,41 @@ class ChangeSystem {
     constexpr double bending = 2, ridge = 1e-3;
     const auto knot_mm = [&](int axis) { return splines_.knots(axis).spacing * grid.step(axis); };
     knots_ = {splines_.counts(), narrowed({knot_mm(0), knot_mm(1), knot_mm(2)})};
-    const Vec3 spacing = widened(knots_.spacing);
-    const double cell = spacing.x * spacing.y * spacing.z;
-    bending_ = static_cast<float>(bending * settings.lambda * cell);
-    ridge_ = static_cast<float>(ridge * cell);
+    bending_ = static_cast<float>(bending * settings.lambda * cell_volume(knots_));
+    ridge_ = static_cast<float>(ridge * cell_volume(knots_));
   }
 
   void step(FieldChanges& changes) const {
-    const int64_t knots = knots_.voxels();
-    changes.coefficients.resize(2 * knots);
+    constexpr int iterations = 20;    // The next step takes up what these leave.
+    constexpr double solved = 1e-12;  // A squared residual, in variances, that leaves nothing to gain.
+    const size_t count = 2 * knots_.voxels();
+    changes.coefficients.resize(count);
     changes.hz_per_degree.resize(2 * voxels_);
-    FieldPair right = gathered([](const VoxelEquations& voxel, int row) { return voxel.rhs[row]; });
-    for (int k = 0; k < 2; ++k) add_penalty(std::span(changes.coefficients).subspan(k * knots, knots), -1, right[k]);
-    const FieldPair solution = solved(std::move(right));
-    if (!std::isfinite(inner_product(solution, solution))) return;
+    std::vector<float> solution(count), residual(count), direction(count), scratch(count);
+    gather([](const VoxelEquations& voxel, int row) { return -voxel.rhs[row]; }, residual);
+    add_penalty(changes.coefficients, residual);
+    const std::vector<float> diagonal = rough_diagonal();
+    using Vector = std::span<float>;
+    ConjugateGradients<SpanAlgebra<float>>(
+        {}, {solution, residual, direction, scratch}, [&](Vector in, Vector out) { multiply(in, out); },
+        [&](Vector in, Vector out) { std::ranges::transform(in, diagonal, out.begin(), std::divides()); })
+        .solve(iterations, solved);
+    if (!all_finite(solution)) return;
+    std::ranges::transform(changes.coefficients, solution, changes.coefficients.begin(), std::plus());
     for (int k = 0; k < 2; ++k) {
-      const std::vector<float> hz = splines_.apply(solution[k]);
-      for (int64_t at = 0; at < knots; ++at) changes.coefficients[k * knots + at] += solution[k][at];
+      const std::vector<float> hz = splines_.apply(field(solution, k));
       for (int64_t at = 0; at < voxels_; ++at) changes.hz_per_degree[k * voxels_ + at] += hz[at];
     }
   }
 
  private:
-  /// Takes each bowl's four rows to the knots.
+  std::span<const float> field(std::span<const float> both, int64_t k) const {
+    return both.subspan(k * knots_.voxels(), knots_.voxels());
+  }
+
+  /// Takes each voxel's four rows to the knots.
   template <typename Row>
-  FieldPair gathered(Row row_of) const {
-    FieldPair sums;
+  void gather(Row row_of, std::span<float> sums) const {
     parallel_for(2, [&](int64_t k) {
       std::vector<float> volume(voxels_);
       for (const VoxelEquations& voxel : equations_) {
@@ -104,69 +105,47 @@ class ChangeSystem {
         volume[voxel.offset + voxel.stride] += half;
         volume[voxel.offset - voxel.stride] -= half;
       }
-      sums[k] = splines_.adjoint(volume);
+      std::ranges::copy(splines_.adjoint(volume), &sums[k * knots_.voxels()]);
     });
-    return sums;
   }
 
-  void add_penalty(std::span<const float> coefficients, float factor, std::vector<float>& sums) const {
-    const std::vector<float> bends = laplacian(laplacian(coefficients, knots_), knots_);
-    for (size_t at = 0; at < sums.size(); ++at) sums[at] += factor * (bending_ * bends[at] + ridge_ * coefficients[at]);
+  void add_penalty(std::span<const float> coefficients, std::span<float> sums) const {
+    for (int64_t k = 0, at = 0; k < 2; ++k) {
+      for (const float bend : laplacian(laplacian(field(coefficients, k), knots_), knots_)) {
+        sums[at] += bending_ * bend + ridge_ * coefficients[at];
+        ++at;
+      }
+    }
   }
 
-  FieldPair times(const FieldPair& coefficients) const {
-    FieldPair hz;
-    parallel_for(2, [&](int64_t k) { hz[k] = splines_.apply(coefficients[k]); });
-    FieldPair product = gathered([&](const VoxelEquations& voxel, int row) {
+  void multiply(std::span<const float> coefficients, std::span<float> product) const {
+    std::array<std::vector<float>, 2> hz;
+    parallel_for(2, [&](int64_t k) { hz[k] = splines_.apply(field(coefficients, k)); });
+    const auto row_of = [&](const VoxelEquations& voxel, int row) {
       const auto part = [&](int64_t k) {
         const float* at = &hz[k][voxel.offset];
         return voxel.hessian[row][2 * k] * *at +
                voxel.hessian[row][2 * k + 1] * 0.5F * (at[voxel.stride] - at[-voxel.stride]);
       };
       return part(0) + part(1);
-    });
-    for (int k = 0; k < 2; ++k) add_penalty(coefficients[k], 1, product[k]);
-    return product;
-  }
-
-  /// About the size of each row of the matrix.
-  FieldPair scales() const {
-    const float spacing = std::cbrt(knots_.step(0) * knots_.step(1) * knots_.step(2));
-    FieldPair sizes = gathered([](const VoxelEquations& voxel, int row) {
-      return row % 2 == 0 ? 0.3F * (voxel.hessian[row][row] + 0.1F * voxel.hessian[row + 1][row + 1]) : 0;
-    });
-    for (std::vector<float>& field : sizes) {
-      for (float& size : field) size += ridge_ + 42 * bending_ / std::pow(spacing, 4.0F);
-    }
-    return sizes;
-  }
-
-  /// By conjugate gradients. The next step takes up what this one leaves.
-  FieldPair solved(FieldPair residual) const {
-    constexpr int iterations = 20;
-    const FieldPair sizes = scales();
-    const std::vector<float> zeros(residual[0].size());
-    FieldPair solution{zeros, zeros}, direction = solution, scaled = solution;
-    const auto each = [&](auto visit) {
-      for (int k = 0; k < 2; ++k) {
-        for (size_t at = 0; at < zeros.size(); ++at) visit(k, at);
-      }
     };
-    double before = HUGE_VAL;
-    for (int iteration = 0; iteration < iterations; ++iteration) {
-      each([&](int k, size_t at) { scaled[k][at] = residual[k][at] / sizes[k][at]; });
-      const double left = inner_product(residual, scaled);
-      if (!(left > 1e-12)) break;
-      each([&](int k, size_t at) { direction[k][at] = scaled[k][at] + left / before * direction[k][at]; });
-      const FieldPair image = times(direction);
-      const double length = left / inner_product(direction, image);
-      each([&](int k, size_t at) {
-        solution[k][at] += length * direction[k][at];
-        residual[k][at] -= length * image[k][at];
-      });
-      before = left;
-    }
-    return solution;
+    gather(row_of, product);
+    add_penalty(coefficients, product);
+  }
+
+  /// For Jacobi's preconditioner.
+  std::vector<float> rough_diagonal() const {
+    // Gathering weighs by a spline, where the diagonal has the square of it or of its slope. These stand for the rest.
+    constexpr float value_share = 0.3F, slope_share = 0.1F;
+    constexpr float biharmonic_centre = 42;  // The middle of the squared Laplacian's stencil, in three dimensions.
+    const auto row_of = [](const VoxelEquations& voxel, int row) {
+      return row % 2 == 0 ? value_share * (voxel.hessian[row][row] + slope_share * voxel.hessian[row + 1][row + 1]) : 0;
+    };
+    std::vector<float> diagonal(2 * knots_.voxels());
+    gather(row_of, diagonal);
+    const float spacing = std::cbrt(knots_.step(0) * knots_.step(1) * knots_.step(2));
+    for (float& entry : diagonal) entry += ridge_ + biharmonic_centre * bending_ / std::pow(spacing, 4.0F);
+    return diagonal;
   }
 
   int64_t voxels_;

@@ -30,8 +30,7 @@ Level::Level(const CentredGrid& grid, std::span<const float> samples, std::span<
     : view_{.grid = grid, .volumes = std::ssize(samples) / grid.voxels(), .samples = samples} {
   set_mask(mask, 0);
   set_field(field_hz);
-  const Vec3 spacing = widened(grid.spacing);
-  radius_ = std::cbrt(std::ssize(mask_voxels_) * spacing.x * spacing.y * spacing.z * 3 / (4 * pi));
+  radius_ = std::cbrt(std::ssize(mask_voxels_) * cell_volume(grid) * 3 / (4 * pi));
 }
 
 Level::Level(const Level& finer, double voxel_mm, int growth)

@@ -68,15 +68,6 @@ class ShellSpread {
   std::vector<Running> shells_;
 };
 
-template <typename Visit>
-void each_voxel(const CentredGrid& grid, Visit visit) {
-  parallel_for(grid.size.z, [&](int64_t z) {
-    for (Int3 voxel{0, 0, static_cast<int>(z)}; voxel.y < grid.size.y; ++voxel.y) {
-      for (voxel.x = 0; voxel.x < grid.size.x; ++voxel.x) visit(voxel, offset_of(voxel, grid.size));
-    }
-  });
-}
-
 /// How many voxels the susceptibility field displaces a volume whose eddy field has been undone.
 std::vector<float> remaining_displacement(const CentredGrid& grid, Susceptibility field, const EpiWarp& warp) {
   std::vector<float> displacement(grid.voxels());

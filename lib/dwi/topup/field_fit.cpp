@@ -10,7 +10,6 @@
 namespace twinvox {
 namespace {
 
-constexpr double fwhm_per_sigma = 2.3548200450309493;
 /// A level ends once a step lowers its cost by less than this share.
 constexpr double least_gain = 0.005;
 

@@ -1,5 +1,7 @@
 #include "dwi/topup/smoothness.h"
 
+#include "dwi/acquisition/images.h"
+
 namespace twinvox {
 namespace {
 
@@ -10,8 +12,6 @@ constexpr double least_smoothness = 7, most_smoothness = 3000;
 constexpr double lambda_volume = 800;
 /// Of images whose mean is 100, so that identical ones still have a scale.
 constexpr double least_variance = 1e-2;
-
-double cell_volume(const CentredGrid& grid) { return double{grid.step(0)} * grid.step(1) * grid.step(2); }
 
 /// About how many coefficients the images determine, rather than the penalty.
 double determined_knots(std::span<const float> diagonal, double penalty_diagonal) {

@@ -1,159 +1,139 @@
 #include "registration/linear/bfgs.h"
 
-#include <numeric>
+#include <Eigen/Cholesky>
+#include <Eigen/Core>
 #include <utility>
 
 namespace twinvox::registration {
 namespace {
 
-double inner(const Step& a, const Step& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
-double length_of(const Step& step) { return std::sqrt(inner(step, step)); }
+using Vector = Eigen::Vector<double, slope_terms>;
+using MatrixView = Eigen::Map<Eigen::Matrix<double, slope_terms, slope_terms>>;
 
-/// a × first + b × second.
-Step blend(double a, const Step& first, double b = 0, const Step& second = {}) {
-  Step sum;
-  for (int k = 0; k < slope_terms; ++k) sum[k] = a * first[k] + b * second[k];
-  return sum;
-}
+/// A gradient says little of the similarity beyond the blur of its level.
+constexpr double first_radius_voxels = 0.5, widest_radius_voxels = 2;
 
-/// Inverts the first rows and columns of a symmetric matrix in place, and fails unless they are positive definite.
-bool invert_positive(std::array<Step, slope_terms>& matrix, int size) {
-  for (int k = 0; k < size; ++k) {
-    const double pivot = std::exchange(matrix[k][k], 1);
-    if (!(pivot > 0)) return false;
-    matrix[k] = blend(1 / pivot, matrix[k]);
-    for (int row = 0; row < size; ++row) {
-      const double factor = row == k ? 0 : std::exchange(matrix[row][k], 0);
-      matrix[row] = blend(1, matrix[row], -factor, matrix[k]);
-    }
-  }
-  return true;
-}
+Vector gradient_of(const Evaluation& evaluation) { return Vector(evaluation.gradient.data()); }
 
-class Climber {
+class BfgsRun {
  public:
-  Climber(const MetricLevel& level, Candidate& candidate, const BfgsSettings& stopping)
-      : stage_(level), candidate_(candidate), rules_(stopping), reach_(level.voxel_mm() / 2) {
+  BfgsRun(const MetricLevel& level, Candidate& candidate, const BfgsSettings& settings)
+      : level_(level),
+        candidate_(candidate),
+        settings_(settings),
+        inverse_hessian_(candidate.inverse_hessian.data()),
+        radius_(first_radius_voxels * level.voxel_mm()) {
     candidate.has_converged = false;
-    candidate.iterations = 0;
-    const double steepness = length_of(candidate.evaluation.gradient);
+    const double steepness = gradient_of(candidate.evaluation).norm();
     is_stuck_ = !(steepness > 0);
-    if (candidate.learnt_for == stopping.model || is_stuck_) return;
-    candidate.learnt_for = stopping.model;
-    candidate.inverse_hessian = {};
-    for (int k = 0; k < slope_terms; ++k) candidate.inverse_hessian[k][k] = reach_ / steepness;
+    if (candidate.learnt_for == settings.model || is_stuck_) return;
+    candidate.learnt_for = settings.model;
+    inverse_hessian_ = Vector::Constant(radius_ / steepness).asDiagonal();
   }
 
   bool is_done() const { return is_stuck_ || candidate_.has_converged; }
 
   Affine propose() {
-    const Step whole = yielding_to(candidate_.evaluation.gradient);
-    share_ = std::min(1.0, reach_ / length_of(whole));
-    step_ = blend(share_, whole);
-    return trial_ = stage_.stepped(candidate_.pose, step_, rules_.model);
+    const Vector whole = inverse_hessian_ * gradient_of(candidate_.evaluation);
+    share_ = std::min(1.0, radius_ / whole.norm());
+    step_ = share_ * whole;
+    return trial_ = level_.stepped(candidate_.pose, {step_.data(), slope_terms}, settings_.model);
   }
 
-  void on_message(const Evaluation& found) {
-    const Evaluation before = candidate_.evaluation;
-    const double length = length_of(step_), rise_before = inner(before.gradient, step_),
-                 rise_after = inner(found.gradient, step_);
-    ++candidate_.iterations;
-    const bool has_lost_touch = found.overlap < before.overlap / 2;
-    if (!has_lost_touch) learn(before.gradient, blend(1, before.gradient, -1, found.gradient));
-    if (has_lost_touch || rise_before + rise_after < 0) {
-      reach_ = length / 2;
+  /// Takes the evaluation of the pose that was proposed.
+  void update(const Evaluation& found) {
+    const Vector before = gradient_of(candidate_.evaluation), after = gradient_of(found);
+    const double length = step_.norm(), rise_before = before.dot(step_), rise_after = after.dot(step_);
+    const bool is_first = std::exchange(is_first_, false),
+               lost_overlap = found.overlap < candidate_.evaluation.overlap / 2;
+    if (!lost_overlap) update_hessian(share_ * before, before - after, is_first);
+    if (lost_overlap || rise_before + rise_after < 0) {
+      radius_ = length / 2;
     } else {
       candidate_.pose = trial_;
       candidate_.evaluation = found;
-      if (rise_after > rise_before / 4) reach_ = std::clamp(2 * length, reach_, 2 * stage_.voxel_mm());
+      if (rise_after > rise_before / 4)
+        radius_ = std::clamp(2 * length, radius_, widest_radius_voxels * level_.voxel_mm());
     }
-    // One short step may only mean that the curvature was overrated.
-    const double left = length_of(yielding_to(candidate_.evaluation.gradient));
-    candidate_.has_converged = std::max(length, left) < rules_.tolerance * stage_.voxel_mm();
+    // One short step may only mean that the Hessian was overrated.
+    const double left = (inverse_hessian_ * gradient_of(candidate_.evaluation)).norm();
+    candidate_.has_converged = std::max(length, left) < settings_.tolerance_voxels * level_.voxel_mm();
     is_stuck_ = !(left > 0);
   }
 
  private:
-  Step yielding_to(const Step& moment) const {
-    Step step;
-    for (int k = 0; k < slope_terms; ++k) step[k] = inner(candidate_.inverse_hessian[k], moment);
-    return step;
+  /// From how far the gradient should have dropped over the step, and how far it did.
+  void update_hessian(const Vector& expected, Vector drop, bool is_first) {
+    // The first step sets the scale. Later ones keep a share of the curvature along them, so that it stays positive.
+    constexpr double largest_rescaling = 10, least_curvature_share = 0.2;
+    const double along = step_.dot(expected), found = step_.dot(drop);
+    if (is_first && found > along / largest_rescaling) {
+      inverse_hessian_ *= along / found;
+    } else if (found < least_curvature_share * along) {
+      const double kept = (1 - least_curvature_share) * along / (along - found);
+      drop = kept * drop + (1 - kept) * expected;
+    }
+    const double rho = 1 / step_.dot(drop);
+    const Vector image = rho * (inverse_hessian_ * drop);
+    inverse_hessian_ += (rho * (1 + drop.dot(image)) * step_ - image) * step_.transpose() - step_ * image.transpose();
   }
 
-  void learn(const Step& gradient, Step drop) {
-    const Step expected = blend(share_, gradient);
-    const double along = inner(step_, expected), found = inner(step_, drop);
-    if (candidate_.iterations == 1 && found > along / 10) {
-      for (Step& row : candidate_.inverse_hessian) row = blend(along / found, row);
-    } else if (found < along / 5) {
-      // Powell's damping keeps the curvature positive.
-      const double kept = 0.8 * along / (along - found);
-      drop = blend(kept, drop, 1 - kept, expected);
-    }
-    const Step yielded = yielding_to(drop);
-    const double scale = 1 / inner(step_, drop), outer = scale * (1 + scale * inner(drop, yielded));
-    for (int k = 0; k < slope_terms; ++k) {
-      Step& row = candidate_.inverse_hessian[k];
-      row = blend(1, row, 1, blend(outer * step_[k] - scale * yielded[k], step_, -scale * step_[k], yielded));
-    }
-  }
-
-  const MetricLevel& stage_;
+  const MetricLevel& level_;
   Candidate& candidate_;
-  const BfgsSettings& rules_;
-  double reach_, share_ = 1;
-  bool is_stuck_;
-  Step step_{};
+  const BfgsSettings& settings_;
+  MatrixView inverse_hessian_;
+  double radius_, share_ = 1;
+  bool is_stuck_, is_first_ = true;
+  Vector step_ = Vector::Zero();
   Affine trial_;
 };
 
 }  // namespace
 
-void bfgs(const MetricLevel& level, std::span<Candidate> candidates, const BfgsSettings& stopping) {
+void bfgs(const MetricLevel& level, std::span<Candidate> candidates, const BfgsSettings& settings) {
   std::vector<Affine> poses;
   for (const Candidate& candidate : candidates) poses.push_back(candidate.pose);
-  std::vector<Evaluation> found = level.evaluate(poses, stopping.model);
-  std::vector<Climber> climbers;
+  std::vector<Evaluation> found = level.evaluate(poses, settings.model);
+  std::vector<BfgsRun> runs;
   for (size_t n = 0; n < candidates.size(); ++n) {
     candidates[n].evaluation = found[n];
-    climbers.emplace_back(level, candidates[n], stopping);
+    runs.emplace_back(level, candidates[n], settings);
   }
-  for (int iteration = 0; iteration < stopping.iterations; ++iteration) {
-    std::vector<Climber*> active;
+  for (int iteration = 0; iteration < settings.iterations; ++iteration) {
+    std::vector<BfgsRun*> active;
     poses.clear();
-    for (Climber& climber : climbers) {
-      if (climber.is_done()) continue;
-      active.push_back(&climber);
-      poses.push_back(climber.propose());
+    for (BfgsRun& run : runs) {
+      if (run.is_done()) continue;
+      active.push_back(&run);
+      poses.push_back(run.propose());
     }
     if (active.empty()) return;
-    found = level.evaluate(poses, stopping.model);
-    for (size_t n = 0; n < active.size(); ++n) active[n]->on_message(found[n]);
+    found = level.evaluate(poses, settings.model);
+    for (size_t n = 0; n < active.size(); ++n) active[n]->update(found[n]);
   }
 }
 
 void measure_hessian(const MetricLevel& level, Candidate& candidate, Model model) {
+  constexpr double difference_voxels = 0.02;       // Short beside the level's blur, and long beside a float's rounding.
+  constexpr double ridges[] = {1e-3, 1e-2, 1e-1};  // Shares of the mean diagonal, tried until it is positive definite.
   const int size = model == Model::rigid ? 6 : slope_terms;
-  const double reach = level.voxel_mm() / 50;
+  const double difference_mm = difference_voxels * level.voxel_mm();
   std::vector<Affine> poses;
   for (int k = 0; k < size; ++k) {
     Step step{};
-    step[k] = reach;
+    step[k] = difference_mm;
     poses.push_back(level.stepped(candidate.pose, step, model));
   }
   const std::vector<Evaluation> found = level.evaluate(poses, model);
-  const auto drop = [&](int along, int k) {
-    return (candidate.evaluation.gradient[k] - found[along].gradient[k]) / reach;
-  };
-  double mean = 0;
-  for (int k = 0; k < size; ++k) mean += drop(k, k) / size;
-  for (const double ridge : {1e-3, 1e-2, 1e-1}) {
-    std::array<Step, slope_terms> matrix{};
-    for (int row = 0; row < size; ++row) {
-      for (int k = 0; k < size; ++k) matrix[row][k] = (drop(row, k) + drop(k, row)) / 2 + (row == k ? ridge * mean : 0);
-    }
-    if (!invert_positive(matrix, size)) continue;
-    candidate.inverse_hessian = matrix;
+  Eigen::MatrixXd drops(size, size);
+  for (int k = 0; k < size; ++k)
+    drops.col(k) = (gradient_of(candidate.evaluation) - gradient_of(found[k])).head(size) / difference_mm;
+  const Eigen::MatrixXd identity = Eigen::MatrixXd::Identity(size, size);
+  for (const double ridge : ridges) {
+    const Eigen::LLT<Eigen::MatrixXd> factors((drops + drops.transpose()) / 2 +
+                                              ridge * drops.diagonal().mean() * identity);
+    if (factors.info() != Eigen::Success || drops.hasNaN()) continue;
+    MatrixView(candidate.inverse_hessian.data()).setZero().topLeftCorner(size, size) = factors.solve(identity);
     return;
   }
 }

@@ -86,7 +86,7 @@ Step MetricLevel::gradient_by_step(const Affine& pose, std::span<const double> t
   return gradient;
 }
 
-Affine MetricLevel::stepped(const Affine& pose, const Step& step, Model model) const {
+Affine MetricLevel::stepped(const Affine& pose, std::span<const double> step, Model model) const {
   Mat3 change;
   if (model == Model::rigid)
     change = rotation_from_vector({step[3] / lever_about(0), step[4] / lever_about(1), step[5] / lever_about(2)});

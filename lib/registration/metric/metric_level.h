@@ -43,7 +43,7 @@ class MetricLevel {
   std::vector<Evaluation> evaluate(std::span<const Affine> poses, std::optional<Model> model) const;
   /// The share of the variance in one image that a straight line from the other explains.
   double linear_share(const Affine& pose) const;
-  Affine stepped(const Affine& pose, const Step& step, Model model) const;
+  Affine stepped(const Affine& pose, std::span<const double> step, Model model) const;
   /// About how far apart two poses put the points, in mm.
   double distance(const Affine& a, const Affine& b) const;
 
