@@ -34,8 +34,8 @@ std::vector<Shell> find_shells(const std::vector<Encoding>& scans, double width)
 
 std::vector<Shell> merge_small_shells(std::vector<Shell> shells) {
   // A shell of a few volumes keeps to itself if its contrast is unlike any other's.
-  constexpr size_t fewest = 3, plenty = 12;
-  constexpr double alike = 1.6;
+  constexpr size_t fewest_volumes = 3, ample_volumes = 12;
+  constexpr double alike_ratio = 1.6;
   while (true) {
     size_t best = 0;
     double best_ratio = HUGE_VAL;
@@ -44,7 +44,7 @@ std::vector<Shell> merge_small_shells(std::vector<Shell> shells) {
       if (!low.is_weighted()) continue;
       const size_t smaller = std::min(low.volumes.size(), high.volumes.size());
       const double ratio = high.b / low.b;
-      if ((smaller < fewest || (smaller < plenty && ratio < alike)) && ratio < best_ratio) {
+      if ((smaller < fewest_volumes || (smaller < ample_volumes && ratio < alike_ratio)) && ratio < best_ratio) {
         best = upper;
         best_ratio = ratio;
       }
@@ -68,21 +68,23 @@ std::vector<int> shell_numbers(const std::vector<Shell>& shells) {
 
 VectorLengths meaning_of_lengths(std::span<const Encoding> scans, std::span<const Vec3> vectors) {
   // Two decimals put a length off by less than 1%.
-  constexpr double rounding = 1.03, same_b = 1.02;
+  constexpr double rounding_ratio = 1.03, same_b_ratio = 1.02, zero_length = 1e-6;
   std::vector<std::pair<double, double>> entries;
   for (size_t n = 0; n < scans.size(); ++n) {
     const double length = norm(vectors[n]);
-    if (scans[n].is_weighted() && std::isfinite(length) && length > 1e-6) entries.emplace_back(scans[n].b, length);
+    if (scans[n].is_weighted() && std::isfinite(length) && length > zero_length)
+      entries.emplace_back(scans[n].b, length);
   }
   double longest = 0;
   bool differ = false;
   for (const auto& [b, length] : entries) {
     longest = std::max(longest, length);
     for (const auto& [other_b, other_length] : entries)
-      differ |= b < same_b * other_b && other_b < same_b * b && length > rounding * other_length;
+      differ |= b < same_b_ratio * other_b && other_b < same_b_ratio * b && length > rounding_ratio * other_length;
   }
-  if (!differ) return longest > 0 && longest < 1 / rounding ? VectorLengths::short_of_unit : VectorLengths::nothing;
-  return longest < rounding && longest > 1 / rounding ? VectorLengths::shells : VectorLengths::unclear;
+  if (!differ)
+    return longest > 0 && longest < 1 / rounding_ratio ? VectorLengths::short_of_unit : VectorLengths::nothing;
+  return longest < rounding_ratio && longest > 1 / rounding_ratio ? VectorLengths::shells : VectorLengths::unclear;
 }
 
 }  // namespace twinvox

@@ -9,7 +9,10 @@
 
 namespace twinvox {
 
+/// In s/mm². Scanners give their b=0 volumes a small b-value, from the imaging gradients.
 inline constexpr double max_unweighted_b = 100;
+/// Of a ball as large as a human brain. Lengths that suit one are scaled by the radius of the brain in hand.
+inline constexpr double human_radius_mm = 70;
 /// Fewer describe no tensor. Scanners add one or two to a reversed series, since they insist on a weighted volume.
 inline constexpr int64_t fewest_kept_directions = 6;
 

@@ -83,8 +83,9 @@ std::vector<float> resampled(std::span<const float> volume, const CentredGrid& f
 
 double covered_share(std::span<const int64_t> voxels, const CentredGrid& to, const Pose& place,
                      const CentredGrid& from) {
+  constexpr float face_voxels = 0.51F;  // Beyond the outermost centres, with room for rounding.
   const auto is_covered = [&](int64_t at) {
-    return from.excess(from.index(narrowed(place(widened(to.position(voxel_at(at, to.size))))))) <= 0.51F;
+    return from.excess(from.index(narrowed(place(widened(to.position(voxel_at(at, to.size))))))) <= face_voxels;
   };
   return static_cast<double>(std::ranges::count_if(voxels, is_covered)) / std::max<size_t>(voxels.size(), 1);
 }

@@ -20,18 +20,26 @@ constexpr float suspect_ratio = 6, certain_ratio = 20;
 /// How much brighter a wild value is than the same place in the nearest other volumes, or than its own surroundings.
 constexpr float over_others = 4, over_surroundings = 8;
 
+/// Just under a half, so that of two volumes the dimmer one is the usual.
+constexpr double lower_median = 0.49;
+/// The nearest volumes in time have moved least, and three outvote one that is spoiled.
+constexpr int compared_volumes = 3;
+
 /// Percentiles of the voxels that are not zero, since a masked image has few of those.
 struct Brightness {
   double usual = 0, end = 0;
 };
 
 Brightness brightness_of(std::span<const float> volume) {
-  const size_t stride = volume.size() / 16384 * 2 + 1;
+  constexpr double usual_quantile = 0.9, end_quantile = 0.995;  // In tissue, and below the few wild values.
+  constexpr size_t stride_voxels = 16384;  // An odd stride then samples about half as many, in every column.
+  const size_t stride = volume.size() / stride_voxels * 2 + 1;
   std::vector<float> values;
   for (size_t at = 0; at < volume.size(); at += stride) {
     if (volume[at] != 0) values.push_back(std::abs(volume[at]));
   }
-  return values.empty() ? Brightness{} : Brightness{quantile_of(values, 0.9), quantile_of(values, 0.995)};
+  return values.empty() ? Brightness{}
+                        : Brightness{quantile_of(values, usual_quantile), quantile_of(values, end_quantile)};
 }
 
 template <typename Visit>
@@ -53,8 +61,8 @@ void each_neighbour(Int3 size, int64_t offset, Int3 reach, Visit visit) {
 float bright_end(std::span<const Brightness> all, int64_t volume, std::span<const int64_t> others) {
   std::vector<double> usual{all[volume].usual}, ends{all[volume].end};
   for (const int64_t n : others) usual.push_back(all[n].usual), ends.push_back(all[n].end);
-  const double level = quantile_of(usual, 0.49);
-  return static_cast<float>(level > 0 ? quantile_of(ends, 0.49) * std::max(1.0, all[volume].usual / level)
+  const double level = quantile_of(usual, lower_median);
+  return static_cast<float>(level > 0 ? quantile_of(ends, lower_median) * std::max(1.0, all[volume].usual / level)
                                       : all[volume].end);
 }
 
@@ -68,25 +76,30 @@ struct Suspects {
   bool is_suspect(int64_t at) const { return std::abs(own[at]) > suspect_ratio * bright; }
 
   bool is_wild(int64_t offset) const {
+    constexpr Int3 movement_voxels{2, 2, 1};  // How far the same place may lie in another volume.
     const float value = std::abs(own[offset]);
     std::vector<double> elsewhere(others.size()), around;
     for (size_t k = 0; k < others.size(); ++k)
-      each_neighbour(size, offset, {2, 2, 1},
+      each_neighbour(size, offset, movement_voxels,
                      [&](int64_t at) { elsewhere[k] = std::max<double>(elsewhere[k], others[k][at]); });
     if (!others.empty() && value > over_others * median(elsewhere)) return true;
     if (!others.empty() && value <= certain_ratio * bright) return false;
     // A small, bright object in a wide field of view lies above the bright end too, but is wider than a few voxels.
-    each_neighbour(size, offset, {4, 4, 0}, [&](int64_t at) { around.push_back(own[at]); });
-    return value > over_surroundings * quantile_of(around, 0.75);
+    constexpr Int3 surrounding_voxels{4, 4, 0};
+    constexpr double surrounding_quantile = 0.75;
+    each_neighbour(size, offset, surrounding_voxels, [&](int64_t at) { around.push_back(own[at]); });
+    return value > over_surroundings * quantile_of(around, surrounding_quantile);
   }
 
   float replacement(int64_t offset) const {
+    constexpr size_t fewest_for_median = 3;
     std::vector<double> sound;
     each_neighbour(size, offset, {1, 1, 0}, [&](int64_t at) {
       if (!is_suspect(at)) sound.push_back(own[at]);
     });
     for (const std::span<const float> other : others) {
-      if (sound.size() < 3 && std::abs(other[offset]) <= suspect_ratio * bright) sound.push_back(other[offset]);
+      if (sound.size() < fewest_for_median && std::abs(other[offset]) <= suspect_ratio * bright)
+        sound.push_back(other[offset]);
     }
     return static_cast<float>(median(sound));
   }
@@ -113,7 +126,7 @@ std::vector<WildValue> find_wild_values(const CentredGrid& grid, std::span<const
     if (any == 0 || suspects.bright == 0) return;
 
     std::ranges::sort(others, {}, [&](int64_t m) { return std::pair(std::abs(m - n), m); });
-    for (const int64_t m : others | std::views::take(3)) suspects.others.push_back(volume(m));
+    for (const int64_t m : others | std::views::take(compared_volumes)) suspects.others.push_back(volume(m));
     for (int64_t at = 0; at < voxels; ++at) {
       if (suspects.is_suspect(at) && suspects.is_wild(at)) found[n].push_back({n, at, suspects.replacement(at)});
     }

@@ -28,15 +28,15 @@ bool has_bright_slice(std::span<const float> volume, Int3 size) {
 
 /// If a weighted shell falls into two tight groups of brightness, the smaller one. Fibres spread it evenly instead.
 std::vector<int64_t> split_off_volumes(const Shell& shell, std::span<const double> means) {
-  constexpr int64_t fewest = 4;
-  constexpr double least_gap = 1.15;
+  constexpr int64_t fewest_volumes = 4, most_parts = 5;  // A smaller group than either allows may be chance.
+  constexpr double least_gap_ratio = 1.15;
   std::vector<int64_t> order = shell.volumes;
   std::ranges::sort(order, {}, [&](int64_t n) { return std::pair(means[n], n); });
-  const int64_t count = std::ssize(order), least = std::max(fewest, count / 5);
+  const int64_t count = std::ssize(order), least = std::max(fewest_volumes, count / most_parts);
   for (int64_t cut = least; shell.is_weighted() && cut + least <= count; ++cut) {
     const auto at = [&](int64_t rank) { return means[order[rank]]; };
     const double widest = std::max(at(cut - 1) - at(cut / 4), at(count - 1 - (count - cut) / 4) - at(cut));
-    if (at(cut) <= least_gap * at(cut - 1) || at(cut) - at(cut - 1) < 2 * widest) continue;
+    if (at(cut) <= least_gap_ratio * at(cut - 1) || at(cut) - at(cut - 1) < 2 * widest) continue;
     2 * cut <= count ? order.erase(order.begin() + cut, order.end()) : order.erase(order.begin(), order.begin() + cut);
     std::ranges::sort(order);
     return order;
@@ -47,7 +47,8 @@ std::vector<int64_t> split_off_volumes(const Shell& shell, std::span<const doubl
 /// Volumes that are far brighter than their shell, and as bright as a lower one; or said to be b=0, and dimmer than a
 /// weighted one. Lost signal only dims a volume, so it does not pass for the first kind.
 std::vector<int64_t> mislabelled_volumes(const EddyProblem& problem, std::span<const double> means) {
-  constexpr double far = 1.3, alike = 1.12;
+  constexpr double far_ratio = 1.3, alike_ratio = 1.12, far_deviations = 5;  // Of mean brightness.
+  constexpr double distinct_b_ratio = 1.5;  // A shell this much higher than another must be dimmer.
   std::vector<double> levels, spreads;
   for (const Shell& shell : problem.shells) {
     std::vector<double> own(shell.volumes.size());
@@ -56,7 +57,7 @@ std::vector<int64_t> mislabelled_volumes(const EddyProblem& problem, std::span<c
     for (double& value : own) value -= levels.back();
     spreads.push_back(robust_spread(own));
   }
-  const auto is_like = [&](double a, double b) { return a < alike * b && b < alike * a; };
+  const auto is_like = [&](double a, double b) { return a < alike_ratio * b && b < alike_ratio * a; };
   const std::vector<int> shell_of = shell_numbers(problem.shells);
   const double brightest = std::ranges::max(means);
   std::vector<int64_t> found;
@@ -66,11 +67,13 @@ std::vector<int64_t> mislabelled_volumes(const EddyProblem& problem, std::span<c
     const auto lower = std::span(levels).first(shell), higher = std::span(levels).subspan(shell + 1);
     bool is_wrong = false;
     if (!problem.scans[n].is_weighted()) {
-      is_wrong = far * means[n] < brightest && std::ranges::any_of(higher, is_like_own);
+      is_wrong = far_ratio * means[n] < brightest && std::ranges::any_of(higher, is_like_own);
     } else if (!lower.empty()) {
-      const bool stands_out = means[n] > far * levels[shell] && means[n] - levels[shell] > 5 * spreads[shell];
-      is_wrong = (stands_out && std::ranges::any_of(lower, is_like_own)) || means[n] > far * lower.front() ||
-                 (levels[shell] > alike * lower.back() && problem.shells[shell].b > 1.5 * problem.shells[shell - 1].b);
+      const bool stands_out =
+          means[n] > far_ratio * levels[shell] && means[n] - levels[shell] > far_deviations * spreads[shell];
+      is_wrong = (stands_out && std::ranges::any_of(lower, is_like_own)) || means[n] > far_ratio * lower.front() ||
+                 (levels[shell] > alike_ratio * lower.back() &&
+                  problem.shells[shell].b > distinct_b_ratio * problem.shells[shell - 1].b);
     }
     if (is_wrong) found.push_back(n);
   }
@@ -80,12 +83,13 @@ std::vector<int64_t> mislabelled_volumes(const EddyProblem& problem, std::span<c
 /// Joined runs may have been scaled differently. A low b-value dims a volume too, so only like b-values are compared.
 std::optional<std::string> warning_of_gain(const EddyProblem& problem, std::span<const int64_t> sound,
                                            const Level& level) {
-  constexpr double same_b = 7, step = 1.08;
+  constexpr double same_b = 7, gain_ratio = 1.08;  // In s/mm²; and as the warning says.
   std::vector<double> totals(sound.size());
   parallel_for(std::ssize(sound), [&](int64_t k) { totals[k] = total_of(level.view().volume(sound[k])); });
   for (size_t bright = 0; bright < sound.size(); ++bright) {
     for (size_t dim = 0; dim < sound.size(); ++dim) {
-      if (totals[bright] <= step * totals[dim] || problem.scans[sound[dim]].b > problem.scans[sound[bright]].b + same_b)
+      if (totals[bright] <= gain_ratio * totals[dim] ||
+          problem.scans[sound[dim]].b > problem.scans[sound[bright]].b + same_b)
         continue;
       return fmt::format(
           "b=0 volume {} is over 8% brighter than volume {}, which can hide outliers or invent them; if runs were "
@@ -99,9 +103,10 @@ std::optional<std::string> warning_of_gain(const EddyProblem& problem, std::span
 }  // namespace
 
 std::vector<int64_t> dark_slices(std::span<const float> volume, Int3 size, std::span<const float> reference) {
-  // In sound scans of six kinds no slice of a b=0 volume falls below 0.9 of its surroundings.
+  // In sound scans of six kinds no slice of a b=0 volume falls below 0.9 of its surroundings. These are all ratios of
+  // the sums of two slices.
   constexpr double dip = 0.78, step = 0.6, within_head = 0.3, beyond_reference = 0.83;
-  constexpr int64_t reach = 4;
+  constexpr int64_t reach = 4;  // Slices, within which a sound one is sought.
   const std::vector<double> totals = slice_totals(volume, size), expected = slice_totals(reference, size);
   const auto fullest = [&](int64_t first, int64_t end) {
     return std::max_element(totals.begin() + std::max<int64_t>(first, 0),

@@ -47,7 +47,7 @@ class AngularSignal {
   AngularSignal(const EddyProblem& problem, std::span<const VolumeParameters> parameters, const AcquisitionRun& run,
                 std::span<const float> samples)
       : problem_(problem), parameters_(parameters) {
-    constexpr size_t most_volumes = 200;
+    constexpr size_t most_volumes = 200;  // The work grows as their square.
     std::ranges::copy_if(run.volumes, std::back_inserter(volumes_), [&](int64_t n) {
       return problem.scans[n].is_weighted() && problem.scans[n].b <= highest_b && problem.is_registered(n) &&
              volumes_.size() < most_volumes;
@@ -70,8 +70,9 @@ class AngularSignal {
   /// The anisotropic part of a tensor, for each voxel.
   MatrixXd tensors() const {
     const MatrixXd harmonics = design({});
+    constexpr double ridge_share = 1e-3;  // Of the trace, for directions that leave a harmonic open.
     MatrixXd normal = harmonics.transpose() * harmonics;
-    normal.diagonal().array() += 1e-3 * normal.trace() + 1e-9;
+    normal.diagonal().array() += ridge_share * normal.trace() + 1e-9;
     return ChainSystem::inverse(normal) * (harmonics.transpose() * signals_);
   }
 
@@ -98,6 +99,7 @@ class AngularSignal {
  private:
   /// An orthonormal basis: each shell's mean, and its trend with b where b varies.
   void find_isotropic_part() {
+    constexpr double least_log_b_spread = 0.05;  // Less is the jitter within a shell.
     for (int shell = 0; shell < std::ssize(problem_.merged_shells); ++shell) {
       VectorXd members = VectorXd::Zero(std::ssize(volumes_)), trend = members;
       for (int64_t i = 0; i < members.size(); ++i) {
@@ -107,7 +109,7 @@ class AngularSignal {
       if (members.sum() == 0) continue;
       trend -= members * (trend.sum() / members.sum());
       isotropic_.push_back(members.normalized());
-      if (trend.cwiseAbs().maxCoeff() > 0.05) isotropic_.push_back(trend.normalized());
+      if (trend.cwiseAbs().maxCoeff() > least_log_b_spread) isotropic_.push_back(trend.normalized());
     }
   }
 
@@ -139,7 +141,9 @@ bool contradicts_table(const AngularSignal& signal) {
   constexpr int64_t least_freedom = 10;
   if (signal.freedom() < least_freedom) return false;
   const double possible = signal.share_in_images();
-  return possible > 0.35 && signal.share_in_table() < 0.35 * possible;
+  // Of the variance: the images must show fibres, and the table must miss most of that.
+  constexpr double least_possible_share = 0.35, least_found_share = 0.35;
+  return possible > least_possible_share && signal.share_in_table() < least_found_share * possible;
 }
 
 /// The change of the table under which the signal follows the tensors, if it clearly does not as it stands.
@@ -148,7 +152,8 @@ std::optional<AxisChange> better_axes(const AngularSignal& signal, const MatrixX
   std::vector<double> correlations(changes.size());
   parallel_for(std::ssize(changes), [&](int64_t k) { correlations[k] = signal.correlation(tensors, changes[k]); });
   const auto best = std::ranges::max_element(correlations);
-  if (*best < 0.15 || correlations.front() > 0.75 * *best) return std::nullopt;
+  constexpr double least_correlation = 0.15, near_best_ratio = 0.75;  // Weaker or closer matches may be noise.
+  if (*best < least_correlation || correlations.front() > near_best_ratio * *best) return std::nullopt;
   return changes[best - correlations.begin()];
 }
 
@@ -156,7 +161,7 @@ std::optional<AxisChange> better_axes(const AngularSignal& signal, const MatrixX
 
 std::vector<std::string> direction_warnings(const EddyProblem& problem, std::span<const VolumeParameters> parameters,
                                             std::span<const float> samples) {
-  constexpr int64_t fewest_voxels = 100;
+  constexpr int64_t fewest_voxels = 100;  // Fewer correlate by chance.
   std::vector<std::string> warnings;
   if (std::ssize(samples) < fewest_voxels * problem.volumes()) return warnings;
   const AcquisitionRun* first = nullptr;

@@ -10,13 +10,15 @@ void clean_measured_field(std::span<float> hz, const CentredGrid& grid) {
   // How far a voxel may lie from its neighbours: to keep its own value, and to count in the mean for others. At a usual
   // readout time, 4 Hz displace by a fifth of a voxel.
   constexpr float kept_hz = 4, trusted_hz = 8, tiny = 1e-20F;
+  constexpr double neighbourhood_voxels = 0.7;  // A standard deviation that reaches little beyond the next voxel.
+  constexpr int64_t most_voxels_per_zero = 10;  // Of a masked map. Measured values are never zero so often.
   const size_t voxels = hz.size();
-  const bool is_masked = std::ranges::count(hz, 0.0F) >= grid.voxels() / 10;
+  const bool is_masked = std::ranges::count(hz, 0.0F) >= grid.voxels() / most_voxels_per_zero;
   std::vector<float> known(voxels), trust(voxels), trusted(voxels);
   std::ranges::transform(hz, known.begin(), [&](float value) { return is_masked && value == 0 ? 0.0F : 1.0F; });
-  const std::vector<float> known_nearby = shrunk(known, grid, grid, 0.7);
+  const std::vector<float> known_nearby = shrunk(known, grid, grid, neighbourhood_voxels);
   const auto mean_nearby = [&](std::span<const float> values) {
-    std::vector<float> mean = shrunk(values, grid, grid, 0.7);
+    std::vector<float> mean = shrunk(values, grid, grid, neighbourhood_voxels);
     for (size_t at = 0; at < voxels; ++at) mean[at] /= known_nearby[at] + tiny;
     return mean;
   };

@@ -14,8 +14,9 @@ namespace {
 
 // Voxels across the radius of the head: about 6 and 10 mm.
 constexpr double medium_voxels = 12, coarse_voxels = 7;
-constexpr int medium_iterations = 5;
-constexpr int most_coarse_iterations = 30;
+constexpr int medium_iterations = 5, most_coarse_iterations = 30;
+/// Ends the coarse search: 0.35 mm in a human head, where the coarse voxels are 10 mm.
+constexpr double coarse_tolerance_radii = 1.0 / 200;
 
 /// One voxel at random from each of `count` equal runs of the mask.
 std::vector<int64_t> sampled_voxels(const Level& level, const PredictorSettings& settings) {
@@ -165,7 +166,9 @@ void Estimation::find_large_movements(const Level& level, Estimate& estimate) {
     for (int iteration = 0; iteration < most_coarse_iterations; ++iteration) {
       coarse->correct(estimation_correction(estimate), estimate.replaced_slices);
       coarse->group_means(problem.merged_shell_of, {});
-      if (update(problem, compared(*coarse, level, weights, 0), trust_images, estimate) < level.radius() / 200) break;
+      if (update(problem, compared(*coarse, level, weights, 0), trust_images, estimate) <
+          coarse_tolerance_radii * level.radius())
+        break;
     }
   };
 

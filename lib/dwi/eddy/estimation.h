@@ -29,7 +29,7 @@ struct Estimate {
 /// Makes the poses start from the reference volume. Unless it lay still, returns the way from it to the old start.
 std::optional<Pose> move_to_reference(const EddyProblem& problem, Estimate& estimate);
 
-/// The registration of one series on one backend.
+/// The registration of one series on one backend, after Andersson and Sotiropoulos (NeuroImage 2016, 125:1063).
 class Estimation {
  public:
   Estimation(const EddyProblem& problem, const Level& level, DwiOperations& operations, int64_t device_bytes,

@@ -2,8 +2,8 @@
 
 #include "dwi/eddy/problem.h"
 
-// Movement within a volume. Each excitation is offset from its volume's mean pose by a step in the scanner's axes,
-// which a change of the reference leaves as it is. Lists of them are volumes × excitations, in the order of time.
+// Movement within a volume. Each excitation is offset from its volume's mean pose in the scanner's axes, which a
+// change of the reference leaves as it is. Lists of them are volumes × excitations, in the order of time.
 
 namespace twinvox {
 

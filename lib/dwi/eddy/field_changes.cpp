@@ -176,8 +176,11 @@ struct GroupImages {
   const double (&products)[2][2];
 
   void add_to(VoxelEquations& voxel) const {
+    constexpr double least_jacobian = 0.33;  // About where the weight below reaches zero.
     const auto jacobian = [&](int k) { return 1 + mm_per_hz * field_slope[voxel.offset + k * voxel.stride]; };
-    const auto unmodulated = [&](int k) { return mean[voxel.offset + k * voxel.stride] / std::max(jacobian(k), 0.33); };
+    const auto unmodulated = [&](int k) {
+      return mean[voxel.offset + k * voxel.stride] / std::max(jacobian(k), least_jacobian);
+    };
     const double columns[] = {(8 * (unmodulated(1) - unmodulated(-1)) - unmodulated(2) + unmodulated(-2)) / 12,
                               unmodulated(0)};
     // Signal that piled up says little, and the Jacobian has amplified the noise of what was spread out.
@@ -239,10 +242,11 @@ std::vector<std::array<double, 2>> FieldChangeStep::leverages(const Group& group
 
 double FieldChangeStep::variance_of(const Group& group, const GroupMeans& summary) const {
   const int64_t count = problem_.volumes(), voxels = std::ssize(summary.samples) / count;
+  constexpr double rounding_share = 1e-8;  // Of the squared signal, so that a perfect prediction has a variance.
   double squares = 0;
   for (const int64_t n : group.volumes) {
     std::vector<double> left(&summary.samples[n * voxels], &summary.samples[n * voxels] + voxels);
-    squares += 1e-8 * std::inner_product(left.begin(), left.end(), left.begin(), 0.0);
+    squares += rounding_share * std::inner_product(left.begin(), left.end(), left.begin(), 0.0);
     for (int64_t m = 0; m < count; ++m) {
       for (int64_t at = 0; at < voxels; ++at)
         left[at] -= double{prediction_[n * count + m]} * summary.samples[m * voxels + at];
@@ -278,8 +282,8 @@ void FieldChangeStep::take(const Level& level, const GroupMeans& summary, std::s
     });
   }
   // The penalty is for a human head, and so is a spacing that is too wide for this one. A smaller head is scaled up.
-  constexpr double least_human_radius = 45;
-  const double growth = std::max(1.0, least_human_radius / level.radius());
+  constexpr double least_human_radius_mm = 45;
+  const double growth = std::max(1.0, least_human_radius_mm / level.radius());
   FieldChangeSettings settings = problem_.settings.field_changes;
   if (settings.knot_mm < level.radius() / 2) settings.knot_mm *= growth;
   ChangeSystem({grid.size, static_cast<float>(growth) * grid.spacing}, settings, std::move(equations)).step(changes);

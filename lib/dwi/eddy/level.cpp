@@ -8,16 +8,17 @@
 namespace twinvox {
 namespace {
 
-constexpr double antialiasing_sigma = 0.5;
+constexpr double antialiasing_sigma = 0.5;  // In the new voxels.
 
 CentredGrid coarsened(const CentredGrid& grid, double voxel_mm) {
-  constexpr int fewest = 10;
+  constexpr int fewest_voxels = 10;  // Along an axis, so that a thin slab still shows movement across it.
   Int3 size;
   Vec3 spacing;
   for (int axis = 0; axis < 3; ++axis) {
     const int count = grid.size[axis];
     const double extent = count * grid.step(axis);
-    size = size.with(axis, static_cast<int>(std::min<double>(count, std::max<double>(fewest, extent / voxel_mm))));
+    size =
+        size.with(axis, static_cast<int>(std::min<double>(count, std::max<double>(fewest_voxels, extent / voxel_mm))));
     spacing[axis] = extent / size[axis];
   }
   return {size, narrowed(spacing)};
@@ -55,7 +56,8 @@ void Level::take_mask_and_field(const Level& other, const Regrid& regrid, int gr
   std::vector<float> share(other.grid().voxels());
   for (const int64_t voxel : other.mask_voxels_) share[voxel] = 1;
   share = regrid(share);
-  const float enough = 0.4F * std::ranges::max(share);
+  constexpr float inside_share = 0.4F;  // Under a half, so that the mask grows rather than shrinks.
+  const float enough = inside_share * std::ranges::max(share);
   std::vector<std::uint8_t> mask(share.size());
   std::ranges::transform(share, mask.begin(), [&](float inside) { return inside >= enough; });
   set_mask(mask, growth);

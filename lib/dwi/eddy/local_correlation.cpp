@@ -14,9 +14,11 @@ using Matrix6 = Eigen::Matrix<double, 6, 6>;
 /// A block's centred products of: the fixed volume, the moving one, and its derivatives by the six parameters.
 using Scatter = Eigen::Matrix<double, 8, 8>;
 
-constexpr int head_parts = 12;
-constexpr int64_t most_points = 60000;
-constexpr size_t fewest_in_block = 12;
+constexpr int head_parts = 12;          // Four quadrants at three heights.
+constexpr int64_t most_points = 60000;  // Bounds the time at high resolution.
+constexpr size_t fewest_in_block = 12;  // Fewer points correlate by chance.
+/// The rim that the interior leaves out, and a block's side, are about 6 and 12 mm in a human head.
+constexpr double rims_per_radius = 12, blocks_per_radius = 6, narrowest_block_voxels = 4, widest_block_voxels = 8;
 
 std::vector<int64_t> voxels_of(const Level& level, Region region) {
   const CentredGrid& grid = level.grid();
@@ -24,7 +26,7 @@ std::vector<int64_t> voxels_of(const Level& level, Region region) {
   std::vector<int64_t> voxels;
   if (region == Region::interior) {
     const std::vector<std::uint8_t> depth = distance_to(distance, grid.size);
-    const double rim = std::round(level.radius() / 12 / grid.spacing.x);
+    const double rim = std::round(level.radius() / rims_per_radius / grid.spacing.x);
     std::ranges::copy_if(level.mask_voxels(), std::back_inserter(voxels),
                          [&](int64_t voxel) { return depth[voxel] > rim; });
     if (4 * voxels.size() <= level.mask_voxels().size()) voxels = level.mask_voxels();
@@ -74,7 +76,8 @@ class LinearisedMatch {
     constexpr int steps = 12;
     // No block is trusted beyond this share of unexplained variance, or a few sharp edges would decide.
     constexpr double least_unexplained = 0.01;
-    constexpr double flat = 1e-7;
+    constexpr double flat = 1e-7;         // A sum of squared logarithms that is only rounding.
+    constexpr double ridge_share = 1e-4;  // Of the trace. It holds the parameters that are not free.
     for (int step = 0; step < steps; ++step) {
       Eigen::Matrix<double, 8, 1> moved;
       moved << 0, 1, at;
@@ -93,7 +96,7 @@ class LinearisedMatch {
         hessian += weight * gain * gain * (scatter.bottomRightCorner<6, 6>() - shared * shared.transpose() / spread);
       }
       hessian = free.asDiagonal() * hessian * free.asDiagonal();
-      hessian.diagonal().array() += 1e-4 * hessian.trace() + 1e-30;
+      hessian.diagonal().array() += ridge_share * hessian.trace() + 1e-30;
       at += hessian.llt().solve(free.cwiseProduct(rhs));
     }
     return at;
@@ -116,18 +119,21 @@ class LinearisedMatch {
 
 std::vector<float> for_matching(const Level& level, std::span<const float> volume) {
   const CentredGrid& grid = level.grid();
-  std::vector<float> smooth = shrunk(volume, grid, grid, 0.5);
+  constexpr double sigma_voxels = 0.5;
+  std::vector<float> smooth = shrunk(volume, grid, grid, sigma_voxels);
   double mean = 1e-30;
   for (const int64_t voxel : level.mask_voxels()) mean += std::abs(smooth[voxel]) / level.mask_voxels().size();
   // The floor keeps the logarithm from magnifying the noise where there is no signal.
-  for (float& value : smooth) value = std::log(std::max(value, 0.0F) / static_cast<float>(mean) + 0.1F);
+  constexpr float floor_share = 0.1F;
+  for (float& value : smooth) value = std::log(std::max(value, 0.0F) / static_cast<float>(mean) + floor_share);
   return spline_coefficients(smooth, grid.size);
 }
 
 BlockMatcher::BlockMatcher(const Level& level, Region region) : grid_(level.grid()), radius_(level.radius()) {
   Int3 side, counts;
   for (int axis = 0; axis < 3; ++axis) {
-    side = side.with(axis, static_cast<int>(std::clamp(std::round(radius_ / 6 / grid_.step(axis)), 4.0, 8.0)));
+    side = side.with(axis, static_cast<int>(std::clamp(std::round(radius_ / blocks_per_radius / grid_.step(axis)),
+                                                       narrowest_block_voxels, widest_block_voxels)));
     counts = counts.with(axis, static_cast<int>(divide_up(grid_.size[axis], side[axis])));
   }
   const std::vector<int64_t> voxels = voxels_of(level, region);
@@ -152,8 +158,9 @@ BlockMatcher::BlockMatcher(const Level& level, Region region) : grid_(level.grid
 }
 
 Match BlockMatcher::match(std::span<const float> fixed, std::span<const float> moving, int axis) const {
-  constexpr int most_rounds = 8;
-  const double lever = radius_ / 1.5, longest_step = grid_.step(axis);
+  constexpr int most_rounds = 8;  // Each moves by at most a voxel.
+  constexpr double tolerance_voxels = 0.01;
+  const double lever = radius_ / radius_per_lever, longest_step = grid_.step(axis);
   const Vector6 units{1, 1, 1, 1 / lever, 1 / lever, 1 / lever};
   const SplineBasis basis = cubic_interpolator().basis;
   std::vector<float> values;
@@ -170,7 +177,7 @@ Match BlockMatcher::match(std::span<const float> fixed, std::span<const float> m
     RigidParameters step;
     Eigen::Map<Vector6>(step.data()) = best.cwiseProduct(units) * (longest_step / std::max(best.norm(), longest_step));
     pose = pose * pose_from_step(step);
-    if (best.norm() > 0.01 * longest_step && round + 1 < most_rounds) continue;
+    if (best.norm() > tolerance_voxels * longest_step && round + 1 < most_rounds) continue;
     Eigen::Map<Vector6>(found.variance.data()) = linear.variance_of(best).cwiseProduct(units.cwiseAbs2());
     break;
   }

@@ -9,9 +9,12 @@
 
 namespace twinvox {
 
+/// A rotation of one radian moves a ball's points by about its radius over this.
+inline constexpr double radius_per_lever = 1.5;
+
 struct Match {
   RigidParameters step{};      ///< From a point of the fixed volume to the same point of the moving one.
-  RigidParameters variance{};  ///< From how much the parts of the head disagree.
+  RigidParameters variance{};  ///< By the jackknife over parts of the head.
   double shift = 0;            ///< The best along one axis alone.
 };
 

@@ -2,6 +2,7 @@
 
 #include "dwi/eddy/update.h"
 #include "numerics/chain_system.h"
+#include "numerics/statistics.h"
 
 // What update.cpp and slice_to_volume.cpp share. It is a header so that Eigen is compiled no more often.
 
@@ -15,14 +16,20 @@ struct NormalEquations {
   double inflation = 0;  ///< How much more parts of the volume disagree than independent voxels would.
 };
 
+/// What the variance is to be multiplied by, from the inflations of a shell's volumes. The fit absorbs about half of
+/// what the slabs disagree by.
+inline double variance_factor(std::vector<double> inflations) {
+  return 2 * std::max(1.0, median(std::move(inflations)));
+}
+
 inline NormalEquations empty_equations(Eigen::Index width) {
   return {Eigen::MatrixXd::Zero(width, width), Eigen::VectorXd::Zero(width)};
 }
 
 /// What turns a step into mm, radians and the terms of the field. One unit displaces a human head by about 1 mm.
 inline Eigen::VectorXd step_units(const EddyProblem& problem, const Residuals& residuals) {
-  constexpr double human_radius = 70, lever = 45;
-  const double size = residuals.radius / human_radius;
+  constexpr double lever = 45;  // In mm: about how far its voxels lie from an axis through the centre.
+  const double size = residuals.radius / human_radius_mm;
   const Encoding& first = problem.scans.front();
   const double mm_per_hz = std::abs(first.readout) * residuals.grid.step(first.axis);
   Eigen::VectorXd units(rigid_parameters + residuals.sums.terms);
@@ -45,6 +52,7 @@ inline Eigen::MatrixXd to_columns(const Pose& pose, const Eigen::VectorXd& units
   return map * units.asDiagonal();
 }
 
+/// Each is thick enough that its errors are nearly independent of the others'.
 inline constexpr int64_t slab_count = 10;
 
 inline std::vector<bool> usable_slices(const Residuals& residuals, int64_t n) {
@@ -56,8 +64,9 @@ inline std::vector<bool> usable_slices(const Residuals& residuals, int64_t n) {
   for (int64_t z = 0; z < sums.slices; ++z) outliers += is_outlier(z) ? 1 : 0;
   // The outermost slices have neighbours on one side only.
   const int64_t margin = sums.slices > slab_count ? 1 : 0;
+  const bool needs_outliers = 3 * outliers >= 2 * sums.slices;  // Too little would be left to place the volume.
   std::vector<bool> usable(sums.slices);
-  for (int64_t z = margin; z < sums.slices - margin; ++z) usable[z] = !is_outlier(z) || 3 * outliers >= 2 * sums.slices;
+  for (int64_t z = margin; z < sums.slices - margin; ++z) usable[z] = !is_outlier(z) || needs_outliers;
   return usable;
 }
 
@@ -81,6 +90,9 @@ inline std::vector<Eigen::MatrixXd> slabs_of(const Residuals& residuals, int64_t
 
 inline NormalEquations normal_equations(const Residuals& residuals, int64_t n, const Pose& pose,
                                         const Eigen::VectorXd& units) {
+  constexpr int fewest_voxels_per_unknown = 4;
+  // The sums are floats. Shares of the mean diagonal, and of the squared prediction, that stand above their rounding.
+  constexpr double ridge_share = 1e-4, least_ridge_share = 1e-12, least_variance_share = 1e-8;
   const int terms = residuals.sums.terms;
   const Eigen::Index width = units.size();
   const std::vector<Eigen::MatrixXd> slabs = slabs_of(residuals, n);
@@ -89,7 +101,7 @@ inline NormalEquations normal_equations(const Residuals& residuals, int64_t n, c
   const int one = column_of(Extra::one, terms), gain = column_of(Extra::prediction, terms);
   const int residual = column_of(Extra::residual, terms);
   const double voxels = all(one, one);
-  if (voxels < 4 * width || !(all(gain, gain) > 0) || !all.allFinite()) {
+  if (voxels < fewest_voxels_per_unknown * width || !(all(gain, gain) > 0) || !all.allFinite()) {
     return empty_equations(width);
   }
 
@@ -102,11 +114,11 @@ inline NormalEquations normal_equations(const Residuals& residuals, int64_t n, c
   NormalEquations equations{reduced.topLeftCorner(width, width), reduced.col(width).head(width)};
 
   Eigen::MatrixXd inverse = equations.hessian;
-  inverse.diagonal().array() += 1e-4 * equations.hessian.trace() / width + 1e-12 * all(gain, gain);
+  inverse.diagonal().array() += ridge_share * equations.hessian.trace() / width + least_ridge_share * all(gain, gain);
   inverse = ChainSystem::inverse(inverse);
   Eigen::VectorXd fit(width + 1);
   fit << -inverse * equations.rhs, 1;
-  equations.variance = std::max(fit.dot(reduced * fit), 1e-8 * all(gain, gain)) / voxels;
+  equations.variance = std::max(fit.dot(reduced * fit), least_variance_share * all(gain, gain)) / voxels;
   const Eigen::VectorXd left_over = keep * fit;
   for (const Eigen::MatrixXd& slab : slabs) {
     const Eigen::VectorXd score = keep.leftCols(width).transpose() * (slab * left_over);

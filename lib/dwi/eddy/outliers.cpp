@@ -34,7 +34,8 @@ std::vector<Unit> tested_units(const EddyProblem& problem, const SliceSums& sums
         unit.rms += sums.sum(n, slice, Extra::residual, Extra::residual);
       }
       // A slice of the mask is still tested when movement has taken much of the brain out of it.
-      if (unit.voxels < std::max(1.0, in_mask >= fewest ? fewest / 10 : fewest)) continue;
+      constexpr double most_shrinkage = 10;
+      if (unit.voxels < std::max(1.0, in_mask >= fewest ? fewest / most_shrinkage : fewest)) continue;
       unit.signal /= unit.voxels;
       unit.mean /= unit.voxels;
       unit.rms = std::sqrt(unit.rms / unit.voxels);
@@ -54,9 +55,9 @@ std::vector<double> standard_scores(const std::vector<Unit>& units, double Unit:
   for (size_t k = 0; k < units.size(); ++k) values[k] = (values[k] - centre) * weight(k);
   const double spread = robust_spread(values);
   for (size_t k = 0; k < units.size(); ++k) {
-    // An outermost slice is predicted from one side only.
+    constexpr double outermost_ratio = 1.5;  // Such a slice is predicted from one side only.
     const double deviation =
-        (units[k].is_outermost ? 1.5 : 1) * std::hypot(spread, least_spread * units[k].signal * weight(k));
+        (units[k].is_outermost ? outermost_ratio : 1) * std::hypot(spread, least_spread * units[k].signal * weight(k));
     values[k] = deviation > 0 ? values[k] / deviation : 0;
   }
   return values;
@@ -86,20 +87,22 @@ void record(const std::vector<Unit>& units, const OutlierSettings& settings, int
 /// fluid. So only a gross loss counts, and only beyond what most of the volume's slices share.
 void record_unweighted(const std::vector<Unit>& units, const OutlierSettings& settings, int64_t slices,
                        std::vector<SliceScore>& scores) {
-  constexpr double unweighted_spread = 0.05;
+  constexpr double unweighted_spread = 0.05, shared_quantile = 0.25;  // Of the share of the signal that is lost.
   const auto loss_of = [&](const Unit& unit) {
     // A slice that is too bright in another volume raises the prediction above that of its neighbours.
+    constexpr int64_t nearby_slices = 3;
+    constexpr double brightest_ratio = 1.15;
     std::vector<double> nearby;
     for (const Unit& other : units) {
-      if (std::abs(other.slices->front() - unit.slices->front()) <= 3) nearby.push_back(other.signal);
+      if (std::abs(other.slices->front() - unit.slices->front()) <= nearby_slices) nearby.push_back(other.signal);
     }
-    const double expected = std::min(unit.signal, 1.15 * median(nearby));
+    const double expected = std::min(unit.signal, brightest_ratio * median(nearby));
     return expected > 0 ? std::max(1 - (unit.signal + unit.mean) / expected, 0.0) : 0;
   };
   std::vector<double> losses(units.size()), residuals(units.size());
   std::ranges::transform(units, losses.begin(), loss_of);
   std::ranges::transform(units, residuals.begin(), &Unit::rms);
-  const double shared = units.empty() ? 0 : quantile_of(losses, 0.25);
+  const double shared = units.empty() ? 0 : quantile_of(losses, shared_quantile);
   const auto noise = static_cast<float>(median(residuals));
   for (const Unit& unit : units) {
     if (unit.voxels < settings.fewest_voxels) continue;
@@ -111,6 +114,7 @@ void record_unweighted(const std::vector<Unit>& units, const OutlierSettings& se
 
 /// Whether the slices that lie `period` apart nearly always lose their signal together, as one excitation's do.
 bool fail_together(std::span<const SliceScore> scores, int64_t slices, int64_t period) {
+  constexpr int fewest_unanimous = 3, unanimous_per_split = 4;  // Or it may be chance.
   int unanimous = 0, split = 0;
   for (int64_t volume = 0; volume < std::ssize(scores); volume += slices) {
     for (int64_t first = 0; first < period; ++first) {
@@ -122,12 +126,12 @@ bool fail_together(std::span<const SliceScore> scores, int64_t slices, int64_t p
       if (tested > 1 && outliers > 0) ++(outliers == tested ? unanimous : split);
     }
   }
-  return unanimous >= 3 && unanimous >= 4 * split;
+  return unanimous >= fewest_unanimous && unanimous >= unanimous_per_split * split;
 }
 
 /// The given groups; or, if none were given, those that the outliers reveal.
 SliceGroups excitations_of(const EddyProblem& problem, std::span<const SliceScore> scores, int64_t slices) {
-  constexpr int64_t largest_factor = 8;
+  constexpr int64_t largest_factor = 8;  // Of multiband, in common use.
   for (int64_t factor = largest_factor; factor > 1 && std::ssize(problem.slice_groups) == slices; --factor) {
     if (slices % factor != 0 || !fail_together(scores, slices, slices / factor)) continue;
     SliceGroups groups(slices / factor);

@@ -5,6 +5,8 @@
 #include "dwi/eddy/problem.h"
 #include "dwi/eddy/slice_sums.h"
 
+// Slices that lost signal, found by their residuals (Andersson et al., NeuroImage 2016, 141:556).
+
 namespace twinvox {
 
 /// How far a slice lies from its prediction, in standard deviations. Zero if it was not tested.

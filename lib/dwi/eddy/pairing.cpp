@@ -9,7 +9,8 @@ double mismatch(const Encoding& a, const Encoding& b, double shell_width) {
   if (!a.is_weighted()) return 0;
   const double angle = degrees(std::atan2(norm(cross(a.gradient, b.gradient)), std::abs(dot(a.gradient, b.gradient))));
   if (angle > most_degrees_in_pair || std::abs(a.b - b.b) > shell_width) return HUGE_VAL;
-  return std::round(angle + std::abs(a.b - b.b) / 20);  // Jitter must not reorder repeats of one gradient.
+  constexpr double b_per_degree = 20;  // So the usual width of a shell counts as much as the widest angle.
+  return std::round(angle + std::abs(a.b - b.b) / b_per_degree);  // Jitter must not reorder repeats of one gradient.
 }
 
 }  // namespace

@@ -14,13 +14,14 @@ using Eigen::Vector4d;
 using Eigen::VectorXd;
 
 const Vector4d usual_values(Hyperparameters{}.values.data());
+/// Bounds on Hyperparameters::values, which keep the covariance fit to factorise.
 const Vector4d lowest_values{-1.5, -2, -7, -3}, highest_values{1.1, 2, 4, 5};
 
-class Process {
+class GaussianProcess {
  public:
   /// Without samples it has no cost().
-  Process(const EddyProblem& problem, std::span<const VolumeParameters> parameters, const std::vector<int64_t>& volumes,
-          std::span<const float> samples, double usual_log_b)
+  GaussianProcess(const EddyProblem& problem, std::span<const VolumeParameters> parameters,
+                  const std::vector<int64_t>& volumes, std::span<const float> samples, double usual_log_b)
       : settings_(problem.settings.predictor), count_(std::ssize(volumes)), angles_(count_, count_), log_b_(count_) {
     const int64_t voxels = std::ssize(samples) / problem.volumes();
     MatrixXd signals(voxels, count_);
@@ -70,10 +71,10 @@ class Process {
   }
 
   double cost(const Vector4d& at) const {
-    constexpr double tiny = 1e-300, pull = 1e-4;  // The pull settles what the data leave open.
+    constexpr double tiny = 1e-300, prior_weight = 1e-4;  // The prior settles what the data leave open.
     double log_determinant = 0;
     const MatrixXd inverse = precision(at, 1, &log_determinant);
-    const double prior = pull * (at - usual_values).squaredNorm();
+    const double prior = prior_weight * (at - usual_values).squaredNorm();
     if (settings_.cost == PredictorCost::marginal_likelihood) {
       return prior + log_determinant / count_ + std::log(std::max(inverse.cwiseProduct(scatter_).sum(), tiny));
     }
@@ -96,7 +97,7 @@ class Process {
   VectorXd log_b_;
 };
 
-std::vector<double> costs_at(const Process& process, const std::vector<Vector4d>& points) {
+std::vector<double> costs_at(const GaussianProcess& process, const std::vector<Vector4d>& points) {
   std::vector<double> costs(points.size());
   parallel_for(std::ssize(points), [&](int64_t k) { costs[k] = process.cost(points[k]); });
   return costs;
@@ -104,8 +105,10 @@ std::vector<double> costs_at(const Process& process, const std::vector<Vector4d>
 
 /// One step of Newton's method, on differences. Unlike a simplex search it moves smoothly with the data, so that
 /// rounding cannot send two backends to different predictors.
-Vector4d improved(const Process& process, const Vector4d& at) {
-  constexpr double h = 0.1;
+Vector4d improved(const GaussianProcess& process, const Vector4d& at) {
+  constexpr double h = 0.1;  // A tenth more or less of each, since they are logarithms.
+  // Levenberg's damping. Starting from half the gradient's length keeps a step near 2 or below.
+  constexpr double least_damping = 1e-4, most_damping = 1e3, damping_growth = 4, cost_rounding = 1e-6;
   std::vector<Vector4d> points{at};
   for (int i = 0; i < 4; ++i) {
     points.emplace_back(at + h * Vector4d::Unit(i));
@@ -124,12 +127,12 @@ Vector4d improved(const Process& process, const Vector4d& at) {
       hessian(i, j) = (costs[pair++] - costs[1 + 2 * i] - costs[1 + 2 * j] + costs[0]) / (h * h);
     }
   }
-  for (double damping = 1e-4 + 0.5 * gradient.norm(); damping < 1e3; damping *= 4) {
+  for (double damping = least_damping + 0.5 * gradient.norm(); damping < most_damping; damping *= damping_growth) {
     const Eigen::LLT<MatrixXd> factors(hessian + damping * MatrixXd::Identity(4, 4));
     if (factors.info() != Eigen::Success) continue;
     const MatrixXd step = factors.solve(MatrixXd(gradient));
     Vector4d next = (at - step.col(0)).cwiseMax(lowest_values).cwiseMin(highest_values);
-    if (process.cost(next) <= costs[0] + 1e-6) return next;
+    if (process.cost(next) <= costs[0] + cost_rounding) return next;
   }
   return at;
 }
@@ -173,12 +176,13 @@ std::vector<float> gaussian_process_weights(const EddyProblem& problem, std::spa
 
   double usual_log_b = 0;
   for (const int64_t n : volumes) usual_log_b += std::log(problem.scans[n].b) / volumes.size();
-  const Process sampled(problem, parameters, fitted_volumes(problem, volumes), samples, usual_log_b);
+  const GaussianProcess sampled(problem, parameters, fitted_volumes(problem, volumes), samples, usual_log_b);
   Vector4d at(hyperparameters.values.data());
-  for (int step = 0; step < (hyperparameters.fitted ? 1 : 3); ++step) at = improved(sampled, at);
+  constexpr int first_fit_steps = 3;  // Later fits start near their answer.
+  for (int step = 0; step < (hyperparameters.fitted ? 1 : first_fit_steps); ++step) at = improved(sampled, at);
   hyperparameters = {{at[0], at[1], at[2], at[3]}, true};
 
-  const MatrixXd precision = Process(problem, parameters, volumes, {}, usual_log_b).precision(at, noise_factor);
+  const MatrixXd precision = GaussianProcess(problem, parameters, volumes, {}, usual_log_b).precision(at, noise_factor);
   for (int64_t i = 0; i < precision.rows(); ++i) {
     for (int64_t j = 0; j < precision.rows(); ++j) {
       weights[volumes[i] * problem.volumes() + volumes[j]] = i == j ? 0 : -precision(i, j) / precision(i, i);

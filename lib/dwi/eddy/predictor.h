@@ -5,6 +5,7 @@
 #include "dwi/eddy/problem.h"
 
 // Each volume is predicted as a weighted sum of the others. Weights are volumes × volumes, by rows.
+// The Gaussian process is after Andersson and Sotiropoulos (NeuroImage 2015, 122:166).
 
 namespace twinvox {
 

@@ -8,7 +8,7 @@
 namespace twinvox {
 namespace {
 
-constexpr size_t probed_points = 48;
+constexpr size_t probed_points = 48;  // In each volume: more than it has parameters.
 
 /// Where each volume recorded some voxels of the mask, in mm. The points take turns among the excitations.
 std::vector<float> recorded_positions(const EddyProblem& problem, const Level& level,
@@ -57,14 +57,15 @@ void shorten(const SeriesParameters& before, double share, SeriesParameters& aft
 
 double relax(const EddyProblem& problem, const Level& level, const SeriesParameters& before, SeriesParameters& after,
              Relaxation& relaxation) {
-  constexpr double least_share = 0.1, most_growth = 1.5;
+  constexpr double least_share = 0.1, most_growth = 1.5;  // Steps neither stall, nor leap back to swinging.
   std::vector<float> step = recorded_positions(problem, level, after);
   std::ranges::transform(step, recorded_positions(problem, level, before), step.begin(), std::minus());
   const std::vector<float>& last = relaxation.last_step;
   relaxation.persistence = 0;
   if (last.size() == step.size()) {
     // Steps of a thousandth of a millimetre in a human head are rounding, which must not steer two backends apart.
-    const double rounding = std::pow(level.radius() / 70000, 2) * step.size();
+    constexpr double rounding_mm = 1e-3;
+    const double rounding = std::pow(rounding_mm * level.radius() / human_radius_mm, 2) * step.size();
     relaxation.persistence =
         inner_product(step, last) / (std::max(inner_product(step, step), inner_product(last, last)) + rounding);
   }

@@ -15,7 +15,8 @@ namespace {
 /// Their length does not depend on the threads, or the bytes of compressed files would.
 void in_runs(const SeriesView& series, const std::function<void(Range, std::span<float>)>& use) {
   const int64_t voxels = series.grid.voxels();
-  const int64_t most = std::min(divide_up(int64_t{1} << 24, voxels), divide_up(series.volumes, 16));
+  constexpr int64_t run_samples = int64_t{1} << 24, fewest_runs = 16;  // The buffer stays small beside the series.
+  const int64_t most = std::min(divide_up(run_samples, voxels), divide_up(series.volumes, fewest_runs));
   const PageBuffer buffer(most * voxels);
   for (const Range run : split({0, series.volumes}, most)) use(run, std::span(buffer.data(), run.size() * voxels));
 }
@@ -33,7 +34,7 @@ void read_blanked(Estimation& estimation, std::span<const std::uint8_t> blank,
   });
 }
 
-/// The mean and the standard deviation over each shell's volumes, at each voxel of the mask.
+/// The mean and the standard deviation over each shell's volumes, at each voxel of the mask (Welford 1962).
 class ShellSpread {
  public:
   ShellSpread(const EddyProblem& problem, const Level& level)
@@ -70,9 +71,10 @@ class ShellSpread {
 
 /// How many voxels the susceptibility field displaces a volume whose eddy field has been undone.
 std::vector<float> remaining_displacement(const CentredGrid& grid, Susceptibility field, const EpiWarp& warp) {
+  constexpr float least_stretch = 0.1F;  // Keeps it finite where the eddy field folds.
   std::vector<float> displacement(grid.voxels());
   each_voxel(grid, [&](Int3 voxel, int64_t offset) {
-    const float stretch = std::max(recorded_at(warp, grid, voxel, {}).jacobian, 0.1F);
+    const float stretch = std::max(recorded_at(warp, grid, voxel, {}).jacobian, least_stretch);
     displacement[offset] = warp.mm_per_hz * field.at(warp, grid, voxel).value / (stretch * grid.step(warp.axis));
   });
   return displacement;
@@ -90,11 +92,13 @@ void straighten(std::span<float> volume, const CentredGrid& grid, Susceptibility
     invert_line(unrotated, grid, field, voxel_at(line, face), shifts.data());
 
   const std::vector<float> coefficients = spline_coefficients(volume, grid.size);
+  constexpr float most_stretch = 2;  // More comes from a fold, whose shifts mean nothing.
   const SplineBasis basis = cubic_interpolator().basis;
   const Float3 aside = grid.step(warp.axis) * (warp.along - warp.turned_back(warp.along));
   each_voxel(grid, [&](Int3 voxel, int64_t offset) {
     const Float3 index = grid.index(grid.position(voxel) + shifts[offset] * aside);
-    const float jacobian = clamped(1 + dot(gradient_at(shifts.data(), grid, voxel), aside), 0.5F, 2.0F);
+    const float jacobian =
+        clamped(1 + dot(gradient_at(shifts.data(), grid, voxel), aside), 1 / most_stretch, most_stretch);
     volume[offset] = jacobian * sample_spline(coefficients.data(), grid.size, basis, grid.confined(index));
   });
 }
@@ -201,6 +205,7 @@ std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estim
     residuals(samples);
   });
 
+  constexpr float rounding_share = 1e-6F;  // Noise below this share of the signal is none.
   const size_t first = problem.shells[0].is_weighted() ? 1 : 0;
   std::vector<float> maps((first + problem.shells.size()) * level.grid().voxels());
   for (size_t shell = 0; shell < problem.shells.size(); ++shell) {
@@ -210,7 +215,8 @@ std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estim
     for (size_t at = 0; at < level.mask_voxels().size(); ++at) {
       const float signal = is_weighted ? predicted.deviation(shell, at) : predicted.mean(shell, at);
       const float noise = left.deviation(shell, at) * (is_weighted ? 1 : (count - 1) / count);
-      const bool is_defined = noise > 1e-6F * std::abs(predicted.mean(shell, at)) && std::isfinite(signal / noise);
+      const bool is_defined =
+          noise > rounding_share * std::abs(predicted.mean(shell, at)) && std::isfinite(signal / noise);
       maps[(first + shell) * level.grid().voxels() + level.mask_voxels()[at]] = is_defined ? signal / noise : 0;
     }
   }

@@ -12,10 +12,11 @@ namespace {
 /// The weighted mean of several estimates of one step. They share their images, so its variance is no smaller than
 /// theirs, and grows with their disagreement: a match that has gone astray seldom does so twice alike.
 Match consensus(std::span<const Match> matches, double radius) {
-  const auto squared_mm = [&](int k) { return k < 3 ? 1 : std::pow(radius / 1.5, 2); };
+  const auto squared_mm = [&](int k) { return k < 3 ? 1 : std::pow(radius / radius_per_lever, 2); };
+  constexpr double least_error_mm = 0.1;  // In a human head. No match may take all the weight.
   std::vector<double> weights;
   for (const Match& match : matches) {
-    double variance = std::pow(radius / 700, 2);
+    double variance = std::pow(least_error_mm * radius / human_radius_mm, 2);
     for (int k = 0; k < 6; ++k) variance += match.variance[k] * squared_mm(k) / 6;
     weights.push_back(1 / variance);
   }
@@ -87,13 +88,18 @@ RigidParameters posterior_step(const Match& seen, const RigidParameters& in_time
   for (int k = 0; k < 6; ++k) {
     // Contrasts that differ bias the registration of the whole head alike, which its parts cannot show: usually by
     // 0.06 mm in a human head, and in some measured series by more.
-    const double size = k < 3 ? radius : 1.5, bias = size / 1200, large_bias = size / 500;
+    constexpr double usual_bias_radii = 1.0 / 1200, large_bias_radii = 1.0 / 500;
+    const double size = k < 3 ? radius : radius_per_lever, bias = usual_bias_radii * size,
+                 large_bias = large_bias_radii * size;
     const double image_variance = seen.variance[k] + bias * bias;
     // Heads jump, so the order in time is less sure than the Hessian at its best fit says.
-    const double both = image_variance + 1.5 * (*temporal_variance)[k] + (k == causes.shifted_axis ? bias * bias : 0);
+    constexpr double temporal_inflation = 1.5;
+    const double both =
+        image_variance + temporal_inflation * (*temporal_variance)[k] + (k == causes.shifted_axis ? bias * bias : 0);
     // Beyond what both explain, only the images can tell.
     const double disagreement = seen.step[k] - in_time[k];
-    const double explained = (k == causes.shifted_axis ? 4 : 9) * (both + large_bias * large_bias);
+    const double deviations = k == causes.shifted_axis ? 2 : 3;
+    const double explained = deviations * deviations * (both + large_bias * large_bias);
     const bool has_cause = causes.jump || k == causes.shifted_axis;
     const double unexplained = has_cause ? std::max(0.0, disagreement * disagreement - explained) : 0;
     step[k] += (1 - image_variance / (both + unexplained)) * disagreement;

@@ -2,7 +2,6 @@
 
 #include "core/parallel.h"
 #include "dwi/eddy/normal_equations.h"
-#include "numerics/statistics.h"
 
 // The unknowns of a volume are six for each cosine, scaled as in update.cpp.
 
@@ -87,7 +86,8 @@ class SliceToVolumeStep {
       const VectorXd pivot = all.col(width_ + column);
       if (pivot[width_ + column] > 0) all -= pivot * (pivot.transpose() / pivot[width_ + column]);
     };
-    all.diagonal() *= 1 + 1e-4;  // The sums are floats, and some columns are nearly the same.
+    constexpr double ridge_share = 1e-4;  // The sums are floats, and some columns are nearly the same.
+    all.diagonal() *= 1 + ridge_share;
     for (int column = 0; column < rigid_parameters + problem_.terms_of(n); ++column) eliminate(column);
     eliminate(column_of(Extra::prediction, terms));
     return {all.topLeftCorner(width_, width_), all.col(width_ + column_of(Extra::residual, terms)).head(width_),
@@ -101,8 +101,8 @@ class SliceToVolumeStep {
       members[i] = {.equations = equations_over_time(shell.volumes[i]), .present = coefficients_of(shell.volumes[i])};
       inflations[i] = members[i].equations.inflation;
     });
-    // The slabs' disagreement counts double, as in update.cpp.
-    const double noise_factor = std::max(lambda, 1e-3) * 2 * std::max(1.0, median(inflations));
+    constexpr double least_lambda = 1e-3;  // Without any prior, unseen cosines would be free.
+    const double noise_factor = std::max(lambda, least_lambda) * variance_factor(inflations);
     for (Trajectory& member : members) {
       // As in update.cpp, the others move too.
       member.equations.hessian *= members.size() / (members.size() - 1.0) / (noise_factor * member.equations.variance);
@@ -125,7 +125,7 @@ class SliceToVolumeStep {
   /// Alternates between the steps and MacKay's update of the amplitudes. Returns the part of the step that all share.
   VectorXd fit_amplitudes(std::vector<Trajectory>& members) const {
     constexpr int rounds = 6;
-    constexpr double least_amplitude = 0.02;
+    constexpr double least_amplitude = 0.02;  // In mm. From zero, a still volume could never start to move.
     VectorXd common;
     for (int round = 0; round < rounds; ++round) {
       parallel_for(std::ssize(members), [&](int64_t i) {
@@ -168,7 +168,7 @@ class SliceToVolumeStep {
   }
 
   void apply(int64_t n, const Trajectory& member, const VectorXd& common, SliceSums& sums) const {
-    constexpr double longest = 8;
+    constexpr double longest = 8;  // In mm. The linearisation holds no further.
     const VectorXd step = common + member.seen;
     if (!step.allFinite()) return;
     const double share = longest / std::max(step.norm(), longest);

@@ -14,14 +14,15 @@ using Eigen::VectorXd;
 using Term = ChainSystem::Term;
 
 constexpr int rigid = rigid_parameters;
+/// Precisions, per mm²: of an unknown that must not move, and of one that is free but must stay finite.
 constexpr double pinned = 1e9, loose = 1e-4;
-constexpr double longest_step = 15;
-constexpr int max_regressors = 12, harmonic_count = 5;
-constexpr double usual_bias = 0.5;
+constexpr double longest_step = 15;  // In mm. The linearisation holds no further.
+constexpr int linear_regressors = 6, max_regressors = 12, harmonic_count = 5;
+constexpr double usual_bias = 0.5;  // In mm; see visible().
 
-class Step {
+class JointStep {
  public:
-  Step(const EddyProblem& problem, const Residuals& residuals, std::vector<VolumeParameters>& parameters)
+  JointStep(const EddyProblem& problem, const Residuals& residuals, std::vector<VolumeParameters>& parameters)
       : problem_(problem),
         residuals_(residuals),
         parameters_(parameters),
@@ -38,12 +39,15 @@ class Step {
 
   Update take() {
     ChainSystem::Solution solution{.values = VectorXd::Zero(count_ * width_)};
-    const int rounds = residuals_.searching ? 1 : 3;
+    // The priors are refitted to each round's solution. The first has only the present poses, so it allows more drift.
+    constexpr int prior_rounds = 3;
+    constexpr double first_drift_mm = 1, least_drift_mm = 0.02;
+    const int rounds = residuals_.searching ? 1 : prior_rounds;
     ChainSystem images(count_, width_, shared_count_);
     add_data_term(images);
     for (int round = 0; round < rounds; ++round) {
       ChainSystem system = images;
-      add_motion_prior(system, solution.values, round == 0 ? 1 : 0.02);
+      add_motion_prior(system, solution.values, round == 0 ? first_drift_mm : least_drift_mm);
       add_field_prior(system);
       solution = system.solve();
       if (!solution.values.allFinite()) return {0, std::vector<RigidParameters>(problem_.merged_shells.size())};
@@ -64,11 +68,12 @@ class Step {
     for (int64_t i = 0; i < count_; ++i) inflations[merged_shell_of(i)].push_back(equations_[i].inflation);
     for (int64_t i = 0; i < count_; ++i) {
       const std::vector<double>& shell = inflations[merged_shell_of(i)];
-      // The fit absorbs about half of what the slabs disagree by.
-      equations_[i].variance *= residuals_.searching ? 0.1 : 2 * std::max(1.0, median(shell));
+      constexpr double searching_factor = 0.1;  // See Residuals.
+      equations_[i].variance *= residuals_.searching ? searching_factor : variance_factor(shell);
       // The others move too: two volumes that each went the whole way would change places.
       equations_[i].hessian *= shell.size() / std::max(1.0, shell.size() - 1.0);
-      equations_[i].hessian.diagonal() *= 1 + 1e-5;  // The sums are floats, and two columns are nearly the same.
+      constexpr double ridge_share = 1e-5;  // The sums are floats, and two columns are nearly the same.
+      equations_[i].hessian.diagonal() *= 1 + ridge_share;
     }
   }
 
@@ -84,8 +89,9 @@ class Step {
     const int64_t n = volumes_[i] - (is_weighted(i) ? 0 : 1);
     if (n < 0 || !problem_.scans[n].is_weighted()) return {};
     // Fields grow as b on some scanners and as its root on others; the second three make up the difference.
+    constexpr double power_of_b = 0.75;
     const double ratio = problem_.scans[n].b / problem_.merged_shells.back().b, bend = std::log(ratio);
-    const Vec3 g = std::pow(ratio, 0.75) * problem_.scans[n].gradient;
+    const Vec3 g = std::pow(ratio, power_of_b) * problem_.scans[n].gradient;
     return {g.x,       g.y,       g.z,       bend * g.x, bend * g.y, bend * g.z,
             g.x * g.x, g.y * g.y, g.z * g.z, g.x * g.y,  g.x * g.z,  g.y * g.z};
   }
@@ -96,7 +102,7 @@ class Step {
     if (term == 0 && !settings.separate_offset) return 0;
     const GradientModel model = term == 0 && weighted ? settings.offset_model : second_level(weighted);
     if (!weighted && model == GradientModel::none) return 0;
-    return model == GradientModel::quadratic ? max_regressors : 6;
+    return model == GradientModel::quadratic ? max_regressors : linear_regressors;
   }
 
   /// The shared unknowns: a common step for each shell, each term's coefficients on the regressors, the fields of
@@ -165,7 +171,7 @@ class Step {
 
   /// Movements between volumes follow Student's t, so that a jump costs little more than a large drift.
   void add_motion_prior(ChainSystem& system, const VectorXd& steps, double least_drift) const {
-    constexpr double freedom = 3;
+    constexpr double freedom = 3;  // The fewest degrees that leave it a variance.
     std::vector<RigidParameters> present(count_), moves(count_);
     std::vector<double> drifts[rigid];
     for (int64_t i = 1; i < count_; ++i) {
@@ -209,6 +215,7 @@ class Step {
   }
 
   void add_field_prior(ChainSystem& system) const {
+    // Standard deviations in mm: around an exact model, of the slopes by the gradient, and of the other coefficients.
     constexpr double least_scatter = 0.003, usual_coefficient = 3, usual_bend = 0.5;
     for (int k = 0; k < terms_; ++k) {
       for (int64_t i = 0; i < count_; ++i) {
@@ -230,6 +237,7 @@ class Step {
 
   /// MacKay's update of how far each term departs from the gradient's line.
   void fit_scatter(const ChainSystem::Solution& solution) {
+    constexpr double least_mm = 0.01, line_unknowns = 4;  // The line takes up about so many of the volumes.
     for (const bool weighted : {false, true}) {
       for (int k = 0; k < terms_; ++k) {
         double& scatter = scatter_[weighted][k];
@@ -243,7 +251,8 @@ class Step {
           determined += 1 - solution.variances[i * width_ + rigid + k] / (scatter * scatter);
           ++members;
         }
-        if (members > 4) scatter = std::max(0.01, std::sqrt(squares / std::max(determined * (1 - 4 / members), 1.0)));
+        if (members > line_unknowns)
+          scatter = std::max(least_mm, std::sqrt(squares / std::max(determined * (1 - line_unknowns / members), 1.0)));
       }
     }
   }
@@ -302,7 +311,7 @@ class Step {
 
 Update update_parameters(const EddyProblem& problem, const Residuals& residuals,
                          std::vector<VolumeParameters>& parameters) {
-  return Step(problem, residuals, parameters).take();
+  return JointStep(problem, residuals, parameters).take();
 }
 
 }  // namespace twinvox

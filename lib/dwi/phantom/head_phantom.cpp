@@ -132,7 +132,7 @@ void HeadPhantom::choose_parameters() {
   constexpr int terms = 10;
   Random random(settings_.seed, parameter_stream);
   const double hz_per_mm = settings_.eddy / (readout_seconds * grid().step(settings_.axis));
-  const double radius = norm(radii_) / std::sqrt(3), size = radius / 70;
+  const double radius = norm(radii_) / std::sqrt(3), size = radius / human_radius_mm;
   std::array<Vec3, terms> coupling;
   for (int k = 0; k < terms; ++k) {
     const double scale = size * hz_per_mm * (k == 0 ? 0.6 : k < 4 ? 0.5 / radius : 0.15 / (radius * radius));
@@ -153,7 +153,7 @@ void HeadPhantom::choose_parameters() {
 void HeadPhantom::choose_excitation_offsets() {
   Random random(settings_.seed, excitation_stream);
   const size_t count = groups_.size();
-  const double size = norm(radii_) / std::sqrt(3) / 70;
+  const double size = norm(radii_) / std::sqrt(3) / human_radius_mm;
   excitation_offsets_.resize(scans_.size() * count);
   for (size_t n = 1; n < scans_.size(); ++n) {
     if (random.uniform() >= 1.0 / 3) continue;

@@ -30,9 +30,12 @@ double bright_deviation(std::span<const float> values, std::span<const float> im
 }
 
 std::optional<std::string> warning_of(const Agreement& agreement, const std::string& pair) {
+  // Volumes that correlate less than this differ visibly, and a right field removes most of the difference.
+  constexpr double good_correlation = 0.9, most_kept_share = 0.4;
   const bool fell = agreement.fell();
-  const bool kept_most = agreement.before < 0.9 && 1 - agreement.after > 0.4 * (1 - agreement.before);
-  if (!fell && !kept_most && agreement.after >= 0.9) return std::nullopt;
+  const bool kept_most =
+      agreement.before < good_correlation && 1 - agreement.after > most_kept_share * (1 - agreement.before);
+  if (!fell && !kept_most && agreement.after >= good_correlation) return std::nullopt;
   return fmt::format("{} {} after the correction: they correlate {:.2f}, and {:.2f} before", pair,
                      fell ? "agree worse" : "still differ", agreement.after, agreement.before);
 }

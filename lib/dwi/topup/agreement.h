@@ -18,7 +18,8 @@ double bright_deviation(std::span<const float> values, std::span<const float> im
 struct Agreement {
   double before = 1, after = 1;
 
-  bool fell() const { return after < before - 0.02; }
+  static constexpr double harmless_fall = 0.02;  // Interpolation alone changes a correlation a little.
+  bool fell() const { return after < before - harmless_fall; }
 };
 
 /// The start of a warning about the two volumes that `pair` names, if they call for one.

@@ -12,6 +12,12 @@ namespace {
 
 /// A level ends once a step lowers its cost by less than this share.
 constexpr double least_gain = 0.005;
+/// The shares of a step that are tried, until one lowers the cost.
+constexpr double backtracking_shares[] = {1, 0.5, 0.2, 0.05};
+/// Of conjugate gradients in one step. The next step takes up what they leave.
+constexpr int rough_iterations = 10, full_iterations = 25;
+/// The images are scaled to this, which --lambda presumes.
+constexpr double scaled_mean = 100;
 
 /// One filter that does the work of two. Smoothing that would not fit beside the prefilter is cut short.
 Taps smoothing_and(const Taps& prefilter, double sigma_voxels) {
@@ -30,10 +36,11 @@ Taps smoothing_and(const Taps& prefilter, double sigma_voxels) {
 enum class Sampling { voxels, one_more, twice };
 
 CentredGrid comparison_points(const CentredGrid& grid, int subsampling, const std::array<Sampling, 3>& sampling) {
+  constexpr int fewest_points = 8;  // Along an axis, so that a thin slab is not subsampled away.
   Int3 size;
   Vec3 spacing;
   for (int axis = 0; axis < 3; ++axis) {
-    const int voxels = grid.size[axis], step = std::clamp(voxels / 8, 1, subsampling);
+    const int voxels = grid.size[axis], step = std::clamp(voxels / fewest_points, 1, subsampling);
     auto count = static_cast<int>(divide_up(voxels, step));
     if (sampling[axis] == Sampling::one_more && voxels > 1) ++count;
     if (sampling[axis] == Sampling::twice) count += count - 1;
@@ -74,10 +81,13 @@ FieldEstimate stepped(FieldEstimate estimate, const FieldStep& step, double shar
 }  // namespace
 
 int64_t first_contrasting(std::span<const Encoding> scans) {
+  constexpr double least_difference_share = 0.05;  // Less shows too little of the field.
   const auto displacement = [](const Encoding& scan) { return scan.readout * Mat3{}.rows[scan.axis]; };
   const Vec3 first = displacement(scans.front());
-  return std::ranges::find_if(
-             scans, [&](const Encoding& scan) { return norm(displacement(scan) - first) > 0.05 * norm(first); }) -
+  return std::ranges::find_if(scans,
+                              [&](const Encoding& scan) {
+                                return norm(displacement(scan) - first) > least_difference_share * norm(first);
+                              }) -
          scans.begin();
 }
 
@@ -86,7 +96,7 @@ FieldFit::FieldFit(const EncodedVolumes& volumes, TopupSettings settings)
   const int64_t voxels = volumes.grid.voxels();
   const double overall = mean_value(volumes.samples);
   for (int64_t n = 0; n < std::ssize(volumes.scans); ++n) {
-    const double scale = 100 / (settings_.equalises_means ? mean_value(volumes.volume(n)) : overall);
+    const double scale = scaled_mean / (settings_.equalises_means ? mean_value(volumes.volume(n)) : overall);
     std::ranges::transform(volumes.volume(n), &scaled_[n * voxels], [&](float value) { return scale * value; });
   }
 }
@@ -143,7 +153,7 @@ void FieldFit::refine(const FieldLevel& level, FieldOperations& operations, cons
   };
   // A constant field shifts the volumes just as movements would, so one such movement is taken to be zero.
   const int64_t held = first_contrasting(volumes_.scans);
-  StepTerms terms{.iterations = level.solves_roughly ? 10 : 25,
+  StepTerms terms{.iterations = level.solves_roughly ? rough_iterations : full_iterations,
                   .held_parameter = static_cast<int>(6 * (held - 1) + volumes_.scans[held].axis)};
 
   FieldCost cost = evaluate(estimate);
@@ -158,7 +168,7 @@ void FieldFit::refine(const FieldLevel& level, FieldOperations& operations, cons
     };
     const double before = total(cost);
     const FieldStep step = gauss_newton_step(*engine, problem, std::move(equations), terms);
-    for (const double share : {1.0, 0.5, 0.2, 0.05}) {
+    for (const double share : backtracking_shares) {
       FieldEstimate trial = stepped(estimate, step, share);
       const FieldCost tried = evaluate(trial);
       if (!(total(tried) < before)) continue;

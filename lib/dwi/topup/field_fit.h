@@ -26,7 +26,8 @@ struct FieldEstimate {
   double smoothness = 0;           ///< As Penalty has it, at the last step.
 };
 
-/// Finds the field and the movements under which the volumes agree, level by level.
+/// Finds the field and the movements under which the volumes agree, level by level, by Gauss-Newton steps (Andersson,
+/// Skare and Ashburner, NeuroImage 2003, 20:870).
 class FieldFit {
  public:
   /// No volume may have a mean of zero or less.

@@ -14,6 +14,8 @@ using Eigen::MatrixXd;
 /// As a share of the mean diagonal. It keeps the steps short where there is little signal, or what one volume has too
 /// much of would be spread far out into the air. Movements trade against the field, and need it freer to converge.
 constexpr double still_damping = 0.2, moving_damping = 0.01;
+/// The share of the residual at which conjugate gradients stop: the linearisation is no more exact.
+constexpr double solver_tolerance = 0.05;
 
 /// Multiplies by the inverse of the poses' matrix, without the held parameter, and with those damped that the images
 /// say nothing about.
@@ -24,9 +26,10 @@ class PoseSolver {
     Eigen::Map<MatrixXd> matrix(entries.data(), count, count);
     matrix.row(held).setZero();
     matrix.col(held).setZero();
+    constexpr double own_share = 1e-3, shifts_share = 1e-6;  // Of the diagonal, as damping.
     double shifts = 0;
     for (int64_t k = 0; k < count; ++k) shifts += k % 6 < 3 ? matrix(k, k) : 0;
-    matrix.diagonal().array() += 1e-3 * matrix.diagonal().array() + 1e-6 * shifts / count + 1;
+    matrix.diagonal().array() += own_share * matrix.diagonal().array() + shifts_share * shifts / count + 1;
     factors_.compute(matrix);
   }
 
@@ -54,7 +57,8 @@ std::vector<double> pose_matrix(const FieldProblem& problem, const FieldEquation
   MatrixXd among_landmarks(width, width);
   for (int k = 0; k < problem.landmarks(); ++k)
     among_landmarks.middleCols(int64_t{6} * k, 6) = products.middleCols(int64_t{6} * (problem.landmark(k) - 1), 6);
-  among_landmarks.diagonal().array() += 2e-5 * among_landmarks.diagonal().array() + 1e-9;  // The sums are floats.
+  constexpr double ridge_share = 2e-5;  // The sums are floats.
+  among_landmarks.diagonal().array() += ridge_share * among_landmarks.diagonal().array() + 1e-9;
   Eigen::Map<MatrixXd> matrix(entries.data(), count, count);
   matrix = products.transpose() * among_landmarks.llt().solve(MatrixXd(products)) / -problem.volumes();
   for (int64_t first = 0; first < count; first += 6)
@@ -72,7 +76,7 @@ FieldStep gauss_newton_step(FieldEngine& engine, const FieldProblem& problem, Fi
       .stiffness = static_cast<float>(terms.stiffness),
       .damping = static_cast<float>((problem.moves ? moving_damping : still_damping) * mean_diagonal + 1e-20),
       .iterations = terms.iterations,
-      .tolerance = 0.05};
+      .tolerance = solver_tolerance};
   const auto added = static_cast<float>(system.damping + terms.stiffness * roughness_diagonal(problem));
   for (int64_t at = 0; at < knots; ++at) {
     system.right_side[at] = -system.right_side[at] - system.stiffness * equations.roughness_gradient[at];

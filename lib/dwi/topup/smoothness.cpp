@@ -17,7 +17,8 @@ constexpr double least_variance = 1e-2;
 double determined_knots(std::span<const float> diagonal, double penalty_diagonal) {
   // Around a knot the images prevail below some frequency, which goes as the fourth root of the ratio of the diagonals.
   // In three dimensions the share of the frequencies below it goes as the cube of that.
-  const size_t stride = diagonal.size() < 20000 ? 1 : 37;
+  constexpr size_t many_knots = 20000, prime_stride = 37;  // A sample of them is enough, if it meets every column.
+  const size_t stride = diagonal.size() < many_knots ? 1 : prime_stride;
   double count = 0;
   for (size_t at = 0; at < diagonal.size(); at += stride) {
     const double ratio = diagonal[at] / penalty_diagonal, share = std::sqrt(ratio * std::sqrt(ratio));
@@ -47,14 +48,17 @@ Penalty penalty_for(const FieldProblem& problem, std::span<const Encoding> scans
   const double differences = std::max(cost.points, 1.0) * (problem.volumes() - 1);
   const double variance = std::max(cost.mismatch / differences, least_variance);
   // The bounds were found on voxels of about 3 mm. This keeps their meaning for a head of any size.
-  const double scale = std::cbrt(cell_volume(problem.grid)) / 3;
+  constexpr double usual_voxel_mm = 3;
+  constexpr double slope_weight = 1.0 / 30;  // Per mm²: a squared slope beside a squared curvature.
+  const double scale = std::cbrt(cell_volume(problem.grid)) / usual_voxel_mm;
   const double per_smoothness = variance * mm_per_hz * mm_per_hz * cell_volume(problem.knots) /
-                                cell_volume(problem.points) * (problem.penalises_slope ? 1.0 / 30 : scale * scale);
+                                cell_volume(problem.points) * (problem.penalises_slope ? slope_weight : scale * scale);
 
   // The evidence is highest where the penalty amounts to one variance for each determined coefficient (MacKay 1992).
   const double noise = variance * std::max(1.0, cell_volume(problem.grid) / cell_volume(problem.points));
   double low = least_smoothness, high = cost.roughness > 0 ? most_smoothness : low;
-  for (int halving = 0; halving < 18; ++halving) {
+  constexpr int halvings = 18;  // Find the smoothness to 3e-5 of itself.
+  for (int halving = 0; halving < halvings; ++halving) {
     const double middle = std::sqrt(low * high), stiffness = middle * per_smoothness;
     const double determined = determined_knots(diagonal, stiffness * roughness_diagonal(problem));
     (stiffness * cost.roughness < noise * determined ? low : high) = middle;

@@ -8,25 +8,36 @@
 namespace twinvox::registration {
 namespace {
 
-/// From the step at which the smaller image is about 20 voxels across, by halves, to voxels twice the finest.
+/// The smaller image is about so many voxels across at the coarsest level, which still shows its shape.
+constexpr double coarsest_voxels = 20;
+/// Finer levels take more points, and more points fill more bins.
+constexpr int64_t coarsest_points = 10000, middle_points = 40000, fewest_last_points = 20000, most_last_points = 300000;
+constexpr int coarsest_bins = 24, middle_bins = 32;
+constexpr int64_t points_for_most_bins = 100000;
+/// In voxels of their levels. Only the last decides the result; the others need only come within reach of the next.
+constexpr double rigid_start_tolerance = 0.05, middle_tolerance = 0.01, last_tolerance = 5e-4;
+constexpr int most_middle_iterations = 40;
+
+/// From the coarsest step, by halves, to voxels twice the finest.
 std::vector<int> steps_for(const ImagePair& pair) {
   const double size = std::min(pair.source.statistics().size_mm, pair.target.statistics().size_mm);
-  const int coarsest = std::max<int>(0, std::lround(2 * std::log2(size / 20 / pair.source.voxel_mm(0))));
+  const int coarsest = std::max<int>(0, std::lround(2 * std::log2(size / coarsest_voxels / pair.source.voxel_mm(0))));
   std::vector<int> steps{coarsest};
   for (int step = coarsest / 2 * 2 - 2; step > 0; step -= 2) steps.push_back(step);
-
   return steps;
 }
 
 /// Optimises at one resolution, and drops the candidates that fall behind.
 void refine(const MetricLevel& level, std::vector<Candidate>& candidates, const Settings& settings, bool is_coarsest) {
   if (is_coarsest && settings.model == Model::affine)
-    bfgs(level, candidates, {Model::rigid, settings.iterations, 0.05});
-  const BfgsSettings stopping{settings.model, std::min(settings.iterations, 40), 0.01};
+    bfgs(level, candidates, {Model::rigid, settings.iterations, rigid_start_tolerance});
+  const BfgsSettings stopping{settings.model, std::min(settings.iterations, most_middle_iterations), middle_tolerance};
   bfgs(level, candidates, stopping);
-  keep_best(level, candidates, is_coarsest ? 3 : 1, level.voxel_mm());
+  constexpr size_t coarsest_rivals = 3;  // That level ranks them too roughly to keep only one.
+  constexpr double least_score_share = 0.8;
+  keep_best(level, candidates, is_coarsest ? coarsest_rivals : 1, level.voxel_mm());
   const double best = candidates.front().evaluation.score;
-  std::erase_if(candidates, [&](const Candidate& rival) { return rival.evaluation.score < 0.8 * best; });
+  std::erase_if(candidates, [&](const Candidate& rival) { return rival.evaluation.score < least_score_share * best; });
   for (Candidate& candidate : candidates) measure_hessian(level, candidate, settings.model);
   bfgs(level, candidates, stopping);
 }
@@ -38,28 +49,30 @@ Candidate best_pose(const ImagePair& pair, const Affine& start, const Settings& 
   std::vector<Candidate> refined_start;
   if (settings.search_degrees > 0)
     refined_start = std::exchange(candidates, search(pair, steps.front(), start, radians(settings.search_degrees)));
-  // A little blur keeps the noise in the two images from making maxima of its own. Across contrasts it would shift
-  // edges.
+  // A little blur keeps the noise in the two images from making false maxima. Across contrasts it would shift edges.
+  constexpr double same_contrast_share = 0.95;  // Of the variance, that a straight line explains.
+  constexpr double same_pose_voxels = 0.25;
   int last_step = 0;
   for (size_t n = 0; n < steps.size(); ++n) {
-    const MetricLevel level(pair, steps[n], n == 0 ? 10000 : 40000, n == 0 ? 24 : 32);
+    const MetricLevel level(pair, steps[n], n == 0 ? coarsest_points : middle_points,
+                            n == 0 ? coarsest_bins : middle_bins);
     refine(level, candidates, settings, n == 0);
     if (!refined_start.empty()) refine(level, refined_start, settings, n == 0);
     std::erase_if(refined_start, [&](const Candidate& given) {
-      return level.distance(given.pose, candidates.front().pose) < level.voxel_mm() / 4;
+      return level.distance(given.pose, candidates.front().pose) < same_pose_voxels * level.voxel_mm();
     });
-    const bool contrasts_differ =
-        settings.metric == Metric::mutual_information && level.linear_share(candidates.front().pose) < 0.95;
+    const bool contrasts_differ = settings.metric == Metric::mutual_information &&
+                                  level.linear_share(candidates.front().pose) < same_contrast_share;
     last_step = contrasts_differ ? Pyramid::relative_step : std::min(1, steps.front());
   }
-  const int64_t points = std::clamp<int64_t>(pair.source.level(0).grid.samples(), 20000, 300000);
-  const MetricLevel level(pair, last_step, points, points < 100000 ? 32 : max_bins);
+  const int64_t points = std::clamp<int64_t>(pair.source.level(0).grid.samples(), fewest_last_points, most_last_points);
+  const MetricLevel level(pair, last_step, points, points < points_for_most_bins ? middle_bins : max_bins);
   if (!refined_start.empty()) {
     const std::vector<Evaluation> both =
         level.evaluate(std::array{candidates.front().pose, refined_start.front().pose}, std::nullopt);
     if (both[1].score > both[0].score / 2) candidates.push_back(refined_start.front());
   }
-  bfgs(level, candidates, {settings.model, settings.iterations, 5e-4});
+  bfgs(level, candidates, {settings.model, settings.iterations, last_tolerance});
   keep_best(level, candidates, 1, 0);
   return candidates.front();
 }
@@ -69,12 +82,13 @@ Candidate best_pose(const ImagePair& pair, const Affine& start, const Settings& 
 Fit register_pair(Pyramid& fixed, Pyramid& moving, const Affine& start, const Settings& settings, Backend& backend,
                   const Limits& limits, Monitor& monitor) {
   // The points come from the smaller field of view, so that few are wasted outside the other.
-  const bool is_swapped =
-      moving.statistics().cubic_mm < 0.8 * std::abs(determinant(start.matrix)) * fixed.statistics().cubic_mm;
+  constexpr double clearly_smaller_ratio = 0.8;
+  const bool is_swapped = moving.statistics().cubic_mm <
+                          clearly_smaller_ratio * std::abs(determinant(start.matrix)) * fixed.statistics().cubic_mm;
   const ImagePair pair{
       is_swapped ? moving : fixed, is_swapped ? fixed : moving, settings.metric, backend, limits, monitor};
   const Candidate best = best_pose(pair, is_swapped ? inverse(start) : start, settings);
-  if (best.evaluation.similarity.points < 50 || is_singular(best.pose.matrix)) {
+  if (best.evaluation.similarity.points < fewest_points || is_singular(best.pose.matrix)) {
     throw InputError(
         "{} and {} have no overlap to register, within their masks if they have any. Check the masks, or give "
         "--initial a transform or the word 'centres'",

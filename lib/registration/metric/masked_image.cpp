@@ -9,7 +9,7 @@
 namespace twinvox::registration {
 namespace {
 
-constexpr int64_t sampled_per_axis = 56;
+constexpr int64_t sampled_per_axis = 56;  // Bounds the time that quantiles and moments take.
 
 /// Calls `visit(index, offset)` for at most `most` voxels along each axis of a box.
 template <typename Visit>
@@ -25,7 +25,7 @@ void visit_evenly(const Grid& grid, const Box& box, int64_t most, Visit visit) {
 
 /// CT scanners fill the corners outside their field of view with one value far below that of air.
 float evident_padding(const MaskedImage& image) {
-  constexpr float below_air = -1500;
+  constexpr float below_air = -1500;  // In Hounsfield units.
   const Size3& size = image.grid.size;
   const float corner = image.values[size[2] / 2 * size[1] * size[0]];
   if (!(corner <= below_air)) return NAN;
@@ -35,7 +35,10 @@ float evident_padding(const MaskedImage& image) {
                  ++all;
                  if (image.values[offset] <= below_air) ++(image.values[offset] == corner ? equal : others_as_low);
                });
-  return equal > all / 100 && equal < all && others_as_low < equal / 4 ? corner : NAN;
+  constexpr int64_t most_voxels_per_padding = 100, least_padding_per_other = 4;  // Or it is just a low value.
+  return equal > all / most_voxels_per_padding && equal < all && others_as_low < equal / least_padding_per_other
+             ? corner
+             : NAN;
 }
 
 bool counts(const MaskedImage& image, const ImageStatistics& statistics, int64_t offset) {
@@ -83,12 +86,13 @@ float rounded_quantile(std::vector<float>& values, double share) {
 
 /// Returns the median.
 float find_range(const MaskedImage& image, bool whole_range, ImageStatistics& statistics) {
+  constexpr double tail_share = 0.001;  // A few extreme voxels must not squeeze the rest into one bin.
   std::vector<float> values;
   visit_evenly(image.grid, statistics.bounds, sampled_per_axis, [&](const Vec3&, int64_t offset) {
     if (counts(image, statistics, offset)) values.push_back(image.values[offset]);
   });
   if (!values.empty() && !whole_range)
-    statistics.low = rounded_quantile(values, 0.001), statistics.high = rounded_quantile(values, 0.999);
+    statistics.low = rounded_quantile(values, tail_share), statistics.high = rounded_quantile(values, 1 - tail_share);
   if (statistics.low == statistics.high) {
     statistics.low = INFINITY, statistics.high = -INFINITY;
     visit_evenly(image.grid, statistics.bounds, max_axis_samples, [&](const Vec3&, int64_t offset) {
@@ -116,7 +120,8 @@ void find_contrast(const MaskedImage& image, float median, ImageStatistics& stat
   statistics.centre = (1 / total) * sums;
   double cubic_mm = std::abs(determinant(image.grid.steps()));
   for (int axis = 0; axis < 3; ++axis) {
-    const double least = statistics.bounds[axis].size() / 24.0;
+    constexpr double most_spreads_across = 24;  // One bright speck must not stand for the whole image.
+    const double least = statistics.bounds[axis].size() / most_spreads_across;
     statistics.spread[axis] =
         std::sqrt(std::max(least * least, squares[axis] / total - std::pow(statistics.centre[axis], 2)));
     cubic_mm *= std::sqrt(12.0) * statistics.spread[axis];

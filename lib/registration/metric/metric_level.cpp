@@ -15,7 +15,7 @@ MetricLevel::MetricLevel(const ImagePair& pair, int step, int64_t points, int bi
     points_ = pair.source.scatter(step, points);
     to_index_ = inverse(index_to_world(pair.target.level(step).grid));
   }
-  if (std::ssize(points_) < 50) {
+  if (std::ssize(points_) < fewest_points) {
     throw InputError(
         "too little of {} counts: its mask, or what is not missing, is thin or lies at its faces. Widen the mask",
         pair.source.name());
@@ -63,7 +63,8 @@ void MetricLevel::evaluate_batch(std::span<const Affine> poses, std::optional<Mo
     const Similarity similarity =
         similarity_of(std::span(histograms).subspan(n * cells, cells), measure_,
                       model ? std::span(tables).subspan(n * cells, cells) : std::span<float>());
-    const double overlap = similarity.points / weight_, by_chance = 0.1 * cells / (similarity.points + 1);
+    constexpr double chance_nats = 0.1;  // What unrelated images seem to share, at one point for each cell.
+    const double overlap = similarity.points / weight_, by_chance = chance_nats * cells / (similarity.points + 1);
     found[n] = {similarity, overlap, std::max(0.0, similarity.information - by_chance) * std::sqrt(overlap)};
   });
   if (!model) return;

@@ -8,6 +8,9 @@
 
 namespace twinvox::registration {
 
+/// With fewer, a histogram says nothing of a pose.
+inline constexpr int64_t fewest_points = 50;
+
 enum class Model { rigid, affine };
 
 /// A small change of pose: a shift, then a rotation or the nine entries of a matrix. Each is scaled to move the points

@@ -8,14 +8,16 @@
 namespace twinvox::registration {
 namespace {
 
-constexpr int64_t max_level_voxels = int64_t{1} << 26;
+constexpr int64_t max_level_voxels = int64_t{1} << 26;  // 256 MiB an array.
 /// Standard deviations, in voxels: of the blur that images are taken to come with, and of a cubic B-spline.
 constexpr double native_blur = 0.5, spline_blur = 0.57735;
 /// A narrower Gaussian, sampled between voxels, would shift what it blurs; nor would it reach into missing voxels.
 constexpr double least_sigma = 0.6;
+/// A still narrower one gives a neighbour less than 0.4%.
+constexpr double negligible_sigma = 0.3;
 
 Grid grid_with_voxels_of(const Grid& finer, double voxel_mm) {
-  constexpr double fewest = 10, worth_shrinking = 1.3;
+  constexpr double fewest = 10, worth_shrinking = 1.3;  // Voxels along an axis; and a ratio of their number.
   Grid grid = finer;
   Vec3 first;
   for (int axis = 0; axis < 3; ++axis) {
@@ -38,7 +40,7 @@ struct Shrinking {
                              std::pow(std::hypot(finer_blur_mm[axis], spline_blur * grid.spacing[axis]), 2);
       sigma[axis] = std::sqrt(std::max(0.0, lacking)) / finer.spacing[axis];
       if (must_blur || grid.size[axis] != finer.size[axis]) sigma[axis] = std::max(sigma[axis], least_sigma);
-      if (sigma[axis] < 0.3) sigma[axis] = 0;
+      if (sigma[axis] < negligible_sigma) sigma[axis] = 0;
       blur_mm[axis] = std::hypot(finer_blur_mm[axis], sigma[axis] * finer.spacing[axis]);
     }
   }
@@ -78,7 +80,9 @@ PyramidLevel finest_level(const MaskedImage& image, const ImageStatistics& stati
   const Shrinking shrinking(image.grid, native_blur * image.grid.spacing, voxel_mm, statistics.missing > 0);
   PyramidLevel level{shrinking.grid, shrinking.blur_mm};
   // At the faces the blur has seen only one side, and the other image may show where this one was cut.
-  level.margin = std::clamp((std::ranges::min(level.grid.size) - 4) / 8.0F, 0.0F, 1.0F);
+  constexpr float no_margin_voxels = 4, whole_margin_voxels = 12;  // A thin slab cannot spare one.
+  level.margin = std::clamp(
+      (std::ranges::min(level.grid.size) - no_margin_voxels) / (whole_margin_voxels - no_margin_voxels), 0.0F, 1.0F);
   const float *values = image.values.data(), *mask = image.mask.data(), scale = 1 / (statistics.high - statistics.low);
   level.values = shrinking.of(0, [=](int64_t at) {
     const float scaled = clamped((values[at] - statistics.low) * scale, 0.0F, 1.0F);
@@ -156,6 +160,7 @@ std::vector<MatchPoint> points_in(const PyramidLevel& level, const Affine& box, 
   for (int axis = 0; axis < 3; ++axis)
     counts[axis] = std::clamp(std::round(norm(edges.column(axis)) / cell_mm), 1.0, std::sqrt(cells));
 
+  constexpr float least_weight = 0.01F;  // A lighter point is not worth its time.
   const Target target = level.target();
   std::vector<std::vector<MatchPoint>> planes(static_cast<size_t>(counts.z));
   parallel_for(std::ssize(planes), [&](int64_t z) {
@@ -165,7 +170,7 @@ std::vector<MatchPoint> points_in(const PyramidLevel& level, const Affine& box, 
       for (int x = 0; x < counts.x; ++x) {
         const Vec3 index = box({within(x, 0), within(y, 1), within(z, 2)});
         const float weight = target.weight_at(as_floats(index));
-        if (weight < 0.01F) continue;
+        if (weight < least_weight) continue;
         planes[z].push_back({as_floats(to_position(index)),
                              sample_spline(target.values, target.size, target.basis, as_floats(index)), weight});
       }
@@ -191,7 +196,9 @@ double finest_voxel_mm(const Grid& fixed, const Grid& moving) {
 }
 
 int64_t pyramid_bytes(const Grid& grid, double finest_mm, bool is_masked) {
-  return padded(as_int3(grid_with_voxels_of(grid, finest_mm).size)).product() * (is_masked ? 24 : 11);
+  constexpr int plain_bytes = 11, masked_bytes = 24;  // Of all levels, for each voxel of the finest.
+  return padded(as_int3(grid_with_voxels_of(grid, finest_mm).size)).product() *
+         (is_masked ? masked_bytes : plain_bytes);
 }
 
 Pyramid::Pyramid(const MaskedImage& image, double finest_mm, bool whole_range)
@@ -213,9 +220,11 @@ const PyramidLevel& Pyramid::level(int step) {
 }
 
 std::vector<MatchPoint> Pyramid::scatter(int step, int64_t count) {
+  constexpr double contrast_deviations = 3;  // Hold nearly all of it.
+  constexpr int64_t most_retry_ratio = 64;   // Bounds the second try, within a sparse mask.
   Affine box;
   for (int axis = 0; axis < 3; ++axis) {
-    const double reach = step <= 1 ? INFINITY : 3 * statistics_.spread[axis];
+    const double reach = step <= 1 ? INFINITY : contrast_deviations * statistics_.spread[axis];
     box.offset[axis] = std::max(statistics_.bounds[axis].begin - 0.5, statistics_.centre[axis] - reach);
     box.matrix.rows[axis][axis] =
         std::min(statistics_.bounds[axis].end - 0.5, statistics_.centre[axis] + reach) - box.offset[axis];
@@ -224,7 +233,7 @@ std::vector<MatchPoint> Pyramid::scatter(int step, int64_t count) {
   box = inverse(index_to_world(own.grid)) * index_to_world(grid_) * box;
   std::vector<MatchPoint> points = points_in(own, box, count, centre());
   if (std::ssize(points) > count / 2) return points;
-  return points_in(own, box, count * count / std::max(std::ssize(points), count / 64), centre());
+  return points_in(own, box, count * count / std::max(std::ssize(points), count / most_retry_ratio), centre());
 }
 
 }  // namespace twinvox::registration

@@ -31,7 +31,7 @@ struct Joint {
 };
 
 double mutual_information(const Joint& joint, std::span<float> table) {
-  // A little in every bin keeps a lone point from pulling without limit.
+  // A little in every bin keeps a lone point from having a gradient without limit.
   constexpr double floor = 0.02;
   const double total = joint.total + floor * joint.bins * joint.bins;
   double sum = 0;

@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <span>
 
+// Mutual information from a joint histogram with Parzen windows (Thévenaz and Unser, IEEE Trans. Image Processing 2000,
+// 9:2083; Mattes et al., IEEE Trans. Medical Imaging 2003, 22:120).
+
 namespace twinvox::registration {
 
 enum class Metric { mutual_information, correlation, squared_differences };
@@ -22,8 +25,7 @@ struct Similarity {
   double information = 0;
 };
 
-/// If `table` is not empty, it gets the derivative of the information by each bin's count, up to a constant for each
-/// row.
+/// If `table` is not empty, it gets the information's derivative by each bin's count, up to a constant for each row.
 Similarity similarity_of(std::span<const std::uint64_t> histogram, const Measure& measure, std::span<float> table);
 
 }  // namespace twinvox::registration

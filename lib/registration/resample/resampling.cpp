@@ -35,8 +35,10 @@ void resample_planes(const ResampleSource& source, const GridMap& map, const Siz
                         "Use --backend cpu, or linear interpolation"});
   }
   const int64_t plane_samples = size[0] * size[1], plane_bytes = 4 * plane_samples;
-  int64_t step = std::min(planes.size(), 1 + std::min(32 * mebibyte, limits.memory.host - least.host) / plane_bytes);
-  if (limits.frequent_checkpoints) step = std::min(step, divide_up(size[2], 8));
+  // Slabs large enough to keep the backend busy; and enough of them to resume from.
+  constexpr int64_t slab_bytes = 32 * mebibyte, fewest_checkpoints = 8;
+  int64_t step = std::min(planes.size(), 1 + std::min(slab_bytes, limits.memory.host - least.host) / plane_bytes);
+  if (limits.frequent_checkpoints) step = std::min(step, divide_up(size[2], fewest_checkpoints));
   if (const int64_t fitting = 1 + (limits.memory.device - least.device) / plane_bytes;
       backend.is_gpu() && fitting < step) {
     step = fitting;
