@@ -1,6 +1,19 @@
 add_executable(twinvox)
 twinvox_sources(twinvox .)
 
+# The commands, in the order of the help. For each NAME, a file here defines Command NAME_command(CommonOptions&).
+set(commands
+  fdk weight project sart cg geometry calibrate phantom_projections phantom_volume
+  dwi eddy topup applytopup phantom_dwi
+  register resample
+  compare verify batch devices env reference)
+foreach(name IN LISTS commands)
+  string(APPEND declarations "Command ${name}_command(CommonOptions&);\n")
+  string(APPEND calls "${name}_command(common), ")
+endforeach()
+file(CONFIGURE OUTPUT generated/commands.inc CONTENT
+  "${declarations}static std::vector<Command> listed_commands(CommonOptions& common) { return {${calls}}; }\n")
+
 # topup's usual configurations are part of the program, so that their bare names work anywhere.
 file(GLOB configurations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/flirtsch/*.cnf)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configurations})

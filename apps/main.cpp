@@ -1,11 +1,10 @@
 #include <cstdio>
 
-#include "apps/cli/run_options.h"
 #include "apps/tools/batch_options.h"
 #include "batch/children.h"
 #include "run/execution.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
 constexpr const char* version_line = "twinvox " TWINVOX_VERSION "\n";
@@ -23,6 +22,7 @@ ExitCode dispatch(std::vector<std::string> words) {
   if (words.front() == worker_argument) {
     serve_as_worker([&] {
       const Invocation invocation({words.begin() + 1, words.end()});
+      invocation.arguments.apply();
       return invocation.command.make_job(invocation.arguments);
     });
   }
@@ -38,13 +38,12 @@ ExitCode dispatch(std::vector<std::string> words) {
   if (words.front() == "--version" || words.front() == "-V") return show(version_line);
 
   const Invocation invocation(words);
-  if (invocation.arguments.has("help")) return show(command_help(invocation.command));
-  if (invocation.arguments.has("version")) return show(version_line);
+  if (invocation.arguments.has(&invocation.common->help)) return show(command_help(invocation.command));
+  if (invocation.arguments.has(&invocation.common->version)) return show(version_line);
   invocation.check();
   handle_interrupts();
-  if (!invocation.command.make_job || invocation.arguments.has(invocation.command.run_switch))
-    return invocation.command.run(invocation.arguments);
-  Execution execution(run_options_from(invocation));
+  if (!invocation.computes()) return invocation.run();
+  Execution execution(invocation.run_options());
   execution.compute([&] { return invocation.make_job(); });
   execution.commit();
   return ExitCode::done;
@@ -58,10 +57,11 @@ int fail(const Failure& failure) {
 }
 
 }  // namespace
-}  // namespace twinvox
+}  // namespace twinvox::cli
 
 int main(int argc, char** argv) {
   using namespace twinvox;
+  using namespace twinvox::cli;
   try {
     const ExitCode code = dispatch({argv + 1, argv + argc});
     return std::fflush(stdout) == 0 ? static_cast<int>(code)

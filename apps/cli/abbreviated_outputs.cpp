@@ -9,7 +9,7 @@
 #include "jobs/dwi_job.h"
 #include "jobs/fsl_outputs.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
 /// Whether the file starts as that output does. Transforms, and images but dwi's field, have no such mark.
@@ -64,11 +64,12 @@ bool is_earlier_output(const Option& option, const Path& file, const std::vector
 std::vector<Path> files_named_by(const Option& option, const std::string& value, const std::vector<Output>& outputs) {
   std::vector<Path> files{value};
   const std::string base = without_image_extension(value);
-  if (option.value == "IMAGE") {
+  if (option.binding.role == FileRole::output_image) {
     for (const char* extension : {".nii", ".nii.gz", ".hdr", ".hdr.gz"}) files.emplace_back(base + extension);
   }
   for (const Output& output : outputs) {
-    if (option.value == "BASE" && output.path.native().starts_with(base + "_0")) files.push_back(output.path);
+    if (option.binding.role == FileRole::output_base && output.path.native().starts_with(base + "_0"))
+      files.push_back(output.path);
   }
   std::erase_if(files, [](const Path& file) {
     std::error_code unreadable;
@@ -79,37 +80,20 @@ std::vector<Path> files_named_by(const Option& option, const std::string& value,
 
 }  // namespace
 
-bool names_files(const Option& option, const std::string& value) {
-  // A config file is read with the command line, and "FILE|centres" takes a word that is no file.
-  if (option.name == "config" || option.value.find("|" + value) != std::string::npos) return false;
-  const auto shows = [&](const char* word) { return option.value.find(word) != std::string::npos; };
-  return shows("FILE") || shows("FOLDER") || shows("IMAGE") || shows("BASE") || option.name == "imain";
-}
-
-bool names_output(const Option& option) {
-  constexpr std::array others{"output", "junit", "picture", "preview", "sheet"};
-  // A file that is read affects the result.
-  return option.name.ends_with("out") || std::ranges::count(others, option.name) > 0 || !option.affects_result;
-}
-
-void check_abbreviated_outputs(const Invocation& invocation, const std::vector<Output>& outputs) {
-  const Arguments& arguments = invocation.arguments;
-  for (const OptionGroup& group : invocation.command.groups) {
-    for (const Option& option : group.options) {
-      const std::string typed = arguments.spelling(option.name), value = arguments.text(option.name);
-      // Whoever types the "o" of "out" means an output.
-      const size_t out = option.name.rfind("out");
-      if (typed == option.name || typed.size() > out || !names_files(option, value) || !names_output(option)) continue;
-      for (const Path& file : files_named_by(option, value, outputs)) {
-        if (is_earlier_output(option, file, outputs)) continue;
-        throw InputError(
-            "--{} is short for --{}, which names an output, and {} may be a file of yours. {}To replace the file, "
-            "spell the option out",
-            typed, option.name, file.string(),
-            option.name == "field-out" ? "To use a measured field, give --field-in. " : "");
-      }
+void check_abbreviated_outputs(const Arguments& arguments, const std::vector<Output>& outputs) {
+  for (const Option& option : arguments.options()) {
+    const std::string typed = arguments.spelling(option);
+    // Whoever types the "o" of "out" means an output.
+    if (!option.is_output() || typed == option.name || typed.size() > option.name.rfind("out")) continue;
+    for (const Path& file : files_named_by(option, arguments.text(option), outputs)) {
+      if (is_earlier_output(option, file, outputs)) continue;
+      throw InputError(
+          "--{} is short for --{}, which names an output, and {} may be a file of yours. {}To replace the file, "
+          "spell the option out",
+          typed, option.name, file.string(),
+          option.name == "field-out" ? "To use a measured field, give --field-in. " : "");
     }
   }
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

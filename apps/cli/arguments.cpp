@@ -1,39 +1,19 @@
 #include "apps/cli/arguments.h"
 
-#include <fmt/format.h>
 #include <getopt.h>
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <regex>
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/file/file.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
 // getopt_long returns this plus an option's place in the table; it lies above every letter.
 constexpr int first_code = 256;
-
-double bounded_number(const std::string& name, std::string_view text, Bounds bounds) {
-  const std::optional<double> value = parse_number(text);
-  if (!value || !std::isfinite(*value)) {
-    throw InputError("--{}: '{}' is not a number; write it like 12 or 0.5", name, excerpt(text));
-  }
-  if (*value < bounds.low) throw InputError("--{} must be at least {}, not {}", name, bounds.low, text);
-  if (*value > bounds.high) throw InputError("--{} must be at most {}, not {}", name, bounds.high, text);
-  return *value;
-}
-
-std::int64_t whole_number(const std::string& name, double value) {
-  if (value != std::floor(value) || std::abs(value) > 0x1p53) {
-    throw InputError("--{} takes whole numbers up to 2^53, not {}", name, value);
-  }
-  return static_cast<std::int64_t>(value);
-}
 
 [[noreturn]] void reject_unknown(const std::vector<Option>& options, const std::string& word) {
   const std::string typed = word.substr(0, word.find('='));
@@ -84,18 +64,20 @@ std::string unquoted(std::string_view value, bool is_list) {
 
 }  // namespace
 
-Arguments::Arguments(const std::vector<OptionGroup>& groups, const std::vector<std::string>& words) {
-  for (const OptionGroup& group : groups) options_.insert(options_.end(), group.options.begin(), group.options.end());
+Arguments::Arguments(const std::vector<OptionGroup>& groups, const std::vector<std::string>& words)
+    : options_(options_in(groups)) {
   read_words(words);
-  if (has("config")) read_config(text("config"));
+  for (const Option& option : options_) {
+    if (option.binding.read_config != nullptr && is_given(option)) read_config(text(option));
+  }
 }
 
 void Arguments::record(std::map<std::string, std::string>& values, const Option& option, const std::string& value) {
   const auto [earlier, is_new] = values.emplace(option.name, value);
   if (is_new) return;
-  if (option.repeats) {
+  if (option.has(repeats)) {
     earlier->second += "," + value;
-    if (option.value != "FILE,...") {
+    if (option.binding.role != FileRole::input_list) {
       warnings_.push_back(fmt::format("--{} is given more than once, which lengthens its list to '{}'", option.name,
                                       excerpt(earlier->second)));
     }
@@ -107,7 +89,7 @@ void Arguments::record(std::map<std::string, std::string>& values, const Option&
 
 void Arguments::read_words(const std::vector<std::string>& words) {
   std::string letters = "-:";  // Return operands in place, and ':' for a missing value.
-  std::vector<option> table;
+  std::vector<::option> table;
   for (const Option& known : options_) {
     const int takes = known.value.empty() ? no_argument : known.value_optional ? optional_argument : required_argument;
     table.push_back({known.name.c_str(), takes, nullptr, first_code + static_cast<int>(table.size())});
@@ -139,7 +121,7 @@ void Arguments::read_words(const std::vector<std::string>& words) {
       reject_unknown(options_, optopt == 0 ? argv[optind - 1] : std::string{'-', static_cast<char>(optopt)});
     } else {
       const std::string value = optarg == nullptr ? "" : optarg;
-      const bool skips = code < first_code && option_for(code).letter_takes_equals && value.starts_with('=');
+      const bool skips = code < first_code && option_for(code).has(letter_takes_equals) && value.starts_with('=');
       record(values_, option_for(code), value.substr(skips ? 1 : 0));
       const std::string_view word = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
       typed_[option_for(code).name] = code < first_code ? option_for(code).name : word.substr(2, word.find('=') - 2);
@@ -148,9 +130,10 @@ void Arguments::read_words(const std::vector<std::string>& words) {
   operands_.insert(operands_.end(), copies.begin() + optind, copies.end());
 }
 
-void Arguments::read_config(const std::string& path) {
-  const auto read = std::ranges::find(options_, "config", &Option::name)->read;
-  const std::string content = read == nullptr ? read_text(path, mebibyte) : read(path);
+void Arguments::read_config(const std::string& name) {
+  const auto names_config = [](const Option& option) { return option.binding.read_config != nullptr; };
+  config_ = name;
+  const std::string content = std::ranges::find_if(options_, names_config)->binding.read_config(name);
   const std::regex whole_pair("-?[0-9]+,[0-9]+");
   std::map<std::string, std::string> configured;
   for (std::string_view line : words(content, "\r\n")) {
@@ -160,84 +143,86 @@ void Arguments::read_config(const std::string& path) {
     const size_t name_end = std::min(line.find_first_of(" \t="), line.size());
     const auto known = std::ranges::find(options_, lower_case(line.substr(0, name_end)),
                                          [](const Option& option) { return lower_case(option.name); });
-    if (known == options_.end() || known->name == "config") {
-      throw InputError("{}: '{}' sets no option; write one 'name = value' per line", path, excerpt(line));
+    if (known == options_.end() || names_config(*known)) {
+      throw InputError("{}: '{}' sets no option; write one 'name = value' per line", name, excerpt(line));
     }
     std::string_view value = trimmed(line.substr(name_end));
     if (value.starts_with('=')) value = trimmed(value.substr(1));
-    const std::string text = unquoted(value, known->repeats);
+    const std::string text = unquoted(value, known->has(repeats));
     if (known->value.empty() && !text.empty()) {
-      throw InputError("{}: '{}' is a switch; write its name alone, or leave the line out", path, known->name);
+      throw InputError("{}: '{}' is a switch; write its name alone, or leave the line out", name, known->name);
     }
-    if (known->takes_fractions && !has(known->name) && std::regex_match(text.substr(0, 64), whole_pair)) {
+    if (known->has(takes_fractions) && !is_given(*known) && std::regex_match(text.substr(0, 64), whole_pair)) {
       warnings_.push_back(fmt::format("{}: '{} = {}' is read as a list of two values; for a fraction, write a point",
-                                      path, known->name, text));
+                                      name, known->name, text));
     }
     record(configured, *known, text);
   }
   values_.merge(configured);
 }
 
+void Arguments::assume(const Option& option) {
+  values_.emplace(option.name, option.value.empty() ? "" : option.binding.show());
+}
+
 void Arguments::check_required() const {
   for (const Option& option : options_) {
-    if (option.required && text(option.name).empty()) {
+    if (option.has(required) && text(option).empty())
       throw InputError("--{} {} is required; --help shows an example", option.name, option.value);
+  }
+}
+
+void Arguments::apply(unsigned traits) const {
+  for (const bool conditional : {false, true}) {
+    for (const Option& option : options_) {
+      const Binding& binding = option.binding;
+      if (!is_given(option) || (option.traits & traits) != traits) continue;
+      if (!binding.set || static_cast<bool>(binding.is_relevant) != conditional) continue;
+      if ((conditional && !binding.is_relevant()) || (option.has(gives_way) && count(binding.member) > 1)) continue;
+      if (option.has(not_empty) && text(option).empty())
+        throw InputError("--{} is empty; name a file, or leave it out", option.name);
+      binding.set({option.name, text(option)});
     }
   }
 }
 
-std::string Arguments::text(const std::string& name, const std::string& fallback) const {
-  return has(name) ? values_.at(name) : fallback;
+std::string Arguments::spelling(const Option& option) const {
+  return typed_.contains(option.name) ? typed_.at(option.name) : option.name;
 }
 
-std::string Arguments::choice(const std::string& name, const std::vector<std::string>& choices) const {
-  const auto chosen = std::ranges::find(choices, lower_case(text(name, choices.front())), lower_case);
-  if (chosen == choices.end()) {
-    throw InputError("--{} takes {}, not '{}'", name, fmt::join(choices, " or "), excerpt(text(name)));
+size_t Arguments::count(const void* member) const {
+  return std::ranges::count_if(options_, [&](const Option& option) {
+    return member != nullptr && option.binding.member == member && is_given(option);
+  });
+}
+
+const Option& Arguments::option(const void* member) const {
+  const auto found = std::ranges::find(options_, member, [](const Option& known) { return known.binding.member; });
+  if (found == options_.end()) throw std::logic_error("no option sets that member");
+  return *found;
+}
+
+void Arguments::refuse(const std::vector<const void*>& members, const char* message) const {
+  for (const void* member : members) {
+    if (is_given(option(member))) throw InputError("{}", fmt::format(fmt::runtime(message), option(member).name));
   }
-  return *chosen;
 }
 
-std::optional<double> Arguments::number(const std::string& name, Bounds bounds) const {
-  if (!has(name)) return std::nullopt;
-  return bounded_number(name, text(name), bounds);
+void Arguments::refuse_both(const void* first, const void* second) const {
+  if (has(first) && has(second))
+    throw InputError("give --{} or --{}, not both", option(first).name, option(second).name);
 }
 
-std::optional<std::int64_t> Arguments::integer(const std::string& name, Bounds bounds) const {
-  if (!has(name)) return std::nullopt;
-  return whole_number(name, bounded_number(name, text(name), bounds));
-}
-
-std::optional<std::int64_t> Arguments::bytes(const std::string& name) const {
-  if (!has(name)) return std::nullopt;
-  const std::optional<std::int64_t> size = parse_bytes(text(name));
-  if (!size) throw InputError("--{}: '{}' is not a size; write it like 512M or 2G", name, excerpt(text(name)));
-  return size;
-}
-
-std::vector<double> Arguments::numbers(const std::string& name, size_t most, Bounds bounds) const {
-  std::vector<double> values;
-  if (!has(name)) return values;
-  const std::string list = text(name) + ",";
-  for (size_t at = 0; at < list.size(); at = list.find(',', at) + 1) {
-    values.push_back(bounded_number(name, std::string_view(list).substr(at, list.find(',', at) - at), bounds));
-  }
-  if (values.size() > most) throw InputError("--{} takes at most {} values, not {}", name, most, values.size());
-  return values;
-}
-
-std::vector<std::int64_t> Arguments::integers(const std::string& name, size_t most, Bounds bounds) const {
-  std::vector<std::int64_t> values;
-  for (const double value : numbers(name, most, bounds)) values.push_back(whole_number(name, value));
-  return values;
+void Arguments::refuse_without(const void* member, const void* needed) const {
+  if (has(member) && !has(needed)) throw InputError("--{} needs --{}", option(member).name, option(needed).name);
 }
 
 std::map<std::string, std::string> Arguments::settings() const {
   std::map<std::string, std::string> affecting;
   for (const Option& option : options_) {
-    if (option.affects_result && has(option.name)) affecting[option.name] = text(option.name);
+    if (!option.has(keeps_checkpoint) && is_given(option)) affecting[option.name] = text(option);
   }
   return affecting;
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -1,22 +1,32 @@
 #include "apps/cli/command.h"
 
 #include "apps/cli/abbreviated_outputs.h"
-#include "apps/cli/run_options.h"
-#include "core/error.h"
 #include "core/text.h"
+#include "run/host.h"
 
-namespace twinvox {
+namespace twinvox::cli {
+
+// Declares the commands that apps/CMakeLists.txt lists, and defines listed_commands().
+#include "commands.inc"
+
 namespace {
+
+std::vector<Command> commands_that_set(CommonOptions& common) {
+  std::vector<Command> table = listed_commands(common);
+  for (Command& command : table) {
+    if (command.make_job) command.groups.push_back(run_group(common));
+    command.groups.push_back(general_group(common));
+  }
+  return table;
+}
 
 size_t words_in_name(const Command& command) { return words(command.name).size(); }
 
-const Command& command_named_by(const std::vector<std::string>& line) {
-  for (const Command& command : commands()) {
+Command command_named_by(const std::vector<std::string>& line, CommonOptions& common) {
+  std::string longer;
+  for (const Command& command : commands_that_set(common)) {
     const std::vector<std::string_view> name = words(command.name);
     if (name.size() <= line.size() && std::equal(name.begin(), name.end(), line.begin())) return command;
-  }
-  std::string longer;
-  for (const Command& command : commands()) {
     if (command.name.starts_with(line.front() + " "))
       longer += fmt::format("{}'{}'", longer.empty() ? "" : " or ", command.name);
   }
@@ -39,46 +49,19 @@ std::string wrapped(const std::string& text, size_t indent) {
 
 }  // namespace
 
+std::string Command::usage() const {
+  return fmt::format("twinvox {} [OPTIONS]{}{}", name, operands.empty() ? "" : " ", operands);
+}
+
 const std::vector<Command>& commands() {
-  static const std::vector<Command> all = [] {
-    std::vector<Command> table{fdk_command(),
-                               weight_command(),
-                               project_command(),
-                               sart_command(),
-                               cg_command(),
-                               geometry_command(),
-                               calibrate_command(),
-                               phantom_projections_command(),
-                               phantom_volume_command(),
-                               dwi_command(),
-                               eddy_command(),
-                               topup_command(),
-                               applytopup_command(),
-                               phantom_dwi_command(),
-                               register_command(),
-                               resample_command(),
-                               compare_command(),
-                               verify_command(),
-                               batch_command(),
-                               devices_command(),
-                               env_command(),
-                               reference_command()};
-    for (Command& command : table) {
-      if (command.make_job) command.groups.push_back(run_group());
-      command.groups.push_back(
-          {"General",
-           {{.name = "verbose", .help = "Also print the time of each stage", .letter = 'v', .affects_result = false},
-            {"help", "", "Show this help", 'h'},
-            {"version", "", "Show the version", 'V'}}});
-    }
-    return table;
-  }();
+  static CommonOptions unread;
+  static const std::vector<Command> all = commands_that_set(unread);
   return all;
 }
 
 Invocation::Invocation(const std::vector<std::string>& command_line)
     : words(command_line),
-      command(command_named_by(command_line)),
+      command(command_named_by(command_line, *common)),
       arguments(command.groups, {words.begin() + static_cast<std::ptrdiff_t>(words_in_name(command)), words.end()}) {}
 
 void Invocation::check() const {
@@ -87,12 +70,32 @@ void Invocation::check() const {
                      excerpt(arguments.operands().front()));
   }
   arguments.check_required();
-  if (!command.make_job || arguments.has(command.run_switch)) check_abbreviated_outputs(*this, {});
+  if (!computes()) check_abbreviated_outputs(arguments, {});
+}
+
+RunOptions Invocation::run_options() const {
+  arguments.apply(before_job);
+  RunOptions options = common->run;
+  // Joining slabs only copies.
+  options.backend = common->joined_slabs() > 0 ? BackendChoice{BackendChoice::Kind::cpu} : common->chosen_backend();
+  options.threads = common->threads ? *common->threads : default_thread_count();
+  options.config = arguments.config();
+  options.command_line = words;
+  options.settings = arguments.settings();
+  options.settings["command"] = command.name;
+  options.warnings = arguments.warnings();
+  return options;
+}
+
+ExitCode Invocation::run() const {
+  arguments.apply();
+  return command.run(arguments);
 }
 
 std::unique_ptr<Job> Invocation::make_job() const {
+  arguments.apply();
   std::unique_ptr<Job> job = command.make_job(arguments);
-  check_abbreviated_outputs(*this, job->outline().outputs);
+  check_abbreviated_outputs(arguments, job->outline().outputs);
   return job;
 }
 
@@ -109,8 +112,8 @@ std::string program_help() {
 }
 
 std::string command_help(const Command& command) {
-  std::string help = fmt::format("{}\nUsage: twinvox {} [OPTIONS]{}{}\n\nExample:\n  {}\n", wrapped(command.summary, 0),
-                                 command.name, command.operands.empty() ? "" : " ", command.operands, command.example);
+  std::string help =
+      fmt::format("{}\nUsage: {}\n\nExample:\n  {}\n", wrapped(command.summary, 0), command.usage(), command.example);
   for (const OptionGroup& group : command.groups) {
     help += fmt::format("\n{}:\n", group.title);
     for (const Option& option : group.options) {
@@ -118,10 +121,10 @@ std::string command_help(const Command& command) {
           "  {}--{} {}", option.letter == 0 ? "    " : fmt::format("-{}, ", option.letter), option.name, option.value);
       constexpr size_t column = 32;
       help += fmt::format("{:<{}}{}", form.size() < column ? form : form + "\n" + std::string(column, ' '), column,
-                          wrapped(option.help + (option.required ? " (required)" : ""), column));
+                          wrapped(option.meaning(), column));
     }
   }
   return help;
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

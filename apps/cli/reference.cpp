@@ -1,26 +1,32 @@
 #include "apps/cli/reference.h"
 
-#include "core/error.h"
 #include "io/file/file.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
-std::map<std::string, std::string> reference_files(const std::string& format) {
-  if (format == "man") return man_pages(commands());
-  if (format == "bash") return {{"twinvox", bash_completion(commands())}};
-  if (format == "zsh") return {{"_twinvox", zsh_completion(commands())}};
+enum class ReferenceFormat { markdown, man, bash, zsh };
+
+struct ReferenceOptions {
+  ReferenceFormat format = ReferenceFormat::markdown;
+  std::optional<Path> folder;
+};
+
+std::map<std::string, std::string> reference_files(ReferenceFormat format) {
+  if (format == ReferenceFormat::man) return man_pages(commands());
+  if (format == ReferenceFormat::bash) return {{"twinvox", bash_completion(commands())}};
+  if (format == ReferenceFormat::zsh) return {{"_twinvox", zsh_completion(commands())}};
   return {{"commands.md", markdown_reference(commands())}};
 }
 
-ExitCode write_reference(const Arguments& arguments) {
-  const auto files = reference_files(arguments.choice("format", {"markdown", "man", "bash", "zsh"}));
-  if (!arguments.has("output")) {
+ExitCode write_reference(const ReferenceOptions& given) {
+  const auto files = reference_files(given.format);
+  if (!given.folder) {
     if (files.size() > 1) throw InputError("there is a man page for each command; name a folder with --output");
     fmt::print("{}", files.begin()->second);
     return ExitCode::done;
   }
-  const Path folder = arguments.text("output");
+  const Path& folder = *given.folder;
   std::error_code failure;
   std::filesystem::create_directories(folder, failure);
   if (failure) throw InputError("cannot make the folder '{}': {}; choose another", folder.string(), failure.message());
@@ -36,14 +42,19 @@ std::string with_escapes(std::string_view text, const std::map<char, std::string
   return escaped;
 }
 
-Command reference_command() {
+Command reference_command(CommonOptions& /*common*/) {
+  using enum ReferenceFormat;
+  const auto given = std::make_shared<ReferenceOptions>();
+  const OptionGroup options{
+      "Options",
+      {{"--format markdown|man|bash|zsh", "What to make (default {})",
+        choice(given->format, {{"markdown", markdown}, {"man", man}, {"bash", bash}, {"zsh", zsh}})},
+       {"-o, --output FOLDER", "Write files there instead of printing; man needs it", output(given->folder)}}};
   return {.name = "reference",
           .summary = "Print the reference of all commands, or write man pages or a shell's completion.",
           .example = "source <(twinvox reference --format bash)",
-          .groups = {{"Options",
-                      {{"format", "markdown|man|bash|zsh", "What to make (default markdown)"},
-                       {"output", "FOLDER", "Write files there instead of printing; man needs it", 'o'}}}},
-          .run = write_reference};
+          .groups = {options},
+          .run = [given](const Arguments&) { return write_reference(*given); }};
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -3,7 +3,7 @@
 #include "apps/cli/reference.h"
 #include "core/text.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
 std::string completion_word(const std::string& text) { return "'" + with_escapes(text, {{'\'', R"('\'')"}}) + "'"; }
@@ -26,12 +26,10 @@ std::vector<const Command*> longest_first(const std::vector<Command>& table) {
 
 std::string bash_case(const Command& command) {
   std::string names, choices;
-  for (const OptionGroup& group : command.groups) {
-    for (const Option& option : group.options) {
-      names += " --" + option.name;
-      if (!choices_of(option).empty())
-        choices += fmt::format(" [--{}]={}", option.name, completion_word(choices_of(option)));
-    }
+  for (const Option& option : options_in(command.groups)) {
+    names += " --" + option.name;
+    if (!choices_of(option).empty())
+      choices += fmt::format(" [--{}]={}", option.name, completion_word(choices_of(option)));
   }
   return fmt::format("    {}*) options={} choices=({}) ;;\n", completion_word(command.name + " "),
                      completion_word(names), choices);
@@ -40,22 +38,19 @@ std::string bash_case(const Command& command) {
 std::string zsh_case(const Command& command) {
   const std::map<char, std::string> escapes{{'\\', "\\\\"}, {'[', "\\["}, {']', "\\]"}, {':', "\\:"}};
   std::string specs;
-  for (const OptionGroup& group : command.groups) {
-    for (const Option& option : group.options) {
-      const std::string action = option.value == "FOLDER"     ? "_files -/"
-                                 : choices_of(option).empty() ? "_files"
-                                                              : "(" + choices_of(option) + ")";
-      const auto add = [&](const std::string& name, const char* joint) {
-        std::string spec = fmt::format("{}{}{}[{}]", option.repeats ? "*" : "", name, option.value.empty() ? "" : joint,
-                                       with_escapes(option.help, escapes));
-        if (!option.value.empty())
-          spec +=
-              fmt::format("{}{}:{}", option.value_optional ? "::" : ":", with_escapes(option.value, escapes), action);
-        specs += "      " + completion_word(spec) + "\n";
-      };
-      add("--" + option.name, option.value_optional ? "=-" : "=");
-      if (option.letter != 0) add(std::string{'-', option.letter}, "+");
-    }
+  for (const Option& option : options_in(command.groups)) {
+    const std::string action = option.value == "FOLDER"     ? "_files -/"
+                               : choices_of(option).empty() ? "_files"
+                                                            : "(" + choices_of(option) + ")";
+    const auto add = [&](const std::string& name, const char* joint) {
+      std::string spec = fmt::format("{}{}{}[{}]", option.has(repeats) ? "*" : "", name,
+                                     option.value.empty() ? "" : joint, with_escapes(option.help, escapes));
+      if (!option.value.empty())
+        spec += fmt::format("{}{}:{}", option.value_optional ? "::" : ":", with_escapes(option.value, escapes), action);
+      specs += "      " + completion_word(spec) + "\n";
+    };
+    add("--" + option.name, option.value_optional ? "=-" : "=");
+    if (option.letter != 0) add(std::string{'-', option.letter}, "+");
   }
   if (!command.operands.empty()) specs += "      '*:file:_files'\n";
   return fmt::format("    {}*) skip={} specs=(\n{}    ) ;;\n", completion_word(command.name + " "),
@@ -134,4 +129,4 @@ std::string zsh_completion(const std::vector<Command>& table) {
   return fmt::format(zsh_script, cases, names);
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

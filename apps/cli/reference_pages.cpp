@@ -3,16 +3,9 @@
 #include <algorithm>
 
 #include "apps/cli/reference.h"
-#include "apps/cli/run_options.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
-
-std::string usage_after_name(const Command& command) {
-  return "[OPTIONS]" + (command.operands.empty() ? "" : " " + command.operands);
-}
-
-std::string meaning_of(const Option& option) { return option.help + (option.required ? " (required)" : ""); }
 
 std::string value_after_name(const Option& option) {
   return option.value.empty() ? "" : option.value_optional ? "[=" + option.value + "]" : " " + option.value;
@@ -37,7 +30,7 @@ std::string markdown_table(const OptionGroup& group) {
   for (const Option& option : group.options) {
     table += fmt::format("| {}`--{}{}` | {} |\n", option.letter == 0 ? "" : fmt::format("`-{}`, ", option.letter),
                          option.name, with_escapes(value_after_name(option), {{'|', "\\|"}}),
-                         markdown_text(meaning_of(option)));
+                         markdown_text(option.meaning()));
   }
   return table;
 }
@@ -69,14 +62,13 @@ std::string roff_item(const std::string& term, const std::string& rest, const st
 }
 
 std::string command_page(const Command& command) {
-  std::string page = roff_heading("twinvox-" + hyphenated(command.name), command.summary,
-                                  fmt::format("twinvox {} {}", command.name, usage_after_name(command)));
+  std::string page = roff_heading("twinvox-" + hyphenated(command.name), command.summary, command.usage());
   page += fmt::format(".SH EXAMPLE\n.EX\n{}\n.EE\n.SH OPTIONS\n", roff_text(command.example));
   for (const OptionGroup& group : command.groups) {
     page += fmt::format(".SS \"{}\"\n", roff_text(group.title));
     for (const Option& option : group.options) {
       page += roff_item((option.letter == 0 ? "--" : fmt::format("-{}, --", option.letter)) + option.name,
-                        value_after_name(option), meaning_of(option));
+                        value_after_name(option), option.meaning());
     }
   }
   return page + ".SH SEE ALSO\n.BR twinvox (1)\n";
@@ -112,19 +104,20 @@ std::string markdown_reference(const std::vector<Command>& table) {
     page +=
         fmt::format("| [`{}`](#{}) | {} |\n", command.name, hyphenated(command.name), markdown_text(command.summary));
   }
-  const OptionGroup running = run_group(), &general = table.front().groups.back();
+  CommonOptions common;
+  const OptionGroup computing = run_group(common), general = general_group(common);
   const auto is_same = [](const OptionGroup& a, const OptionGroup& b) {
     return std::ranges::equal(a.options, b.options, {}, &Option::help, &Option::help);
   };
   page += "\n## Shared options\n\nEvery command takes the first table, and those that say so the second.\n" +
-          markdown_table(general) + markdown_table(running);
+          markdown_table(general) + markdown_table(computing);
   for (const Command& command : table) {
-    page += fmt::format("\n## {0}\n\n{1}\n\nUsage: `twinvox {0} {2}`\n\n```sh\n{3}\n```\n", command.name,
-                        markdown_text(command.summary), usage_after_name(command), command.example);
+    page += fmt::format("\n## {0}\n\n{1}\n\nUsage: `{2}`\n\n```sh\n{3}\n```\n", command.name,
+                        markdown_text(command.summary), command.usage(), command.example);
     for (const OptionGroup& group : command.groups) {
       if (is_same(group, general)) continue;
-      page += is_same(group, running) ? "\nIt also takes the [shared options](#shared-options) for running.\n"
-                                      : markdown_table(group);
+      page += is_same(group, computing) ? "\nIt also takes the [shared options](#shared-options) for running.\n"
+                                        : markdown_table(group);
     }
   }
   return page;
@@ -136,4 +129,4 @@ std::map<std::string, std::string> man_pages(const std::vector<Command>& table) 
   return pages;
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -2,18 +2,14 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "run/host.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
 constexpr size_t most_workers = 64;
 
-}  // namespace
-
-BackendChoice backend_from(const Arguments& arguments) {
-  const bool hardware_is_cpu = arguments.choice("hardware", {"cuda", "cpu"}) == "cpu";
-  const std::string text = lower_case(arguments.text("backend", hardware_is_cpu ? "cpu" : "auto"));
+BackendChoice backend_from(const Value& value) {
+  const std::string text = lower_case(value.text);
   if (text == "auto") return {};
   if (text == "cpu") return {BackendChoice::Kind::cpu};
   BackendChoice choice{.kind = BackendChoice::Kind::cuda, .all_devices = text == "cuda:all"};
@@ -29,62 +25,51 @@ BackendChoice backend_from(const Arguments& arguments) {
   return choice;
 }
 
-Option html_option(const char* help) {
-  return {.name = "html", .value = "FILE", .help = help, .affects_result = false};
+}  // namespace
+
+OptionGroup general_group(CommonOptions& common) {
+  return {"General",
+          {{"-v, --verbose", "Also print the time of each stage", turns_on(common.run.verbose), running},
+           {"-h, --help", "Show this help", turns_on(common.help)},
+           {"-V, --version", "Show the version", turns_on(common.version)}}};
 }
 
-Path page_from(const Arguments& arguments) {
-  if (arguments.has("html") && arguments.text("html").empty())
-    throw InputError("--html is empty; name a file, or leave it out");
-  return arguments.text("html");
-}
-
-Option gpu_timeout_option() {
-  return {"gpu-timeout", "SECONDS",
-          fmt::format("Silence after which a GPU counts as hung (default {})", default_gpu_timeout)};
-}
-
-double gpu_timeout_from(const Arguments& arguments) {
-  return arguments.number("gpu-timeout", {0.1}).value_or(default_gpu_timeout);
-}
-
-OptionGroup run_group() {
+OptionGroup run_group(CommonOptions& common) {
+  RunOptions& run = common.run;
   OptionGroup group{
       "Running",
-      {{"backend", "NAME", "auto (default), cpu, cuda, cuda:N, cuda:N,M or cuda:all; the cuda forms insist on a GPU"},
-       {"threads", "N", "CPU threads (default OMP_NUM_THREADS, or all that are allowed)"},
-       {"memory", "SIZE", "Limit on host memory, such as 2G (default 80% of what is available)"},
-       {"gpu-memory", "SIZE", "Limit on the memory of each GPU (default what is free)"},
-       gpu_timeout_option(),
-       {"unsupervised", "", "Use the GPU from this process, for debuggers; a driver crash then ends the run"},
-       {"resume", "", "Keep checkpoints beside the output, and continue from them"},
-       {"report", "FILE", "Write the backend, times, memory and fallbacks as JSON"},
-       {"quiet", "", "Print only warnings and errors"}}};
-  for (Option& option : group.options) option.affects_result = false;
-  return group;
+      limit_options(common, "auto (default), cpu, cuda, cuda:N, cuda:N,M or cuda:all; the cuda forms insist on a GPU",
+                    "Limit on host memory, such as 2G (default 80% of what is available)")};
+  return group.add(
+      {{"--unsupervised", "Use the GPU from this process, for debuggers; a driver crash then ends the run",
+        turns_off(run.supervised), running},
+       {"--resume", "Keep checkpoints beside the output, and continue from them", turns_on(run.resume), running},
+       {"--report FILE", "Write the backend, times, memory and fallbacks as JSON", output(run.report), running},
+       {"--quiet", "Print only warnings and errors", turns_on(run.quiet), running}});
 }
 
-RunOptions run_options_from(const Invocation& invocation) {
-  const Arguments& arguments = invocation.arguments;
-  const auto threads = arguments.integer(arguments.has("threads") ? "threads" : "nthr", {1, 1024});
-  RunOptions options{.backend = backend_from(arguments),
-                     .threads = threads ? static_cast<int>(*threads) : default_thread_count(),
-                     .memory = arguments.bytes("memory"),
-                     .gpu_memory = arguments.bytes("gpu-memory"),
-                     .gpu_timeout = gpu_timeout_from(arguments),
-                     .supervised = !arguments.has("unsupervised"),
-                     .resume = arguments.has("resume"),
-                     .quiet = arguments.has("quiet"),
-                     .verbose = arguments.has("verbose") || arguments.has("very_verbose"),
-                     .report = arguments.text("report"),
-                     .page = page_from(arguments),
-                     .config = arguments.text("config"),
-                     .command_line = invocation.words,
-                     .settings = arguments.settings(),
-                     .warnings = arguments.warnings()};
-  if (arguments.has("join")) options.backend = {BackendChoice::Kind::cpu};  // It only copies.
-  options.settings["command"] = invocation.command.name;
-  return options;
+std::vector<Option> limit_options(CommonOptions& common, const char* backend_help, const char* memory_help) {
+  const auto bytes = std::mem_fn(&Value::bytes);
+  return {{"--backend NAME", backend_help, parsed(common.backend, backend_from), running},
+          {"--threads N", "CPU threads (default OMP_NUM_THREADS, or all that are allowed)",
+           integer(common.threads, thread_counts), running},
+          {"--memory SIZE", memory_help, parsed(common.run.memory, bytes), running},
+          {"--gpu-memory SIZE", "Limit on the memory of each GPU (default what is free)",
+           parsed(common.run.gpu_memory, bytes), running},
+          gpu_timeout_option(common)};
 }
 
-}  // namespace twinvox
+Option gpu_timeout_option(CommonOptions& common) {
+  return {"--gpu-timeout SECONDS", "Silence after which a GPU counts as hung (default {})",
+          number(common.run.gpu_timeout, {0.1}), running};
+}
+
+Option html_option(CommonOptions& common, const char* help) {
+  return {"--html FILE", help, output(common.run.page), running | not_empty};
+}
+
+Option nthr_option(CommonOptions& common) {
+  return {"--nthr N", "CPU threads", integer(common.threads, thread_counts), running | gives_way};
+}
+
+}  // namespace twinvox::cli

@@ -2,18 +2,18 @@
 
 #include "run/interrupts.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 
-OptionGroup verdict_group() {
+OptionGroup VerdictOptions::group() {
   return {"Results",
-          {{"json", "", "Print JSON instead of text"},
-           {"junit", "FILE", "Also write JUnit XML"},
-           {"quiet", "", "Print only what fails"}}};
+          {{"--json", "Print JSON instead of text", turns_on(json)},
+           {"--junit FILE", "Also write JUnit XML", output(junit)},
+           {"--quiet", "Print only what fails", turns_on(quiet)}}};
 }
 
-void write_junit(const Arguments& arguments, const std::string& suite, std::span<const Comparison> comparisons) {
+void VerdictOptions::write_junit(const std::string& suite, std::span<const Comparison> comparisons) const {
   const auto held = hold_interrupts();
-  if (arguments.has("junit")) write_atomically(arguments.text("junit"), junit_of(suite, comparisons));
+  if (junit) write_atomically(*junit, junit_of(suite, comparisons));
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

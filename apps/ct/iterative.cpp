@@ -2,81 +2,91 @@
 
 #include <regex>
 
-#include "apps/cli/command.h"
 #include "apps/ct/rtk_options.h"
-#include "core/error.h"
 #include "jobs/iterative_jobs.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
-constexpr std::string_view refused_help = "Refused";
-
-Option refused_option(const char* name, char letter = 0) { return {name, "VALUE", std::string(refused_help), letter}; }
-
-/// The options that all three share come after a command's own.
-OptionGroup rtk_projector_group(std::vector<Option> options) {
-  options.insert(options.end(),
-                 {{"inferiorclipimage", "FILE", "Where each pixel's ray starts, from 0 at the source to 1 (CPU only)"},
-                  {"superiorclipimage", "FILE", "Where each pixel's ray ends, likewise"},
-                  config_option()});
-  for (const char* name : {"attenuationmap", "sigmazero", "alphapsf"}) options.push_back(refused_option(name));
-  return {"From RTK", options};
+Option refused_rtk_option(const char* form) {
+  return {form, "Refused", refused("is not supported; leave it out, or use RTK for this scan")};
 }
 
-Option step_option(char letter = 0) {
-  return {"step", "LENGTH", "Between the samples of CudaRayCast (default: the smallest voxel spacing)", letter};
+Option step_option(const char* form, ct::ProjectorChoice& projector) {
+  return {form, "Between the samples of CudaRayCast (default: the smallest voxel spacing)",
+          number(projector.step, {0, 1e12})};
 }
 
-OptionGroup rtk_iteration_group(std::vector<Option> options) {
-  options.insert(
-      options.begin(),
-      {{"fp", "NAME", "Joseph (default), or on the CPU only CudaRayCast", 'f'},
-       {"bp", "NAME", "Joseph (default), or on the CPU only VoxelBasedBackProjection, CudaVoxelBased or CudaRayCast",
-        'b'},
-       step_option(),
-       {"output-every", "N", "Keep the volume of every Nth iteration; these files appear with the output"},
-       {"iteration-file-name", "PATTERN", "Their names, with %d or %03d for the count (default iter%d.mha)"}});
-  return rtk_projector_group(options);
+/// The options that all three commands share come after a command's own.
+OptionGroup rtk_projector_group(ProjectorRequest& projector, const std::vector<Option>& own) {
+  return OptionGroup{"From RTK", own}.add(
+      {{"--inferiorclipimage FILE", "Where each pixel's ray starts, from 0 at the source to 1 (CPU only)",
+        input(projector.near_clip)},
+       {"--superiorclipimage FILE", "Where each pixel's ray ends, likewise", input(projector.far_clip)},
+       config_option(),
+       refused_rtk_option("--attenuationmap VALUE"),
+       refused_rtk_option("--sigmazero VALUE"),
+       refused_rtk_option("--alphapsf VALUE")});
 }
 
-OptionGroup iterations_group(std::vector<Option> options) {
-  options.insert(
-      options.begin(),
-      {{"niterations", "N", "Iterations (default 5)", 'n'},
-       {"input", "FILE", "Start from this volume, and on its grid (default zeros)", 'i'},
-       {"nodisplaced", "", "Apply no displaced-detector weights"},
-       {"overhang", "solve|ignore",
-        "solve (default) also solves for what the rays cross around the volume; ignore does not, like RTK"}});
-  return {"Reconstruction", options};
+struct ProjectArguments {
+  ProjectRequest request;
+  GridOptions detector;
+  OutputOptions output;
+};
+
+std::unique_ptr<Job> project_job(const ProjectArguments& given) {
+  ProjectRequest request = given.request;
+  request.detector = given.detector.grid();
+  request.output = given.output.image(given.detector.like());
+  return make_job(request);
 }
 
-ProjectorRequest projector_from(const Arguments& arguments, const OptionGroup& from_rtk,
-                                const std::vector<std::string>& forward_names) {
-  for (const Option& option : from_rtk.options) {
-    if (option.help == refused_help && arguments.has(option.name))
-      throw InputError("--{} is not supported; leave it out, or use RTK for this scan", option.name);
-  }
-  const std::string forward = arguments.choice("fp", forward_names);
-  const std::string backward =
-      arguments.choice("bp", {"Joseph", "VoxelBasedBackProjection", "CudaVoxelBased", "CudaRayCast"});
-  return {.choice = {.forward = forward == "Joseph" ? ct::RaySum::joseph
-                                : forward == "MIP"  ? ct::RaySum::maximum
-                                                    : ct::RaySum::ray_cast,
-                     .backward = backward == "Joseph"        ? ct::Backprojection::joseph
-                                 : backward == "CudaRayCast" ? ct::Backprojection::ray_cast
-                                                             : ct::Backprojection::voxel_based,
-                     .step = arguments.number("step", {0, 1e12}).value_or(0)},
-          .near_clip = arguments.text("inferiorclipimage"),
-          .far_clip = arguments.text("superiorclipimage")};
+struct IterativeArguments {
+  IterativeRequest request;
+  ProjectionOptions projections;
+  GridOptions volume;
+  OutputOptions output;
+  int64_t snapshot_interval = 0;
+  std::string snapshot_pattern = "iter%d.mha";
+};
+
+/// Those of sart and cg, with a command's own options for its method and from RTK.
+std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::vector<Option>& own_method,
+                                          const std::vector<Option>& own_from_rtk) {
+  using enum ct::Backprojection;
+  IterativeRequest& request = given.request;
+  ct::ProjectorChoice& projector = request.projector.choice;
+  OptionGroup method{
+      "Reconstruction",
+      {{"-n, --niterations N", "Iterations (default {})", integer(request.iterations, {1, 100'000})},
+       {"-i, --input FILE", "Start from this volume, and on its grid (default zeros)", input(request.start)},
+       {"--nodisplaced", "Apply no displaced-detector weights", turns_off(request.displaced_weights)},
+       {"--overhang solve|ignore",
+        "solve (default) also solves for what the rays cross around the volume; ignore does not, like RTK",
+        choice(request.solves_overhang, {{"solve", true}, {"ignore", false}})}}};
+  std::vector<Option> from_rtk{
+      {"-f, --fp NAME", "Joseph (default), or on the CPU only CudaRayCast",
+       choice(projector.forward, {{"Joseph", ct::RaySum::joseph}, {"CudaRayCast", ct::RaySum::ray_cast}})},
+      {"-b, --bp NAME", "Joseph (default), or on the CPU only VoxelBasedBackProjection, CudaVoxelBased or CudaRayCast",
+       choice(projector.backward, {{"Joseph", joseph},
+                                   {"VoxelBasedBackProjection", voxel_based},
+                                   {"CudaVoxelBased", voxel_based},
+                                   {"CudaRayCast", ray_cast}})},
+      step_option("--step LENGTH", projector),
+      {"--output-every N", "Keep the volume of every Nth iteration; these files appear with the output",
+       integer(given.snapshot_interval, {0})},
+      {"--iteration-file-name PATTERN", "Their names, with %d or %03d for the count (default {})",
+       text(given.snapshot_pattern)}};
+  from_rtk.insert(from_rtk.end(), own_from_rtk.begin(), own_from_rtk.end());
+  return {given.projections.group(), given.volume.group("Volume").add({position_option(request.position)}),
+          given.output.group(), method.add(own_method), rtk_projector_group(request.projector, from_rtk)};
 }
 
-std::map<int64_t, Path> snapshots_from(const Arguments& arguments, int64_t iterations) {
+std::map<int64_t, Path> snapshots_of(int64_t iterations, int64_t every, const std::string& pattern) {
   constexpr int64_t most = 10'000;
-  const int64_t every = arguments.integer("output-every", {0}).value_or(0);
   if (every == 0) return {};
   if (iterations / every > most) throw InputError("--output-every would write over {} volumes; raise it", most);
-  const std::string pattern = arguments.text("iteration-file-name", "iter%d.mha");
   if (pattern.size() > 4096 || !std::regex_match(pattern, std::regex("([^%]|%%)*%[0-9]{0,2}[diu]([^%]|%%)*")))
     throw InputError("--iteration-file-name needs one %d for the count, as in iter%03d.mha; write any other % as %%");
   std::map<int64_t, Path> snapshots;
@@ -84,119 +94,96 @@ std::map<int64_t, Path> snapshots_from(const Arguments& arguments, int64_t itera
   return snapshots;
 }
 
-IterativeRequest iterations_from(const Arguments& arguments, const OptionGroup& from_rtk) {
-  const ProjectorRequest projector = projector_from(arguments, from_rtk, {"Joseph", "CudaRayCast"});
-  const int64_t iterations = arguments.integer("niterations", {1, 100'000}).value_or(5);
-  return {.projections = projections_from(arguments),
-          .volume = grid_from(arguments),
-          .start = arguments.text("input"),
-          .position = position_from(arguments),
-          .solves_overhang = arguments.choice("overhang", {"solve", "ignore"}) == "solve",
-          .output = output_from(arguments),
-          .iterations = iterations,
-          .snapshots = snapshots_from(arguments, iterations),
-          .projector = projector,
-          .displaced_weights = !arguments.has("nodisplaced")};
-}
-
-OptionGroup rtk_project_group() {
-  return rtk_projector_group(
-      {{"fp", "NAME", "Joseph (default), or on the CPU only CudaRayCast or MIP", 'f'},
-       step_option('s'),
-       running_option({"lowmem", "", "Compute a few views at a time, as twinvox always does", 'l'})});
-}
-
-OptionGroup rtk_sart_group() {
-  return rtk_iteration_group(
-      {{"reset_nesterov", "N", "Carry momentum through N subsets at a time (CPU only; default 1, for none)"},
-       refused_option("signal"),
-       refused_option("windowcenter", 'c'),
-       refused_option("windowwidth", 'w'),
-       refused_option("windowshape", 's')});
-}
-
-OptionGroup rtk_cg_group() {
-  return rtk_iteration_group(
-      {running_option({"nocudacg", "", "No effect; the solver's vectors stay on the GPU if they fit"}),
-       running_option({"time", "", "No effect; the report always has the times", 't'})});
-}
-
-std::unique_ptr<Job> project_job(const Arguments& arguments) {
-  const ProjectorRequest projector = projector_from(arguments, rtk_project_group(), {"Joseph", "CudaRayCast", "MIP"});
-  return make_job(ProjectRequest{arguments.text("input"), arguments.text("geometry"), grid_from(arguments),
-                                 output_from(arguments), projector, noise_from(arguments), position_from(arguments)});
-}
-
-std::unique_ptr<Job> sart_job(const Arguments& arguments) {
-  IterativeRequest request = iterations_from(arguments, rtk_sart_group());
-  request.sart = {.relaxation = arguments.number("lambda", {0, 2}).value_or(0.3),
-                  .subset_views = arguments.integer("nprojpersubset", {1, ct::max_views}).value_or(1),
-                  .positive = arguments.has("positivity")};
-  request.least_divisor = arguments.number("divisionthreshold", {0});
-  request.momentum_subsets = arguments.integer("reset_nesterov", {1}).value_or(1);
-  request.sart_variation = arguments.number("tv", {0, 1e12}).value_or(0);
-  return make_job(request);
-}
-
-std::unique_ptr<Job> cg_job(const Arguments& arguments) {
-  IterativeRequest request = iterations_from(arguments, rtk_cg_group());
-  if (arguments.has("tv-smoothing") && !arguments.has("tv")) throw InputError("--tv-smoothing needs --tv");
-  request.penalties = {.tikhonov = arguments.number("tikhonov", {0, 1e12}).value_or(0),
-                       .laplacian = arguments.number("gamma", {0, 1e12}).value_or(0),
-                       .variation = arguments.number("tv", {0, 1e12}).value_or(0),
-                       .smoothing = arguments.number("tv-smoothing", {1e-12, 1e12}).value_or(1e-3)};
-  request.pixel_weights = arguments.text("weights");
-  request.penalty_weights = arguments.text("regweights");
-  request.mask = arguments.text("mask");
+std::unique_ptr<Job> iterative_job(const IterativeArguments& given, const Arguments& arguments) {
+  arguments.refuse_without(&given.request.penalties.smoothing, &given.request.penalties.variation);
+  IterativeRequest request = given.request;
+  request.projections = given.projections.request(arguments);
+  request.volume = given.volume.grid();
+  request.output = given.output.image(given.volume.like());
+  request.snapshots = snapshots_of(request.iterations, given.snapshot_interval, given.snapshot_pattern);
   return make_job(request);
 }
 
 }  // namespace
 
-Command project_command() {
+Command project_command(CommonOptions& /*common*/) {
+  using enum ct::RaySum;
+  const auto given = std::make_shared<ProjectArguments>();
+  ProjectRequest& request = given->request;
+  const OptionGroup inputs{"Input",
+                           {{"-i, --input FILE", "The volume", input(request.volume), required},
+                            geometry_option(request.geometry),
+                            position_option(request.position)}};
+  const OptionGroup noise{"Noise",
+                          {{"--gaussian SIGMA", "Add Gaussian noise; with --poisson it adds to the counts",
+                            number(request.noise.deviation, {0})},
+                           poisson_option(request.noise),
+                           seed_option(request.noise)}};
+  const OptionGroup from_rtk = rtk_projector_group(
+      request.projector,
+      {{"-f, --fp NAME", "Joseph (default), or on the CPU only CudaRayCast or MIP",
+        choice(request.projector.choice.forward, {{"Joseph", joseph}, {"CudaRayCast", ray_cast}, {"MIP", maximum}})},
+       step_option("-s, --step LENGTH", request.projector.choice),
+       {"-l, --lowmem", "Compute a few views at a time, as twinvox always does", {}, keeps_checkpoint}});
   return {.name = "project",
           .summary = "Project a volume, like rtkforwardprojections.",
           .example = "twinvox project -i volume.mha -g geometry.xml --size 256 --spacing 1.6 -o projections.mha",
-          .groups = {{"Input", {{"input", "FILE", "The volume", 'i', true}, geometry_option(), position_option()}},
-                     grid_group("Detector (the third size is the number of views)"),
-                     output_group(),
-                     {"Noise",
-                      {{"gaussian", "SIGMA", "Add Gaussian noise; with --poisson it adds to the counts"},
-                       poisson_option(),
-                       seed_option()}},
-                     rtk_project_group()},
-          .make_job = project_job};
+          .groups = {inputs, given->detector.group(detector_title), given->output.group(), noise, from_rtk},
+          .make_job = [given](const Arguments&) { return project_job(*given); }};
 }
 
-Command sart_command() {
-  const OptionGroup method = iterations_group(
-      {{"lambda", "FACTOR", "Relaxation, up to 2, or 1 with a displaced detector (default 0.3)", 'l'},
-       {"nprojpersubset", "N", "Views in each update (default 1)"},
-       {"positivity", "", "Set negative voxels to zero after each update"},
-       {"tv", "WEIGHT", "Reduce the total variation after each iteration; about the noise to remove (default 0)"},
-       {"divisionthreshold", "LENGTH",
-        "Leave out rays and voxels with no more weight than this (default 1e-5 of a voxel)"}});
+Command sart_command(CommonOptions& /*common*/) {
+  const auto given = std::make_shared<IterativeArguments>();
+  IterativeRequest& request = given->request;
+  SartOptions& sart = request.sart.emplace();
+  const std::vector<Option> method{
+      {"-l, --lambda FACTOR", "Relaxation, up to 2, or 1 with a displaced detector (default {})",
+       number(sart.relaxation, {0, 2})},
+      {"--nprojpersubset N", "Views in each update (default {})", integer(sart.subset_views, {1, ct::max_views})},
+      {"--positivity", "Set negative voxels to zero after each update", turns_on(sart.positive)},
+      {"--tv WEIGHT", "Reduce the total variation after each iteration; about the noise to remove (default {})",
+       number(request.sart_variation, {0, 1e12})},
+      {"--divisionthreshold LENGTH",
+       "Leave out rays and voxels with no more weight than this (default 1e-5 of a voxel)",
+       number(request.least_divisor, {0})}};
+  const std::vector<Option> from_rtk{
+      {"--reset_nesterov N", "Carry momentum through N subsets at a time (CPU only; default {}, for none)",
+       integer(request.momentum_subsets, {1})},
+      refused_rtk_option("--signal VALUE"),
+      refused_rtk_option("-c, --windowcenter VALUE"),
+      refused_rtk_option("-w, --windowwidth VALUE"),
+      refused_rtk_option("-s, --windowshape VALUE")};
   return {.name = "sart",
           .summary = "Reconstruct a CT scan by SART, like rtksart.",
           .example = "twinvox sart -p . -r projections.mha -g geometry.xml --size 256 --positivity -o volume.mha",
-          .groups = {projections_group(), volume_group(), output_group(), method, rtk_sart_group()},
-          .make_job = sart_job};
+          .groups = iterative_groups(*given, method, from_rtk),
+          .make_job = [given](const Arguments& arguments) { return iterative_job(*given, arguments); }};
 }
 
-Command cg_command() {
-  const OptionGroup method = iterations_group(
-      {{"tikhonov", "WEIGHT", "Penalty on squared values (default 0)"},
-       {"gamma", "WEIGHT", "Penalty on the squared gradient, per unit of length (default 0)"},
-       {"tv", "WEIGHT", "Total-variation penalty, which keeps edges (default 0)"},
-       {"tv-smoothing", "VALUE", "Differences below this count as noise, not as edges (default 0.001)"},
-       {"weights", "FILE", "How far each pixel counts: a stack of the projections' size", 'w'},
-       {"regweights", "FILE", "How far the penalties count at each voxel"},
-       {"mask", "FILE", "Voxels that are zero in this volume keep their starting value", 'm'}});
+Command cg_command(CommonOptions& /*common*/) {
+  const auto given = std::make_shared<IterativeArguments>();
+  IterativeRequest& request = given->request;
+  Penalties& penalties = request.penalties;
+  const std::vector<Option> method{
+      {"--tikhonov WEIGHT", "Penalty on squared values (default {})", number(penalties.tikhonov, {0, 1e12})},
+      {"--gamma WEIGHT", "Penalty on the squared gradient, per unit of length (default {})",
+       number(penalties.laplacian, {0, 1e12})},
+      {"--tv WEIGHT", "Total-variation penalty, which keeps edges (default {})",
+       number(penalties.variation, {0, 1e12})},
+      {"--tv-smoothing VALUE", "Differences below this count as noise, not as edges (default {})",
+       number(penalties.smoothing, {1e-12, 1e12})},
+      {"-w, --weights FILE", "How far each pixel counts: a stack of the projections' size",
+       input(request.pixel_weights)},
+      {"--regweights FILE", "How far the penalties count at each voxel", input(request.penalty_weights)},
+      {"-m, --mask FILE", "Voxels that are zero in this volume keep their starting value", input(request.mask)}};
+  const std::vector<Option> from_rtk{
+      {"--nocudacg", "No effect; the solver's vectors stay on the GPU if they fit", {}, keeps_checkpoint},
+      {"-t, --time", "No effect; the report always has the times", {}, keeps_checkpoint}};
   return {.name = "cg",
           .summary = "Reconstruct a CT scan by conjugate gradients, like rtkconjugategradient.",
           .example = "twinvox cg -p . -r projections.mha -g geometry.xml --size 256 -n 30 -o volume.mha",
-          .groups = {projections_group(), volume_group(), output_group(), method, rtk_cg_group()},
-          .make_job = cg_job};
+          .groups = iterative_groups(*given, method, from_rtk),
+          .make_job = [given](const Arguments& arguments) { return iterative_job(*given, arguments); }};
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -1,251 +1,217 @@
 #include "apps/ct/rtk_options.h"
 
-#include "core/error.h"
 #include "core/text.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
 constexpr Bounds positive{1e-12, 1e12};
-constexpr Bounds counts{0, 65536};
+constexpr unsigned lengths = repeats | takes_fractions;
 
-/// Entries that the list lacks are `rest`.
-Size3 sizes_from(const Arguments& arguments, const std::string& name, int64_t rest, double most = max_axis_samples) {
-  Size3 sizes{rest, rest, rest};
-  std::ranges::copy(arguments.integers(name, 3, {static_cast<double>(rest), most}), sizes.begin());
-  return sizes;
+/// Entries that the list lacks stay as they are.
+Binding sizes(Size3& member, Bounds bounds) {
+  return {.member = &member, .set = [&member, bounds](const Value& value) {
+            std::ranges::copy(value.integers(3, bounds), member.begin());
+          }};
 }
 
-std::optional<Mat3> matrix_from(const Arguments& arguments, const std::string& name) {
-  const std::vector<double> entries = arguments.numbers(name, 9);
-  if (entries.empty()) return std::nullopt;
-  if (entries.size() != 9) throw InputError("--{} takes nine numbers, row by row, not {}", name, entries.size());
+Binding coordinates(std::optional<Vec3>& member, Bounds bounds = {}) {
+  return parsed(member, [bounds](const Value& value) { return vector_from(value, bounds); });
+}
+
+Mat3 matrix_from(const Value& value) {
+  const std::vector<double> entries = value.numbers(9);
+  if (entries.size() != 9) throw InputError("--{} takes nine numbers, row by row, not {}", value.name, entries.size());
   Mat3 matrix;
   for (int at = 0; at < 9; ++at) matrix.rows[at / 3][at % 3] = entries[at];
   return matrix;
 }
 
-ct::Preprocessing preprocessing_from(const Arguments& arguments) {
-  ct::Preprocessing steps{.lower_crop = sizes_from(arguments, "lowercrop", 0),
-                          .upper_crop = sizes_from(arguments, "uppercrop", 0),
-                          .median_radius = sizes_from(arguments, "radius", 0, 32),
-                          .median_multiplier = arguments.number("multiplier", {0}).value_or(1),
-                          .binning = sizes_from(arguments, "binning", 1),
-                          .open_beam = arguments.number("i0", {0}),
-                          .dark = arguments.number("idark", {0}),
-                          .logarithm = !arguments.has("nolineint"),
-                          .water_polynomial = arguments.numbers("wpc", 32)};
-  if (steps.dark == 0.0) steps.dark.reset();
-  ct::Scatter scatter{.ratio = arguments.number("spr", {0}).value_or(0)};
-  scatter.least_count = arguments.number("nonneg", counts).value_or(scatter.least_count);
-  scatter.air_count = arguments.number("airthres", {0}).value_or(scatter.air_count);
-  if (scatter.ratio != 0 || arguments.has("nonneg")) steps.scatter = scatter;
-  return steps;
-}
-
-std::optional<SimpleOrbit> orbit_from(const Arguments& arguments) {
-  if (!arguments.text("geometry").empty()) {
-    for (const char* name : {"sid", "sdd", "arc", "first_angle", "proj_iso_x", "proj_iso_y", "in_angle"})
-      if (arguments.has(name))
-        throw InputError("--{} describes a scan that has no --geometry; leave one of them out", name);
-    return std::nullopt;
-  }
-  if (!arguments.has("sid") || !arguments.has("sdd"))
-    throw InputError("--geometry FILE is required, or else --sid and --sdd; --help shows an example");
-  const auto value = [&](const char* name, double fallback = 0) {
-    return arguments.number(name, {-1e9, 1e9}).value_or(fallback);
-  };
-  if (value("sid") == 0 || value("arc", 360) == 0) throw InputError("neither --sid nor --arc may be 0");
-  return SimpleOrbit{{.gantry = value("first_angle"),
-                      .in_plane = value("in_angle"),
-                      .sid = value("sid"),
-                      .sdd = value("sdd"),
-                      .offset_x = value("proj_iso_x"),
-                      .offset_y = value("proj_iso_y")},
-                     value("arc", 360)};
-}
-
-std::vector<Path> image_list_from(const Arguments& arguments, const std::string& name) {
-  const std::string list = arguments.text(name);
-  const std::vector<std::string_view> names = words(list, ",");
-  if (arguments.has(name) && names.empty()) throw InputError("--{} needs the name of an image", name);
+std::vector<Path> images_from(const Value& value) {
+  const std::vector<std::string_view> names = words(value.text, ",");
+  if (names.empty()) throw InputError("--{} needs the name of an image", value.name);
   return {names.begin(), names.end()};
-}
-
-Option lengths_option(const char* name, const char* value, const char* help) {
-  Option option = list_option(name, value, help);
-  option.takes_fractions = true;
-  return option;
 }
 
 }  // namespace
 
-Option list_option(const char* name, const char* value, const char* help) {
-  return {.name = name, .value = value, .help = help, .repeats = true};
+Vec3 vector_from(const Value& value, Bounds bounds) {
+  std::vector<double> values = value.numbers(3, bounds);
+  values.resize(3, values.front());
+  return {values[0], values[1], values[2]};
 }
 
-Option running_option(Option option) {
-  option.affects_result = false;
-  return option;
-}
+Binding orbit_number(double& member) { return number(member, {-1e9, 1e9}); }
 
-Option geometry_option() { return {"geometry", "FILE", "RTK geometry XML", 'g', true}; }
+Option geometry_option(Path& geometry) {
+  return {"-g, --geometry FILE", "RTK geometry XML", input(geometry), required};
+}
 
 Option config_option() {
-  return running_option({"config", "FILE", "More options, one 'name = value' a line; the command line wins"});
+  return {"--config FILE",
+          "More options, one 'name = value' a line; the command line wins",
+          {.read_config = [](const std::string& name) { return read_text(name, mebibyte); }},
+          keeps_checkpoint};
 }
 
-Option hardware_option() {
-  return running_option({"hardware", "cpu|cuda", "cpu is --backend cpu; cuda prefers a GPU, as --backend auto does"});
+Option hardware_option(CommonOptions& common) {
+  using enum BackendChoice::Kind;
+  return {"--hardware cpu|cuda", "cpu is --backend cpu; cuda prefers a GPU, as --backend auto does",
+          choice(common.run.backend.kind, {{"cuda", automatic}, {"cpu", cpu}}), running};
 }
 
-std::optional<Vec3> vector_from(const Arguments& arguments, const std::string& name, Bounds bounds) {
-  std::vector<double> values = arguments.numbers(name, 3, bounds);
-  if (values.empty()) return std::nullopt;
-  values.resize(3, values.front());
-  return Vec3{values[0], values[1], values[2]};
+Option position_option(std::optional<ct::PatientPosition>& position) {
+  const auto named = [](const Value& value) {
+    return static_cast<ct::PatientPosition>(
+        value.choice({ct::patient_position_names.begin(), ct::patient_position_names.end()}));
+  };
+  return {
+      "--patient-position HFS|HFP|FFS|FFP",
+      "The volume is in the frame of a patient who lies so (default HFS for a TrueBeam scan, else the gantry's frame)",
+      parsed(position, named)};
 }
 
-OptionGroup projections_group() {
+Option seed_option(ct::Noise& noise) {
+  return {"--seed N", "Seed of the noise (default {})", integer(noise.seed, {0})};
+}
+
+Option poisson_option(ct::Noise& noise) {
+  const auto set = [&noise](const Value& value) {
+    const std::vector<double> values = value.numbers(2, {1e-12, 1e15});
+    noise.photons = values[0];
+    if (values.size() > 1) noise.attenuation = values[1];
+  };
+  return {"--poisson I0[,MU]",
+          fmt::format("Add photon noise for I0 counts and MU per unit density (default {})", noise.attenuation),
+          {.set = set},
+          repeats};
+}
+
+OptionGroup ProjectionOptions::group() {
+  FileSeries& files = request_.files;
+  ct::Preprocessing& steps = request_.steps;
+  ct::RtkView& first = orbit_.first;
+  Binding folder = input(files.folder);
+  folder.pattern = &files.pattern;
   return {
       "Projections",
-      {{"geometry", "FILE", "RTK geometry XML, Nikon .xtekct, Varian scan XML or Elekta _Frames.xml", 'g'},
-       {"path", "FOLDER", "Folder of the projections (required, except with .xtekct or a TrueBeam's Scan.xml)", 'p'},
-       {"regexp", "PATTERN", "Regular expression that their names contain (required likewise)", 'r'},
-       {"sid", "MM", "In place of --geometry: source to isocentre"},
-       {"sdd", "MM", "With --sid: source to detector; 0 for a parallel beam"},
-       {"arc", "DEGREES", "With --sid: arc that the views share (default 360); negative turns the other way"},
-       {"first_angle", "DEGREES", "With --sid: gantry angle of the first view (default 0)"},
-       {"proj_iso_x", "MM", "With --sid: offset of the detector along its rows"},
-       {"proj_iso_y", "MM", "With --sid: offset of the detector along the axis"},
-       {"in_angle", "DEGREES", "With --sid: roll about the central ray"},
-       {"nsort", "", "Order the files by number, not alphabetically"},
-       {"submatch", "N", "Group of the pattern that orders them (default 0, the whole match)"},
-       {"sinogram", "", "The one 2-D image holds a one-row view in each row"},
-       {"component", "N", "Channel to read (default 0)"},
-       lengths_option("neworigin", "U,V,W", "Replace the position of the first pixel's centre"),
-       lengths_option("newspacing", "U,V,W", "Replace the pixel spacing"),
-       list_option("newdirection", "9 VALUES", "Replace the direction matrix, row by row"),
-       list_option("lowercrop", "U,V,W", "Columns, rows and views to drop from the start"),
-       list_option("uppercrop", "U,V,W", "Columns, rows and views to drop from the end"),
-       list_option("radius", "U,V,W", "Radius of a conditional median filter"),
-       {"multiplier", "K", "It replaces pixels over K standard deviations from the median (default 1)"},
-       list_option("binning", "U,V,W", "Average blocks of pixels; missing entries are 1"),
-       {"spr", "RATIO", "Subtract constant scatter with this scatter-to-primary ratio"},
-       {"nonneg", "COUNT", "Least count that scatter subtraction leaves (default 20)"},
-       {"airthres", "COUNT", "Count above which it takes a pixel for air (default 32000)"},
-       {"i0", "COUNT",
-        "Open-beam level of counts of any type (default 65535 for 16 bits); 0 estimates it for each 16-bit view"},
-       {"idark", "COUNT", "Dark level of counts (default 0)"},
-       list_option("flat", "FILE,...", "Images of the open beam, which are averaged; in place of --i0"),
-       list_option("dark", "FILE,...", "Images without the beam, which are averaged; needs --flat"),
-       {"bad-pixels", "", "Find dead, hot and stuck pixels, and fill them from their neighbours"},
-       {"rings", "PIXELS", "Suppress rings up to this many pixels wide; 2 suits most scans"},
-       {"nolineint", "", "Take no logarithm of 16-bit counts"},
-       list_option("wpc", "C0,C1,...", "Water precorrection: a polynomial of the line integral")}};
+      {{"-g, --geometry FILE", "RTK geometry XML, Nikon .xtekct, Varian scan XML or Elekta _Frames.xml",
+        input(request_.geometry)},
+       {"-p, --path FOLDER", "Folder of the projections (required, except with .xtekct or a TrueBeam's Scan.xml)",
+        folder},
+       {"-r, --regexp PATTERN", "Regular expression that their names contain (required likewise)", text(files.pattern)},
+       {"--sid MM", "In place of --geometry: source to isocentre", orbit_number(first.sid)},
+       {"--sdd MM", "With --sid: source to detector; 0 for a parallel beam", orbit_number(first.sdd)},
+       {"--arc DEGREES", "With --sid: arc that the views share (default {}); negative turns the other way",
+        orbit_number(orbit_.arc)},
+       {"--first_angle DEGREES", "With --sid: gantry angle of the first view (default {})", orbit_number(first.gantry)},
+       {"--proj_iso_x MM", "With --sid: offset of the detector along its rows", orbit_number(first.offset_x)},
+       {"--proj_iso_y MM", "With --sid: offset of the detector along the axis", orbit_number(first.offset_y)},
+       {"--in_angle DEGREES", "With --sid: roll about the central ray", orbit_number(first.in_plane)},
+       {"--nsort", "Order the files by number, not alphabetically", turns_on(files.numeric)},
+       {"--submatch N", "Group of the pattern that orders them (default {}, the whole match)",
+        integer(files.sort_group, {0, 99})},
+       {"--sinogram", "The one 2-D image holds a one-row view in each row", turns_on(request_.sinogram)},
+       {"--component N", "Channel to read (default 0)", integer(request_.component, {0, 255})},
+       {"--neworigin U,V,W", "Replace the position of the first pixel's centre", coordinates(request_.origin), lengths},
+       {"--newspacing U,V,W", "Replace the pixel spacing", coordinates(request_.spacing, positive), lengths},
+       {"--newdirection 9 VALUES", "Replace the direction matrix, row by row", parsed(request_.direction, matrix_from),
+        repeats},
+       {"--lowercrop U,V,W", "Columns, rows and views to drop from the start",
+        sizes(steps.lower_crop, {0, max_axis_samples}), repeats},
+       {"--uppercrop U,V,W", "Columns, rows and views to drop from the end",
+        sizes(steps.upper_crop, {0, max_axis_samples}), repeats},
+       {"--radius U,V,W", "Radius of a conditional median filter", sizes(steps.median_radius, {0, 32}), repeats},
+       {"--multiplier K", "It replaces pixels over K standard deviations from the median (default {})",
+        number(steps.median_multiplier, {0})},
+       {"--binning U,V,W", "Average blocks of pixels; missing entries are 1",
+        sizes(steps.binning, {1, max_axis_samples}), repeats},
+       {"--spr RATIO", "Subtract constant scatter with this scatter-to-primary ratio", number(scatter_.ratio, {0})},
+       {"--nonneg COUNT", "Least count that scatter subtraction leaves (default {})",
+        number(scatter_.least_count, {0, 65536})},
+       {"--airthres COUNT", "Count above which it takes a pixel for air (default {})", number(scatter_.air_count, {0})},
+       {"--i0 COUNT",
+        "Open-beam level of counts of any type (default 65535 for 16 bits); 0 estimates it for each 16-bit view",
+        number(steps.open_beam, {0})},
+       {"--idark COUNT", "Dark level of counts (default 0)", number(steps.dark, {0})},
+       {"--flat FILE,...", "Images of the open beam, which are averaged; in place of --i0",
+        parsed(request_.flats, images_from, FileRole::input_list), repeats},
+       {"--dark FILE,...", "Images without the beam, which are averaged; needs --flat",
+        parsed(request_.darks, images_from, FileRole::input_list), repeats},
+       {"--bad-pixels", "Find dead, hot and stuck pixels, and fill them from their neighbours",
+        turns_on(request_.faults.bad_pixels)},
+       {"--rings PIXELS", "Suppress rings up to this many pixels wide; 2 suits most scans",
+        integer(request_.faults.ring_width, {0, 64})},
+       {"--nolineint", "Take no logarithm of 16-bit counts", turns_off(steps.logarithm)},
+       {"--wpc C0,C1,...", "Water precorrection: a polynomial of the line integral",
+        numbers(steps.water_polynomial, 32), repeats}}};
 }
 
-ProjectionsRequest projections_from(const Arguments& arguments) {
-  const std::optional<SimpleOrbit> orbit = orbit_from(arguments);
-  if (arguments.has("dark") && !arguments.has("flat"))
+ProjectionsRequest ProjectionOptions::request(const Arguments& arguments) const {
+  ProjectionsRequest request = request_;
+  const ct::RtkView& first = orbit_.first;
+  if (request.geometry.empty()) {
+    if (!arguments.has(&first.sid) || !arguments.has(&first.sdd))
+      throw InputError("--geometry FILE is required, or else --sid and --sdd; --help shows an example");
+    if (first.sid == 0 || orbit_.arc == 0) throw InputError("neither --sid nor --arc may be 0");
+    request.orbit = orbit_;
+  } else {
+    arguments.refuse(
+        {&first.sid, &first.sdd, &orbit_.arc, &first.gantry, &first.offset_x, &first.offset_y, &first.in_plane},
+        "--{} describes a scan that has no --geometry; leave one of them out");
+  }
+  if (!request.darks.empty() && request.flats.empty())
     throw InputError("--dark needs --flat; for one dark level, use --idark");
-  // g++ 12 destroys a member that is initialised from bare braces twice if a later initialiser throws.
-  const FileSeries files{arguments.text("path"), arguments.text("regexp"),
-                         static_cast<int>(arguments.integer("submatch", {0, 99}).value_or(0)), arguments.has("nsort")};
-  return {.files = files,
-          .geometry = arguments.text("geometry"),
-          .origin = vector_from(arguments, "neworigin"),
-          .spacing = vector_from(arguments, "newspacing", positive),
-          .direction = matrix_from(arguments, "newdirection"),
-          .component = arguments.integer("component", {0, 255}),
-          .sinogram = arguments.has("sinogram"),
-          .steps = preprocessing_from(arguments),
-          .orbit = orbit,
-          .flats = image_list_from(arguments, "flat"),
-          .darks = image_list_from(arguments, "dark"),
-          .faults = {arguments.has("bad-pixels"), arguments.integer("rings", {0, 64}).value_or(0)}};
+  if (request.steps.dark == 0.0) request.steps.dark.reset();
+  if (scatter_.ratio != 0 || arguments.has(&scatter_.least_count)) request.steps.scatter = scatter_;
+  return request;
 }
 
-OptionGroup grid_group(const char* title) {
+OptionGroup GridOptions::group(const char* title) {
+  const auto is_own = [this] { return !like_; };
+  const Binding size = only_if(is_own, integers(size_, 3, {1, max_axis_samples}));
   return {title,
-          {list_option("size", "X,Y,Z", "Samples along each axis (default 256); missing entries repeat the first"),
-           list_option("dimension", "X,Y,Z", "The same as --size"),
-           lengths_option("spacing", "X,Y,Z", "Distance between samples (default 1); missing entries repeat the first"),
-           lengths_option("origin", "X,Y,Z", "Position of the first sample's centre (default centred)"),
-           list_option("direction", "9 VALUES", "Direction matrix, row by row (default the identity)"),
-           {"like", "FILE", "Take all of these from an image instead"}}};
+          {{"--size X,Y,Z", "Samples along each axis (default {}); missing entries repeat the first", size, repeats},
+           {"--dimension X,Y,Z", "The same as --size", size, repeats | gives_way},
+           {"--spacing X,Y,Z", "Distance between samples (default {}); missing entries repeat the first",
+            only_if(is_own, numbers(spacing_, 3, positive)), lengths},
+           {"--origin X,Y,Z", "Position of the first sample's centre (default centred)",
+            only_if(is_own, numbers(origin_, 3)), lengths},
+           {"--direction 9 VALUES", "Direction matrix, row by row (default the identity)",
+            only_if(is_own, parsed(direction_, matrix_from)), repeats},
+           {"--like FILE", "Take all of these from an image instead", input(like_)}}};
 }
 
-Grid grid_from(const Arguments& arguments) {
-  if (arguments.has("like")) return require_image(arguments.text("like")).grid;
-  std::vector<int64_t> size =
-      arguments.integers(arguments.has("size") ? "size" : "dimension", 3, {1, max_axis_samples});
-  size.resize(3, size.empty() ? 256 : size.front());
-  Grid grid{.size = {size[0], size[1], size[2]},
-            .spacing = vector_from(arguments, "spacing", positive).value_or(Vec3{1, 1, 1}),
-            .direction = matrix_from(arguments, "direction").value_or(Mat3())};
-  const std::vector<double> origin = arguments.numbers("origin", 3);
+Grid GridOptions::grid() const {
+  if (like_) return require_image(*like_).grid;
+  Grid grid{.direction = direction_.value_or(Mat3())};
   for (int axis = 0; axis < 3; ++axis) {
-    grid.origin[axis] =
-        axis < std::ssize(origin) ? origin[axis] : -0.5 * grid.spacing[axis] * static_cast<double>(size[axis] - 1);
+    grid.size[axis] = size_[axis < std::ssize(size_) ? axis : 0];
+    grid.spacing[axis] = spacing_[axis < std::ssize(spacing_) ? axis : 0];
+    grid.origin[axis] = axis < std::ssize(origin_)
+                            ? origin_[axis]
+                            : -0.5 * grid.spacing[axis] * static_cast<double>(grid.size[axis] - 1);
   }
   return grid;
 }
 
-OptionGroup volume_group() {
-  OptionGroup group = grid_group("Volume");
-  group.options.push_back(position_option());
-  return group;
+OptionGroup OutputOptions::group() {
+  return {"Output",
+          {{"-o, --output FILE", "Float32 image: .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz or .tif", output(path_),
+            required | keeps_checkpoint},
+           {"--preview FILE", "Also draw the three central slices as a PNG", output(preview_), keeps_checkpoint},
+           {"--preview-window LOW,HIGH", "Values shown as black and white (default nearly the whole range)",
+            numbers(window_, 2), keeps_checkpoint}}};
 }
 
-Option position_option() {
-  return {
-      "patient-position", "HFS|HFP|FFS|FFP",
-      "The volume is in the frame of a patient who lies so (default HFS for a TrueBeam scan, else the gantry's frame)"};
+ImageOutput OutputOptions::image(const Path& like) const {
+  ImageOutput image{.path = path_, .like = like};
+  if (preview_) image.preview = {*preview_};
+  if (window_.empty()) return image;
+  if (!preview_ || window_.size() != 2 || window_[0] >= window_[1])
+    throw InputError("--preview-window takes a low and a higher value, and needs --preview");
+  image.preview->window = {window_[0], window_[1]};
+  return image;
 }
 
-std::optional<ct::PatientPosition> position_from(const Arguments& arguments) {
-  if (!arguments.has("patient-position")) return std::nullopt;
-  const std::vector<std::string> names(ct::patient_position_names.begin(), ct::patient_position_names.end());
-  return static_cast<ct::PatientPosition>(std::ranges::find(names, arguments.choice("patient-position", names)) -
-                                          names.begin());
-}
-
-Option seed_option() { return {"seed", "N", "Seed of the noise (default 0)"}; }
-
-Option poisson_option() {
-  return list_option("poisson", "I0[,MU]", "Add photon noise for I0 counts and MU per unit density (default 0.01879)");
-}
-
-ct::Noise noise_from(const Arguments& arguments) {
-  if (arguments.has("noise") && arguments.has("gaussian"))
-    throw InputError("--noise and --gaussian mean the same; give only one");
-  ct::Noise noise{.deviation = arguments.number(arguments.has("noise") ? "noise" : "gaussian", {0}).value_or(0),
-                  .seed = static_cast<std::uint64_t>(arguments.integer("seed", {0}).value_or(0))};
-  const std::vector<double> poisson = arguments.numbers("poisson", 2, {1e-12, 1e15});
-  if (!poisson.empty()) noise.photons = poisson[0];
-  if (poisson.size() > 1) noise.attenuation = poisson[1];
-  return noise;
-}
-
-OptionGroup output_group() {
-  return {
-      "Output",
-      {running_option({"output", "FILE", "Float32 image: .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz or .tif", 'o', true}),
-       running_option({"preview", "FILE", "Also draw the three central slices as a PNG"}),
-       running_option(
-           {"preview-window", "LOW,HIGH", "Values shown as black and white (default nearly the whole range)"})}};
-}
-
-ImageOutput output_from(const Arguments& arguments) {
-  ImageOutput output{.path = arguments.text("output"), .like = arguments.text("like")};
-  if (arguments.has("preview")) output.preview = {arguments.text("preview")};
-  if (const std::vector<double> window = arguments.numbers("preview-window", 2); !window.empty()) {
-    if (!output.preview || window.size() != 2 || window[0] >= window[1])
-      throw InputError("--preview-window takes a low and a higher value, and needs --preview");
-    output.preview->window = {window[0], window[1]};
-  }
-  return output;
-}
-
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -1,41 +1,67 @@
 #pragma once
 
-#include "apps/cli/arguments.h"
+#include "apps/cli/command.h"
 #include "ct/phantom/phantom.h"
 #include "jobs/image_job.h"
 #include "jobs/projections.h"
 
-// The groups of options that RTK's programs share.
+// The options that RTK's programs share. Each class holds the members that its group sets.
 
-namespace twinvox {
+namespace twinvox::cli {
 
-Option list_option(const char* name, const char* value, const char* help);
-/// An option that only says how to run.
-Option running_option(Option option);
-Option geometry_option();
+/// Entries that the list lacks repeat its first.
+Vec3 vector_from(const Value& value, Bounds bounds = {});
+
+/// For an angle or a length of an orbit.
+Binding orbit_number(double& member);
+
+Option geometry_option(Path& geometry);
 Option config_option();
-Option hardware_option();
+Option hardware_option(CommonOptions& common);
+Option position_option(std::optional<ct::PatientPosition>& position);
+Option seed_option(ct::Noise& noise);
+Option poisson_option(ct::Noise& noise);
 
-/// Entries that a list lacks repeat its first.
-std::optional<Vec3> vector_from(const Arguments& arguments, const std::string& name, Bounds bounds = {});
+class ProjectionOptions {
+ public:
+  OptionGroup group();
+  ProjectionsRequest request(const Arguments& arguments) const;
 
-OptionGroup projections_group();
-ProjectionsRequest projections_from(const Arguments& arguments);
+ private:
+  ProjectionsRequest request_;
+  SimpleOrbit orbit_;
+  ct::Scatter scatter_;
+};
 
-OptionGroup grid_group(const char* title);
-Grid grid_from(const Arguments& arguments);
+class GridOptions {
+ public:
+  OptionGroup group(const char* title);
+  Grid grid() const;
+  /// The image that it is taken from, or empty.
+  Path like() const { return like_.value_or(""); }
 
-/// With --patient-position.
-OptionGroup volume_group();
-Option position_option();
-std::optional<ct::PatientPosition> position_from(const Arguments& arguments);
+  bool has_size(const Arguments& arguments) const { return arguments.has(&size_); }
+  bool has_spacing(const Arguments& arguments) const { return arguments.has(&spacing_); }
+  bool is_placed() const { return like_ || !origin_.empty() || direction_; }
 
-Option seed_option();
-Option poisson_option();
-/// From those two, and from --gaussian or --noise.
-ct::Noise noise_from(const Arguments& arguments);
+ private:
+  std::vector<int64_t> size_{256};
+  std::vector<double> spacing_{1}, origin_;
+  std::optional<Mat3> direction_;
+  std::optional<Path> like_;
+};
 
-OptionGroup output_group();
-ImageOutput output_from(const Arguments& arguments);
+inline constexpr const char* detector_title = "Detector (the third size is the number of views)";
 
-}  // namespace twinvox
+class OutputOptions {
+ public:
+  OptionGroup group();
+  ImageOutput image(const Path& like = {}) const;
+
+ private:
+  Path path_;
+  std::optional<Path> preview_;
+  std::vector<double> window_;
+};
+
+}  // namespace twinvox::cli

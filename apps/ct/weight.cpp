@@ -1,45 +1,45 @@
-#include "apps/cli/command.h"
 #include "apps/ct/rtk_options.h"
-#include "core/error.h"
 #include "jobs/ct_jobs.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
-std::optional<ct::OffsetBounds> offset_bounds_from(const Arguments& arguments) {
-  const std::optional<double> low = arguments.number("minOffset"), high = arguments.number("maxOffset");
-  if (!low && !high) return std::nullopt;
-  if (!low || !high || *low > *high || arguments.has("parker")) {
-    throw InputError("give --minOffset and --maxOffset together, the lower first, and not with --parker");
-  }
-  return ct::OffsetBounds{*low, *high};
-}
+struct WeightArguments {
+  ProjectionOptions projections;
+  OutputOptions output;
+  bool parker = false;
+  std::optional<double> low, high;
+};
 
-std::unique_ptr<Job> weight_job(const Arguments& arguments) {
-  const bool parker = arguments.has("parker");
-  return make_job(
-      WeightRequest{.projections = projections_from(arguments),
-                    .output = output_from(arguments),
-                    .options = {.displaced = parker ? ct::DisplacedWeights::none : ct::DisplacedWeights::basic,
-                                .offset_bounds = offset_bounds_from(arguments),
-                                .parker = parker}});
+std::unique_ptr<Job> weight_job(const WeightArguments& given, const Arguments& arguments) {
+  WeightRequest request{given.projections.request(arguments), given.output.image()};
+  request.options.displaced = given.parker ? ct::DisplacedWeights::none : ct::DisplacedWeights::basic;
+  request.options.parker = given.parker;
+  if (given.low || given.high) {
+    if (!given.low || !given.high || *given.low > *given.high || given.parker)
+      throw InputError("give --minOffset and --maxOffset together, the lower first, and not with --parker");
+    request.options.offset_bounds = ct::OffsetBounds{*given.low, *given.high};
+  }
+  return make_job(request);
 }
 
 }  // namespace
 
-Command weight_command() {
-  const OptionGroup weights{"Weights",
-                            {{"parker", "", "Apply short-scan weights instead, like rtkparkershortscanweighting"},
-                             {"minOffset", "X", "Least detector offset, in place of the geometry's"},
-                             {"maxOffset", "X", "Greatest detector offset, in place of the geometry's"},
-                             hardware_option(),
-                             running_option({"divisions", "N", "Accepted; views are always streamed", 'd'}),
-                             config_option()}};
+Command weight_command(CommonOptions& common) {
+  const auto given = std::make_shared<WeightArguments>();
+  const OptionGroup weights{
+      "Weights",
+      {{"--parker", "Apply short-scan weights instead, like rtkparkershortscanweighting", turns_on(given->parker)},
+       {"--minOffset X", "Least detector offset, in place of the geometry's", number(given->low)},
+       {"--maxOffset X", "Greatest detector offset, in place of the geometry's", number(given->high)},
+       hardware_option(common),
+       {"-d, --divisions N", "Accepted; views are always streamed", {}, keeps_checkpoint},
+       config_option()}};
   return {.name = "weight",
           .summary = "Weight projections for a displaced detector, like rtkwangdisplaceddetectorweighting.",
           .example = "twinvox weight -p . -r projections.mha -g geometry.xml -o weighted.mha",
-          .groups = {projections_group(), output_group(), weights},
-          .make_job = weight_job};
+          .groups = {given->projections.group(), given->output.group(), weights},
+          .make_job = [given](const Arguments& arguments) { return weight_job(*given, arguments); }};
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

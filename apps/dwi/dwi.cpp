@@ -1,156 +1,181 @@
-#include "apps/cli/run_options.h"
-#include "apps/dwi/dwi_bids.h"
+#include "apps/dwi/dwi.h"
+
 #include "apps/dwi/eddy_options.h"
 #include "apps/dwi/topup_options.h"
-#include "apps/tools/batch_options.h"
-#include "core/error.h"
 #include "core/text.h"
 #include "jobs/dwi_job.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
 constexpr size_t most_joined_series = 32;
 
-SessionFiles session_files_from(const Arguments& arguments) {
-  SessionFiles files{.series = arguments.operands(),
-                     .readouts = arguments.numbers("readout", most_joined_series, {1e-6, 1})};
-  const size_t count = files.series.size();
-  if (count == 0 || count > most_joined_series) {
-    throw InputError("dwi takes 1 to {} series, as in 'twinvox dwi ap.nii.gz pa.nii.gz -o corrected'",
-                     most_joined_series);
-  }
-  files.field_only = arguments.integer("field-only", {0, count - 1.0}).value_or(0);
-  files.is_field_given = arguments.has("field-in");
-  const std::string directions = arguments.text("pe");
-  for (const std::string_view word : words(directions, ",")) {
+std::vector<PhaseDirection> directions_from(const Value& value) {
+  std::vector<PhaseDirection> directions;
+  for (const std::string_view word : words(value.text, ",")) {
     const std::optional<PhaseDirection> direction = parse_phase_direction(word);
     if (!direction) {
       throw InputError(
           "--pe: '{}' is no image axis; give i, j or k, with - if reversed. In axial scans AP is usually j-",
           excerpt(word));
     }
-    files.directions.push_back(*direction);
+    directions.push_back(*direction);
   }
+  return directions;
+}
+
+SessionFiles session_files_of(const DwiArguments& given, const Arguments& arguments) {
+  SessionFiles files = given.files;
+  files.series = arguments.operands();
+  const size_t count = files.series.size();
+  if (count == 0 || count > most_joined_series) {
+    throw InputError("dwi takes 1 to {} series, as in 'twinvox dwi ap.nii.gz pa.nii.gz -o corrected'",
+                     most_joined_series);
+  }
+  if (arguments.has(&given.files.field_only))
+    files.field_only = arguments.value(&given.files.field_only).integer({0, count - 1.0});
+  files.is_field_given = given.field.has_value();
   if (files.readouts.size() == 1) files.readouts.resize(count, files.readouts.front());
-  for (const auto& [name, given] : {std::pair{"pe", files.directions.size()}, {"readout", files.readouts.size()}}) {
-    if (!arguments.has(name) || given == count) continue;
-    throw InputError("--{} has {} value{} for {} series; give one for each", name, given, given == 1 ? "" : "s", count);
-  }
+  const auto check_count = [&](const void* member, size_t values) {
+    if (!arguments.has(member) || values == count) return;
+    throw InputError("--{} has {} value{} for {} series; give one for each", arguments.option(member).name, values,
+                     values == 1 ? "" : "s", count);
+  };
+  check_count(&given.files.directions, files.directions.size());
+  check_count(&given.files.readouts, files.readouts.size());
   return files;
 }
 
-/// Parses `inferred`, overridden by what the user gave with the option `name`.
-Arguments passed_on(const Arguments& arguments, const char* name, const std::vector<OptionGroup>& groups,
-                    std::vector<std::string> inferred, const std::vector<const char*>& refused = {}) {
-  const std::string text = arguments.text(name);
-  const std::vector<std::string_view> given = words(text);
+/// The options that the user passes on to a step, which may set none of the members `settled`.
+Arguments passed_on(const Value& options, const std::vector<OptionGroup>& groups,
+                    const std::vector<const void*>& settled = {}) {
+  const std::vector<std::string_view> given = words(options.text);
   try {
-    const Arguments own(groups, {given.begin(), given.end()});
+    Arguments own(groups, {given.begin(), given.end()});
     if (!own.operands().empty()) throw InputError("'{}' belongs to no option", excerpt(own.operands().front()));
-    for (const char* option : refused) {
-      if (own.has(option)) throw InputError("dwi settles --{} itself; leave it out, or run 'twinvox eddy'", option);
-    }
+    own.refuse(settled, "dwi settles --{} itself; leave it out, or run 'twinvox eddy'");
+    return own;
   } catch (const InputError& error) {
-    throw InputError("--{}: {}", name, error.what());
+    throw InputError("--{}: {}", options.name, error.what());
   }
-  inferred.insert(inferred.end(), given.begin(), given.end());
-  return {groups, inferred};
 }
 
-std::vector<std::string> inferred_eddy_options(const DwiSession& session, const std::string& base, bool replaces) {
-  const AcquiredSeries& reference = session.series()[session.reference()];
-  std::vector<std::string> options{"--out=" + base,
-                                   "--acqp=" + base + encodings_suffix,
-                                   "--index=" + base + index_suffix,
-                                   "--cnr_maps",
-                                   "--epvalid",
-                                   fmt::format("--ref_scan_no={}", session.first_volume_of(session.reference()) +
-                                                                       reference.first_unweighted().value_or(0))};
-  if (replaces) options.emplace_back("--repol");
-  const int64_t excitations = std::ssize(session.slice_groups());
-  if (excitations == 0) return options;
-  options.push_back("--slspec=" + base + slspec_suffix);
-  if (excitations < session.header().grid().size.z) options.emplace_back("--ol_type=both");
-  const auto is_across_slices = [](const Encoding& scan) { return scan.axis == 2; };
-  if (std::ranges::none_of(session.scans(), is_across_slices)) {
-    options.push_back(fmt::format("--mporder={}", std::min<int64_t>(excitations / 3, 6)));
-  }
-  return options;
+void set_topup(const Value& options, DwiRequest& request) {
+  TopupModelOptions model;
+  Arguments own = passed_on(options, {model.group()});
+  if (own.config().empty()) own.read_config("b02b0.cnf");
+  own.apply();
+  request.topup = model.settings(own);
+  if (const Path file = configuration_file(own.config()); !file.empty()) request.other_inputs = {file};
 }
 
-EddyRequest eddy_request_for(const Arguments& arguments, const DwiRequest& request, const std::string& base) {
-  const DwiSession& session = request.session;
-  std::vector<std::string> inferred = inferred_eddy_options(session, base, !arguments.has("keep-outliers"));
-  inferred.insert(inferred.end(), {"--imain=" + session.series().front().image.name(), "--mask=" + request.mask_base,
-                                   "--bvals=" + base + ".bval", "--bvecs=" + base + ".bvec"});
-  if (session.has_field()) inferred.push_back("--field=" + request.field_base);
-  const Arguments options =
-      passed_on(arguments, "eddy-options", eddy_option_groups(), inferred,
-                {"imain", "mask",      "acqp", "index",       "bvecs",    "bvals",    "out",    "topup",
-                 "field", "field_mat", "init", "init_s2v",    "init_mbs", "slspec",   "json",   "slorder",
-                 "mb",    "mb_offs",   "fep",  "ref_scan_no", "b0_only",  "dwi_only", "resamp", "nthr"});
-  if (session.slice_groups().empty() && options.integer("mporder").value_or(0) > 0) {
+/// What dwi infers, changed by the user's own options.
+EddyRequest eddy_request_for(const DwiRequest& dwi, const std::string& base, bool replaces_outliers,
+                             const Value& options) {
+  CommonOptions unused;
+  EddyOptions given;
+  EddyRequest& eddy = given.request;
+  const std::vector<OptionGroup> groups = given.groups(unused);
+  // dwi settles these, and every file that eddy uses.
+  std::vector<const void*> settled{&eddy.multiband,          &eddy.removed_slice,    &eddy.fill_empty_planes,
+                                   &eddy.settings.reference, &given.unweighted_only, &given.weighted_only,
+                                   &given.restores,          &unused.threads};
+  for (const Option& option : options_in(groups)) {
+    const Binding& binding = option.binding;
+    if (binding.role != FileRole::none && binding.member != &given.obsolete_session) settled.push_back(binding.member);
+  }
+  Arguments own = passed_on(options, groups, settled);
+
+  const DwiSession& session = dwi.session;
+  eddy.series = session.series().front().image.name();
+  eddy.mask = dwi.mask_base;
+  eddy.tables = {base + ".bval", base + ".bvec", base + encodings_suffix, base + index_suffix};
+  if (session.has_field()) eddy.field = dwi.field_base;
+  if (session.has_field() && eddy.field.empty()) throw InputError("--field is empty; name a file, or leave it out");
+  if (!session.slice_groups().empty()) eddy.slspec = base + slspec_suffix;
+  eddy.settings = inferred_eddy_settings(session);
+  if (!replaces_outliers) eddy.settings.outliers.replace = false;
+  eddy.base = base;
+  eddy.contrast_maps = true;
+  own.apply();
+  if (session.slice_groups().empty() && eddy.settings.within.order > 0)
     throw InputError("--mporder needs the order of the slices; add the same SliceTiming to each series' .json");
+
+  // The outputs list the options with which eddy would do the same, and some of them even at their defaults.
+  for (const Option& option : own.options()) {
+    if (option.binding.show && option.binding.show() != option.default_text) own.assume(option);
   }
-  EddyRequest eddy = eddy_request_from(options);
-  eddy.page = page_from(arguments);
-  eddy.tables.bvals = eddy.tables.acqp = eddy.series;
-  return eddy;
+  own.assume(own.option(&eddy.mask));
+  own.assume(own.option(&eddy.settings.reference));
+  if (allows_movement_within_volumes(session)) own.assume(own.option(&eddy.settings.within.order));
+  EddyRequest request = given.completed(own, own.options());
+  request.tables.bvals = request.tables.acqp = request.series;
+  return request;
 }
 
-std::unique_ptr<Job> dwi_job(const Arguments& arguments) {
-  for (const Option& option : bids_group().options) {
-    if (!arguments.has(option.name)) continue;
-    throw InputError("--{} belongs to 'twinvox dwi --bids IN OUT', which is a batch of its own", option.name);
-  }
-  const std::string base = without_image_extension(arguments.text("out"));
+std::unique_ptr<Job> dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& page) {
+  const std::string base = without_image_extension(given.base);
   if (Path(base).filename().empty()) throw InputError("name the outputs with --out, as in -o corrected");
-  DwiRequest request{.session = DwiSession(session_files_from(arguments)),
-                     .mask = arguments.text("mask"),
-                     .field = arguments.text("field-in"),
-                     .mask_base = without_image_extension(arguments.text("mask-out", base + "_mask")),
-                     .field_base = without_image_extension(arguments.text("field-out", base + "_field"))};
-  const Arguments topup = passed_on(arguments, "topup-options", {topup_model_group()}, {"--config=b02b0.cnf"});
-  request.topup = topup_settings_from(topup);
-  if (arguments.has("field-in") && (request.field.empty() || arguments.has("topup-options"))) {
-    throw InputError("{}", request.field.empty()
-                               ? "--field-in is empty; name a field in Hz, or leave it out"
-                               : "--topup-options has no field to fit, since --field-in gives one; leave one out");
-  }
-  if (const Path file = configuration_file(topup.text("config")); !file.empty()) request.other_inputs = {file};
-  request.eddy = eddy_request_for(arguments, request, base);
+  DwiRequest request{.session = DwiSession(session_files_of(given, arguments)),
+                     .mask = given.mask,
+                     .field = given.field.value_or(""),
+                     .mask_base = without_image_extension(given.mask_output.value_or(base + "_mask")),
+                     .field_base = without_image_extension(given.field_output.value_or(base + "_field"))};
+  set_topup(arguments.value(&given.topup_options), request);
+  if (given.field && given.field->empty()) throw InputError("--field-in is empty; name a field in Hz, or leave it out");
+  if (given.field && arguments.has(&given.topup_options))
+    throw InputError("--topup-options has no field to fit, since --field-in gives one; leave one out");
+  request.eddy = eddy_request_for(request, base, given.replaces_outliers, arguments.value(&given.eddy_options));
+  request.eddy.page = page;
   return make_job(std::move(request));
 }
 
 }  // namespace
 
-Command dwi_command() {
+Command dwi_command(CommonOptions& common) {
+  const auto given = std::make_shared<DwiArguments>();
+  const OptionGroup files{
+      "Files",
+      {{"-o, --out BASE", "What the names of the outputs start with", text(given->base, FileRole::output_base)},
+       {"--mask IMAGE", "The brain in the first series (default made from the images)", input(given->mask)},
+       {"--field-in IMAGE", "A measured field in Hz, on any grid, in place of a reversed series", input(given->field)},
+       // It is read with the series, whose number bounds it.
+       {"--field-only N", "The last N series only serve the field, whatever they hold", {&given->files.field_only}},
+       {"--mask-out IMAGE", "The brain in the corrected series (default BASE_mask)",
+        text(given->mask_output, FileRole::output_image)},
+       {"--field-out IMAGE", "Where to write the susceptibility field, in Hz (default BASE_field)",
+        text(given->field_output, FileRole::output_image)},
+       html_option(common, "Also write a page with movement, outliers, the field, the mask, and before and after")}};
+  // With --bids, each session's job reads these.
+  const auto is_one_session = [given] { return !given->is_bids; };
+  const OptionGroup correction{
+      "Correction",
+      {{"--pe LIST", "Each series' phase encoding, such as j-,j (default from its .json)",
+        only_if(is_one_session, parsed(given->files.directions, directions_from))},
+       {"--readout LIST", "The total readout time in seconds, of all series or of each (likewise)",
+        only_if(is_one_session, numbers(given->files.readouts, most_joined_series, {1e-6, 1}))},
+       {"--keep-outliers", "Report slices that lost signal, and do not replace them",
+        turns_off(given->replaces_outliers)},
+       {"--eddy-options OPTIONS", "For the correction, in one pair of quotes, such as '--mporder=0 --residuals'",
+        text(given->eddy_options)},
+       {"--topup-options OPTIONS", "For the field, likewise, such as '--config=b02b0_1.cnf'",
+        text(given->topup_options)}}};
+  const OptionGroup bids = bids_group(*given);
+  const auto session_job = [given, bids, &common](const Arguments& arguments) {
+    for (const Option& option : bids.options)
+      arguments.refuse({option.binding.member},
+                       "--{} belongs to 'twinvox dwi --bids IN OUT', which is a batch of its own");
+    return dwi_job(*given, arguments, common.run.page);
+  };
   return {
       .name = "dwi",
       .summary = "Correct diffusion series as a converter left them, inferring the rest from the files beside them.",
       .operands = "SERIES... | --bids IN OUT",
       .example = "twinvox dwi ap.nii.gz pa.nii.gz -o corrected --html corrected.html",
-      .groups = {{"Files",
-                  {{"out", "BASE", "What the names of the outputs start with", 'o'},
-                   {"mask", "IMAGE", "The brain in the first series (default made from the images)"},
-                   {"field-in", "IMAGE", "A measured field in Hz, on any grid, in place of a reversed series"},
-                   {"field-only", "N", "The last N series only serve the field, whatever they hold"},
-                   {"mask-out", "IMAGE", "The brain in the corrected series (default BASE_mask)"},
-                   {"field-out", "IMAGE", "Where to write the susceptibility field, in Hz (default BASE_field)"},
-                   html_option(
-                       "Also write a page with movement, outliers, the field, the mask, and before and after")}},
-                 {"Correction",
-                  {{"pe", "LIST", "Each series' phase encoding, such as j-,j (default from its .json)"},
-                   {"readout", "LIST", "The total readout time in seconds, of all series or of each (likewise)"},
-                   {"keep-outliers", "", "Report slices that lost signal, and do not replace them"},
-                   {"eddy-options", "OPTIONS",
-                    "For the correction, in one pair of quotes, such as '--mporder=0 --residuals'"},
-                   {"topup-options", "OPTIONS", "For the field, likewise, such as '--config=b02b0_1.cnf'"}}},
-                 bids_group()},
-      .make_job = dwi_job,
-      .run = run_dwi_bids,
-      .run_switch = "bids"};
+      .groups = {files, correction, bids},
+      .make_job = session_job,
+      .run = [given, &common](const Arguments& arguments) { return run_dwi_bids(*given, arguments, common); },
+      .run_switch = &given->is_bids};
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

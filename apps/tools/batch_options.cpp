@@ -1,25 +1,20 @@
 #include "apps/tools/batch_options.h"
 
-#include "apps/cli/abbreviated_outputs.h"
-#include "apps/cli/run_options.h"
 #include "apps/cli/verdict.h"
-#include "core/grid.h"
 #include "core/text.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
-std::vector<batch::Mention> mentions_in(const Invocation& invocation) {
-  const Arguments& arguments = invocation.arguments;
+std::vector<batch::Mention> mentions_in(const Arguments& arguments) {
   std::vector<batch::Mention> mentions;
-  for (const OptionGroup& group : invocation.command.groups) {
-    for (const Option& option : group.options) {
-      const std::string value = names_files(option, arguments.text(option.name)) ? arguments.text(option.name) : "";
-      const bool is_list = option.value == "LIST" || option.value.find(',') != std::string::npos;
-      for (const std::string_view path : words(value, is_list ? "," : ""))
-        mentions.push_back(
-            {resolved(path), option.name == "path" ? arguments.text("regexp") : "", names_output(option)});
-    }
+  for (const Option& option : arguments.options()) {
+    const Binding& binding = option.binding;
+    const std::string value = arguments.text(option);
+    if (binding.role == FileRole::none || std::ranges::count(binding.keywords, value) > 0) continue;
+    const std::string pattern = binding.pattern == nullptr ? "" : arguments.value(binding.pattern).text;
+    for (const std::string_view path : words(value, binding.role == FileRole::input_list ? "," : ""))
+      mentions.push_back({resolved(path), pattern, option.is_output()});
   }
   for (const std::string& operand : arguments.operands()) {
     if (!operand.empty()) mentions.push_back({resolved(operand)});
@@ -28,63 +23,62 @@ std::vector<batch::Mention> mentions_in(const Invocation& invocation) {
 }
 
 batch::Work work_of(const Invocation& invocation) {
-  if (invocation.arguments.has("help") || invocation.arguments.has("version"))
+  const Arguments& arguments = invocation.arguments;
+  const CommonOptions& common = *invocation.common;
+  if (arguments.has(&common.help) || arguments.has(&common.version))
     throw InputError("--help and --version are no job; leave them out");
   invocation.check();
-  const Arguments& arguments = invocation.arguments;
-  batch::Work work{.command = invocation.command.name, .mentions = mentions_in(invocation)};
+  batch::Work work{.command = invocation.command.name, .mentions = mentions_in(arguments)};
   if (!invocation.command.make_job) {
     work.options.settings = arguments.settings();
-    work.run = [invocation] { return invocation.command.run(invocation.arguments); };
+    work.run = [invocation] { return invocation.run(); };
     return work;
   }
-  work.can_split = work.command == "fdk" && !arguments.has("slab") && !arguments.has("join");
-  if (arguments.has("join")) work.joined_slabs = arguments.integer("join", {1, max_axis_samples}).value_or(0);
-  work.options = run_options_from(invocation);
-  work.names_backend = arguments.has("backend") || arguments.has("hardware") || arguments.has("join");
-  work.names_threads = arguments.has("threads") || arguments.has("nthr");
-  work.names_gpu_timeout = arguments.has("gpu-timeout");
+  work.options = invocation.run_options();
+  work.can_split = invocation.command.can_split && !arguments.has(&common.slabs);
+  work.joined_slabs = static_cast<int>(common.joined_slabs());
+  work.names_backend = common.backend || arguments.has(&common.run.backend.kind) || work.joined_slabs > 0;
+  work.names_threads = common.threads.has_value();
+  work.names_gpu_timeout = arguments.has(&common.run.gpu_timeout);
   work.make_job = [invocation] { return invocation.make_job(); };
   return work;
 }
 
 }  // namespace
 
-OptionGroup batch_group() {
-  OptionGroup group{
-      "Batch",
-      {{"logs", "FOLDER", "For the logs, the summary, and the record of what is finished"},
-       {"jobs", "N", "Jobs at a time (default as the cores, GPUs and memory allow)"},
-       {"dry-run", "", "Check every job's options and inputs, say what would run, and write nothing"},
-       {"verify", "FRACTION", "Run this share of the jobs on both backends, and fail those on which they disagree"},
-       {"make-folders", "", "Create the folders that the outputs go into"},
-       {"slurm", "", "Submit the jobs to Slurm as an array"},
-       {"sbatch", "OPTIONS", "For sbatch, in one pair of quotes, such as '--partition=gpu --gpus=1'"},
-       {"wait", "", "Return only when Slurm has run the jobs, with their exit code"}}};
-  for (Option& option : group.options) option.affects_result = false;
-  return group;
+OptionGroup BatchArguments::group() {
+  return {"Batch",
+          {{"--logs FOLDER", "For the logs, the summary, and the record of what is finished", output(options.folder)},
+           {"--jobs N", "Jobs at a time (default as the cores, GPUs and memory allow)",
+            integer(options.jobs_at_once, {1, 1000})},
+           {"--dry-run", "Check every job's options and inputs, say what would run, and write nothing",
+            turns_on(options.dry_run)},
+           {"--verify FRACTION", "Run this share of the jobs on both backends, and fail those on which they disagree",
+            number(options.verify_fraction, {0, 1})},
+           {"--make-folders", "Create the folders that the outputs go into", turns_on(options.make_folders)},
+           {"--slurm", "Submit the jobs to Slurm as an array", turns_on(uses_slurm)},
+           {"--sbatch OPTIONS", "For sbatch, in one pair of quotes, such as '--partition=gpu --gpus=1'",
+            text(slurm.sbatch)},
+           {"--wait", "Return only when Slurm has run the jobs, with their exit code", turns_on(slurm.wait)}}};
 }
 
-BatchOptions batch_options_from(const Arguments& arguments, const Path& folder) {
-  for (const char* name : {"sbatch", "wait"}) {
-    if (arguments.has(name) && !arguments.has("slurm")) throw InputError("--{} needs --slurm", name);
-  }
-  if (arguments.text("logs", folder).empty()) throw InputError("--logs is empty; name a folder, or leave it out");
+BatchOptions BatchArguments::completed(const Arguments& arguments, const CommonOptions& common,
+                                       const Path& folder) const {
+  arguments.refuse_without(&slurm.sbatch, &uses_slurm);
+  arguments.refuse_without(&slurm.wait, &uses_slurm);
+  BatchOptions all = options;
+  if (!arguments.has(&options.folder)) all.folder = folder;
+  if (all.folder.empty()) throw InputError("--logs is empty; name a folder, or leave it out");
   for (const std::string& warning : arguments.warnings()) fmt::print(stderr, "twinvox: warning: {}\n", warning);
-  BatchOptions options{.folder = arguments.text("logs", folder),
-                       .page = page_from(arguments),
-                       .backend = backend_from(arguments),
-                       .threads = arguments.integer("threads", {1, 1024}),
-                       .memory = arguments.bytes("memory"),
-                       .gpu_memory = arguments.bytes("gpu-memory"),
-                       .gpu_timeout = gpu_timeout_from(arguments),
-                       .jobs_at_once = arguments.integer("jobs", {1, 1000}),
-                       .verify_fraction = arguments.number("verify", {0, 1}).value_or(0),
-                       .make_folders = arguments.has("make-folders"),
-                       .dry_run = arguments.has("dry-run"),
-                       .quiet = arguments.has("quiet")};
-  if (arguments.has("slurm")) options.slurm = {arguments.text("sbatch"), arguments.has("wait")};
-  return options;
+  all.page = common.run.page;
+  all.backend = common.chosen_backend();
+  all.threads = common.threads;
+  all.memory = common.run.memory;
+  all.gpu_memory = common.run.gpu_memory;
+  all.gpu_timeout = common.run.gpu_timeout;
+  all.quiet = common.run.quiet;
+  if (uses_slurm) all.slurm = slurm;
+  return all;
 }
 
 batch::Work batch_work_from(const std::vector<std::string>& args) {
@@ -105,4 +99,4 @@ batch::Work batch_work_from(const std::vector<std::string>& args) {
   return verified;
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -4,16 +4,22 @@
 #include "batch/batch.h"
 #include "batch/step.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 
-/// The options of a command that runs a batch. None has the name of one in run_group().
-OptionGroup batch_group();
+/// The options of a command that runs a batch.
+struct BatchArguments {
+  BatchOptions options;
+  bool uses_slurm = false;
+  SlurmOptions slurm;
 
-/// Also reads --html and the options of run_group(), as limits for the whole batch, on commands that have them.
-/// `folder` stands unless --logs names another.
-BatchOptions batch_options_from(const Arguments& arguments, const Path& folder);
+  /// None has the name of one in run_group().
+  OptionGroup group();
+  /// With --html and the options of run_group(), as limits for the whole batch. `folder` stands unless --logs names
+  /// another.
+  BatchOptions completed(const Arguments& arguments, const CommonOptions& common, const Path& folder) const;
+};
 
 /// What a job's process needs to know of its command line.
 batch::Work batch_work_from(const std::vector<std::string>& args);
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

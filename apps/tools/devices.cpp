@@ -1,15 +1,19 @@
 #include <cstdio>
 
-#include "apps/cli/run_options.h"
+#include "apps/cli/command.h"
 #include "run/devices/inventory.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
-ExitCode list_devices(const Arguments& arguments) {
-  const DeviceInventory inventory = take_inventory(arguments.has("self-test"), gpu_timeout_from(arguments));
-  std::fputs((arguments.has("json") ? json_of(inventory) : text_of(inventory)).c_str(), stdout);
-  if (!arguments.has("self-test")) return ExitCode::done;
+struct DevicesOptions {
+  bool json = false, self_test = false;
+};
+
+ExitCode list_devices(const DevicesOptions& given, double gpu_timeout) {
+  const DeviceInventory inventory = take_inventory(given.self_test, gpu_timeout);
+  std::fputs((given.json ? json_of(inventory) : text_of(inventory)).c_str(), stdout);
+  if (!given.self_test) return ExitCode::done;
   const auto answered_wrongly = [](const ListedGpu& gpu) {
     return gpu.known_answer == "failed" || gpu.failed_self_test() || (gpu.known_answer == "passed" && gpu.fault);
   };
@@ -21,16 +25,19 @@ ExitCode list_devices(const Arguments& arguments) {
 
 }  // namespace
 
-Command devices_command() {
+Command devices_command(CommonOptions& common) {
+  const auto given = std::make_shared<DevicesOptions>();
+  const OptionGroup options{
+      "Options",
+      {{"--json", "Print JSON instead of text", turns_on(given->json)},
+       {"--self-test", "Compare every GPU operation with the CPU; exit 1 if one differs, 3 with no usable GPU",
+        turns_on(given->self_test)},
+       gpu_timeout_option(common)}};
   return {.name = "devices",
           .summary = "List the CPU and the GPUs, and say which are usable and why not.",
           .example = "twinvox devices --self-test",
-          .groups = {{"Options",
-                      {{"json", "", "Print JSON instead of text"},
-                       {"self-test", "",
-                        "Compare every GPU operation with the CPU; exit 1 if one differs, 3 with no usable GPU"},
-                       gpu_timeout_option()}}},
-          .run = list_devices};
+          .groups = {options},
+          .run = [given, &common](const Arguments&) { return list_devices(*given, common.run.gpu_timeout); }};
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

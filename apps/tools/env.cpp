@@ -4,10 +4,16 @@
 
 #include "apps/cli/reference.h"
 #include "apps/tools/fsl_overlay.h"
-#include "core/error.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
+
+enum class ShellFamily { sh, csh, fish };
+
+struct EnvOptions {
+  ShellFamily shell = ShellFamily::sh;
+  std::optional<Path> overlay;
+};
 
 /// How a family of shells sets variables. Every statement ends in a semicolon, since `eval` may join the lines.
 struct ShellSyntax {
@@ -17,7 +23,7 @@ struct ShellSyntax {
   const char* usage;
 };
 
-const ShellSyntax& shell_from(const Arguments& arguments) {
+const ShellSyntax& syntax_of(ShellFamily family) {
   static const std::vector<ShellSyntax> shells{
       {{{'\'', R"('\'')"}}, "export {}={};\n", "export PATH={}\"${{PATH:+:$PATH}}\";\n", "eval \"$(twinvox env)\""},
       {{{'\'', R"('\'')"}, {'!', R"('\!')"}},
@@ -28,8 +34,7 @@ const ShellSyntax& shell_from(const Arguments& arguments) {
        "set -gx {} {};\n",
        "set -gx PATH {} $PATH;\n",
        "twinvox env --shell fish | source"}};
-  const std::string name = arguments.choice("shell", {"sh", "bash", "zsh", "csh", "tcsh", "fish"});
-  return shells[name == "fish" ? 2 : name.ends_with("csh") ? 1 : 0];
+  return shells[static_cast<size_t>(family)];
 }
 
 std::string quoted_for(const ShellSyntax& shell, const std::string& text) {
@@ -47,8 +52,8 @@ void check_fit_for_path(const Path& folder) {
                    folder.string());
 }
 
-ExitCode print_environment(const Arguments& arguments) {
-  const ShellSyntax& shell = shell_from(arguments);
+ExitCode print_environment(const EnvOptions& given) {
+  const ShellSyntax& shell = syntax_of(given.shell);
   const Path compat = module_folder().parent_path().parent_path() / "share/twinvox/compat";
   if (!std::filesystem::exists(compat / "bin/eddy"))
     throw InputError("the launchers are missing from {}; install twinvox again", compat.string());
@@ -57,10 +62,10 @@ ExitCode print_environment(const Arguments& arguments) {
   const Path fsl = variable_or_nothing("FSLDIR");
   const bool has_fsl = std::filesystem::is_directory(fsl) && !std::filesystem::exists(fsl / "etc/twinvoxversion");
   Path new_fsl = has_fsl ? "" : compat;
-  if (arguments.has("overlay")) {
+  if (given.overlay) {
     if (!has_fsl) throw InputError("--overlay needs FSLDIR to name a full FSL; set it, or leave the option out");
-    if (arguments.text("overlay").empty()) throw InputError("--overlay is empty; name a folder");
-    new_fsl = make_fsl_overlay(fsl, compat / "bin", arguments.text("overlay"));
+    if (given.overlay->empty()) throw InputError("--overlay is empty; name a folder");
+    new_fsl = make_fsl_overlay(fsl, compat / "bin", *given.overlay);
   }
 
   const auto assign = [&](const char* name, const std::string& value) {
@@ -76,16 +81,22 @@ ExitCode print_environment(const Arguments& arguments) {
 
 }  // namespace
 
-Command env_command() {
+Command env_command(CommonOptions& /*common*/) {
+  using enum ShellFamily;
+  const auto given = std::make_shared<EnvOptions>();
+  const OptionGroup options{
+      "Options",
+      {{"--shell sh|bash|zsh|csh|tcsh|fish", "The shell that will read them (default {})",
+        choice(given->shell, {{"sh", sh}, {"bash", sh}, {"zsh", sh}, {"csh", csh}, {"tcsh", csh}, {"fish", fish}})},
+       {"--overlay FOLDER",
+        "Also make FOLDER the FSLDIR: links to the present FSL, with twinvox in place of eddy, topup and applytopup. "
+        "For callers that run $FSLDIR/bin/eddy",
+        input(given->overlay)}}};
   return {.name = "env",
           .summary = "Print the lines that make a shell run twinvox under FSL's and RTK's names.",
           .example = "eval \"$(twinvox env)\"",
-          .groups = {{"Options",
-                      {{"shell", "sh|bash|zsh|csh|tcsh|fish", "The shell that will read them (default sh)"},
-                       {"overlay", "FOLDER",
-                        "Also make FOLDER the FSLDIR: links to the present FSL, with twinvox in place of eddy, topup "
-                        "and applytopup. For callers that run $FSLDIR/bin/eddy"}}}},
-          .run = print_environment};
+          .groups = {options},
+          .run = [given](const Arguments&) { return print_environment(*given); }};
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
 
 /// A link to the FSL that the overlay shows.
@@ -74,4 +74,4 @@ Path make_fsl_overlay(const Path& fsl, const Path& launchers, const Path& folder
   return overlay;
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -1,10 +1,13 @@
-#include "apps/cli/run_options.h"
 #include "apps/cli/verdict.h"
-#include "core/error.h"
 #include "jobs/verification.h"
 
-namespace twinvox {
+namespace twinvox::cli {
 namespace {
+
+struct VerifyOptions {
+  VerdictOptions verdict;
+  std::optional<Path> keep;
+};
 
 void check_folder(const Path& folder) {
   check_writable(std::filesystem::is_directory(folder) ? folder / "probe" : (folder / "").parent_path());
@@ -22,19 +25,18 @@ void keep_outputs(Execution& run, const Path& folder) {
   }
 }
 
-ExitCode run_verify(const Arguments& arguments) {
+ExitCode run_verify(const VerifyOptions& given, const Arguments& arguments, const Path& page) {
   const Invocation invocation = verified_invocation(arguments);
   invocation.check();
-  if (arguments.has("keep")) check_folder(arguments.text("keep"));
+  if (given.keep) check_folder(*given.keep);
 
-  RunOptions options = run_options_from(invocation);
-  if (options.resume || (invocation.arguments.has("backend") && options.backend.kind == BackendChoice::Kind::cpu)) {
+  RunOptions options = invocation.run_options();
+  if (options.resume || (invocation.common->backend && options.backend.kind == BackendChoice::Kind::cpu)) {
     throw InputError("verify runs the whole command on both backends; leave out {}",
                      options.resume ? "--resume" : "--backend cpu");
   }
-  options.quiet = options.quiet || arguments.has("quiet");
-  const Path page = page_from(arguments);
-  if (arguments.has("junit")) options.callers_outputs.emplace_back(arguments.text("junit"));
+  options.quiet = options.quiet || given.verdict.quiet;
+  if (given.verdict.junit) options.callers_outputs.push_back(*given.verdict.junit);
   if (!page.empty()) options.callers_outputs.push_back(page);
   const auto make_job = [&] { return invocation.make_job(); };
   const std::string suite = "twinvox verify " + invocation.command.name;
@@ -44,20 +46,20 @@ ExitCode run_verify(const Arguments& arguments) {
   try {
     gpu.compute(make_job);
   } catch (const BackendError& error) {
-    write_junit(arguments, suite, std::array{Comparison{.name = "the GPU ran", .failures = {error.what()}}});
+    given.verdict.write_junit(suite, std::array{Comparison{.name = "the GPU ran", .failures = {error.what()}}});
     throw;
   }
   cpu.compute(make_job);
   const Verification verification = runs.compare();
   const std::string page_text = page.empty() ? "" : verification_page(runs, verification, invocation.words);
-  if (arguments.has("keep")) {
-    keep_outputs(cpu, Path(arguments.text("keep")) / "cpu");
-    keep_outputs(gpu, Path(arguments.text("keep")) / "cuda");
+  if (given.keep) {
+    keep_outputs(cpu, *given.keep / "cpu");
+    keep_outputs(gpu, *given.keep / "cuda");
   }
   if (verification.passed()) gpu.commit();
-  write_junit(arguments, suite, verification.outputs);
+  given.verdict.write_junit(suite, verification.outputs);
   if (const auto held = hold_interrupts(); !page.empty()) write_atomically(page, page_text);
-  return announce(arguments, verification);
+  return given.verdict.announce(verification);
 }
 
 }  // namespace
@@ -72,17 +74,18 @@ Invocation verified_invocation(const Arguments& arguments) {
   return invocation;
 }
 
-Command verify_command() {
-  OptionGroup results = verdict_group();
-  results.options.push_back({"keep", "FOLDER", "Also keep both sets of outputs, in FOLDER/cpu and FOLDER/cuda"});
-  results.options.push_back(
-      html_option("Also write a page with the figures, and slices of both results and their difference"));
-  return {.name = "verify",
-          .summary = "Run a command on the GPU and the CPU, and write its outputs only if they agree.",
-          .operands = "-- COMMAND ARGUMENTS...",
-          .example = "twinvox verify --junit result.xml -- fdk -p . -r projections.mha -g geometry.xml -o volume.mha",
-          .groups = {results},
-          .run = run_verify};
+Command verify_command(CommonOptions& common) {
+  const auto given = std::make_shared<VerifyOptions>();
+  const OptionGroup results = given->verdict.group().add(
+      {{"--keep FOLDER", "Also keep both sets of outputs, in FOLDER/cpu and FOLDER/cuda", text(given->keep)},
+       html_option(common, "Also write a page with the figures, and slices of both results and their difference")});
+  return {
+      .name = "verify",
+      .summary = "Run a command on the GPU and the CPU, and write its outputs only if they agree.",
+      .operands = "-- COMMAND ARGUMENTS...",
+      .example = "twinvox verify --junit result.xml -- fdk -p . -r projections.mha -g geometry.xml -o volume.mha",
+      .groups = {results},
+      .run = [given, &common](const Arguments& arguments) { return run_verify(*given, arguments, common.run.page); }};
 }
 
-}  // namespace twinvox
+}  // namespace twinvox::cli

@@ -96,6 +96,17 @@ TEST_F(DwiCommand, UsesALoneReversedVolumeForTheFieldOnly) {
   EXPECT_EQ(image("without_mask.nii.gz"), image("in/mask.nii"));
 }
 
+TEST_F(DwiCommand, ListsWhatItInferredAndWhatItWasGivenAsOptionsOfEddy) {
+  succeed("twinvox dwi ap -o o --backend=cpu --keep-outliers --eddy-options='--s2v_niter=0 --niter=00 --flm=LINEAR'");
+  EXPECT_EQ(folder.read("o.eddy_command_txt"),
+            "twinvox eddy --imain=ap.nii --mask=o_mask --acqp=o.acqp.txt --index=o.index.txt --bvecs=o.bvec "
+            "--bvals=o.bval --out=o --flm=LINEAR --ref_scan_no=0 --niter=00 --ol_type=both --slspec=o.slspec.txt "
+            "--mporder=3 --s2v_niter=0 --epvalid --cnr_maps\n");
+  for (const char* line :
+       {"\n--mporder=3\n", "\n--repol=False\n", "\n--epvalid=True\n", "# Width of a shell\n--b_range=100\n"})
+    EXPECT_THAT(folder.read("o.eddy_values_of_all_input_parameters"), testing::HasSubstr(line));
+}
+
 TEST_F(DwiCommand, ScalesRunsToOneGain) {
   convert("bright", {8, 16}, "j-", 1.5);
   EXPECT_THAT(quickly("ap bright -o o").err, testing::HasSubstr("bright.nii: multiplied by 0.6"));
