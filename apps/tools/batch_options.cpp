@@ -6,20 +6,20 @@
 namespace twinvox::cli {
 namespace {
 
-std::vector<batch::Mention> mentions_in(const Arguments& arguments) {
-  std::vector<batch::Mention> mentions;
+std::vector<batch::FileArgument> file_arguments_in(const Arguments& arguments) {
+  std::vector<batch::FileArgument> file_arguments;
   for (const Option& option : arguments.options()) {
     const Binding& binding = option.binding;
     const std::string value = arguments.text(option);
     if (binding.role == FileRole::none || std::ranges::count(binding.keywords, value) > 0) continue;
     const std::string pattern = binding.pattern == nullptr ? "" : arguments.value(binding.pattern).text;
     for (const std::string_view path : words(value, binding.role == FileRole::input_list ? "," : ""))
-      mentions.push_back({resolved(path), pattern, option.is_output()});
+      file_arguments.push_back({resolved(path), pattern, option.is_output()});
   }
   for (const std::string& operand : arguments.operands()) {
-    if (!operand.empty()) mentions.push_back({resolved(operand)});
+    if (!operand.empty()) file_arguments.push_back({resolved(operand)});
   }
-  return mentions;
+  return file_arguments;
 }
 
 batch::Work work_of(const Invocation& invocation) {
@@ -28,7 +28,7 @@ batch::Work work_of(const Invocation& invocation) {
   if (arguments.has(&common.help) || arguments.has(&common.version))
     throw InputError("--help and --version are no job; leave them out");
   invocation.check();
-  batch::Work work{.command = invocation.command.name, .mentions = mentions_in(arguments)};
+  batch::Work work{.command = invocation.command.name, .file_arguments = file_arguments_in(arguments)};
   if (!invocation.command.make_job) {
     work.options.settings = arguments.settings();
     work.run = [invocation] { return invocation.run(); };
@@ -88,9 +88,9 @@ batch::Work batch_work_from(const std::vector<std::string>& args) {
   if (work.command != "verify") return work;
   // Its files are those of the command that it runs.
   batch::Work verified = work_of(verified_invocation(invocation.arguments));
-  for (const batch::Mention& file : work.mentions) {
+  for (const batch::FileArgument& file : work.file_arguments) {
     if (!file.is_output) continue;
-    verified.mentions.push_back(file);
+    verified.file_arguments.push_back(file);
     verified.options.callers_outputs.emplace_back(file.path);
   }
   verified.command = work.command;

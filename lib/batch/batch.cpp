@@ -35,7 +35,7 @@ void check_batch_options(const BatchOptions& options) {
 ExitCode run_batch(const std::vector<NamedJob>& jobs, const BatchOptions& options) {
   if (jobs.empty()) throw InputError("the batch has no jobs; list at least one");
   check_batch_options(options);
-  if (options.dry_run) return batch::announce_rehearsal(batch::Plan(jobs, options).rows(), options.quiet);
+  if (options.dry_run) return batch::announce_dry_run(batch::Plan(jobs, options).rows(), options.quiet);
 
   batch::Folder{options.folder}.create();
   std::optional<Claim> claim(

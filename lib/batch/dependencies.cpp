@@ -17,7 +17,7 @@ std::string base_name_of(const std::string& path) {
 }
 
 /// What the jobs so far are to write.
-class Promises {
+class PlannedOutputs {
  public:
   /// A guess may also be what the names of several outputs start with.
   void add(const std::string& path, size_t task, bool is_guess) {
@@ -26,7 +26,7 @@ class Promises {
     if (is_guess) guesses_[base_name_of(path)] = task;
   }
 
-  std::set<size_t> makers_of(const Mention& wanted) const {
+  std::set<size_t> makers_of(const FileArgument& wanted) const {
     std::set<size_t> makers;
     const auto look = [&](const std::map<std::string, size_t>& among, const std::string& key) {
       if (const auto found = among.find(key); found != among.end()) makers.insert(found->second);
@@ -39,7 +39,7 @@ class Promises {
   }
 
  private:
-  void add_matches(const Mention& wanted, std::set<size_t>& makers) const {
+  void add_matches(const FileArgument& wanted, std::set<size_t>& makers) const {
     regex_t expression;
     if (regcomp(&expression, wanted.pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0) return;
     const std::string folder = Path(wanted.path) / "";
@@ -54,12 +54,13 @@ class Promises {
   std::map<std::string, size_t> files_, bases_, guesses_;
 };
 
-std::vector<Mention> wanted_by(const Examination& found) {
-  std::vector<Mention> wanted;
+std::vector<FileArgument> wanted_by(const Examination& found) {
+  std::vector<FileArgument> wanted;
   wanted.reserve(found.inputs.size());
   for (const std::string& input : found.inputs) wanted.push_back({input});
   if (!found.problem.empty())
-    std::ranges::copy_if(found.mentions, back_inserter(wanted), [](const Mention& file) { return !file.is_output; });
+    std::ranges::copy_if(found.file_arguments, back_inserter(wanted),
+                         [](const FileArgument& file) { return !file.is_output; });
   return wanted;
 }
 
@@ -83,7 +84,7 @@ Outcome clash_over(const std::string& file, const std::string& other_job) {
 
 std::vector<std::string> outputs_of(const Task& task) {
   std::vector<std::string> outputs = task.found.outputs;
-  for (const Mention& file : task.found.mentions) {
+  for (const FileArgument& file : task.found.file_arguments) {
     if (file.is_output && task.found.outputs.empty()) outputs.push_back(file.path);
   }
   return outputs;
@@ -103,19 +104,19 @@ void refuse_clashes(std::vector<Task>& tasks) {
                                 reader->second->name, output, task.name)});
       }
     }
-    for (const Mention& input : wanted_by(task.found)) readers.emplace(input.path, &task);
+    for (const FileArgument& input : wanted_by(task.found)) readers.emplace(input.path, &task);
   }
 }
 
 void link_tasks(std::vector<Task>& tasks) {
-  Promises promises;
+  PlannedOutputs planned;
   for (size_t index = 0; index < tasks.size(); ++index) {
     Task& task = tasks[index];
     const bool is_unread = task.found.outputs.empty();
     std::set<size_t> needs;
     std::vector<std::string> unexplained;
-    for (const Mention& wanted : wanted_by(task.found)) {
-      const std::set<size_t> makers = promises.makers_of(wanted);
+    for (const FileArgument& wanted : wanted_by(task.found)) {
+      const std::set<size_t> makers = planned.makers_of(wanted);
       needs.insert(makers.begin(), makers.end());
       std::error_code ignored;
       if (is_unread && makers.empty() && !std::filesystem::exists(wanted.path, ignored))
@@ -124,10 +125,10 @@ void link_tasks(std::vector<Task>& tasks) {
     task.needs.assign(needs.begin(), needs.end());
     if (task.is_pending()) task.outcome = outcome_before_running(task, tasks);
     if (task.outcome.succeeded()) continue;
-    for (const std::string& output : outputs_of(task)) promises.add(output, index, is_unread);
+    for (const std::string& output : outputs_of(task)) planned.add(output, index, is_unread);
     // A job that waits cannot tell its outputs yet, but they are among the files that nothing else accounts for.
     if (task.is_pending() && task.found.computes) {
-      for (const std::string& path : unexplained) promises.add(path, index, false);
+      for (const std::string& path : unexplained) planned.add(path, index, false);
     }
   }
 }

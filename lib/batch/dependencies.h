@@ -4,7 +4,7 @@
 
 namespace twinvox::batch {
 
-/// Its outline's, or else those that its options seem to name.
+/// Its outline's, or else those that its options name.
 std::vector<std::string> outputs_of(const Task& task);
 
 /// Fails both of two jobs that write one file, or of which the later writes what the earlier reads.

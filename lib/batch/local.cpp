@@ -12,7 +12,7 @@ namespace {
 
 constexpr double seconds_between_summaries = 10;
 
-std::optional<DeviceInventory> survey_for(const Plan& plan) {
+std::optional<DeviceInventory> inventory_for(const Plan& plan) {
   const auto wants_gpu = [](const Task& task) { return task.is_pending() && task.found.wants_gpu; };
   if (std::ranges::none_of(plan.tasks, wants_gpu)) return std::nullopt;
   return take_inventory(false, plan.options.gpu_timeout);
@@ -22,7 +22,7 @@ std::optional<DeviceInventory> survey_for(const Plan& plan) {
 class LocalRun {
  public:
   LocalRun(Plan& plan, Console& console)
-      : plan_(plan), console_(console), resources_(plan.options, survey_for(plan)), states_(plan.tasks.size()) {
+      : plan_(plan), console_(console), resources_(plan.options, inventory_for(plan)), states_(plan.tasks.size()) {
     for (size_t index = 0; index < plan.tasks.size(); ++index) {
       const Task& task = plan.tasks[index];
       if (!task.is_pending()) continue;

@@ -17,8 +17,8 @@ std::string size_and_time(const Path& file) {
 
 }  // namespace
 
-Bookkeeper::Bookkeeper(const Folder& folder, const std::vector<std::string>& args,
-                       const std::map<std::string, std::string>& settings, JobFiles files)
+ReceiptStore::ReceiptStore(const Folder& folder, const std::vector<std::string>& args,
+                           const std::map<std::string, std::string>& settings, JobFiles files)
     : outputs_(std::move(files.outputs)) {
   if (!outputs_.empty()) path_ = folder.receipt(outputs_.front());
   std::string request, inputs;
@@ -30,7 +30,7 @@ Bookkeeper::Bookkeeper(const Folder& folder, const std::vector<std::string>& arg
   inputs_ = digest_of(inputs);
 }
 
-std::map<std::string, std::string> Bookkeeper::present_outputs() const {
+std::map<std::string, std::string> ReceiptStore::present_outputs() const {
   std::map<std::string, std::string> stamps;
   const auto note = [&](const Path& file) {
     if (is_regular_file(file)) stamps[digest_of(file.string())] = size_and_time(file);
@@ -42,7 +42,7 @@ std::map<std::string, std::string> Bookkeeper::present_outputs() const {
   return stamps;
 }
 
-Outcome Bookkeeper::earlier() const {
+Outcome ReceiptStore::earlier() const {
   std::optional<Receipt> receipt = stored_in<Receipt>(path_);
   if (!receipt) return {};
   if (receipt->request != request_) return {.message = "its options have changed"};
@@ -55,10 +55,10 @@ Outcome Bookkeeper::earlier() const {
   return receipt->outcome;
 }
 
-void Bookkeeper::sign(const Outcome& outcome) const { store(outcome, present_outputs()); }
+void ReceiptStore::record(const Outcome& outcome) const { store(outcome, present_outputs()); }
 
-void Bookkeeper::sign_staged(const Outcome& outcome, const Workspace& workspace,
-                             const std::vector<Path>& outputs) const {
+void ReceiptStore::record_staged(const Outcome& outcome, const Workspace& workspace,
+                                 const std::vector<Path>& outputs) const {
   std::map<std::string, std::string> stamps;
   for (const Path& output : outputs) {
     // After a power cut a file can have its size and time, and not its content.
@@ -68,7 +68,7 @@ void Bookkeeper::sign_staged(const Outcome& outcome, const Workspace& workspace,
   store(outcome, std::move(stamps));
 }
 
-void Bookkeeper::store(const Outcome& outcome, std::map<std::string, std::string> outputs) const {
+void ReceiptStore::store(const Outcome& outcome, std::map<std::string, std::string> outputs) const {
   if (path_.empty()) return;
   const auto held = hold_interrupts();
   write_atomically(

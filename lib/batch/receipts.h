@@ -11,18 +11,18 @@ struct JobFiles {
 };
 
 /// Knows whether a job is finished and unchanged.
-class Bookkeeper {
+class ReceiptStore {
  public:
   /// Notes the state of the inputs now, so that a change during the run counts as one.
-  Bookkeeper(const Folder& folder, const std::vector<std::string>& args,
-             const std::map<std::string, std::string>& settings, JobFiles files);
+  ReceiptStore(const Folder& folder, const std::vector<std::string>& args,
+               const std::map<std::string, std::string>& settings, JobFiles files);
 
   /// The stored outcome as skipped, or else a pending one whose message says what has changed.
   Outcome earlier() const;
-  /// Vouches for the outputs that are in place.
-  void sign(const Outcome& outcome) const;
-  /// Vouches for outputs that are about to be moved, so that there is no moment at which they are whole but unknown.
-  void sign_staged(const Outcome& outcome, const Workspace& workspace, const std::vector<Path>& outputs) const;
+  /// Records the outputs that are in place.
+  void record(const Outcome& outcome) const;
+  /// Records outputs that are about to be moved, so that there is no moment at which they are whole but unknown.
+  void record_staged(const Outcome& outcome, const Workspace& workspace, const std::vector<Path>& outputs) const;
 
  private:
   std::map<std::string, std::string> present_outputs() const;

@@ -36,9 +36,9 @@ static void from_json(const nlohmann::json& json, Verdict& verdict) {
 
 TWINVOX_FIELDS(Outcome, status, exit_code, message, backend, device, seconds, fallbacks, warnings, figures, verdict,
                backend_difference, output, page)
-TWINVOX_FIELDS(Mention, path, pattern, is_output)
-TWINVOX_FIELDS(Examination, command, problem, mentions, inputs, outputs, computes, wants_gpu, most_slabs, own_threads,
-               own_memory, likely_bytes, earlier)
+TWINVOX_FIELDS(FileArgument, path, pattern, is_output)
+TWINVOX_FIELDS(Examination, command, problem, file_arguments, inputs, outputs, computes, wants_gpu, most_slabs,
+               own_threads, own_memory, likely_bytes, earlier)
 TWINVOX_FIELDS(Receipt, format_version, request, inputs, outputs, outcome)
 TWINVOX_FIELDS(Order, format_version, step, parent, name, needs, slab, slabs, verify, make_folders, may_be_preempted,
                backend.kind, backend.devices, backend.all_devices, gpu_fault.kind, gpu_fault.stage, gpu_fault.cause,

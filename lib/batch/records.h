@@ -34,7 +34,7 @@ Outcome failed(const Failure& failure);
 Outcome blocked_by(const std::string& name);
 
 /// A file or folder that a command line names. Unlike an outline, these are known before the inputs exist.
-struct Mention {
+struct FileArgument {
   std::string path;
   std::string pattern;  ///< If not empty, what is meant is the files in that folder that match it.
   bool is_output = false;
@@ -44,7 +44,7 @@ struct Mention {
 struct Examination {
   std::string command;
   std::string problem;  ///< Why it cannot run as things stand.
-  std::vector<Mention> mentions;
+  std::vector<FileArgument> file_arguments;
   std::vector<std::string> inputs, outputs;
   bool computes = false;
   bool wants_gpu = false;

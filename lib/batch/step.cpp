@@ -55,7 +55,7 @@ class JobStep {
     const RunOptions& options = work_.options;
     const bool computes = !work_.run;
     Examination found{.command = work_.command,
-                      .mentions = work_.mentions,
+                      .file_arguments = work_.file_arguments,
                       .computes = computes,
                       .wants_gpu = work_.make_job && options.backend.kind != BackendChoice::Kind::cpu,
                       .most_slabs = work_.can_split ? max_axis_samples : 1,
@@ -76,8 +76,8 @@ class JobStep {
   }
 
   Outcome run() {
-    const Bookkeeper books = open();
-    Outcome earlier = books.earlier();
+    const ReceiptStore receipts = open();
+    Outcome earlier = receipts.earlier();
     const bool is_finished = earlier.status == Status::skipped;
     if (is_finished && (!order_.verify || earlier.verdict == Verdict::agree)) {
       std::fputs("Finished and unchanged\n", stderr);
@@ -87,11 +87,11 @@ class JobStep {
     if (order_.make_folders) {
       for (const Path& output : files_.outputs) create_directories(output.parent_path());
     }
-    if (work_.run) return run_plainly(books);
+    if (work_.run) return run_plainly(receipts);
     if (order_.verify) {
-      if (const std::optional<Outcome> verified = run_on_both(books, earlier)) return *verified;
+      if (const std::optional<Outcome> verified = run_on_both(receipts, earlier)) return *verified;
     }
-    Outcome outcome = is_finished ? earlier : compute(books);
+    Outcome outcome = is_finished ? earlier : compute(receipts);
     if (order_.verify) outcome.verdict = Verdict::no_gpu, outcome.exit_code = ExitCode::backend_unusable;
     return outcome;
   }
@@ -104,7 +104,7 @@ class JobStep {
     return args;
   }
 
-  Bookkeeper open() {
+  ReceiptStore open() {
     if (work_.make_job) {
       job_ = work_.make_job();
       for (const Path& input : job_->outline().inputs) files_.inputs.push_back(resolved(input));
@@ -115,7 +115,7 @@ class JobStep {
       if (!work_.options.report.empty()) files_.outputs.push_back(resolved(work_.options.report));
       for (const Path& output : work_.options.callers_outputs) files_.outputs.push_back(resolved(output));
     } else {
-      for (const Mention& file : work_.mentions)
+      for (const FileArgument& file : work_.file_arguments)
         (file.is_output ? files_.outputs : files_.inputs).emplace_back(file.path);
     }
     return {folder_, args_, work_.options.settings, files_};
@@ -126,7 +126,7 @@ class JobStep {
            std::ranges::any_of(files_.outputs, [](const Path& output) { return !exists(output.parent_path()); });
   }
 
-  Outcome run_plainly(const Bookkeeper& books) const {
+  Outcome run_plainly(const ReceiptStore& receipts) const {
     if (order_.threads > 0) set_thread_count(order_.threads);
     const Stopwatch clock;
     const ExitCode code = work_.run();
@@ -134,29 +134,29 @@ class JobStep {
     const Outcome outcome{.status = Status::done,
                           .seconds = clock.seconds(),
                           .output = files_.outputs.empty() ? "" : files_.outputs.front().string()};
-    books.sign(outcome);
+    receipts.record(outcome);
     return outcome;
   }
 
-  Outcome compute(const Bookkeeper& books) {
+  Outcome compute(const ReceiptStore& receipts) {
     Execution execution(work_.options);
     execution.compute([&] { return std::move(job_); });
-    const Outcome outcome = commit(execution, outcome_of(execution), books);
+    const Outcome outcome = commit(execution, outcome_of(execution), receipts);
     for (int slab = 1; order_.slab == 0 && slab <= order_.slabs; ++slab)
       std::filesystem::remove(slab_file(execution.outline().outputs.front().path, {slab, order_.slabs}));
     return outcome;
   }
 
-  Outcome commit(Execution& execution, Outcome outcome, const Bookkeeper& books) const {
+  Outcome commit(Execution& execution, Outcome outcome, const ReceiptStore& receipts) const {
     if (!work_.options.page.empty() && order_.slab == 0) outcome.page = resolved(work_.options.page);
-    books.sign_staged(outcome, execution.workspace(), paths_of(execution.outline().outputs));
+    receipts.record_staged(outcome, execution.workspace(), paths_of(execution.outline().outputs));
     execution.commit();
-    books.sign(outcome);  // What went to another disk has a new time.
+    receipts.record(outcome);  // What went to another disk has a new time.
     return outcome;
   }
 
   /// Nothing if there is no GPU. The outputs of a job that is finished already stay as they are.
-  std::optional<Outcome> run_on_both(const Bookkeeper& books, const Outcome& earlier) const {
+  std::optional<Outcome> run_on_both(const ReceiptStore& receipts, const Outcome& earlier) const {
     BothBackends runs(work_.options);
     try {
       runs.gpu.compute(work_.make_job);
@@ -180,8 +180,8 @@ class JobStep {
       outcome.message = fmt::format("the backends disagree on {}: {}", bad->name, bad->failures.front());
       return outcome;
     }
-    if (earlier.status != Status::skipped) return commit(kept, outcome, books);
-    books.sign(outcome);
+    if (earlier.status != Status::skipped) return commit(kept, outcome, receipts);
+    receipts.record(outcome);
     return outcome;
   }
 

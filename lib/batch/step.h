@@ -8,12 +8,12 @@ namespace twinvox::batch {
 /// A job's command line, as the program understands it.
 struct Work {
   std::string command;
-  std::vector<Mention> mentions;
+  std::vector<FileArgument> file_arguments;
   bool can_split = false;  ///< It takes --slab and --join.
   int joined_slabs = 0;    ///< The value of its --join.
   RunOptions options;
   bool names_backend = false, names_threads = false, names_gpu_timeout = false;
-  MakeJob make_job;               ///< If it has one, the outline tells its files; otherwise the mentions do.
+  MakeJob make_job;               ///< If it has one, the outline tells its files; otherwise its arguments do.
   std::function<ExitCode()> run;  ///< If it has this, that is what runs.
 };
 

@@ -147,7 +147,7 @@ void write_summary(const std::vector<Row>& rows, const Folder& folder, const Pat
 
 ExitCode announce(const std::vector<Row>& rows, bool only_trouble) { return print_rows(rows, only_trouble, "queued"); }
 
-ExitCode announce_rehearsal(const std::vector<Row>& rows, bool only_trouble) {
+ExitCode announce_dry_run(const std::vector<Row>& rows, bool only_trouble) {
   return print_rows(rows, only_trouble, "ready");
 }
 

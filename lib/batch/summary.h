@@ -12,7 +12,7 @@ std::string summary_page(const std::vector<Row>& rows, const Folder& folder, con
 /// Prints the table, or if `only_trouble` the rows that need attention. Returns the highest exit code.
 ExitCode announce(const std::vector<Row>& rows, bool only_trouble);
 /// The same for --dry-run.
-ExitCode announce_rehearsal(const std::vector<Row>& rows, bool only_trouble);
+ExitCode announce_dry_run(const std::vector<Row>& rows, bool only_trouble);
 
 /// Once Slurm is done with every task.
 std::vector<Row> rows_of_submission(const Folder& folder);
