@@ -9,6 +9,10 @@
 namespace twinvox::ct {
 namespace {
 
+// Pairs of rays, which bound the time: for each offset of the search, for each way of rotation, and for the last fit.
+constexpr int64_t search_pairs = 20'000, rough_pairs = 200'000, final_pairs = 3'000'000;
+constexpr int rough_iterations = 12, final_iterations = 5;
+
 /// Takes the offset to the whole pixel at which opposite rays agree best.
 Misalignment search_offsets(const Geometry& rough, const ReducedScan& scan) {
   const int64_t reach = scan.grid().size[0] / 4;
@@ -17,7 +21,7 @@ Misalignment search_offsets(const Geometry& rough, const ReducedScan& scan) {
   };
   std::vector<double> agreements(2 * reach + 1);
   parallel_for(std::ssize(agreements), [&](int64_t index) {
-    agreements[index] = agreement_in(OppositeRays(rough, scan, change_at(index)).values(20'000));
+    agreements[index] = agreement_in(OppositeRays(rough, scan, change_at(index)).values(search_pairs));
   });
   return change_at(std::ranges::max_element(agreements) - agreements.begin());
 }
@@ -25,7 +29,7 @@ Misalignment search_offsets(const Geometry& rough, const ReducedScan& scan) {
 /// Gauss-Newton steps on about as many pairs of rays.
 Calibration refine(const Geometry& rough, const ReducedScan& scan, const Misalignment& start, int64_t pairs,
                    int iterations) {
-  constexpr double longest_stride = 6, settled = 0.03;
+  constexpr double longest_stride = 6, settled = 0.03;  // In OppositeRays::steps().
   const Misalignment step = OppositeRays::steps(scan);
   Calibration found{.change = start, .fits_roll = scan.shows_roll()};
   for (int iteration = 0; iteration < iterations; ++iteration) {
@@ -56,7 +60,8 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
                      to_text(detector.size));
   }
   const double roll = radians(geometry.views.front().rtk().in_plane);
-  if (std::min(std::abs(std::cos(roll)), std::abs(detector.direction.column(0).x)) < 0.7) {
+  constexpr double least_cosine = 0.7;  // About 45 degrees, beyond which the rows run along the axis.
+  if (std::min(std::abs(std::cos(roll)), std::abs(detector.direction.column(0).x)) < least_cosine) {
     throw InputError(
         "calibration needs image rows that run across the rotation axis; transpose the projections instead of turning "
         "the detector or their direction matrix");
@@ -64,7 +69,7 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
   Findings mild;
   check_distances(geometry);
   check_circular_orbit(geometry, detector, std::nullopt, mild);
-  const Orbit orbit(geometry.source_angles(), 2 * pi);
+  const Orbit orbit(geometry.source_angles());
   const double arc = orbit.arc(), steps = std::max(1.0, static_cast<double>(orbit.without_repeats().size() - 1));
   if (arc * (1 + 1.01 / steps) < pi) {
     throw InputError("calibration compares opposite rays, and an arc of {:.1f} degrees has none; it needs 180",
@@ -74,23 +79,25 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
 
 Calibration calibrate(const Geometry& rough, const Source& views) {
   check_calibratable(rough, views.grid());
-  const ReducedScan scan(views, Orbit(rough.source_angles(), 2 * pi).without_repeats());
+  const ReducedScan scan(views, Orbit(rough.source_angles()).without_repeats());
   Geometry reversed = rough;
   reversed.change_parameters([](RtkView& view) { view.gantry = wrap(-view.gantry, 360); });
   const auto rough_fit = [&](const Geometry& geometry) {
-    return refine(geometry, scan, search_offsets(geometry, scan), 200'000, 12);
+    return refine(geometry, scan, search_offsets(geometry, scan), rough_pairs, rough_iterations);
   };
   const Calibration forwards = rough_fit(rough), backwards = rough_fit(reversed);
-  if (std::max(forwards.agreement, backwards.agreement) < 0.1) {
+  constexpr double least_agreement = 0.1;  // Unrelated rays give 0.
+  if (std::max(forwards.agreement, backwards.agreement) < least_agreement) {
     throw InputError(
         "opposite rays agree for no position of the axis. Check the angles and the order of the files, and that the "
         "rough geometry puts the axis within a quarter of the detector's width of its place (see --neworigin)");
   }
-  // Over a bare half turn a smooth object fits either way, to about a thousandth.
+  // Over a bare 180 degrees a smooth object fits either way, to about a thousandth.
+  constexpr double least_gain = 2e-3, least_share_of_misfit = 0.05;
   const bool looks_reversed =
-      backwards.agreement - forwards.agreement > std::max(0.05 * (1 - forwards.agreement), 2e-3);
-  Calibration found =
-      refine(looks_reversed ? reversed : rough, scan, (looks_reversed ? backwards : forwards).change, 3'000'000, 5);
+      backwards.agreement - forwards.agreement > std::max(least_share_of_misfit * (1 - forwards.agreement), least_gain);
+  Calibration found = refine(looks_reversed ? reversed : rough, scan, (looks_reversed ? backwards : forwards).change,
+                             final_pairs, final_iterations);
   found.looks_reversed = looks_reversed;
   return found;
 }

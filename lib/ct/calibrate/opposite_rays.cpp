@@ -21,7 +21,8 @@ OppositeRays::OppositeRays(const Geometry& rough, const ReducedScan& scan, const
   const double reach = std::min(-low, high), width = high - low;
   // Rays fall anywhere between pixels, so that the smoothing of noise by interpolation favours no offset.
   pitch_ = std::numbers::phi * width / last_index(grid).x;
-  if (reach >= 0.03 * width) columns_ = static_cast<int64_t>(2 * reach / pitch_);
+  constexpr double least_reach = 0.03;  // Of the width. A narrower strip has too few rays to compare.
+  if (reach >= least_reach * width) columns_ = static_cast<int64_t>(2 * reach / pitch_);
 }
 
 Misalignment OppositeRays::steps(const ReducedScan& scan) {
@@ -47,12 +48,12 @@ std::optional<OppositeRays::OtherEnd> OppositeRays::other_end(int64_t slot, int6
   const double angle = wrap(angles_[slot] + pi - 2 * fan_angle(slot, column));
   const auto count = std::ssize(order_);
   const int64_t next = std::ranges::lower_bound(order_, std::pair(angle, int64_t{0})) - order_.begin();
-  // The scan's end may be overshot by a step, as a half turn needs.
+  constexpr double reach_steps = 1.501;  // From the middle of a gap. A scan of 180 degrees needs a step past its end.
   for (const int64_t shift : {0, -1, 1}) {
     const auto& [from, before] = order_[(next + shift + 2 * count - 1) % count];
     const auto& [to, after] = order_[(next + shift + count) % count];
     const double gap = wrap(to - from), fraction = std::remainder(angle - from, 2 * pi) / gap;
-    if (gap > 1e-9 && gap <= widest_gap() && std::abs(fraction - 0.5) <= 1.501)
+    if (gap > 1e-9 && gap <= widest_gap() && std::abs(fraction - 0.5) <= reach_steps)
       return OtherEnd{before, after, static_cast<float>(fraction)};
   }
   return std::nullopt;
@@ -87,8 +88,9 @@ void OppositeRays::fill_view(Overlap& overlap, int64_t z, int64_t slot, bool lin
   for (size_t y = 0; y < heights.size(); ++y)
     heights[y] = view.height_of_row(scan_.grid(), row_pitch * (static_cast<double>(y) + 0.5));
   const int64_t earlier = neighbour(slot, -1), later = neighbour(slot, 1);
-  const double turn = wrap(angles_[later] - angles_[earlier]), source_height = geometry_.views[slot].vectors().source.y;
-  const bool has_cone = !view.parallel() && turn > 1e-9 && scan_.shows_roll();
+  const double swept = wrap(angles_[later] - angles_[earlier]);
+  const double source_height = geometry_.views[slot].vectors().source.y;
+  const bool has_cone = !view.parallel() && swept > 1e-9 && scan_.shows_roll();
   const double rise = has_cone ? scan_.grid().spacing.y * view.sid / view.sdd : 0;
 
   for (int64_t x = 0; x < columns_; ++x) {
@@ -112,13 +114,13 @@ void OppositeRays::fill_view(Overlap& overlap, int64_t z, int64_t slot, bool lin
       pair.ends.col(2) = ends(3) - ends(4);
       if (!has_cone) continue;
 
-      // Off the central plane the two rays part towards the object's rim. By John's equation, their difference has a
-      // slope across the axis of twice the cone angle times the derivative by height and by angle.
+      // Off the central plane the two rays part towards the object's rim. By John's equation (1938), their difference
+      // has a slope across the axis of twice the cone angle times the derivative by height and by angle.
       const auto upward_slope = [&](int64_t by, const Vec3& at) {
         const auto value = [&](double above) { return scan_.at(by, maps_[0][by], at + Vec3{0, above, 0}); };
         return (value(rise) - value(-rise)) / (2 * rise);
       };
-      const double twist = (upward_slope(later, later_foot + up) - upward_slope(earlier, earlier_foot + up)) / turn;
+      const double twist = (upward_slope(later, later_foot + up) - upward_slope(earlier, earlier_foot + up)) / swept;
       const double growth = 2 * (point.y - source_height) / view.sid * twist * pitch_;
       pair.ends(0, 0) += static_cast<float>(cone[y] + growth / 2);
       cone[y] += growth;

@@ -39,6 +39,7 @@ class OppositeRays {
   std::optional<OtherEnd> other_end(int64_t slot, int64_t column) const;
   /// The slot next to one in angle, or the same one at the end of an arc.
   int64_t neighbour(int64_t slot, int direction) const;
+  /// To interpolate across: three steps of a full scan.
   double widest_gap() const { return 6 * pi / static_cast<double>(order_.size()); }
 
   const ReducedScan& scan_;

@@ -9,6 +9,10 @@ namespace {
 using Eigen::Matrix2d;
 using Eigen::Vector2d;
 
+constexpr int least_patch_slopes = 8, least_slopes = 24;  // Fewer give no useful variance, or correlation.
+constexpr int scan_parts = 16;                            // Their scatter checks the error that the noise predicts.
+constexpr double prior_steps = 10;                        // The error of a fit that has no data.
+
 Overlap coarser(const Overlap& fine, const Size3& bin) {
   Overlap coarse({divide_up(fine.size[0], bin[0]), divide_up(fine.size[1], bin[1]), divide_up(fine.size[2], bin[2])});
   for (int64_t z = 0; z < fine.size[2]; ++z) {
@@ -33,58 +37,60 @@ std::optional<Eigen::Matrix<double, 2, 3>> slope_across(const Overlap& overlap, 
   return (scale * (right.ends - left.ends)).cast<double>();
 }
 
-/// Normal equations. Those of independent rays add up.
-struct Residuals {
-  Matrix2d information = Matrix2d::Zero();
-  Vector2d pull = Vector2d::Zero();
-  Matrix2d scatter = Matrix2d::Zero();  ///< Of the pull, among parts of the scan.
+/// Those of independent rays add up.
+struct NormalEquations {
+  Matrix2d hessian = Matrix2d::Zero();
+  Vector2d rhs = Vector2d::Zero();
+  Matrix2d scatter = Matrix2d::Zero();  ///< Of the right-hand side, among parts of the scan.
 
   Correction solved() const {
-    const Matrix2d variance = (information + 1e-2 * Matrix2d::Identity()).inverse();
-    return {variance * pull, variance};
+    const Matrix2d variance = (hessian + Matrix2d::Identity() / (prior_steps * prior_steps)).inverse();
+    return {variance * rhs, variance};
   }
 };
 
 /// Adds the slopes in some columns and rows, weighted by how well their ends agree. All views get the same weight,
 /// since picking those that agree would confirm whatever geometry is being tried.
-void add_patch(const Overlap& overlap, Range slopes, Range rows, Residuals& evidence) {
+void add_patch(const Overlap& overlap, Range slopes, Range rows, NormalEquations& equations) {
   // A misalignment moves the two ends in opposite ways, so the sum of their changes is noise.
   Matrix2d signal_and_noise = Matrix2d::Zero(), noise = Matrix2d::Zero();
-  Eigen::Matrix<double, 2, 16> pulls = Eigen::Matrix<double, 2, 16>::Zero();
+  Eigen::Matrix<double, 2, scan_parts> part_rhs = Eigen::Matrix<double, 2, scan_parts>::Zero();
   double misfit = 0, count = 0;
   for (int64_t z = 0; z < overlap.size[2]; ++z) {
     for (int64_t y = rows.begin; y < rows.end; ++y) {
-      const int64_t part = overlap.size[2] > 1 ? z * pulls.cols() / overlap.size[2] : y / 4 % pulls.cols();
+      const int64_t part = overlap.size[2] > 1 ? z * scan_parts / overlap.size[2] : y / 4 % scan_parts;
       for (int64_t x = slopes.begin; x < slopes.end; ++x) {
         const auto slope = slope_across(overlap, 2 * x, y, z);
         if (!slope) continue;
         const Eigen::Vector3d difference = slope->row(0) - slope->row(1), sum = slope->row(0) + slope->row(1);
         signal_and_noise += difference.tail<2>() * difference.tail<2>().transpose();
         noise += sum.tail<2>() * sum.tail<2>().transpose();
-        pulls.col(part) -= difference[0] * difference.tail<2>();
+        part_rhs.col(part) -= difference[0] * difference.tail<2>();
         misfit += difference[0] * difference[0];
         ++count;
       }
     }
   }
   const double energy = signal_and_noise.trace();
-  if (count < 8 || energy == 0) return;
-  const double variance = (misfit + 1e-3 * energy) / count;
-  signal_and_noise.diagonal().array() += 1e-6 * energy;
+  if (count < least_patch_slopes || energy == 0) return;
+  constexpr double least_misfit = 1e-3, ridge = 1e-6;  // Shares of the energy, for data without noise.
+  const double variance = (misfit + least_misfit * energy) / count;
+  signal_and_noise.diagonal().array() += ridge * energy;
 
   // A patch may show the offset well and the roll hardly at all, so each direction counts by its own share of signal.
   const Eigen::GeneralizedSelfAdjointEigenSolver<Matrix2d> directions(noise, signal_and_noise);
   Matrix2d weight = Matrix2d::Zero();
   for (int index = 0; index < 2; ++index) {
     const double share = 1 - directions.eigenvalues()[index];
-    if (share < std::min(8 / std::sqrt(count), 0.8)) continue;  // Chance gives as much.
+    constexpr double chance_sigmas = 8, sure_share = 0.8;  // Noise alone gives a share of about 1 / √count.
+    if (share < std::min(chance_sigmas / std::sqrt(count), sure_share)) continue;
     const Vector2d direction = directions.eigenvectors().col(index), response = signal_and_noise * direction;
     weight += share / variance * response * direction.transpose();
-    evidence.information += share * share / variance * response * response.transpose();
+    equations.hessian += share * share / variance * response * response.transpose();
   }
-  pulls = weight * pulls;
-  evidence.pull += pulls.rowwise().sum();
-  evidence.scatter += pulls * pulls.transpose();
+  part_rhs = weight * part_rhs;
+  equations.rhs += part_rhs.rowwise().sum();
+  equations.scatter += part_rhs * part_rhs.transpose();
 }
 
 std::vector<Range> even_parts(int64_t count, int64_t least_size) {
@@ -93,15 +99,16 @@ std::vector<Range> even_parts(int64_t count, int64_t least_size) {
 
 /// Slopes over every width from two pixels to the whole strip: fine ones see edges, and coarse ones smooth objects.
 Correction fit_all_widths(Overlap overlap, int64_t patch_slopes, int64_t patch_rows) {
-  Residuals all;
+  NormalEquations all;
   while (overlap.size[0] > 1) {
-    Residuals level;
+    NormalEquations level;
     for (const Range rows : even_parts(overlap.size[1], patch_rows))
       for (const Range slopes : even_parts(overlap.size[0] / 2, patch_slopes)) add_patch(overlap, slopes, rows, level);
     // Each pair is here from both its ends, and shares noise with its neighbours. Parts that disagree count less still.
-    const double warning = 3 * std::max(1.0, (level.solved().variance * level.scatter).trace() / 2);
-    all.information += level.information / warning;
-    all.pull += level.pull / warning;
+    constexpr double times_counted = 3;
+    const double inflation = times_counted * std::max(1.0, (level.solved().variance * level.scatter).trace() / 2);
+    all.hessian += level.hessian / inflation;
+    all.rhs += level.rhs / inflation;
     const bool is_one_view = overlap.size[2] == 1;
     overlap = coarser(overlap, {2, overlap.size[1] > 8 && !is_one_view ? 2 : 1, overlap.size[2] > 32 ? 2 : 1});
   }
@@ -124,17 +131,17 @@ double agreement_in(const Overlap& overlap) {
       }
     }
   }
-  return count >= 24 && energy > 0 ? 1 - difference / energy : 0;
+  return count >= least_slopes && energy > 0 ? 1 - difference / energy : 0;
 }
 
 Correction correction_for(Overlap overlap) {
-  // The mean of a full turn has little noise, and is symmetric however wide the cone. But uneven lighting tilts it,
+  // The mean of a full scan has little noise, and is symmetric however wide the cone. But uneven lighting tilts it,
   // and leaves alone what changes from view to view.
   const Overlap mean = coarser(overlap, {1, 1, std::max<int64_t>(overlap.size[2], 1)});
   for (size_t at = 0; at < overlap.pairs.size(); ++at)
     overlap.pairs[at].ends -= mean.pairs[at % mean.pairs.size()].ends;
-  const Correction changing = fit_all_widths(std::move(overlap), 8, 4);
-  Correction steady = fit_all_widths(mean, 4, 32);
+  const Correction changing = fit_all_widths(std::move(overlap), /*patch_slopes=*/8, /*patch_rows=*/4);
+  Correction steady = fit_all_widths(mean, /*patch_slopes=*/4, /*patch_rows=*/32);
 
   // So where the two differ by more than three standard errors, the mean is taken to be that far off.
   const Vector2d allowed = 9 * (changing.variance + steady.variance).diagonal();

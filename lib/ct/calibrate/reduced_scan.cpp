@@ -4,10 +4,13 @@
 
 namespace twinvox::ct {
 
+constexpr int64_t most_columns = 1024, most_rows = 96, most_slots = 400;  // These bound the time and the memory.
+
 ReducedScan::ReducedScan(const Source& views, std::vector<size_t> candidates)
     : candidates_(std::move(candidates)),
       grid_(views.grid()),
-      bin_{divide_up(grid_.size[0], 1024), divide_up(grid_.size[1], 96), divide_up(std::ssize(candidates_), 400)} {
+      bin_{divide_up(grid_.size[0], most_columns), divide_up(grid_.size[1], most_rows),
+           divide_up(std::ssize(candidates_), most_slots)} {
   grid_.origin = grid_.position(0.5 * to_vector({bin_[0] - 1, bin_[1] - 1, 0}));
   for (int axis = 0; axis < 2; ++axis) {
     grid_.size[axis] /= bin_[axis];
@@ -20,10 +23,11 @@ ReducedScan::ReducedScan(const Source& views, std::vector<size_t> candidates)
 
 void ReducedScan::load(const Source& views, int64_t slot) {
   constexpr int reach = 3;
+  constexpr double variance = 1.45;  // Of the Gaussian blur, in pixels squared.
   const int64_t full_width = views.grid().size[0], width = grid_.size[0], height = grid_.size[1];
   std::vector<float> band(full_width * bin_[1]), line(width), across(width * height);
   std::array<float, reach + 1> kernel{};
-  for (int k = 0; k <= reach; ++k) kernel[k] = static_cast<float>(k == 0 ? 0.5 : std::exp(-k * k / 2.9));
+  for (int k = 0; k <= reach; ++k) kernel[k] = static_cast<float>(k == 0 ? 0.5 : std::exp(-k * k / (2 * variance)));
   for (int64_t row = 0; row < height; ++row) {
     views.read(view_in(slot), {row * bin_[1], (row + 1) * bin_[1]}, band);
     std::ranges::fill(line, 0);

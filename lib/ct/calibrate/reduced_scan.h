@@ -11,7 +11,7 @@ class ReducedScan {
   /// Takes views evenly from `candidates`.
   ReducedScan(const Source& views, std::vector<size_t> candidates);
 
-  /// The third axis counts the slots.
+  /// The third axis counts the slots, each of which holds one of the views.
   const Grid& grid() const { return grid_; }
   int64_t view_in(int64_t slot) const { return static_cast<int64_t>(candidates_[slot * bin_[2]]); }
   /// A detector of a few rows does not.
@@ -19,7 +19,7 @@ class ReducedScan {
 
   /// Whether a point falls clear of the rim, which the smoothing disturbs.
   bool sees(const PixelMap& map, const Vec3& point) const {
-    constexpr double margin = 2.5;
+    constexpr double margin = 2.5;  // In pixels.
     const double scale = 1 / map.w(point), column = map.u(point) * scale, row = map.v(point) * scale;
     const Vec3 size = to_vector(grid_.size);
     const double rim = shows_roll() ? margin : -0.5;

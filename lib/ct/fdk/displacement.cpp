@@ -25,36 +25,36 @@ FieldOfView reach_from_axis(const Geometry& geometry, const Grid& detector, cons
 
 }  // namespace
 
-Displacement::Displacement(const Geometry& geometry, const Grid& detector, DisplacedWeights method, bool whole_turn,
+Displacement::Displacement(const Geometry& geometry, const Grid& detector, DisplacedWeights method, bool full_scan,
                            const std::optional<OffsetBounds>& bounds)
-    : follows_circle_(method != DisplacedWeights::basic && whole_turn && !geometry.parallel() &&
+    : follows_circle_(method != DisplacedWeights::basic && full_scan && !geometry.parallel() &&
                       geometry.views.size() > 2) {
   const FieldOfView middle = reach_from_axis(geometry, detector, bounds, {middle_index(detector).y});
   const FieldOfView seen = follows_circle_ ? field_of_view(geometry, detector) : middle;
   // The weights must reach zero within the row that a roll leaves the least room.
   overlap_ =
       follows_circle_ ? seen.both : reach_from_axis(geometry, detector, bounds, {0, last_index(detector).y}).both;
-  middle_row_overlaps_ = middle.both.radius > 0;
-  side_ = seen.high.radius > seen.low.radius ? 1 : -1;
-  const double least_imbalance = method == DisplacedWeights::basic ? 0.1 : 0.05;
-  significant_ = std::abs(seen.high.radius - seen.low.radius) >= least_imbalance * (seen.high.radius + seen.low.radius);
+  middle_row_overlaps = middle.both.radius > 0;
+  side = seen.high.radius > seen.low.radius ? 1 : -1;
+  const double least_imbalance = method == DisplacedWeights::basic ? 0.1 : 0.05;  // As in RTK.
+  is_significant =
+      std::abs(seen.high.radius - seen.low.radius) >= least_imbalance * (seen.high.radius + seen.low.radius);
 
-  double least_shift = 0, greatest_shift = 0;
+  Interval shifts;
   for (const View& view : geometry.views) {
     const View level = level_view(view);
     const auto [first, last] = level.rtk().untilted_row(level_grid(view, detector), middle_index(detector).y);
     const double low = level.rtk().fan_angle(first), high = level.rtk().fan_angle(last);
-    const double shift = ((low + high) / 2 - centre_angle(level)) / (high - low);
-    least_shift = std::min(least_shift, shift);
-    greatest_shift = std::max(greatest_shift, shift);
+    shifts.add(((low + high) / 2 - centre_angle(level)) / (high - low));
   }
-  changes_side_ = least_shift < -0.1 && greatest_shift > 0.1;
+  constexpr double clear_shift = 0.1;  // Of the width. A centred detector may wobble to both sides by less.
+  changes_side = shifts.low < -clear_shift && shifts.high > clear_shift;
 
   const RtkView& view = geometry.views.front().rtk();
   const double reach = follows_circle_
                            ? view.sid * std::tan(std::asin(std::clamp(overlap_.radius / view.sid, -1.0, 1.0)))
                            : overlap_.radius;
-  overlap_pixels_ = 2 * reach * view.magnification() / detector.spacing.x;
+  overlap_pixels = 2 * reach * view.magnification() / detector.spacing.x;
 }
 
 double Displacement::centre_angle(const View& view) const {
@@ -70,7 +70,7 @@ void Displacement::to_weights(const View& view, std::span<double> fan_angles) co
   const double distance = std::hypot(overlap_.x - source.x, overlap_.z - source.z);
   for (double& angle : fan_angles) {
     const double across = follows_circle_ ? distance * std::sin(angle - centre) / overlap_.radius : angle / edge;
-    angle = 1 + side_ * (std::abs(across) < 1 ? std::sin(pi / 2 * across) : std::copysign(1.0, across));
+    angle = 1 + side * (std::abs(across) < 1 ? std::sin(pi / 2 * across) : std::copysign(1.0, across));
   }
 }
 

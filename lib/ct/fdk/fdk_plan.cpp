@@ -18,12 +18,15 @@ int64_t whole_tiles(int64_t thickness) { return round_up(thickness, thickness > 
 Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, const Limits& limits,
                       const PlanWishes& wishes) {
   // A GPU writes one slab while it computes the next, but neighbouring slabs share rows, which are read twice.
+  constexpr int64_t least_gpu_slab_bytes = 128 * mebibyte, most_gpu_slabs = 4, most_cpu_slices = 256;
   const int64_t bytes = 4 * problem.slab(slices).voxels();
-  int64_t slabs = is_gpu ? std::clamp<int64_t>(bytes / (128 * mebibyte), 1, 4) : divide_up(slices.size(), 256);
+  int64_t slabs = is_gpu ? std::clamp<int64_t>(bytes / least_gpu_slab_bytes, 1, most_gpu_slabs)
+                         : divide_up(slices.size(), most_cpu_slices);
   if (problem.slice_axis() == 0) slabs = 1;  // Such slabs lie scattered through the file.
   int64_t thickness = whole_tiles(divide_up(slices.size(), slabs));
   if (limits.frequent_checkpoints) {
-    thickness = std::min(thickness, whole_tiles(std::max<int64_t>(8, divide_up(problem.slices(), 8))));
+    constexpr int64_t checkpoints = 8, least_slices = 8;
+    thickness = std::min(thickness, whole_tiles(std::max(least_slices, divide_up(problem.slices(), checkpoints))));
   }
   thickness = std::min({thickness, slices.size(), divide_up(problem.slices(), wishes.least_slabs)});
   const int64_t batch_views =
@@ -60,7 +63,7 @@ FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, 
   Sizes sizes = preferred_sizes(problem, slices, backend.is_gpu(), limits, wishes);
   FdkPlan plan = plan_with(sizes, problem, source, slices, backend);
   const bool overflows_device = plan.memory.device > limits.memory.device;
-  // Halve whatever saves most: first while that costs little speed, and only then down to the bone.
+  // Halve whatever saves most: first while that costs little speed, and only then as far as it goes.
   for (const Sizes& least : {Sizes{64, 32, 1, sizes.threads}, Sizes{16, 8, 1, 4}, Sizes{1, 1, 1, 1}}) {
     for (bool shrunk = true; shrunk && excess(plan, limits) > 0;) {
       shrunk = false;

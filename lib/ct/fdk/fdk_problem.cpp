@@ -54,9 +54,10 @@ CosineWeight cosine_weight(const View& view, const Grid& detector, double share)
              across = (up.y < 0 ? -1 : 1) * cross(up, normal);  // As on an upright detector.
   const double sid = dot(source, normal), sdd = -dot(ray, normal);
   // RTK takes the source's distance from the isocentre for the orbit's radius, so densities grow with SourceOffsetY.
-  // That is kept while it is under 0.1%, so that results match.
+  constexpr double most_kept_ratio = 1.001;  // That is kept while it is small, so that results match.
   const double radius = std::hypot(sid, dot(source, across)), distance = norm(source);
-  const double scale = share * std::abs(sdd) * (distance > 1.001 * radius ? radius : distance) / (2 * sid * sid);
+  const double scale =
+      share * std::abs(sdd) * (distance > most_kept_ratio * radius ? radius : distance) / (2 * sid * sid);
   const double skew = view.source_angle() - std::atan2(normal.x, normal.z);
   return {.x = static_cast<float>(dot(rays.first_pixel, across) - sid * std::tan(skew)),
           .x_per_column = static_cast<float>(dot(rays.column_step, across)),
@@ -87,9 +88,12 @@ FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Gri
       margin_(shears_rows() ? RowShear::margin_for(geometry, detector) : 0),
       axes_(slab_axes(volume)) {
   check_seen(geometry, detector, volume);
-  if (!shears_rows()) warn_of_roll(geometry, detector, findings);
-  findings.corrects_first_release |= std::ranges::any_of(
-      geometry.views, [](const View& view) { return std::abs(view.rtk().source_y / view.rtk().sid) > 0.04; });
+  if (const auto warning = check_roll(geometry, detector); warning && !shears_rows())
+    findings.warnings.push_back(*warning);
+  constexpr double source_y_per_sid = 0.04;  // A little under that at which cosine_weight() leaves RTK's radius.
+  findings.corrects_first_release |= std::ranges::any_of(geometry.views, [](const View& view) {
+    return std::abs(view.rtk().source_y / view.rtk().sid) > source_y_per_sid;
+  });
   const int64_t first_measured = redundancy_.first_measured_column();
   for (int64_t view = 0; view < std::ssize(geometry.views); ++view)
     maps_.push_back(map_of_indices(geometry.views[view], pixels_of(view), first_measured, volume, axes_));

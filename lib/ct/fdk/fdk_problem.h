@@ -14,9 +14,9 @@ struct FdkOptions {
   RampOptions ramp;
 };
 
-/// Everything about a reconstruction that does not depend on the backend, worked out once for both.
-/// The scan must be upright (see UprightViews). The volume is cut into slices across whichever of its axes lies closest
-/// to the rotation axis.
+/// Filtered backprojection by the method of Feldkamp, Davis and Kress (1984), weighted as in RTK: everything that does
+/// not depend on the backend. The scan must be upright (see UprightViews). The volume is cut into slices across
+/// whichever of its axes lies closest to the rotation axis; a slab is a run of slices.
 class FdkProblem {
  public:
   FdkProblem(const Geometry& geometry, const Grid& detector, const Grid& volume, const FdkOptions& options,

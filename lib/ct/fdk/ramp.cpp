@@ -42,14 +42,15 @@ std::vector<double> ramp_kernel(int length, double pitch, double hann) {
   return hann > 0 ? hann_windowed(kernel, hann) : kernel;
 }
 
-/// The window as taps, so that a slab needs only nearby rows. They fall off as 1/n³, and are cut at 1e-6.
+/// The window as taps, so that a slab needs only nearby rows.
 std::vector<float> vertical_taps(int64_t rows, double hann) {
   if (hann == 0 || rows == 1) return {1};
   std::vector<double> impulse(rtk_length(rows));
   impulse[0] = 1;
   const std::vector<double> kernel = hann_windowed(impulse, hann);
+  constexpr double least_tap = 1e-6;  // As a share of the middle one. They fall off as 1/n³.
   int64_t count = rows;
-  while (std::abs(kernel[count - 1]) < 1e-6 * kernel[0]) --count;
+  while (std::abs(kernel[count - 1]) < least_tap * kernel[0]) --count;
   return {kernel.begin(), kernel.begin() + count};
 }
 

@@ -10,7 +10,8 @@ struct RampOptions {
   double hann_y = 0;  ///< The same across rows.
 };
 
-/// Designs the filter that yields the `wanted` columns of a widened row. `row.taper_length` is filled in.
+/// Designs the filter that yields the `wanted` columns of a widened row, and fills in `row.taper_length`. The ramp is
+/// that of Ramachandran and Lakshminarayanan (1971), and the padding is RTK's form of Ohnesorge et al. (2000).
 ViewFilter design_filter(RowLayout row, const Grid& detector, Range wanted, const RampOptions& options);
 
 }  // namespace twinvox::ct

@@ -1,14 +1,13 @@
 #include "ct/fdk/redundancy.h"
 
 #include "core/error.h"
-#include "ct/fdk/cubic_taps.h"
+#include "ct/fdk/row_shear.h"
 #include "ct/preprocess/upright_views.h"
 
 namespace twinvox::ct {
 namespace {
 
-constexpr double usual_short_gap = radians(20);
-constexpr double narrow_overlap_pixels = 12;
+constexpr double narrow_overlap_pixels = 12;  // Weights that rise over fewer leave an artefact on the axis.
 
 /// Shares a line between its two rays in proportion to both of their weights; the two still add up to 2.
 double combined(double parker, double displaced) {
@@ -38,8 +37,7 @@ Redundancy::Redundancy(Geometry geometry, const Grid& detector, const Redundancy
 
 void Redundancy::assess_orbit(const RedundancyOptions& options, Findings& findings) {
   const std::vector<double> angles = geometry_.source_angles();
-  const Orbit orbit(angles, 2 * pi);
-  const bool has_gap = orbit.largest_gap() >= usual_short_gap && !orbit.evenly_spread();
+  const Orbit orbit(angles);
   arc_start_ = orbit.start();
   arc_ = orbit.arc();
   findings.details["arc_degrees"] = degrees(arc_);
@@ -49,33 +47,32 @@ void Redundancy::assess_orbit(const RedundancyOptions& options, Findings& findin
         "directions will be lost. Check the geometry's angles, which are in degrees",
         degrees(arc_)));
   };
-  if (const std::optional<double> hole = orbit.hole(usual_short_gap)) {
+  if (const std::optional<double> gap = orbit.second_gap()) {
     findings.warnings.push_back(
         fmt::format("the scan has a second gap, of {:.1f} degrees, between views; separate arcs are not weighted "
                     "exactly, so expect streaks",
-                    degrees(*hole)));
-  } else if (orbit.largest_gap() >= usual_short_gap && !has_gap) {
+                    degrees(*gap)));
+  } else if (orbit.largest_gap() >= short_scan_gap && !orbit.has_gap()) {
     findings.warnings.push_back(
         fmt::format("the views are {:.0f} degrees apart, so expect streaks", degrees(orbit.largest_gap())));
   }
 
-  if (geometry_.parallel() && has_gap) {
-    coverage_ = Coverage::parallel_half_turn;
+  if (geometry_.parallel() && orbit.has_gap()) {
+    coverage_ = Coverage::parallel_partial_scan;
     const Orbit folded(angles, pi);
-    const bool is_limited = folded.largest_gap() >= usual_short_gap && !folded.evenly_spread();
-    if (is_limited) warn_of_limited_arc();
-    shares_ = folded.shares(is_limited);
+    if (folded.has_gap()) warn_of_limited_arc();
+    shares_ = folded.shares(folded.has_gap());
     for (double& share : shares_) share *= 2;
     findings.notes.emplace_back("Parallel beam over part of a turn: opposite views share their weight");
     return;
   }
-  const bool is_short = options.short_gap ? orbit.largest_gap() >= radians(*options.short_gap) - 1e-9 : has_gap;
-  // A high threshold is how users say that the data carry Parker weights already; it makes no whole turn of them.
-  const bool is_partial = is_short || (has_gap && orbit.largest_gap() > pi / 2);
+  const bool is_short = options.short_gap ? orbit.largest_gap() >= radians(*options.short_gap) - 1e-9 : orbit.has_gap();
+  // A high threshold is how users say that the data carry Parker weights already; it makes no full scan of them.
+  const bool is_partial = is_short || (orbit.has_gap() && orbit.largest_gap() > pi / 2);
   if (is_partial && !geometry_.parallel()) {
     coverage_ = arc_ < pi - 1e-9 ? Coverage::limited_arc : Coverage::short_scan;
   }
-  parker_ = options.parker && is_short && coverage_ != Coverage::whole_turn;
+  parker_ = options.parker && is_short && coverage_ != Coverage::full_scan;
   shares_ = orbit.shares(parker_);
   if (coverage_ == Coverage::limited_arc) {
     warn_of_limited_arc();
@@ -103,26 +100,21 @@ void Redundancy::assess_short_scan(Findings& findings) const {
 }
 
 void Redundancy::assess_detector(const RedundancyOptions& options, Findings& findings) {
-  const bool whole_turn = coverage_ == Coverage::whole_turn;
-  const char* too_rolled = "Displaced-detector weighting: none (the detector is rolled too far for it)";
+  const bool full_scan = coverage_ == Coverage::full_scan;
+  const auto too_rolled = [&](const char* problem) {
+    if (!options.is_iterative) throw InputError("{}", problem);
+    findings.notes.emplace_back("Displaced-detector weighting: none (the detector is rolled too far for it)");
+  };
   if (!is_upright(geometry_, detector_)) {
-    if (!options.is_iterative) {
-      throw InputError(
-          "the detector lies on its side, and these weights need rows that run across the rotation axis; transpose the "
-          "projections, or leave the weighting to 'twinvox fdk'");
-    }
-    findings.notes.emplace_back(too_rolled);
-    return;
+    return too_rolled(
+        "the detector lies on its side, and these weights need rows that run across the rotation axis; transpose the "
+        "projections, or leave the weighting to 'twinvox fdk'");
   }
-  const Displacement found(geometry_, detector_, options.displaced, whole_turn, options.offset_bounds);
-  if (found.overlaps_only_in_middle() && options.displaced != DisplacedWeights::none) {
-    if (!options.is_iterative) {
-      throw InputError(
-          "the detector's roll (InPlaneAngle) takes the rotation axis off the detector in its first or last rows, "
-          "whose slices lack their centre. Drop those rows with --lowercrop or --uppercrop");
-    }
-    findings.notes.emplace_back(too_rolled);
-    return;
+  const Displacement found(geometry_, detector_, options.displaced, full_scan, options.offset_bounds);
+  if (found.has_no_overlap() && found.middle_row_overlaps && options.displaced != DisplacedWeights::none) {
+    return too_rolled(
+        "the detector's roll (InPlaneAngle) takes the rotation axis off the detector in its first or last rows, "
+        "whose slices lack their centre. Drop those rows with --lowercrop or --uppercrop");
   }
   const char* no_overlap =
       "the rotation axis misses the detector in at least one view. Check the geometry's ProjectionOffsetX and the "
@@ -133,33 +125,33 @@ void Redundancy::assess_detector(const RedundancyOptions& options, Findings& fin
     return;
   }
   if (found.has_no_overlap()) throw InputError("{}", no_overlap);
-  if (found.changes_side() && !options.offset_bounds) {
+  if (found.changes_side && !options.offset_bounds) {
     throw InputError(
         "the detector is displaced to one side in some views and to the other side in others, which these weights "
         "cannot handle. Stitch opposite pairs into wide views, or weight them yourself and pass --nodisplaced");
   }
-  findings.details["overlap_pixels"] = found.overlap_pixels();
-  if (!found.is_significant()) {
+  findings.details["overlap_pixels"] = found.overlap_pixels;
+  if (!found.is_significant) {
     findings.notes.emplace_back("Displaced-detector weighting: none (the detector is nearly centred)");
     return;
   }
-  if (!whole_turn) {
+  if (!full_scan) {
     findings.warnings.push_back(fmt::format(
         "a displaced detector needs a whole turn, and this short scan spans {:.1f} degrees; only what lies within the "
         "overlap of {:.1f} pixels about the axis is measured completely",
-        degrees(arc_), found.overlap_pixels()));
+        degrees(arc_), found.overlap_pixels));
     // Without opposite rays there is nothing to share a line with.
     if (coverage_ != Coverage::short_scan) return;
   }
-  if (found.overlap_pixels() < narrow_overlap_pixels) {
+  if (found.overlap_pixels < narrow_overlap_pixels) {
     findings.warnings.push_back(fmt::format(
         "the overlap of {:.1f} pixels is too narrow for smooth weights, so expect an artefact on the axis. Check the "
         "offset and the projections' origin",
-        found.overlap_pixels()));
+        found.overlap_pixels));
   }
   findings.notes.push_back(fmt::format("Displaced-detector weighting: applied ({}), overlap {:.1f} pixels",
                                        options.displaced == DisplacedWeights::basic ? "basic" : "field of view",
-                                       found.overlap_pixels()));
+                                       found.overlap_pixels));
   displacement_ = found;
   varies_by_row_ = std::ranges::any_of(geometry_.views, [&](const View& view) {
     return std::abs(columns_per_row(view, detector_)) * last_index(detector_).y > 1e-6;
@@ -169,10 +161,8 @@ void Redundancy::assess_detector(const RedundancyOptions& options, Findings& fin
 
 int64_t Redundancy::first_measured_column() const {
   const double step = level_grid(geometry_.views.front(), detector_).step(0).x;
-  return displacement_ && displacement_->side() * step > 0 ? detector_.size[0] : 0;
+  return displacement_ && displacement_->side * step > 0 ? detector_.size[0] : 0;
 }
-
-void Redundancy::column_weights(int64_t view, std::span<float> weights) const { weights_from(view, 0, weights); }
 
 void Redundancy::weigh(int64_t view, Range rows, std::span<float> weights, std::span<float> pixels) const {
   if (!varies_by_row_) return column_weights(view, weights);
@@ -186,7 +176,7 @@ void Redundancy::weigh(int64_t view, Range rows, std::span<float> weights, std::
   const int64_t margin = static_cast<int64_t>(std::abs(slope) * middle) + 2, width = columns + 2 * margin;
   std::vector<float> table(phases * width);
   for (int phase = 0; phase < phases; ++phase)
-    weights_from(view, 1.0 * phase / phases - margin, std::span(table).subspan(phase * width, width));
+    column_weights(view, std::span(table).subspan(phase * width, width), 1.0 * phase / phases - margin);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const double place = phases * (margin + slope * (row - middle));
     const auto shifted = [&, first = static_cast<int64_t>(place) - 1](int k) {
@@ -199,7 +189,7 @@ void Redundancy::weigh(int64_t view, Range rows, std::span<float> weights, std::
   }
 }
 
-void Redundancy::weights_from(int64_t view, double first_column, std::span<float> weights) const {
+void Redundancy::column_weights(int64_t view, std::span<float> weights, double first_column) const {
   const bool is_limited = parker_ && coverage_ == Coverage::limited_arc;
   if (is_limited || !(parker_ || displacement_)) {
     std::ranges::fill(weights, is_limited ? 2.0F : 1.0F);

@@ -16,7 +16,8 @@ struct RedundancyOptions {
   bool is_iterative = false;
 };
 
-/// Decides which weights make every line through the object count equally, and says what it decided.
+/// Decides which weights make every line through the object count equally, and says what it decided: Parker's
+/// (1982) for a short scan, and a Displacement's for an offset detector. A full scan is one of 360 degrees.
 class Redundancy {
  public:
   /// Throws an InputError for a scan that no weights can mend.
@@ -28,12 +29,12 @@ class Redundancy {
   /// Whether the axis crosses each row of a displaced detector at another column, which the weights must follow.
   bool varies_by_row() const { return varies_by_row_; }
 
-  /// The weight, from 0 to 2, of each column of a view's middle row.
-  void column_weights(int64_t view, std::span<float> weights) const;
+  /// The weight, from 0 to 2, of each column of a view's middle row, from one that may lie off the detector.
+  void column_weights(int64_t view, std::span<float> weights, double first_column = 0) const;
   /// Gives the weights that the caller must apply to each column of some rows. Weights that vary by row are applied to
   /// the pixels here, and those of the columns are then 1.
   void weigh(int64_t view, Range rows, std::span<float> weights, std::span<float> pixels) const;
-  /// The angle that a view stands for, such that those of a whole turn add up to 2π.
+  /// The angle that a view stands for, such that those of a full scan add up to 2π.
   double angular_share(int64_t view) const { return shares_[view]; }
 
   /// A displaced detector's rows are widened to twice their length, with zeros on the short side.
@@ -41,17 +42,15 @@ class Redundancy {
   int64_t first_measured_column() const;
 
  private:
-  enum class Coverage { whole_turn, short_scan, limited_arc, parallel_half_turn };
+  enum class Coverage { full_scan, short_scan, limited_arc, parallel_partial_scan };
 
   void assess_orbit(const RedundancyOptions& options, Findings& findings);
   void assess_short_scan(Findings& findings) const;
   void assess_detector(const RedundancyOptions& options, Findings& findings);
-  /// Of the middle row, from a column that may lie beyond the detector.
-  void weights_from(int64_t view, double first_column, std::span<float> weights) const;
 
   Geometry geometry_;
   Grid detector_;
-  Coverage coverage_ = Coverage::whole_turn;
+  Coverage coverage_ = Coverage::full_scan;
   bool parker_ = false, varies_by_row_ = false;
   double arc_start_ = 0, arc_ = 0;
   std::vector<double> shares_;

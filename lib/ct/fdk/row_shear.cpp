@@ -1,7 +1,5 @@
 #include "ct/fdk/row_shear.h"
 
-#include "ct/fdk/cubic_taps.h"
-
 namespace twinvox::ct {
 
 RowShear::RowShear(const View& view, const Grid& detector, int64_t margin) : detector_(detector), margin_(margin) {

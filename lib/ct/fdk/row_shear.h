@@ -6,6 +6,12 @@
 
 namespace twinvox::ct {
 
+/// Lagrange's weights of the samples at −1, 0, 1 and 2, for the value at `t`.
+inline std::array<float, 4> cubic_taps(float t) {
+  return {-t * (t - 1) * (t - 2) / 6, (t + 1) * (t - 1) * (t - 2) / 2, -(t + 1) * t * (t - 2) / 2,
+          (t + 1) * t * (t - 1) / 6};
+}
+
 /// Shifts each column of a rolled detector along itself, until the rows run straight across the rotation axis.
 ///
 /// A ramp filter that runs askew errs in proportion to the roll. Opposite rays cancel that, but a displaced detector

@@ -7,6 +7,8 @@ namespace {
 
 // A roll or a tilt of a degrees costs an elongated object 1 − cos a of its density: 0.4% at 5, and 1.5% at 10.
 constexpr double harmless_degrees = 5 + 1e-6, most_degrees = 10 + 1e-6;
+// Travel along the axis, in detector heights. A gantry's sag and a panel's jitter are far smaller.
+constexpr double helix_heights = 0.2, harmless_heights = 0.5;
 constexpr const char* other_methods = "'twinvox cg' and 'twinvox sart' take any geometry";
 
 template <typename Measure>
@@ -70,40 +72,25 @@ void check_travel(const Geometry& geometry, const Grid& detector, const std::opt
   const Interval sources = over_views(geometry, [&](int64_t view) { return geometry.views[view].vectors().source.y; });
   const double height = size.y * detector.spacing.y / geometry.magnification();
   if (volume && lies_within(*volume, seen, height / 2, geometry.views.front())) return;
-  // A gantry's sag and a panel's jitter are far smaller than this.
   const bool is_helix =
-      geometry.parallel() ? seen.length() > height : std::min(seen.length(), sources.length()) > height / 5;
+      geometry.parallel() ? seen.length() > height : std::min(seen.length(), sources.length()) > helix_heights * height;
   const std::string travel = fmt::format(
       "the views travel {:.4g} along the rotation axis, of which the detector sees {:.4g}", seen.length(), height);
   if (is_helix) throw InputError("the orbit is a helix, not a circle: {}; {}", travel, other_methods);
-  if (seen.length() > height / 2)
+  if (seen.length() > harmless_heights * height)
     findings.warnings.push_back(travel + "; only the slices that every view sees are right");
 }
 
 void check_radius(const Geometry& geometry, Findings& findings) {
   if (geometry.parallel()) return;
+  constexpr double harmless_ratio = 1.25, most_ratio = 2;  // Of the source's greatest distance to its least.
   const Interval radii =
       over_views(geometry, [&](int64_t view) { return distance_from_axis(geometry.views[view].vectors().source); });
   const std::string radius = fmt::format(
       "the orbit is not a circle: the source lies from {:.4g} to {:.4g} from the axis", radii.low, radii.high);
-  if (radii.high > 2 * radii.low) throw InputError("{}; {}", radius, other_methods);
-  if (radii.high > 1.25 * radii.low)
+  if (radii.high > most_ratio * radii.low) throw InputError("{}; {}", radius, other_methods);
+  if (radii.high > harmless_ratio * radii.low)
     findings.warnings.push_back(fmt::format("{}, so expect shading; {}", radius, other_methods));
-}
-
-double largest_roll(const Geometry& geometry, const Grid& detector) {
-  const auto row_of = [&](int64_t view) { return level_grid(geometry.views[view], detector).direction.column(0); };
-  const double way = std::copysign(1, row_of(0).x);
-  const Interval rolls = over_views(geometry, [&](int64_t view) {
-    const Vec3 row = row_of(view);
-    return degrees(std::atan2(std::abs(row.y), way * row.x));
-  });
-  return rolls.high;
-}
-
-std::string describe_roll(double roll) {
-  return fmt::format("the detector's roll (InPlaneAngle) turns its rows {:.3g} degrees from the way across the axis",
-                     roll);
 }
 
 }  // namespace
@@ -129,15 +116,18 @@ void check_circular_orbit(const Geometry& geometry, const Grid& detector, const 
   check_radius(geometry, findings);
 }
 
-void check_roll(const Geometry& geometry, const Grid& detector) {
-  if (const double roll = largest_roll(geometry, detector); roll > most_degrees)
-    throw InputError("{}, and the limit is {:.0f}; {}", describe_roll(roll), most_degrees, other_methods);
-}
-
-void warn_of_roll(const Geometry& geometry, const Grid& detector, Findings& findings) {
-  if (const double roll = largest_roll(geometry, detector); roll > harmless_degrees)
-    findings.warnings.push_back(
-        fmt::format("{}, so densities may be up to 2% low; {}", describe_roll(roll), other_methods));
+std::optional<std::string> check_roll(const Geometry& geometry, const Grid& detector) {
+  const auto row_of = [&](int64_t view) { return level_grid(geometry.views[view], detector).direction.column(0); };
+  const double way = std::copysign(1, row_of(0).x);
+  const Interval rolls = over_views(geometry, [&](int64_t view) {
+    const Vec3 row = row_of(view);
+    return degrees(std::atan2(std::abs(row.y), way * row.x));
+  });
+  if (rolls.high <= harmless_degrees) return std::nullopt;
+  const std::string roll = fmt::format(
+      "the detector's roll (InPlaneAngle) turns its rows {:.3g} degrees from the way across the axis", rolls.high);
+  if (rolls.high > most_degrees) throw InputError("{}, and the limit is {:.0f}; {}", roll, most_degrees, other_methods);
+  return fmt::format("{}, so densities may be up to 2% low; {}", roll, other_methods);
 }
 
 }  // namespace twinvox::ct

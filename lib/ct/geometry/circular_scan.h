@@ -16,10 +16,8 @@ namespace twinvox::ct {
 void check_circular_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
                           Findings& findings);
 
-/// The rows run across the axis, the same way in every view.
-void check_roll(const Geometry& geometry, const Grid& detector);
-/// For a filter that runs along the rolled rows.
-void warn_of_roll(const Geometry& geometry, const Grid& detector, Findings& findings);
+/// The rows run across the axis, the same way in every view. The warning is for a filter that runs along rolled rows.
+std::optional<std::string> check_roll(const Geometry& geometry, const Grid& detector);
 
 /// The angles in degrees by which the views' detectors lean out of the plane across y.
 Interval tilts_of(const Geometry& geometry);

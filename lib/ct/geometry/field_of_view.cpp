@@ -1,48 +1,44 @@
 #include "ct/geometry/field_of_view.h"
 
-#include <array>
+#include <Eigen/LU>
 
 namespace twinvox::ct {
 namespace {
 
 /// The side of the line from `source` through `edge` on which `inside` lies.
 HalfPlane side_of(const Vec3& source, const Vec3& edge, const Vec3& inside) {
-  Vec3 normal = cross({0, 1, 0}, edge - source);
-  normal = (dot(normal, inside - edge) < 0 ? -1 : 1) / norm(normal) * normal;
+  Vec3 normal = normalised(cross({0, 1, 0}, edge - source));
+  if (dot(normal, inside - edge) < 0) normal = -1 * normal;
   return {normal.x, normal.z, -dot(normal, source)};
 }
 
 /// The constraint on (x, z, radius) is row · unknowns ≤ distance.
-Vec3 row_of(const HalfPlane& plane) { return {-plane.normal_x, -plane.normal_z, 1}; }
+Eigen::RowVector3d row_of(const HalfPlane& plane) { return {-plane.normal_x, -plane.normal_z, 1}; }
 
 }  // namespace
 
 // A linear programme in three unknowns, solved by the dual simplex method: keep the circle that touches three
 // half-planes, and trade one of them for the half-plane that it crosses most.
 Circle largest_circle_within(std::span<const HalfPlane> half_planes) {
-  double scale = 1e-9;
+  constexpr double rounding = 1e-9;
+  constexpr int most_exchanges = 1000;  // Against cycling among ties.
+  double scale = rounding;
   for (const HalfPlane& plane : half_planes) scale = std::max(scale, std::abs(plane.distance));
-  const double far = 1e4 * scale, sine = std::sqrt(0.75);
-  std::array<HalfPlane, 3> touching{{{1, 0, far}, {-0.5, sine, far}, {-0.5, -sine, far}}};
-  Vec3 circle;
-  for (int exchange = 0; exchange < 1000; ++exchange) {
-    const Mat3 rows{{row_of(touching[0]), row_of(touching[1]), row_of(touching[2])}};
-    std::array<Vec3, 3> inverse_columns;
-    circle = {};
-    for (int k = 0; k < 3; ++k) {
-      inverse_columns[k] = 1 / determinant(rows) * cross(rows.rows[(k + 1) % 3], rows.rows[(k + 2) % 3]);
-      circle = circle + touching[k].distance * inverse_columns[k];
-    }
-    const auto crossing = [&](const HalfPlane& plane) { return dot(row_of(plane), circle) - plane.distance; };
+  const double sine = std::sqrt(0.75);  // It starts from a triangle far larger than the answer.
+  Eigen::Matrix3d rows{{-1, 0, 1}, {0.5, -sine, 1}, {0.5, sine, 1}};
+  Eigen::Vector3d distances = Eigen::Vector3d::Constant(1e4 * scale), circle;
+  for (int exchange = 0; exchange < most_exchanges; ++exchange) {
+    const Eigen::Matrix3d inverse = rows.inverse();
+    circle = inverse * distances;
+    const auto crossing = [&](const HalfPlane& plane) { return row_of(plane).dot(circle) - plane.distance; };
     const HalfPlane& worst = *std::ranges::max_element(half_planes, {}, crossing);
-    if (crossing(worst) < 1e-9 * scale) break;
-    const auto ratio = [&](const Vec3& column) {
-      const double share = dot(row_of(worst), column);
-      return share > 1e-9 ? column.z / share : std::numeric_limits<double>::infinity();
-    };
-    touching[std::ranges::min_element(inverse_columns, {}, ratio) - inverse_columns.begin()] = worst;
+    if (crossing(worst) < rounding * scale) break;
+    const Eigen::RowVector3d shares = row_of(worst) * inverse;
+    const auto ratio = [&](int k) { return shares[k] > rounding ? inverse(2, k) / shares[k] : HUGE_VAL; };
+    const int leaving = std::ranges::min({0, 1, 2}, {}, ratio);
+    rows.row(leaving) = row_of(worst), distances[leaving] = worst.distance;
   }
-  return {circle.x, circle.y, circle.z};
+  return {circle[0], circle[1], circle[2]};
 }
 
 FieldOfView field_of_view(const Geometry& geometry, const Grid& detector) {

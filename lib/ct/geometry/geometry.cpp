@@ -85,9 +85,10 @@ void check_distances(const Geometry& geometry) {
 }
 
 void check_detector(const Grid& detector) {
+  constexpr double length_tolerance = 2e-3, least_sine = 0.5;  // Headers round their numbers, and pixels may be skewed.
   const Vec3 across = detector.direction.column(0), down = detector.direction.column(1);
-  const auto is_unit = [](const Vec3& axis) { return std::abs(std::hypot(axis.x, axis.y) - 1) < 2e-3; };
-  if (is_unit(across) && is_unit(down) && std::abs(cross(across, down).z) >= 0.5) return;
+  const auto is_unit = [](const Vec3& axis) { return std::abs(std::hypot(axis.x, axis.y) - 1) < length_tolerance; };
+  if (is_unit(across) && is_unit(down) && std::abs(cross(across, down).z) >= least_sine) return;
   throw InputError(
       "the projections' direction matrix takes their rows or columns out of the detector's plane, or scales them; set "
       "it with --newdirection 1,0,0,0,1,0,0,0,1");

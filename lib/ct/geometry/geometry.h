@@ -92,6 +92,17 @@ ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector);
 /// The point at which a ray passes the rotation axis.
 Vec3 nearest_to_axis(const Ray& ray);
 
+/// The t for which start + t × step lies in a box. If there are none, `low` is above `high`.
+inline Interval within_box(const Vec3& start, const Vec3& step, const Vec3& low, const Vec3& high) {
+  Interval inside{-HUGE_VAL, HUGE_VAL};
+  for (int axis = 0; axis < 3; ++axis) {
+    const double speed = step[axis] == 0 ? 1e-30 : step[axis];
+    const double one = (low[axis] - start[axis]) / speed, other = (high[axis] - start[axis]) / speed;
+    inside = {std::max(inside.low, std::min(one, other)), std::min(inside.high, std::max(one, other))};
+  }
+  return inside;
+}
+
 inline double distance_from_axis(const Vec3& point) { return std::hypot(point.x, point.z); }
 
 }  // namespace twinvox::ct

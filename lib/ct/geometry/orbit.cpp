@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/vector.h"
-
 namespace twinvox::ct {
+
+constexpr double same_angle_radians = 1e-6;  // Nearer angles differ by rounding.
+// In usual steps: a gap that is more than jitter, and a view so near to the one before that it repeats it.
+constexpr double uneven_gap_steps = 1.25, repeat_steps = 0.1;
 
 Orbit::Orbit(std::vector<double> angles, double period)
     : angles_(std::move(angles)), period_(period), order_(angles_.size()), gaps_(angles_.size()) {
@@ -16,15 +18,17 @@ Orbit::Orbit(std::vector<double> angles, double period)
     gaps_[rank] = angles_[order_[rank + 1]] - angles_[order_[rank]];
   gaps_.back() = period - (angles_[order_.back()] - angles_[order_.front()]);
   last_ = std::ranges::max_element(gaps_) - gaps_.begin();
-  distinct_ = static_cast<double>(std::ranges::count_if(gaps_, [](double gap) { return gap > 1e-6; }));
+  distinct_ = static_cast<double>(std::ranges::count_if(gaps_, [](double gap) { return gap > same_angle_radians; }));
 }
 
-bool Orbit::evenly_spread() const { return largest_gap() <= 1.25 * period_ / distinct_; }
+bool Orbit::has_gap() const {
+  return largest_gap() >= short_scan_gap && largest_gap() > uneven_gap_steps * period_ / distinct_;
+}
 
-std::optional<double> Orbit::hole(double threshold) const {
+std::optional<double> Orbit::second_gap() const {
   double largest = 0;
   for (size_t rank = 0; rank < gaps_.size(); ++rank) largest = std::max(largest, rank == last_ ? 0 : gaps_[rank]);
-  if (largest < threshold || largest * (distinct_ - 1) < 2 * arc()) return std::nullopt;
+  if (largest < short_scan_gap || largest * (distinct_ - 1) < 2 * arc()) return std::nullopt;
   return largest;
 }
 
@@ -39,7 +43,7 @@ std::vector<size_t> Orbit::without_repeats() const {
   double travelled = period_;
   for (size_t count = 1; count <= order_.size(); ++count) {
     const size_t rank = (last_ + count) % order_.size();
-    if (travelled > usual_step / 10) {
+    if (travelled > repeat_steps * usual_step) {
       kept.push_back(order_[rank]);
       travelled = 0;
     }

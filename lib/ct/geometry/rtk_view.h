@@ -10,8 +10,8 @@ inline constexpr double open_jaw = std::numeric_limits<double>::max();
 inline Vec3 last_index(const Grid& grid) { return to_vector(grid.size) - Vec3{1, 1, 1}; }
 inline Vec3 middle_index(const Grid& grid) { return 0.5 * last_index(grid); }
 
-/// RTK's nine parameters of a view, and its collimator's jaws. The rotation axis is y, as in IEC 61217, and angles are
-/// in degrees. `out_of_plane` is also called the tilt, and `in_plane` the roll.
+/// RTK's nine parameters of a view (Rit et al. 2014), and its collimator's jaws. The rotation axis is y, as in IEC
+/// 61217, and angles are in degrees. `out_of_plane` is also called the tilt, and `in_plane` the roll.
 struct RtkView {
   double gantry = 0, out_of_plane = 0, in_plane = 0;
   double sid = 0;  ///< Source to isocentre.

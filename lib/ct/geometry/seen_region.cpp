@@ -19,8 +19,8 @@ SeenRegion::SeenRegion(const Geometry& geometry, const Grid& detector, bool half
   }
   const RtkView &first = geometry.views.front().rtk(), &last = geometry.views.back().rtk();
   pixel_ = detector.spacing.x * (last.parallel() ? 1 : last.sid / last.sdd);
-  const Orbit orbit(geometry.source_angles(), 2 * pi);
-  half_fan = half_fan && orbit.largest_gap() < radians(20);
+  const Orbit orbit(geometry.source_angles());
+  half_fan = half_fan && orbit.largest_gap() < short_scan_gap;
   if (geometry.parallel()) {
     circle_.radius = half_fan && near_side > 0 ? far_side : near_side;
   } else if (orbit.arc() < pi) {

@@ -5,7 +5,7 @@
 namespace twinvox::ct {
 
 bool is_seen(const Geometry& geometry, const Grid& detector, const Grid& volume) {
-  constexpr int side = 9;
+  constexpr int side = 9, most_views = 4096;  // A sample of side³ points and of views bounds the time.
   const Vec3 last_voxel = last_index(volume), size = to_vector(detector.size);
   std::vector<Vec3> points(1);
   for (int at = 0; at < side * side * side; ++at) {
@@ -13,7 +13,7 @@ bool is_seen(const Geometry& geometry, const Grid& detector, const Grid& volume)
     for (int axis = 0; axis < 3; ++axis) index[axis] = index[axis] / (side - 1) * (last_voxel[axis] + 1) - 0.5;
     points.push_back(volume.position(index));
   }
-  return std::ranges::any_of(spread_over(std::ssize(geometry.views), 4096), [&](int64_t number) {
+  return std::ranges::any_of(spread_over(std::ssize(geometry.views), most_views), [&](int64_t number) {
     const View& view = geometry.views[number];
     if (!view.parallel() && view.rtk().sid == 0) return true;  // It has no depth to measure by.
     // A narrow beam may pass between those points, so the one nearest to where it passes the isocentre counts too.

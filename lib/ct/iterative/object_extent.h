@@ -12,7 +12,7 @@ namespace twinvox::ct {
 /// its volume into the voxels that it has, so it must solve for all of that.
 class ObjectExtent {
  public:
-  /// The geometry must outlive this. The result does not depend on the number of threads.
+  /// The result does not depend on the number of threads.
   ObjectExtent(const Source& integrals, const Geometry& geometry);
 
   bool overhangs(const Grid& volume) const;
@@ -27,7 +27,8 @@ class ObjectExtent {
  private:
   /// A view, in blocks of pixels.
   struct Shadow {
-    int64_t view = 0;
+    ViewRays rays;
+    PixelMap map;
     std::vector<float> means;
   };
 
@@ -36,17 +37,16 @@ class ObjectExtent {
   template <typename Visit>
   void each_ray(const Visit& visit) const;
   void find_threshold();
-  void find_bounds();
-  bool may_hold_matter(const Vec3& point, std::span<const PixelMap> maps) const;
+  void find_bounds(double spacing);
+  bool may_hold_matter(const Vec3& point) const;
 
-  const Geometry& geometry_;
   Grid detector_, blocks_;
   std::vector<Shadow> shadows_;
   double block_radius_ = 0;  // As seen at the axis.
   double usual_integral_ = 0, threshold_ = 0;
   double radius_ = 0;  // The object lies in a cylinder about the axis.
   Interval heights_;
-  bool is_bounded_, is_truncated_ = false;
+  bool is_bounded_, is_flat_, is_truncated_ = false;
 };
 
 }  // namespace twinvox::ct

@@ -5,7 +5,7 @@
 
 namespace twinvox::ct {
 
-/// RTK's Shepp-Logan head. A world point is scale ∘ (phantom point + offset).
+/// The head of Shepp and Logan (1974), in RTK's 3D form. A world point is scale ∘ (phantom point + offset).
 std::vector<Ellipsoid> shepp_logan(const Vec3& scale, const Vec3& offset = {});
 
 /// Exact line integrals through the centres of the pixels of some views.

@@ -7,7 +7,7 @@
 
 namespace twinvox::ct {
 
-/// Boellaard's constant scatter estimate.
+/// The constant scatter estimate of Boellaard et al. (1997), as RTK applies it.
 struct Scatter {
   double ratio = 0;          ///< Of scatter to primary.
   double least_count = 20;   ///< No pixel is taken below this.

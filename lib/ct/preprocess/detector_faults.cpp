@@ -72,14 +72,16 @@ void mark_bad_pixels(const RowHistory& row, std::span<float> faults) {
   for (size_t x = 0; x < mean.size(); ++x)
     spread[x] = static_cast<float>(std::sqrt(std::max(0.0, row.mean_square[x] - row.mean[x] * row.mean[x])));
   const std::vector<float> level = running_median(mean, 2), usual_spread = running_median(spread, 2);
+  // A stuck pixel varies by a small share of its neighbours' spread, unless that is only rounding, as behind a centred
+  // cylinder. A dead or hot one is off by an amount of line integral, plus that share of their level.
+  constexpr float stuck_share = 0.02F, rounding = 1e-5F, most_error = 0.2F;
   for (size_t x = 0; x < mean.size(); ++x) {
-    // Behind a centred cylinder no pixel changes but by rounding.
-    const bool is_stuck = spread[x] < 0.02F * usual_spread[x] && usual_spread[x] > 1e-5F * std::abs(level[x]);
-    if (is_stuck || std::abs(mean[x] - level[x]) > 0.2F + 0.2F * std::abs(level[x])) faults[x] = no_value;
+    const bool is_stuck = spread[x] < stuck_share * usual_spread[x] && usual_spread[x] > rounding * std::abs(level[x]);
+    if (is_stuck || std::abs(mean[x] - level[x]) > most_error + most_error * std::abs(level[x])) faults[x] = no_value;
   }
 }
 
-/// A fault shows in every sector of the turn and the object's detail in few, so the median keeps the fault alone.
+/// A fault shows in every sector of the scan and the object's detail in few, so the median keeps the fault alone.
 void add_rings(const RowHistory& row, int64_t widest, std::span<float> faults) {
   std::vector<std::vector<float>> stripes;
   for (const std::vector<double>& sector : row.sectors) {
@@ -96,7 +98,8 @@ void add_rings(const RowHistory& row, int64_t widest, std::span<float> faults) {
 }
 
 std::vector<RowHistory> histories_of(const Source& views, Range rows) {
-  const int64_t width = views.grid().size[0], count = views.grid().size[2], sectors = std::min<int64_t>(9, count);
+  constexpr int64_t most_sectors = 9;  // Odd, so that their median is one of them.
+  const int64_t width = views.grid().size[0], count = views.grid().size[2], sectors = std::min(most_sectors, count);
   const std::vector<double> zeros(width);
   std::vector<RowHistory> histories(rows.size(), {std::vector(sectors, zeros), zeros, zeros});
   std::vector<float> pixels(rows.size() * width);

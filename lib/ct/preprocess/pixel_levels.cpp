@@ -7,30 +7,32 @@
 namespace twinvox::ct {
 
 std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geometry) {
+  constexpr int64_t most_lines = 7, most_columns = 256, least_pixels = 64;  // A sample, as this precedes every job.
   const Size3& size = views.grid().size;
   std::vector<float> all, line(size[0]);
   std::vector<double> distances;
   // Rows may run along the axis, and then the rim is in the outer ones.
-  std::vector<int64_t> rows = spread_over(size[1], 7);
-  if (size[1] > 7) rows.insert(rows.end(), {size[1] / 50, size[1] - 1 - size[1] / 50});
-  for (const int64_t view : spread_over(size[2], 7)) {
+  std::vector<int64_t> rows = spread_over(size[1], most_lines);
+  if (size[1] > most_lines) rows.insert(rows.end(), {size[1] / 50, size[1] - 1 - size[1] / 50});
+  for (const int64_t view : spread_over(size[2], most_lines)) {
     const ViewRays rays = rays_of(geometry, view, views.grid());
     for (const int64_t row : rows) {
       views.read(view, {row, row + 1}, line);
-      for (const int64_t column : spread_over(size[0], 256)) {
+      for (const int64_t column : spread_over(size[0], most_columns)) {
         if (!std::isfinite(line[column])) continue;
         all.push_back(line[column]);
         distances.push_back(distance_from_axis(nearest_to_axis(rays.through(column, row))));
       }
     }
   }
-  if (all.size() < 64) return std::nullopt;
+  if (std::ssize(all) < least_pixels) return std::nullopt;
   const double furthest = std::ranges::max(distances);
+  constexpr double rim_from = 0.95, inner_from = 0.8, inner_to = 0.9, core_to = 0.5;  // Shares of that.
   std::vector<float> rim, inner_rim, core;
   for (size_t at = 0; at < all.size(); ++at) {
-    if (distances[at] >= 0.95 * furthest) rim.push_back(all[at]);
-    if (distances[at] >= 0.8 * furthest && distances[at] <= 0.9 * furthest) inner_rim.push_back(all[at]);
-    if (distances[at] <= 0.5 * furthest) core.push_back(all[at]);
+    if (distances[at] >= rim_from * furthest) rim.push_back(all[at]);
+    if (distances[at] >= inner_from * furthest && distances[at] <= inner_to * furthest) inner_rim.push_back(all[at]);
+    if (distances[at] <= core_to * furthest) core.push_back(all[at]);
   }
   if (rim.empty() || inner_rim.empty() || core.empty()) return std::nullopt;
   return PixelLevels{.median = quantile_of(all, 0.5),
@@ -45,7 +47,9 @@ std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geomet
 
 std::optional<std::string> warning_of_width(const Source& integrals, const Geometry& geometry) {
   const std::optional<PixelLevels> levels = levels_of(integrals, geometry);
-  if (!levels || levels->rim_high < std::max(0.2, levels->highest / 4) || levels->has_bright_rim()) return std::nullopt;
+  constexpr double most_air = 0.2, air_share = 0.25;  // A line integral, and a share of the highest.
+  if (!levels || levels->rim_high < std::max(most_air, air_share * levels->highest) || levels->has_bright_rim())
+    return std::nullopt;
   return fmt::format(
       "the line integrals are still {:.3g} at the detector's edge, so the volume will brighten towards its rim. If the "
       "object is wider than the detector, give --pad; otherwise check the level of the open beam",

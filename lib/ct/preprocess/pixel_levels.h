@@ -14,9 +14,8 @@ struct PixelLevels {
   /// The quartiles of the rays that pass furthest from the axis. Unless the object is truncated,
   /// they see air.
   double rim_low = 0, rim = 0, rim_high = 0;
-  double inner_rim_low = 0;  ///< Just within those, clear of a collimator's shadow.
-  double core_low = 0,
-         core = 0;  ///< A twentieth of the rays near the axis lie below the first, and half below the other.
+  double inner_rim_low = 0;       ///< Just within those, clear of a collimator's shadow.
+  double core_low = 0, core = 0;  ///< The 5th percentile and the median of the rays near the axis.
 
   /// Whether air is the brightest part, as in counts and never in line integrals.
   bool has_bright_rim() const {

@@ -1,6 +1,7 @@
 #include "ct/projector/other_projectors.h"
 
 #include "core/parallel.h"
+#include "ct/geometry/geometry.h"
 
 namespace twinvox::ct {
 namespace {
@@ -27,15 +28,9 @@ class RaySamples {
   /// Calls `visit(point, length)` for those within a voxel of some slices.
   template <typename Visit>
   void each(Range slices, Visit visit) const {
-    const Box box{Range{0, size_[0]}, slices, Range{0, size_[2]}};
-    double from = near_ - pitch_ / 2, to = far_ + pitch_ / 2;
-    for (int axis = 0; axis < 3; ++axis) {
-      const double span = ray_.span[axis] == 0 ? 1e-30 : ray_.span[axis];
-      const double low = (static_cast<double>(box[axis].begin - 1) - ray_.start[axis]) / span;
-      const double high = (static_cast<double>(box[axis].end) - ray_.start[axis]) / span;
-      from = std::max(from, std::min(low, high));
-      to = std::min(to, std::max(low, high));
-    }
+    const Interval inside = within_box(ray_.start, ray_.span, to_vector({-1, slices.begin - 1, -1}),
+                                       to_vector({size_[0], slices.end, size_[2]}));
+    const double from = std::max(inside.low, near_ - pitch_ / 2), to = std::min(inside.high, far_ + pitch_ / 2);
     if (!(from <= to)) return;
     const auto last = static_cast<int64_t>(std::floor((to - phase_) / pitch_));
     for (auto index = static_cast<int64_t>(std::ceil((from - phase_) / pitch_)); index <= last; ++index) {
@@ -69,7 +64,7 @@ class RaySamples {
   double near_ = 0, far_ = HUGE_VAL, phase_ = 0, pitch_ = 0;
 };
 
-/// Int3 x falls on the pixel (u / w, v / w), where (u, v, w) is start + x × change.
+/// Voxel x falls on the pixel (u / w, v / w), where (u, v, w) is start + x × change.
 void add_line(const float* framed, int64_t stride, int64_t last_row, const Vec3& start, const Vec3& change,
               std::span<float> voxels) {
   // Finding the places apart from reading them lets the compiler use vectors.

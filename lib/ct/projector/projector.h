@@ -9,8 +9,8 @@
 
 namespace twinvox::ct {
 
-/// By default Joseph's projector and its transpose; any other pair runs on the host. `pixels` holds the views that a
-/// call names, and no others.
+/// By default the projector of Joseph (1982) and its transpose; any other pair runs on the host. The views may follow
+/// any trajectory. `pixels` holds those that a call names, and no others.
 class Projector {
  public:
   /// A GPU gets the whole volume and as many views at a time as the limits allow.
