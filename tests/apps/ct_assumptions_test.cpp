@@ -75,13 +75,13 @@ TEST_P(CtAssumptions, FdkNamesTheOrbitsThatItCannotTake) {
     expect_refusal("fdk" + cube, cause);
   };
   expect("helix", [](ct::RtkView& view, double rotated) { view.source_y = view.offset_y = 10 * rotated - 30; });
-  EXPECT_LT(error_of("fdk --size 12,2,12 --spacing 4"), 0.05);  // Every view sees these slices.
+  EXPECT_LT(error_of("fdk --size 12,2,12 --spacing 4"), 0.008);  // Every view sees these slices.
   expect("laminography", [](ct::RtkView& view, double) { view.out_of_plane = 25; });
   expect("laminography", [](ct::RtkView& view, double) { view.offset_y = -(view.source_y = 300) / 2; });
   expect("not a circle about the y axis", [](ct::RtkView& view, double) { std::swap(view.gantry, view.out_of_plane); });
   expect("source lies from", [](ct::RtkView& view, double rotated) { view.sid += 150 * std::cos(rotated); });
   expect("roll (InPlaneAngle)", [](ct::RtkView& view, double) { view.in_plane = 30; });
-  EXPECT_LT(error_of("sart -n 4" + cube), 0.05);
+  EXPECT_LT(error_of("sart -n 4" + cube), 0.03);
 }
 
 TEST_P(CtAssumptions, FdkTakesASlightlyCrookedOrbit) {
@@ -98,7 +98,7 @@ TEST_P(CtAssumptions, RaysRunThroughAVirtualDetector) {
   for (const ct::RtkView& view :
        {ct::RtkView{.sid = 400, .sdd = 400}, {.in_plane = 2, .sid = 400, .sdd = 410}, {.sid = 5}}) {
     simulate(ct::circular_geometry(view, 60, 360), centred_grid({72, 56, 1}, {1.9, 1.9, 1}));
-    EXPECT_LT(error_of("sart -n 4" + cube), 0.05) << view.sdd;
+    EXPECT_LT(error_of("sart -n 4" + cube), 0.03) << view.sdd;
     succeed("twinvox project -i v.mha -g g.xml --like p.mha -o q.mha --backend " + GetParam());
     EXPECT_LT(difference("q.mha", "p.mha"), 0.05) << view.sdd;
   }
@@ -190,7 +190,7 @@ TEST_P(CtAssumptions, ValuesThatAreNotWhatTheySeemAreNamed) {
   expect_refusal(command + " --i0 4000", "look like line integrals");
   store(PixelType::float32, [](double integral) { return std::exp(-integral); });
   EXPECT_THAT(warnings_of(command), HasSubstr("as counts are"));
-  EXPECT_LT(error_of(command + " --i0 1"), 0.03);
+  EXPECT_LT(error_of(command + " --i0 1"), 0.02);
   store(PixelType::uint16, [](double integral) { return 4000 * std::exp(-integral); });
   EXPECT_THAT(warnings_of(command), HasSubstr("reach only about 4000"));
   EXPECT_THAT(warnings_of(command + " --i0 400"), HasSubstr("times as bright as the open beam"));
@@ -200,7 +200,7 @@ TEST_P(CtAssumptions, ValuesThatAreNotWhatTheySeemAreNamed) {
   EXPECT_THAT(warnings_of(command + " --i0 60000"), HasSubstr("--nolineint"));
   store(PixelType::float32, [](double integral) { return -integral; });
   EXPECT_THAT(warnings_of(command), HasSubstr("are negative"));
-  EXPECT_LT(error_of(command + " --wpc 0,-1"), 0.03);
+  EXPECT_LT(error_of(command + " --wpc 0,-1"), 0.02);
 
   simulate(ct::circular_geometry(bench, 30, 360), centred_grid({40, 56, 1}, {2.8, 2.8, 1}));
   EXPECT_THAT(warnings_of(command), HasSubstr("wider than the detector"));
@@ -218,14 +218,14 @@ TEST_P(CtAssumptions, RingRemovalKeepsCentredEdges) {
   warnings_of(command);
   std::filesystem::rename(folder / "v.mha", folder / "clean.mha");
   warnings_of(command + " --rings 2 --bad-pixels");
-  EXPECT_LT(difference("v.mha", "clean.mha"), 0.01);
+  EXPECT_LT(difference("v.mha", "clean.mha"), 1e-4);
   for (size_t at = 0; at < views.samples.size(); at += 144)
     views.samples[at + 60] += 0.05, views.samples[at + 90] -= 0.04;
   write_image(folder / "p.mha", views);
   warnings_of(command);
   const double with_rings = difference("v.mha", "clean.mha");
   warnings_of(command + " --rings 2");
-  EXPECT_LT(difference("v.mha", "clean.mha"), 0.2 * with_rings);
+  EXPECT_LT(difference("v.mha", "clean.mha"), 0.08 * with_rings);
 }
 
 TEST_P(CtAssumptions, APenaltyThatWouldWipeOutTheScanIsNamedWithOneThatDoesNot) {

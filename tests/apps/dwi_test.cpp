@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "io/file/table.h"
 #include "io/fsl/fsl_writer.h"
 #include "tests/support/backends.h"
@@ -45,8 +47,8 @@ class DwiCommand : public testing::Test, protected InFolder {
   }
 
   std::vector<float> image(const std::string& name) const { return read_image(folder / name).samples; }
-  double error_of(const std::string& name) const {
-    std::vector<float> found = image(name), truth = image("in/truth.nii");
+  double error_of(const std::string& name, const std::string& true_name = "in/truth.nii") const {
+    std::vector<float> found = image(name), truth = image(true_name);
     const std::vector<float> mask = image("in/mask.nii");
     truth.resize(found.size());
     for (size_t at = 0; at < found.size(); ++at) found[at] *= mask[at % voxels], truth[at] *= mask[at % voxels];
@@ -76,7 +78,13 @@ TEST_F(DwiCommand, CorrectsAReversedPairAndSaysWhatItInferred) {
   }
   EXPECT_THAT(outcome.err, testing::Not(testing::HasSubstr("phase encoding.")));
   EXPECT_LT(error_of("o.nii.gz"), error_of("in/dwi.nii") / 3);
-  EXPECT_LT(relative_l2(image("o_mask.nii.gz"), image("in/mask.nii")), 0.6);
+  const std::vector<float> mask = image("o_mask.nii.gz"), true_mask = image("in/mask.nii");
+  const auto overlap = [](const std::vector<float>& a, const std::vector<float>& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  };
+  const double dice = 2 * overlap(mask, true_mask) / (overlap(mask, mask) + overlap(true_mask, true_mask));
+  EXPECT_GT(dice, 0.94);
+  EXPECT_LT(error_of("o_field.nii.gz", "in/field.nii"), 0.12);
   EXPECT_EQ(read_table(folder / "o.bval").rows, read_table(folder / "in/dwi.bval").rows);
   EXPECT_EQ(folder.read("o.bvec"), folder.read("o.eddy_rotated_bvecs"));
   EXPECT_EQ(read_table(folder / "o.acqp.txt").rows, read_table(folder / "in/acqp.txt").rows);
@@ -111,7 +119,7 @@ TEST_F(DwiCommand, ScalesRunsToOneGain) {
   convert("bright", {8, 16}, "j-", 1.5);
   EXPECT_THAT(quickly("ap bright -o o").err, testing::HasSubstr("bright.nii: multiplied by 0.6"));
   quickly("ap pa -o expected");
-  EXPECT_LT(difference("o.nii.gz", "expected.nii.gz"), 0.02);
+  EXPECT_LT(difference("o.nii.gz", "expected.nii.gz"), 3e-3);
 }
 
 TEST_F(DwiCommand, WarnsOfEachWayToMisstateThePhaseEncoding) {
@@ -199,7 +207,7 @@ TEST_F(DwiCommand, NeverLeavesAReversedBidsSeriesUnusedInSilence) {
   folder.write("raw/sub-1/fmap/sub-1_acq-bold_epi.nii", "lost");
   folder.write("raw/sub-1/fmap/sub-1_acq-bold_epi.json", R"({"IntendedFor": "func/bold.nii"})");
   quickly("--bids raw o");
-  EXPECT_TRUE(std::filesystem::exists(folder / "o/sub-1/dwi/sub-1_desc-preproc_fieldmap.nii.gz"));
+  EXPECT_LT(error_of("o/sub-1/dwi/sub-1_desc-preproc_fieldmap.nii.gz", "in/field.nii"), 0.12);
 
   std::vector<float> samples = noise(voxels);
   FslWriter(folder / "raw/sub-1/fmap/sub-1_dir-PA_epi", {.is_compressed = false},
@@ -235,9 +243,10 @@ TEST_F(DwiCommand, CorrectsABidsDataSetIntoDerivatives) {
   quickly("ap b0 -o one");
   EXPECT_LT(difference(joined + ".nii.gz", "both.nii.gz"), 1e-6);
   EXPECT_LT(difference(single + "preproc_dwi.nii.gz", "one.nii.gz"), 1e-6);
-  for (const char* name : {"brain_mask.nii.gz", "preproc_fieldmap.nii.gz", "preproc_dwi.bvec", "preproc_dwi.html"}) {
-    EXPECT_TRUE(std::filesystem::exists(folder / (single + name))) << name;
-  }
+  EXPECT_EQ(difference(single + "brain_mask.nii.gz", "one_mask.nii.gz"), 0);
+  EXPECT_LT(difference(single + "preproc_fieldmap.nii.gz", "one_field.nii.gz"), 1e-6);
+  EXPECT_EQ(folder.read(single + "preproc_dwi.bvec"), folder.read("one.bvec"));
+  EXPECT_THAT(folder.read(single + "preproc_dwi.html"), testing::HasSubstr("dir-PA_epi.nii (j-): after"));
   const auto written = std::filesystem::last_write_time(folder / (joined + ".nii.gz"));
   std::filesystem::remove_all(folder / "raw/sub-03");
   quickly("--bids raw o");

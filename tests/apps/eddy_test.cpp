@@ -1,3 +1,4 @@
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -100,14 +101,20 @@ TEST_F(EddyCommand, WritesWhatEddysCallersRead) {
   EXPECT_GT(error_of("in/dwi.nii"), 2 * noise_alone);
   EXPECT_LT(error_of("a.b.nii.gz"), 1.25 * noise_alone);
   EXPECT_LT(error_of("a.b.nii.gz"), error_of("a.b.eddy_with_outliers.nii.gz"));
+  const std::vector<float> residuals = image("a.b.eddy_residuals.nii.gz");
+  const double squares = std::transform_reduce(residuals.begin(), residuals.end(), residuals.begin(), 0.0);
+  // The noise is 25, and the prediction has an error of its own.
+  EXPECT_NEAR(std::sqrt(squares / volumes / std::reduce(mask.begin(), mask.end())), 40, 10);
   EXPECT_EQ(maps[0], 0);
   EXPECT_GT(maps[offset_of({8, 10, 5}, {17, 20, 16})], 10);  // The phantom's signal is 40 times its noise.
 }
 
 TEST_F(EddyCommand, AppliesGivenParametersAndTurnsTheGradients) {
+  const std::map<int64_t, std::string> given_rows{
+      {1, "0 0 0 0 0 0.5 0 0 0 0\n"}, {2, "10 0 0 0 0 0 0 0 0 20\n"}, {3, "6 -3 0 0 0 0 0 0 0 0\n"}};
   std::string rows;
   for (int64_t n = 0; n < volumes; ++n)
-    rows += n == 1 ? "0 0 0 0 0 0.5 0 0 0 0\n" : n == 2 ? "10 0 0 0 0 0 0 0 0 20\n" : "0 0 0 0 0 0 0 0 0 0\n";
+    rows += given_rows.contains(n) ? given_rows.at(n) : "0 0 0 0 0 0 0 0 0 0\n";
   folder.write("p", rows);
   correct("--init=p --flm=linear --niter=0 --dont_peas --dont_sep_offs_move --dont_mask_output --dfields --fields");
   const Int3 size{17, 20, 16};
@@ -117,6 +124,12 @@ TEST_F(EddyCommand, AppliesGivenParametersAndTurnsTheGradients) {
   EXPECT_NEAR(image("o.eddy_displacement_fields.002.nii.gz")[voxels + at], 10, 1e-4);
   EXPECT_EQ(image("o.eddy_fields.nii.gz")[2 * voxels + at], 20);
   EXPECT_EQ(table("o.eddy_movement_rms")[2][0], 10);
+  // From the reference and from the volume before. The restricted ones leave out y, which encodes phase.
+  const auto near = [](double first, double second) {
+    return testing::ElementsAre(testing::DoubleNear(first, 1e-5), testing::DoubleNear(second, 1e-5));
+  };
+  EXPECT_THAT(table("o.eddy_movement_rms")[3], near(std::hypot(6, 3), std::hypot(4, 3)));
+  EXPECT_THAT(table("o.eddy_restricted_movement_rms")[3], near(6, 4));
   const auto given = table("in/dwi.bvec");
   EXPECT_NEAR(table("o.eddy_rotated_bvecs")[0][1], std::cos(0.5) * given[0][1] - std::sin(0.5) * given[1][1], 1e-8);
   EXPECT_GT(image("o.nii.gz")[16], 0);
@@ -351,7 +364,7 @@ TEST_F(EddyFullModel, WritesItsFilesAndReproducesItselfFromThem) {
     const bool restores = options.starts_with("--resamp");
     EXPECT_EQ(volumes_of("o"), restores ? 5 : 10);
     succeed("twinvox compare again.eddy_movement_over_time o.eddy_movement_over_time --tolerance 1e-6");
-    EXPECT_LT(difference("again.nii.gz", "o.nii.gz"), 0.01);  // Outliers are predicted anew.
+    EXPECT_LT(difference("again.nii.gz", "o.nii.gz"), 2e-3);  // Outliers are predicted anew.
   }
   EXPECT_EQ(volumes_of("o.eddy_with_outliers"), 5);
   EXPECT_EQ(volumes_of("o.eddy_mbs_first_order_fields"), 2);

@@ -28,12 +28,13 @@ TEST_F(IterativeCommands, SurviveTheGpuAndResumeToTheSameBits) {
 }
 
 TEST_F(IterativeCommands, ApplyTheInputsCorrectionsAndRefuseByName) {
+  succeed(solvers.back() + "-o clean.mha --backend cpu");
   Image striped = read_image(folder / "p.mha");
   for (size_t at = 14; at < striped.samples.size(); at += 40) striped.samples[at] += 60;
   write_image(folder / "p.mha", striped);
   succeed(solvers.back() + "-o e.mha --backend cpu");
   succeed(solvers.back() + "-o v.mha --backend cpu --rings 2");
-  EXPECT_GT(difference("v.mha", "e.mha"), 1e-6);
+  EXPECT_LT(difference("v.mha", "clean.mha"), 0.4 * difference("e.mha", "clean.mha"));
   const Outcome refused = run(solvers.front() + "-o x.mha --signal phase.txt");
   EXPECT_EQ(refused.code, 2);
   EXPECT_THAT(refused.err, testing::HasSubstr("--signal is not supported"));
@@ -167,7 +168,7 @@ TEST_F(IterativeCommands, NewOptionsLeaveOlderAbbreviationsAlone) {
   succeed(solvers.front() + "-o v.mha --t 1 --report r.json");
   EXPECT_EQ(json_in("r.json")["threads"], 1);
   succeed("twinvox phantom dwi --o head --fi=5 --size 8,8,8 --voxel 20 --directions 1");
-  EXPECT_TRUE(std::filesystem::exists(folder / "head/dwi.bval"));
+  EXPECT_EQ(folder.read("head/dwi.bval"), "0 2000 1000\n");
 }
 
 TEST_F(IterativeCommands, VerifyOnARealGpu) {

@@ -80,15 +80,15 @@ TEST_P(RegisterCommand, FindsAFarPoseAcrossContrastsAndGrids) {
   EXPECT_LT(error_of("out.tfm", far_pose), 0.2);
   EXPECT_THAT(outcome.err, testing::ContainsRegex("Shift (39|40)\\.... mm .*turn (29|30)\\.... degrees"));
   EXPECT_THAT(outcome.err, Not(HasSubstr("warning")));
-  EXPECT_NEAR(read_table(folder / "p.tsv").rows.at(0).at(2), 30, 0.5);
+  EXPECT_NEAR(read_table(folder / "p.tsv").rows.at(0).at(2), 30, 0.15);
   EXPECT_EQ(require_image(folder / "p.png").components, 3);
-  EXPECT_LT(relative_l2(read_image(folder / "out.nii.gz").samples, head_on(fixed_grid, {}, true).samples), 0.15);
+  EXPECT_LT(relative_l2(read_image(folder / "out.nii.gz").samples, head_on(fixed_grid, {}, true).samples), 0.07);
 
   for (const std::string transform : {"out.tfm", "out.mat"}) {
     compute("twinvox resample -i m.nii --like f.mha -o again.mha -t " + transform);
     EXPECT_LT(difference("again.mha", "out.nii.gz"), 1e-5);
     compute("twinvox resample -i f.mha --like m.nii -o back.mha --invert -t " + transform);
-    EXPECT_LT(relative_l2(read_image(folder / "back.mha").samples, head_on(other_grid, far_pose).samples), 0.15);
+    EXPECT_LT(relative_l2(read_image(folder / "back.mha").samples, head_on(other_grid, far_pose).samples), 0.11);
   }
   compute(pair + "-o twice.tfm --threads 3");
   EXPECT_EQ(folder.read("twice.tfm"), folder.read("out.tfm"));
@@ -139,7 +139,7 @@ TEST_P(RegisterCommand, LeavesOutPaddingNanAndWhatIsMasked) {
 TEST_P(RegisterCommand, RegistersASeriesVolumeByVolume) {
   write_series();
   compute("twinvox register -f f.mha -m s.nii -o out.nii --search 0");
-  for (int n = 0; n < 3; ++n) EXPECT_LT(error_of(fmt::format("out_000{}.tfm", n), pose_of(n)), 0.1);
+  for (int n = 0; n < 3; ++n) EXPECT_LT(error_of(fmt::format("out_000{}.tfm", n), pose_of(n)), 0.03);
   for (const std::string name : {"again.nii", "again.mhd", "again.nrrd"}) {
     compute("twinvox resample -i s.nii -t out.tfm -o " + name);
     succeed("twinvox compare --tolerance 1e-6 out.nii " + name);
@@ -189,10 +189,10 @@ TEST_F(RegisterRuns, StartsWhereItIsTold) {
   EXPECT_EQ(apart.code, 2);
   EXPECT_THAT(apart.err, testing::AllOf(HasSubstr("no overlap"), HasSubstr("--initial centres")));
   succeed(pair + "-o t.tfm --initial centres --search 180 --backend cpu");
-  EXPECT_LT(error_of("t.tfm", truth), 0.1);
+  EXPECT_LT(error_of("t.tfm", truth), 0.04);
   folder.write("near.tfm", itk_transform_text(truth * pose_of(1), {}));
   succeed(pair + "-o t.tfm --initial near.tfm --search 0 --backend cpu");
-  EXPECT_LT(error_of("t.tfm", truth), 0.1);
+  EXPECT_LT(error_of("t.tfm", truth), 0.04);
 }
 
 TEST_F(RegisterRuns, CentresTheWholeImagesWhateverTheirMasks) {
@@ -203,7 +203,7 @@ TEST_F(RegisterRuns, CentresTheWholeImagesWhateverTheirMasks) {
   box.origin = {30, -40, 10};
   write_image(folder / "mask.mha", {box, {1}});
   succeed(pair + "-o t.tfm --fixed-mask mask.mha --initial centres --search 0 --metric squares --backend cpu");
-  EXPECT_LT(error_of("t.tfm", truth), 0.1);
+  EXPECT_LT(error_of("t.tfm", truth), 0.002);
 }
 
 TEST_F(RegisterRuns, AMaskOnOneImageIsAsGoodAsOnBoth) {
@@ -216,7 +216,7 @@ TEST_F(RegisterRuns, AMaskOnOneImageIsAsGoodAsOnBoth) {
   for (const std::string side : {"fixed", "moving"}) {
     const std::string masked = fmt::format("{}-o t.tfm --{}-mask mask.mha", command, side);
     succeed(masked);
-    EXPECT_LT(error_of("t.tfm", read_transform(folder / "both.tfm", {})), 0.02) << side;
+    EXPECT_LT(error_of("t.tfm", read_transform(folder / "both.tfm", {})), 0.005) << side;
     succeed(masked + " --metric squares");
     EXPECT_LT(error_of("t.tfm", {}), 0.002) << side;
   }

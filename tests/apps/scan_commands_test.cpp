@@ -80,8 +80,8 @@ TEST_F(Scans, CalibratesANoisyHalfFanFromTenPixelsOut) {
   simulate("-n 180 --proj_iso_x 102.4 --in_angle 0.7", "--size 256,96 --spacing 1,2.5 --poisson 100000");
   const Outcome outcome = succeed("twinvox calibrate" + scan + "--sid 1000 --sdd 1500 --proj_iso_x 92.4 -o found.xml");
   const ct::RtkView found = read_geometry(folder / "found.xml").views.front().rtk();
-  EXPECT_NEAR(found.offset_x, 102.4, 0.2);
-  EXPECT_NEAR(found.in_plane, 0.7, 0.1);
+  EXPECT_NEAR(found.offset_x, 102.4, 0.03);
+  EXPECT_NEAR(found.in_plane, 0.7, 0.06);
   EXPECT_THAT(outcome.err, testing::Not(HasSubstr("reversed")));
 }
 
@@ -93,10 +93,10 @@ TEST_F(Scans, DoubtsTheRollOfASphereAndReportsTheFit) {
       "--phantomscale 145,111,109 --poisson 10000");
   const Outcome outcome =
       succeed("twinvox calibrate" + scan + "--sid 1000 --sdd 1500 --proj_iso_x=-82.4 -o found.xml --report r.json");
-  EXPECT_NEAR(read_geometry(folder / "found.xml").views.front().rtk().offset_x, -102.4, 0.4);
+  EXPECT_NEAR(read_geometry(folder / "found.xml").views.front().rtk().offset_x, -102.4, 0.16);
   EXPECT_THAT(outcome.err, HasSubstr("uncertain"));
   const nlohmann::json details = json_in("r.json")["details"];
-  EXPECT_NEAR(details["offset_change_pixels"], -10, 0.2);
+  EXPECT_NEAR(details["offset_change_pixels"], -10, 0.08);
   EXPECT_GT(details["roll_error_degrees"], 0.1);
   EXPECT_EQ(details["confidence"], "low");
 }
@@ -120,7 +120,7 @@ TEST_F(Scans, TakesNoBareHalfTurnForReversed) {
       "--offset 0.2,0,0.1 --noise 0.3");
   succeed("twinvox calibrate" + scan + "--sid 600 --sdd 900 --arc 180 -o found.xml --report r.json");
   EXPECT_EQ(json_in("r.json")["details"]["looks_reversed"], false);
-  EXPECT_NEAR(json_in("r.json")["details"]["offset_change_pixels"], 3.3, 0.2);
+  EXPECT_NEAR(json_in("r.json")["details"]["offset_change_pixels"], 3.3, 0.03);
 }
 
 TEST_F(Scans, WritesAGeometryThatHoldsForImagesWithoutAnOrigin) {
@@ -134,7 +134,7 @@ TEST_F(Scans, WritesAGeometryThatHoldsForImagesWithoutAnOrigin) {
   succeed("twinvox fdk" + images + "-g found.xml -o two.mha");
   succeed("twinvox fdk" + images + orbit + "--calibrate -o one.mha");
   EXPECT_LT(difference("two.mha", "one.mha"), 1e-5);
-  EXPECT_LT(difference("two.mha", "true.mha"), 0.01);
+  EXPECT_LT(difference("two.mha", "true.mha"), 0.005);
 
   views.grid.spacing = {1, 1, 1};
   write_image(folder / "p.mha", views);
@@ -175,7 +175,7 @@ TEST_F(Scans, MendsRingsAndBadPixelsHoweverTheRunIsCut) {
   succeed(command + "faulty.mha");
   succeed(command + "mended.mha --rings 2 --bad-pixels");
   succeed(command + "cut.mha --rings 2 --bad-pixels --divisions 5");
-  EXPECT_LT(difference("mended.mha", "clean.mha"), 0.05 * difference("faulty.mha", "clean.mha"));
+  EXPECT_LT(difference("mended.mha", "clean.mha"), 0.015 * difference("faulty.mha", "clean.mha"));
   EXPECT_LT(difference("cut.mha", "mended.mha"), 1e-5);
 }
 
@@ -186,7 +186,19 @@ TEST_F(Scans, FitsMasksAndScales) {
   ASSERT_EQ(volume.grid.size, (Size3{63, 40, 63}));
   EXPECT_DOUBLE_EQ(volume.grid.spacing.x, 4);
   EXPECT_EQ(volume.samples[size_t{20} * 63], -1000);
-  EXPECT_NEAR(volume.samples[(31 * 40 + 20) * 63 + 31], 0, 50);
+  EXPECT_NEAR(volume.samples[(31 * 40 + 20) * 63 + 31], 0, 3);
+}
+
+TEST_F(Scans, ASinogramIsAStackOfSingleRows) {
+  simulate("-n 90", "--size 96,1 --spacing 4");
+  const Image views = read_image(folder / "p.mha");
+  write_image(folder / "s.tif", {{.size = {96, 90, 1}}, views.samples});
+  succeed(
+      "twinvox fdk --backend cpu -p . -r s.tif --sinogram --newspacing 4 --neworigin -190,0,0 -g true.xml "
+      "--size 48,1,48 --spacing 4 -o v.mha");
+  succeed("twinvox fdk" + scan + "-g true.xml --like v.mha -o expected.mha");
+  EXPECT_LT(difference("v.mha", "expected.mha"), 1e-6);
+  EXPECT_NEAR(read_image(folder / "v.mha").samples[24 * 48 + 24], 1.02, 0.003);
 }
 
 TEST_F(Scans, DividesByTheFlatImageAndBridgesDeadPixels) {

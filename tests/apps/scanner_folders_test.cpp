@@ -137,7 +137,7 @@ TEST_F(ScannerFolders, ATrueBeamExportGivesThePatient) {
                 testing::AllOf(HasSubstr("HFS is assumed"), HasSubstr("Blank scan: "), Not(HasSubstr("warning"))));
     std::filesystem::rename(folder / "v.mha", folder / (version + ".mha"));
   }
-  EXPECT_LT(difference("2.7.mha", "2.0.mha"), 2e-3);
+  EXPECT_LT(difference("2.7.mha", "2.0.mha"), 1e-3);
   expect_body("Scan.xml -p Acquisitions/31 -r xim --patient-position FFP", {{{1, 0, 0}, {0, 0, -1}, {0, 1, 0}}});
 }
 

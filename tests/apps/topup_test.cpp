@@ -53,7 +53,7 @@ TEST_F(TopupCommand, WritesWhatItsCallersRead) {
   EXPECT_THAT(outcome.err,
               testing::AllOf(testing::HasSubstr("correlate 0.88"), testing::Not(testing::HasSubstr("warning"))));
   const std::vector<float> hz = image("hz.nii.gz"), warp = image("warp_02.nii.gz");
-  EXPECT_LT(error_of(hz, image("in/field.nii")), 0.1);
+  EXPECT_LT(error_of(hz, image("in/field.nii")), 0.05);
   EXPECT_EQ(FslImage(folder / "hz").header().intent(), 2018);
   const FslImage coefficients(folder / "t_fieldcoef");
   EXPECT_EQ(coefficients.header().intent(), 2016);
@@ -62,14 +62,14 @@ TEST_F(TopupCommand, WritesWhatItsCallersRead) {
   EXPECT_THAT(folder.read("t_movpar.txt"), testing::StartsWith("0  0  0  0  0  0  \n"));
   EXPECT_THAT(folder.read("log"), testing::HasSubstr("\n--warpres=20,16,14,12,10,6,4,4,4\n"));
   EXPECT_EQ(folder.read("xfm_01.mat"), "1  0  0  0  \n0  1  0  0  \n0  0  1  0  \n0  0  0  1  \n");
-  EXPECT_NEAR(read_table(folder / "xfm_02.mat").rows[2][3], 0, 0.3);
+  EXPECT_NEAR(read_table(folder / "xfm_02.mat").rows[2][3], 0, 0.1);
 
   const double readout = read_table(folder / "in/acqp.txt").rows[0][3];
   const int64_t at = offset_of({11, 20, 7}, {23, 29, 19});
   EXPECT_NEAR(warp[voxels + at], -7 * readout * hz[at], 1e-4);
   EXPECT_EQ(warp[at], 0);
   EXPECT_NEAR(image("jac_01.nii.gz")[at], 1 + readout * (hz[at + 23] - hz[at - 23]) / 2, 0.02);
-  EXPECT_NEAR(image("jac_01.nii.gz")[at] + image("jac_02.nii.gz")[at], 2, 0.01);
+  EXPECT_NEAR(image("jac_01.nii.gz")[at] + image("jac_02.nii.gz")[at], 2, 1e-3);
 
   succeed(apply + "--imain=pair --inindex=1 --method=jac --out=again --backend=cpu");
   std::vector<float> first = image("i.nii.gz");
@@ -91,15 +91,38 @@ TEST_F(TopupCommand, ItsFieldCorrectsAndRestoresSeries) {
               testing::HasSubstr("were clipped"));
 }
 
+TEST_F(TopupCommand, ItsMovementsTakeApplytopupAndEddyToTheFirstVolume) {
+  // In the volumes of the second polarity the head lies one voxel further along x.
+  std::vector<float> series = image("in/dwi.nii");
+  std::rotate(series.begin() + 2 * voxels, series.end() - 1, series.end());
+  const auto write = [&](const char* name, const std::vector<int>& volumes) {
+    FslWriter writer(folder / name, {.is_compressed = false}, FslImage(folder / "in/dwi").header(), volumes.size());
+    for (const int n : volumes) writer.append(std::span(series).subspan(n * voxels, voxels));
+  };
+  write("pair", {0, 2});
+  write("minus", {2, 3});
+  write("all", {0, 1, 2, 3});
+  succeed(quick + "--backend=cpu");
+  EXPECT_NEAR(read_table(folder / "t_movpar.txt").rows.at(1).at(0), -7, 0.03);
+
+  succeed(apply + "-i=minus -x=2 -m=jac -o=applied --backend=cpu");
+  EXPECT_LT(error_of(image("applied.nii.gz"), image("in/truth.nii")), 0.025);
+  succeed(
+      "twinvox eddy --imain=all --mask=in/mask --acqp=in/acqp.txt --index=in/index.txt --bvecs=in/dwi.bvec "
+      "--bvals=in/dwi.bval --topup=t --flm=movement --niter=0 --dont_peas --out=e --backend=cpu");
+  EXPECT_NEAR(read_table(folder / "e.eddy_parameters").rows.at(2).at(0), 7, 0.03);
+  EXPECT_LT(error_of(image("e.nii.gz"), image("in/truth.nii")), 0.07);
+}
+
 TEST_F(TopupCommand, HonoursEveryOptionThatBearsOnTheResult) {
   succeed(quick + "--backend=cpu --fout=usual");
-  EXPECT_TRUE(std::filesystem::exists(folder / "pair.topup_log"));
+  EXPECT_THAT(folder.read("pair.topup_log"), testing::HasSubstr("\n--warpres=28,14\n"));
   for (const char* option :
        {"--warpres=28,21", "--subsamp=2,1", "--fwhm=10,6", "--miter=1", "--lambda=1e-2", "--estmov=0", "--minmet=1",
         "--regmod=membrane_energy", "--interp=linear", "--scale=1", "--regrid=0", "--ssqlambda=0"}) {
     succeed(quick + "--backend=cpu " + option);
-    EXPECT_GT(difference("hz.nii.gz", "usual.nii.gz"), 1e-6) << option;
-    EXPECT_LT(error_of(image("hz.nii.gz"), image("in/field.nii")), 0.6) << option;
+    EXPECT_GT(difference("hz.nii.gz", "usual.nii.gz"), 3e-4) << option;
+    EXPECT_LT(error_of(image("hz.nii.gz"), image("in/field.nii")), 0.1) << option;
   }
 }
 

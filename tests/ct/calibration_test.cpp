@@ -41,10 +41,10 @@ struct MisalignedScan {
     return {10 + found.change.offset / detector.spacing.x, guess.in_plane + found.change.roll - pose.in_plane};
   }
 
-  void expect_fit() const {
+  void expect_fit(double most_degrees = 0.03) const {
     const ct::Misalignment error = error_of_fit();
-    EXPECT_NEAR(error.offset, 0, 0.2);
-    EXPECT_NEAR(error.roll, 0, 0.1);
+    EXPECT_NEAR(error.offset, 0, 0.02);
+    EXPECT_NEAR(error.roll, 0, most_degrees);
   }
 };
 
@@ -54,7 +54,7 @@ TEST(Calibration, FindsAnyOffsetAndRollWhicheverWayTheScanTurns) {
     scan.pose.offset_x = 320 * any_real(-0.4, 0.4);
     scan.pose.in_plane = any_real(-2, 2);
     const ct::Misalignment error = scan.error_of_fit();
-    RC_ASSERT(std::abs(error.offset) < 0.2);
+    RC_ASSERT(std::abs(error.offset) < 0.02);
     RC_ASSERT(std::abs(error.roll) < 0.1);
   });
 }
@@ -64,7 +64,7 @@ TEST(Calibration, NeedsNoEdgeInView) {
 }
 
 TEST(Calibration, AllowsForTheConeInAShortScan) {
-  MisalignedScan{.arc = 205, .detector = centred_grid({128, 96, 120}, {3.4, 3.4, 1})}.expect_fit();
+  MisalignedScan{.arc = 205, .detector = centred_grid({128, 96, 120}, {3.4, 3.4, 1})}.expect_fit(0.1);
 }
 
 TEST(Calibration, IsNotMisledByUnevenLighting) {

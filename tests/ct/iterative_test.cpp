@@ -359,7 +359,7 @@ TEST_P(Iterative, BothSolversRecoverAVolume) {
       if (!solver) solver = ct::host_solver(problem, projector);
       for (int iteration = 0; iteration < 60; ++iteration) solver->iterate();
       solver->save(problem.voxels());
-      for (size_t voxel = 0; voxel < truth.size(); ++voxel) ASSERT_NEAR(state[voxel], truth[voxel], 0.01);
+      for (size_t voxel = 0; voxel < truth.size(); ++voxel) ASSERT_NEAR(state[voxel], truth[voxel], 1e-3);
     }
   }
 }

@@ -57,7 +57,7 @@ TEST_P(Weights, DisplacedScansAreFlatForEverySignAndDirection) {
     for (const double share : {0.25, -0.25, 0.4, -0.4}) {
       for (const double arc : {360, -360}) {
         for (const ct::RtkView& view : {usual, ct::RtkView{.sid = -600, .sdd = -900}}) {
-          EXPECT_LT(shading(scan_of(view, arc, share * 384), 150, {method}), 0.01)
+          EXPECT_LT(shading(scan_of(view, arc, share * 384), 150, {method}), 0.004)
               << share << " " << arc << " " << view.sid;
         }
       }
@@ -68,8 +68,8 @@ TEST_P(Weights, DisplacedScansAreFlatForEverySignAndDirection) {
 
 TEST_P(Weights, FollowAMirroredDetector) {
   const Grid mirrored = centred_grid(strip.size, strip.spacing, {{{-1, 0, 0}, {0, 1, 0}, {0, 0, 1}}});
-  EXPECT_LT(shading(scan_of(usual, 360, 130), 150, {}, mirrored), 0.01);
-  EXPECT_LT(shading(scan_of(usual, 220), 100, {}, mirrored), 0.01);
+  EXPECT_LT(shading(scan_of(usual, 360, 130), 150, {}, mirrored), 0.0015);
+  EXPECT_LT(shading(scan_of(usual, 220), 100, {}, mirrored), 0.0015);
 }
 
 TEST_P(Weights, ShortScansAreFlat) {
@@ -77,29 +77,29 @@ TEST_P(Weights, ShortScansAreFlat) {
                                   ct::RtkView{.in_plane = 180, .sid = 600, .sdd = 900},
                                   ct::RtkView{.sid = 600, .sdd = 900, .source_x = 40, .offset_x = -20}}) {
     for (const double arc : {220, -220})
-      EXPECT_LT(shading(scan_of(view, arc), 100), 0.01) << view.sid << " " << view.in_plane << " " << arc;
+      EXPECT_LT(shading(scan_of(view, arc), 100), 0.0015) << view.sid << " " << view.in_plane << " " << arc;
   }
 }
 
 TEST_P(Weights, AnOffsetDoesNotShadeAShortScan) {
-  for (const double offset : {0.4, 15.0, -70.0}) EXPECT_LT(shading(scan_of(usual, 220, offset), 60), 0.01) << offset;
+  for (const double offset : {0.4, 15.0, -70.0}) EXPECT_LT(shading(scan_of(usual, 220, offset), 60), 0.0015) << offset;
 }
 
 TEST_P(Weights, ParallelBeamsAreFlatOverAnyArc) {
-  for (const double arc : {180, 181, 270, 360}) EXPECT_LT(shading(scan_of({.sid = 600}, arc), 120), 0.01) << arc;
-  EXPECT_LT(shading(scan_of({.sid = 600}, 360, 130), 220), 0.01);
+  for (const double arc : {180, 181, 270, 360}) EXPECT_LT(shading(scan_of({.sid = 600}, arc), 120), 0.0015) << arc;
+  EXPECT_LT(shading(scan_of({.sid = 600}, 360, 130), 220), 0.0015);
 }
 
 TEST_P(Weights, UnevenAndRepeatedViewsAreFlat) {
   ct::Geometry geometry = scan_of(usual, 540, 100);
   geometry.change_parameters([&](ct::RtkView& view) { view.gantry += 20 * std::sin(radians(view.gantry)); });
-  EXPECT_LT(shading(geometry, 150), 0.01);
+  EXPECT_LT(shading(geometry, 150), 0.0015);
 }
 
 TEST_P(Weights, FollowAFieldOfViewOffTheAxis) {
   ct::Geometry geometry = scan_of(usual, 360, 100);
   geometry.change_parameters([&](ct::RtkView& view) { view.offset_x += 30 * std::cos(radians(view.gantry)); });
-  EXPECT_LT(shading(geometry, 130), 0.01);
+  EXPECT_LT(shading(geometry, 130), 0.0015);
 }
 
 TEST(Parker, OppositeRaysAddUpToTwo) {

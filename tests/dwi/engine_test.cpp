@@ -234,7 +234,7 @@ TEST_P(Engine, RendersWhereTheVolumeWasAcquired) {
       }
     }
     EXPECT_GT(found.size(), 200);
-    EXPECT_LT(relative_l2(found, wanted), 1e-3);  // The displacement is inverted between voxels along a line.
+    EXPECT_LT(relative_l2(found, wanted), 4e-4);  // The displacement is inverted between voxels along a line.
   }
 }
 
@@ -287,8 +287,8 @@ TEST_P(Engine, SumsTheResidualAndItsDerivatives) {
       const std::vector<double> moved = reference::distorted(exact, nudged, prediction).values;
       const auto slope = [&](int64_t at) { return (moved[at] - expected.values[at]) / 1e-7; };
       const double scale = std::sqrt(product(slope, slope) * product(residual, residual));
-      EXPECT_NEAR(total(last, column) / scale, product(slope, residual) / scale, 0.05) << column;
-      EXPECT_NEAR(total(column, column) / product(slope, slope), 1, 0.15) << column;
+      EXPECT_NEAR(total(last, column) / scale, product(slope, residual) / scale, 0.025) << column;
+      EXPECT_NEAR(total(column, column) / product(slope, slope), 1, 0.03) << column;
     }
   }
 }
@@ -372,7 +372,7 @@ TEST_P(Engine, ComparesEachSliceAtItsOwnPose) {
     ++count;
   }
   EXPECT_NEAR(sums.sum(n, z, Extra::one), count, 1);
-  EXPECT_LT(std::sqrt(error / count), 0.005);
+  EXPECT_LT(std::sqrt(error / count), 0.003);
   EXPECT_NEAR(sums.sum(n, z, Extra::residual, Extra::residual) / error, 1, 0.05);
   EXPECT_NEAR(sums.of(n, z)[product_of(2, 2)] / across, 1, 0.07);
 }

@@ -107,18 +107,18 @@ struct Correcting {
 
 class Eddy : public OnBackend {
  protected:
-  /// A tenth of a voxel, from at least four times as much.
-  void expect_recovery(const HeadPhantomSettings& head, const EddySettings& settings = {}) {
+  /// To a small share of a voxel of 6 mm, from at least four times as much.
+  void expect_recovery(const HeadPhantomSettings& head, const EddySettings& settings = {}, double most_mm = 0.35) {
     Correcting run(head, settings);
     const double error = run.error(run.on(backend()));
-    EXPECT_LT(error, 0.55);
+    EXPECT_LT(error, most_mm);
     EXPECT_LT(error, run.uncorrected() / 4);
   }
 };
 
 TEST_P(Eddy, RecoversMotionAndEddyCurrents) { expect_recovery({.grid = small, .directions = 14, .eddy = 2}); }
 
-TEST_P(Eddy, CopesWithLargeMotion) { expect_recovery({.grid = small, .directions = 14, .motion = 3, .seed = 2}); }
+TEST_P(Eddy, CopesWithLargeMotion) { expect_recovery({.grid = small, .directions = 14, .motion = 3, .seed = 2}, {}, 0.55); }
 
 TEST_P(Eddy, CopesWithHalfASphere) {
   expect_recovery({.grid = small, .shells = {1000}, .directions = 26, .half_sphere = true, .eddy = 2, .seed = 3},
@@ -173,7 +173,7 @@ TEST_P(Eddy, FindsAndReplacesDropoutsEvenIfEveryVolumeHasOne) {
     }
     EXPECT_GE(found, 0.95 * std::max(real, flagged));
     EXPECT_GT(real, 20);
-    EXPECT_LT(run.error(estimate), 0.55);
+    EXPECT_LT(run.error(estimate), 0.35);
 
     const int64_t n = run.problem.shells[1].volumes[0],
                   slice = std::ranges::min(run.problem.slice_groups[n % 13], {},
@@ -192,7 +192,7 @@ TEST_P(Eddy, FollowsLeftoverEddyCurrentsInUnweightedVolumes) {
   const std::span<float> volume = std::span(run.samples).subspan(n * small.voxels(), small.voxels());
   std::ranges::copy(resampled(volume, small, {{{{1, 0, 0}, {-0.02, 1, 0}, {0, 0, 1}}}}, small), volume.begin());
   const Estimate estimate = run.on(backend());
-  EXPECT_NEAR(estimate.parameters[n].eddy_hz[1] * 0.05 * 6, 0.02, 0.003);
+  EXPECT_NEAR(estimate.parameters[n].eddy_hz[1] * 0.05 * 6, 0.02, 0.0015);
   EXPECT_EQ(estimate.parameters[0].eddy_hz[1], 0);
 }
 
@@ -203,7 +203,7 @@ TEST_P(Eddy, FollowsMovementWithinVolumes) {
   const double as_wholes = run.error_over_time(run.on(backend())), blurred = run.image_error(run.problem.volumes());
   run.problem.settings.within = four_cosines;
   const double error = run.error_over_time(run.on(backend()));
-  EXPECT_LT(error, 0.55);
+  EXPECT_LT(error, 0.35);
   EXPECT_LT(error, as_wholes / 3);
   EXPECT_LT(run.image_error(run.problem.volumes()), 0.7 * blurred);
 }

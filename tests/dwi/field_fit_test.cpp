@@ -70,7 +70,7 @@ TEST_P(FieldFits, FindTheFieldAndTheMovementAlongAnyAxis) {
     head.record({.axis = axis, .readout = 0.05}, {});
     head.record({.axis = axis, .readout = -0.05}, pose_from_eddy(movement));
     const FieldEstimate estimate = head.fit(backend());
-    EXPECT_LT(head.error_mm(estimate), 0.12) << axis;  // The field displaces by up to 9 mm.
+    EXPECT_LT(head.error_mm(estimate), 0.07) << axis;  // The field displaces by up to 9 mm.
     const RigidParameters found = to_eddy(estimate.to_reference[1]);
     for (int k = 0; k < 6; ++k) EXPECT_NEAR(found[k], movement[k], k < 3 ? 0.05 : 0.002) << axis << " " << k;
     EXPECT_EQ(found[axis], 0);
@@ -84,8 +84,8 @@ TEST_P(FieldFits, TakeCrossedAxesAndAnUndistortedVolume) {
     head.record({.axis = 1, .readout = 0.05}, pose_from_eddy({0, 2, 0, 0.01, 0, 0}));
     head.record(other, {});
     const FieldEstimate estimate = head.fit(backend());
-    EXPECT_NEAR(estimate.to_reference[1].offset.y, 2, 0.05);
-    EXPECT_LT(head.error_mm(estimate), 0.25) << other.axis;
+    EXPECT_NEAR(estimate.to_reference[1].offset.y, 2, 0.03);
+    EXPECT_LT(head.error_mm(estimate), 0.07) << other.axis;
   }
 }
 

@@ -47,6 +47,18 @@ TEST(GeometryFile, AgreesWithTheMatricesOfRealScanners) {
   EXPECT_EQ(read_geometry(shared_data() / "ct/geometry-rtk/geometry_elekta.xml").views.size(), 691);
 }
 
+// The reader refuses a matrix that disagrees with its view. This one was multiplied out from RTK's definition.
+TEST(GeometryFile, AgreesWithAMatrixOfAllNineParameters) {
+  const ct::Geometry geometry = geometry_from(within_root(distances + R"(<Projection>
+    <GantryAngle>30</GantryAngle><OutOfPlaneAngle>10</OutOfPlaneAngle><InPlaneAngle>20</InPlaneAngle>
+    <SourceOffsetX>3</SourceOffsetX><SourceOffsetY>4</SourceOffsetY>
+    <ProjectionOffsetX>5</ProjectionOffsetX><ProjectionOffsetY>-6</ProjectionOffsetY>
+    <Matrix>-1266.22471074 -504.888836895 625.912329561 6500
+            326.839304479 -1389.86134937 -459.958148709 -4000
+            0.492403876506 -0.173648177667 0.852868531952 -1000</Matrix></Projection>)"));
+  EXPECT_EQ(geometry.views.at(0).rtk(), (ct::RtkView{30, 10, 20, 1000, 1500, 3, 4, 5, -6}));
+}
+
 TEST(GeometryFile, CarriesAValueIntoLaterViews) {
   const ct::Geometry geometry = geometry_from(within_root(
       distances + "<Projection><Angle>-90</Angle><ProjectionOffsetX>5</ProjectionOffsetX></Projection><Projection/>"));

@@ -62,6 +62,15 @@ def test_a_measured_field_on_any_grid(twinvox, pair, units, factor):
     assert ap.field_error("o_field.nii") < 0.01
 
 
+def test_a_map_with_noise_around_the_head(twinvox, pair):
+    ap = pair.halves()[0]
+    twinvox("dwi", ap.store("ap"), "--field-in", write("hz.nii", ap.field, ap.affine), "-o", "clean")
+    noise = numpy.random.default_rng(1).uniform(-200, 200, ap.field.shape)
+    noisy = numpy.where(ndimage.binary_dilation(ap.mask, iterations=2), ap.field, noise)
+    assert not twinvox("dwi", "ap.nii", "--field-in", write("noisy.nii", noisy, ap.affine), "-o", "o").warnings
+    assert ap.error("o.nii") < 1.15 * ap.error("clean.nii") < ap.error(ap.values) / 2
+
+
 def test_a_field_that_cannot_be_used_is_refused(twinvox, pair):
     ap, pa = stored(pair)
     elsewhere = pair.affine.copy()
@@ -292,6 +301,18 @@ def test_resample_says_that_it_does_not_turn_gradients(twinvox, head):
         like = write("like.nii", series.mask, turn @ series.affine)
         said = twinvox("resample", "-i", series.store("s"), "--like", like, "-o", "o.nii")
         assert ("s.bvec does not fit" in said.warnings) == (degrees > 0)
+
+
+@pytest.mark.parametrize("place", [numpy.s_[:, 20:26], numpy.s_[:, :, 14:20]])
+def test_register_places_a_thin_slab_of_another_contrast(twinvox, head, place):
+    series = head(size="40,46,34", voxel=4.5, motion=0, eddy=0, directions=6)
+    whole = nibabel.load(write("whole.nii", series.values[..., 0], series.affine))
+    write("slab.nii", ndimage.shift(series.values[..., 1:].mean(3), [1, 0.5, -0.5])[place], whole.slicer[place].affine)
+    twinvox("register", "--fixed=slab.nii", "--moving=whole.nii", "-o", "t.tfm", "--parameters=p.tsv")
+    found = numpy.loadtxt("p.tsv", skiprows=1, usecols=range(1, 7))
+    # Across the slab it may be off by half a voxel.
+    assert numpy.linalg.norm(found[:3] - [-4.5, 2.25, 2.25]) < 3
+    assert numpy.linalg.norm(found[3:]) < 3
 
 
 def test_measured_runs_keep_their_shells_in_place(twinvox, measured):
