@@ -3,8 +3,8 @@
 #include <hwy/targets.h>
 
 #include "cpu/ct/ct_operations.h"
-#include "cpu/dwi/field_loops.h"
 #include "cpu/dwi/series_engine.h"
+#include "cpu/loops.h"
 #include "cpu/registration/registration_operations.h"
 
 namespace twinvox::cpu {
@@ -15,14 +15,14 @@ class CpuBackend final : public Backend {
   bool is_gpu() const override { return false; }
   CtOperations& ct() override { return *ct_; }
   DwiOperations& dwi() override { return *dwi_; }
-  FieldOperations& fields() override { return *fields_; }
   RegistrationOperations& registration() override { return *registration_; }
+  Loops& loops(const char* /*stage*/) override { return *loops_; }
 
  private:
   std::unique_ptr<CtOperations> ct_ = make_ct_operations();
   std::unique_ptr<DwiOperations> dwi_ = make_dwi_operations();
-  std::unique_ptr<FieldOperations> fields_ = make_field_operations();
   std::unique_ptr<RegistrationOperations> registration_ = make_registration_operations();
+  std::unique_ptr<Loops> loops_ = make_loops();
 };
 
 }  // namespace

@@ -56,6 +56,12 @@ CudaBackend::CudaBackend(const DeviceInfo& info)
   context_bytes_ = std::min(typical, info.total_bytes - CudaBackend::free_device_bytes());
 }
 
+Loops& CudaBackend::loops(const char* stage) {
+  device_.bind();
+  loops_.set_stage(stage);
+  return loops_;
+}
+
 std::int64_t CudaBackend::free_device_bytes() {
   size_t free = 0, total = 0;
   device_.check(cudaMemGetInfo(&free, &total), "measuring free memory");

@@ -4,7 +4,7 @@
 #include "backend/dwi_operations.h"
 #include "backend/plugin.h"
 #include "cuda/device.h"
-#include "cuda/dwi/field_loops.h"
+#include "cuda/loops.h"
 #include "cuda/registration/registration_operations.h"
 
 namespace twinvox::cuda {
@@ -16,8 +16,8 @@ class CudaBackend final : public Backend {
   bool is_gpu() const override { return true; }
   CtOperations& ct() override { return *ct_; }
   DwiOperations& dwi() override { return *dwi_; }
-  FieldOperations& fields() override { return *fields_; }
   RegistrationOperations& registration() override { return *registration_; }
+  Loops& loops(const char* stage) override;
   std::int64_t free_device_bytes() override;
   std::int64_t context_bytes() const override { return context_bytes_; }
   std::int64_t peak_device_bytes() const override { return device_.peak_bytes(); }
@@ -30,8 +30,8 @@ class CudaBackend final : public Backend {
   Device device_;
   std::unique_ptr<CtOperations> ct_;
   std::unique_ptr<DwiOperations> dwi_;
-  std::unique_ptr<FieldOperations> fields_ = make_field_operations(device_);
   std::unique_ptr<RegistrationOperations> registration_ = make_registration_operations(device_);
+  CudaLoops loops_{device_, "computing"};
   std::int64_t context_bytes_ = 0;
 };
 

@@ -5,11 +5,11 @@ namespace twinvox::cuda {
 namespace {
 
 __global__ void convolve_lines(const float* __restrict__ in, Int3 size, Int3 grown, int axis, Taps filter,
-                               const EpiWarp* periodic_warps, int padding, float* __restrict__ out) {
+                               const EpiWarp* periodic_warps, bool all_periodic, int padding, float* __restrict__ out) {
   const int offset = thread_offset();
   if (offset >= grown.product()) return;
   const Int3 voxel = voxel_in(offset, grown);
-  const bool periodic = periodic_warps != nullptr && periodic_warps[blockIdx.y].axis == axis;
+  const bool periodic = all_periodic || (periodic_warps != nullptr && periodic_warps[blockIdx.y].axis == axis);
   const float* line = in + blockIdx.y * size.product() + offset_of(voxel.with(axis, 0), size);
   const int64_t stride = stride_of(axis, size);
   const int count = size[axis], centre = voxel[axis] - padding;
@@ -22,10 +22,10 @@ __global__ void convolve_lines(const float* __restrict__ in, Int3 size, Int3 gro
 }  // namespace
 
 void convolve_axis(Device& device, const float* in, Int3 size, int volumes, int axis, const Taps& filter,
-                   const EpiWarp* periodic_warps, int padding, float* out) {
+                   const EpiWarp* periodic_warps, int padding, float* out, bool all_periodic) {
   const Int3 grown = size.with(axis, size[axis] + 2 * padding);
   convolve_lines<<<voxel_blocks(grown.product(), volumes), voxel_threads, 0, device.stream()>>>(
-      in, size, grown, axis, filter, periodic_warps, padding, out);
+      in, size, grown, axis, filter, periodic_warps, all_periodic, padding, out);
   device.launched("filtering volumes");
 }
 

@@ -15,10 +15,10 @@ Device::Device(const DeviceInfo& info) : info_(info) {
   check(cudaDeviceGetAttribute(&shared_bytes_per_multiprocessor_, cudaDevAttrMaxSharedMemoryPerMultiprocessor,
                                info.index),
         stage);
-  void* counter = nullptr;
-  check(cudaHostAlloc(&counter, sizeof(std::uint64_t), cudaHostAllocMapped), stage);
-  completed_ = static_cast<std::uint64_t*>(counter);
-  *completed_ = 0;
+  void* mapped = nullptr;
+  check(cudaHostAlloc(&mapped, sizeof(Mapped), cudaHostAllocMapped), stage);
+  mapped_ = static_cast<Mapped*>(mapped);
+  mapped_->completed = 0;
   // All kernels are built for the same architectures, so the first shows whether this card can run them.
   launched("loading kernels");
   synchronize("loading kernels");
@@ -27,7 +27,7 @@ Device::Device(const DeviceInfo& info) : info_(info) {
 Device::~Device() {
   cudaStreamSynchronize(stream_);
   cudaStreamDestroy(stream_);
-  cudaFreeHost(const_cast<std::uint64_t*>(completed_));
+  cudaFreeHost(mapped_);
 }
 
 void Device::bind() const { check(cudaSetDevice(info_.index), "selecting the device"); }
@@ -35,7 +35,7 @@ void Device::bind() const { check(cudaSetDevice(info_.index), "selecting the dev
 void Device::check(cudaError_t status, const char* stage) const {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Or a passing error, such as a failed allocation, would be blamed on the next launch.
-  const bool launch_pending = completed_ != nullptr && *completed_ < launches_;
+  const bool launch_pending = mapped_ != nullptr && mapped_->completed < launches_;
   throw BackendError(diagnose(status, launch_pending && is_raised_by_kernel(status) ? this->stage() : stage));
 }
 
@@ -44,14 +44,14 @@ void Device::launched(const char* stage) {
   stages_[launches_ % stages_.size()] = stage;
   const std::uint64_t serial = ++launches_;
   check(status, stage);
-  launch_mark(stream_, completed_, serial);
+  launch_mark(stream_, &mapped_->completed, serial);
   check(cudaGetLastError(), stage);
 }
 
 void Device::synchronize(const char* stage) const { check(cudaStreamSynchronize(stream_), stage); }
 
 const char* Device::stage() const {
-  const std::uint64_t completed = *completed_;
+  const std::uint64_t completed = mapped_->completed;
   return stages_[std::min(completed, launches_ - 1) % stages_.size()];
 }
 

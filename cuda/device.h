@@ -44,11 +44,21 @@ class Device {
   void release(void* memory, std::int64_t bytes) noexcept;
   std::int64_t peak_bytes() const { return peak_bytes_; }
 
-  std::uint64_t completed_launches() const { return *completed_; }
+  /// Host memory into which a kernel's blocks write their sums, which spares a copy. Read it after synchronize().
+  static constexpr int most_partial_sums = 16384;
+  double* partial_sums() const { return mapped_->partial_sums; }
+
+  std::uint64_t completed_launches() const { return mapped_->completed; }
   /// The stage of the oldest launch that has not completed, or else of the last one.
   const char* stage() const;
 
  private:
+  /// Host memory that the GPU writes: readable after a fault.
+  struct Mapped {
+    volatile std::uint64_t completed;
+    alignas(128) double partial_sums[most_partial_sums];
+  };
+
   DeviceInfo info_;
   cudaStream_t stream_ = nullptr;
   int shared_bytes_per_block_ = 0;
@@ -57,7 +67,7 @@ class Device {
   std::atomic<std::int64_t> peak_bytes_ = 0;
 
   std::atomic<std::uint64_t> launches_ = 0;
-  volatile std::uint64_t* completed_ = nullptr;          // Host memory that the GPU writes: readable after a fault.
+  Mapped* mapped_ = nullptr;
   std::array<std::atomic<const char*>, 4096> stages_{};  // A ring, longer than the driver's queue of launches.
 };
 

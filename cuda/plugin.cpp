@@ -1,8 +1,6 @@
-#include <string_view>
-
 #include "cuda/backend.h"
 
 twinvox::Plugin* twinvox_plugin(const char* version) {
   static twinvox::cuda::CudaPlugin plugin;
-  return std::string_view(version) == twinvox::plugin_version ? &plugin : nullptr;
+  return version == twinvox::plugin_version() ? &plugin : nullptr;
 }

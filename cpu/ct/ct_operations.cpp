@@ -1,6 +1,5 @@
 #include "cpu/ct/ct_operations.h"
 
-#include "backend/solver.h"
 #include "core/parallel.h"
 #include "cpu/ct/fan_projector.h"
 #include "cpu/ct/fdk_pipeline.h"
@@ -54,10 +53,6 @@ class CpuCtOperations final : public CtOperations {
     for_each_sample(size, [&](int64_t column, int64_t, int64_t view, int64_t offset) {
       pixels[offset] *= weights[view * size[0] + column];
     });
-  }
-
-  std::unique_ptr<Solver> start_solver(const SolverProblem& /*problem*/, int64_t /*device_bytes*/) override {
-    return nullptr;
   }
 
   void apply(const Projection& task) override {

@@ -64,8 +64,8 @@ class CudaCtOperations final : public CtOperations {
 
   void apply(const Projection& task) override { apply_projection(device_, task); }
 
-  std::unique_ptr<Solver> start_solver(const SolverProblem& problem, int64_t device_bytes) override {
-    return make_solver(device_, problem, device_bytes);
+  std::unique_ptr<ResidentProjector> open_projector(const Projection& scan) override {
+    return make_projector(device_, scan);
   }
 
   void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,

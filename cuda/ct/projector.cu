@@ -1,36 +1,15 @@
-#include <list>
-#include <numeric>
+#include <optional>
 
-#include "backend/solver_on.h"
-#include "cuda/block_sum.cuh"
 #include "cuda/ct/joseph_kernels.cuh"
 #include "cuda/ct/projector.h"
 #include "cuda/ct/sample_threads.cuh"
+#include "cuda/loops.h"
 #include "cuda/resources.h"
 
 namespace twinvox::cuda {
 namespace {
 
 constexpr const char* solver_stage = "iterate";
-/// The same on every card, so that sums repeat.
-constexpr int solver_blocks = 2048;
-
-template <typename Step>
-__global__ void step_all(int64_t count, Step step) {
-  for (int64_t at = thread_offset(); at < count; at += int64_t{gridDim.x} * voxel_threads) step(at);
-}
-
-template <typename Step>
-__global__ void sum_all(int64_t count, Step step, double* partial) {
-  double sum = 0;
-  for (int64_t at = thread_offset(); at < count; at += int64_t{gridDim.x} * voxel_threads) sum += step(at);
-  sum_block(sum, partial + blockIdx.x);
-}
-
-struct SizeOf {
-  const float* values;
-  __device__ double operator()(int64_t at) const { return fabsf(values[at]); }
-};
 
 /// Nothing unless gather_upright() can take the view: no ray runs mainly along y, and the volume is clear of the
 /// source.
@@ -68,16 +47,14 @@ std::vector<UprightView> upright_views(const Projection& scan) {
   return views;
 }
 
-/// The projector on device memory, and what else SolverOn asks for.
-class DeviceLoops {
+class JosephProjector final : public ResidentProjector {
  public:
-  DeviceLoops(Device& device, const Projection& scan)
+  JosephProjector(Device& device, const Projection& scan)
       : device_(device),
         scan_(scan),
         volume_{scan.frame.size[0], scan.frame.size[1], scan.frame.size[2]},
         views_(device, scan.views, solver_stage),
-        spare_(device, volume_[0] * volume_[1] * volume_[2], solver_stage),
-        partial_(device, solver_blocks, solver_stage) {
+        spare_(device, volume_[0] * volume_[1] * volume_[2], solver_stage) {
     const std::vector<UprightView> upright = upright_views(scan);
     if (upright.empty() || volume_[2] > int64_t{65535} * gather_depth || volume_[1] > int64_t{65535} * gathered_run)
       return;
@@ -87,31 +64,7 @@ class DeviceLoops {
                     FindColumnCourse{scan.frame, views_.data(), courses_->data()});
   }
 
-  float* adopt(std::span<const float> values) {
-    return values.empty() ? nullptr : owned_.emplace_back(device_, values, solver_stage).data();
-  }
-  float* allocate(int64_t count) { return owned_.emplace_back(device_, count, solver_stage).data(); }
-  void fetch(const float* from, std::span<float> to) {
-    device_.check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, device_.stream()),
-                  solver_stage);
-    device_.synchronize(solver_stage);
-  }
-
-  template <typename Step>
-  void each(int64_t count, const Step& step) {
-    step_all<<<solver_blocks, voxel_threads, 0, device_.stream()>>>(count, step);
-    device_.launched(solver_stage);
-  }
-  template <typename Step>
-  double sum(int64_t count, const Step& step) {
-    sum_all<<<solver_blocks, voxel_threads, 0, device_.stream()>>>(count, step, partial_.data());
-    device_.launched(solver_stage);
-    std::vector<double> parts(solver_blocks);
-    partial_.download(parts, solver_stage);
-    return std::accumulate(parts.begin(), parts.end(), 0.0);
-  }
-
-  void project(Range views, const float* voxels, float* pixels) {
+  void project(Range views, const float* voxels, float* pixels) override {
     // Copying the volume costs about as much as two views.
     float* swapped = views.size() > 2 ? reinterpret_cast<float*>(spare_.data()) : nullptr;
     if (swapped != nullptr) {
@@ -121,7 +74,9 @@ class DeviceLoops {
                     SumRay{scan_.frame, views_.data() + views.begin, voxels, swapped, pixels}, ray_updates());
   }
 
-  void transpose(Range views, float* pixels, float* voxels, bool adds = false) {
+  void backproject(Range views, float* pixels, float* voxels) override { transpose(views, pixels, voxels, false); }
+
+  void transpose(Range views, float* pixels, float* voxels, bool adds) {
     upright_ ? gather(views, pixels, voxels, adds) : spread(views, pixels, voxels, adds);
   }
 
@@ -150,8 +105,8 @@ class DeviceLoops {
 
   void spread(Range views, const float* pixels, float* voxels, bool adds) {
     // No sum overflows, even if every ray crosses one voxel.
-    const double unit =
-        sum(views.size() * scan_.stack[0] * scan_.stack[1], SizeOf{pixels}) * scan_.longest_step * 0x1p-62;
+    const int64_t count = views.size() * scan_.stack[0] * scan_.stack[1];
+    const double unit = CudaLoops(device_, solver_stage).sum(count, Magnitude{pixels}) * scan_.longest_step * 0x1p-62;
     device_.check(cudaMemsetAsync(spare_.data(), 0, spare_.size() * sizeof(FixedSum), device_.stream()), "backproject");
     if (unit > 0) {
       for_each_sample(device_, stack_of(views), "backproject",
@@ -165,29 +120,27 @@ class DeviceLoops {
   Size3 volume_;
   DeviceArray<ViewRays> views_;
   DeviceArray<FixedSum> spare_;  ///< The swapped volume, or the sums of a transpose.
-  DeviceArray<double> partial_;
   std::optional<DeviceArray<UprightView>> upright_;
   std::optional<DeviceArray<ColumnCourse>> courses_;
-  std::list<DeviceArray<float>> owned_;
 };
 
 }  // namespace
 
 void apply_projection(Device& device, const Projection& task) {
-  DeviceLoops loops(device, task);
-  float* input = loops.adopt(task.input);
-  float* output = task.transposed ? loops.adopt(task.output) : loops.allocate(std::ssize(task.output));
-  task.transposed ? loops.transpose({0, task.stack[2]}, input, output, true)
-                  : loops.project({0, task.stack[2]}, input, output);
-  loops.fetch(output, task.output);
+  JosephProjector projector(device, task);
+  const DeviceArray<float> input(device, task.input, solver_stage);
+  DeviceArray<float> output(device, std::ssize(task.output), solver_stage);
+  if (task.transposed) {
+    output.upload(task.output, solver_stage);
+    projector.transpose({0, task.stack[2]}, input.data(), output.data(), true);
+  } else {
+    projector.project({0, task.stack[2]}, input.data(), output.data());
+  }
+  output.download(task.output, solver_stage);
 }
 
-std::unique_ptr<Solver> make_solver(Device& device, const SolverProblem& problem, int64_t device_bytes) {
-  const int64_t floats = problem.input_size() + problem.state_size() + problem.scratch_size();
-  const int64_t needed =
-      4 * floats + 8 * problem.voxels() + problem.scan.stack[2] * problem.scan.table_bytes_per_view();
-  if (needed > device_bytes) return nullptr;
-  return std::make_unique<SolverOn<DeviceLoops>>(problem, device, problem.scan);
+std::unique_ptr<ResidentProjector> make_projector(Device& device, const Projection& scan) {
+  return std::make_unique<JosephProjector>(device, scan);
 }
 
 }  // namespace twinvox::cuda

@@ -8,7 +8,7 @@ namespace twinvox {
 
 class CtOperations;
 class DwiOperations;
-class FieldOperations;
+class Loops;
 class RegistrationOperations;
 
 /// Bytes on each side of the bus.
@@ -32,8 +32,10 @@ class Backend {
   virtual bool is_gpu() const = 0;
   virtual CtOperations& ct() = 0;
   virtual DwiOperations& dwi() = 0;
-  virtual FieldOperations& fields() = 0;
   virtual RegistrationOperations& registration() = 0;
+  /// Memory, and element-wise steps over it (backend/loops.h). Their faults are blamed on `stage`, which must be a
+  /// literal, until the next call.
+  virtual Loops& loops(const char* stage) = 0;
 
   /// Device memory that could be allocated now. It promises nothing: other processes share the card.
   virtual std::int64_t free_device_bytes() { return 0; }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "backend/projection.h"
 #include "core/grid.h"
 #include "maths/backprojection.h"
 #include "maths/ellipsoid.h"
@@ -89,10 +90,6 @@ class FdkPipeline {
   virtual FdkSeconds seconds() = 0;
 };
 
-struct Projection;
-struct SolverProblem;
-class Solver;
-
 class CtOperations {
  public:
   virtual ~CtOperations() = default;
@@ -107,8 +104,8 @@ class CtOperations {
 
   /// Applies the projector or its transpose (backend/projection.h).
   virtual void apply(const Projection& projection) = 0;
-  /// A solver that keeps its vectors on the device (backend/solver.h). Null if they would not fit, or on the CPU.
-  virtual std::unique_ptr<Solver> start_solver(const SolverProblem& problem, int64_t device_bytes) = 0;
+  /// The same for vectors that stay on the device. Null on the CPU, where apply() copies nothing.
+  virtual std::unique_ptr<ResidentProjector> open_projector(const Projection& /*scan*/) { return nullptr; }
 
   /// Exact line integrals for a stack of size[2] views.
   virtual void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "backend/steps.h"
 
 namespace twinvox {
 
@@ -41,8 +42,13 @@ class Plugin {
   virtual std::unique_ptr<Backend> open(int index) = 0;
 };
 
+/// Raise it with any change to a type that lib/backend declares or passes. A new step counts by itself.
+inline constexpr int interface_number = 2;
+
 /// The interfaces here are private to one version of twinvox, so program and plug-in must match.
-inline constexpr const char* plugin_version = TWINVOX_VERSION;
+inline std::string plugin_version() {
+  return TWINVOX_VERSION "/" + std::to_string(interface_number) + "/" + std::to_string(std::variant_size_v<AnyStep>);
+}
 
 }  // namespace twinvox
 

@@ -35,7 +35,7 @@ void fit_field_levels(const EncodedVolumes& volumes, const TopupSettings& settin
   FieldEstimate estimate = levels.begin == 0 ? fit.start() : field_of(volumes, levels.begin, workspace);
   for (int64_t level = levels.begin; level < levels.end; ++level) {
     const Stopwatch clock;
-    fit.refine(settings.levels[level], backend.fields(), limits, estimate);
+    fit.refine(settings.levels[level], backend, limits, estimate);
     monitor.add_seconds("field", clock.seconds());
     {
       const HostStage stage(monitor, "checkpoint");

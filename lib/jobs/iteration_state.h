@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backend/solver.h"
 #include "core/page_buffer.h"
+#include "ct/iterative/solver_problem.h"
 #include "run/workspace.h"
 
 namespace twinvox {

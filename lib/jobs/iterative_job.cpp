@@ -4,6 +4,7 @@
 #include "backend/require_within.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "cpu/backend.h"
 #include "ct/fdk/redundancy.h"
 #include "ct/geometry/circular_scan.h"
 #include "ct/geometry/visibility.h"
@@ -116,12 +117,13 @@ class IterativeJob final : public ImageJob {
       read_inputs(workspace, inputs, problem);
       if (!state.load(workspace) && start_) read_with_margins(*start_, workspace, problem.state.first(voxels));
     }
+    const std::unique_ptr<Backend> host = cpu::make_backend();
     const auto start_solver = [&] {
-      if (is_linear()) return ct::host_solver(problem, projector);
-      std::unique_ptr<Solver> solver = backend.ct().start_solver(problem, limits.memory.device);
+      if (is_linear()) return ct::host_solver(problem, projector, *host);
+      std::unique_ptr<ct::Solver> solver = ct::device_solver(problem, backend, limits.memory.device);
       if (solver) return solver;
       if (backend.is_gpu() && !std::exchange(has_shrunk_, true)) monitor.shrank_to_fit_device();
-      return ct::host_solver(problem, projector, {request_.momentum_subsets, state.done(), state.velocity()});
+      return ct::host_solver(problem, projector, *host, {request_.momentum_subsets, state.done(), state.velocity()});
     };
     // Momentum has no bound below which it is sure to converge.
     double least_misfit = has_momentum() ? ct::sampled_misfit(problem, projector) : 0;
@@ -186,10 +188,11 @@ class IterativeJob final : public ImageJob {
     return !request_.sart && ct::needs_linear_solver(request_.penalties, request_.projector.choice, grid());
   }
 
-  void iterate(const std::function<std::unique_ptr<Solver>()>& start_solver, const std::function<void()>& after_each,
-               IterationState& state, Range units, const Workspace& workspace, const Limits& limits, Monitor& monitor) {
+  void iterate(const std::function<std::unique_ptr<ct::Solver>()>& start_solver,
+               const std::function<void()>& after_each, IterationState& state, Range units, const Workspace& workspace,
+               const Limits& limits, Monitor& monitor) {
     const std::span<float> volume = state.of_solver().first(solved_->grid().samples());
-    std::unique_ptr<Solver> solver;
+    std::unique_ptr<ct::Solver> solver;
     const auto fetch = [&](std::span<float> part) {
       if (solver) solver->save(std::ssize(part));
     };

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "backend/solver.h"
+#include "ct/iterative/solver_problem.h"
 #include "ct/phantom/phantom.h"
 #include "jobs/image_job.h"
 #include "jobs/projections.h"

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <cmath>
-#include <cstdint>
-
-#include "core/host_device.h"
+#include "maths/vector_steps.h"
 
 // The work of SART and of conjugate gradients at one voxel or pixel. A step that returns a number is summed.
 
@@ -20,12 +17,13 @@ struct PixelWeights {
   }
 };
 
-/// The quadratic that touches the penalties at a volume and lies nowhere below them.
+/// The quadratic that touches the penalties at a volume and lies nowhere below them: the lagged diffusivity of Vogel
+/// and Oman (1996).
 struct PenaltyBound {
   std::int64_t size[3];
   double tikhonov;
   const float* local;  ///< Multiplies the penalties; may be null.
-  float* stiffness;    ///< Of each voxel's differences; null if they cost nothing.
+  float* diffusivity;  ///< Of each voxel's differences; null if they cost nothing.
 
   TWINVOX_HOST_DEVICE double share(std::int64_t at) const { return local == nullptr ? 1 : local[at]; }
 
@@ -49,33 +47,52 @@ struct PenaltyBound {
 
   TWINVOX_HOST_DEVICE double gradient(const float* volume, std::int64_t at) const {
     double sum = tikhonov * share(at) * volume[at];
-    if (stiffness == nullptr) return sum;
+    if (diffusivity == nullptr) return sum;
     each_axis(at, [&](std::int64_t stride, bool has_before, bool has_after) {
-      if (has_before) sum += stiffness[at - stride] * (volume[at] - volume[at - stride]);
-      if (has_after) sum += stiffness[at] * (volume[at] - volume[at + stride]);
+      if (has_before) sum += diffusivity[at - stride] * (volume[at] - volume[at - stride]);
+      if (has_after) sum += diffusivity[at] * (volume[at] - volume[at + stride]);
     });
     return sum;
   }
 };
 
-struct FindStiffness {
+struct FindDiffusivity {
   PenaltyBound bound;
   double laplacian, variation, smoothing;
   const float* volume;
 
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
     const double slope = std::sqrt(bound.squared_slope(volume, at) + smoothing * smoothing);
-    bound.stiffness[at] = static_cast<float>(bound.share(at) * (laplacian + variation / slope));
+    bound.diffusivity[at] = static_cast<float>(bound.share(at) * (laplacian + variation / slope));
   }
 };
 
 struct WeighMisfit {
   PixelWeights weights;
-  const float *projected, *measured;
+  const float *projected, *measured;  ///< The second may be null, for zeros.
   float* misfit;
 
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
-    misfit[at] = weights(at) * (projected[at] - measured[at]);
+    misfit[at] = weights(at) * (projected[at] - (measured == nullptr ? 0 : measured[at]));
+  }
+};
+
+/// Adds Tikhonov's term, and a Laplacian with its own weight on each axis, and confines the sum to the mask.
+struct AddQuadraticPenalties {
+  PenaltyBound bound;
+  double laplacian[3];
+  const float *volume, *mask;
+  float* result;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
+    double sum = result[at] + bound.gradient(volume, at);
+    int axis = 0;
+    bound.each_axis(at, [&](std::int64_t stride, bool has_before, bool has_after) {
+      const double weight = laplacian[axis++];
+      if (has_before) sum += weight * bound.share(at - stride) * (volume[at] - volume[at - stride]);
+      if (has_after) sum += weight * bound.share(at) * (volume[at] - volume[at + stride]);
+    });
+    result[at] = mask == nullptr || mask[at] != 0 ? static_cast<float>(sum) : 0;
   }
 };
 
@@ -93,21 +110,15 @@ struct CompleteGradient {
   }
 };
 
-struct SquareOf {
-  const float* values;
-
-  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const { return double{values[at]} * values[at]; }
-};
-
 /// Sums the cost's slope along the new direction.
-struct TurnDirection {
-  double kept;
+struct UpdateDirection {
+  double beta;
   const float* gradient;
   float *before, *direction;
 
   TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
     before[at] = gradient[at];
-    direction[at] = static_cast<float>(kept * direction[at] - gradient[at]);
+    direction[at] = static_cast<float>(beta * direction[at] - gradient[at]);
     return double{gradient[at]} * direction[at];
   }
 };
@@ -118,7 +129,7 @@ struct PenaltyCurvature {
 
   TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
     return bound.tikhonov * bound.share(at) * direction[at] * direction[at] +
-           (bound.stiffness == nullptr ? 0 : bound.stiffness[at] * bound.squared_slope(direction, at));
+           (bound.diffusivity == nullptr ? 0 : bound.diffusivity[at] * bound.squared_slope(direction, at));
   }
 };
 
@@ -129,20 +140,6 @@ struct MisfitCurvature {
   TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
     return double{weights(at)} * projected[at] * projected[at];
   }
-};
-
-struct AddMultiple {
-  double factor;
-  const float* source;
-  float* target;
-
-  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { target[at] += static_cast<float>(factor * source[at]); }
-};
-
-struct FillWithOnes {
-  float* values;
-
-  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { values[at] = 1; }
 };
 
 /// Turns a subset's projections into what they lack, per unit of length, and the lengths into ones.
@@ -169,6 +166,21 @@ struct RelaxVoxel {
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
     if (coverage[at] > least_divisor) volume[at] += static_cast<float>(relaxation * change[at] / coverage[at]);
     if (positive && volume[at] < 0) volume[at] = 0;
+  }
+};
+
+/// After the update, moves the volume on to where the next subset will look.
+struct RelaxWithMomentum {
+  RelaxVoxel relax;
+  float momentum;
+  float *updated, *velocity;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
+    relax(at);
+    const float value = relax.volume[at];
+    velocity[at] = momentum * (value - updated[at]);
+    updated[at] = value;
+    relax.volume[at] = value + velocity[at];
   }
 };
 

@@ -1,26 +1,38 @@
 #pragma once
 
-#include "maths/centred_grid.h"
+#include <cmath>
+#include <cstdint>
 
-// The steps of preconditioned conjugate gradients, element by element.
+#include "core/host_device.h"
+
+// Arithmetic on vectors, element by element. A step that returns a number is summed.
 
 namespace twinvox {
 
-struct ClearElement {
-  float* values;
+struct Fill {
+  float value;
+  float* out;
 
-  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int at) const { values[at] = 0; }
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { out[at] = value; }
 };
 
-/// target = keep × target + add × source
-struct BlendElement {
-  float keep, add;
-  const float* source;
-  float* target;
+/// y = a x + b y
+struct Combine {
+  double a;
+  const float* x;
+  double b;
+  float* y;
 
-  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int at) const {
-    target[at] = keep * target[at] + add * source[at];
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
+    y[at] = static_cast<float>(a * x[at]) + static_cast<float>(b * y[at]);
   }
+};
+
+struct Multiply {
+  const float *x, *y;
+  float* out;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { out[at] = x[at] * y[at]; }
 };
 
 /// target -= Σ share × row
@@ -30,24 +42,23 @@ struct SubtractRows {
   std::int64_t length;
   float* target;
 
-  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int at) const {
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
     float sum = 0;
     for (int row = 0; row < count; ++row) sum += shares[row] * rows[row * length + at];
     target[at] -= sum;
   }
 };
 
-struct AdvanceElement {
-  float length;
-  const float *direction, *product, *preconditioner;
-  float *solution, *residual, *preconditioned;
+struct Product {
+  const float *x, *y;
 
-  TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int at) const {
-    const float left = residual[at] - length * product[at];
-    solution[at] += length * direction[at];
-    residual[at] = left;
-    preconditioned[at] = preconditioner[at] * left;
-  }
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const { return double{x[at]} * y[at]; }
+};
+
+struct Magnitude {
+  const float* x;
+
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const { return std::fabs(x[at]); }
 };
 
 }  // namespace twinvox

@@ -49,7 +49,7 @@ Plugin& load_plugin(const Path& path) {
     throw unusable(fmt::format("{} does not load: {}", path.filename().string(), dlerror()),
                    "Install the missing library, or rebuild the plug-in");
   }
-  Plugin* plugin = entry(plugin_version);
+  Plugin* plugin = entry(plugin_version().c_str());
   if (plugin == nullptr)
     throw unusable(path.string() + " belongs to another version of twinvox", "Rebuild or remove it");
   return *plugin;

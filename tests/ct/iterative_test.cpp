@@ -279,7 +279,7 @@ TEST_F(OtherProjectors, ConjugateGradientsSolveTheirEquationsWithAnyBackprojecto
     SolverProblem problem{pair.part({0, 5}), measured, weights, std::nullopt, {.tikhonov = 30, .laplacian = 50}};
     std::vector<float> state(problem.state_size());
     problem.state = state;
-    const std::unique_ptr<Solver> solver = ct::host_solver(problem, pair);
+    const std::unique_ptr<ct::Solver> solver = ct::host_solver(problem, pair, *backend);
     for (int iteration = 0; iteration < 40; ++iteration) solver->iterate();
     state.resize(voxels.size());
 
@@ -308,7 +308,7 @@ TEST_F(OtherProjectors, MomentumFollowsItsRecurrenceAcrossIterationsAndRestarts)
                                 .column_weights = weights,
                                 .sart = SartOptions{.subset_views = 5},
                                 .state = state};
-    ct::host_solver(problem, pair, momentum)->iterate();
+    ct::host_solver(problem, pair, *backend, momentum)->iterate();
   };
   std::vector<float> found(voxels.size()), velocity = found, expected = found, ahead = found;
   int64_t done = 0;
@@ -354,9 +354,9 @@ TEST_P(Iterative, BothSolversRecoverAVolume) {
       SolverProblem problem{projector.part({0, 20}), measured, weights, sart};
       std::vector<float> state(problem.state_size());
       problem.state = state;
-      std::unique_ptr<Solver> solver = backend().ct().start_solver(problem, device_bytes);
+      std::unique_ptr<ct::Solver> solver = ct::device_solver(problem, backend(), device_bytes);
       EXPECT_EQ(solver != nullptr, backend().is_gpu() && device_bytes > 1000);
-      if (!solver) solver = ct::host_solver(problem, projector);
+      if (!solver) solver = ct::host_solver(problem, projector, backend_named("cpu"));
       for (int iteration = 0; iteration < 60; ++iteration) solver->iterate();
       solver->save(problem.voxels());
       for (size_t voxel = 0; voxel < truth.size(); ++voxel) ASSERT_NEAR(state[voxel], truth[voxel], 1e-3);

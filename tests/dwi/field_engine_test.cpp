@@ -21,7 +21,7 @@ class FieldCase {
         scans_(std::move(scans)),
         fit_({grid_, samples_, scans_}, {.levels = {level}, .penalises_slope = penalises_slope}),
         problem(fit_.problem_for(level, fit_.start())),
-        engine(backend.fields().open(problem, [](const Memory&) {})) {
+        engine(open_field_engine(problem, backend)) {
     std::vector<float> coefficients = noise(problem.knots.voxels(), 2);
     for (float& hz : coefficients) hz = 30 * hz - 5;
     const std::array<KnotLine, 3> knots = fit_.knots_for(level);

@@ -41,7 +41,7 @@ struct BlobHead {
     const TopupSettings settings{.levels = {{20, 2, 8, 5, 5e-3}, {12, 1, 4, 5, 1e-5}, {8, 1, 0, 10, 0, false, true}}};
     const FieldFit fitting({grid, samples, scans}, settings);
     FieldEstimate estimate = fitting.start();
-    for (const FieldLevel& level : settings.levels) fitting.refine(level, backend.fields(), {}, estimate);
+    for (const FieldLevel& level : settings.levels) fitting.refine(level, backend, {}, estimate);
     return estimate;
   }
 

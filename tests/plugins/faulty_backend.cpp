@@ -8,9 +8,9 @@
 
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
-#include "backend/field_operations.h"
+#include "backend/loops.h"
+#include "backend/projection.h"
 #include "backend/registration_operations.h"
-#include "backend/solver.h"
 #include "core/error.h"
 #include "core/text.h"
 
@@ -91,37 +91,48 @@ class FaultyEngine final : public SeriesEngine {
   Calls& calls_;
 };
 
-/// Counts each evaluation of the cost as a call.
-class FaultyFieldEngine final : public FieldEngine {
+/// Counts each evaluation of a field's cost as a call, and each download in any other stage.
+class FaultyLoops final : public Loops {
  public:
-  FaultyFieldEngine(std::unique_ptr<FieldEngine> inner, Calls& calls) : inner_(std::move(inner)), calls_(calls) {}
-
-  FieldCost evaluate(std::span<const float> coefficients, std::span<const EpiWarp> warps) override {
-    calls_.next();
-    std::vector<EpiWarp> given(warps.begin(), warps.end());
-    given.back().mm_per_hz *= calls_.is_wrong ? 1.5F : 1;
-    return inner_->evaluate(coefficients, given);
-  }
-  FieldEquations linearise() override { return inner_->linearise(); }
-  std::vector<float> solve(const FieldSystem& system) override { return inner_->solve(system); }
-
- private:
-  std::unique_ptr<FieldEngine> inner_;
-  Calls& calls_;
-};
-
-class FaultyFields final : public FieldOperations {
- public:
-  FaultyFields(Backend& inner, Calls& calls) : inner_(inner), calls_(calls) {}
-
-  std::unique_ptr<FieldEngine> open(const FieldProblem& problem, const Admit& admit) override {
-    const auto as_a_gpu = [&](const Memory& needed) { admit(inner_.is_gpu() ? needed : Memory{0, needed.host}); };
-    return std::make_unique<FaultyFieldEngine>(inner_.fields().open(problem, as_a_gpu), calls_);
+  explicit FaultyLoops(Calls& calls) : calls_(calls) {}
+  Loops& around(Loops& inner) {
+    inner_ = &inner;
+    has_evaluated_ = false;
+    return *this;
   }
 
+  void run(const Extent& extent, const AnyStep& step, std::span<double> totals) override {
+    AnyStep given = step;
+    if (auto* locate = std::get_if<LocatePoint>(&given)) {
+      has_evaluated_ = true;
+      if (locate->volume == 0) calls_.next();
+      if (calls_.is_wrong && locate->volume + 1 == locate->out.volumes) locate->warp.mm_per_hz *= 1.5F;
+    }
+    inner_->run(extent, given, totals);
+  }
+  void download(const void* from, std::span<std::byte> to) override {
+    if (!has_evaluated_) calls_.next();
+    inner_->download(from, to);
+  }
+  std::vector<double> dots(const float* rows, int64_t row_count, const float* vector, int64_t length) override {
+    return inner_->dots(rows, row_count, vector, length);
+  }
+  void map_axis(const float* in, Int3 size, int volumes, int axis, BandView band, bool adds, float* out) override {
+    inner_->map_axis(in, size, volumes, axis, band, adds, out);
+  }
+  void prefilter(const float* in, Int3 size, const std::array<Taps, 3>& filters, int periodic_axis, float* scratch,
+                 float* out) override {
+    inner_->prefilter(in, size, filters, periodic_axis, scratch, out);
+  }
+  // Even a pretended card gets copies, so that a forgotten download shows without a GPU.
+  bool is_on_host() const override { return false; }
+  std::shared_ptr<void> allocate(int64_t bytes) override { return inner_->allocate(bytes); }
+  void upload(std::span<const std::byte> from, void* to) override { inner_->upload(from, to); }
+
  private:
-  Backend& inner_;
   Calls& calls_;
+  Loops* inner_ = nullptr;
+  bool has_evaluated_ = false;
 };
 
 /// Counts the opening of each matcher and resampler as a call.
@@ -157,7 +168,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   bool is_gpu() const override { return true; }
   CtOperations& ct() override { return *this; }
   DwiOperations& dwi() override { return *this; }
-  FieldOperations& fields() override { return fields_; }
+  Loops& loops(const char* stage) override { return loops_.around(inner_->loops(stage)); }
   RegistrationOperations& registration() override { return registration_; }
   // A worker first asks this once the known-answer check is over.
   std::int64_t free_device_bytes() override {
@@ -186,8 +197,8 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
     calls_.next();
     inner_->ct().weight_columns(size, weights, pixels);
   }
-  std::unique_ptr<Solver> start_solver(const SolverProblem& problem, int64_t device_bytes) override {
-    return inner_->ct().start_solver(problem, device_bytes);
+  std::unique_ptr<ResidentProjector> open_projector(const Projection& scan) override {
+    return inner_->ct().open_projector(scan);
   }
   void apply(const Projection& projection) override {
     calls_.next();
@@ -215,7 +226,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
 
   std::unique_ptr<Backend> inner_;
   Calls calls_;
-  FaultyFields fields_{*inner_, calls_};
+  FaultyLoops loops_{calls_};
   FaultyRegistration registration_{inner_->registration(), calls_};
 };
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "backend/solver.h"
 #include "ct/geometry/geometry.h"
+#include "ct/iterative/solver_problem.h"
 
 // The weights of the penalties have units, so one that suits a phantom can wipe out a measured scan. Each function
 // judges a weight by what it takes from a ball four voxels wide, and returns a warning if that is too much.

@@ -1,137 +1,220 @@
 #include "ct/iterative/solvers.h"
 
-#include "backend/solver_on.h"
-#include "ct/iterative/host_loops.h"
+#include <numbers>
+
+#include "backend/buffer.h"
+#include "backend/ct_operations.h"
+#include "numerics/conjugate_gradients.h"
 
 namespace twinvox::ct {
 namespace {
 
-/// After each update, moves the volume on to where the next subset will look.
-class LoopsWithMomentum : public HostLoops {
+/// Any pair of projectors, on Buffers of the host.
+class HostProjector final : public ResidentProjector {
  public:
-  LoopsWithMomentum(const Projector& projector, const SolverProblem& problem, const Momentum& momentum,
-                    std::span<float> updated)
-      : HostLoops(projector, problem),
-        momentum_(momentum),
-        updated_(updated),
-        subsets_done_(momentum.iterations_done * divide_up(problem.scan.stack[2], problem.sart->subset_views)) {}
+  HostProjector(const Projector& projector, const SolverProblem& problem)
+      : projector_(projector), voxels_(problem.voxels()), view_pixels_(problem.view_pixels()) {}
 
-  using HostLoops::each;
-  void each(int64_t count, const RelaxVoxel& relax) {
-    const auto age = static_cast<float>(++subsets_done_ % momentum_.restart_subsets);
-    each(count, [&](int64_t at) {
-      relax(at);
-      momentum_.velocity[at] = age / (age + 3) * (relax.volume[at] - updated_[at]);
-      updated_[at] = relax.volume[at];
-      relax.volume[at] += momentum_.velocity[at];
-    });
+  void project(Range views, const float* voxels, float* pixels) override {
+    projector_.project(views, {voxels, voxels_}, {pixels, views.size() * view_pixels_});
+  }
+  void backproject(Range views, float* pixels, float* voxels) override {
+    projector_.backproject(views, {pixels, views.size() * view_pixels_}, {voxels, voxels_});
   }
 
  private:
-  Momentum momentum_;
-  std::span<float> updated_;
-  int64_t subsets_done_;
+  const Projector& projector_;
+  size_t voxels_, view_pixels_;
 };
 
-/// Between iterations the state holds the volume as last updated, not as moved on.
-class SartWithMomentum final : public Solver {
+/// A problem's vectors on a backend.
+class BufferedSolver : public Solver {
  public:
-  SartWithMomentum(const SolverProblem& problem, const Projector& projector, const Momentum& momentum)
-      : volume_(problem.state),
-        velocity_(momentum.velocity),
-        updated_(problem.voxels()),
-        sart_(problem, projector, problem, momentum, updated_) {}
+  BufferedSolver(const SolverProblem& problem, Backend& backend, std::unique_ptr<ResidentProjector> projector)
+      : problem_(problem), loops_(backend.loops("iterate")), projector_(std::move(projector)) {}
 
-  void project_start() override {}
-  void iterate() override {
-    std::ranges::copy(volume_, updated_.begin());
-    HostLoops::each(std::ssize(volume_), AddMultiple{1, velocity_.data(), volume_.data()});
-    sart_.iterate();
-    std::ranges::copy(updated_, volume_.begin());
+  void save(int64_t count) override { state_.download(problem_.state.first(count)); }
+
+ protected:
+  PenaltyBound penalty_bound(float* diffusivity) const {
+    const auto& size = problem_.scan.frame.size;
+    return {{size[0], size[1], size[2]}, problem_.penalties.tikhonov, penalty_weights_, diffusivity};
   }
-  void save(int64_t /*count*/) override {}
+  const float* input(std::span<const float> values) {
+    return inputs_.emplace_back(Buffer<const float>::mirror(loops_, values)).data();
+  }
+
+  SolverProblem problem_;
+  Loops& loops_;
+  std::unique_ptr<ResidentProjector> projector_;
+  int64_t voxels_ = problem_.voxels(), pixels_ = problem_.pixels();
+  Range all_views_{0, problem_.scan.stack[2]};
+
+  std::vector<Buffer<const float>> inputs_;
+  const float* measured_ = input(problem_.measured);
+  const float* mask_ = input(problem_.mask);
+  const float* penalty_weights_ = input(problem_.penalty_weights);
+  PixelWeights weights_{input(problem_.column_weights), input(problem_.pixel_weights), problem_.scan.stack[0],
+                        problem_.view_pixels()};
+  Buffer<float> state_ = Buffer<float>::mirror(loops_, problem_.state);
+  float* volume_ = state_.data();
+};
+
+class Sart : public BufferedSolver {
+ public:
+  Sart(const SolverProblem& problem, const SartOptions& options, Backend& backend,
+       std::unique_ptr<ResidentProjector> projector)
+      : BufferedSolver(problem, backend, std::move(projector)), options_(options) {}
+
+  void iterate() override {
+    float *change = scratch_.data(), *coverage = change + voxels_, *misfit = coverage + voxels_;
+    for (const Range views : scattered_subsets()) {
+      const int64_t pixels = views.size() * problem_.view_pixels();
+      float* lengths = misfit + pixels;
+      loops_.for_each(voxels_, Fill{1, coverage});
+      projector_->project(views, coverage, lengths);
+      projector_->project(views, volume_, misfit);
+      loops_.for_each(pixels, SpreadableMisfit{weights_, views.begin * problem_.view_pixels(), options_.least_length,
+                                               measured_, misfit, lengths});
+      projector_->backproject(views, misfit, change);
+      projector_->backproject(views, lengths, coverage);
+      update({options_.relaxation, options_.least_coverage, options_.positive, change, coverage, volume_});
+    }
+  }
 
  private:
-  std::span<float> volume_, velocity_;
-  std::vector<float> updated_;
-  SolverOn<LoopsWithMomentum> sart_;
+  virtual void update(const RelaxVoxel& relax) { loops_.for_each(voxels_, relax); }
+
+  /// Neighbouring views say much the same, so each subset lies about a golden section of the scan from the last.
+  std::vector<Range> scattered_subsets() const {
+    std::vector<Range> subsets = split(all_views_, options_.subset_views);
+    const auto place = [&](Range subset) {
+      const int64_t number = subset.begin / options_.subset_views;
+      return wrap(static_cast<double>(number) * std::numbers::phi, 1);
+    };
+    std::sort(subsets.begin(), subsets.end(), [&](Range a, Range b) { return place(a) < place(b); });
+    return subsets;
+  }
+
+  SartOptions options_;
+  Buffer<float> scratch_{loops_, problem_.scratch_size()};
+};
+
+/// On the host only. Between iterations the state holds the volume as last updated, not as moved on.
+class SartWithMomentum final : public Sart {
+ public:
+  SartWithMomentum(const SolverProblem& problem, const SartOptions& options, Backend& host,
+                   std::unique_ptr<ResidentProjector> projector, const Momentum& momentum)
+      : Sart(problem, options, host, std::move(projector)),
+        momentum_(momentum),
+        subsets_done_(momentum.iterations_done * divide_up(all_views_.size(), options.subset_views)) {}
+
+  void iterate() override {
+    updated_.upload(problem_.state);
+    loops_.for_each(voxels_, Combine{1, momentum_.velocity.data(), 1, volume_});
+    Sart::iterate();
+    updated_.download(problem_.state);
+  }
+
+ private:
+  void update(const RelaxVoxel& relax) override {
+    const auto age = static_cast<float>(++subsets_done_ % momentum_.restart_subsets);
+    loops_.for_each(voxels_, RelaxWithMomentum{relax, age / (age + 3), updated_.data(), momentum_.velocity.data()});
+  }
+
+  Momentum momentum_;
+  int64_t subsets_done_;
+  Buffer<float> updated_{loops_, voxels_};
+};
+
+/// Each step goes to the least of a quadratic bound on the cost. For a quadratic cost that is plain conjugate
+/// gradients.
+class NonlinearCg final : public BufferedSolver {
+ public:
+  using BufferedSolver::BufferedSolver;
+
+  void project_start() override { projector_->project(all_views_, volume_, volume_ + 3 * voxels_); }
+
+  void iterate() override {
+    const Penalties& penalties = problem_.penalties;
+    float *direction = volume_ + voxels_, *before = direction + voxels_, *projected = before + voxels_;
+    float *gradient = scratch_.data(), *diffusivity = gradient + voxels_, *stack = diffusivity + voxels_;
+    const bool diffuses = penalties.laplacian > 0 || penalties.variation > 0;
+    const PenaltyBound bound = penalty_bound(diffuses ? diffusivity : nullptr);
+    if (diffuses) {
+      loops_.for_each(voxels_,
+                      FindDiffusivity{bound, penalties.laplacian, penalties.variation, penalties.smoothing, volume_});
+    }
+    loops_.for_each(pixels_, WeighMisfit{weights_, projected, measured_, stack});
+    projector_->backproject(all_views_, stack, gradient);
+    const double gain = loops_.sum(voxels_, CompleteGradient{bound, volume_, mask_, before, gradient});
+    const double earlier = loops_.sum(voxels_, Product{before, before});
+    const double beta = earlier > 0 ? std::max(gain / earlier, 0.0) : 0;
+    const double slope = loops_.sum(voxels_, UpdateDirection{beta, gradient, before, direction});
+
+    projector_->project(all_views_, direction, stack);
+    const double curvature =
+        loops_.sum(voxels_, PenaltyCurvature{bound, direction}) + loops_.sum(pixels_, MisfitCurvature{weights_, stack});
+    const double step = curvature > 0 ? -slope / curvature : 0;
+    loops_.for_each(voxels_, Combine{step, direction, 1, volume_});
+    loops_.for_each(pixels_, Combine{step, stack, 1, projected});
+  }
+
+ private:
+  Buffer<float> scratch_{loops_, problem_.scratch_size()};
 };
 
 /// Conjugate gradients on the equations B W (Ax − p) + penalties = 0, which needs no cost to descend. A backprojector
 /// B that is not the projector's transpose leaves none, and the equations are then only nearly symmetric.
-class LinearGradients final : public Solver {
+class LinearCg final : public BufferedSolver {
  public:
-  LinearGradients(const SolverProblem& problem, const Projector& projector)
-      : loops_(projector, problem),
-        problem_(problem),
-        spacing_(projector.volume().spacing),
-        scratch_(loops_.allocate(problem.voxels() + problem.pixels())) {}
+  LinearCg(const SolverProblem& problem, Backend& backend, std::unique_ptr<ResidentProjector> projector,
+           const Vec3& spacing)
+      : BufferedSolver(problem, backend, std::move(projector)), spacing_(spacing) {}
 
-  void project_start() override {}
   void iterate() override {
-    const int64_t voxels = problem_.voxels();
-    float *volume = problem_.state.data(), *direction = volume + voxels, *misfit = direction + voxels;
-    float* response = scratch_;
-    if (HostLoops::sum(voxels, SquareOf{direction}) == 0) {
-      apply(volume, problem_.measured, misfit);
-      HostLoops::each(voxels, AddMultiple{-1, misfit, direction});
-    }
-    const double before = HostLoops::sum(voxels, SquareOf{misfit});
-    apply(direction, {}, response);
-    const double curvature = HostLoops::sum(voxels, [&](int64_t at) { return double{direction[at]} * response[at]; });
-    if (!(curvature > 0)) return;
-    HostLoops::each(voxels, AddMultiple{before / curvature, direction, volume});
-    HostLoops::each(voxels, AddMultiple{before / curvature, response, misfit});
-    const double kept = HostLoops::sum(voxels, SquareOf{misfit}) / before;
-    HostLoops::each(voxels, [&](int64_t at) { direction[at] = static_cast<float>(kept * direction[at] - misfit[at]); });
+    float *direction = volume_ + voxels_, *residual = direction + voxels_;
+    const LoopsAlgebra algebra{loops_, voxels_};
+    const bool is_first = algebra.dot(direction, direction) == 0;
+    if (is_first) apply(volume_, measured_, residual);
+    ConjugateGradients<LoopsAlgebra> stepper(algebra, {volume_, residual, direction, scratch_.data()},
+                                             [&](const float* in, float* out) { apply(in, nullptr, out); });
+    if (is_first) stepper.restart();
+    stepper.step();
   }
-  void save(int64_t /*count*/) override {}
 
  private:
-  /// The left side of the equations, within the mask. Empty projections count as zeros.
-  void apply(const float* volume, std::span<const float> measured, float* result) {
-    float* stack = scratch_ + problem_.voxels();
-    const Range views{0, problem_.scan.stack[2]};
-    const PixelWeights weights{problem_.column_weights.data(), HostLoops::adopt(problem_.pixel_weights),
-                               problem_.scan.stack[0], problem_.view_pixels()};
-    loops_.project(views, volume, stack);
-    HostLoops::each(problem_.pixels(),
-                    [&](int64_t at) { stack[at] = weights(at) * (stack[at] - (measured.empty() ? 0 : measured[at])); });
-    loops_.transpose(views, stack, result);
-
-    const auto& size = problem_.scan.frame.size;
-    const PenaltyBound penalty{
-        {size[0], size[1], size[2]}, problem_.penalties.tikhonov, HostLoops::adopt(problem_.penalty_weights), nullptr};
-    HostLoops::each(problem_.voxels(), [&](int64_t at) {
-      double sum = result[at] + penalty.gradient(volume, at);
-      int axis = 0;
-      penalty.each_axis(at, [&](int64_t stride, bool has_before, bool has_after) {
-        const double scale = spacing_.x / spacing_[axis++], stiffness = problem_.penalties.laplacian * scale * scale;
-        if (has_before) sum += stiffness * penalty.share(at - stride) * (volume[at] - volume[at - stride]);
-        if (has_after) sum += stiffness * penalty.share(at) * (volume[at] - volume[at + stride]);
-      });
-      result[at] = problem_.mask.empty() || problem_.mask[at] != 0 ? static_cast<float>(sum) : 0;
-    });
+  /// The left side of the equations, within the mask. Null projections count as zeros.
+  void apply(const float* volume, const float* measured, float* result) {
+    float* stack = scratch_.data() + voxels_;
+    projector_->project(all_views_, volume, stack);
+    loops_.for_each(pixels_, WeighMisfit{weights_, stack, measured, stack});
+    projector_->backproject(all_views_, stack, result);
+    const auto weight = [&](int axis) {
+      return problem_.penalties.laplacian * std::pow(spacing_.x / spacing_[axis], 2);
+    };
+    loops_.for_each(voxels_, AddQuadraticPenalties{
+                                 penalty_bound(nullptr), {weight(0), weight(1), weight(2)}, volume, mask_, result});
   }
 
-  HostLoops loops_;
-  SolverProblem problem_;
   Vec3 spacing_;
-  float* scratch_;
+  Buffer<float> scratch_{loops_, voxels_ + pixels_};
 };
 
 }  // namespace
 
 bool needs_linear_solver(const Penalties& penalties, const ProjectorChoice& choice, const Grid& volume) {
+  constexpr double rounding = 1e-6;  // Of spacings that a file holds as floats.
   const auto [least, most] = std::minmax({volume.spacing.x, volume.spacing.y, volume.spacing.z});
-  return !choice.is_matched() || (penalties.laplacian > 0 && most > (1 + 1e-6) * least);
+  return !choice.is_matched() || (penalties.laplacian > 0 && most > (1 + rounding) * least);
 }
 
 double sampled_misfit(const SolverProblem& problem, const Projector& projector) {
+  constexpr int64_t sampled_views = 8;  // A small part of an iteration's work.
   const int64_t views = problem.scan.stack[2];
   std::vector<float> projected(problem.view_pixels());
   double squares = 0;
-  for (int64_t view = 0; view < views; view += divide_up(views, 8)) {
+  for (int64_t view = 0; view < views; view += divide_up(views, sampled_views)) {
     projector.project({view, view + 1}, problem.state.first(problem.voxels()), projected);
     for (size_t at = 0; at < projected.size(); ++at)
       squares += std::pow(projected[at] - problem.measured[view * projected.size() + at], 2);
@@ -139,12 +222,25 @@ double sampled_misfit(const SolverProblem& problem, const Projector& projector) 
   return std::sqrt(squares);
 }
 
-std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector,
+std::unique_ptr<Solver> device_solver(const SolverProblem& problem, Backend& backend, int64_t device_bytes) {
+  const int64_t floats = problem.input_size() + problem.state_size() + problem.scratch_size();
+  const int64_t needed = 4 * floats + Projection::device_scratch_voxel_bytes * problem.voxels() +
+                         problem.scan.stack[2] * problem.scan.table_bytes_per_view();
+  auto projector = needed <= device_bytes ? backend.ct().open_projector(problem.scan) : nullptr;
+  if (!projector) return nullptr;
+  if (problem.sart) return std::make_unique<Sart>(problem, *problem.sart, backend, std::move(projector));
+  return std::make_unique<NonlinearCg>(problem, backend, std::move(projector));
+}
+
+std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host,
                                     const Momentum& momentum) {
-  if (momentum.restart_subsets > 1) return std::make_unique<SartWithMomentum>(problem, projector, momentum);
-  if (!problem.sart && needs_linear_solver(problem.penalties, projector.choice(), projector.volume()))
-    return std::make_unique<LinearGradients>(problem, projector);
-  return std::make_unique<SolverOn<HostLoops>>(problem, projector, problem);
+  auto pair = std::make_unique<HostProjector>(projector, problem);
+  if (problem.sart && momentum.restart_subsets > 1)
+    return std::make_unique<SartWithMomentum>(problem, *problem.sart, host, std::move(pair), momentum);
+  if (problem.sart) return std::make_unique<Sart>(problem, *problem.sart, host, std::move(pair));
+  if (needs_linear_solver(problem.penalties, projector.choice(), projector.volume()))
+    return std::make_unique<LinearCg>(problem, host, std::move(pair), projector.volume().spacing);
+  return std::make_unique<NonlinearCg>(problem, host, std::move(pair));
 }
 
 }  // namespace twinvox::ct

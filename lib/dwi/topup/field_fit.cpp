@@ -1,6 +1,5 @@
 #include "dwi/topup/field_fit.h"
 
-#include "backend/require_within.h"
 #include "dwi/acquisition/images.h"
 #include "dwi/eddy/problem.h"
 #include "dwi/topup/field_step.h"
@@ -140,11 +139,9 @@ FieldProblem FieldFit::problem_for(const FieldLevel& level, const FieldEstimate&
   return problem;
 }
 
-void FieldFit::refine(const FieldLevel& level, FieldOperations& operations, const Limits& limits,
-                      FieldEstimate& estimate) const {
+void FieldFit::refine(const FieldLevel& level, Backend& backend, const Limits& limits, FieldEstimate& estimate) const {
   const FieldProblem problem = problem_for(level, estimate);
-  const std::unique_ptr<FieldEngine> engine = operations.open(
-      problem, [&](const Memory& needed) { require_within(limits, needed, "the volumes and the field"); });
+  const std::unique_ptr<FieldEngine> engine = open_field_engine(problem, backend, limits);
   estimate.field = estimate.field.coefficients.empty()
                        ? SplineField{knots_for(level), std::vector<float>(problem.knots.voxels())}
                        : refitted(estimate.field, knots_for(level), problem.grid.size);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "backend/field_operations.h"
 #include "dwi/acquisition/acquisition.h"
 #include "dwi/acquisition/pose.h"
+#include "dwi/topup/field_engine.h"
 #include "dwi/topup/knots.h"
 #include "dwi/topup/settings.h"
 
@@ -34,8 +34,7 @@ class FieldFit {
   FieldFit(const EncodedVolumes& volumes, TopupSettings settings);
 
   FieldEstimate start() const { return {.to_reference = std::vector<Pose>(volumes_.scans.size())}; }
-  void refine(const FieldLevel& level, FieldOperations& operations, const Limits& limits,
-              FieldEstimate& estimate) const;
+  void refine(const FieldLevel& level, Backend& backend, const Limits& limits, FieldEstimate& estimate) const;
 
   FieldProblem problem_for(const FieldLevel& level, const FieldEstimate& estimate) const;
   std::array<KnotLine, 3> knots_for(const FieldLevel& level) const;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/field_operations.h"
+#include "dwi/topup/field_engine.h"
 
 namespace twinvox {
 

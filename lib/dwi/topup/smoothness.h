@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backend/field_operations.h"
 #include "dwi/acquisition/acquisition.h"
+#include "dwi/topup/field_engine.h"
 
 // How much the field's roughness counts. A clean pair of a real head shows detail at every voxel, and a noisy one
 // almost none, so no one weight suits both: it is read from the images, and the user's is added.

@@ -24,7 +24,7 @@ Probe field_probe(const char* operation, double tolerance, const FieldQuestion& 
             std::vector<float> coefficients(problem.knots.voxels());
             for (size_t at = 0; at < coefficients.size(); ++at) coefficients[at] = static_cast<float>(at % 7);
             const std::array poses{Pose(), pose_from_eddy({1, 0, -1, 0.01, 0, 0.02})};
-            const std::unique_ptr<FieldEngine> engine = backend.fields().open(problem, [](const Memory&) {});
+            const std::unique_ptr<FieldEngine> engine = open_field_engine(problem, backend);
             const FieldCost cost = engine->evaluate(coefficients, warps_of(poses, volumes.scans, volumes.grid));
             return ask(*engine, problem, cost);
           }};

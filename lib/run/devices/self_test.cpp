@@ -1,5 +1,6 @@
 #include "run/devices/self_test.h"
 
+#include "cpu/backend.h"
 #include "ct/iterative/solvers.h"
 #include "ct/phantom/phantom.h"
 #include "run/devices/dwi_probes.h"
@@ -65,8 +66,9 @@ std::vector<Probe> ct_probes() {
              projector.part({0, stack.size[2]}), measured, weights, {}, {.variation = 10, .smoothing = 0.01}};
          std::vector<float> state(problem.state_size());
          problem.state = state;
-         std::unique_ptr<Solver> solver = backend.ct().start_solver(problem, INT64_MAX);
-         if (!solver) solver = ct::host_solver(problem, projector);
+         const std::unique_ptr<Backend> host = cpu::make_backend();
+         std::unique_ptr<ct::Solver> solver = ct::device_solver(problem, backend, INT64_MAX);
+         if (!solver) solver = ct::host_solver(problem, projector, *host);
          for (int iteration = 0; iteration < 3; ++iteration) solver->iterate();
          solver->save(problem.voxels());
          state.resize(problem.voxels());

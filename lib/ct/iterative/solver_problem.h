@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "backend/projection.h"
-#include "core/range.h"
 
 namespace twinvox {
 
@@ -44,18 +44,6 @@ struct SolverProblem {
     return pixels() + std::ssize(column_weights) + std::ssize(pixel_weights) + std::ssize(penalty_weights) +
            std::ssize(mask);
   }
-};
-
-class Solver {
- public:
-  virtual ~Solver() = default;
-
-  /// Before the first iteration, if the volume is not zero.
-  virtual void project_start() = 0;
-  /// One pass over all the views.
-  virtual void iterate() = 0;
-  /// Brings the first `count` floats of the problem's state up to date.
-  virtual void save(int64_t count) = 0;
 };
 
 }  // namespace twinvox

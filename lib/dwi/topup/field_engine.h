@@ -11,6 +11,9 @@
 #include "maths/epi_warp.h"
 #include "numerics/banded_map.h"
 
+// The cost of a susceptibility field under which reversed volumes agree (Andersson, Skare and Ashburner, 2003), and its
+// Gauss-Newton equations. The spline is separable, so their matrix is never formed.
+
 namespace twinvox {
 
 /// Volumes that one susceptibility field displaced in different directions, and the spline that is to describe it.
@@ -21,15 +24,15 @@ struct FieldProblem {
   std::array<Taps, 3> filters;     ///< Smooth the samples, and turn them into coefficients of `basis`.
   SplineBasis basis;
 
-  CentredGrid points;  ///< Where the corrected volumes are compared. It shares the lattice's centre.
+  CentredGrid points;  ///< Where the corrected volumes are compared. It shares the grid's centre.
   CentredGrid knots;   ///< Only their number and spacing matter.
   std::array<BandedMap, 3> values, slopes;  ///< From knots to points along each axis. Slopes are per mm.
   bool penalises_slope = false;             ///< Rather than curvature.
   bool moves = false;                       ///< Whether linearise() covers the poses too.
 
   int volumes() const { return static_cast<int>(axes.size()); }
-  /// Every volume but the first has three shifts in mm and three turns in radians. They act on its way back to the
-  /// reference: the shifts add to that translation, and the turns follow that rotation.
+  /// Every volume but the first has three translations in mm and three rotations in radians. They act on its way back
+  /// to the reference: the first add to that translation, and the others follow that rotation.
   int pose_parameters() const { return moves ? 6 * (volumes() - 1) : 0; }
   /// The volumes, evenly spread among those that move, whose derivatives are multiplied with every other's. Corrected
   /// volumes look alike, so a few stand for all, and the work grows no faster than their number.
@@ -75,14 +78,8 @@ class FieldEngine {
   virtual std::vector<float> solve(const FieldSystem& system) = 0;
 };
 
-/// Hears how much memory is about to be taken, and throws to refuse it.
-using Admit = std::function<void(const Memory&)>;
-
-class FieldOperations {
- public:
-  virtual ~FieldOperations() = default;
-
-  virtual std::unique_ptr<FieldEngine> open(const FieldProblem& problem, const Admit& admit) = 0;
-};
+/// Throws if it would not fit the limits.
+std::unique_ptr<FieldEngine> open_field_engine(const FieldProblem& problem, Backend& backend,
+                                               const Limits& limits = {});
 
 }  // namespace twinvox

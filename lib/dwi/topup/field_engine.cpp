@@ -1,29 +1,19 @@
-#pragma once
+#include "dwi/topup/field_engine.h"
 
+#include <tuple>
 #include <utility>
 
-#include "backend/field_operations.h"
-#include "maths/field_mismatch.h"
-#include "maths/roughness.h"
-#include "maths/vector_steps.h"
+#include "backend/buffer.h"
+#include "backend/require_within.h"
+#include "numerics/conjugate_gradients.h"
 
 namespace twinvox {
+namespace {
 
-/// The one FieldEngine, over a backend's memory and loops. `Loops` has:
-///
-///     static Memory cost_of(bytes)
-///     shared_ptr<T> allocate<T>(count)            zeroed
-///     upload(span, T*), download(const T*, span)
-///     each(size, step)                            step(voxel, offset), in any order
-///     array<double, Step::sums> sum(size, step)   step(voxel, offset, sums), added in a fixed order
-///     vector<double> dots(rows, row_count, vector, length)
-///     map_axis(in, size, volumes, axis, band, adds, out)
-///     filter(in, size, filters, periodic_axis, scratch, out)   pads; `scratch` holds two padded volumes
-template <typename Loops>
-class FieldEngineOn final : public FieldEngine {
+class BufferedFieldEngine final : public FieldEngine {
  public:
-  FieldEngineOn(Loops loops, const FieldProblem& problem, const Admit& admit)
-      : loops_(std::move(loops)),
+  BufferedFieldEngine(const FieldProblem& problem, Backend& backend, const Limits& limits)
+      : loops_(backend.loops("estimating the field")),
         problem_(problem),
         knots_(problem.knots.voxels()),
         points_(problem.points.voxels()),
@@ -33,14 +23,14 @@ class FieldEngineOn final : public FieldEngine {
     channels_ = one_axis ? 2 : 4;
     for (int axis = 0; axis < 3; ++axis) has_slope_[axis] = !one_axis || axis == problem.axes.front();
     for (const int axis : problem.axes) slope_channels_.push_back(one_axis ? 1 : 1 + axis);
-    allocate(admit);
+    allocate(backend.is_gpu(), limits);
     load_tables();
     load_volumes();
   }
 
   FieldCost evaluate(std::span<const float> coefficients, std::span<const EpiWarp> warps) override {
     warps_.assign(warps.begin(), warps.end());
-    loops_.upload(coefficients, direction_);
+    upload(coefficients, direction_);
     expand(direction_);
     for (int n = 0; n < problem_.volumes(); ++n) {
       each_point(LocatePoint{problem_.grid, problem_.points, warps[n], field(), corrected_, n});
@@ -48,9 +38,9 @@ class FieldEngineOn final : public FieldEngine {
                               field() + slope_channels_[n] * points_, corrected_, n});
     }
     const auto sums = loops_.sum(problem_.points.size, ComparePoint{corrected_, means_, weights_});
-    each_knot(ClearElement{roughness_gradient_});
+    loops_.for_each(knots_, Fill{0, roughness_gradient_});
     add_roughness(direction_, 1, 0, roughness_gradient_);
-    return {sums[0], sums[1], dot_of(direction_, roughness_gradient_)};
+    return {sums[0], sums[1], loops_.sum(knots_, Product{direction_, roughness_gradient_})};
   }
 
   FieldEquations linearise() override {
@@ -59,10 +49,10 @@ class FieldEngineOn final : public FieldEngine {
     });
     FieldEquations equations;
     contract(field(), back_, product_);
-    equations.gradient = fetch(product_, knots_);
+    equations.gradient = download(product_, knots_);
     contract(curvature_, back_squared_, product_);
-    equations.diagonal = fetch(product_, knots_);
-    equations.roughness_gradient = fetch(roughness_gradient_, knots_);
+    equations.diagonal = download(product_, knots_);
+    equations.roughness_gradient = download(roughness_gradient_, knots_);
     if (problem_.moves) {
       couple_poses(equations);
       multiply_poses(equations);
@@ -71,25 +61,17 @@ class FieldEngineOn final : public FieldEngine {
   }
 
   std::vector<float> solve(const FieldSystem& system) override {
-    loops_.upload(std::span(system.right_side), residual_);
-    loops_.upload(std::span(system.preconditioner), preconditioner_);
-    each_knot(ClearElement{solution_});
-    const auto advance = [&](double length) {
-      each_knot(AdvanceElement{static_cast<float>(length), direction_, product_, preconditioner_, solution_, residual_,
-                               preconditioned_});
-      return dot_of(residual_, preconditioned_);
-    };
-    double left = advance(0), keep = 0;
-    const double enough = left * system.tolerance * system.tolerance;
-    for (int iteration = 0; iteration < system.iterations && left > enough; ++iteration) {
-      each_knot(BlendElement{static_cast<float>(keep), 1, preconditioned_, direction_});
-      multiply(system);
-      const double curvature = dot_of(direction_, product_);
-      if (!(curvature > 0)) break;
-      const double before = std::exchange(left, advance(left / curvature));
-      keep = left / before;
-    }
-    return fetch(solution_, knots_);
+    upload(system.right_side, residual_);
+    upload(system.preconditioner, preconditioner_);
+    const LoopsAlgebra algebra{loops_, knots_};
+    algebra.combine(-1, residual_, 0, residual_);
+    loops_.for_each(knots_, Fill{0, solution_});
+    ConjugateGradients<LoopsAlgebra> stepper(
+        algebra, {solution_, residual_, direction_, product_},
+        [&](const float* in, float* out) { multiply(system, in, out); },
+        [&](const float* in, float* out) { loops_.for_each(knots_, Multiply{preconditioner_, in, out}); });
+    stepper.solve(system.iterations, stepper.squared_residual() * system.tolerance * system.tolerance);
+    return download(solution_, knots_);
   }
 
  private:
@@ -107,7 +89,7 @@ class FieldEngineOn final : public FieldEngine {
   int channels_after(int axes) const { return 1 + std::count(has_slope_.begin(), has_slope_.begin() + axes, true); }
   float* field() const { return stages_[2]; }
 
-  void allocate(const Admit& admit) {
+  void allocate(bool is_gpu, const Limits& limits) {
     corrected_ = {.points = points_,
                   .planes = problem_.moves ? CorrectedPlanes::moving_planes : CorrectedPlanes::still_planes,
                   .volumes = problem_.volumes()};
@@ -123,34 +105,33 @@ class FieldEngineOn final : public FieldEngine {
     for (int axis = 0; axis < 3; ++axis) {
       parts.emplace_back(&stages_[axis], channels_after(axis + 1) * size_after(axis + 1).product());
     }
-    for (float** vector : {&direction_, &product_, &residual_, &solution_, &preconditioner_, &preconditioned_,
-                           &laplacians_, &roughness_gradient_}) {
+    for (float** vector :
+         {&direction_, &product_, &residual_, &solution_, &preconditioner_, &laplacians_, &roughness_gradient_}) {
       parts.emplace_back(vector, knots_);
     }
     constexpr int64_t gap = 32;  // The roughness stencil looks past each end.
     int64_t total = gap;
     for (const auto& part : parts) total += round_up(part.second, gap) + gap;
-    Memory needed = Loops::cost_of(4 * total);
+    constexpr int64_t device_table_bytes = 4 * mebibyte;  // The bands, and the rounding of allocations to pages.
+    Memory needed = is_gpu ? Memory{.device = 4 * total + device_table_bytes} : Memory{.host = 4 * total};
     needed.host += 4 * (std::ssize(problem_.samples) + (8 + 2 * problem_.pose_parameters()) * knots_);
-    admit(needed);
-    float* next = own<float>(total) + gap;
+    require_within(limits, needed, "the volumes and the field");
+    floats_ = {loops_, total};
+    float* next = floats_.data() + gap;
     for (const auto& [start, count] : parts) *start = std::exchange(next, next + round_up(count, gap) + gap);
   }
 
   template <typename T>
-  T* own(int64_t count) {
-    return static_cast<T*>(owned_.emplace_back(loops_.template allocate<T>(count)).get());
-  }
-  template <typename T>
   const T* copy_of(const std::vector<T>& values) {
-    T* copy = own<T>(std::ssize(values));
-    loops_.upload(std::span(values), copy);
-    return copy;
+    Buffer<T>& copy = std::get<std::vector<Buffer<T>>>(tables_).emplace_back(loops_, std::ssize(values));
+    copy.upload(values);
+    return copy.data();
   }
-  std::vector<float> fetch(const float* values, int64_t count) {
-    std::vector<float> copy(count);
-    loops_.download(values, std::span(copy));
-    return copy;
+  void upload(std::span<const float> values, const float* part) { floats_.upload(values, part - floats_.data()); }
+  std::vector<float> download(const float* part, int64_t count) const {
+    std::vector<float> values(count);
+    floats_.download(values, part - floats_.data());
+    return values;
   }
 
   void load_tables() {
@@ -174,9 +155,9 @@ class FieldEngineOn final : public FieldEngine {
     const int64_t voxels = problem_.grid.voxels();
     float* scratch = corrected_.data;
     for (int n = 0; n < problem_.volumes(); ++n) {
-      loops_.upload(problem_.samples.subspan(n * voxels, voxels), scratch);
-      loops_.filter(scratch, problem_.grid.size, problem_.filters, problem_.axes[n], scratch + stored_,
-                    volumes_ + n * stored_);
+      upload(problem_.samples.subspan(n * voxels, voxels), scratch);
+      loops_.prefilter(scratch, problem_.grid.size, problem_.filters, problem_.axes[n], scratch + stored_,
+                       volumes_ + n * stored_);
     }
   }
 
@@ -185,14 +166,9 @@ class FieldEngineOn final : public FieldEngine {
     channels_ == 2 ? use.template operator()<2>() : use.template operator()<4>();
   }
   template <typename Step>
-  void each_knot(const Step& step) {
-    loops_.each(problem_.knots.size, step);
-  }
-  template <typename Step>
   void each_point(const Step& step) {
-    loops_.each(problem_.points.size, step);
+    loops_.for_each(problem_.points.size, step);
   }
-  double dot_of(const float* a, const float* b) { return loops_.dots(a, 1, b, knots_).front(); }
 
   /// From coefficients to the channels of field(). Each axis maps the channels so far, and may add its slope.
   void expand(const float* coefficients) {
@@ -222,22 +198,21 @@ class FieldEngineOn final : public FieldEngine {
     const Float3 mm = problem_.knots.spacing;
     const RoughnessStencil stencil{problem_.knots.size, {1 / (mm.x * mm.x), 1 / (mm.y * mm.y), 1 / (mm.z * mm.z)}};
     const float slope_weight = problem_.penalises_slope ? stiffness : 0;
-    each_knot(LaplacianOfKnots{stencil, values, laplacians_});
-    each_knot(AddRoughness{stencil, values, laplacians_, damping, slope_weight, stiffness - slope_weight, out});
+    loops_.for_each(problem_.knots.size, LaplacianOfKnots{stencil, values, laplacians_});
+    loops_.for_each(problem_.knots.size,
+                    AddRoughness{stencil, values, laplacians_, damping, slope_weight, stiffness - slope_weight, out});
   }
 
-  /// product_ = the system's matrix × direction_
-  void multiply(const FieldSystem& system) {
-    expand(direction_);
+  void multiply(const FieldSystem& system, const float* in, float* out) {
+    expand(in);
     with_channels([&]<int channels>() { each_point(WeighPoint<channels>{curvature_, field(), points_}); });
-    contract(field(), back_, product_);
-    add_roughness(direction_, system.stiffness, system.damping, product_);
+    contract(field(), back_, out);
+    add_roughness(in, system.stiffness, system.damping, out);
     if (!problem_.moves) return;
-    std::vector<double> moves = loops_.dots(pose_rows_, problem_.pose_parameters(), direction_, knots_);
+    std::vector<double> moves = loops_.dots(pose_rows_, problem_.pose_parameters(), in, knots_);
     system.solve_poses(moves);
-    const std::vector<float> shares(moves.begin(), moves.end());
-    loops_.upload(std::span(shares), pose_shares_);
-    each_knot(SubtractRows{pose_shares_, pose_rows_, problem_.pose_parameters(), knots_, product_});
+    upload(std::vector<float>(moves.begin(), moves.end()), pose_shares_);
+    loops_.for_each(knots_, SubtractRows{pose_shares_, pose_rows_, problem_.pose_parameters(), knots_, out});
   }
 
   Mover mover(int volume) const { return {volume, warps_[volume].to_reference({})}; }
@@ -255,7 +230,7 @@ class FieldEngineOn final : public FieldEngine {
       }
       contract(field(), back_, pose_rows_ + parameter * knots_);
     }
-    equations.couplings = fetch(pose_rows_, problem_.pose_parameters() * knots_);
+    equations.couplings = download(pose_rows_, problem_.pose_parameters() * knots_);
   }
 
   void multiply_poses(FieldEquations& equations) {
@@ -283,7 +258,7 @@ class FieldEngineOn final : public FieldEngine {
     }
   }
 
-  Loops loops_;
+  Loops& loops_;
   FieldProblem problem_;
   int64_t knots_, points_, stored_;
   int channels_ = 0;
@@ -291,13 +266,20 @@ class FieldEngineOn final : public FieldEngine {
   std::vector<int> slope_channels_;
   std::vector<EpiWarp> warps_;
 
-  std::vector<std::shared_ptr<void>> owned_;
+  Buffer<float> floats_;  ///< One allocation, of which the pointers below are parts.
+  std::tuple<std::vector<Buffer<int>>, std::vector<Buffer<float>>> tables_;
   Maps forth_, back_, back_squared_;
   CorrectedPlanes corrected_;
   std::array<float*, 3> stages_{};
   float *volumes_{}, *means_{}, *weights_{}, *mean_derivatives_{}, *curvature_{}, *pose_rows_{}, *pose_shares_{};
-  float *direction_{}, *product_{}, *residual_{}, *solution_{}, *preconditioner_{}, *preconditioned_{};
+  float *direction_{}, *product_{}, *residual_{}, *solution_{}, *preconditioner_{};
   float *laplacians_{}, *roughness_gradient_{};
 };
+
+}  // namespace
+
+std::unique_ptr<FieldEngine> open_field_engine(const FieldProblem& problem, Backend& backend, const Limits& limits) {
+  return std::make_unique<BufferedFieldEngine>(problem, backend, limits);
+}
 
 }  // namespace twinvox

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <variant>
+
+#include "maths/field_mismatch.h"
+#include "maths/roughness.h"
+#include "maths/solver_steps.h"
+#include "maths/vector_steps.h"
+
+namespace twinvox {
+
+/// Every step that Loops can run. Each backend compiles its loops from this table, so a new step needs only a row.
+///
+/// A step is a struct in lib/maths that holds numbers, and pointers into Buffers. It is called once for each element,
+/// in any order, and no call may read what another writes. It has one of these, marked TWINVOX_HOST_DEVICE and const:
+///
+///     void operator()(std::int64_t at)                      for_each(count, step)
+///     double operator()(std::int64_t at)                    sum(count, step)
+///     void operator()(Int3 voxel, int offset)               for_each(size, step), on fewer than 2³¹ voxels
+///     void operator()(Int3 voxel, int offset, float* sum)   sum(size, step); it adds to Step::sums sums
+// clang-format off
+using AnyStep = std::variant<
+    // Vectors
+    Fill, Combine, Multiply, SubtractRows, Product, Magnitude,
+    // Iterative CT
+    SpreadableMisfit, RelaxVoxel, RelaxWithMomentum, WeighMisfit, AddQuadraticPenalties,
+    FindDiffusivity, CompleteGradient, UpdateDirection, PenaltyCurvature, MisfitCurvature,
+    // The susceptibility field
+    LocatePoint, CorrectPoint, ComparePoint, LinearisePoint<2>, LinearisePoint<4>, WeighPoint<2>, WeighPoint<4>,
+    CouplePoint, PoseProducts, LaplacianOfKnots, AddRoughness>;
+// clang-format on
+
+template <typename Step>
+concept ElementStep = requires(const Step step) { step(std::int64_t{}); };
+template <typename Step>
+concept SummedElementStep = requires(const Step step) { step(std::int64_t{}) + 0.0; };
+template <typename Step>
+concept SummedVoxelStep = requires { Step::sums; };
+
+}  // namespace twinvox
