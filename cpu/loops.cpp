@@ -62,7 +62,7 @@ HWY_INLINE void map_run(const float* in, int64_t run, const BandView& band, int 
 
 /// Along x, where rows must first be transposed to lie side by side.
 void map_rows(const float* in, int inputs, Range rows, const BandView& band, bool adds, float* out) {
-  constexpr int side = 16;
+  constexpr int side = 16;  // The two vectors that map_run() takes at once.
   std::vector<float> across(int64_t{inputs} * side), mapped(int64_t{band.outputs} * side);
   for (int64_t first = rows.begin; first < rows.end; first += side) {
     const int64_t count = std::min<int64_t>(side, rows.end - first);
@@ -177,7 +177,7 @@ class CpuLoops final : public Loops {
   void map_axis(const float* in, Int3 size, int volumes, int axis, BandView band, bool adds, float* out) override {
     const int64_t run = stride_of(axis, size), inputs = size[axis], blocks = volumes * size.product() / (run * inputs);
     if (axis == 0) {
-      constexpr int64_t rows = 128;
+      constexpr int64_t rows = 128;  // Of a task, which allocates its own scratch.
       return parallel_for(divide_up(blocks, rows), [&](int64_t k) {
         map_rows(in, size.x, {k * rows, std::min(blocks, (k + 1) * rows)}, band, adds, out);
       });

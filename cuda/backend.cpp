@@ -52,7 +52,8 @@ DeviceInfo describe_device(int index) {
 CudaBackend::CudaBackend(const DeviceInfo& info)
     : device_(info), ct_(make_ct_operations(device_)), dwi_(make_dwi_operations(device_)) {
   // CUDA does not say how much of the used memory is ours. Most of a context is stack for every resident thread.
-  const std::int64_t typical = 128 * mebibyte + 7 * mebibyte / 2 * info.multiprocessors;
+  constexpr std::int64_t fixed_bytes = 128 * mebibyte, multiprocessor_bytes = 7 * mebibyte / 2;
+  const std::int64_t typical = fixed_bytes + multiprocessor_bytes * info.multiprocessors;
   context_bytes_ = std::min(typical, info.total_bytes - CudaBackend::free_device_bytes());
 }
 

@@ -16,13 +16,14 @@ namespace twinvox::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int tile_x = 16, tile_z = 8;
+constexpr int prefetched_rows = 16;
 
 void backproject_tile(const Slab& slab, std::span<const ViewTerms> views, const FilteredLayout& layout,
                       const float* filtered, const Box& tile, float* voxels) {
   const auto slices = static_cast<int>(round_up(tile[1].size(), lanes()));
   // The extra vector keeps the lines of a tile from sharing cache sets.
-  const int64_t line_stride = slices + 16;
-  HWY_ALIGN float sums[tile_x * tile_z * (tile_slices + 16)];
+  const int64_t line_stride = slices + most_lanes;
+  HWY_ALIGN float sums[tile_x * tile_z * (tile_slices + most_lanes)];
   std::fill_n(sums, tile[0].size() * tile[2].size() * line_stride, 0.0F);
 
   for (int slot = 0; slot < std::ssize(views); ++slot) {
@@ -50,7 +51,8 @@ void backproject_tile(const Slab& slab, std::span<const ViewTerms> views, const 
       float* row =
           voxels + slab.first_voxel + (tile[2].begin + z) * slab.stride[2] + (tile[1].begin + y) * slab.stride[1];
       // Rows lie far apart, and the processor does not foresee them.
-      if (y + 16 < tile[1].size()) __builtin_prefetch(row + 16 * slab.stride[1] + tile[0].begin * slab.stride[0], 1);
+      if (y + prefetched_rows < tile[1].size())
+        __builtin_prefetch(row + prefetched_rows * slab.stride[1] + tile[0].begin * slab.stride[0], 1);
       for (int64_t x = 0; x < tile[0].size(); ++x) {
         row[(tile[0].begin + x) * slab.stride[0]] += sums[(z * tile[0].size() + x) * line_stride + y];
       }
@@ -62,7 +64,7 @@ void backproject_tile(const Slab& slab, std::span<const ViewTerms> views, const 
 
 void backproject(const Slab& slab, std::span<const ViewTerms> views, const FilteredLayout& layout,
                  const float* filtered, float* voxels) {
-  const int64_t thickness = round_up(divide_up(slab.size[1], divide_up(slab.size[1], tile_slices)), 16);
+  const int64_t thickness = round_up(divide_up(slab.size[1], divide_up(slab.size[1], tile_slices)), most_lanes);
   const auto xs = split({0, slab.size[0]}, tile_x), ys = split({0, slab.size[1]}, thickness);
   const auto zs = split({0, slab.size[2]}, tile_z);
   parallel_for(std::ssize(xs) * std::ssize(zs) * std::ssize(ys), [&](int64_t index) {

@@ -5,10 +5,13 @@
 namespace twinvox::cpu {
 namespace {
 
+/// A column whose rays drift sideways by no more than this, from end to end, counts as upright.
+constexpr double negligible_voxels = 1e-7;
+
 /// The rays of a column, whose starts or spans change evenly from row to row.
 struct ColumnRays {
   VoxelRay first;
-  Vec3 shift, turn;
+  Vec3 start_step, span_step;
   Vec3 squared_length;  ///< As a polynomial in the row.
   bool leans = false;
 };
@@ -17,26 +20,27 @@ ColumnRays column_rays(const Projection& task, int64_t view, int64_t column) {
   const auto rows = static_cast<double>(task.stack[1]);
   const auto ray = [&](int64_t row) { return voxel_ray(task.views[view], task.frame, column, row); };
   const VoxelRay low = ray(0), high = ray(task.stack[1]), under = ray(-task.stack[1]);
-  const Vec3 shift = high.start - low.start, turn = high.span - low.span;
+  const Vec3 start_step = high.start - low.start, span_step = high.span - low.span;
   const auto square = [](const VoxelRay& of) { return of.length * of.length; };
   return {.first = low,
-          .shift = (1 / rows) * shift,
-          .turn = (1 / rows) * turn,
+          .start_step = (1 / rows) * start_step,
+          .span_step = (1 / rows) * span_step,
           .squared_length = {square(low), (square(high) - square(under)) / (2 * rows),
                              (square(high) + square(under) - 2 * square(low)) / (2 * rows * rows)},
-          .leans = std::abs(shift.x) + std::abs(shift.z) + std::abs(turn.x) + std::abs(turn.z) > 1e-7};
+          .leans = std::abs(start_step.x) + std::abs(start_step.z) + std::abs(span_step.x) + std::abs(span_step.z) >
+                   negligible_voxels};
 }
 
 ColumnFan crossings_of(const ColumnRays& rays, int along) {
   const Vec3 &start = rays.first.start, &span = rays.first.span;
   ColumnFan fan{.along = along, .leans = rays.leans};
-  fan.bend = rays.leans ? rays.turn[along] / span[along] : 0;
+  fan.bend = rays.leans ? rays.span_step[along] / span[along] : 0;
   fan.squared_step = 1 / (span[along] * span[along]) * rays.squared_length;
   const auto follow = [&](int axis, ColumnFan::PerPlane& first, ColumnFan::PerPlane& per_place) {
     first.slope = span[axis] / span[along];
     first.at_zero = start[axis] - first.slope * start[along];
-    per_place.slope = rays.turn[axis] / span[along] - fan.bend * first.slope;
-    per_place.at_zero = rays.shift[axis] - first.slope * rays.shift[along] - per_place.slope * start[along];
+    per_place.slope = rays.span_step[axis] / span[along] - fan.bend * first.slope;
+    per_place.at_zero = rays.start_step[axis] - first.slope * rays.start_step[along] - per_place.slope * start[along];
   };
   follow(2 - along, fan.across, fan.lean);
   follow(1, fan.height, fan.pitch);
@@ -68,10 +72,11 @@ std::optional<ColumnFan> fan_of(const ColumnRays& rays, const VoxelFrame& frame,
   while (!planes.empty() && misses(planes.end - 1)) --planes.end;
   if (planes.empty()) return fan;
 
+  constexpr double most_pitch = 32;  // Slices to a row, or rows to a slice. Beyond it the rays are walked one by one.
   double reach = 1;
   for (const int64_t plane : {planes.begin, planes.end - 1}) {
     const double pitch = std::abs(fan.pitch(plane));
-    if (pitch <= 1.0 / 32 || pitch >= 32 || std::abs(fan.lean(plane)) > pitch) return std::nullopt;
+    if (pitch <= 1 / most_pitch || pitch >= most_pitch || std::abs(fan.lean(plane)) > pitch) return std::nullopt;
     reach = std::max(reach, 1 / pitch);
   }
   // A vector of 16 rows or slices may overhang the detector.

@@ -10,7 +10,8 @@ namespace {
 /// Calls `visit(column, row, plane, offset)` for every sample of a stack.
 template <typename Visit>
 void for_each_sample(const Size3& size, const Visit& visit) {
-  const std::vector<Range> parts = split({0, size[1] * size[2]}, divide_up(16384, size[0]));
+  constexpr int64_t task_samples = 16384;  // Enough to be worth a thread's waking.
+  const std::vector<Range> parts = split({0, size[1] * size[2]}, divide_up(task_samples, size[0]));
   parallel_for(std::ssize(parts), [&](int64_t part) {
     for (int64_t line = parts[part].begin; line < parts[part].end; ++line) {
       const int64_t row = line % size[1], plane = line / size[1];

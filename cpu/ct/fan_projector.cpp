@@ -16,6 +16,11 @@ HWY_BEFORE_NAMESPACE();
 namespace twinvox::cpu::HWY_NAMESPACE {
 namespace {
 
+/// A batch of views is small, since its fans and rays are all held at once.
+constexpr int64_t batch_pixels = 1 << 18, most_batch_views = 16;
+/// A task of the projector takes neighbouring fans, and one of the transpose neighbouring planes.
+constexpr int64_t task_fans = 16, task_planes = 4;
+
 /// Neighbouring columns go through the planes together, since they read the same lines.
 void sum_fans(const Projection& task, const Lines& lines, std::span<const ColumnFan> fans) {
   const int64_t count = std::ssize(fans);
@@ -48,7 +53,7 @@ void spread_fans(const Projection& task, const Lines& lines, std::span<const Col
       rays[at][row] = task.input[fan.first_pixel + row * task.stack[0]] * fan.step(row);
   });
   for (const int along : {0, 2}) {
-    const std::vector<Range> parts = split({0, task.frame.size[along]}, 4);
+    const std::vector<Range> parts = split({0, task.frame.size[along]}, task_planes);
     parallel_for(std::ssize(parts), [&](int64_t part) {
       for (int64_t at = 0; at < std::ssize(fans); ++at) {
         const ColumnFan& fan = fans[at];
@@ -64,7 +69,8 @@ void spread_fans(const Projection& task, const Lines& lines, std::span<const Col
 }  // namespace
 
 void apply_to_fans(const Projection& task, KeptPages& scratch) {
-  const int64_t columns = task.stack[0], batch = std::clamp<int64_t>((1 << 18) / (columns * task.stack[1]), 1, 16);
+  const int64_t columns = task.stack[0],
+                batch = std::clamp<int64_t>(batch_pixels / (columns * task.stack[1]), 1, most_batch_views);
   const Lines lines(task.frame, task.transposed ? nullptr : task.input.data(), scratch);
   std::vector<ColumnFan> fans;
   for (const Range views : split({0, task.stack[2]}, batch)) {
@@ -78,7 +84,7 @@ void apply_to_fans(const Projection& task, KeptPages& scratch) {
       spread_fans(task, lines, fans);
       continue;
     }
-    const std::vector<Range> groups = split({0, std::ssize(fans)}, 16);
+    const std::vector<Range> groups = split({0, std::ssize(fans)}, task_fans);
     parallel_for(std::ssize(groups), [&](int64_t group) {
       sum_fans(task, lines, std::span(fans).subspan(groups[group].begin, groups[group].size()));
     });

@@ -17,7 +17,8 @@ namespace twinvox::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-using FloatTag = hn::CappedTag<float, 16>;
+constexpr int most_lanes = 16;
+using FloatTag = hn::CappedTag<float, most_lanes>;
 using IntTag = hn::RebindToSigned<FloatTag>;
 using Floats = hn::Vec<FloatTag>;
 using Ints = hn::Vec<IntTag>;
@@ -64,7 +65,8 @@ HWY_INLINE Floats values_at(const float* values, int64_t length, int64_t first, 
 /// Calls `use` with whether a vector of positions, the first and last at most `span` apart, stays within two vectors.
 template <typename Use>
 HWY_INLINE void with_nearness(double span, const Use& use) {
-  if (lanes() > 1 && span + 1.01 < 2 * lanes()) {
+  constexpr double rounding = 0.01;
+  if (lanes() > 1 && span + (1 + rounding) < 2 * lanes()) {
     use(std::true_type());
   } else {
     use(std::false_type());

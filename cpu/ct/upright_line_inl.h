@@ -63,7 +63,7 @@ HWY_INLINE bool add_upright(const Image& image, const Line& line) {
   const float* left = image.column(static_cast<int64_t>(column)) + present.begin;
   const float* right = left + image.pitch;
 
-  HWY_ALIGN float buffer[(tile_slices + 32) * most_vectors];
+  HWY_ALIGN float buffer[(tile_slices + 2 * most_lanes) * most_vectors];
   float* blended = buffer + (present.begin - wanted.begin);
   if (blended != buffer) std::fill(buffer, blended, 0.0F);
 #pragma GCC unroll 2

@@ -120,7 +120,8 @@ void fill_unseen(const SeriesView& series, const Correction& correction, std::sp
 
 void mix_volumes(const SeriesView& series, int reach, std::span<const float> weights, float* working) {
   // Not a power of two, which would map every volume's run to the same cache sets.
-  const std::vector<Range> runs = split({0, series.grid.voxels()}, 288);
+  constexpr int64_t run_voxels = 288;
+  const std::vector<Range> runs = split({0, series.grid.voxels()}, run_voxels);
   parallel_for(std::ssize(runs), [&](int64_t run) {
     HWY_DYNAMIC_DISPATCH(mix_voxels)(series, reach, weights.data(), runs[run], working);
   });

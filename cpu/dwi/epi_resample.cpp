@@ -25,6 +25,12 @@ HWY_INLINE Four load_four(const float* from) {
   return values;
 }
 
+/// Loops run on to a multiple of the widest vector, so that they need no scalar end.
+HWY_INLINE int in_whole_vectors(int count) {
+  constexpr int lanes = 16;
+  return (count + lanes - 1) / lanes * lanes;
+}
+
 /// Part of a row. Its geometry is worked out across voxels, in loops that vectorise; each sample then takes its four
 /// neighbours along x in one load, which is faster than gathering.
 class Run {
@@ -106,7 +112,7 @@ void correct_rows(const Resampling& resampling, int z, float* corrected, std::ui
         hz[i] = field.value;
         slopes[i] = field.slope;
       }
-      for (int i = 0; i < (count + 15) / 16 * 16; ++i) {
+      for (int i = 0; i < in_whole_vectors(count); ++i) {
         const Recorded recorded = recorded_at(warp, grid, {first + i, y, z}, {hz[i], slopes[i]});
         run.set(i, folded(recorded.index, warp, grid, periodic), recorded.jacobian);
         misses[i] = static_cast<int>(is_missed(recorded.index, warp, grid, wrapped_is_missed));
@@ -133,7 +139,7 @@ void render_rows(const Resampling& resampling, const float* shifts, int z, float
       const int64_t start = offset_of({first, y, z}, grid.size);
       std::copy_n(shifts + start, count, shift);
       for (int i = 0; i < count; ++i) density[i] = density_at(warp, grid, shifts, {first + i, y, z});
-      for (int i = 0; i < (count + 15) / 16 * 16; ++i) {
+      for (int i = 0; i < in_whole_vectors(count); ++i) {
         const Float3 index = grid.index(warp.to_reference(source_of(warp, grid, {first + i, y, z}, shift[i])));
         const Int3 voxel = grid.nearest(index);
         run.set(i, grid.confined(index), density[i]);
@@ -182,7 +188,7 @@ void sample_crossings(const Resampling& resampling, Int3 first, int count, int s
     hz[i] = here.value;
     slopes[i] = here.slope;
   }
-  for (int i = 0; i < (count + 15) / 16 * 16; ++i) {
+  for (int i = 0; i < in_whole_vectors(count); ++i) {
     const Recorded recorded =
         recorded_in_column(warp, grid, {first.x + i, first.y, 0}, crossings[i], {hz[i], slopes[i]});
     const Float3 index = folded(recorded.index, warp, grid, periodic);
@@ -201,7 +207,7 @@ void mark_missed(const Resampling& resampling, Int3 first, int count, std::uint8
   int misses[Run::capacity];
   for (int i = 0; i < (field.hz == nullptr ? 0 : count); ++i)
     hz[i] = field.at(warp, grid, {first.x + i, first.y, first.z}).value;
-  for (int i = 0; i < (count + 15) / 16 * 16; ++i) {
+  for (int i = 0; i < in_whole_vectors(count); ++i) {
     const Recorded recorded = recorded_at(warp, grid, {first.x + i, first.y, first.z}, {hz[i], 0});
     misses[i] = static_cast<int>(is_missed(recorded.index, warp, grid, wrapped_is_missed));
   }

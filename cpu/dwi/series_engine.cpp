@@ -121,7 +121,7 @@ class Engine final : public SeriesEngine {
     parallel_for(grid_.size.z, [&](int64_t z) { task(static_cast<int>(z)); });
   }
 
-  /// The acquired volume, patched and smoothed.
+  /// The acquired volume, with its slices replaced, and smoothed.
   const float* prepared(int64_t n, Bench& bench) const {
     const auto replaced_slices = replaced_slices_of(*replaced_slices_, n);
     if (replaced_slices.empty() && !correction_.smooths()) return series_.volume(n).data();

@@ -192,7 +192,7 @@ class CpuResampler final : public Resampler {
   }
 
  private:
-  /// A task is a bundle of rows, whose turned footprint stays in the cache.
+  /// A task is a bundle of rows, whose rotated footprint stays in the cache.
   template <typename Sample>
   void fill(const GridMap& map, Int3 size, std::span<float> samples, Sample sample) const {
     constexpr int side = 8;

@@ -14,6 +14,13 @@ using MediumTile = TileShape<16, 16, 32, 256, 3, 0>;
 using CoarseTile = TileShape<32, 32, 8, 512, 2, 0>;
 using SmallTile = TileShape<16, 16, 8, 256, 2, 0>;
 
+/// Footprints change slowly from view to view, so a few views show how large they get.
+constexpr size_t sampled_view_stride = 16;
+/// Of shared memory: what every card gives a block, and what the driver keeps of it.
+constexpr int least_block_bytes = 48 << 10, driver_block_bytes = 1024;
+/// The share of footprints that may read global memory before the smallest tile takes over.
+constexpr double tolerated_coarse_share = 0.25;
+
 struct Launch {
   Device& device;
   std::span<const ViewTerms> views;
@@ -36,7 +43,8 @@ Demand demand_of(const Launch& launch, int available_floats) {
   };
   Demand demand;
   int seen = 0, too_large = 0;
-  for (size_t slot = 0; slot < launch.views.size(); slot += 16) {
+  for (size_t slot = 0; slot < launch.views.size(); slot += sampled_view_stride) {
+    // 4 × 2 × 4 tiles, from face to face.
     for (int sample = 0; sample < 32; ++sample) {
       const Vec3 centre{centre_along(0, (sample & 3) / 3.0), centre_along(1, sample >> 4),
                         centre_along(2, (sample >> 2 & 3) / 3.0)};
@@ -57,13 +65,14 @@ Demand demand_of(const Launch& launch, int available_floats) {
 template <typename Shape>
 bool launch_if_fitting(Launch launch, double tolerated) {
   Device& device = launch.device;
-  constexpr int reserved_bytes = sizeof(TileView) * FdkCapacity::max_batch_views + 1024;
-  const int block_bytes =
-      std::min(device.shared_bytes_per_block(),
-               std::max(device.shared_bytes_per_multiprocessor() / Shape::blocks_per_multiprocessor, 48 << 10));
+  constexpr int reserved_bytes = sizeof(TileView) * FdkCapacity::max_batch_views + driver_block_bytes;
+  const int block_bytes = std::min(
+      device.shared_bytes_per_block(),
+      std::max(device.shared_bytes_per_multiprocessor() / Shape::blocks_per_multiprocessor, least_block_bytes));
   const int available_floats = (block_bytes - reserved_bytes) / 8 / 32 * 32;
   const Demand demand = demand_of<Shape>(launch, available_floats);
   if (demand.share_too_large > tolerated) return false;
+  // With room for the footprints that were not sampled.
   launch.work.footprint_floats =
       std::min(available_floats, static_cast<int>(round_up(demand.largest * 3 / 2 + 1024, 32)));
 
@@ -102,9 +111,9 @@ void backproject(Device& device, const Slab& slab, std::span<const ViewTerms> vi
                                 .first_tile = 0};
   const Launch launch{device, views, work, tilt_of(views)};
   const int64_t slices = slab.size[1];
-  if (slices > 32 && launch_if_fitting<FineTile>(launch, 0)) return;
-  if (slices > 16 && launch_if_fitting<MediumTile>(launch, 0)) return;
-  if (!launch_if_fitting<CoarseTile>(launch, 0.25)) launch_if_fitting<SmallTile>(launch, 1);
+  if (slices > MediumTile::slices && launch_if_fitting<FineTile>(launch, 0)) return;
+  if (slices > MediumTile::slices / 2 && launch_if_fitting<MediumTile>(launch, 0)) return;
+  if (!launch_if_fitting<CoarseTile>(launch, tolerated_coarse_share)) launch_if_fitting<SmallTile>(launch, 1);
 }
 
 }  // namespace twinvox::cuda

@@ -175,7 +175,8 @@ __device__ __forceinline__ float sample_directly(const BackprojectionWork& work,
                                                  float dx, float dy, float dz) {
   const float depth = view.w(dx, dy, dz), zoom = 1 / depth;
   const float u = view.u(dx, dy, dz) * zoom, v = view.v(dx, dy, dz) * zoom, column = floorf(u), row = floorf(v);
-  if (!(depth > min_depth && fabsf(u) + fabsf(v) < 1e7F)) return 0;
+  constexpr float furthest_pixels = 1e7F;  // Off any detector, and within an int.
+  if (!(depth > min_depth && fabsf(u) + fabsf(v) < furthest_pixels)) return 0;
   const float* image = work.filtered + slot * work.image.view_stride();
   return zoom * zoom *
          interpolate(view.centre_column + static_cast<int>(column), view.centre_row + static_cast<int>(row), u - column,

@@ -23,7 +23,8 @@ int64_t filtered_floats(const ViewFilter& filter, const FdkCapacity& capacity) {
 
 // Pinning is slow, so the rings are just long enough to keep the threads that fill and drain them busy.
 int upload_buffers(const ViewFilter& filter, const FdkCapacity& capacity) {
-  const int64_t affordable = 128 * mebibyte / (4 * staged_floats(filter, capacity.measured_rows));
+  constexpr int64_t ring_bytes = 128 * mebibyte;
+  const int64_t affordable = ring_bytes / (4 * staged_floats(filter, capacity.measured_rows));
   return static_cast<int>(std::clamp<int64_t>(affordable, 2, std::min(capacity.threads, capacity.batch_views) + 2));
 }
 

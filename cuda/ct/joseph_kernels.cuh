@@ -132,8 +132,9 @@ __global__ void __launch_bounds__(gather_width* gather_depth)
       lowest = fminf(lowest, column);
       highest = fmaxf(highest, column);
     }
-    const int last_column = __float2int_rd(fminf(highest + 0.01F, columns - 1.0F));
-    for (int column = __float2int_ru(fmaxf(lowest - 0.01F, 0)); column <= last_column; ++column) {
+    constexpr float slack_columns = 0.01F;  // It covers the rounding of the fast division.
+    const int last_column = __float2int_rd(fminf(highest + slack_columns, columns - 1.0F));
+    for (int column = __float2int_ru(fmaxf(lowest - slack_columns, 0)); column <= last_column; ++column) {
       const ColumnCourse course = courses[column];
       const float weight = 1 - fabsf(course.miss + course.miss_x * at_x + course.miss_z * at_z);
       const float share = course.share + course.share_x * at_x + course.share_z * at_z;

@@ -23,11 +23,15 @@ std::optional<UprightView> as_upright(const ViewRays& view, const Projection& sc
   const auto depth_of = [&](const Vec3& span) { return (across.x * span.z - across.z * span.x) / width; };
   const double depth = depth_of(first.span),
                steepest = std::max(std::abs(first.span.y), std::abs(first.span.y + rows * up.y));
-  bool fits = std::abs(across.y) * columns < 1e-7 && std::hypot(up.x, up.z) * rows < 1e-7 &&
-              steepest < 0.7 * std::abs(depth) && columns * rows < INT32_MAX;
+  constexpr double negligible_voxels = 1e-7;  // Of tilt, from one end of the detector to the other.
+  constexpr double steepest_rise = 0.7;       // Below 1 / √2, where a diagonal ray would run mainly along y.
+  constexpr double least_depth = 0.05;        // As a share of the detector's.
+  bool fits = std::abs(across.y) * columns < negligible_voxels && std::hypot(up.x, up.z) * rows < negligible_voxels &&
+              steepest < steepest_rise * std::abs(depth) && columns * rows < INT32_MAX;
   for (const int64_t x : {int64_t{-1}, scan.frame.size[0]}) {
     for (const int64_t z : {int64_t{-1}, scan.frame.size[2]}) {
-      fits = fits && depth_of(Vec3{static_cast<double>(x), 0, static_cast<double>(z)} - first.start) / depth > 0.05;
+      fits =
+          fits && depth_of(Vec3{static_cast<double>(x), 0, static_cast<double>(z)} - first.start) / depth > least_depth;
     }
   }
   if (!fits) return std::nullopt;
@@ -56,8 +60,8 @@ class JosephProjector final : public ResidentProjector {
         views_(device, scan.views, solver_stage),
         spare_(device, volume_[0] * volume_[1] * volume_[2], solver_stage) {
     const std::vector<UprightView> upright = upright_views(scan);
-    if (upright.empty() || volume_[2] > int64_t{65535} * gather_depth || volume_[1] > int64_t{65535} * gathered_run)
-      return;
+    constexpr int64_t most_blocks = 65535;  // CUDA's limit on a launch's second and third axes.
+    if (upright.empty() || volume_[2] > most_blocks * gather_depth || volume_[1] > most_blocks * gathered_run) return;
     upright_.emplace(device, std::span(upright), solver_stage);
     courses_.emplace(device, scan.stack[0] * scan.stack[2], solver_stage);
     for_each_sample(device, {scan.stack[0], 1, scan.stack[2]}, solver_stage,
@@ -82,7 +86,7 @@ class JosephProjector final : public ResidentProjector {
 
  private:
   Size3 stack_of(Range views) const { return {scan_.stack[0], scan_.stack[1], views.size()}; }
-  int64_t ray_updates() const { return 64 + 4 * std::max({volume_[0], volume_[1], volume_[2]}); }
+  int64_t ray_updates() const { return ray_setup_updates + 4 * std::max({volume_[0], volume_[1], volume_[2]}); }
 
   void gather(Range views, float* pixels, float* voxels, bool adds) {
     const int64_t columns = scan_.stack[0], rows = scan_.stack[1];

@@ -71,7 +71,8 @@ TWINVOX_HOST_DEVICE TileView locate_tile(const PixelMap& map, const Vec3& centre
     view.sampling = Sampling::none;
     return view;
   }
-  if (!(high_u - low_u < 1000 && high_v - low_v < 1000)) return view;
+  constexpr float widest_pixels = 1000;  // So that the footprint's bounds fit in shorts.
+  if (!(high_u - low_u < widest_pixels && high_v - low_v < widest_pixels)) return view;
 
   // The slack covers rounding, and runs read one more row at each end.
   constexpr float slack = 0.01F;

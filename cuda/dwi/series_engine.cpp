@@ -15,12 +15,14 @@ namespace {
 constexpr const char* reserving = "allocating for the series";
 constexpr const char* copying = "copying volumes";
 constexpr int64_t samples_per_pick = 4096;
+/// The scratch holds at least so many voxels of every volume at once, for the steps across volumes.
+constexpr int64_t least_run_voxels = 256;
 
 /// What stays on the device, and how much passes through at a time.
 struct Plan {
   Plan(const SeriesView& series, int64_t device_bytes) {
     const int64_t voxels = series.grid.voxels(), stored = padded(series.grid.size).product();
-    const int64_t least_floats = std::max(series.volumes * 256, stored);
+    const int64_t least_floats = std::max(series.volumes * least_run_voxels, stored);
     const int64_t slice_warps = series.moves_within ? series.volumes * series.grid.size.z : 0;
     const int64_t shared = slice_warps * int64_t{sizeof(EpiWarp)} + (series.field_changes ? 8 * voxels : 0) +
                            2 * voxels + 4 * std::ssize(series.field) + 12 * (least_floats - stored) +
@@ -220,13 +222,13 @@ class Engine final : public SeriesEngine {
   }
 
   /// Brings acquired volumes to `observed_`.
-  void observe(Range volumes, bool patched_and_smoothed) {
+  void observe(Range volumes, bool replaces_and_smooths) {
     copy(acquired_.data() + volumes.begin * voxels_, volumes.size() * voxels_, observed_.data());
-    if (!patched_and_smoothed) return;
+    if (!replaces_and_smooths) return;
     for (int64_t n = volumes.begin; n < volumes.end; ++n) {
-      for (const auto& [id, patch] : replaced_slices_of(*replaced_slices_, n)) {
+      for (const auto& [id, samples] : replaced_slices_of(*replaced_slices_, n)) {
         const int64_t start = (n - volumes.begin) * voxels_ + id.slice * grid_.slice_voxels();
-        copy(patch.data(), std::ssize(patch), observed_.data() + start);
+        copy(samples.data(), std::ssize(samples), observed_.data() + start);
       }
     }
     if (correction_.smooths()) convolve(volumes, observed_.data(), correction_.smoothing, false, 0, observed_.data());

@@ -48,7 +48,7 @@ struct Correction {
   std::vector<EpiWarp> warps;  ///< One for each volume.
   Interpolator interpolator = cubic_interpolator();
   bool periodic = true;           ///< Along the phase-encoding axis; otherwise mirrored.
-  std::array<Taps, 3> smoothing;  ///< Of the acquired volumes, after patching.
+  std::array<Taps, 3> smoothing;  ///< Of the acquired volumes, after slices are replaced.
   int reach = corrected_reach;    ///< Voxels further from the mask become zero.
   bool wrapped_is_missed = true;  ///< Whether a voxel beyond the end of the phase-encoding axis counts as missed.
 
@@ -79,8 +79,8 @@ class SeriesEngine {
  public:
   virtual ~SeriesEngine() = default;
 
-  /// Fills the working series with the patched volumes, taken to the reference. `patches` must last until the next
-  /// call of this function. Returns 1 for each voxel within reach that some volume missed.
+  /// Fills the working series with the volumes, taken to the reference. `replaced_slices` stand in for theirs, and must
+  /// last until the next call of this function. Returns 1 for each voxel within reach that some volume missed.
   virtual std::vector<std::uint8_t> correct(const Correction& correction, const ReplacedSlices& replaced_slices) = 0;
 
   /// Gives each working voxel that its volume did not see the mean of the group's volumes that did.
@@ -90,8 +90,8 @@ class SeriesEngine {
   /// Replaces each working volume by a weighted sum of all; `weights` has a row for each.
   virtual void mix(std::span<const float> weights) = 0;
 
-  /// Takes each working volume back to where it was acquired and compares it with the acquired one, which is patched
-  /// only if it is smoothed. Returns volumes × slices × product_count(terms) sums; `terms` is 0, 4, 10 or 20.
+  /// Takes each working volume back to where it was acquired and compares it with the acquired one, whose slices are
+  /// replaced only if it is smoothed. Returns volumes × slices × product_count(terms) sums; `terms` is 0, 4, 10 or 20.
   virtual std::vector<float> compare(int terms) = 0;
 
   /// These slices, which ascend, of the working volumes as they would be acquired. NaN far from the mask.

@@ -4,6 +4,8 @@
 
 #include "core/vector.h"
 
+// The backprojection of Feldkamp, Davis and Kress (1984), at one voxel.
+
 namespace twinvox {
 
 /// Takes a point to the pixel (u / w, v / w). The depth w is 1 at the isocentre, and FDK weights by 1 / w².
@@ -11,11 +13,16 @@ struct PixelMap {
   Linear u, v, w;
 };
 
-/// Whether the depth is the same all along y, but for an amount that moves no pixel by 1e-6.
-inline bool has_even_depth(const PixelMap& map) { return std::abs(map.w.slope.y) < 1e-14; }
+/// Slopes along y, per voxel, that count as none: they move no pixel by 1e-6.
+inline constexpr double negligible_depth_slope = 1e-14, negligible_column_slope = 1e-10;
+
+/// Whether the depth is the same all along y.
+inline bool has_even_depth(const PixelMap& map) { return std::abs(map.w.slope.y) < negligible_depth_slope; }
 
 /// Whether only v changes along y, as on a detector without tilt or roll.
-inline bool is_upright(const PixelMap& map) { return has_even_depth(map) && std::abs(map.u.slope.y) < 1e-10; }
+inline bool is_upright(const PixelMap& map) {
+  return has_even_depth(map) && std::abs(map.u.slope.y) < negligible_column_slope;
+}
 
 /// Voxels nearer to the plane of the source than this, or behind it, get nothing from the view.
 inline constexpr float min_depth = 1e-3F;

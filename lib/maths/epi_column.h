@@ -5,6 +5,7 @@
 // Takes a volume whose slices each have their own pose to the reference. A column of the reference, along z, crosses
 // the slices at uneven places. Each slice is sampled at its crossing, and a spline is fitted to those samples. Its
 // knots are where the slices would lie at the volume's mean pose, so that the fit interpolates if the head kept still.
+// The movement is that of Andersson and others (2017).
 
 namespace twinvox {
 
@@ -42,7 +43,8 @@ class ColumnFit {
   /// By Gaussian elimination within the band.
   TWINVOX_HOST_DEVICE void solve() const {
     for (int k = 0; k < knots_; ++k) {
-      const float inverse = cell(k, 0) = 1 / clamped(cell(k, 0), 1e-6F, 1e6F);
+      constexpr float least_pivot = 1e-6F, most_pivot = 1e6F;  // They keep a degenerate column finite.
+      const float inverse = cell(k, 0) = 1 / clamped(cell(k, 0), least_pivot, most_pivot);
       const float band[] = {0, cell(k, 1), cell(k, 2), cell(k, 3)}, value = right(k);
       TWINVOX_UNROLL
       for (int i = 1; i < 4; ++i) {
@@ -167,7 +169,8 @@ TWINVOX_HOST_DEVICE float rough_coefficient(const float* column, const CentredGr
   const float confined = clamped(z, 0.0F, grid.size.z - 1.0F);
   const int below = static_cast<int>(confined);
   const auto at = [&](int k) { return column[extended_index(k, grid.size.z, false) * grid.slice_voxels()]; };
-  const auto filtered = [&](int k) { return 1.6F * at(k) - 0.3F * (at(k - 1) + at(k + 1)); };
+  constexpr float middle_tap = 1.6F, side_tap = -0.3F;  // They sum to one, so a constant stays.
+  const auto filtered = [&](int k) { return middle_tap * at(k) + side_tap * (at(k - 1) + at(k + 1)); };
   return filtered(below) + (confined - below) * (filtered(below + 1) - filtered(below));
 }
 
@@ -187,7 +190,7 @@ struct SlicedVolume {
 template <typename Sample>
 TWINVOX_HOST_DEVICE void correct_column(const SlicedVolume& volume, Int3 foot, float* scratch, std::int64_t stride,
                                         float* corrected, Sample sample) {
-  constexpr float least_stiffness = 1e-7F, most_stiffness = 2e-3F, usual_jolt = 0.2F;
+  constexpr float least_stiffness = 1e-7F, most_stiffness = 2e-3F, usual_unevenness = 0.2F;
   constexpr int margin = 4;  // Over so many voxels a spline forgets a sample.
   const CentredGrid& grid = volume.grid;
   const int count = grid.size.z;
@@ -199,16 +202,18 @@ TWINVOX_HOST_DEVICE void correct_column(const SlicedVolume& volume, Int3 foot, f
 
   const ColumnFit fit(scratch, stride, count, volume.basis);
   const ColumnLine mean(*volume.mean, grid, foot);
-  float jolt = 0, before = 0;  // How far the distance between neighbouring slices strays from one.
+  constexpr float most_unevenness = 100;  // In slices. It keeps the square finite.
+  float unevenness = 0, before = 0;       // How far the distance between neighbouring slices departs from one.
   for (int slice = 0; slice < count; ++slice) {
     const float z = ColumnLine(volume.slices[slice], grid, foot).crossing(slice), at = mean.slice_at(z);
     const bool matters = is_within(grid.nearest({0, 0, z}).z, volume.reach + margin);
     fit.add_sample(at, matters ? sample(slice, z) : 0);
-    if (slice > 0) jolt = clamped(std::fabs(at - before - 1), jolt, 100.0F);
+    if (slice > 0) unevenness = clamped(std::fabs(at - before - 1), unevenness, most_unevenness);
     before = at;
     if (volume.is_guided) fit.guide(slice) = rough_coefficient(corrected + first, grid, mean.crossing(slice));
   }
-  fit.stiffen(least_stiffness + most_stiffness * jolt * jolt / (jolt * jolt + usual_jolt * usual_jolt));
+  fit.stiffen(least_stiffness + most_stiffness * unevenness * unevenness /
+                                    (unevenness * unevenness + usual_unevenness * usual_unevenness));
   fit.solve();
 
   for (int z = lowest; z < count; ++z)

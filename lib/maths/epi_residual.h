@@ -9,7 +9,7 @@ namespace twinvox {
 /// How many voxels beyond the mask each stage works. Each needs a margin around the next.
 inline constexpr int corrected_reach = 6, rendered_reach = 4, compared_reach = 1;
 
-/// The columns of the least-squares problem: three translations, three right-handed turns about the centre of the
+/// The columns of the least-squares problem: three translations, three right-handed rotations about the centre of the
 /// scanner's axes, the field's terms, and then these.
 enum class Extra { prediction, one, residual };
 inline constexpr int rigid_parameters = 6;
@@ -25,7 +25,8 @@ TWINVOX_HOST_DEVICE constexpr int product_count(int terms) { return product_of(c
 /// Beyond the outermost voxels a prediction is a guess. Signal that piled up or was smeared out says little about
 /// where it came from.
 TWINVOX_HOST_DEVICE bool is_comparable(const CentredGrid& grid, Float3 reference_index, float density) {
-  return (grid.excess(reference_index) <= 0.1F) & (density > 0.33F) & (density < 3);
+  constexpr float reach_voxels = 0.1F, least_density = 0.33F, most_density = 3;
+  return (grid.excess(reference_index) <= reach_voxels) & (density > least_density) & (density < most_density);
 }
 
 /// Per mm, by differences of the fourth order. NaN beside a voxel that was not rendered.
@@ -50,7 +51,7 @@ TWINVOX_HOST_DEVICE Float3 half_slice_step(const EpiWarp& warp, const CentredGri
   const std::int64_t stride = grid.slice_voxels();
   const float shear = voxel.z > 0 && voxel.z + 1 < grid.size.z ? 0.5F * (shift[stride] - shift[-stride]) : 0;
   const Float3 step = Float3{0, 0, grid.spacing.z} + (shear * dot(grid.spacing, warp.along)) * warp.along;
-  return grid.index(0.5F * warp.turned_back(step)) - grid.centre();
+  return grid.index(0.5F * warp.rotated_back(step)) - grid.centre();
 }
 
 struct ComparedVoxel {
@@ -82,8 +83,8 @@ TWINVOX_HOST_DEVICE ComparedVoxel comparison_at(const EpiWarp& warp, const Centr
 /// Writes one row of the least-squares problem: how the prediction changes with each parameter, and the extras.
 template <int terms>
 TWINVOX_HOST_DEVICE void write_columns(const EpiWarp& warp, const ComparedVoxel& voxel, float* columns, int stride) {
-  const Float3 turn = cross(voxel.gradient, voxel.source);
-  const float rigid[] = {-voxel.gradient.x, -voxel.gradient.y, -voxel.gradient.z, turn.x, turn.y, turn.z};
+  const Float3 rotation = cross(voxel.gradient, voxel.source);
+  const float rigid[] = {-voxel.gradient.x, -voxel.gradient.y, -voxel.gradient.z, rotation.x, rotation.y, rotation.z};
   const auto put = [&](std::int64_t column, float value) { columns[column * stride] = value; };
   TWINVOX_UNROLL
   for (int k = 0; k < rigid_parameters; ++k) put(k, rigid[k]);

@@ -3,7 +3,8 @@
 #include "maths/spline.h"
 
 // How an echo-planar volume is displaced. A point of the head at `reference` moves rigidly to `scanner`, and is
-// recorded further along the phase-encoding axis, in proportion to the off-resonance field there.
+// recorded further along the phase-encoding axis, in proportion to the off-resonance field there. This is the
+// model of Andersson and Sotiropoulos (2016).
 
 namespace twinvox {
 
@@ -44,10 +45,10 @@ struct EpiWarp {
   TWINVOX_HOST_DEVICE Float3 to_scanner(Float3 reference) const {
     return Float3{dot(rotation[0], reference), dot(rotation[1], reference), dot(rotation[2], reference)} + translation;
   }
-  TWINVOX_HOST_DEVICE Float3 turned_back(Float3 v) const {
+  TWINVOX_HOST_DEVICE Float3 rotated_back(Float3 v) const {
     return v.x * rotation[0] + v.y * rotation[1] + v.z * rotation[2];
   }
-  TWINVOX_HOST_DEVICE Float3 to_reference(Float3 scanner) const { return turned_back(scanner - translation); }
+  TWINVOX_HOST_DEVICE Float3 to_reference(Float3 scanner) const { return rotated_back(scanner - translation); }
 
   /// In Hz, with its slope along the phase-encoding axis.
   TWINVOX_HOST_DEVICE Sloped eddy_field(Float3 scanner) const {
@@ -67,10 +68,10 @@ TWINVOX_HOST_DEVICE Sloped susceptibility_at(const float* field, std::int64_t of
                                              const EpiWarp& warp) {
   const std::int64_t voxels = grid.voxels();
   const Float3 gradient{field[offset + voxels], field[offset + 2 * voxels], field[offset + 3 * voxels]};
-  return {field[offset], dot(gradient, warp.turned_back(warp.along))};
+  return {field[offset], dot(gradient, warp.rotated_back(warp.along))};
 }
 
-/// The susceptibility field of a head that may have turned.
+/// The susceptibility field of a head that may have rotated.
 struct Susceptibility {
   const float* hz = nullptr;       ///< As susceptibility_at() reads it, or null.
   const float* changes = nullptr;  ///< Two volumes: Hz for each degree of pitch and of roll. May be null.
@@ -90,7 +91,7 @@ struct Susceptibility {
              ((before + after) * grid.step(axis));
     };
     return {measured.value + change(offset),
-            measured.slope + dot({slope(0), slope(1), slope(2)}, warp.turned_back(warp.along))};
+            measured.slope + dot({slope(0), slope(1), slope(2)}, warp.rotated_back(warp.along))};
   }
 
   /// Trilinear, and without the slope. There must be a field.
@@ -122,7 +123,8 @@ TWINVOX_HOST_DEVICE Recorded recorded_at(const EpiWarp& warp, const CentredGrid&
 
 /// Whether an index lies beyond the outermost voxel centres by more than rounding, which is where eddy masks.
 TWINVOX_HOST_DEVICE bool is_missed(Float3 index, const EpiWarp& warp, const CentredGrid& grid, bool wrapped_is_missed) {
-  const float rounding = 2e-7F * dot(grid.centre(), {1, 1, 1});
+  constexpr float relative_rounding = 2e-7F;  // A few roundings of a float.
+  const float rounding = relative_rounding * dot(grid.centre(), {1, 1, 1});
   return grid.excess(index, Float3{1, 1, 1} - (wrapped_is_missed ? 0.0F : 1.0F) * warp.along) > rounding;
 }
 
@@ -138,7 +140,8 @@ TWINVOX_HOST_DEVICE Float3 folded(Float3 index, const EpiWarp& warp, const Centr
 
 /// Whether the volume saw this voxel of the reference. What leaves along the phase-encoding axis comes back.
 TWINVOX_HOST_DEVICE bool sees(const EpiWarp& warp, const CentredGrid& grid, Int3 voxel) {
-  return grid.excess(grid.index(warp.to_scanner(grid.position(voxel))), Float3{1, 1, 1} - warp.along) <= 0.25F;
+  constexpr float reach_voxels = 0.25F;  // Half way from the outermost centres to the faces.
+  return grid.excess(grid.index(warp.to_scanner(grid.position(voxel))), Float3{1, 1, 1} - warp.along) <= reach_voxels;
 }
 
 /// Inverts the displacement on the phase-encoding line that starts at `first`: writes to `shifts`, for each voxel of

@@ -4,6 +4,7 @@
 
 // Circular convolution of a power-of-two length, in place. The forward passes leave the spectrum in bit-reversed
 // order and the inverse passes undo that, so nothing is ever permuted. T is a number, or a vector of rows.
+// The passes are those of Cooley and Tukey (1965).
 
 namespace twinvox {
 

@@ -119,7 +119,7 @@ struct CorrectPoint {
     out.at(volume, CorrectedPlanes::by_field, point) = warp.mm_per_hz * dot(per_mm, warp.along);
     out.at(volume, CorrectedPlanes::by_slope, point) = warp.mm_per_hz * sample.value;
     if (out.planes == CorrectedPlanes::still_planes) return;
-    out.set_three(volume, CorrectedPlanes::by_shift, point, -1 * warp.turned_back(per_mm));
+    out.set_three(volume, CorrectedPlanes::by_shift, point, -1 * warp.rotated_back(per_mm));
   }
 };
 
@@ -148,7 +148,7 @@ struct ComparePoint {
 };
 
 /// The plane that holds an entry of a symmetric matrix over the channels. The diagonal comes first.
-TWINVOX_HOST_DEVICE constexpr int curvature_plane(int a, int b, int channels) {
+TWINVOX_HOST_DEVICE constexpr int hessian_plane(int a, int b, int channels) {
   const int high = a > b ? a : b, low = a + b - high;
   return a == b ? a : channels + high * (high - 1) / 2 + low;
 }
@@ -158,10 +158,10 @@ template <int channels>
 struct LinearisePoint {
   CorrectedPlanes in;
   const float *means, *weights;
-  float *mean_derivatives, *gradient, *curvature;
+  float *mean_derivatives, *gradient, *hessian;
 
   TWINVOX_HOST_DEVICE void operator()(Int3 /*voxel*/, int point) const {
-    float mean[channels] = {}, slope[channels] = {}, products[channels][channels] = {};
+    float mean[channels] = {}, rhs[channels] = {}, products[channels][channels] = {};
     for (int n = 0; n < in.volumes; ++n) {
       for (int a = 0; a < channels; ++a) mean[a] += in.by_channel(n, a, point) * (1.0F / in.volumes);
     }
@@ -170,15 +170,15 @@ struct LinearisePoint {
       float centred[channels];
       for (int a = 0; a < channels; ++a) {
         centred[a] = in.by_channel(n, a, point) - mean[a];
-        slope[a] += centred[a] * residual;
+        rhs[a] += centred[a] * residual;
         for (int b = 0; b <= a; ++b) products[a][b] += centred[a] * centred[b];
       }
     }
     for (int a = 0; a < channels; ++a) {
       mean_derivatives[a * in.points + point] = mean[a];
-      gradient[a * in.points + point] = weights[point] * slope[a];
+      gradient[a * in.points + point] = weights[point] * rhs[a];
       for (int b = 0; b <= a; ++b) {
-        curvature[curvature_plane(a, b, channels) * in.points + point] = weights[point] * products[a][b];
+        hessian[hessian_plane(a, b, channels) * in.points + point] = weights[point] * products[a][b];
       }
     }
   }
@@ -187,7 +187,7 @@ struct LinearisePoint {
 /// Multiplies the channels by the point's matrix, in place.
 template <int channels>
 struct WeighPoint {
-  const float* curvature;
+  const float* hessian;
   float* field;
   std::int64_t points;
 
@@ -197,7 +197,7 @@ struct WeighPoint {
     for (int a = 0; a < channels; ++a) {
       TWINVOX_UNROLL
       for (int b = 0; b < channels; ++b) {
-        weighed[a] += curvature[curvature_plane(a, b, channels) * points + point] * field[b * points + point];
+        weighed[a] += hessian[hessian_plane(a, b, channels) * points + point] * field[b * points + point];
       }
     }
     TWINVOX_UNROLL
@@ -205,8 +205,8 @@ struct WeighPoint {
   }
 };
 
-/// One volume's rigid movements. Turns are about `pivot`.
-struct Mover {
+/// One volume's rigid movements. Rotations are about `pivot`.
+struct MovingVolume {
   int volume;
   Float3 pivot;
 };
@@ -215,16 +215,16 @@ struct Mover {
 struct CouplePoint {
   CorrectedPlanes in;
   CentredGrid points;
-  Mover mover;
-  Float3 shift, turn;
+  MovingVolume moving;
+  Float3 shift, rotation;
   const float *weights, *derivative, *mean_derivative;
   float own_share;  ///< Zero for the slope along an axis that is not the volume's.
   float* out;
 
   TWINVOX_HOST_DEVICE void operator()(Int3 voxel, int point) const {
-    const Float3 moved = shift + cross(turn, points.position(voxel) - mover.pivot);
+    const Float3 moved = shift + cross(rotation, points.position(voxel) - moving.pivot);
     out[point] = weights[point] * (own_share * derivative[point] - mean_derivative[point]) *
-                 dot(in.three(mover.volume, CorrectedPlanes::by_shift, point), moved);
+                 dot(in.three(moving.volume, CorrectedPlanes::by_shift, point), moved);
   }
 };
 
@@ -233,13 +233,13 @@ struct PoseProducts {
   static constexpr int sums = 7 * 6;
   CorrectedPlanes in;
   CentredGrid points;
-  Mover first, second;
+  MovingVolume first, second;
   const float *means, *weights;
 
-  TWINVOX_HOST_DEVICE void derivatives(const Mover& mover, Int3 voxel, int point, float* six) const {
-    const Float3 shift = in.three(mover.volume, CorrectedPlanes::by_shift, point);
-    const Float3 turn = cross(points.position(voxel) - mover.pivot, shift);
-    const float values[6] = {shift.x, shift.y, shift.z, turn.x, turn.y, turn.z};
+  TWINVOX_HOST_DEVICE void derivatives(const MovingVolume& moving, Int3 voxel, int point, float* six) const {
+    const Float3 shift = in.three(moving.volume, CorrectedPlanes::by_shift, point);
+    const Float3 rotation = cross(points.position(voxel) - moving.pivot, shift);
+    const float values[6] = {shift.x, shift.y, shift.z, rotation.x, rotation.y, rotation.z};
     for (int k = 0; k < 6; ++k) six[k] = values[k];
   }
 

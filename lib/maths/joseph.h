@@ -4,7 +4,7 @@
 
 #include "maths/ellipsoid.h"
 
-// Joseph's projector. The projection and its transpose take their weights from the same walk, on both backends.
+// Joseph's projector (1982). The projection and its transpose take their weights from the same walk, on both backends.
 
 namespace twinvox {
 
@@ -34,9 +34,10 @@ TWINVOX_HOST_DEVICE VoxelRay voxel_ray(const ViewRays& view, const VoxelFrame& f
 
 /// The margin keeps rounding from choosing the axis of a diagonal ray.
 TWINVOX_HOST_DEVICE int main_axis(const Vec3& span) {
+  constexpr double margin = 1e-9;
   int along = 0;
   for (int axis = 1; axis < 3; ++axis) {
-    if (std::fabs(span[axis]) > (1 + 1e-9) * std::fabs(span[along])) along = axis;
+    if (std::fabs(span[axis]) > (1 + margin) * std::fabs(span[along])) along = axis;
   }
   return along;
 }

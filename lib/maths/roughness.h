@@ -2,7 +2,7 @@
 
 #include "maths/centred_grid.h"
 
-// The roughness of a lattice of spline coefficients, from their differences. With the Laplacian L whose edges are free,
+// The roughness of a grid of spline coefficients, from their differences. With the Laplacian L whose edges are free,
 // the squared slopes sum to cᵀLc. The squared second differences sum to cᵀL²c less L's own rows at the edges, so that
 // a field may leave the image at any slope.
 
@@ -59,11 +59,11 @@ struct LaplacianOfKnots {
   }
 };
 
-/// Adds to `out` multiples of the values, and of their products with the matrices of slope and of curvature.
+/// Adds to `out` multiples of the values, and of their products with the matrices of membrane and of bending energy.
 struct AddRoughness {
   RoughnessStencil stencil;
   const float *values, *laplacians;
-  float damping, slope_weight, curvature_weight;
+  float damping, slope_weight, bending_weight;
   float* out;
 
   TWINVOX_HOST_DEVICE void operator()(Int3 knot, int offset) const {
@@ -72,7 +72,7 @@ struct AddRoughness {
                         w.y * w.y * stencil.edge_rows<1>(values, knot, offset) +
                         w.z * w.z * stencil.edge_rows<2>(values, knot, offset);
     out[offset] += damping * values[offset] + slope_weight * laplacians[offset] +
-                   curvature_weight * (stencil.laplacian(laplacians, knot, offset) - edges);
+                   bending_weight * (stencil.laplacian(laplacians, knot, offset) - edges);
   }
 };
 

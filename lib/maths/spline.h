@@ -43,7 +43,8 @@ struct Interpolator {
 
 inline Interpolator linear_interpolator() { return {.basis = {{{0, 1, 0, 0}, {0, -1, 1, 0}}}, .prefilter = {}}; }
 
-/// Cubic B-splines. The recursive prefilter is cut to taps, which leave 1e-6 and make every sample independent work.
+/// Cubic B-splines (Unser, Aldroubi and Eden, 1993). The recursive prefilter is cut to taps, which leave 1e-6 and make
+/// every sample independent work.
 inline Interpolator cubic_interpolator() {
   constexpr float sixth = 1.0F / 6;
   Interpolator cubic{

@@ -94,7 +94,7 @@ void straighten(std::span<float> volume, const CentredGrid& grid, Susceptibility
   const std::vector<float> coefficients = spline_coefficients(volume, grid.size);
   constexpr float most_stretch = 2;  // More comes from a fold, whose shifts mean nothing.
   const SplineBasis basis = cubic_interpolator().basis;
-  const Float3 aside = grid.step(warp.axis) * (warp.along - warp.turned_back(warp.along));
+  const Float3 aside = grid.step(warp.axis) * (warp.along - warp.rotated_back(warp.along));
   each_voxel(grid, [&](Int3 voxel, int64_t offset) {
     const Float3 index = grid.index(grid.position(voxel) + shifts[offset] * aside);
     const float jacobian =

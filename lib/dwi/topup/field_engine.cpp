@@ -45,12 +45,12 @@ class BufferedFieldEngine final : public FieldEngine {
 
   FieldEquations linearise() override {
     with_channels([&]<int channels>() {
-      each_point(LinearisePoint<channels>{corrected_, means_, weights_, mean_derivatives_, field(), curvature_});
+      each_point(LinearisePoint<channels>{corrected_, means_, weights_, mean_derivatives_, field(), hessian_});
     });
     FieldEquations equations;
     contract(field(), back_, product_);
     equations.gradient = download(product_, knots_);
-    contract(curvature_, back_squared_, product_);
+    contract(hessian_, back_squared_, product_);
     equations.diagonal = download(product_, knots_);
     equations.roughness_gradient = download(roughness_gradient_, knots_);
     if (problem_.moves) {
@@ -99,7 +99,7 @@ class BufferedFieldEngine final : public FieldEngine {
         {&means_, points_},
         {&weights_, points_},
         {&mean_derivatives_, channels_ * points_},
-        {&curvature_, channels_ * (channels_ + 1) / 2 * points_},
+        {&hessian_, channels_ * (channels_ + 1) / 2 * points_},
         {&pose_rows_, problem_.pose_parameters() * knots_},
         {&pose_shares_, problem_.pose_parameters()}};
     for (int axis = 0; axis < 3; ++axis) {
@@ -205,7 +205,7 @@ class BufferedFieldEngine final : public FieldEngine {
 
   void multiply(const FieldSystem& system, const float* in, float* out) {
     expand(in);
-    with_channels([&]<int channels>() { each_point(WeighPoint<channels>{curvature_, field(), points_}); });
+    with_channels([&]<int channels>() { each_point(WeighPoint<channels>{hessian_, field(), points_}); });
     contract(field(), back_, out);
     add_roughness(in, system.stiffness, system.damping, out);
     if (!problem_.moves) return;
@@ -215,7 +215,7 @@ class BufferedFieldEngine final : public FieldEngine {
     loops_.for_each(knots_, SubtractRows{pose_shares_, pose_rows_, problem_.pose_parameters(), knots_, out});
   }
 
-  Mover mover(int volume) const { return {volume, warps_[volume].to_reference({})}; }
+  MovingVolume moving(int volume) const { return {volume, warps_[volume].to_reference({})}; }
 
   void couple_poses(FieldEquations& equations) {
     constexpr Float3 units[6] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
@@ -224,9 +224,9 @@ class BufferedFieldEngine final : public FieldEngine {
       for (int channel = 0; channel < channels_; ++channel) {
         const int plane = channel == 0 ? CorrectedPlanes::by_field : CorrectedPlanes::by_slope;
         const float own_share = channel == 0 || channel == slope_channels_[volume] ? 1 : 0;
-        each_point(CouplePoint{corrected_, problem_.points, mover(volume), units[kind], units[(kind + 3) % 6], weights_,
-                               &corrected_.at(volume, plane, 0), mean_derivatives_ + channel * points_, own_share,
-                               field() + channel * points_});
+        each_point(CouplePoint{corrected_, problem_.points, moving(volume), units[kind], units[(kind + 3) % 6],
+                               weights_, &corrected_.at(volume, plane, 0), mean_derivatives_ + channel * points_,
+                               own_share, field() + channel * points_});
       }
       contract(field(), back_, pose_rows_ + parameter * knots_);
     }
@@ -242,7 +242,7 @@ class BufferedFieldEngine final : public FieldEngine {
     for (int volume = 1; volume < problem_.volumes(); ++volume) {
       const auto products_with = [&](int other) {
         return loops_.sum(problem_.points.size,
-                          PoseProducts{corrected_, problem_.points, mover(volume), mover(other), means_, weights_});
+                          PoseProducts{corrected_, problem_.points, moving(volume), moving(other), means_, weights_});
       };
       const int64_t first_row = int64_t{6} * (volume - 1);
       const auto store = [&](const auto& sums, double* block, int64_t pitch) {
@@ -271,7 +271,7 @@ class BufferedFieldEngine final : public FieldEngine {
   Maps forth_, back_, back_squared_;
   CorrectedPlanes corrected_;
   std::array<float*, 3> stages_{};
-  float *volumes_{}, *means_{}, *weights_{}, *mean_derivatives_{}, *curvature_{}, *pose_rows_{}, *pose_shares_{};
+  float *volumes_{}, *means_{}, *weights_{}, *mean_derivatives_{}, *hessian_{}, *pose_rows_{}, *pose_shares_{};
   float *direction_{}, *product_{}, *residual_{}, *solution_{}, *preconditioner_{};
   float *laplacians_{}, *roughness_gradient_{};
 };

@@ -24,8 +24,8 @@ struct FieldProblem {
   std::array<Taps, 3> filters;     ///< Smooth the samples, and turn them into coefficients of `basis`.
   SplineBasis basis;
 
-  CentredGrid points;  ///< Where the corrected volumes are compared. It shares the grid's centre.
-  CentredGrid knots;   ///< Only their number and spacing matter.
+  CentredGrid points;                       ///< Where the corrected volumes are compared. It shares the grid's centre.
+  CentredGrid knots;                        ///< Only their number and spacing matter.
   std::array<BandedMap, 3> values, slopes;  ///< From knots to points along each axis. Slopes are per mm.
   bool penalises_slope = false;             ///< Rather than curvature.
   bool moves = false;                       ///< Whether linearise() covers the poses too.
