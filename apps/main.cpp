@@ -19,13 +19,8 @@ ExitCode dispatch(std::vector<std::string> words) {
     std::fputs(program_help().c_str(), stderr);
     return ExitCode::bad_input;
   }
-  if (words.front() == worker_argument) {
-    serve_as_worker([&] {
-      const Invocation invocation({words.begin() + 1, words.end()});
-      invocation.arguments.apply();
-      return invocation.command.make_job(invocation.arguments);
-    });
-  }
+  if (words.front() == worker_argument)
+    serve_as_worker([&] { return Invocation({words.begin() + 1, words.end()}).make_job(); });
   if (words.front() == batch::step_argument)
     return batch::serve_step({words.begin() + 1, words.end()}, batch_work_from);
   if (words.front() == "help") {

@@ -1,11 +1,14 @@
 twinvox_library(twinvox_numerics numerics)
 target_link_libraries(twinvox_numerics PUBLIC twinvox_core)
 
+twinvox_library(twinvox_operation operation)
+target_link_libraries(twinvox_operation PUBLIC twinvox_cpu Threads::Threads ${CMAKE_DL_LIBS})
+
 twinvox_library(twinvox_ct ct)
-target_link_libraries(twinvox_ct PUBLIC twinvox_core PRIVATE Eigen3::Eigen)
+target_link_libraries(twinvox_ct PUBLIC twinvox_operation PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_registration registration)
-target_link_libraries(twinvox_registration PUBLIC twinvox_numerics PRIVATE Eigen3::Eigen)
+target_link_libraries(twinvox_registration PUBLIC twinvox_operation twinvox_numerics PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_dwi dwi)
 target_link_libraries(twinvox_dwi PUBLIC twinvox_registration PRIVATE Eigen3::Eigen)
@@ -28,16 +31,8 @@ target_link_libraries(twinvox_compare PUBLIC twinvox_io PRIVATE nlohmann_json::n
 twinvox_library(twinvox_report report)
 target_link_libraries(twinvox_report PUBLIC twinvox_io PRIVATE PNG::PNG nlohmann_json::nlohmann_json)
 
-# The public library takes these without the rest of run/, so that it brings no ITK into its caller's process.
-set(in_process run/gpu_session.cpp run/host.cpp run/plugins.cpp run/devices/probe.cpp)
-add_library(twinvox_in_process STATIC ${in_process})
-target_link_libraries(twinvox_in_process PUBLIC twinvox_ct twinvox_cpu Threads::Threads ${CMAKE_DL_LIBS})
-
-twinvox_library(twinvox_run run ${in_process})
-target_link_libraries(twinvox_run PUBLIC twinvox_report twinvox_in_process PRIVATE nlohmann_json::nlohmann_json)
-
-twinvox_library(twinvox_jobs jobs)
-target_link_libraries(twinvox_jobs PUBLIC twinvox_run twinvox_compare)
+twinvox_library(twinvox_run run)
+target_link_libraries(twinvox_run PUBLIC twinvox_report twinvox_compare PRIVATE nlohmann_json::nlohmann_json)
 
 twinvox_library(twinvox_batch batch)
-target_link_libraries(twinvox_batch PUBLIC twinvox_jobs PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(twinvox_batch PUBLIC twinvox_run PRIVATE nlohmann_json::nlohmann_json)

@@ -7,7 +7,7 @@ add_library(twinvox_reference STATIC ${references})
 target_link_libraries(twinvox_reference PUBLIC twinvox_core)
 
 add_executable(twinvox-tests)
-foreach(folder api apps batch compare core ct dwi io numerics registration run support)
+foreach(folder api apps batch compare core ct dwi io numerics operation registration run support)
   twinvox_sources(twinvox-tests ${folder})
 endforeach()
 target_include_directories(twinvox-tests SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})

@@ -6,8 +6,7 @@
 #include <chrono>
 
 #include "core/text.h"
-#include "jobs/dwi_job.h"
-#include "jobs/fsl_outputs.h"
+#include "io/fsl/dwi_outputs.h"
 
 namespace twinvox::cli {
 namespace {

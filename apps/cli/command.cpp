@@ -2,7 +2,7 @@
 
 #include "apps/cli/abbreviated_outputs.h"
 #include "core/text.h"
-#include "run/host.h"
+#include "operation/host.h"
 
 namespace twinvox::cli {
 
@@ -94,8 +94,9 @@ ExitCode Invocation::run() const {
 
 std::unique_ptr<Job> Invocation::make_job() const {
   arguments.apply();
-  std::unique_ptr<Job> job = command.make_job(arguments);
-  check_abbreviated_outputs(arguments, job->outline().outputs);
+  auto job = std::make_unique<Job>();
+  command.make_job(arguments, *job);
+  check_abbreviated_outputs(arguments, job->outputs);
   return job;
 }
 

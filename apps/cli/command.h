@@ -5,8 +5,8 @@
 #include "apps/cli/arguments.h"
 #include "apps/cli/run_options.h"
 #include "core/error.h"
+#include "io/job/job.h"
 #include "run/failure.h"
-#include "run/job.h"
 
 namespace twinvox::cli {
 
@@ -21,8 +21,9 @@ struct Command {
   std::string operands;  ///< What help shows for them. Empty means that the command takes none.
   std::string example;
   std::vector<OptionGroup> groups;
-  /// It must own the members that the groups set, as by holding a shared_ptr to them. It may be called twice.
-  std::function<std::unique_ptr<Job>(const Arguments&)> make_job;
+  /// Opens the files and sets the operation. It must own the members that the groups set, as by holding a shared_ptr to
+  /// them. It may be called twice.
+  std::function<void(const Arguments&, Job&)> make_job;
   std::function<ExitCode(const Arguments&)> run;
   const bool* run_switch = nullptr;  ///< For a command that has both: the member whose option chooses `run`.
   bool can_split = false;            ///< Whether it takes --slab and --join.

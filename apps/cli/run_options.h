@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/cli/option.h"
-#include "jobs/slab_files.h"
+#include "io/job/slab_files.h"
 #include "run/options.h"
 
 namespace twinvox::cli {

@@ -1,12 +1,15 @@
+#include "ct/fdk/fdk.h"
 #include "apps/ct/rtk_options.h"
 #include "core/text.h"
-#include "jobs/ct_jobs.h"
+#include "report/fdk_page.h"
 
 namespace twinvox::cli {
 namespace {
 
+constexpr double fdk_tolerance = 1e-4;
+
 struct FdkArguments {
-  FdkRequest request;
+  ct::FdkSettings settings;
   ProjectionOptions projections;
   GridOptions volume;
   OutputOptions output;
@@ -25,7 +28,7 @@ SlabChoice slab_from(const Value& value) {
 
 SlabChoice join_from(const Value& value) { return {0, value.integer({1, max_axis_samples})}; }
 
-VolumeFit fit_of(const GridOptions& volume, const Arguments& arguments) {
+ct::VolumeFit fit_of(const GridOptions& volume, const Arguments& arguments) {
   const bool has_size = volume.has_size(arguments), has_spacing = volume.has_spacing(arguments);
   if (volume.is_placed() || (has_size && has_spacing))
     throw InputError(
@@ -35,21 +38,50 @@ VolumeFit fit_of(const GridOptions& volume, const Arguments& arguments) {
   return {has_size ? std::optional(grid.size) : std::nullopt, has_spacing ? std::optional(grid.spacing) : std::nullopt};
 }
 
-std::unique_ptr<Job> fdk_job(const FdkArguments& given, const Arguments& arguments, const CommonOptions& common) {
+std::unique_ptr<Source> open_slab(const Path& output, int64_t count, int64_t number, const Grid& wanted) {
+  const Path path = slab_file(output, {number, count});
+  const std::string remedy = fmt::format("run the command with --slab {}/{}", number, count);
+  if (!exists(path)) throw InputError("{} is missing; {}", path.string(), remedy);
+  const StoredImage slab = require_image(path);
+  const auto is_misplaced = [&](const Vec3& index) {
+    return norm(slab.grid.position(index) - wanted.position(index)) > 1e-3 * norm(wanted.spacing);
+  };
+  if (slab.decode || slab.grid.size != wanted.size || is_misplaced({}) || is_misplaced(to_vector(wanted.size)))
+    throw InputError("{} is no slab of this volume; {}", path.string(), remedy);
+  return std::make_unique<FileSource>(path, std::vector{slab});
+}
+
+void fdk_job(const FdkArguments& given, const Arguments& arguments, const CommonOptions& common, Job& job) {
   if (given.signal || given.dvf) {
     throw InputError(
         "motion compensation (--signal, --dvf) is not supported; leave both out, or use rtkfdk for this scan");
   }
   if (arguments.count(&common.slabs) > 1) throw InputError("give --slab or --join, not both");
-  FdkRequest request = given.request;
-  request.projections = given.projections.request(arguments);
-  request.volume = given.volume.grid();
-  request.output = given.output.image(given.volume.like());
-  request.slabs = common.slabs;
-  request.page = common.run.page;
-  if (!given.displaced_weights) request.options.redundancy.displaced = ct::DisplacedWeights::none;
-  if (given.fits) request.fit = fit_of(given.volume, arguments);
-  return make_job(request);
+  ct::FdkSettings settings = given.settings;
+  settings.volume = given.volume.grid(job);
+  settings.slabs = common.slabs;
+  if (!given.displaced_weights) settings.options.redundancy.displaced = ct::DisplacedWeights::none;
+  if (given.fits) settings.fit = fit_of(given.volume, arguments);
+  ct::Scan& scan = given.projections.open(arguments, job);
+  const Path &path = given.output.path(), &page = common.run.page;
+  if (settings.slabs.number > 0) {
+    job.set_operation<ct::Fdk>(scan, settings, job.sink(slab_file(path, settings.slabs), Tolerance{fdk_tolerance}));
+    return;
+  }
+
+  FileSink& volume = given.output.open(job, fdk_tolerance);
+  const ct::Fdk& fdk =
+      settings.slabs.count == 0
+          ? job.set_operation<ct::Fdk>(scan, settings, volume)
+          : job.set_operation<ct::JoinSlabs>(scan, settings, std::bind_front(open_slab, path, settings.slabs.count),
+                                             !page.empty(), volume);
+  if (page.empty()) return;
+  job.outputs.push_back({page});
+  job.on_finish.emplace_back([&, page, window = given.output.window()](Monitor&) {
+    write_atomically(job.staged(page), fdk_page(volume.name(), window, fdk.gantry_grid(),
+                                                std::bind_front(&ImageWriter::read, &volume.file()), scan.grid(),
+                                                fdk.problem().redundancy(), job.findings));
+  });
 }
 
 }  // namespace
@@ -57,9 +89,9 @@ std::unique_ptr<Job> fdk_job(const FdkArguments& given, const Arguments& argumen
 Command fdk_command(CommonOptions& common) {
   using enum ct::DisplacedWeights;
   const auto given = std::make_shared<FdkArguments>();
-  FdkRequest& request = given->request;
-  ct::RampOptions& ramp = request.options.ramp;
-  const OptionGroup volume = given->volume.group("Volume").add({position_option(request.position)});
+  ct::FdkSettings& settings = given->settings;
+  ct::RampOptions& ramp = settings.options.ramp;
+  const OptionGroup volume = given->volume.group("Volume").add({position_option(settings.position)});
   const OptionGroup outputs = given->output.group().add(
       {html_option(common, "Also write a page with slices, the weights and the field of view"),
        {"--slab K/N", "Compute only slab K of N, from 1, into OUTPUT.slab-K-of-N.mha", parsed(common.slabs, slab_from)},
@@ -73,32 +105,33 @@ Command fdk_command(CommonOptions& common) {
         number(ramp.pad, {0, 100})},
        {"--nodisplaced", "Apply no displaced-detector weights", turns_off(given->displaced_weights)},
        {"--displaced-weights fov|basic", "fov (default) matches rtkfdk on the CPU; basic matches it with CUDA",
-        choice(request.options.redundancy.displaced, {{"fov", field_of_view}, {"basic", basic}})},
+        choice(settings.options.redundancy.displaced, {{"fov", field_of_view}, {"basic", basic}})},
        {"--short DEGREES", "Gap between views from which Parker weights apply (default 20); 361 turns them off",
-        number(request.options.redundancy.short_gap, {0})},
+        number(settings.options.redundancy.short_gap, {0})},
        {"--calibrate", "First find the axis offset and the detector roll, as 'twinvox calibrate' does",
-        turns_on(request.calibrate)},
+        turns_on(settings.calibrate)},
        {"--fit", "Choose a volume that just holds the field of view; --size or --spacing may be given",
         turns_on(given->fits)},
-       {"--fov-mask", "Set voxels outside the field of view to air", turns_on(request.mask)},
+       {"--fov-mask", "Set voxels outside the field of view to air", turns_on(settings.mask)},
        {"--hounsfield WATER", "Write Hounsfield units, given the attenuation of water, such as 0.02 per mm",
-        number(request.water, {1e-12})}}};
+        number(settings.water, {1e-12})}}};
   const OptionGroup from_rtk{"From rtkfdk",
                              {hardware_option(common),
                               {"-d, --divisions N", "At least this many slabs (default as memory needs)",
-                               integer(request.wishes.least_slabs, {1}), keeps_checkpoint},
+                               integer(settings.wishes.least_slabs, {1}), keeps_checkpoint},
                               {"--subsetsize N", "At most this many views in a batch (default as memory allows)",
-                               integer(request.wishes.most_batch_views, {1}), keeps_checkpoint},
+                               integer(settings.wishes.most_batch_views, {1}), keeps_checkpoint},
                               {"-l, --lowmem", "Read views on demand, as twinvox always does", {}, keeps_checkpoint},
                               config_option(),
                               {"--signal FILE", "Motion compensation; refused", input(given->signal)},
                               {"--dvf FILE", "Motion compensation; refused", input(given->dvf)}}};
-  return {.name = "fdk",
-          .summary = "Reconstruct a cone-beam or parallel-beam CT scan, like rtkfdk.",
-          .example = "twinvox fdk -p scan -r '.*\\.tif' -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
-          .groups = {given->projections.group(), volume, outputs, method, from_rtk},
-          .make_job = [given, &common](const Arguments& arguments) { return fdk_job(*given, arguments, common); },
-          .can_split = true};
+  return {
+      .name = "fdk",
+      .summary = "Reconstruct a cone-beam or parallel-beam CT scan, like rtkfdk.",
+      .example = "twinvox fdk -p scan -r '.*\\.tif' -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
+      .groups = {given->projections.group(), volume, outputs, method, from_rtk},
+      .make_job = [given, &common](const Arguments& arguments, Job& job) { fdk_job(*given, arguments, common, job); },
+      .can_split = true};
 }
 
 }  // namespace twinvox::cli

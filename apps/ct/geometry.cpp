@@ -8,7 +8,7 @@ namespace {
 struct GeometryArguments {
   Path output;
   int64_t views = 0;
-  SimpleOrbit orbit{.first = {.sid = 1000, .sdd = 1536}};
+  ct::SimpleOrbit orbit{.first = {.sid = 1000, .sdd = 1536}};
   double cylinder_radius = 0;
 };
 

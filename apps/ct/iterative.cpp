@@ -1,12 +1,26 @@
 #include <fmt/printf.h>
-
 #include <regex>
 
 #include "apps/ct/rtk_options.h"
-#include "jobs/iterative_jobs.h"
+#include "ct/iterative/iterative.h"
+#include "ct/projector/project.h"
+#include "io/scanner/geometry_xml.h"
 
 namespace twinvox::cli {
 namespace {
+
+/// How far the backends may differ in what a projector computes.
+constexpr double projector_tolerance = 1e-4;
+
+/// An image that applies sample by sample, wherever its header puts it. Null if there is none.
+const Source* values_in(const Path& path, Job& job) { return path.empty() ? nullptr : &job.volume(path, false); }
+
+struct ProjectorOptions {
+  ct::ProjectorChoice choice;
+  Path near_clip, far_clip;
+
+  ct::ProjectorInputs open(Job& job) const { return {choice, values_in(near_clip, job), values_in(far_clip, job)}; }
+};
 
 Option refused_rtk_option(const char* form) {
   return {form, "Refused", refused("is not supported; leave it out, or use RTK for this scan")};
@@ -18,7 +32,7 @@ Option step_option(const char* form, ct::ProjectorChoice& projector) {
 }
 
 /// The options that all three commands share come after a command's own.
-OptionGroup rtk_projector_group(ProjectorRequest& projector, const std::vector<Option>& own) {
+OptionGroup rtk_projector_group(ProjectorOptions& projector, const std::vector<Option>& own) {
   return OptionGroup{"From RTK", own}.add(
       {{"--inferiorclipimage FILE", "Where each pixel's ray starts, from 0 at the source to 1 (CPU only)",
         input(projector.near_clip)},
@@ -30,20 +44,28 @@ OptionGroup rtk_projector_group(ProjectorRequest& projector, const std::vector<O
 }
 
 struct ProjectArguments {
-  ProjectRequest request;
+  ct::ProjectSettings settings;
+  Path volume, geometry;
+  ProjectorOptions projector;
   GridOptions detector;
   OutputOptions output;
 };
 
-std::unique_ptr<Job> project_job(const ProjectArguments& given) {
-  ProjectRequest request = given.request;
-  request.detector = given.detector.grid();
-  request.output = given.output.image(given.detector.like());
-  return make_job(request);
+void project_job(const ProjectArguments& given, Job& job) {
+  ct::ProjectSettings settings = given.settings;
+  settings.detector = given.detector.grid(job);
+  FileSink& projections = given.output.open(job, projector_tolerance);
+  const Source& volume = job.volume(given.volume);
+  job.add_inputs({given.geometry});
+  ct::Geometry geometry = read_geometry(given.geometry, job.findings);
+  job.set_operation<ct::Project>(volume, std::move(geometry), given.geometry, given.projector.open(job), settings,
+                                 projections);
 }
 
 struct IterativeArguments {
-  IterativeRequest request;
+  ct::IterativeSettings settings;
+  Path start, pixel_weights, penalty_weights, mask;
+  ProjectorOptions projector;
   ProjectionOptions projections;
   GridOptions volume;
   OutputOptions output;
@@ -55,16 +77,16 @@ struct IterativeArguments {
 std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::vector<Option>& own_method,
                                           const std::vector<Option>& own_from_rtk) {
   using enum ct::Backprojection;
-  IterativeRequest& request = given.request;
-  ct::ProjectorChoice& projector = request.projector.choice;
+  ct::IterativeSettings& settings = given.settings;
+  ct::ProjectorChoice& projector = given.projector.choice;
   OptionGroup method{
       "Reconstruction",
-      {{"-n, --niterations N", "Iterations (default {})", integer(request.iterations, {1, 100'000})},
-       {"-i, --input FILE", "Start from this volume, and on its grid (default zeros)", input(request.start)},
-       {"--nodisplaced", "Apply no displaced-detector weights", turns_off(request.displaced_weights)},
+      {{"-n, --niterations N", "Iterations (default {})", integer(settings.iterations, {1, 100'000})},
+       {"-i, --input FILE", "Start from this volume, and on its grid (default zeros)", input(given.start)},
+       {"--nodisplaced", "Apply no displaced-detector weights", turns_off(settings.displaced_weights)},
        {"--overhang solve|ignore",
         "solve (default) also solves for what the rays cross around the volume; ignore does not, like RTK",
-        choice(request.solves_overhang, {{"solve", true}, {"ignore", false}})}}};
+        choice(settings.solves_overhang, {{"solve", true}, {"ignore", false}})}}};
   std::vector<Option> from_rtk{
       {"-f, --fp NAME", "Joseph (default), or on the CPU only CudaRayCast",
        choice(projector.forward, {{"Joseph", ct::RaySum::joseph}, {"CudaRayCast", ct::RaySum::ray_cast}})},
@@ -79,8 +101,8 @@ std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::
       {"--iteration-file-name PATTERN", "Their names, with %d or %03d for the count (default {})",
        text(given.snapshot_pattern)}};
   from_rtk.insert(from_rtk.end(), own_from_rtk.begin(), own_from_rtk.end());
-  return {given.projections.group(), given.volume.group("Volume").add({position_option(request.position)}),
-          given.output.group(), method.add(own_method), rtk_projector_group(request.projector, from_rtk)};
+  return {given.projections.group(), given.volume.group("Volume").add({position_option(settings.position)}),
+          given.output.group(), method.add(own_method), rtk_projector_group(given.projector, from_rtk)};
 }
 
 std::map<int64_t, Path> snapshots_of(int64_t iterations, int64_t every, const std::string& pattern) {
@@ -94,14 +116,23 @@ std::map<int64_t, Path> snapshots_of(int64_t iterations, int64_t every, const st
   return snapshots;
 }
 
-std::unique_ptr<Job> iterative_job(const IterativeArguments& given, const Arguments& arguments) {
-  arguments.refuse_without(&given.request.penalties.smoothing, &given.request.penalties.variation);
-  IterativeRequest request = given.request;
-  request.projections = given.projections.request(arguments);
-  request.volume = given.volume.grid();
-  request.output = given.output.image(given.volume.like());
-  request.snapshots = snapshots_of(request.iterations, given.snapshot_interval, given.snapshot_pattern);
-  return make_job(request);
+void iterative_job(const IterativeArguments& given, const Arguments& arguments, Job& job) {
+  arguments.refuse_without(&given.settings.penalties.smoothing, &given.settings.penalties.variation);
+  ct::IterativeSettings settings = given.settings;
+  settings.volume = given.volume.grid(job);
+  FileSink& volume = given.output.open(job, projector_tolerance);
+  std::map<int64_t, Sink*> snapshots;
+  for (const auto& [done, path] : snapshots_of(settings.iterations, given.snapshot_interval, given.snapshot_pattern))
+    snapshots[done] = &job.sink(path, std::nullopt);
+
+  const bool has_pixel_images =
+      !given.pixel_weights.empty() || !given.projector.near_clip.empty() || !given.projector.far_clip.empty();
+  ct::Scan& scan = given.projections.open(arguments, job,
+                                          has_pixel_images ? ct::Scan::Rows::as_stored : ct::Scan::Rows::across_axis);
+  const ct::IterativeImages images{given.start.empty() ? nullptr : &job.volume(given.start),
+                                   values_in(given.pixel_weights, job), values_in(given.penalty_weights, job),
+                                   values_in(given.mask, job)};
+  job.set_operation<ct::Iterative>(scan, settings, given.projector.open(job), images, volume, snapshots);
 }
 
 }  // namespace
@@ -109,46 +140,46 @@ std::unique_ptr<Job> iterative_job(const IterativeArguments& given, const Argume
 Command project_command(CommonOptions& /*common*/) {
   using enum ct::RaySum;
   const auto given = std::make_shared<ProjectArguments>();
-  ProjectRequest& request = given->request;
+  ct::ProjectSettings& settings = given->settings;
   const OptionGroup inputs{"Input",
-                           {{"-i, --input FILE", "The volume", input(request.volume), required},
-                            geometry_option(request.geometry),
-                            position_option(request.position)}};
+                           {{"-i, --input FILE", "The volume", input(given->volume), required},
+                            geometry_option(given->geometry),
+                            position_option(settings.position)}};
   const OptionGroup noise{"Noise",
                           {{"--gaussian SIGMA", "Add Gaussian noise; with --poisson it adds to the counts",
-                            number(request.noise.deviation, {0})},
-                           poisson_option(request.noise),
-                           seed_option(request.noise)}};
+                            number(settings.noise.deviation, {0})},
+                           poisson_option(settings.noise),
+                           seed_option(settings.noise)}};
   const OptionGroup from_rtk = rtk_projector_group(
-      request.projector,
+      given->projector,
       {{"-f, --fp NAME", "Joseph (default), or on the CPU only CudaRayCast or MIP",
-        choice(request.projector.choice.forward, {{"Joseph", joseph}, {"CudaRayCast", ray_cast}, {"MIP", maximum}})},
-       step_option("-s, --step LENGTH", request.projector.choice),
+        choice(given->projector.choice.forward, {{"Joseph", joseph}, {"CudaRayCast", ray_cast}, {"MIP", maximum}})},
+       step_option("-s, --step LENGTH", given->projector.choice),
        {"-l, --lowmem", "Compute a few views at a time, as twinvox always does", {}, keeps_checkpoint}});
   return {.name = "project",
           .summary = "Project a volume, like rtkforwardprojections.",
           .example = "twinvox project -i volume.mha -g geometry.xml --size 256 --spacing 1.6 -o projections.mha",
           .groups = {inputs, given->detector.group(detector_title), given->output.group(), noise, from_rtk},
-          .make_job = [given](const Arguments&) { return project_job(*given); }};
+          .make_job = [given](const Arguments&, Job& job) { project_job(*given, job); }};
 }
 
 Command sart_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<IterativeArguments>();
-  IterativeRequest& request = given->request;
-  SartOptions& sart = request.sart.emplace();
+  ct::IterativeSettings& settings = given->settings;
+  SartOptions& sart = settings.sart.emplace();
   const std::vector<Option> method{
       {"-l, --lambda FACTOR", "Relaxation, up to 2, or 1 with a displaced detector (default {})",
        number(sart.relaxation, {0, 2})},
       {"--nprojpersubset N", "Views in each update (default {})", integer(sart.subset_views, {1, ct::max_views})},
       {"--positivity", "Set negative voxels to zero after each update", turns_on(sart.positive)},
       {"--tv WEIGHT", "Reduce the total variation after each iteration; about the noise to remove (default {})",
-       number(request.sart_variation, {0, 1e12})},
+       number(settings.sart_variation, {0, 1e12})},
       {"--divisionthreshold LENGTH",
        "Leave out rays and voxels with no more weight than this (default 1e-5 of a voxel)",
-       number(request.least_divisor, {0})}};
+       number(settings.least_divisor, {0})}};
   const std::vector<Option> from_rtk{
       {"--reset_nesterov N", "Carry momentum through N subsets at a time (CPU only; default {}, for none)",
-       integer(request.momentum_subsets, {1})},
+       integer(settings.momentum_subsets, {1})},
       refused_rtk_option("--signal VALUE"),
       refused_rtk_option("-c, --windowcenter VALUE"),
       refused_rtk_option("-w, --windowwidth VALUE"),
@@ -157,13 +188,13 @@ Command sart_command(CommonOptions& /*common*/) {
           .summary = "Reconstruct a CT scan by SART, like rtksart.",
           .example = "twinvox sart -p . -r projections.mha -g geometry.xml --size 256 --positivity -o volume.mha",
           .groups = iterative_groups(*given, method, from_rtk),
-          .make_job = [given](const Arguments& arguments) { return iterative_job(*given, arguments); }};
+          .make_job = [given](const Arguments& arguments, Job& job) { iterative_job(*given, arguments, job); }};
 }
 
 Command cg_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<IterativeArguments>();
-  IterativeRequest& request = given->request;
-  Penalties& penalties = request.penalties;
+  ct::IterativeSettings& settings = given->settings;
+  Penalties& penalties = settings.penalties;
   const std::vector<Option> method{
       {"--tikhonov WEIGHT", "Penalty on squared values (default {})", number(penalties.tikhonov, {0, 1e12})},
       {"--gamma WEIGHT", "Penalty on the squared gradient, per unit of length (default {})",
@@ -173,9 +204,9 @@ Command cg_command(CommonOptions& /*common*/) {
       {"--tv-smoothing VALUE", "Differences below this count as noise, not as edges (default {})",
        number(penalties.smoothing, {1e-12, 1e12})},
       {"-w, --weights FILE", "How far each pixel counts: a stack of the projections' size",
-       input(request.pixel_weights)},
-      {"--regweights FILE", "How far the penalties count at each voxel", input(request.penalty_weights)},
-      {"-m, --mask FILE", "Voxels that are zero in this volume keep their starting value", input(request.mask)}};
+       input(given->pixel_weights)},
+      {"--regweights FILE", "How far the penalties count at each voxel", input(given->penalty_weights)},
+      {"-m, --mask FILE", "Voxels that are zero in this volume keep their starting value", input(given->mask)}};
   const std::vector<Option> from_rtk{
       {"--nocudacg", "No effect; the solver's vectors stay on the GPU if they fit", {}, keeps_checkpoint},
       {"-t, --time", "No effect; the report always has the times", {}, keeps_checkpoint}};
@@ -183,7 +214,7 @@ Command cg_command(CommonOptions& /*common*/) {
           .summary = "Reconstruct a CT scan by conjugate gradients, like rtkconjugategradient.",
           .example = "twinvox cg -p . -r projections.mha -g geometry.xml --size 256 -n 30 -o volume.mha",
           .groups = iterative_groups(*given, method, from_rtk),
-          .make_job = [given](const Arguments& arguments) { return iterative_job(*given, arguments); }};
+          .make_job = [given](const Arguments& arguments, Job& job) { iterative_job(*given, arguments, job); }};
 }
 
 }  // namespace twinvox::cli

@@ -1,11 +1,16 @@
 #include "apps/ct/rtk_options.h"
-#include "jobs/ct_jobs.h"
+#include "ct/phantom/draw_phantom.h"
+#include "io/scanner/geometry_xml.h"
 
 namespace twinvox::cli {
 namespace {
 
+// Rounding can move a sample across a surface, or change a Poisson count by one.
+constexpr double phantom_tolerance = 1e-4;
+
 struct PhantomArguments {
-  PhantomRequest request;
+  Path geometry;
+  ct::Noise noise;
   Vec3 scale{128, 128, 128};
   std::vector<double> offset;
   GridOptions grid;
@@ -23,30 +28,32 @@ OptionGroup phantom_group(PhantomArguments& given) {
           {{"--phantomscale X,Y,Z", fmt::format("Length of the phantom's unit (default {})", given.scale.x),
             parsed(given.scale, scale_from), repeats},
            {"--offset X,Y,Z", "Shift, in the phantom's units", numbers(given.offset, 3), repeats},
-           {"--noise SIGMA", "Add Gaussian noise", number(given.request.noise.deviation, {0})},
-           seed_option(given.request.noise),
+           {"--noise SIGMA", "Add Gaussian noise", number(given.noise.deviation, {0})},
+           seed_option(given.noise),
            config_option()}};
 }
 
-std::unique_ptr<Job> phantom_job(const PhantomArguments& given, const Arguments& arguments) {
-  if (arguments.count(&given.request.noise.deviation) > 1)
+void phantom_job(const PhantomArguments& given, const Arguments& arguments, Job& job) {
+  if (arguments.count(&given.noise.deviation) > 1)
     throw InputError("--noise and --gaussian mean the same; give only one");
   std::vector<double> offset = given.offset;
   offset.resize(3);
-  PhantomRequest request = given.request;
-  request.shapes = ct::shepp_logan(given.scale, {offset[0], offset[1], offset[2]});
-  request.grid = given.grid.grid();
-  request.output = given.output.image(given.grid.like());
-  return make_job(request);
+  const ct::PhantomSettings settings{ct::shepp_logan(given.scale, {offset[0], offset[1], offset[2]}),
+                                     given.grid.grid(job), given.noise};
+  FileSink& image = given.output.open(job, phantom_tolerance);
+  job.add_inputs({given.geometry});
+  job.set_operation<ct::DrawPhantom>(
+      settings, given.geometry.empty() ? std::nullopt : std::optional(read_geometry(given.geometry, job.findings)),
+      image);
 }
 
 }  // namespace
 
 Command phantom_projections_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<PhantomArguments>();
-  ct::Noise& noise = given->request.noise;
+  ct::Noise& noise = given->noise;
   OptionGroup phantom = phantom_group(*given);
-  phantom.options.insert(phantom.options.begin(), geometry_option(given->request.geometry));
+  phantom.options.insert(phantom.options.begin(), geometry_option(given->geometry));
   phantom.options.insert(
       phantom.options.end() - 2,
       {{"--gaussian SIGMA", "The same as --noise; with --poisson it adds to the counts", number(noise.deviation, {0})},
@@ -55,7 +62,7 @@ Command phantom_projections_command(CommonOptions& /*common*/) {
           .summary = "Project the Shepp-Logan phantom, like rtkprojectshepploganphantom.",
           .example = "twinvox phantom projections -g geometry.xml --size 256 --spacing 1.6 -o projections.mha",
           .groups = {phantom, given->grid.group(detector_title), given->output.group()},
-          .make_job = [given](const Arguments& arguments) { return phantom_job(*given, arguments); }};
+          .make_job = [given](const Arguments& arguments, Job& job) { phantom_job(*given, arguments, job); }};
 }
 
 Command phantom_volume_command(CommonOptions& /*common*/) {
@@ -64,7 +71,7 @@ Command phantom_volume_command(CommonOptions& /*common*/) {
           .summary = "Draw the Shepp-Logan phantom, like rtkdrawshepploganphantom.",
           .example = "twinvox phantom volume --size 256 --spacing 1 -o phantom.mha",
           .groups = {phantom_group(*given), given->grid.group("Volume"), given->output.group()},
-          .make_job = [given](const Arguments& arguments) { return phantom_job(*given, arguments); }};
+          .make_job = [given](const Arguments& arguments, Job& job) { phantom_job(*given, arguments, job); }};
 }
 
 }  // namespace twinvox::cli

@@ -167,6 +167,15 @@ ProjectionsRequest ProjectionOptions::request(const Arguments& arguments) const 
   return request;
 }
 
+const StoredViews& ProjectionOptions::open_files(const Arguments& arguments, Job& job) const {
+  return job.keep<StoredViews>(request(arguments), job);
+}
+
+ct::Scan& ProjectionOptions::open(const Arguments& arguments, Job& job, ct::Scan::Rows rows) const {
+  const StoredViews& files = open_files(arguments, job);
+  return job.keep<ct::Scan>(files, files.settings(), rows, job.findings);
+}
+
 OptionGroup GridOptions::group(const char* title) {
   const auto is_own = [this] { return !like_; };
   const Binding size = only_if(is_own, integers(size_, 3, {1, max_axis_samples}));
@@ -195,6 +204,15 @@ Grid GridOptions::grid() const {
   return grid;
 }
 
+Grid GridOptions::grid(Job& job) const {
+  const Grid given = grid();
+  if (!like_ || like_->empty()) return given;
+  const StoredImage like = require_image(*like_);
+  check_placement(like, job.findings);
+  job.add_inputs({like.path, like.data_file});
+  return given;
+}
+
 OptionGroup OutputOptions::group() {
   return {"Output",
           {{"-o, --output FILE", "Float32 image: .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz or .tif", output(path_),
@@ -204,13 +222,24 @@ OptionGroup OutputOptions::group() {
             numbers(window_, 2), keeps_checkpoint}}};
 }
 
-ImageOutput OutputOptions::image(const Path& like) const {
-  ImageOutput image{.path = path_, .like = like};
-  if (preview_) image.preview = {*preview_};
-  if (window_.empty()) return image;
+std::optional<Window> OutputOptions::window() const {
+  if (window_.empty()) return std::nullopt;
   if (!preview_ || window_.size() != 2 || window_[0] >= window_[1])
     throw InputError("--preview-window takes a low and a higher value, and needs --preview");
-  image.preview->window = {window_[0], window_[1]};
+  return Window{window_[0], window_[1]};
+}
+
+FileSink& OutputOptions::open(Job& job, double relative_l2) const {
+  const std::optional<Window> shown = window();
+  FileSink& image = job.sink(path_, Tolerance{relative_l2});
+  if (!preview_) return image;
+  check_preview_name(*preview_);
+  job.outputs.push_back({*preview_});
+  job.on_finish.emplace_back([&job, &image, path = *preview_, shown](Monitor&) {
+    const Size3& size = image.grid().size;
+    write_preview({job.staged(path), shown}, image.grid(), {size[0] / 2, size[1] / 2, size[2] / 2},
+                  std::bind_front(&ImageWriter::read, &image.file()));
+  });
   return image;
 }
 

@@ -2,10 +2,8 @@
 
 #include "apps/cli/command.h"
 #include "ct/phantom/phantom.h"
-#include "jobs/image_job.h"
-#include "jobs/projections.h"
-
-// The options that RTK's programs share. Each class holds the members that its group sets.
+#include "io/scanner/stored_views.h"
+#include "report/preview.h"
 
 namespace twinvox::cli {
 
@@ -25,11 +23,14 @@ Option poisson_option(ct::Noise& noise);
 class ProjectionOptions {
  public:
   OptionGroup group();
-  ProjectionsRequest request(const Arguments& arguments) const;
+  const StoredViews& open_files(const Arguments& arguments, Job& job) const;
+  ct::Scan& open(const Arguments& arguments, Job& job, ct::Scan::Rows rows = ct::Scan::Rows::across_axis) const;
 
  private:
+  ProjectionsRequest request(const Arguments& arguments) const;
+
   ProjectionsRequest request_;
-  SimpleOrbit orbit_;
+  ct::SimpleOrbit orbit_;
   ct::Scatter scatter_;
 };
 
@@ -37,8 +38,8 @@ class GridOptions {
  public:
   OptionGroup group(const char* title);
   Grid grid() const;
-  /// The image that it is taken from, or empty.
-  Path like() const { return like_.value_or(""); }
+  /// The same, and an image that it is taken from becomes an input of the job.
+  Grid grid(Job& job) const;
 
   bool has_size(const Arguments& arguments) const { return arguments.has(&size_); }
   bool has_spacing(const Arguments& arguments) const { return arguments.has(&spacing_); }
@@ -56,7 +57,10 @@ inline constexpr const char* detector_title = "Detector (the third size is the n
 class OutputOptions {
  public:
   OptionGroup group();
-  ImageOutput image(const Path& like = {}) const;
+  /// With its preview. `relative_l2` is how far the backends may differ.
+  FileSink& open(Job& job, double relative_l2) const;
+  const Path& path() const { return path_; }
+  std::optional<Window> window() const;
 
  private:
   Path path_;

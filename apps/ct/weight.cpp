@@ -1,8 +1,10 @@
+#include "ct/fdk/weight.h"
 #include "apps/ct/rtk_options.h"
-#include "jobs/ct_jobs.h"
 
 namespace twinvox::cli {
 namespace {
+
+constexpr double weight_tolerance = 1e-6;
 
 struct WeightArguments {
   ProjectionOptions projections;
@@ -11,16 +13,17 @@ struct WeightArguments {
   std::optional<double> low, high;
 };
 
-std::unique_ptr<Job> weight_job(const WeightArguments& given, const Arguments& arguments) {
-  WeightRequest request{given.projections.request(arguments), given.output.image()};
-  request.options.displaced = given.parker ? ct::DisplacedWeights::none : ct::DisplacedWeights::basic;
-  request.options.parker = given.parker;
+void weight_job(const WeightArguments& given, const Arguments& arguments, Job& job) {
+  ct::RedundancyOptions options;
+  options.displaced = given.parker ? ct::DisplacedWeights::none : ct::DisplacedWeights::basic;
+  options.parker = given.parker;
   if (given.low || given.high) {
     if (!given.low || !given.high || *given.low > *given.high || given.parker)
       throw InputError("give --minOffset and --maxOffset together, the lower first, and not with --parker");
-    request.options.offset_bounds = ct::OffsetBounds{*given.low, *given.high};
+    options.offset_bounds = ct::OffsetBounds{*given.low, *given.high};
   }
-  return make_job(request);
+  FileSink& weighted = given.output.open(job, weight_tolerance);
+  job.set_operation<ct::Weight>(given.projections.open(arguments, job, ct::Scan::Rows::as_stored), options, weighted);
 }
 
 }  // namespace
@@ -39,7 +42,7 @@ Command weight_command(CommonOptions& common) {
           .summary = "Weight projections for a displaced detector, like rtkwangdisplaceddetectorweighting.",
           .example = "twinvox weight -p . -r projections.mha -g geometry.xml -o weighted.mha",
           .groups = {given->projections.group(), given->output.group(), weights},
-          .make_job = [given](const Arguments& arguments) { return weight_job(*given, arguments); }};
+          .make_job = [given](const Arguments& arguments, Job& job) { weight_job(*given, arguments, job); }};
 }
 
 }  // namespace twinvox::cli

@@ -3,7 +3,10 @@
 #include "apps/dwi/eddy_options.h"
 #include "apps/dwi/topup_options.h"
 #include "core/text.h"
-#include "jobs/dwi_job.h"
+#include "dwi/pipeline/pipeline.h"
+#include "io/fsl/dwi_outputs.h"
+#include "io/fsl/field_files.h"
+#include "report/dwi_page.h"
 
 namespace twinvox::cli {
 namespace {
@@ -60,18 +63,18 @@ Arguments passed_on(const Value& options, const std::vector<OptionGroup>& groups
   }
 }
 
-void set_topup(const Value& options, DwiRequest& request) {
+TopupSettings topup_settings_for(const Value& options, Job& job) {
   TopupModelOptions model;
   Arguments own = passed_on(options, {model.group()});
   if (own.config().empty()) own.read_config("b02b0.cnf");
   own.apply();
-  request.topup = model.settings(own);
-  if (const Path file = configuration_file(own.config()); !file.empty()) request.other_inputs = {file};
+  job.add_inputs({configuration_file(own.config())});
+  return model.settings(own);
 }
 
 /// What dwi infers, changed by the user's own options.
-EddyRequest eddy_request_for(const DwiRequest& dwi, const std::string& base, bool replaces_outliers,
-                             const Value& options) {
+EddyRequest eddy_request_for(const DwiSession& session, const DwiOutputs& dwi, const std::string& base,
+                             bool replaces_outliers, const Value& options) {
   CommonOptions unused;
   EddyOptions given;
   EddyRequest& eddy = given.request;
@@ -86,8 +89,7 @@ EddyRequest eddy_request_for(const DwiRequest& dwi, const std::string& base, boo
   }
   Arguments own = passed_on(options, groups, settled);
 
-  const DwiSession& session = dwi.session;
-  eddy.series = session.series().front().image.name();
+  eddy.series = session.first().name();
   eddy.mask = dwi.mask_base;
   eddy.tables = {base + ".bval", base + ".bvec", base + encodings_suffix, base + index_suffix};
   if (session.has_field()) eddy.field = dwi.field_base;
@@ -108,26 +110,42 @@ EddyRequest eddy_request_for(const DwiRequest& dwi, const std::string& base, boo
   own.assume(own.option(&eddy.mask));
   own.assume(own.option(&eddy.settings.reference));
   if (allows_movement_within_volumes(session)) own.assume(own.option(&eddy.settings.within.order));
-  EddyRequest request = given.completed(own, own.options());
-  request.tables.bvals = request.tables.acqp = request.series;
-  return request;
+  return given.completed(own, own.options());
 }
 
-std::unique_ptr<Job> dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& page) {
+void dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& page, Job& job) {
   const std::string base = without_image_extension(given.base);
   if (Path(base).filename().empty()) throw InputError("name the outputs with --out, as in -o corrected");
-  DwiRequest request{.session = DwiSession(session_files_of(given, arguments)),
-                     .mask = given.mask,
-                     .field = given.field.value_or(""),
-                     .mask_base = without_image_extension(given.mask_output.value_or(base + "_mask")),
-                     .field_base = without_image_extension(given.field_output.value_or(base + "_field"))};
-  set_topup(arguments.value(&given.topup_options), request);
+  DwiInputs inputs{read_session(session_files_of(given, arguments), job)};
+  const TopupSettings topup = topup_settings_for(arguments.value(&given.topup_options), job);
   if (given.field && given.field->empty()) throw InputError("--field-in is empty; name a field in Hz, or leave it out");
   if (given.field && arguments.has(&given.topup_options))
     throw InputError("--topup-options has no field to fit, since --field-in gives one; leave one out");
-  request.eddy = eddy_request_for(request, base, given.replaces_outliers, arguments.value(&given.eddy_options));
-  request.eddy.page = page;
-  return make_job(std::move(request));
+  DwiOutputs outputs{.mask_base = without_image_extension(given.mask_output.value_or(base + "_mask")),
+                     .field_base = without_image_extension(given.field_output.value_or(base + "_field"))};
+  const EddyRequest eddy =
+      eddy_request_for(inputs.session, outputs, base, given.replaces_outliers, arguments.value(&given.eddy_options));
+  outputs.eddy = eddy;
+
+  inputs.tables = {eddy.series, eddy.tables.bvecs, eddy.series, eddy.tables.index};
+  if (!given.mask.empty()) {
+    const auto& mask = job.keep<FslImage>(given.mask);
+    job.add_inputs(mask.files());
+    inputs.mask = &mask;
+  }
+  if (given.field) {
+    const FieldFile field = FieldFile::from_map(*given.field, inputs.session.first());
+    job.add_inputs(field.files);
+    inputs.field = field;
+  }
+  const auto write = [outputs, page, &job](const DwiResults& results, const CorrectedSummary& summary) {
+    outputs.write(results, summary, job);
+    if (!page.empty()) write_atomically(job.staged(page), dwi_page(outputs.eddy.base, results, summary).text());
+  };
+  const DwiPipeline& pipeline = job.set_operation<DwiPipeline>(std::move(inputs), topup, eddy.settings, write);
+  outputs.declare(pipeline.session(), pipeline.problem(), job);
+  if (!page.empty()) job.outputs.push_back({page});
+  job.write_all_in_last_unit();
 }
 
 }  // namespace
@@ -161,11 +179,11 @@ Command dwi_command(CommonOptions& common) {
        {"--topup-options OPTIONS", "For the field, likewise, such as '--config=b02b0_1.cnf'",
         text(given->topup_options)}}};
   const OptionGroup bids = bids_group(*given);
-  const auto session_job = [given, bids, &common](const Arguments& arguments) {
+  const auto session_job = [given, bids, &common](const Arguments& arguments, Job& job) {
     for (const Option& option : bids.options)
       arguments.refuse({option.binding.member},
                        "--{} belongs to 'twinvox dwi --bids IN OUT', which is a batch of its own");
-    return dwi_job(*given, arguments, common.run.page);
+    dwi_job(*given, arguments, common.run.page, job);
   };
   return {
       .name = "dwi",

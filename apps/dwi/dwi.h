@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/tools/batch_options.h"
-#include "jobs/dwi_session.h"
+#include "io/bids/session_reader.h"
 
 namespace twinvox::cli {
 

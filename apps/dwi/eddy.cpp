@@ -1,14 +1,20 @@
 #include "apps/dwi/eddy_options.h"
+#include "report/eddy_page.h"
 
 namespace twinvox::cli {
 
 Command eddy_command(CommonOptions& common) {
   const auto given = std::make_shared<EddyOptions>();
   std::vector<OptionGroup> groups = given->groups(common);
-  const auto eddy_job = [given, listed = options_in(groups), &common](const Arguments& arguments) {
-    EddyRequest request = given->completed(arguments, listed);
-    request.page = common.run.page;
-    return make_job(std::move(request));
+  const auto eddy_job = [given, listed = options_in(groups), &common](const Arguments& arguments, Job& job) {
+    const EddyRequest request = given->completed(arguments, listed);
+    const auto write_page = [&job, page = common.run.page, title = request.base](Estimation& estimation,
+                                                                                 const Estimate& estimate) {
+      if (!page.empty()) write_atomically(job.staged(page), eddy_page(title, estimation, estimate).text());
+    };
+    set_eddy_job(request, write_page, job);
+    if (!common.run.page.empty()) job.outputs.push_back({common.run.page});
+    job.write_all_in_last_unit();
   };
   groups.push_back(
       {"Page", {html_option(common, "Also write a page with movement, outliers, before and after, and CNR")}});

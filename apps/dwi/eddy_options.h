@@ -1,9 +1,9 @@
 #pragma once
 
 #include "apps/cli/command.h"
-#include "apps/dwi/inferred_settings.h"
+#include "dwi/pipeline/inferred_settings.h"
 #include "dwi/topup/restoration.h"
-#include "jobs/dwi_jobs.h"
+#include "io/fsl/eddy_files.h"
 
 namespace twinvox::cli {
 

@@ -1,13 +1,17 @@
 #include <unistd.h>
 
 #include "apps/dwi/topup_options.h"
-#include "jobs/topup_jobs.h"
+#include "dwi/topup/topup.h"
+#include "io/fsl/scan_tables.h"
+#include "io/fsl/topup_outputs.h"
 
 namespace twinvox::cli {
 namespace {
 
 struct TopupArguments {
-  TopupRequest request;
+  std::string series;
+  Path encodings;
+  TopupOutputs outputs;
   TopupModelOptions model;
 };
 
@@ -22,25 +26,33 @@ Binding output_name(std::string& member, FileRole role) {
   return parsed(member, name_from, role);
 }
 
-std::unique_ptr<Job> topup_job(const TopupArguments& given, const Arguments& arguments,
-                               const std::vector<Option>& logged) {
-  if (arguments.count(&given.request.encodings) != 1) {
+void topup_job(const TopupArguments& given, const Arguments& arguments, const std::vector<Option>& logged, Job& job) {
+  if (arguments.count(&given.encodings) != 1) {
     throw InputError("give the phase encodings once, as --datain=FILE or --acqp=FILE; --help shows an example");
   }
-  TopupRequest request = given.request;
-  request.settings = given.model.settings(arguments);
-  request.output_type = output_type_from_environment();
-  const std::string input = without_image_extension(request.series);
-  if (request.base.empty()) request.base = input;
+  TopupOutputs outputs = given.outputs;
+  const TopupSettings settings = given.model.settings(arguments);
+  outputs.output_type = output_type_from_environment();
+  const std::string input = without_image_extension(given.series);
+  if (outputs.base.empty()) outputs.base = input;
   // Raw data often lie where nobody may write, and a log that nobody asked for must not end the run.
-  if (!arguments.has(&given.request.log) && access(std::filesystem::absolute(input).parent_path().c_str(), W_OK) == 0)
-    request.log = input + ".topup_log";
+  if (!arguments.has(&given.outputs.log) && access(std::filesystem::absolute(input).parent_path().c_str(), W_OK) == 0)
+    outputs.log = input + ".topup_log";
   for (const Option& option : logged) {
     if (arguments.is_given(option))
-      request.log_text += fmt::format("# {}\n--{}={}\n", option.help, option.name, arguments.text(option));
+      outputs.log_text += fmt::format("# {}\n--{}={}\n", option.help, option.name, arguments.text(option));
   }
-  if (const Path file = configuration_file(arguments.config()); !file.empty()) request.other_inputs = {file};
-  return make_job(std::move(request));
+
+  const auto& series = job.keep<FslImage>(given.series);
+  check_topup_volumes(series);  // It would explain a table of another length.
+  job.add_inputs(series.files());
+  job.add_inputs({given.encodings, configuration_file(arguments.config())});
+  const auto write = [outputs, &series, &job](const FieldEstimate& estimate, const FieldResult& result) {
+    outputs.write(series.header(), estimate, result, job);
+  };
+  job.set_operation<Topup>(series, read_phase_encodings(given.encodings), given.encodings, settings, write);
+  outputs.declare(series, job);
+  job.write_all_in_last_unit();
 }
 
 }  // namespace
@@ -48,30 +60,30 @@ std::unique_ptr<Job> topup_job(const TopupArguments& given, const Arguments& arg
 Command topup_command(CommonOptions& common) {
   constexpr FileRole image = FileRole::output_image, base = FileRole::output_base;
   const auto given = std::make_shared<TopupArguments>();
-  TopupRequest& request = given->request;
+  TopupOutputs& outputs = given->outputs;
   const std::vector<OptionGroup> groups{
       {"Files",
-       {{"--imain IMAGE", "b=0 volumes of different phase encodings", input(request.series), required},
+       {{"--imain IMAGE", "b=0 volumes of different phase encodings", input(given->series), required},
         {"--datain FILE", "A phase-encoding direction and a readout time in seconds for each volume",
-         input(request.encodings)},
-        {"--acqp FILE", "Another name for that table", input(request.encodings)},
+         input(given->encodings)},
+        {"--acqp FILE", "Another name for that table", input(given->encodings)},
         {"--out BASE", "Writes BASE_fieldcoef and BASE_movpar.txt (default the name of the input)",
-         output_name(request.base, base)},
-        {"--fout IMAGE", "Also write the field in Hz", output_name(request.field, image)},
-        {"--iout IMAGE", "Also write the corrected volumes", output_name(request.corrected, image)},
+         output_name(outputs.base, base)},
+        {"--fout IMAGE", "Also write the field in Hz", output_name(outputs.field, image)},
+        {"--iout IMAGE", "Also write the corrected volumes", output_name(outputs.corrected, image)},
         {"--dfout BASE", "Also write each volume's displacements in mm, as BASE_01 and so on",
-         output_name(request.displacements, base)},
-        {"--jacout BASE", "Also write each volume's Jacobian", output_name(request.jacobians, base)},
-        {"--rbmout BASE", "Also write each volume's movement as a FLIRT matrix", output_name(request.matrices, base)},
-        {"--logout FILE", "The list of options (default the name of the input, with .topup_log)", output(request.log)},
+         output_name(outputs.displacements, base)},
+        {"--jacout BASE", "Also write each volume's Jacobian", output_name(outputs.jacobians, base)},
+        {"--rbmout BASE", "Also write each volume's movement as a FLIRT matrix", output_name(outputs.matrices, base)},
+        {"--logout FILE", "The list of options (default the name of the input, with .topup_log)", output(outputs.log)},
         nthr_option(common)}},
       given->model.group()};
   return {.name = "topup",
           .summary = "Estimate the susceptibility field from reversed phase encodings, like FSL's topup.",
           .example = "twinvox topup --imain=b0_pair --datain=acqp.txt --config=b02b0.cnf --out=field --iout=unwarped",
           .groups = groups,
-          .make_job = [given, groups](const Arguments& arguments) {
-            return topup_job(*given, arguments, options_in(groups));
+          .make_job = [given, groups](const Arguments& arguments, Job& job) {
+            topup_job(*given, arguments, options_in(groups), job);
           }};
 }
 

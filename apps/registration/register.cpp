@@ -1,23 +1,37 @@
-#include "apps/cli/command.h"
+#include <set>
+
+#include "apps/registration/resampled_output.h"
 #include "core/text.h"
-#include "jobs/registration_jobs.h"
+#include "io/transform/itk_transform.h"
+#include "io/transform/transform_files.h"
+#include "registration/linear/fit_texts.h"
+#include "registration/linear/register.h"
+#include "report/overlay.h"
+#include "report/preview.h"
 
 namespace twinvox::cli {
 namespace {
 
-constexpr Bounds voxel_values{-1e30, 1e30};
+/// A hundredth of a voxel changes a sharp image by about this much.
+constexpr double aligned_tolerance = 1e-2;
+/// `verify` compares where the corners of the grid fall, in voxels along each axis: under 0.01 in all.
+constexpr const char* corners_stand_in = "corners.txt";
+constexpr Tolerance corner_tolerance{.max_absolute = 0.005};
 
-std::vector<Option> resampling_options(ResampledOutput& image) {
-  using enum registration::Interpolation;
-  return {{"--interpolation KIND",
-           "linear (default), spline (cubic) or nearest, which suits labels and keeps an integer type",
-           choice(image.interpolation, {{"linear", linear}, {"spline", spline}, {"nearest", nearest}})},
-          {"--fill VALUE", "For voxels outside the image, and in place of NaN (default {})",
-           number(image.fill, voxel_values)}};
-}
+struct RegisteredImage {
+  Path path, mask;
+  std::optional<float> padding;
+};
+
+struct TransformOutput {
+  Path path;
+  bool is_flirt = false;
+};
 
 struct RegisterArguments {
-  RegisterRequest request;
+  RegisteredImage fixed, moving;
+  registration::Settings settings;
+  Path initial, parameters, preview;
   ResampledOutput image;  ///< Its path may be a transform's.
   std::optional<Path> transform, flirt;
 };
@@ -31,31 +45,96 @@ std::optional<TransformOutput> transform_named(const Path& path) {
   return TransformOutput{path, extension == ".mat"};
 }
 
-std::unique_ptr<Job> register_job(const RegisterArguments& given, const Arguments& arguments) {
-  RegisterRequest request = given.request;
-  request.starts_centred = std::ranges::count(centres_words, lower_case(request.initial.string())) > 0;
-  if (request.starts_centred) request.initial.clear();
+/// At least one.
+std::vector<TransformOutput> transform_outputs(const RegisterArguments& given, const Arguments& arguments) {
+  std::vector<TransformOutput> transforms;
   Path output = given.image.path;
   if (const std::optional<TransformOutput> transform = transform_named(output)) {
     if (arguments.has(&given.image.interpolation) || arguments.has(&given.image.fill))
       throw InputError(
           "--interpolation and --fill are for an image, and -o names a transform; give -o an image's name");
-    request.transforms.push_back(*transform);
-  } else {
-    request.image = given.image;
+    transforms.push_back(*transform);
   }
   if (given.transform) {
     const std::optional<TransformOutput> transform = transform_named(*given.transform);
     if (!transform)
       throw InputError("--transform names an output, which must end in .tfm or .txt for ITK, or .mat for FLIRT");
-    request.transforms.push_back(*transform);
+    transforms.push_back(*transform);
   }
-  if (request.transforms.empty()) {
+  if (transforms.empty()) {
     if (lower_case(output.extension().string()) == ".gz") output.replace_extension();
-    request.transforms.push_back({output.replace_extension(".tfm")});
+    transforms.push_back({output.replace_extension(".tfm")});
   }
-  if (given.flirt) request.transforms.push_back({*given.flirt, true});
-  return make_job(std::move(request));
+  if (given.flirt) transforms.push_back({*given.flirt, true});
+  return transforms;
+}
+
+void write_fits(const std::vector<registration::Fit>& fits, const std::vector<TransformOutput>& transforms,
+                const Path& parameters, const TransformEnds& ends, const Job& job) {
+  const Vec3 centre = grid_centre(ends.fixed->grid());
+  for (int64_t volume = 0; volume < std::ssize(fits); ++volume) {
+    for (const auto& [path, is_flirt] : transforms) {
+      write_atomically(
+          job.staged(numbered_for_volume(path, volume, std::ssize(fits))),
+          is_flirt ? flirt_text(fits[volume].transform, ends) : itk_transform_text(fits[volume].transform, centre));
+    }
+  }
+  if (!parameters.empty()) write_atomically(job.staged(parameters), parameters_text(fits, centre));
+  write_atomically(job.scratch(corners_stand_in), corners_text(fits, ends.fixed->grid(), ends.moving->grid()));
+}
+
+void declare_outputs(const RegisterArguments& given, const std::vector<TransformOutput>& transforms, int64_t volumes,
+                     Job& job) {
+  const size_t first = job.outputs.size();
+  for (const TransformOutput& transform : transforms) {
+    for (int64_t volume = 0; volume < volumes; ++volume)
+      job.outputs.push_back({numbered_for_volume(transform.path, volume, volumes)});
+  }
+  job.outputs[first] = {job.outputs[first].path, corner_tolerance, corners_stand_in};
+  if (!given.parameters.empty()) job.outputs.push_back({given.parameters});
+  if (!given.preview.empty()) {
+    check_preview_name(given.preview);
+    job.outputs.push_back({.path = given.preview, .unit = 0});
+  }
+  std::set<Path> names;
+  for (const Output& output : job.outputs) {
+    if (!names.insert(output.path.filename()).second)
+      throw InputError("two outputs are named {}; give each its own name", output.path.filename().string());
+  }
+}
+
+void register_job(const RegisterArguments& given, const Arguments& arguments, Job& job) {
+  using namespace registration;
+  const std::vector<TransformOutput> transforms = transform_outputs(given, arguments);
+  const auto with_mask = [&](const char* role, const Source& image, const RegisteredImage& files) {
+    return RegisteredSeries(role, image, files.mask.empty() ? nullptr : &job.source(files.mask), files.padding);
+  };
+  const TransformEnds ends{&job.source(given.fixed.path), &job.source(given.moving.path)};
+  const RegisteredSeries fixed = with_mask("fixed", *ends.fixed, given.fixed),
+                         moving = with_mask("moving", *ends.moving, given.moving);
+  RegisterSettings settings{given.settings};
+  settings.starts_centred = std::ranges::count(centres_words, lower_case(given.initial.string())) > 0;
+  if (!given.initial.empty() && !settings.starts_centred) {
+    job.inputs.push_back(given.initial);
+    settings.initial = read_transform(given.initial, ends);
+  }
+
+  const bool writes_image = !transform_named(given.image.path);
+  const auto resampled =
+      writes_image ? std::optional(given.image.open(*ends.moving, given.moving.padding, aligned_tolerance, job))
+                   : std::nullopt;
+  OverlaySink overlay;
+  if (!given.preview.empty())
+    overlay = [&job, path = given.preview](const auto&... shown) { write_overlay(job.staged(path), shown...); };
+  const Register& operation = job.set_operation<Register>(fixed, moving, settings, resampled, overlay);
+  const int64_t volumes = ends.moving->volumes();
+  declare_outputs(given, transforms, volumes, job);
+  job.on_finish.emplace_back([=, &operation, &job, parameters = given.parameters](Monitor& monitor) {
+    write_fits(operation.fits(), transforms, parameters, ends, job);
+    if (!writes_image) return;
+    monitor.note("Transform: " + numbered_for_volume(transforms.front().path, 0, volumes).string() +
+                 (volumes > 1 ? " and so on" : ""));
+  });
 }
 
 }  // namespace
@@ -64,22 +143,21 @@ Command register_command(CommonOptions& /*common*/) {
   using enum registration::Metric;
   using enum registration::Model;
   const auto given = std::make_shared<RegisterArguments>();
-  RegisterRequest& request = given->request;
-  registration::Settings& settings = request.settings;
-  Binding initial = input(request.initial);
+  registration::Settings& settings = given->settings;
+  Binding initial = input(given->initial);
   initial.keywords = centres_words;
   const OptionGroup images{
       "Images",
-      {{"-f, --fixed IMAGE", "The image that stays: a file, or the folder of a DICOM series", input(request.fixed.path),
+      {{"-f, --fixed IMAGE", "The image that stays: a file, or the folder of a DICOM series", input(given->fixed.path),
         required},
        {"-m, --moving IMAGE", "The image to align with it; a 4D image is registered volume by volume",
-        input(request.moving.path), required},
+        input(given->moving.path), required},
        {"--fixed-mask IMAGE", "Compare only where this is not zero; any grid in the fixed image's space",
-        input(request.fixed.mask)},
-       {"--moving-mask IMAGE", "The same in the moving image's space", input(request.moving.mask)},
+        input(given->fixed.mask)},
+       {"--moving-mask IMAGE", "The same in the moving image's space", input(given->moving.mask)},
        {"--fixed-padding VALUE", "Leave out voxels of this value, as NaN always is (default a CT's evident padding)",
-        number(request.fixed.padding, voxel_values)},
-       {"--moving-padding VALUE", "The same for the moving image", number(request.moving.padding, voxel_values)}}};
+        number(given->fixed.padding, voxel_values)},
+       {"--moving-padding VALUE", "The same for the moving image", number(given->moving.padding, voxel_values)}}};
   const OptionGroup method{
       "Registration",
       {{"--model rigid|affine", "6 parameters (default) or 12",
@@ -112,42 +190,14 @@ Command register_command(CommonOptions& /*common*/) {
        {"--parameters FILE",
         "A table of each volume's shift and turn, as they are printed: how far the anatomy lies in the moving image "
         "from the fixed one's middle, with x to the left, y to the back and z up",
-        output(request.parameters), keeps_checkpoint},
+        output(given->parameters), keeps_checkpoint},
        {"--preview FILE", "A PNG of the fixed image in magenta and the moving one in green, before and after",
-        output(request.preview)}}};
+        output(given->preview)}}};
   return {.name = "register",
           .summary = "Align a volume with another of any contrast, rigidly or affinely.",
           .example = "twinvox register --fixed planning_ct --moving cbct.mha -o aligned.mha --preview overlay.png",
-          .groups = {images, method, outputs.add(resampling_options(given->image))},
-          .make_job = [given](const Arguments& arguments) { return register_job(*given, arguments); }};
-}
-
-Command resample_command(CommonOptions& /*common*/) {
-  const auto request = std::make_shared<ResampleRequest>();
-  OptionGroup options{
-      "Resampling",
-      {{"-i, --input IMAGE", "A 3D or 4D image in the moving image's space, or the folder of a DICOM series",
-        input(request->input), required},
-       {"--like IMAGE", "The fixed image, whose grid the output gets (default the input's grid)", input(request->like)},
-       {"-t, --transform FILE",
-        "As register writes it (default none): ITK text or ANTs .mat, from output positions to input ones, or a FLIRT "
-        "matrix from --input to --like. NAME.tfm also stands for NAME_0000.tfm and so on",
-        input(request->transform)},
-       {"--invert", "Go the other way: --input is in the fixed image's space, and --like is the moving image",
-        turns_on(request->invert)}}};
-  options.add(resampling_options(request->output));
-  options.add({{"-o, --output FILE", ".nii, .nii.gz, .mha, .mhd, .nrrd, .nhdr or .tif", output(request->output.path),
-                required | keeps_checkpoint}});
-  return {.name = "resample",
-          .summary = "Put an image on another grid, through an ITK transform or a FLIRT matrix.",
-          .example =
-              "twinvox resample -i labels.nii.gz --like t1.nii.gz -t aligned.tfm --interpolation nearest -o out.nii.gz",
-          .groups = {options},
-          .make_job = [request](const Arguments& arguments) {
-            if (request->invert && !arguments.has(&request->transform))
-              throw InputError("--invert needs a --transform to invert");
-            return make_job(*request);
-          }};
+          .groups = {images, method, outputs.add(given->image.options())},
+          .make_job = [given](const Arguments& arguments, Job& job) { register_job(*given, arguments, job); }};
 }
 
 }  // namespace twinvox::cli

@@ -3,8 +3,8 @@
 #include "apps/cli/verdict.h"
 #include "core/parallel.h"
 #include "io/image/stored_image.h"
+#include "operation/host.h"
 #include "report/preview.h"
-#include "run/host.h"
 #include "run/workspace/claimed_folder.h"
 
 namespace twinvox::cli {

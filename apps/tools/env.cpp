@@ -4,6 +4,7 @@
 
 #include "apps/cli/reference.h"
 #include "apps/tools/fsl_overlay.h"
+#include "operation/plugins.h"
 
 namespace twinvox::cli {
 namespace {

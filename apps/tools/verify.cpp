@@ -1,5 +1,5 @@
 #include "apps/cli/verdict.h"
-#include "jobs/verification.h"
+#include "run/verification.h"
 
 namespace twinvox::cli {
 namespace {
@@ -17,7 +17,7 @@ void check_folder(const Path& folder) {
 
 void keep_outputs(Execution& run, const Path& folder) {
   std::filesystem::create_directories(folder);
-  for (const Output& output : run.outline().outputs) {
+  for (const Output& output : run.job().outputs) {
     const Path copy = run.workspace().scratch("copy");
     std::filesystem::copy_file(run.workspace().staged(output.path), copy,
                                std::filesystem::copy_options::overwrite_existing);

@@ -3,7 +3,7 @@ add_library(twinvox_api SHARED ${sources})
 target_include_directories(twinvox_api PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(twinvox_api PUBLIC cxx_std_20)
-target_link_libraries(twinvox_api PRIVATE twinvox_in_process twinvox_dwi)
+target_link_libraries(twinvox_api PRIVATE twinvox_ct twinvox_dwi)
 target_link_options(twinvox_api PRIVATE
   LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # It finds the plug-ins in the folder twinvox beside itself.

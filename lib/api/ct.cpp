@@ -3,16 +3,11 @@
 #include "api/call.h"
 #include "api/checks.h"
 #include "api/hidden.h"
-#include "ct/fdk/reconstruct.h"
-#include "ct/geometry/patient_position.h"
-#include "ct/preprocess/pixel_levels.h"
-#include "ct/preprocess/upright_views.h"
+#include "ct/fdk/fdk.h"
 
 namespace twinvox::v1 {
 
-struct FdkOptions::Values : ct::FdkOptions {
-  Mat3 to_gantry;
-};
+struct FdkOptions::Values : ct::FdkSettings {};
 
 namespace {
 
@@ -61,60 +56,51 @@ Grid centred_grid(const std::array<std::int64_t, 3>& size, const std::array<doub
 
 FdkOptions FdkOptions::with_hann(double along_rows, double across_rows) const {
   for (const double cut : {along_rows, across_rows}) check_between("the Hann cut-off", cut, 0, largest_number);
-  return Hidden::changed(*this, [&](Values& values) { values.ramp = {values.ramp.pad, along_rows, across_rows}; });
+  return Hidden::changed(
+      *this, [&](Values& values) { values.options.ramp = {values.options.ramp.pad, along_rows, across_rows}; });
 }
 
 FdkOptions FdkOptions::with_padding(double fraction) const {
   check_between("the padding", fraction, 0, 100);
-  return Hidden::changed(*this, [&](Values& values) { values.ramp.pad = fraction; });
+  return Hidden::changed(*this, [&](Values& values) { values.options.ramp.pad = fraction; });
 }
 
 FdkOptions FdkOptions::with_displaced_weights(bool apply) const {
   using enum ct::DisplacedWeights;
-  return Hidden::changed(*this, [&](Values& values) { values.redundancy.displaced = apply ? field_of_view : none; });
+  return Hidden::changed(*this,
+                         [&](Values& values) { values.options.redundancy.displaced = apply ? field_of_view : none; });
 }
 
 FdkOptions FdkOptions::with_short_scan_gap(double degrees) const {
   check_between("the gap of a short scan", degrees, 0, largest_number);
-  return Hidden::changed(*this, [&](Values& values) { values.redundancy.short_gap = degrees; });
+  return Hidden::changed(*this, [&](Values& values) { values.options.redundancy.short_gap = degrees; });
 }
 
 FdkOptions FdkOptions::with_patient_position(PatientPosition position) const {
   check_between("the patient position", static_cast<int>(position), 0, static_cast<int>(PatientPosition::ffp));
-  const Mat3 to_gantry = ct::patient_to_gantry(static_cast<ct::PatientPosition>(position));
-  return Hidden::changed(*this, [&](Values& values) { values.to_gantry = to_gantry; });
+  return Hidden::changed(*this, [&](Values& values) { values.position = static_cast<ct::PatientPosition>(position); });
 }
 
 Report reconstruct(std::span<const View> views, const Grid& detector, std::span<const float> projections,
                    const Grid& grid, std::span<float> volume, const FdkOptions& options, const RunOptions& run) {
-  std::optional<ct::FdkProblem> problem;
   std::optional<ArraySource> stored;
-  std::optional<ct::UprightViews> source;
-  const auto compute = [&](twinvox::Backend& backend, Range slices, const Limits& limits, Monitor& monitor) {
-    const ct::FdkPlan plan = ct::plan_fdk(*problem, *source, slices, backend, limits, {});
-    if (plan.shrank_to_fit_device) monitor.shrank_to_fit_device();
-    ct::reconstruct(*problem, *source, plan, backend, ct::sink_into(volume, grid.size), monitor);
-  };
-  return call(run, [&] {
+  std::optional<ct::Scan> scan;
+  ArraySink sink(volume);
+  std::optional<ct::Fdk> fdk;
+  return call(run, [&](Findings& findings) -> Operation& {
     const twinvox::Grid pixels = checked_grid(detector, "the detector"), voxels = checked_grid(grid, "the volume");
     check_length("views", views.size(), pixels.size[2]);
     check_length("projections", projections.size(), pixels.samples());
     check_length("volume", volume.size(), voxels.samples());
     check_apart(projections, volume);
-    Findings findings;
-    const ct::Geometry geometry = checked_geometry(views);
-    const auto& settings = Hidden::values_of(options);
-    source.emplace(stored.emplace(pixels, projections), geometry);
-    problem.emplace(source->geometry(), source->grid(), rotated(voxels, settings.to_gantry), settings, findings);
+    ct::FdkSettings settings = Hidden::values_of(options);
+    settings.volume = voxels;
+    scan.emplace(stored.emplace(pixels, projections),
+                 ct::ScanSettings{.geometry = checked_geometry(views), .is_finite = true}, ct::Scan::Rows::across_axis,
+                 findings);
+    fdk.emplace(*scan, settings, sink, findings);
     check_finite("projections", projections);
-    if (const auto levels = ct::levels_of(*stored, geometry); levels && levels->has_bright_rim()) {
-      findings.warnings.emplace_back(
-          "the projections are brightest at the detector's edge, as counts are; give line integrals, ln(open beam / "
-          "count)");
-    }
-    if (const auto warning = ct::warning_of_width(*stored, geometry); warning && settings.ramp.pad == 0)
-      findings.warnings.push_back(*warning);
-    return Work{problem->slices(), findings, compute};
+    return *fdk;
   });
 }
 

@@ -3,10 +3,8 @@
 #include "api/call.h"
 #include "api/checks.h"
 #include "api/hidden.h"
-#include "dwi/acquisition/images.h"
-#include "dwi/acquisition/wild_values.h"
+#include "dwi/eddy.h"
 #include "dwi/eddy/results.h"
-#include "dwi/eddy/schedule.h"
 
 namespace twinvox::v1 {
 
@@ -24,14 +22,12 @@ struct EddyResult::Values {
 
 namespace {
 
-CentredGrid checked_grid(const Series& series) {
+twinvox::Grid checked_grid(const Series& series) {
   for (const int64_t count : series.size)
     check_between("a size of the series", static_cast<double>(count), 4, max_volume_axis);
   for (const double mm : series.voxel_mm) check_between("a size of the voxels", mm, 1e-3, 1e3);
-  const CentredGrid grid{
-      {static_cast<int>(series.size[0]), static_cast<int>(series.size[1]), static_cast<int>(series.size[2])},
-      narrowed({series.voxel_mm[0], series.voxel_mm[1], series.voxel_mm[2]})};
-  check_between("the number of voxels in a volume", static_cast<double>(grid.voxels()), 1, max_volume_voxels);
+  const twinvox::Grid grid{series.size, {series.voxel_mm[0], series.voxel_mm[1], series.voxel_mm[2]}};
+  check_between("the number of voxels in a volume", static_cast<double>(grid.samples()), 1, max_volume_voxels);
   return grid;
 }
 
@@ -53,48 +49,20 @@ twinvox::Encoding checked_encoding(const Encoding& given, size_t volume) {
   return scan;
 }
 
-EddyProblem checked_problem(const Series& series, const EddySettings& settings, bool has_field) {
-  check_between("the reference volume", static_cast<double>(settings.reference), 0,
-                static_cast<double>(series.encodings.size() - 1));
+std::vector<twinvox::Encoding> checked_encodings(const Series& series, Findings& findings) {
   std::vector<twinvox::Encoding> scans;
-  for (const Encoding& encoding : series.encodings) scans.push_back(checked_encoding(encoding, scans.size()));
-  SliceGroups single_slices(series.size[2]);
-  for (int64_t slice = 0; slice < series.size[2]; ++slice) single_slices[slice] = {slice};
-  EddyProblem problem(std::move(scans), single_slices, settings, has_field);
-  if (problem.shells.front().is_weighted() || !problem.shells.back().is_weighted())
-    refuse("the series needs both b=0 and weighted volumes; give b-values in s/mm², where up to 100 counts as 0");
-  check_between("the number of shells", static_cast<double>(problem.merged_shells.size()), 1, 64);
-  return problem;
-}
-
-bool lengths_differ(const EddyProblem& problem, const Series& series) {
   std::vector<Vec3> vectors;
-  for (const Encoding& given : series.encodings)
+  for (const Encoding& given : series.encodings) {
+    scans.push_back(checked_encoding(given, scans.size()));
     vectors.push_back({given.gradient[0], given.gradient[1], given.gradient[2]});
-  const VectorLengths meaning = meaning_of_lengths(problem.scans, vectors);
-  return meaning == VectorLengths::shells || meaning == VectorLengths::unclear;
-}
-
-void check_mask(const EddyProblem& problem, const Level& level) {
-  const std::span<const float> anchor = level.view().volume(problem.anchor);
-  if (std::ranges::all_of(level.mask_voxels(), [&](int64_t voxel) { return anchor[voxel] == 0; }))
-    refuse("the mask is empty, or volume {} is zero throughout it; check that the two belong together", problem.anchor);
-}
-
-/// The steps of 'twinvox eddy', without its checkpoints.
-Estimate estimate_and_resample(const EddyProblem& problem, const Level& level, DwiOperations& operations,
-                               int64_t device_bytes, Monitor& monitor, std::span<float> corrected) {
-  Estimate estimate{.parameters = std::vector<VolumeParameters>(problem.volumes())};
-  std::optional<Level> moved;
-  std::optional<Estimation> estimation(std::in_place, problem, level, operations, device_bytes, monitor);
-  for (int64_t step = 0; step < step_count(problem.settings); ++step) take_step(step, *estimation, estimate);
-  if (const std::optional<Pose> back = move_to_reference(problem, estimate))
-    estimation.emplace(problem, moved.emplace(level, *back), operations, device_bytes, monitor);
-  corrected_series(*estimation, estimate, problem.settings.outliers.replace, [&](std::span<float> volumes) {
-    std::ranges::copy(volumes, corrected.begin());
-    corrected = corrected.subspan(volumes.size());
-  });
-  return estimate;
+  }
+  const VectorLengths meaning = meaning_of_lengths(scans, vectors);
+  if (meaning == VectorLengths::shells || meaning == VectorLengths::unclear) {
+    findings.warn(
+        "the gradients differ in length, and only their directions are used; if the lengths stand for lower "
+        "b-values, give those");
+  }
+  return scans;
 }
 
 EddyResult result_of(const Report& report, const EddyProblem& problem, const Estimate& estimate, int64_t slices) {
@@ -138,43 +106,37 @@ std::vector<Outlier> EddyResult::outliers() const { return Hidden::values_of(*th
 
 EddyResult correct(const Series& series, std::span<float> corrected, const EddyOptions& options,
                    const RunOptions& run) {
-  std::optional<EddyProblem> problem;
-  std::optional<Level> level;
-  std::vector<float> mended;  // The caller's samples stay as they are.
-  std::vector<std::string> warnings;
-  Estimate estimate;
-  const auto compute = [&](twinvox::Backend& backend, Range units, const Limits& limits, Monitor& monitor) {
-    for (const std::string& warning : std::exchange(warnings, {})) monitor.warn(warning);
-    estimate = estimate_and_resample(*problem, *level, backend.dwi(), limits.memory.device, monitor, corrected);
-    monitor.finished(units);
+  const std::vector<float> mask(series.mask.begin(), series.mask.end());
+  std::optional<ArraySeries> volumes, brain;
+  std::optional<Eddy> eddy;
+  Estimate result;
+  const auto take_result = [&](Estimation& estimation, const Estimate& estimate) {
+    result = estimate;
+    auto next = corrected.begin();
+    corrected_series(estimation, estimate, estimation.problem().settings.outliers.replace,
+                     [&](std::span<float> samples) { next = std::ranges::copy(samples, next).out; });
   };
-  const Report report = call(run, [&] {
+  const Report report = call(run, [&](Findings& findings) -> Operation& {
     const auto& [settings, field] = Hidden::values_of(options);
-    const std::span<const float> field_hz = field ? *field : std::span<const float>();
-    const CentredGrid grid = checked_grid(series);
-    check_between("the number of volumes", static_cast<double>(series.encodings.size()), 2, 2000);
-    check_length("samples", series.samples.size(), std::ssize(series.encodings) * grid.voxels());
+    const twinvox::Grid grid = checked_grid(series);
+    check_length("samples", series.samples.size(), std::ssize(series.encodings) * grid.samples());
     check_length("corrected", corrected.size(), std::ssize(series.samples));
-    check_length("mask", series.mask.size(), grid.voxels());
-    if (field) check_length("the field", field_hz.size(), grid.voxels());
+    check_length("mask", mask.size(), grid.samples());
     check_apart(series.samples, corrected);
-    problem.emplace(checked_problem(series, settings, field != nullptr));
+    EddyInputs inputs{.series = volumes.emplace("the series", grid, series.samples),
+                      .mask = brain.emplace("array", grid, mask),
+                      .scans = checked_encodings(series, findings),
+                      .tables = {"encodings", "encodings", "encodings", "encodings"}};
+    if (field) {
+      check_length("the field", field->size(), grid.samples());
+      check_finite("field", *field);
+      inputs.field = {std::make_shared<ArraySeries>("the field", grid, *field), volumes->grid()};
+    }
+    eddy.emplace(std::move(inputs), settings, take_result, findings);
     check_finite("samples", series.samples);
-    check_finite("field", field_hz);
-    if (lengths_differ(*problem, series)) {
-      warnings.emplace_back(
-          "the gradients differ in length, and only their directions are used; if the lengths stand for lower "
-          "b-values, give those");
-    }
-    if (const std::vector<WildValue> wild = find_wild_values(grid, series.samples, problem->merged_shell_of);
-        !wild.empty()) {
-      mended.assign(series.samples.begin(), series.samples.end());
-      warnings.push_back(replace_wild_values(grid, wild, mended, "the series").value_or(""));
-    }
-    check_mask(*problem, level.emplace(grid, mended.empty() ? series.samples : mended, series.mask, field_hz));
-    return Work{.compute = compute};
+    return *eddy;
   });
-  return result_of(report, *problem, estimate, series.size[2]);
+  return result_of(report, eddy->problem(), result, series.size[2]);
 }
 
 }  // namespace twinvox::v1

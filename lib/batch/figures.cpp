@@ -45,11 +45,11 @@ Figures figures_of(Execution& run) {
     if (const auto* whole = std::get_if<int64_t>(&detail)) figures[name] = static_cast<double>(*whole);
     if (const auto* real = std::get_if<double>(&detail)) figures[name] = *real;
   }
-  const std::vector<Output>& outputs = run.outline().outputs;
+  const std::vector<Output>& outputs = run.job().outputs;
   for (const Output& output : outputs) {
     if (output.path.extension() == ".json") add_summary_figures(run.workspace().staged(output.path), figures);
   }
-  if (run.outline().share_granule > 0)
+  if (run.job().outline().share_granule > 0)
     add_image_figures(run.workspace().staged(outputs.front().path), run.workspace(), figures);
   std::erase_if(figures, [](const auto& figure) { return !std::isfinite(figure.second); });
   return figures;
@@ -76,21 +76,21 @@ Outcome outcome_of(Execution& run) {
                   .seconds = record.seconds,
                   .warnings = record.findings.warnings,
                   .figures = figures_of(run),
-                  .output = resolved(run.outline().outputs.front().path)};
+                  .output = resolved(run.job().outputs.front().path)};
   for (const Fallback& fallback : record.fallbacks)
     outcome.fallbacks.push_back(
         fmt::format("{}: {}", twinvox::name_of(fallback.fault.kind), name_of(fallback.reaction)));
   int64_t resumed = 0;
   for (const Piece& piece : record.pieces) resumed += piece.place.backend == "checkpoint" ? piece.units.size() : 0;
-  if (resumed > 0) outcome.message = fmt::format("resumed with {}% done", 100 * resumed / run.outline().units);
+  if (resumed > 0) outcome.message = fmt::format("resumed with {}% done", 100 * resumed / run.job().outline().units);
   return outcome;
 }
 
-int64_t likely_bytes(const JobOutline& outline) {
+int64_t likely_bytes(const Job& job) {
   // Jobs in independent pieces stream their data. The others hold it, with working copies.
-  const bool streams = outline.share_granule > 0;
+  const bool streams = job.outline().share_granule > 0;
   int64_t bytes = 0;
-  for (const Path& input : outline.inputs) bytes += streams ? stored_bytes(input) : 3 * decoded_bytes(input);
+  for (const Path& input : job.inputs) bytes += streams ? stored_bytes(input) : 3 * decoded_bytes(input);
   return streams ? std::min(bytes, gibibyte) : bytes;
 }
 

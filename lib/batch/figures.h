@@ -9,6 +9,6 @@ namespace twinvox::batch {
 Outcome outcome_of(Execution& run);
 
 /// Roughly the buffers that a job wants, from its outline alone.
-int64_t likely_bytes(const JobOutline& outline);
+int64_t likely_bytes(const Job& job);
 
 }  // namespace twinvox::batch

@@ -7,8 +7,8 @@
 #include "batch/dependencies.h"
 #include "batch/manifest.h"
 #include "core/text.h"
+#include "operation/host.h"
 #include "run/execution.h"
-#include "run/host.h"
 #include "run/shell_words.h"
 
 namespace twinvox::batch {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "batch/records.h"
-#include "run/workspace.h"
+#include "io/job/workspace.h"
 
 namespace twinvox::batch {
 

@@ -1,8 +1,8 @@
 #include "batch/resources.h"
 
 #include "core/text.h"
-#include "run/host.h"
-#include "run/plugins.h"
+#include "operation/host.h"
+#include "operation/plugins.h"
 
 namespace twinvox::batch {
 namespace {

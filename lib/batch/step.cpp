@@ -14,9 +14,9 @@
 #include "batch/summary.h"
 #include "core/grid.h"
 #include "core/parallel.h"
-#include "jobs/slab_files.h"
-#include "jobs/verification.h"
+#include "io/job/slab_files.h"
 #include "run/shell_words.h"
+#include "run/verification.h"
 
 namespace twinvox::batch {
 namespace {
@@ -66,9 +66,9 @@ class JobStep {
       found.inputs.assign(files_.inputs.begin(), files_.inputs.end());
       found.outputs.assign(files_.outputs.begin(), files_.outputs.end());
       if (!job_) return found;
-      if (found.earlier.status == Status::pending && !lacks_folders()) check_outputs(job_->outline(), options);
+      if (found.earlier.status == Status::pending && !lacks_folders()) check_outputs(*job_, options);
       found.most_slabs = std::min(found.most_slabs, job_->outline().units);
-      found.likely_bytes = likely_bytes(job_->outline());
+      found.likely_bytes = likely_bytes(*job_);
     } catch (const std::exception&) {
       found.problem = current_failure().text;
     }
@@ -107,11 +107,11 @@ class JobStep {
   ReceiptStore open() {
     if (work_.make_job) {
       job_ = work_.make_job();
-      for (const Path& input : job_->outline().inputs) files_.inputs.push_back(resolved(input));
-      for (const Output& output : job_->outline().outputs) files_.outputs.push_back(resolved(output.path));
+      for (const Path& input : job_->inputs) files_.inputs.push_back(resolved(input));
+      for (const Output& output : job_->outputs) files_.outputs.push_back(resolved(output.path));
       // Slabs that the batch cut itself are gone once they are joined.
       for (int slab = 1; order_.slabs == 0 && slab <= work_.joined_slabs; ++slab)
-        files_.inputs.push_back(resolved(slab_file(job_->outline().outputs.front().path, {slab, work_.joined_slabs})));
+        files_.inputs.push_back(resolved(slab_file(job_->outputs.front().path, {slab, work_.joined_slabs})));
       if (!work_.options.report.empty()) files_.outputs.push_back(resolved(work_.options.report));
       for (const Path& output : work_.options.callers_outputs) files_.outputs.push_back(resolved(output));
     } else {
@@ -143,13 +143,13 @@ class JobStep {
     execution.compute([&] { return std::move(job_); });
     const Outcome outcome = commit(execution, outcome_of(execution), receipts);
     for (int slab = 1; order_.slab == 0 && slab <= order_.slabs; ++slab)
-      std::filesystem::remove(slab_file(execution.outline().outputs.front().path, {slab, order_.slabs}));
+      std::filesystem::remove(slab_file(execution.job().outputs.front().path, {slab, order_.slabs}));
     return outcome;
   }
 
   Outcome commit(Execution& execution, Outcome outcome, const ReceiptStore& receipts) const {
     if (!work_.options.page.empty() && order_.slab == 0) outcome.page = resolved(work_.options.page);
-    receipts.record_staged(outcome, execution.workspace(), paths_of(execution.outline().outputs));
+    receipts.record_staged(outcome, execution.workspace(), paths_of(execution.job().outputs));
     execution.commit();
     receipts.record(outcome);  // What went to another disk has a new time.
     return outcome;

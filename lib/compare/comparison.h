@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "compare/difference.h"
-#include "compare/tolerance.h"
 #include "io/file/file.h"
+#include "io/job/tolerance.h"
 
 namespace twinvox {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
 #include <map>
 #include <string>
@@ -18,6 +20,15 @@ struct Findings {
   /// The first release, whose checkpoints have no checksums, computed this input otherwise. Continuing one of them
   /// would mix two results.
   bool corrects_first_release = false;
+
+  template <typename... Values>
+  void note(fmt::format_string<Values...> format, Values&&... values) {
+    notes.push_back(fmt::format(format, std::forward<Values>(values)...));
+  }
+  template <typename... Values>
+  void warn(fmt::format_string<Values...> format, Values&&... values) {
+    warnings.push_back(fmt::format(format, std::forward<Values>(values)...));
+  }
 };
 
 }  // namespace twinvox

@@ -42,6 +42,12 @@ std::vector<Run> runs_of(const Size3& grid_size, const Box& box, Range samples) 
   return runs;
 }
 
+void copy_into_box(std::span<const float> samples, const Box& box, int64_t offset, const Size3& grid_size,
+                   std::span<float> whole) {
+  for (const Run& run : runs_of(grid_size, box, {offset, offset + std::ssize(samples)}))
+    std::ranges::copy(samples.subspan(run.in_box - offset, run.count), whole.begin() + run.in_grid);
+}
+
 void check_grid(const Grid& grid, const std::string& name) {
   const auto [smallest, largest] = std::ranges::minmax(grid.size);
   if (smallest < 1) throw InputError("{} has size {}; every size must be at least 1", name, to_text(grid.size));

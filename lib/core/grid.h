@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string>
 
 #include "core/range.h"
@@ -68,6 +69,10 @@ struct Run {
 
 /// The longest runs that make up some consecutive samples of a box.
 std::vector<Run> runs_of(const Size3& grid_size, const Box& box, Range samples);
+
+/// Puts consecutive samples of a box, starting `offset` samples into it, at their places in the whole grid.
+void copy_into_box(std::span<const float> samples, const Box& box, int64_t offset, const Size3& grid_size,
+                   std::span<float> whole);
 
 /// Throws an InputError that starts with `name` unless the grid is finite, invertible and within the size limits.
 void check_grid(const Grid& grid, const std::string& name);

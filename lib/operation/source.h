@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <limits>
 #include <span>
 #include <string>
 
@@ -20,11 +22,19 @@ class Source {
   virtual std::string name() const { return "the input"; }
   virtual std::string name_at(int64_t /*plane*/) const { return name(); }
 
-  /// Planes run on through the volumes.
+  /// Planes run on through the volumes. In a file or an array, the rows may run on into later planes.
   virtual void read(int64_t plane, Range rows, std::span<float> samples) const = 0;
   /// The memory that one call of read() takes for itself.
   virtual int64_t scratch_bytes(int64_t /*rows*/) const { return 0; }
+
+  /// On all threads.
+  void read_volume(int64_t volume, std::span<float> samples) const;
 };
+
+/// Throws an InputError unless the image has this size. `of` completes the message, as in "the volume has".
+void require_size(const Source& image, const Size3& size, const char* of);
+/// Throws an InputError unless every sample of a volume is finite, and no less than `least`. Returns the lowest.
+float check_samples(const Source& image, float least = std::numeric_limits<float>::lowest());
 
 /// Samples that are already in memory, which must outlive this.
 class ArraySource final : public Source {

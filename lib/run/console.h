@@ -3,22 +3,22 @@
 #include <mutex>
 #include <string>
 
-#include "core/monitor.h"
+#include "operation/run_log.h"
 
 namespace twinvox {
 
 /// Lines on standard error, above a progress bar if that is a terminal. Any thread may print.
-class Console {
+class Console final : public Display {
  public:
   explicit Console(bool quiet);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
-  ~Console();
+  ~Console() override;
 
-  void note(const std::string& text);
+  void note(const std::string& text) override;
   /// Printed even when quiet.
-  void warn(const std::string& text);
-  void show_progress(double fraction);
+  void warn(const std::string& text) override;
+  void show_progress(double fraction) override;
 
  private:
   void print_line(const std::string& text);

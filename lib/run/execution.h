@@ -1,6 +1,8 @@
 #pragma once
 
-#include "run/supervisor/supervisor.h"
+#include "operation/runner.h"
+#include "run/console.h"
+#include "run/options.h"
 #include "run/supervisor/worker.h"
 #include "run/workspace/checkpoint.h"
 #include "run/workspace/claimed_folder.h"
@@ -10,7 +12,7 @@ namespace twinvox {
 std::vector<Path> paths_of(const std::vector<Output>& outputs);
 
 /// Throws an InputError unless every output can be written, and none is another output or an input.
-void check_outputs(const JobOutline& outline, const RunOptions& options);
+void check_outputs(const Job& job, const RunOptions& options);
 
 /// The workspace of a run that keeps checkpoints.
 Path checkpoint_folder(const Path& main_output);
@@ -26,27 +28,26 @@ class Execution {
   /// Moves the outputs into place, and writes the report.
   void commit();
 
-  const JobOutline& outline() const { return job_->outline(); }
+  const Job& job() const { return *job_; }
   const Workspace& workspace() const { return folder_->workspace(); }
   const RunRecord& record() { return log_.record(); }
 
  private:
   static constexpr const char* usual_label = "partial";
 
+  void start_gpus();
   void open_workspace();
   void check_space();
-  int64_t host_limit() const;
-  bool wants_small_pieces() const { return options_.resume && options_.checkpoint_interval == 0; }
-  void compute_on_cpu();
 
   RunOptions options_;
   std::string label_;
-  Stopwatch clock_, since_checkpoint_;
+  Stopwatch since_checkpoint_;
+  Console console_;
   RunLog log_;
   std::unique_ptr<Job> job_;
   std::optional<ClaimedFolder> folder_;
   std::optional<Checkpoint> checkpoint_;
-  std::optional<Supervisor> supervisor_;  // Last, so that workers end before their workspace goes.
+  std::unique_ptr<Gpus> gpus_;  // Last, so that workers end before their workspace goes.
 };
 
 }  // namespace twinvox

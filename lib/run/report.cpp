@@ -1,11 +1,7 @@
+#include "run/report.h"
 #include "io/file/json.h"
-#include "run/record.h"
 
 namespace twinvox {
-
-std::string name_of(Reaction reaction) {
-  return std::array{"smaller_pieces", "other_plugin", "other_gpu", "cpu"}[static_cast<int>(reaction)];
-}
 
 std::string report_of(const RunRecord& record, const RunOptions& options,
                       const std::vector<std::filesystem::path>& outputs) {

@@ -3,7 +3,7 @@
 #include "core/text.h"
 #include "io/file/file.h"
 #include "report/page.h"
-#include "run/record.h"
+#include "run/report.h"
 #include "run/shell_words.h"
 
 namespace twinvox {

@@ -3,8 +3,10 @@
 #include <twinvox/dwi.h>
 
 #include <future>
+#include <regex>
 
 #include "io/file/table.h"
+#include "io/fsl/fsl_writer.h"
 #include "io/fsl/scan_tables.h"
 #include "tests/support/backends.h"
 #include "tests/support/program.h"
@@ -119,6 +121,79 @@ TEST_P(Library, CorrectsAsTheProgramDoes) {
     EXPECT_THAT(listed, testing::HasSubstr(fmt::format("Slice {} in scan {} ", outlier.slice, outlier.volume)));
 }
 
+TEST_P(Library, WarnsAsTheProgramDoesOfAFlawedSeries) {
+  // Its slices are too small to test for outliers.
+  succeed(
+      "FSLOUTPUTTYPE=NIFTI twinvox phantom dwi -o . --size 18,22,14 --voxel 9,9,10 --shells 1000 --directions 8 "
+      "--field 60 --both-polarities");
+  const FslImage stored(folder / "dwi.nii");
+  const int64_t voxels = stored.grid().voxels();
+  std::vector<float> samples = stored.read_like(stored), field = read_image(folder / "field.nii").samples;
+  for (float& value : std::span(samples).last(samples.size() / 2)) value *= 1.2F;  // Another gain,
+  samples[3 * voxels + voxels / 2 + 205] = 1e7;                                    // a wild value,
+  for (float& hz : field) hz = -hz;                                                // and the wrong sign.
+  FslWriter(folder / "flawed", {.is_compressed = false}, stored.header(), stored.volumes()).append(samples);
+  FslWriter(folder / "negated", {.is_compressed = false}, stored.header(), 1).append(field);
+  std::filesystem::rename(folder / "acqp.txt", folder / "encodings");  // As the library calls them.
+  succeed(
+      "FSLOUTPUTTYPE=NIFTI twinvox eddy --imain=flawed --mask=mask --acqp=encodings --index=index.txt "
+      "--bvecs=dwi.bvec --bvals=dwi.bval --field=negated --niter=2 --repol --out=o --report=r.json --backend " +
+      GetParam());
+
+  std::vector<v1::Encoding> encodings;
+  Findings findings;
+  const ScanFiles files{folder / "dwi.bval", folder / "dwi.bvec", folder / "encodings", folder / "index.txt"};
+  for (const Encoding& scan : read_scans(files, stored.volumes(), "dwi", findings).scans) {
+    encodings.push_back({scan.b,
+                         {scan.gradient.x, scan.gradient.y, scan.gradient.z},
+                         scan.axis,
+                         scan.readout > 0 ? 1 : -1,
+                         std::abs(scan.readout)});
+  }
+  const std::vector<float> brain = read_image(folder / "mask.nii").samples, given = samples;
+  const std::vector<std::uint8_t> mask(brain.begin(), brain.end());
+  std::vector<float> corrected(samples.size());
+  const v1::Report report =
+      v1::correct({{18, 22, 14}, {9, 9, 10}, encodings, samples, mask}, corrected,
+                  v1::EddyOptions().with_field(field).with_iterations(2).with_outliers_replaced(true), on_backend())
+          .report();
+
+  auto printed = json_in("r.json")["warnings"].get<std::vector<std::string>>();
+  for (std::string& warning : printed) warning = std::regex_replace(warning, std::regex("flawed.nii"), "the series");
+  EXPECT_EQ(report.backend(), demanded());
+  EXPECT_EQ(report.warnings(), printed);
+  for (const char* cause : {"of the series", "8% brighter", "no slice was tested", "Check that the signs"})
+    EXPECT_THAT(report.warnings(), testing::Contains(testing::HasSubstr(cause)));
+  EXPECT_LT(relative_l2(corrected, read_image(folder / "o.nii").samples), 1e-6);
+  EXPECT_EQ(samples, given);
+}
+
+TEST_P(Library, WarnsAsTheProgramDoesOfAFlawedScan) {
+  const ct::Geometry geometry = ct::circular_geometry({.sid = 400, .sdd = 600}, 40, 360);
+  const Image truncated = integrals_of(beaded_body(), geometry, centred_grid({30, 30, 1}, {2.8, 2.8, 1}));
+  Image counts = integrals_of(beaded_body(), geometry, centred_grid({30, 30, 1}, {8, 8, 1})), negated = counts;
+  for (float& pixel : counts.samples) pixel = 1000 * std::exp(-pixel);
+  for (float& pixel : negated.samples) pixel = -pixel;
+  succeed("twinvox geometry -n 40 --sid 400 --sdd 600 -o g.xml");
+  std::vector<v1::View> views(40);
+  for (size_t k = 0; k < views.size(); ++k) views[k] = {9.0 * static_cast<double>(k), 400, 600};
+
+  for (const auto& [projections, cause] :
+       {std::pair{truncated, "--pad"}, {counts, "as counts are"}, {negated, "negative"}}) {
+    write_image(folder / "p.mha", projections);
+    succeed("twinvox fdk -p . -r p.mha -g g.xml --size 12 --spacing 8 -o v.mha --report r.json --backend " +
+            GetParam());
+    std::vector<float> volume(size_t{12} * 12 * 12);
+    const v1::Report report = v1::reconstruct(views, public_grid(projections.grid), projections.samples,
+                                              v1::centred_grid({12, 12, 12}, {8, 8, 8}), volume, {}, on_backend());
+    auto printed = json_in("r.json")["warnings"].get<std::vector<std::string>>();
+    for (std::string& warning : printed) warning = std::regex_replace(warning, std::regex("(./)?p.mha"), "the input");
+    EXPECT_EQ(report.warnings(), printed);
+    EXPECT_THAT(report.warnings(), testing::Contains(testing::HasSubstr(cause)));
+    EXPECT_EQ(volume, read_image(folder / "v.mha").samples);
+  }
+}
+
 /// A small scan and a small series of noise, which tests may spoil.
 class LibraryCall : public testing::Test {
  protected:
@@ -161,12 +236,25 @@ TEST_F(LibraryCall, FinishesOnTheCpuWheneverTheGpuFails) {
   }
 }
 
-TEST_F(LibraryCall, StartsACorrectionAgainOnTheCpu) {
+TEST_F(LibraryCall, ContinuesACorrectionOnTheCpu) {
   EXPECT_EQ(correct().backend(), v1::Backend::cuda);
   const std::vector<float> expected = std::exchange(corrected, samples);
-  const VariableForTest fault("TWINVOX_TEST_FAULT", "hardware_fault@0:2");
-  EXPECT_EQ(correct().backend(), v1::Backend::cpu);
-  EXPECT_EQ(corrected, expected);
+  for (const int call : {2, 9, 14}) {
+    const VariableForTest fault("TWINVOX_TEST_FAULT", fmt::format("hardware_fault@0:{}", call));
+    corrected = samples;
+    EXPECT_EQ(correct().backend(), v1::Backend::cpu) << call;
+    EXPECT_EQ(corrected, expected) << call;
+  }
+}
+
+TEST_F(LibraryCall, MovesToASecondCard) {
+  reconstruct();
+  const std::vector<float> expected = std::exchange(volume, std::vector<float>(volume.size()));
+  const VariableForTest cards("TWINVOX_TEST_DEVICES", "2"), fault("TWINVOX_TEST_FAULT", "kernel_fault@1:3");
+  const v1::Report report = reconstruct({});
+  EXPECT_EQ(report.device(), "cuda:0 pretend");
+  EXPECT_THAT(report.fallbacks(), testing::ElementsAre(testing::Field(&v1::Fallback::action, "other_gpu")));
+  EXPECT_LT(relative_l2(volume, expected), 1e-5);
 }
 
 TEST_F(LibraryCall, ShrinksToFitAndTriesTheNextPlugin) {
@@ -219,14 +307,14 @@ TEST_F(LibraryCall, RefusesABadScan) {
 
 TEST_F(LibraryCall, RefusesABadSeries) {
   const auto attempt = [&] { correct(); };
-  expect_refusal([&] { correct(v1::EddyOptions().with_reference(8)); }, "the reference volume is 8");
+  expect_refusal([&] { correct(v1::EddyOptions().with_reference(8)); }, "the series has volumes 0 to 7");
   expect_refusal([&] { correct(v1::EddyOptions().with_field({})); }, "the field has 0 elements");
   std::ranges::fill(mask, 0);
-  expect_refusal(attempt, "the mask is empty");
+  expect_refusal(attempt, "the mask array is empty");
   samples[5] = NAN;
   expect_refusal(attempt, "samples[5] is nan");
   encodings[0] = encodings[1];
-  expect_refusal(attempt, "needs both b=0 and weighted");
+  expect_refusal(attempt, "encodings lists no b=0 volume");
   encodings[3].gradient = {};
   expect_refusal(attempt, "encodings[3].gradient has no direction");
   encodings[2].readout_seconds = 50;

@@ -256,7 +256,7 @@ TEST_F(EddyCommand, GivesTheSameResultWithXReversed) {
   succeed("FSLOUTPUTTYPE=NIFTI2_PAIR " + eddy("--backend=cpu --field=other/field --out=p.nii.gz", "other"));
   EXPECT_EQ(folder.read("p.nii.gz.eddy_parameters"), folder.read("o.eddy_parameters"));
   std::vector<float> reversed = image("p.hdr");
-  FslImage(folder / "p.img").header().reorient(reversed);
+  FslImage(folder / "p.img").reorient(reversed);
   EXPECT_TRUE(reversed == image("o.nii.gz"));
 }
 

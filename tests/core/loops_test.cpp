@@ -4,7 +4,7 @@
 
 #include "backend/buffer.h"
 #include "core/parallel.h"
-#include "run/plugins.h"
+#include "operation/plugins.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
 

@@ -6,6 +6,7 @@
 #include "dwi/acquisition/images.h"
 #include "dwi/eddy/excitations.h"
 #include "dwi/eddy/results.h"
+#include "dwi/eddy/schedule.h"
 #include "dwi/phantom/head_phantom.h"
 #include "numerics/statistics.h"
 #include "tests/support/backends.h"
@@ -27,19 +28,20 @@ struct Correcting {
   }
 
   Estimate on(Backend& backend) {
+    Estimate result;
+    const auto keep = [&](Estimation& estimation, const Estimate& estimate) {
+      result = estimate;
+      image.clear();
+      const auto resample = problem.settings.restoration_lambda ? restored_series : corrected_series;
+      resample(estimation, estimate, true,
+               [&](std::span<float> part) { image.insert(image.end(), part.begin(), part.end()); });
+    };
+    const auto start = [&] { return Estimate{.parameters = std::vector<VolumeParameters>(problem.volumes())}; };
     Monitor monitor;
-    Estimation estimation(problem, *level, backend.dwi(), INT64_MAX, monitor);
-    Estimate estimate{.parameters = std::vector<VolumeParameters>(problem.volumes())};
-    estimation.search(estimate);
-    for (const double fwhm : problem.settings.fwhm_mm) estimation.iterate(fwhm, estimate);
-    for (int64_t k = 0; k < std::ssize(problem.settings.within.lambda); ++k) estimation.iterate_within(k, estimate);
-    for (int64_t k = 0; k < problem.settings.field_changes.iterations; ++k) estimation.iterate_field_changes(estimate);
-    estimation.conclude(estimate);
-    image.clear();
-    const auto resample = problem.settings.restoration_lambda ? restored_series : corrected_series;
-    resample(estimation, estimate, true,
-             [&](std::span<float> part) { image.insert(image.end(), part.begin(), part.end()); });
-    return estimate;
+    MemoryStore store;
+    const EddySchedule schedule(problem, 0);
+    schedule.compute(*level, start, keep, schedule.units(), {backend, {}, monitor, store});
+    return result;
   }
 
   /// The RMS distance between where two sets of parameters say that the mask was recorded, in mm.

@@ -1,12 +1,10 @@
 #include <gmock/gmock.h>
-#include <zlib.h>
 
 #include <cstring>
 
 #include "dwi/eddy/excitations.h"
 #include "dwi/topup/knots.h"
 #include "io/fsl/eddy_tables.h"
-#include "io/fsl/estimate_file.h"
 #include "io/fsl/field_files.h"
 #include "io/fsl/fsl_writer.h"
 #include "io/fsl/scan_tables.h"
@@ -109,7 +107,7 @@ class FslImages : public testing::Test {
   static std::vector<float> in_memory(const FslImage& image) {
     std::vector<float> samples(image.volumes() * image.grid().voxels());
     image.read(samples);
-    image.header().reorient(samples);
+    image.reorient(samples);
     return samples;
   }
 
@@ -185,8 +183,8 @@ TEST(TopupField, IsTheOneThatTopupWrote) {
   TWINVOX_NEEDS_SHARED_DATA();
   const Path set = shared_data() / "dwi/prisma-mb3-appa";
   const FieldFile field = FieldFile::from_topup(set / "fsl/topup", FslImage(set / "dwi"));
-  EXPECT_LT(relative_l2(field.read_hz(), FslImage(set / "fsl/topup_field").read_volume()), 1e-5);
-  EXPECT_NEAR(to_eddy(field.poses()[1])[0], 0.044, 1e-3);  // The inverse of topup's.
+  EXPECT_LT(relative_l2(field.read_hz(), read_image(set / "fsl/topup_field.nii.gz").samples), 1e-5);
+  EXPECT_NEAR(to_eddy(field.poses[1])[0], 0.044, 1e-3);  // The inverse of topup's.
 }
 
 TEST(TopupField, HasItsSecondKnotOnTheFirstVoxel) {
@@ -211,41 +209,7 @@ TEST(EddyFiles, ParametersAndCheckpointsComeBack) {
                                       std::ssize(estimate.parameters));
     RC_ASSERT(read.back().eddy_hz == estimate.parameters.back().eddy_hz);
     RC_ASSERT(norm(read[0].pose({50, 60, 70}) - estimate.parameters[0].pose({50, 60, 70})) < 1e-6);
-
-    write_estimate(folder / "e", estimate);
-    RC_ASSERT(read_estimate(folder / "e").value().replaced_slices == estimate.replaced_slices);
-    std::string damaged = folder.read("e");
-    damaged[any_integer(0, static_cast<int>(damaged.size()) - 1)] ^= 4;
-    RC_ASSERT(!read_estimate(folder.write("e", damaged)).has_value());
   });
-}
-
-TEST(EstimateFile, OfEarlierVersionsStillOpens) {
-  for (const int version : {1, 2}) {
-    std::string bytes = "twinvox eddy estimate, version " + std::to_string(version) + "\n";
-    const auto put = [&](auto... values) {
-      (bytes.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
-    };
-    put(uint64_t{1}, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0, 4.0, 5.0, 6.0);  // A placement: its pose,
-    for (int k = 0; k < 20; ++k) put(0.5 * k);                                     // and its field.
-    put(0.1, 0.2, 0.3, 0.4, uint64_t{1});                                          // The hyperparameters.
-    put(uint64_t{0}, uint64_t{1}, -5.0F, 1.0F, 2.0F, int32_t{1}, uint64_t{0});     // One score.
-    put(uint64_t{1}, int64_t{0}, int64_t{3}, uint64_t{2}, 7.0F, 8.0F);             // One patch.
-    // One excitation's pose, and the changes of the field.
-    if (version == 2) put(uint64_t{1}, 1.0, 2.0, 3.0, 0.0, 0.0, 0.0, uint64_t{1}, 0.5F, uint64_t{0});
-    put(static_cast<uint32_t>(crc32(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())));
-
-    const Folder folder;
-    Estimate estimate = read_estimate(folder.write("e", bytes)).value();
-    EXPECT_EQ(estimate.parameters.at(0).pose.offset.z, 6);
-    EXPECT_EQ(estimate.parameters[0].eddy_hz[19], 9.5);
-    EXPECT_TRUE(estimate.hyperparameters.fitted);
-    EXPECT_EQ(estimate.scores.at(0).mean, -5);
-    EXPECT_EQ(estimate.replaced_slices, (ReplacedSlices{{{0, 3}, {7, 8}}}));
-    EXPECT_EQ(estimate.excitation_offsets, std::vector(version - 1, RigidParameters{1, 2, 3}));
-    EXPECT_EQ(estimate.field_changes.hz_per_degree, std::vector(version - 1, 0.5F));
-    EXPECT_EQ(estimate.relaxation.share, 1);
-  }
 }
 
 TEST(MovementOverTime, IsReadBackAsMeanPosesAndStrays) {

@@ -20,7 +20,7 @@ class TransformFiles : public testing::Test {
   std::string refusal_of(const std::string& text) const {
     return input_error_of([&] { moved_by(text); });
   }
-  VolumeSeries image_on(const std::string& name, const Grid& grid) {
+  FileSource image_on(const std::string& name, const Grid& grid) {
     write_image(folder / name, {grid, noise(grid.samples())});
     return {folder / name, findings};
   }
@@ -127,7 +127,7 @@ TEST_F(TransformFiles, NameWhatTheyRefuse) {
 TEST_F(TransformFiles, FlirtCountsAlongStoredAxesAndFlipsRightHandedOnes) {
   const Grid right_handed{{10, 8, 6}, {2, 3, 4}, {7, -5, 30}, rotation_from_vector({0.1, 0.2, 0.3})};
   const Grid left_handed{{9, 9, 9}, {1, 1, 2}, {1, 2, 3}, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}}};
-  const VolumeSeries fixed = image_on("fixed.nii", right_handed), moving = image_on("moving.mha", left_handed);
+  const FileSource fixed = image_on("fixed.nii", right_handed), moving = image_on("moving.mha", left_handed);
   const std::string text = "1 0 0 4\n0 1 0 1\n0 0 1 2\n0 0 0 1\n";
   const Affine transform = read_transform(folder.write("m.mat", text), {&fixed, &moving});
   // The moving voxel (2, 5, 3) lies at (2, 5, 6) mm, and goes to (6, 6, 8): three voxels from the fixed image's last.
@@ -141,15 +141,15 @@ TEST_F(TransformFiles, DicomSlicesAreOrderedByPositionAndKeepTheirTilt) {
   for (const auto& [name, n] : {std::pair{"a", 2}, {"b", 0}, {"c", 3}, {"d", 1}})
     write_slice(name, {5, 6 + 0.5 * n, 7 + 2.0 * n}, 100 * n);
   folder.write("notes.txt", "no image");
-  VolumeSeries series(folder.path(), findings);
+  FileSource series(folder.path(), findings);
   EXPECT_LT(norm(series.grid().position({2, 1, 3}) - Vec3{6.5, 8, 13}), 1e-9);
   const Folder scratch;
-  series.unpack(scratch / "unpacked");
+  series.stack().unpack(scratch / "unpacked");
   std::vector<float> values(24);
-  series.read(0, values);
+  series.read_volume(0, values);
   for (int at = 0; at < 24; ++at) EXPECT_EQ(values[at], 100 * (at / 6) - 1024);
 
-  const auto refusal = [&] { return input_error_of([&] { const VolumeSeries again(folder.path(), findings); }); };
+  const auto refusal = [&] { return input_error_of([&] { const FileSource again(folder.path(), findings); }); };
   std::filesystem::remove(folder / "d");
   EXPECT_THAT(refusal(), testing::HasSubstr("unevenly spaced"));
   write_slice("e", {5, 6, 7}, 0);

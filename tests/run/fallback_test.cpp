@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "run/plugins.h"
+#include "operation/plugins.h"
 #include "tests/support/supervised.h"
 
 namespace twinvox::test {

@@ -1,4 +1,4 @@
-#include "run/host.h"
+#include "operation/host.h"
 
 #include <gtest/gtest.h>
 

@@ -135,19 +135,10 @@ TEST_F(LostData, ADamagedIterationStateIsNotTrusted) {
       [](std::string& bytes) { bytes[4001] ^= 1; }};
   for (const auto& damage : damages) {
     stop_part_way(cg, "kernel_fault@0:7");
-    change_file("scratch/iterations-v2", damage);
+    change_file("scratch/iterations.record", damage);
     EXPECT_THAT(succeed(cg + " --resume --backend cpu").err, HasSubstr("starting over"));
     EXPECT_EQ(difference("v.mha", "whole.mha"), 0);
   }
-
-  stop_part_way(cg, "kernel_fault@0:7");
-  change_file("scratch/iterations-v2", [](std::string& bytes) { bytes.resize(bytes.size() - 4); });
-  std::filesystem::rename(folder / "v.mha.checkpoint/scratch/iterations-v2",
-                          folder / "v.mha.checkpoint/scratch/iterations-v1");
-  drop_checksums();
-  succeed(cg + " --resume --backend cpu");
-  EXPECT_EQ(json_in("r.json")["pieces"][0]["backend"], "checkpoint");
-  EXPECT_EQ(difference("v.mha", "whole.mha"), 0);
 }
 
 TEST_F(LostData, AnOldCheckpointOfACorrectedResultIsNotContinued) {

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "core/text.h"
-#include "run/plugins.h"
+#include "operation/plugins.h"
 #include "tests/support/backends.h"
 #include "tests/support/supervised.h"
 

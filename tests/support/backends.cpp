@@ -1,7 +1,7 @@
 #include "tests/support/backends.h"
 
 #include "cpu/backend.h"
-#include "run/plugins.h"
+#include "operation/plugins.h"
 
 namespace twinvox::test {
 namespace {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "core/monitor.h"
+#include "operation/plugins.h"
 
 namespace twinvox::test {
 namespace {

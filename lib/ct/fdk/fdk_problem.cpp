@@ -105,8 +105,7 @@ FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Gri
     throw InputError(unseen_volume);
   }
   if (whole.u.high == HUGE_VAL) {
-    findings.warnings.emplace_back(
-        "the volume reaches the source's orbit, where values mean nothing; check --size and --spacing");
+    findings.warn("the volume reaches the source's orbit, where values mean nothing; check --size and --spacing");
   }
   const RowLayout row{.measured_columns = static_cast<int>(detector.size[0]),
                       .padded_columns = static_cast<int>(redundancy_.padded_columns()),

@@ -38,13 +38,6 @@ void write_slab(const Box& box, int buffer, FdkPipeline& pipeline, const VolumeS
 
 }  // namespace
 
-VolumeSink sink_into(std::span<float> volume, const Size3& size) {
-  return [=](const Box& box, int64_t offset, std::span<const float> voxels) {
-    for (const Run& run : runs_of(size, box, {offset, offset + std::ssize(voxels)}))
-      std::ranges::copy(voxels.subspan(run.in_box - offset, run.count), volume.begin() + run.in_grid);
-  };
-}
-
 void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
                  const VolumeSink& sink, Monitor& monitor) {
   const std::unique_ptr<FdkPipeline> pipeline = backend.ct().start_fdk(problem.filter(), plan.capacity);
@@ -77,7 +70,9 @@ std::vector<float> reconstruct(const FdkProblem& problem, const Source& source, 
   const Range slices{0, problem.slices()};
   const Box whole = problem.box(slices);
   std::vector<float> volume(samples_in(whole));
-  const VolumeSink store = sink_into(volume, {whole[0].end, whole[1].end, whole[2].end});
+  const auto store = [&](const Box& box, int64_t offset, std::span<const float> voxels) {
+    copy_into_box(voxels, box, offset, {whole[0].end, whole[1].end, whole[2].end}, volume);
+  };
   Monitor silent;
   reconstruct(problem, source, plan_fdk(problem, source, slices, backend, limits, wishes), backend, store, silent);
   return volume;

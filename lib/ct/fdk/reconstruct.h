@@ -8,9 +8,6 @@ namespace twinvox::ct {
 /// Takes consecutive voxels of a box of the volume, starting `offset` voxels into it. Threads call it at once.
 using VolumeSink = std::function<void(const Box& box, int64_t offset, std::span<const float> voxels)>;
 
-/// Stores into a whole volume in memory.
-VolumeSink sink_into(std::span<float> volume, const Size3& size);
-
 /// Reconstructs the slabs of a plan. The monitor's units are slices.
 void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
                  const VolumeSink& sink, Monitor& monitor);

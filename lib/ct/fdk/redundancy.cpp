@@ -42,19 +42,18 @@ void Redundancy::assess_orbit(const RedundancyOptions& options, Findings& findin
   arc_ = orbit.arc();
   findings.details["arc_degrees"] = degrees(arc_);
   const auto warn_of_limited_arc = [&] {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "the views span only {:.1f} degrees, under the 180 that a reconstruction needs; structures along the missing "
         "directions will be lost. Check the geometry's angles, which are in degrees",
-        degrees(arc_)));
+        degrees(arc_));
   };
   if (const std::optional<double> gap = orbit.second_gap()) {
-    findings.warnings.push_back(
-        fmt::format("the scan has a second gap, of {:.1f} degrees, between views; separate arcs are not weighted "
-                    "exactly, so expect streaks",
-                    degrees(*gap)));
+    findings.warn(
+        "the scan has a second gap, of {:.1f} degrees, between views; separate arcs are not weighted "
+        "exactly, so expect streaks",
+        degrees(*gap));
   } else if (orbit.largest_gap() >= short_scan_gap && !orbit.has_gap()) {
-    findings.warnings.push_back(
-        fmt::format("the views are {:.0f} degrees apart, so expect streaks", degrees(orbit.largest_gap())));
+    findings.warn("the views are {:.0f} degrees apart, so expect streaks", degrees(orbit.largest_gap()));
   }
 
   if (geometry_.parallel() && orbit.has_gap()) {
@@ -63,7 +62,7 @@ void Redundancy::assess_orbit(const RedundancyOptions& options, Findings& findin
     if (folded.has_gap()) warn_of_limited_arc();
     shares_ = folded.shares(folded.has_gap());
     for (double& share : shares_) share *= 2;
-    findings.notes.emplace_back("Parallel beam over part of a turn: opposite views share their weight");
+    findings.note("Parallel beam over part of a turn: opposite views share their weight");
     return;
   }
   const bool is_short = options.short_gap ? orbit.largest_gap() >= radians(*options.short_gap) - 1e-9 : orbit.has_gap();
@@ -79,23 +78,23 @@ void Redundancy::assess_orbit(const RedundancyOptions& options, Findings& findin
   } else if (parker_) {
     assess_short_scan(findings);
   } else if (options.parker) {
-    findings.notes.push_back(fmt::format("Parker weighting: none (the largest gap between views is {:.3g} degrees)",
-                                         degrees(orbit.largest_gap())));
+    findings.note("Parker weighting: none (the largest gap between views is {:.3g} degrees)",
+                  degrees(orbit.largest_gap()));
   }
 }
 
 void Redundancy::assess_short_scan(Findings& findings) const {
-  findings.notes.push_back(fmt::format("Parker weighting: applied to a short scan of {:.1f} degrees", degrees(arc_)));
+  findings.note("Parker weighting: applied to a short scan of {:.1f} degrees", degrees(arc_));
   double half_fan = 0;
   for (const View& view : geometry_.views) {
     const auto [low, high] = view.rtk().untilted_row(detector_, middle_index(detector_).y);
     half_fan = std::max(half_fan, view.rtk().fan_angle(std::min(std::abs(low), std::abs(high))));
   }
   if (arc_ < pi + 2 * half_fan) {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "the short scan spans {:.1f} degrees, and its rays need {:.1f} to cover the field of view; expect shading "
         "towards the edge",
-        degrees(arc_), degrees(pi + 2 * half_fan)));
+        degrees(arc_), degrees(pi + 2 * half_fan));
   }
 }
 
@@ -103,7 +102,7 @@ void Redundancy::assess_detector(const RedundancyOptions& options, Findings& fin
   const bool full_scan = coverage_ == Coverage::full_scan;
   const auto too_rolled = [&](const char* problem) {
     if (!options.is_iterative) throw InputError("{}", problem);
-    findings.notes.emplace_back("Displaced-detector weighting: none (the detector is rolled too far for it)");
+    findings.note("Displaced-detector weighting: none (the detector is rolled too far for it)");
   };
   if (!is_upright(geometry_, detector_)) {
     return too_rolled(
@@ -121,7 +120,7 @@ void Redundancy::assess_detector(const RedundancyOptions& options, Findings& fin
       "projections' origin: TIFF and PNG files start at 0 and need --neworigin";
   if (options.displaced == DisplacedWeights::none) {
     if (found.has_no_overlap()) findings.warnings.emplace_back(no_overlap);
-    findings.notes.emplace_back("Displaced-detector weighting: off");
+    findings.note("Displaced-detector weighting: off");
     return;
   }
   if (found.has_no_overlap()) throw InputError("{}", no_overlap);
@@ -132,26 +131,25 @@ void Redundancy::assess_detector(const RedundancyOptions& options, Findings& fin
   }
   findings.details["overlap_pixels"] = found.overlap_pixels;
   if (!found.is_significant) {
-    findings.notes.emplace_back("Displaced-detector weighting: none (the detector is nearly centred)");
+    findings.note("Displaced-detector weighting: none (the detector is nearly centred)");
     return;
   }
   if (!full_scan) {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "a displaced detector needs a whole turn, and this short scan spans {:.1f} degrees; only what lies within the "
         "overlap of {:.1f} pixels about the axis is measured completely",
-        degrees(arc_), found.overlap_pixels));
+        degrees(arc_), found.overlap_pixels);
     // Without opposite rays there is nothing to share a line with.
     if (coverage_ != Coverage::short_scan) return;
   }
   if (found.overlap_pixels < narrow_overlap_pixels) {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "the overlap of {:.1f} pixels is too narrow for smooth weights, so expect an artefact on the axis. Check the "
         "offset and the projections' origin",
-        found.overlap_pixels));
+        found.overlap_pixels);
   }
-  findings.notes.push_back(fmt::format("Displaced-detector weighting: applied ({}), overlap {:.1f} pixels",
-                                       options.displaced == DisplacedWeights::basic ? "basic" : "field of view",
-                                       found.overlap_pixels));
+  findings.note("Displaced-detector weighting: applied ({}), overlap {:.1f} pixels",
+                options.displaced == DisplacedWeights::basic ? "basic" : "field of view", found.overlap_pixels);
   displacement_ = found;
   varies_by_row_ = std::ranges::any_of(geometry_.views, [&](const View& view) {
     return std::abs(columns_per_row(view, detector_)) * last_index(detector_).y > 1e-6;

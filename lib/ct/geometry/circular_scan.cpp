@@ -31,7 +31,7 @@ void check_tilt(const Geometry& geometry, Findings& findings) {
   if (tilts.largest_size() > most_degrees)
     throw InputError("{}, as in laminography, and the limit is {:.0f}; {}", tilt, most_degrees, other_methods);
   if (tilts.largest_size() > harmless_degrees)
-    findings.warnings.push_back(fmt::format("{}, so densities may be off by a few percent; {}", tilt, other_methods));
+    findings.warn("{}, so densities may be off by a few percent; {}", tilt, other_methods);
 }
 
 /// Offsets of the source and the detector can tilt the rays as well.
@@ -89,8 +89,7 @@ void check_radius(const Geometry& geometry, Findings& findings) {
   const std::string radius = fmt::format(
       "the orbit is not a circle: the source lies from {:.4g} to {:.4g} from the axis", radii.low, radii.high);
   if (radii.high > most_ratio * radii.low) throw InputError("{}; {}", radius, other_methods);
-  if (radii.high > harmless_ratio * radii.low)
-    findings.warnings.push_back(fmt::format("{}, so expect shading; {}", radius, other_methods));
+  if (radii.high > harmless_ratio * radii.low) findings.warn("{}, so expect shading; {}", radius, other_methods);
 }
 
 }  // namespace

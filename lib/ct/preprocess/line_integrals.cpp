@@ -39,15 +39,14 @@ LineIntegrals::LineIntegrals(const Source& stored, StoredValues values, Preproce
     return;
   }
   if (values != StoredValues::counts || !steps_.logarithm) {
-    findings.notes.emplace_back("Pixel values: taken as line integrals");
+    findings.note("Pixel values: taken as line integrals");
     return;
   }
   const double dark = steps_.dark.value_or(0);
   log_of_count_.resize(65536);
   for (int count = 0; count <= brightest_count; ++count) log_of_count_[count] = std::log(std::max(count - dark, 1.0));
-  findings.notes.push_back(
-      fmt::format("Pixel values: counts, with open beam {} and dark level {}",
-                  estimates_open_beam() ? "estimated for each view" : fmt::format("{}", open_beam()), dark));
+  findings.note("Pixel values: counts, with open beam {} and dark level {}",
+                estimates_open_beam() ? "estimated for each view" : fmt::format("{}", open_beam()), dark);
 }
 
 void LineIntegrals::check_count_options() const {

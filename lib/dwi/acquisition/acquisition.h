@@ -68,4 +68,10 @@ VectorLengths meaning_of_lengths(std::span<const Encoding> scans, std::span<cons
 /// The slices that are excited together.
 using SliceGroups = std::vector<std::vector<int64_t>>;
 
+/// If no groups are known, each slice is taken to be excited by itself.
+inline SliceGroups or_single_slices(SliceGroups groups, int64_t slices) {
+  for (int64_t slice = groups.empty() ? 0 : slices; slice < slices; ++slice) groups.push_back({slice});
+  return groups;
+}
+
 }  // namespace twinvox

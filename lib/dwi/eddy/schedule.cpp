@@ -1,13 +1,20 @@
 #include "dwi/eddy/schedule.h"
 
 #include <fmt/core.h>
-
 #include <algorithm>
 
 #include "dwi/checks/brightness_checks.h"
+#include "dwi/eddy/estimate_record.h"
 
 namespace twinvox {
 namespace {
+
+/// A last step of more than this share of the brain's radius has not settled: 1 mm in an adult.
+constexpr double settled_step_radii = 1.0 / 70;
+/// Steps that turn back on each other more than this swing, and lead nowhere.
+constexpr double swinging_persistence = -0.3;
+
+std::string estimate_record(int64_t unit) { return fmt::format("estimate-{}", unit); }
 
 void begin_estimation(Estimation& estimation, Estimate& estimate) {
   const EddySettings& settings = estimation.problem().settings;
@@ -28,10 +35,10 @@ void begin_estimation(Estimation& estimation, Estimate& estimate) {
 
 void warn_if_unsettled(double moved_mm, const char* count_option, size_t iterations, const Estimation& estimation,
                        const Relaxation& relaxation) {
-  if (moved_mm <= estimation.level().radius() / 70) return;
+  if (moved_mm <= settled_step_radii * estimation.level().radius()) return;
   // More iterations help only while the steps lead somewhere.
   constexpr size_t plenty = 15;
-  const bool is_on_its_way = iterations < plenty && relaxation.persistence > -0.3;
+  const bool is_on_its_way = iterations < plenty && relaxation.persistence > swinging_persistence;
   estimation.monitor().warn(fmt::format(
       "a volume still moved by {:.2g} mm in the last iteration; {}", moved_mm,
       is_on_its_way ? fmt::format("raise --{}, and check the mask", count_option)
@@ -54,11 +61,12 @@ void tell_outliers(const Estimation& estimation, const Estimate& estimate) {
 
 }  // namespace
 
-int64_t iteration_count(const EddySettings& settings) {
+int64_t EddySchedule::iterations() const {
+  const EddySettings& settings = problem_.settings;
   return std::ssize(settings.fwhm_mm) + std::ssize(settings.within.fwhm_mm) + settings.field_changes.iterations;
 }
 
-void take_step(int64_t step, Estimation& estimation, Estimate& estimate) {
+void EddySchedule::take_step(int64_t step, Estimation& estimation, Estimate& estimate) const {
   const EddySettings& settings = estimation.problem().settings;
   const int64_t whole = std::ssize(settings.fwhm_mm), movement = whole + std::ssize(settings.within.fwhm_mm);
   if (step == 0) {
@@ -69,11 +77,50 @@ void take_step(int64_t step, Estimation& estimation, Estimate& estimate) {
   } else if (step <= movement) {
     const double moved_mm = estimation.iterate_within(step - whole - 1, estimate);
     if (step == movement) warn_if_unsettled(moved_mm, "s2v_niter", movement - whole, estimation, estimate.relaxation);
-  } else if (step <= iteration_count(settings)) {
+  } else if (step <= iterations()) {
     estimation.iterate_field_changes(estimate);
   } else {
     estimation.conclude(estimate);
     tell_outliers(estimation, estimate);
+  }
+}
+
+void EddySchedule::describe(const CentredGrid& grid, Findings& findings) const {
+  findings.details.insert({{"volumes", problem_.volumes()},
+                           {"voxels", grid.voxels()},
+                           {"shells", std::ranges::count_if(problem_.shells, &Shell::is_weighted)},
+                           {"iterations", iterations()}});
+}
+
+bool EddySchedule::can_resume(const Store& store, int64_t next_unit) const {
+  return next_unit <= first_ || next_unit == units().end || load_estimate(store, estimate_record(next_unit - 1));
+}
+
+void EddySchedule::compute(const Level& level, const std::function<Estimate()>& start, const EddySink& sink,
+                           Range wanted, const Context& context) const {
+  const auto& [backend, limits, monitor, store] = context;
+  const Range own = intersection(wanted, units());
+  Estimate estimate = own.begin == first_ ? start() : load_estimate(store, estimate_record(own.begin - 1)).value();
+  if (problem_.settings.field_changes.is_modelled)
+    estimate.field_changes.hz_per_degree.resize(2 * level.grid().voxels());
+  std::optional<Level> moved;
+  std::optional<Estimation> estimation(std::in_place, problem_, level, backend.dwi(), limits.memory.device, monitor);
+  for (int64_t unit = own.begin; unit < own.end; ++unit) {
+    if (unit + 1 < units().end) {
+      take_step(unit - first_, *estimation, estimate);
+      const HostStage stage(monitor, "checkpoint");
+      save_estimate(store, estimate_record(unit), estimate);
+      // The last few units may not have been reported when a run ends, so those before them must survive.
+      store.erase(estimate_record(unit - 4));
+    } else {
+      if (const std::optional<Pose> back = move_to_reference(problem_, estimate)) {
+        estimation.reset();
+        estimation.emplace(problem_, moved.emplace(level, *back), backend.dwi(), limits.memory.device, monitor);
+      }
+      sink(*estimation, estimate);
+    }
+    monitor.advance(1);
+    monitor.finished({unit, unit + 1});
   }
 }
 

@@ -1,16 +1,37 @@
 #pragma once
 
 #include "dwi/eddy/estimation.h"
-
-// The order of the estimation: the checks and the coarse search, each iteration, and the last look at outliers and
-// shells. An Estimate holds all that one step hands to the next.
+#include "operation/operation.h"
 
 namespace twinvox {
 
-int64_t iteration_count(const EddySettings& settings);
-inline int64_t step_count(const EddySettings& settings) { return iteration_count(settings) + 2; }
+/// Takes the final estimate, with the reference volume in place. results.h makes the images from the two.
+using EddySink = std::function<void(Estimation&, const Estimate&)>;
 
-/// Takes one step, counted from zero, and tells the estimation's monitor what the user should know.
-void take_step(int64_t step, Estimation& estimation, Estimate& estimate);
+/// eddy's work as units of an operation: the checks and the coarse search, each iteration, the last look at outliers
+/// and shells, and the result. An Estimate holds all that one hands to the next.
+class EddySchedule {
+ public:
+  /// They follow the operation's first `first_unit` units. The problem must outlive this.
+  EddySchedule(const EddyProblem& problem, int64_t first_unit) : problem_(problem), first_(first_unit) {}
+
+  int64_t iterations() const;
+  Range units() const { return {first_, first_ + iterations() + 3}; }
+
+  /// Adds the sizes of the work to a report.
+  void describe(const CentredGrid& grid, Findings& findings) const;
+
+  /// Whether the store holds what the units before `next_unit` left.
+  bool can_resume(const Store& store, int64_t next_unit) const;
+  /// Computes those of the `wanted` units that are its own.
+  void compute(const Level& level, const std::function<Estimate()>& start, const EddySink& sink, Range wanted,
+               const Context& context) const;
+
+ private:
+  void take_step(int64_t step, Estimation& estimation, Estimate& estimate) const;
+
+  const EddyProblem& problem_;
+  int64_t first_;
+};
 
 }  // namespace twinvox

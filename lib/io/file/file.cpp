@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <mutex>
-#include <optional>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -182,10 +181,14 @@ Path resolved(const Path& path) {
 }
 
 void write_atomically(const Path& path, std::string_view content) {
+  write_atomically(path, [&](const File& file) { file.write(0, std::as_bytes(std::span(content))); });
+}
+
+void write_atomically(const Path& path, const std::function<void(const File&)>& write) {
   const Sibling partial(resolved(path));
   {
     const File file = File::open_to_write(partial.path);
-    file.write(0, std::as_bytes(std::span(content)));
+    write(file);
     sync_descriptor(file.descriptor(), path);
   }
   throw_late_write_error();
@@ -222,7 +225,5 @@ void check_writable(const Path& path) {
     throw InputError("cannot write {}: {}. Choose a place that you may write to", path.string(), reason(errno));
   }
 }
-
-Path module_folder() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "twinvox"; }
 
 }  // namespace twinvox

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -50,6 +51,7 @@ std::string read_text(const Path& path, std::int64_t most_bytes);
 
 /// Writes the file whole, or leaves an earlier one as it was.
 void write_atomically(const Path& path, std::string_view content);
+void write_atomically(const Path& path, const std::function<void(const File&)>& write);
 
 /// Moves a file into place in one step, from any file system, once it is on the disk. A symbolic link at `to` is
 /// followed.
@@ -74,8 +76,5 @@ Path resolved(const Path& path);
 
 /// Throws an InputError unless a file could be written at `path`.
 void check_writable(const Path& path);
-
-/// The folder of the plug-ins: lib/twinvox beside the folder of the running program.
-Path module_folder();
 
 }  // namespace twinvox

@@ -6,7 +6,6 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "dwi/acquisition/images.h"
-#include "dwi/topup/knots.h"
 #include "io/bids/bids.h"
 #include "io/file/table.h"
 
@@ -43,20 +42,19 @@ Pose read_flirt_matrix(const Path& path, const CentredGrid& from, const CentredG
 
 }  // namespace
 
-FieldFile::FieldFile(const std::string& name, const FslImage& series)
-    : image_(name), grid_(series.grid()), files_(image_.files()) {
-  if (image_.volumes() != 1) {
-    throw InputError("{} has {} volumes; a field has one", image_.name(), image_.volumes());
-  }
+FieldFile::FieldFile(const FslImage& stored, const SeriesSource& series)
+    : GivenField{std::make_shared<FslImage>(stored), series.grid()}, files(stored.files()) {
+  if (stored.volumes() != 1) throw InputError("{} has {} volumes; a field has one", stored.name(), stored.volumes());
 }
 
-FieldFile FieldFile::from_topup(const std::string& base, const FslImage& series) {
-  FieldFile field(base + "_fieldcoef", series);
-  const FslHeader& header = field.image_.header();
+FieldFile FieldFile::from_topup(const std::string& base, const SeriesSource& series) {
+  const FslImage coefficients(base + "_fieldcoef");
+  FieldFile field(coefficients, series);
+  const FslHeader& header = coefficients.header();
   if (header.intent() != cubic_coefficients_intent) {
     throw InputError(
         "{} does not hold cubic spline coefficients (intent code {}); give topup's --fout image with --field",
-        field.image_.name(), header.intent());
+        field.image->name(), header.intent());
   }
   const CentredGrid described = header.described_grid();
   const Vec3 spacing = widened(series.grid().spacing);
@@ -65,77 +63,48 @@ FieldFile FieldFile::from_topup(const std::string& base, const FslImage& series)
       return fmt::format("{} x {} x {} voxels of {:.4g} x {:.4g} x {:.4g} mm", grid.size.x, grid.size.y, grid.size.z,
                          grid.spacing.x, grid.spacing.y, grid.spacing.z);
     };
-    throw InputError("{} describes {}, but {} has {}; run topup on images of that grid", field.image_.name(),
+    throw InputError("{} describes {}, but {} has {}; run topup on images of that grid", field.image->name(),
                      text(described), series.name(), text(series.grid()));
   }
-  field.holds_coefficients_ = true;
-  field.files_.emplace_back(base + "_movpar.txt");
-  for (const auto& row : read_rows(field.files_.back(), 6, "topup's movements: rows of six numbers")) {
-    field.poses_.push_back(rigid_inverse(pose_from_eddy({row[0], row[1], row[2], row[3], row[4], row[5]})));
+  field.knot_voxels = header.stated_spacing();
+  field.files.emplace_back(base + "_movpar.txt");
+  for (const auto& row : read_rows(field.files.back(), 6, "topup's movements: rows of six numbers")) {
+    field.poses.push_back(rigid_inverse(pose_from_eddy({row[0], row[1], row[2], row[3], row[4], row[5]})));
   }
   return field;
 }
 
-FieldFile FieldFile::from_image(const std::string& name, const Path& matrix, const FslImage& series) {
-  FieldFile field(name, series);
+FieldFile FieldFile::from_image(const std::string& name, const Path& matrix, const SeriesSource& series) {
+  FieldFile field(FslImage(name), series);
   if (matrix.empty()) {
-    field.image_.require_grid_of(series);
+    field.image->require_grid_of(series);
   } else {
-    field.files_.push_back(matrix);
-    field.to_field_ = rigid_inverse(read_flirt_matrix(matrix, field.image_.grid(), series.grid()));
+    field.files.push_back(matrix);
+    field.to_field = rigid_inverse(read_flirt_matrix(matrix, field.image->grid(), series.grid()));
   }
   return field;
 }
 
-FieldFile FieldFile::from_map(const std::string& name, const FslImage& series) {
-  FieldFile field(name, series);
-  field.is_measured_ = true;
-  if (!field.image_.has_grid_of(series)) field.to_field_ = series.pose_to(field.image_);
-  const Sidecar sidecar = read_sidecars(field.image_.name());
-  field.files_.insert(field.files_.end(), sidecar.files.begin(), sidecar.files.end());
+FieldFile FieldFile::from_map(const std::string& name, const SeriesSource& series) {
+  FieldFile field(FslImage(name), series);
+  field.is_measured = true;
+  if (!field.image->has_grid_of(series)) field.to_field = series.pose_to(*field.image);
+  const Sidecar sidecar = read_sidecars(field.image->name());
+  field.files.insert(field.files.end(), sidecar.files.begin(), sidecar.files.end());
   constexpr double proton_hz_per_tesla = 42.577478e6;
   const std::map<std::string, double> factors{{"", 1}, {"hz", 1}, {"rad/s", 0.5 / pi}, {"t", proton_hz_per_tesla}};
   const auto factor = factors.find(lower_case(sidecar.units));
-  const std::string stem = without_image_extension(field.image_.name());
+  const std::string stem = without_image_extension(field.image->name());
   const auto is_raw_kind = [](const std::string& word) { return word == "PHASE" || word == "MAGNITUDE"; };
   const bool is_raw = stem.ends_with("_phasediff") || std::ranges::any_of(sidecar.image_type, is_raw_kind);
   if (factor == factors.end() || (sidecar.units.empty() && is_raw)) {
     throw InputError("{} is no field: {}. Give a map in Hz, rad/s or T, and say which in its sidecar's Units",
-                     field.image_.name(),
+                     field.image->name(),
                      sidecar.units.empty() ? "by its name or its ImageType it holds phases or magnitudes"
                                            : fmt::format("its Units are '{}'", excerpt(sidecar.units)));
   }
-  field.hz_per_unit_ = static_cast<float>(factor->second);
+  field.hz_per_unit = static_cast<float>(factor->second);
   return field;
-}
-
-std::vector<std::string> FieldFile::check_against(const Level& level, const Encoding& scan) const {
-  std::vector<std::string> warnings;
-  const double covered = to_field_ ? covered_share(level.mask_voxels(), grid_, *to_field_, image_.grid()) : 1;
-  const std::string extent =
-      fmt::format("by its header {} covers only {:.0f}% of the brain", image_.name(), 100 * covered);
-  if (covered < 0.6) throw InputError("{}; give a field of this head, in the scanner's coordinates", extent);
-  if (covered < 0.97) warnings.push_back(extent + "; beyond it the field is a guess, and distortion may stay");
-  // A measured map folds under 0.1% of the brain, and the same map in rad/s 2%.
-  const double folded = folded_share(level, scan);
-  const std::string folds = fmt::format(
-      "{} would fold {:.1f}% of the brain over itself; check that it is an unwrapped field in Hz, and the readout time",
-      image_.name(), 100 * folded);
-  if (folded > 0.1) throw InputError("{}", folds);
-  if (folded > 0.007) warnings.push_back(folds);
-  return warnings;
-}
-
-std::vector<float> FieldFile::read_hz() const {
-  std::vector<float> values = image_.read_volume();
-  if (holds_coefficients_) {
-    // They are in FSL's frame already, whatever their own header says.
-    return spline_field(values, image_.grid().size, image_.header().stated_spacing(), grid_.size);
-  }
-  image_.header().reorient(values);
-  for (float& value : values) value *= hz_per_unit_;
-  if (is_measured_) clean_measured_field(values, image_.grid());
-  return to_field_ ? resampled(values, image_.grid(), *to_field_, grid_) : values;
 }
 
 }  // namespace twinvox

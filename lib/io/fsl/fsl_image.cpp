@@ -51,18 +51,6 @@ StoredImage inspect(const std::string& name) {
   return image;
 }
 
-std::string describe(const Grid& grid) {
-  std::string axes;
-  for (int axis = 0; axis < 3; ++axis) {
-    const Vec3 step = grid.step(axis);
-    const int main = std::ranges::max({0, 1, 2}, {}, [&](int k) { return std::abs(step[k]); });
-    axes += (step[main] > 0 ? "LPS" : "RAI")[main];
-  }
-  return fmt::format("{} voxels of {:.4g} x {:.4g} x {:.4g} mm, {}, from ({:.1f}, {:.1f}, {:.1f})", to_text(grid.size),
-                     grid.spacing.x, grid.spacing.y, grid.spacing.z, axes, -grid.origin.x, -grid.origin.y,
-                     grid.origin.z);
-}
-
 }  // namespace
 
 std::string without_image_extension(const std::string& name) {
@@ -95,13 +83,9 @@ FslHeader::FslHeader(const CentredGrid& grid) : grid_(grid) {
 }
 
 FslHeader::FslHeader(const StoredImage& image)
-    : fields_(std::make_shared<Fields>(read_nifti_header(image.path).release())) {
-  const Grid& grid = image.grid;
-  grid_ = {
-      {static_cast<int>(grid.size[0]), static_cast<int>(grid.size[1]), static_cast<int>(grid.size[2])},
-      {static_cast<float>(grid.spacing.x), static_cast<float>(grid.spacing.y), static_cast<float>(grid.spacing.z)}};
-  is_reversed_ = is_placed() && determinant(grid.direction) > 0;
-}
+    : fields_(std::make_shared<Fields>(read_nifti_header(image.path).release())),
+      grid_(centred(image.grid)),
+      is_reversed_(is_placed() && determinant(image.grid.direction) > 0) {}
 
 FslHeader FslHeader::of_coefficients(Int3 knots, Int3 knot_voxels, const CentredGrid& described) {
   FslHeader header = FslHeader(CentredGrid{knots}).with_intent(cubic_coefficients_intent);
@@ -183,41 +167,12 @@ std::string FslHeader::encoded(int64_t volumes, bool is_pair, bool is_version_2)
   return encoded_nifti_header(image) + extensions;
 }
 
-FslImage::FslImage(const std::string& name) : stored_(inspect(name)), header_(stored_) {}
+FslImage::FslImage(const std::string& name) : FslImage(inspect(name)) {}
+FslImage::FslImage(const StoredImage& stored) : FslImage(stored, FslHeader(stored)) {}
+FslImage::FslImage(const StoredImage& stored, const FslHeader& header)
+    : SeriesSource(stored.path, stored.grid, stored.frames, header.is_placed()), stored_(stored), header_(header) {}
 
-std::vector<Path> FslImage::files() const {
-  return stored_.data_file == stored_.path ? std::vector{stored_.path} : std::vector{stored_.path, stored_.data_file};
-}
-
-bool FslImage::has_grid_of(const FslImage& other) const {
-  const Grid &own = stored_.grid, &wanted = other.stored_.grid;
-  bool same = own.size == wanted.size && norm(own.spacing - wanted.spacing) < 0.01 * norm(wanted.spacing);
-  for (int corner = 0; corner < 8 && header_.is_placed() && other.header_.is_placed(); ++corner) {
-    Vec3 index;
-    for (int axis = 0; axis < 3; ++axis) index[axis] = (corner >> axis & 1) * (own.size[axis] - 1);
-    same = same && norm(own.position(index) - wanted.position(index)) < 0.3 * norm(wanted.spacing);
-  }
-  return same;
-}
-
-void FslImage::require_grid_of(const FslImage& other, const std::string& remedy) const {
-  if (has_grid_of(other)) return;
-  throw InputError("{} is not on the grid of {}: it has {}, against {}. {}", name(), other.name(),
-                   describe(stored_.grid), describe(other.stored_.grid), remedy);
-}
-
-Pose FslImage::pose_to(const FslImage& other) const {
-  if (!header_.is_placed() || !other.header_.is_placed()) {
-    other.require_grid_of(*this, "A header has neither qform nor sform to say where it lies; convert it again");
-    return {};
-  }
-  const auto to_scanner = [](const FslImage& image) {
-    const Grid& grid = image.stored_.grid;
-    const Mat3 reversal{{Vec3{image.header_.is_reversed() ? -1.0 : 1.0, 0, 0}, Vec3{0, 1, 0}, Vec3{0, 0, 1}}};
-    return Pose{grid.direction * reversal, grid_centre(grid)};
-  };
-  return rigid_inverse(to_scanner(other)) * to_scanner(*this);
-}
+std::vector<Path> FslImage::files() const { return ImageStack({stored_}).files(); }
 
 void FslImage::read(std::span<float> samples) const {
   read_all_pixels(stored_, samples);
@@ -233,21 +188,6 @@ void FslImage::read(std::span<float> samples) const {
                    std::isnan(samples[first]) ? "NaN" : fmt::format("{:g}", samples[first]), at.x, at.y, at.z,
                    first / voxels,
                    std::isfinite(samples[first]) ? "scale it to values below 1e12" : "replace such values by zero");
-}
-
-std::vector<float> FslImage::read_volume() const {
-  std::vector<float> samples(grid().voxels());
-  read(samples);
-  return samples;
-}
-
-void FslHeader::reorient(std::span<float> samples) const {
-  if (!is_reversed_) return;
-  const int64_t plane = grid_.slice_voxels(), width = grid_.size.x;
-  parallel_for(std::ssize(samples) / plane, [&](int64_t z) {
-    for (int64_t row = z * plane; row < (z + 1) * plane; row += width)
-      std::ranges::reverse(samples.subspan(row, width));
-  });
 }
 
 }  // namespace twinvox

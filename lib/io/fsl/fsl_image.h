@@ -2,12 +2,8 @@
 
 #include <memory>
 
-#include "dwi/acquisition/pose.h"
+#include "dwi/acquisition/series.h"
 #include "io/image/stored_image.h"
-#include "maths/centred_grid.h"
-
-// NIfTI images as FSL names and orients them. In memory the first axis is reversed if the file's transform has a
-// positive determinant: gradients, phase encoding and movements are all given in that frame.
 
 namespace twinvox {
 
@@ -33,8 +29,7 @@ class FslHeader {
   const CentredGrid& grid() const { return grid_; }
   /// What outputs store: float32, unless with_pixels() chose uint8, int16, int32 or float64.
   PixelType pixels() const { return pixels_; }
-  /// Turns whole volumes from the order of the file to that of memory, or back.
-  void reorient(std::span<float> samples) const;
+  /// Whether the first axis of the file runs against that of FSL's frame.
   bool is_reversed() const { return is_reversed_; }
   /// Whether the file says where in the scanner the image lies.
   bool is_placed() const;
@@ -58,30 +53,20 @@ class FslHeader {
   PixelType pixels_ = PixelType::float32;
 };
 
-class FslImage {
+class FslImage final : public SeriesSource {
  public:
   /// Reads the header. The name may lack its extension.
   explicit FslImage(const std::string& name);
 
-  std::string name() const { return stored_.path.string(); }
   std::vector<Path> files() const;
   const FslHeader& header() const { return header_; }
-  const CentredGrid& grid() const { return header_.grid(); }
-  int64_t volumes() const { return stored_.frames; }
-
-  bool has_grid_of(const FslImage& other) const;
-  /// Throws an InputError that shows both grids unless they are the same.
-  void require_grid_of(const FslImage& other, const std::string& remedy = "Resample it to that grid") const;
-  /// By the headers, from each position of this image's lattice to the same place in the other's. Throws an InputError
-  /// if the grids differ and a header does not say where its image lies.
-  Pose pose_to(const FslImage& other) const;
-
-  /// Every volume, in the order of the file. A value that is not finite is an InputError.
-  void read(std::span<float> samples) const;
-  /// As read(), for an image of one volume.
-  std::vector<float> read_volume() const;
+  /// A value that is not finite is an InputError.
+  void read(std::span<float> samples) const override;
 
  private:
+  explicit FslImage(const StoredImage& stored);
+  FslImage(const StoredImage& stored, const FslHeader& header);
+
   StoredImage stored_;
   FslHeader header_;
 };

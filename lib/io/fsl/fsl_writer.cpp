@@ -54,7 +54,7 @@ void FslWriter::append(std::span<float> samples) {
     if (all_finite(samples.subspan(z * plane, plane))) return;
     throw InputError("the values of {} overflow float32; check the scale of the inputs", path_.filename().string());
   });
-  header_.reorient(samples);
+  if (header_.is_reversed()) reverse_rows(samples, header_.grid());
   if (header_.pixels() == PixelType::uint8) return write_as<std::uint8_t>(samples);
   if (header_.pixels() == PixelType::int16) return write_as<std::int16_t>(samples);
   if (header_.pixels() == PixelType::int32) return write_as<std::int32_t>(samples);

@@ -128,15 +128,15 @@ void read_directions(const Path& path, const std::string& series, std::vector<En
       scans[n].b = std::round(scans[n].b * length * length);
     }
     findings.corrects_first_release = true;
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "the vectors in {} differ in length, so each b-value is taken as the stated one times its vector's squared "
         "length. If the stated b-values are the true ones, give unit vectors",
-        path.string()));
+        path.string());
   } else if (lengths != VectorLengths::nothing) {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "the longest of the vectors in {} is not of unit length, so only their directions are used. If the lengths "
         "stand for other b-values, write those into the bvals",
-        path.string()));
+        path.string());
   }
   for (size_t n = 0; n < scans.size(); ++n) {
     const Vec3& vector = vectors[n];

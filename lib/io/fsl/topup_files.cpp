@@ -3,20 +3,9 @@
 #include <fmt/core.h>
 
 #include "dwi/acquisition/images.h"
-#include "io/file/sealed_file.h"
 
 namespace twinvox {
 namespace {
-
-constexpr std::string_view field_signature = "twinvox topup estimate, version 1\n";
-
-template <typename Visitor, typename SomeEstimate>
-void visit_field_estimate(Visitor& visit, SomeEstimate& estimate) {
-  visit(estimate.field.knots);
-  visit(estimate.field.coefficients);
-  visit(estimate.to_reference);
-  visit(estimate.smoothness);
-}
 
 /// Adding zero turns -0 into 0.
 std::string spaced(double value) { return fmt::format("{:.10g}  ", value + 0.0); }
@@ -46,20 +35,6 @@ std::string flirt_text(const Pose& pose, const CentredGrid& grid) {
     text += spaced(flirt.offset[row]) + "\n";
   }
   return text + "0  0  0  1  \n";
-}
-
-void write_field_estimate(const Path& path, const FieldEstimate& estimate) {
-  SealedWriter write(field_signature);
-  visit_field_estimate(write, estimate);
-  write.save(path);
-}
-
-std::optional<FieldEstimate> read_field_estimate(const Path& path) {
-  SealedReader read(path, field_signature);
-  if (!read.is_whole()) return std::nullopt;
-  FieldEstimate estimate;
-  visit_field_estimate(read, estimate);
-  return estimate;
 }
 
 }  // namespace twinvox

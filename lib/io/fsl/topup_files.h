@@ -15,8 +15,4 @@ std::string movements_text(std::span<const Pose> to_reference);
 /// A pose on a lattice as FLIRT's matrix, which measures from the first voxel.
 std::string flirt_text(const Pose& pose, const CentredGrid& grid);
 
-/// The state of a fit between levels, for checkpoints. Reading gives nothing if the file is absent or damaged.
-void write_field_estimate(const Path& path, const FieldEstimate& estimate);
-std::optional<FieldEstimate> read_field_estimate(const Path& path);
-
 }  // namespace twinvox

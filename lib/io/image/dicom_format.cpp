@@ -9,6 +9,7 @@
 #include "io/image/formats.h"
 #include "io/image/plane_stack.h"
 #include "io/itk/dicom_module.h"
+#include "operation/plugins.h"
 
 // Every kind of DICOM image is read by what its elements say, frame by frame (DICOM PS3.3, C.7.6 and C.8.8.3).
 

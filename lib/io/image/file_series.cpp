@@ -68,10 +68,10 @@ std::vector<Path> list_files(const FileSeries& series, Findings& findings) {
   });
   const auto disorder = std::ranges::is_sorted_until(matches, naturally_before, &Match::key);
   if (disorder != matches.end()) {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "the files are in alphabetical order, which puts {} before {}; to order them by number, put the digits in "
         "parentheses and pass --nsort --submatch 1",
-        (disorder - 1)->name, disorder->name));
+        (disorder - 1)->name, disorder->name);
   }
   std::vector<Path> files(matches.size());
   std::ranges::transform(matches, files.begin(), [&](const Match& match) { return series.folder / match.name; });
@@ -87,9 +87,8 @@ ImageStack open_images(const std::vector<Path>& files, Findings& findings) {
   }
   if (images.empty()) images.push_back(require_image(files.front()));
   if (images.size() < files.size()) {
-    findings.notes.push_back(
-        fmt::format("Skipped {} matching files that are no images, such as {}", files.size() - images.size(),
-                    files[std::ranges::find_if(found, std::logical_not()) - found.begin()].string()));
+    findings.note("Skipped {} matching files that are no images, such as {}", files.size() - images.size(),
+                  files[std::ranges::find_if(found, std::logical_not()) - found.begin()].string());
   }
   const Grid& first = images.front().grid;
   const auto stray = std::ranges::find_if(images, [&](const StoredImage& image) {
@@ -98,8 +97,8 @@ ImageStack open_images(const std::vector<Path>& files, Findings& findings) {
            std::hypot(moved.x, moved.y) > 0.01 * first.spacing.x;
   });
   if (stray != images.end()) {
-    findings.warnings.push_back(fmt::format("{} has another spacing or origin than {}, whose values are used for all",
-                                            stray->path.string(), images.front().path.filename().string()));
+    findings.warn("{} has another spacing or origin than {}, whose values are used for all", stray->path.string(),
+                  images.front().path.filename().string());
   }
   return ImageStack(std::move(images));
 }

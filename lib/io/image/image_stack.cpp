@@ -124,9 +124,18 @@ int64_t ImageStack::unpacked_bytes() const {
   return bytes;
 }
 
+std::vector<Path> ImageStack::files() const {
+  std::vector<Path> all;
+  for (const StoredImage& image : images_) {
+    all.push_back(image.path);
+    if (image.data_file != image.path) all.push_back(image.data_file);
+  }
+  return all;
+}
+
 void ImageStack::unpack(const Path& scratch) {
   use_unpacked(scratch);
-  if (std::ranges::none_of(images_, [](const StoredImage& image) { return bool(image.decode); })) return;
+  if (unpacked_bytes() == 0) return;
   const File file = File::open_to_write(scratch);
   parallel_for(std::ssize(images_), [&](int64_t index) {
     const StoredImage& image = images_[index];

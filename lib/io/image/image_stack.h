@@ -15,6 +15,7 @@ class ImageStack {
   /// The first file's grid, whose third size counts the planes of all files and frames.
   const Grid& grid() const { return grid_; }
   const std::vector<StoredImage>& images() const { return images_; }
+  std::vector<Path> files() const;
   const StoredImage& image_of(int64_t plane) const { return images_[index_of(plane)]; }
   bool is_rescaled() const { return std::ranges::any_of(images_, &StoredImage::is_rescaled); }
 

@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/finite.h"
 #include "core/parallel.h"
 #include "core/text.h"
 #include "io/file/checksum.h"
 #include "io/file/gzip.h"
 #include "io/image/headers.h"
+#include "operation/sink.h"
 
 namespace twinvox {
 namespace {
@@ -77,10 +77,7 @@ bool ImageWriter::is_reserved() const {
 void ImageWriter::reserve() const { File::open_to_write(pixel_file_).reserve(bytes()); }
 
 void ImageWriter::write(const Box& box, int64_t offset, std::span<const float> samples) const {
-  if (!all_finite(samples)) {
-    throw InputError("the values of {} overflow float32; check the scale of the input and the units of the geometry",
-                     path_.filename().string());
-  }
+  require_no_overflow(samples, path_.filename());
   for (const Run& run : runs_of(grid_.size, box, {offset, offset + std::ssize(samples)}))
     write_stored(run.in_grid, std::as_bytes(samples.subspan(run.in_box - offset, run.count)));
 }

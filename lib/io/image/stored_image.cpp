@@ -97,11 +97,11 @@ void check_placement(const StoredImage& image, Findings& findings) {
   findings.corrects_first_release |= image.corrects_first_release;
   if (image.sized_axes >= (image.grid.size[2] > 1 ? 3 : 2)) return;
   const Vec3& spacing = image.grid.spacing;
-  findings.warnings.push_back(fmt::format(
+  findings.warn(
       "{} states no {}, so its voxel size is taken as {:.4g} x {:.4g} x {:.4g} mm; to give another, save it "
       "as NIfTI or from ImageJ with a scale",
       image.path.string(), image.sized_axes == 2 ? "spacing between its slices" : "spacing", spacing.x, spacing.y,
-      spacing.z));
+      spacing.z);
 }
 
 }  // namespace twinvox

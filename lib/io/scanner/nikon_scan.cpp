@@ -106,8 +106,7 @@ double axis_offset_in(const XtekctFile& file, double magnification) {
 
 void warn_of_unused_settings(const XtekctFile& file, Findings& findings) {
   const auto warn = [&](std::string_view setting, const char* remedy) {
-    findings.warnings.push_back(
-        fmt::format("{} sets {}, which is not applied; {}", file.path().string(), setting, remedy));
+    findings.warn("{} sets {}, which is not applied; {}", file.path().string(), setting, remedy);
   };
   // No scan has confirmed the signs of these.
   const char* calibrate = "calibration finds the axis offset and the roll";
@@ -152,8 +151,7 @@ double binning_of(const XtekctFile& file, const Size3& size, Findings& findings)
     throw InputError(
         "{}. Give the images' own pixel size as --newspacing, and if they were cropped unevenly --neworigin", sizes);
   }
-  findings.warnings.push_back(
-      fmt::format("{}; they are taken as binned by {}. If they were cropped, give --newspacing", sizes, factor));
+  findings.warn("{}; they are taken as binned by {}. If they were cropped, give --newspacing", sizes, factor);
   return factor;
 }
 

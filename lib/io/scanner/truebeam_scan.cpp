@@ -88,10 +88,10 @@ void expose(const ScanRequest& files, const pugi::xml_node& root, const std::vec
   const bool are_given = !files.flats.empty();
   const std::vector<Path> paths = are_given ? files.flats : blanks_of(files, root);
   if (paths.empty()) {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "there is no blank scan below Calibrations/AIR-* beside {}, so one count stands for the open beam and "
         "densities will be off; copy that folder, or give --flat",
-        files.description.string()));
+        files.description.string());
     return;
   }
   std::vector<XimProperties> blanks;
@@ -100,9 +100,9 @@ void expose(const ScanRequest& files, const pugi::xml_node& root, const std::vec
     blanks.push_back(scanner_of(path) == Scanner::varian_xim ? xim_properties(path) : XimProperties());
   std::vector<double> outputs = outputs_of(views), blank_outputs = outputs_of(blanks);
   if (outputs.empty() || blank_outputs.empty()) {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "{} has no KVNormChamber reading, so the views are taken to have had the tube output of the blank scan",
-        (outputs.empty() ? views.front().path : paths.front()).string()));
+        (outputs.empty() ? views.front().path : paths.front()).string());
     outputs.assign(views.size(), 1);
     blank_outputs.assign(blanks.size(), 1);
   }
@@ -110,8 +110,8 @@ void expose(const ScanRequest& files, const pugi::xml_node& root, const std::vec
   if (are_given) {
     blank_outputs = {std::reduce(blank_outputs.begin(), blank_outputs.end()) / static_cast<double>(paths.size())};
   } else {
-    findings.notes.push_back(fmt::format("Blank scan: {}{}", paths.front().string(),
-                                         paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : ""));
+    findings.note("Blank scan: {}{}", paths.front().string(),
+                  paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "");
     by_angle.clear();
     for (size_t index = 0; index < paths.size(); ++index) {
       scan.flats.push_back({paths[index]});
@@ -141,20 +141,19 @@ void check_settings(const std::vector<XimProperties>& views, Findings& findings)
                      10 * values(name).length(), name, first);
   }
   if (const Interval turn = values("CouchRtn"); turn.length() >= 0 && std::abs(std::sin(radians(turn.high))) > 0.01) {
-    findings.warnings.push_back(
-        fmt::format("{} records a turned couch (CouchRtn {:.1f}); the volume is in the room's frame, not the couch's",
-                    first, turn.high));
+    findings.warn("{} records a turned couch (CouchRtn {:.1f}); the volume is in the room's frame, not the couch's",
+                  first, turn.high);
   }
   if (values("ImageFlipped").largest_size() > 0) {
-    findings.warnings.push_back(fmt::format(
+    findings.warn(
         "{} sets ImageFlipped, whose meaning is unconfirmed; check that the volume is not mirrored head to foot",
-        first));
+        first);
   }
   if (const double shift = values("KVDetectorLng").largest_size(); shift > 0.1) {
-    findings.warnings.push_back(
-        fmt::format("{} shifts the panel {:.1f} mm along the axis (KVDetectorLng), whose sign is unconfirmed; check "
-                    "the volume's place",
-                    first, 10 * shift));
+    findings.warn(
+        "{} shifts the panel {:.1f} mm along the axis (KVDetectorLng), whose sign is unconfirmed; check "
+        "the volume's place",
+        first, 10 * shift);
   }
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 /// From positions to FSL's frame: indices times pixdim, along x from the last voxel if the axes are right-handed. FSL
 /// takes a NIfTI image that is not placed for left-handed.
-Affine fsl_frame_of(const VolumeSeries& image) {
+Affine fsl_frame_of(const FileSource& image) {
   const Grid& grid = image.grid();
   Vec3 pixdim = grid.spacing;
   bool is_placed = true;

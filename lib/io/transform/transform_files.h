@@ -1,14 +1,14 @@
 #pragma once
 
 #include "core/affine.h"
-#include "io/image/volume_series.h"
+#include "io/job/file_source.h"
 
 namespace twinvox {
 
 /// The two images that a transform joins. A FLIRT matrix means nothing without them.
 struct TransformEnds {
-  const VolumeSeries* fixed = nullptr;
-  const VolumeSeries* moving = nullptr;
+  const FileSource* fixed = nullptr;
+  const FileSource* moving = nullptr;
 };
 
 /// Reads an ITK transform or a FLIRT matrix, whatever the file's name. A singular one is an InputError.

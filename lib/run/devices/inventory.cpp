@@ -1,8 +1,8 @@
 #include "run/devices/inventory.h"
 
 #include "cpu/backend.h"
-#include "run/host.h"
-#include "run/plugins.h"
+#include "operation/host.h"
+#include "operation/plugins.h"
 #include "run/supervisor/worker_process.h"
 
 namespace twinvox {

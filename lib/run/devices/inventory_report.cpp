@@ -2,8 +2,8 @@
 
 #include "core/text.h"
 #include "io/file/json.h"
+#include "operation/plugins.h"
 #include "run/devices/inventory.h"
-#include "run/plugins.h"
 
 namespace twinvox {
 namespace {

@@ -10,6 +10,7 @@ namespace twinvox {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, begin, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Memory, host, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuBudget, host_bytes, gpu_bytes, sharers, frequent_checkpoints)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, kind, stage, cause, remedy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginInfo, runtime_version, architectures)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeResult, operation, difference, tolerance)
@@ -18,7 +19,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, index, name, uuid, capability_maj
 
 namespace message {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, purpose, plugin, device, threads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assign, workspace, units, host_bytes, gpu_bytes, sharers, frequent_checkpoints)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assign, workspace, units, budget)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pulse, stage, advanced)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, plugin, driver_version)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listed, devices, chosen)

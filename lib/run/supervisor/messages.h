@@ -6,17 +6,11 @@
 #include <string>
 #include <variant>
 
-#include "backend/plugin.h"
-#include "core/error.h"
-#include "core/range.h"
-#include "run/devices/self_test.h"
+#include "operation/gpu_session.h"
 
 // What a supervisor and its worker tell each other. Both are the same executable, so nothing here is a stored format.
 
 namespace twinvox {
-
-/// Stands for the fastest card where an index is expected.
-inline constexpr int best_device = -1;
 
 namespace message {
 
@@ -34,32 +28,7 @@ struct Start {
 struct Assign {
   std::string workspace;
   Range units;
-  std::int64_t host_bytes = 0;
-  std::int64_t gpu_bytes = 0;  ///< The user's limit; 0 for none.
-  int sharers = 1;             ///< The workers on this card.
-  bool frequent_checkpoints = false;
-};
-
-/// A sign of life.
-struct Pulse {
-  std::string stage;
-  double advanced = 0;
-};
-
-struct Loaded {
-  PluginInfo plugin;
-  std::string driver_version;
-};
-
-struct Listed {
-  std::vector<DeviceInfo> devices;
-  int chosen = 0;
-};
-
-/// The card has given the known answer.
-struct Ready {
-  std::int64_t free_bytes = 0;
-  double seconds = 0;
+  GpuBudget budget;
 };
 
 struct Tested {
@@ -69,10 +38,6 @@ struct Tested {
 struct Said {
   std::string text;
   bool is_warning = false;
-};
-
-struct Shrank {
-  Fault fault;
 };
 
 struct Finished {

@@ -10,9 +10,11 @@
 #include <utility>
 
 #include "core/parallel.h"
+#include "ct/probes.h"
 #include "io/file/file.h"
-#include "run/gpu_session.h"
-#include "run/host.h"
+#include "operation/host.h"
+#include "run/devices/self_test.h"
+#include "run/supervisor/messages.h"
 
 namespace twinvox {
 namespace {
@@ -97,7 +99,9 @@ void submit_to_supervisor() {
         const HostStage stage(relay, "read");
         job = building.get();
       }
-      session.compute(*job, std::get<message::Assign>(*received), relay);
+      const auto& [workspace, units, budget] = std::get<message::Assign>(*received);
+      job->work_in(Workspace(workspace));
+      session.compute(*job, units, budget, relay, job->store());
       throw_late_write_error();
       relay.send_spent(true);
     }
@@ -127,7 +131,9 @@ void serve_as_worker(const MakeJob& make_job) {
     });
   }
   try {
-    GpuSession session(start, [&](const Message& message) { channel.send(message); });
+    GpuSession session(start.plugin, start.device, ct::known_answer(), [&](const GpuSession::Event& event) {
+      std::visit([&](const auto& message) { channel.send(message); }, event);
+    });
     if (start.purpose == message::Purpose::job) serve_assignments(channel, session, building);
     channel.send(message::Pulse{"self-test"});
     channel.send(message::Tested{start.purpose == message::Purpose::self_test ? self_test(session.backend())

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "run/job.h"
+#include "io/job/job.h"
 
 namespace twinvox {
 

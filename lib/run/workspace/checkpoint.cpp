@@ -39,9 +39,9 @@ std::string stamp_of(const Path& path) {
                      status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
-Checkpoint::Checkpoint(Workspace workspace, const Job& job, Texts settings)
+Checkpoint::Checkpoint(Workspace workspace, Job& job, Texts settings)
     : workspace_(std::move(workspace)), job_(job), settings_(std::move(settings)) {
-  for (const Path& input : job.outline().inputs) inputs_[resolved(input).string()] = stamp_of(input);
+  for (const Path& input : job.inputs) inputs_[resolved(input).string()] = stamp_of(input);
 }
 
 RangeSet Checkpoint::load(Monitor& monitor) {
@@ -61,7 +61,7 @@ RangeSet Checkpoint::load(Monitor& monitor) {
 }
 
 std::optional<std::string> Checkpoint::read(RangeSet& finished, Monitor& monitor) {
-  const JobOutline& outline = job_.outline();
+  const Outline& outline = job_.outline();
   const auto stored = nlohmann::json::parse(File::open_to_read(file_in(workspace_)).read_start(gibibyte));
   if (stored.at("format_version").get<int>() > format_version) {
     throw InputError("{} was made by a newer twinvox; resume with that one, or delete the folder",
@@ -75,15 +75,15 @@ std::optional<std::string> Checkpoint::read(RangeSet& finished, Monitor& monitor
   if (finished.count() == 0) return std::nullopt;
   earlier_warnings_ = stored.value("warnings", std::vector<std::string>());
   const bool has_checksums = stored.contains("checksums");
-  if (!has_checksums && outline.findings.corrects_first_release)
+  if (!has_checksums && job_.findings.corrects_first_release)
     return "it is from an earlier twinvox, which computed this input otherwise";
 
   try {
-    if (!job_.can_resume(workspace_, finished)) return "its files are incomplete or damaged";
+    if (!job_.resume(finished, job_.store())) return "its files are incomplete or damaged";
     if (!has_checksums) return std::nullopt;
     for (const auto& entry : stored.at("checksums")) {
       const CheckedUnits part{units_in(entry), entry.at(2)};
-      if (!part.units.empty() && job_.checksum(workspace_, part.units) == part.checksum) checked_.push_back(part);
+      if (!part.units.empty() && job_.checksum(part.units) == part.checksum) checked_.push_back(part);
     }
   } catch (const InputError&) {
     return "its files are incomplete or damaged";
@@ -110,7 +110,7 @@ void Checkpoint::save(const RangeSet& finished, std::span<const std::string> war
   const RangeSet checked = checked_units();
   for (const Range range : finished.ranges()) {
     ranges.push_back({range.begin, range.end});
-    for (const Range units : checked.missing_from(range)) checked_.push_back({units, job_.checksum(workspace_, units)});
+    for (const Range units : checked.missing_from(range)) checked_.push_back({units, job_.checksum(units)});
   }
   for (const auto& [units, checksum] : checked_) checksums.push_back({units.begin, units.end, checksum});
   const nlohmann::json stored{{"format_version", format_version},

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/monitor.h"
-#include "run/job.h"
+#include "io/job/job.h"
 
 namespace twinvox {
 
@@ -15,7 +15,7 @@ std::string stamp_of(const std::filesystem::path& path);
 /// The file in a workspace that says which units are finished, and of which job.
 class Checkpoint {
  public:
-  Checkpoint(Workspace workspace, const Job& job, std::map<std::string, std::string> settings);
+  Checkpoint(Workspace workspace, Job& job, std::map<std::string, std::string> settings);
 
   /// What an earlier run finished of this very job, and is still whole. Warns of whatever it cannot use.
   RangeSet load(Monitor& monitor);
@@ -35,7 +35,7 @@ class Checkpoint {
   RangeSet checked_units() const;
 
   Workspace workspace_;
-  const Job& job_;
+  Job& job_;
   std::map<std::string, std::string> settings_;
   std::map<std::string, std::string> inputs_;  // Each file's size and times.
   std::vector<CheckedUnits> checked_;

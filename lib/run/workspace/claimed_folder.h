@@ -3,8 +3,8 @@
 #include <atomic>
 #include <optional>
 
+#include "io/job/workspace.h"
 #include "run/interrupts.h"
-#include "run/workspace.h"
 #include "run/workspace/claim.h"
 
 namespace twinvox {

@@ -60,7 +60,7 @@ class TWINVOX_EXPORT RunOptions {
 /// A setback on the GPU.
 struct Fallback {
   std::string kind;    ///< As in the program's report: "no_driver", "out_of_memory", ...
-  std::string action;  ///< What was done about it: "smaller_pieces", "other_plugin" or "cpu".
+  std::string action;  ///< What was done about it: "smaller_pieces", "other_plugin", "other_gpu" or "cpu".
   std::string reason;  ///< One line with the cause and the remedy.
 };
 

@@ -1,0 +1,106 @@
+#include "ct/preprocess/scan.h"
+
+#include "core/error.h"
+#include "core/finite.h"
+#include "core/parallel.h"
+#include "ct/preprocess/pixel_levels.h"
+
+namespace twinvox::ct {
+namespace {
+
+constexpr int64_t band_pixels = 32768;  // So that a band is still in the cache when it is checked.
+constexpr const char* faults_record = "detector-faults";
+
+}  // namespace
+
+Scan::Scan(const Source& stored, ScanSettings settings, Rows rows, Findings& findings)
+    : stored_(stored),
+      settings_(std::move(settings)),
+      integrals_(stored, settings_.values, settings_.steps, stored.name(), findings) {
+  match_geometry();
+  const Grid& detector = integrals_.grid();
+  findings.notes.insert(findings.notes.begin(),
+                        fmt::format("Projections: {} {}views of {} x {} pixels, spacing {:.6g} x {:.6g}",
+                                    detector.size[2], geometry_.parallel() ? "parallel-beam " : "", detector.size[0],
+                                    detector.size[1], detector.spacing.x, detector.spacing.y));
+  if (const RtkView& view = geometry_.views.front().rtk(); view.magnification() < 0.99) {
+    findings.warn(
+        "the detector, {} from the source, lies before the isocentre, at {}; check that the distances are not swapped, "
+        "and that both start at the source",
+        view.sdd, view.sid);
+  }
+  if (rows == Rows::across_axis && upright_.emplace(integrals_, geometry_).transposes())
+    findings.note("The rows run along the rotation axis, so the views are transposed");
+  findings.corrects_first_release |=
+      !std::ranges::equal(geometry().views, geometry_.views, {}, &View::rtk, &View::rtk) ||
+      (upright_ && upright_->transposes()) || settings_.faults.any();
+}
+
+void Scan::match_geometry() {
+  const int64_t stored = stored_.grid().size[2], used = integrals_.grid().size[2];
+  const bool bins_views = settings_.steps.binning[2] > 1;
+  const std::optional<SimpleOrbit>& orbit = settings_.orbit;
+  geometry_ =
+      orbit ? circular_geometry(orbit->first, bins_views ? used : stored, orbit->arc) : std::move(settings_.geometry);
+  std::vector<View>& views = geometry_.views;
+  if (std::ssize(views) == stored && !bins_views) {
+    const Range kept = integrals_.stored_views();
+    views = std::vector(views.begin() + kept.begin, views.begin() + kept.end);
+  }
+  if (std::ssize(views) == used) return;
+  throw InputError(
+      "{} has {} views{}, and the geometry {} has {}. Check --regexp for missing or extra files, or use this scan's "
+      "own geometry",
+      stored_.name(), used, bins_views ? " after --binning" : "", geometry_name(), views.size());
+}
+
+Mat3 Scan::to_gantry(std::optional<PatientPosition> given, Findings& findings) const {
+  const std::optional<PatientPosition> position = given ? given : settings_.usual_position;
+  if (!position) return {};
+  const std::string name = patient_position_names[static_cast<int>(*position)];
+  findings.details["patient_position"] = name;
+  findings.note("Patient position: {}{}; the volume is in the patient's frame", name,
+                given ? "" : " is assumed, since the files do not record it (--patient-position gives another)");
+  return patient_to_gantry(*position);
+}
+
+void Scan::prepare(const Context& context, std::optional<Range> only_rows) const {
+  if (settings_.faults.any() || (upright_ && upright_->transposes())) only_rows.reset();
+  if (!settings_.is_finite) check_finite(only_rows);
+  if (const auto warning = integrals_.warning_of_values(geometry_)) context.monitor.warn(*warning);
+  if (settings_.faults.any()) context.store.save_value(faults_record, find_faults(unmended(), settings_.faults));
+}
+
+std::optional<std::string> Scan::warning_of_width() const { return ct::warning_of_width(integrals_, geometry_); }
+
+void Scan::check_finite(std::optional<Range> only_rows) const {
+  const Size3& size = stored_.grid().size;
+  Box used = integrals_.cropped();
+  if (only_rows) used[1] = integrals_.rows_behind(*only_rows);
+  if (used[1].empty()) return;
+  parallel_for(used[2].size(), [&](int64_t index) {
+    const int64_t view = used[2].begin + index, step = std::min(used[1].size(), divide_up(band_pixels, size[0]));
+    std::vector<float> pixels(step * size[0]);
+    for (const Range rows : split(used[1], step)) {
+      stored_.read(view, rows, std::span(pixels).first(rows.size() * size[0]));
+      for (int64_t row = 0; row < rows.size(); ++row) {
+        const auto line = std::span(pixels).subspan(row * size[0] + used[0].begin, used[0].size());
+        if (all_finite(line)) continue;
+        const auto bad = std::ranges::find_if_not(line, [](float value) { return std::isfinite(value); });
+        throw InputError(
+            "{} holds {} in view {}, row {}, column {} (counted from 0), which would spoil the whole result. Replace "
+            "such pixels, or crop them off",
+            stored_.name_at(view), std::isnan(*bad) ? "NaN" : "an infinite value", view, rows.begin + row,
+            used[0].begin + (bad - line.begin()));
+      }
+    }
+  });
+}
+
+const Source& Scan::views(const Store& store) {
+  if (!settings_.faults.any()) return unmended();
+  if (!mended_) mended_.emplace(unmended(), store.load_value<std::vector<float>>(faults_record).value());
+  return *mended_;
+}
+
+}  // namespace twinvox::ct

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "ct/geometry/patient_position.h"
+#include "ct/preprocess/detector_faults.h"
+#include "ct/preprocess/line_integrals.h"
+#include "ct/preprocess/upright_views.h"
+#include "operation/operation.h"
+
+namespace twinvox::ct {
+
+/// Views that evenly share an arc, whose end is left out.
+struct SimpleOrbit {
+  RtkView first;
+  double arc = 360;
+};
+
+/// What is known of a scan besides its pixels, and what is to be done to them.
+struct ScanSettings {
+  Geometry geometry;
+  std::optional<SimpleOrbit> orbit;  ///< In place of the geometry.
+  std::string geometry_name;         ///< For messages.
+  std::optional<PatientPosition> usual_position;
+  StoredValues values = StoredValues::reals;
+  bool is_finite = false;  ///< Whether every pixel is known to be, as integers are.
+  Preprocessing steps;
+  FaultSearch faults;
+};
+
+/// A scan as the CT operations take it: line integrals, with a geometry of the same length.
+class Scan {
+ public:
+  enum class Rows { across_axis, as_stored };
+
+  /// Reads no pixels. `stored` must outlive this.
+  Scan(const Source& stored, ScanSettings settings, Rows rows, Findings& findings);
+
+  const Geometry& geometry() const { return upright_ ? upright_->geometry() : geometry_; }
+  const std::string& geometry_name() const { return settings_.geometry_name; }
+  const Grid& grid() const { return unmended().grid(); }
+  /// From the frame of the volume to the gantry's. They differ by a patient position, be it given or usual for the
+  /// scanner; this says which.
+  Mat3 to_gantry(std::optional<PatientPosition> given, Findings& findings) const;
+  /// From a geometry of grid() to one of the stored views.
+  Geometry as_stored(const Geometry& geometry) const { return upright_ ? upright_->as_stored(geometry) : geometry; }
+
+  /// Makes sure that every pixel is finite, or those behind some rows of grid(), and finds the detector's faults. Warns
+  /// if the values do not look like what they were taken for.
+  void prepare(const Context& context, std::optional<Range> only_rows = std::nullopt) const;
+  /// A warning if the object is wider than the detector.
+  std::optional<std::string> warning_of_width() const;
+  /// Once some process has called prepare().
+  const Source& views(const Store& store);
+
+ private:
+  const Source& unmended() const { return upright_ ? static_cast<const Source&>(*upright_) : integrals_; }
+  void match_geometry();
+  void check_finite(std::optional<Range> only_rows) const;
+
+  const Source& stored_;
+  ScanSettings settings_;
+  LineIntegrals integrals_;
+  Geometry geometry_;  // Of integrals_.
+  std::optional<UprightViews> upright_;
+  std::optional<MendedViews> mended_;
+};
+
+}  // namespace twinvox::ct

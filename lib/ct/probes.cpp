@@ -1,0 +1,99 @@
+#include "ct/probes.h"
+
+#include "ct/fdk/reconstruct.h"
+#include "ct/iterative/solvers.h"
+#include "ct/phantom/phantom.h"
+#include "operation/operation.h"
+
+namespace twinvox::ct {
+namespace {
+
+Probe fdk_probe(const char* name, const RtkView& view, const Grid& detector, const Grid& volume,
+                const RampOptions& ramp = {}) {
+  return {name, 1e-4, [=](Backend& backend) {
+            Findings ignored;
+            const FdkProblem problem(circular_geometry(view, detector.size[2], 360), detector, volume, {.ramp = ramp},
+                                     ignored);
+            const std::vector<float> pixels = pattern(detector.samples());
+            return reconstruct(problem, ArraySource(detector, pixels), backend);
+          }};
+}
+
+}  // namespace
+
+Probe known_answer() {
+  return fdk_probe("", {.sid = 500, .sdd = 750}, centred_grid({40, 60, 2}, {1.5, 1.5, 1}),
+                   centred_grid({16, 40, 16}, {1, 1, 1}));
+}
+
+std::vector<Probe> probes() {
+  const RtkView upright{.sid = 500, .sdd = 750};
+  RtkView displaced = upright, rolled = upright, tilted = upright;
+  displaced.offset_x = 40;
+  rolled.in_plane = 1;
+  tilted.out_of_plane = 3;
+  const Grid detector = centred_grid({150, 141, 24}, {1.5, 1.5, 1}), volume = centred_grid({70, 97, 67}, {1, 1, 1});
+  const Grid coarse = centred_grid({41, 30, 43}, {3, 3, 3}), stack = centred_grid({61, 47, 9}, {6, 6, 30});
+  const std::vector<Ellipsoid> head = shepp_logan({128, 128, 128});
+  const auto projector_on = [=](Backend& backend) {
+    return Projector(backend, {}, circular_geometry(tilted, stack.size[2], 360), stack, coarse);
+  };
+  return {
+      fdk_probe("fdk: upright detector", upright, detector, volume),
+      fdk_probe("fdk: displaced, windowed and padded", displaced, detector, volume, {0.2, 0.8, 0.8}),
+      fdk_probe("fdk: rolled detector", rolled, detector, volume),
+      fdk_probe("fdk: tilted orbit", tilted, detector, volume),
+      fdk_probe("fdk: coarse voxels", upright, detector, coarse),
+      fdk_probe("fdk: very coarse voxels", upright, centred_grid({900, 300, 6}, {0.2, 0.2, 1}), coarse),
+      fdk_probe("fdk: long rows", displaced, centred_grid({9000, 3, 6}, {0.02, 1, 1}),
+                centred_grid({300, 1, 300}, {0.5, 1, 0.5})),
+      {"weight", 1e-6,
+       [=](Backend& backend) {
+         std::vector<float> pixels = pattern(stack.samples());
+         backend.ct().weight_columns(stack.size, pattern(stack.size[0] * stack.size[2]), pixels);
+         return pixels;
+       }},
+      {"phantom projections", 1e-6,
+       [=](Backend& backend) {
+         std::vector<float> pixels(stack.samples());
+         project(backend, head, circular_geometry(tilted, stack.size[2], 360), stack, {0, stack.size[2]}, pixels);
+         return pixels;
+       }},
+      {"project", 1e-5,
+       [=](Backend& backend) {
+         std::vector<float> pixels(stack.samples());
+         projector_on(backend).project({0, stack.size[2]}, pattern(coarse.samples()), pixels);
+         return pixels;
+       }},
+      {"project: transpose", 1e-5,
+       [=](Backend& backend) {
+         std::vector<float> voxels(coarse.samples());
+         projector_on(backend).backproject({0, stack.size[2]}, pattern(stack.samples()), voxels);
+         return voxels;
+       }},
+      {"cg", 1e-4,
+       [=](Backend& backend) {
+         const Projector projector(backend, {}, circular_geometry(displaced, stack.size[2], 360), stack, coarse);
+         const std::vector<float> measured = pattern(stack.samples()), weights(stack.size[0] * stack.size[2], 1.0F);
+         SolverProblem problem{
+             projector.part({0, stack.size[2]}), measured, weights, {}, {.variation = 10, .smoothing = 0.01}};
+         std::vector<float> state(problem.state_size());
+         problem.state = state;
+         const std::unique_ptr<Backend> host = host_backend();
+         std::unique_ptr<Solver> solver = device_solver(problem, backend, INT64_MAX);
+         if (!solver) solver = host_solver(problem, projector, *host);
+         for (int iteration = 0; iteration < 3; ++iteration) solver->iterate();
+         solver->save(problem.voxels());
+         state.resize(problem.voxels());
+         return state;
+       }},
+      {"phantom volume", 1e-6,
+       [=](Backend& backend) {
+         std::vector<float> voxels(stack.samples());
+         backend.ct().draw_ellipsoids(head, stack, {0, stack.size[2]}, voxels);
+         return voxels;
+       }},
+  };
+}
+
+}  // namespace twinvox::ct

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "dwi/acquisition/acquisition.h"
+#include "dwi/acquisition/series.h"
+#include "dwi/eddy/level.h"
+
+namespace twinvox {
+
+/// A susceptibility field that comes with a series, as topup's spline coefficients or as an image.
+struct GivenField {
+  std::shared_ptr<const SeriesSource> image;
+  CentredGrid grid;                   ///< Of the series.
+  std::optional<Pose> to_field;       ///< From there to the image's grid, if that is another.
+  std::optional<Float3> knot_voxels;  ///< How far the knots lie apart, if the image holds coefficients.
+  float hz_per_unit = 1;
+  bool is_measured = false;  ///< A measured map is noise outside the head.
+
+  /// On the grid of the series.
+  std::vector<float> read_hz() const;
+  /// Throws an InputError unless it reaches over most of the brain and displaces it as a field in Hz could. Returns
+  /// warnings for what is less plainly wrong. `level` holds what read_hz() gave.
+  std::vector<std::string> check_against(const Level& level, const Encoding& scan) const;
+};
+
+}  // namespace twinvox

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "dwi/eddy.h"
+#include "io/fsl/eddy_outputs.h"
+#include "io/fsl/scan_tables.h"
+
+namespace twinvox {
+
+/// eddy's settings and files. Images may be named without their extensions. What is not wanted is empty.
+struct EddyRequest : EddyOutputs {
+  EddySettings settings;
+  std::string series, mask;
+  ScanFiles tables;
+  std::string topup, field;
+  Path field_matrix;
+  Path initial_parameters, initial_movement_over_time;
+  std::string initial_field_changes;
+  Path slspec, sidecar, slice_order;
+  int64_t multiband = 1, removed_slice = 0;
+  bool fill_empty_planes = false;
+  std::vector<std::string> notes;
+};
+
+/// Reads the headers and tables, and makes the job correct that series and write eddy's outputs. `also` then hears the
+/// result too.
+void set_eddy_job(const EddyRequest& request, const EddySink& also, Job& job);
+
+}  // namespace twinvox

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "io/file/file.h"
+#include "io/job/workspace.h"
+#include "operation/store.h"
+
+namespace twinvox {
+
+/// Keeps each record as a file in a workspace. docs/files.md gives the format.
+class FileStore final : public Store {
+ public:
+  /// The outputs may still need `output_bytes` of the disk.
+  FileStore(Workspace workspace, int64_t output_bytes)
+      : workspace_(std::move(workspace)), output_bytes_(output_bytes) {}
+
+  void save(const std::string& name, const Record& record) override;
+  std::optional<Record> load(const std::string& name) const override;
+  void erase(const std::string& name) override;
+  std::string name() const override { return workspace_.folder(); }
+  bool has_room_for(int64_t bytes) const override;
+
+ private:
+  Path file_of(const std::string& name) const { return workspace_.scratch(name + ".record"); }
+
+  Workspace workspace_;
+  int64_t output_bytes_;
+};
+
+/// Reads a file from its start, as the arrays of a record that refer to it.
+class RecordReader {
+ public:
+  /// Throws an InputError unless the file starts with `signature` and, if it `is_sealed`, ends with its CRC-32.
+  RecordReader(const Path& path, std::string_view signature, bool is_sealed = true);
+
+  int64_t bytes_left() const { return end_ - next_; }
+  /// Throws an InputError if the file is too short.
+  Record::Array array(int64_t element_bytes, int64_t count);
+  template <typename Plain>
+  Plain value() {
+    Plain plain{};
+    array(sizeof(Plain), 1).read(0, std::as_writable_bytes(std::span(&plain, 1)));
+    return plain;
+  }
+
+ private:
+  std::shared_ptr<const File> file_;
+  int64_t next_, end_;
+};
+
+/// What the checkpoints of earlier releases kept in formats of their own, as the record that has taken its place.
+/// `path` is the scratch file of the record's name. Throws an InputError if it is missing or damaged.
+Record read_earlier_record(const Path& path);
+
+}  // namespace twinvox

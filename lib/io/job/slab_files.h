@@ -1,0 +1,16 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include "ct/fdk/fdk.h"
+#include "io/file/file.h"
+
+namespace twinvox {
+
+using ct::SlabChoice;
+
+inline Path slab_file(const Path& output, const SlabChoice& slab) {
+  return fmt::format("{}.slab-{}-of-{}.mha", output.string(), slab.number, slab.count);
+}
+
+}  // namespace twinvox

@@ -1,0 +1,146 @@
+#include "io/scanner/stored_views.h"
+
+#include "core/error.h"
+
+namespace twinvox {
+namespace {
+
+ScanRequest files_of(const ProjectionsRequest& request) {
+  const ct::Preprocessing& steps = request.steps;
+  return {.description = request.geometry,
+          .images = request.files,
+          .flats = request.flats,
+          .has_spacing = request.spacing.has_value(),
+          .has_open_beam = steps.open_beam || steps.dark || !steps.logarithm,
+          .drops_last_views = steps.upper_crop[2] > 0};
+}
+
+}  // namespace
+
+StoredViews::StoredViews(const ProjectionsRequest& request, Job& job)
+    : scan_(open_scan(files_of(request), job.findings)),
+      grid_(scan_.stack.grid()),
+      component_(request.component.value_or(0)),
+      scanner_(scanner_of(scan_.stack.images().front().path)),
+      settings_{.geometry = scan_.geometry,
+                .orbit = request.orbit,
+                .geometry_name = request.geometry,
+                .usual_position = scan_.usual_position,
+                .steps = request.steps,
+                .faults = request.faults} {
+  Findings& findings = job.findings;
+  const int channels = scan_.stack.images().front().components;
+  if (component_ >= channels)
+    throw InputError("{} has {} channels, so --component must be below that", name(), channels);
+  if (channels > 1 && !request.component) {
+    findings.warn("{} has {} channels; using the first, unless --component names another", name(), channels);
+  }
+  place(request, findings);
+  if (!scan_.flats.empty()) flat_field_.emplace(scan_, request.darks, grid_, job);
+  if (!scan_.flats.empty() && request.flats.empty()) implied_options_ += " --flat " + scan_.flats[0][0].string();
+  complete_settings();
+  if (scan_.usual_position)
+    implied_options_ +=
+        fmt::format(" --patient-position {}", ct::patient_position_names[static_cast<int>(*scan_.usual_position)]);
+  if (!scan_.exposures.empty())
+    implied_options_ += ". Even so the views lose their own tube output and blank, which 'fdk --calibrate' keeps";
+
+  if (const auto gap = gap_in_numbers(scan_.stack.images()); gap && request.orbit) {
+    findings.warn(
+        "the files' numbers skip {}, and the views are taken as evenly spread; if any are missing, give a --geometry",
+        *gap);
+  }
+
+  job.add_inputs({request.geometry});
+  job.add_inputs(scan_.other_inputs);
+  job.add_images(scan_.stack);
+  findings.corrects_first_release |= std::ranges::any_of(scan_.stack.images(), &StoredImage::corrects_first_release);
+  if (flat_field_)
+    job.on_start.emplace_back([this] { flat_field_->load([&](std::span<float> pixels) { as_counts(pixels); }); });
+}
+
+void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
+  if (request.sinogram) {
+    if (grid_.size[2] > 1)
+      throw InputError("--sinogram takes one 2-D image, and {} has {} planes", name(), grid_.size[2]);
+    std::swap(grid_.size[1], grid_.size[2]);
+    grid_.origin.y = 0;
+  }
+  if (grid_.size[2] > ct::max_views)
+    throw InputError("{} has {} views, past the limit of {}; check --regexp", name(), grid_.size[2], ct::max_views);
+  grid_.spacing = request.spacing.value_or(scan_.spacing.value_or(grid_.spacing));
+  grid_.direction = request.direction.value_or(grid_.direction);
+  if (!request.spacing && scan_.spacing) {
+    implied_options_ += fmt::format(" --newspacing {},{}", grid_.spacing.x, grid_.spacing.y);
+  } else if (!request.spacing && scan_.stack.images().front().sized_axes == 0) {
+    findings.warn("{} states no pixel size, so it is taken as {:.4g}; give the true one as --newspacing", name(),
+                  grid_.spacing.x);
+  }
+  const bool lacks_origin = (scan_.spacing || request.orbit) && grid_.origin.x == 0 && grid_.origin.y == 0;
+  if (!request.origin && (lacks_origin || scan_.is_centred)) {
+    centring_ = centred_grid({grid_.size[0], grid_.size[1], 1}, grid_.spacing, grid_.direction).origin - grid_.origin;
+    centring_.z = 0;
+  }
+  grid_.origin = request.origin.value_or(grid_.origin + centring_);
+  if (scan_.mirrors_rows && !request.direction) {
+    grid_ = rotated(grid_, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}});
+    centring_ = {};
+    implied_options_ +=
+        fmt::format(" --newdirection 1,0,0,0,-1,0,0,0,1 --neworigin={},{},0", grid_.origin.x, grid_.origin.y);
+  }
+  check_grid(grid_, name());
+  ct::check_detector(grid_);
+}
+
+void StoredViews::complete_settings() {
+  settings_.values = values();
+  settings_.is_finite = !holds_reals();
+  ct::Preprocessing& steps = settings_.steps;
+  // The rim of Elekta's panel holds no image.
+  if (scanner_ == Scanner::elekta && steps.lower_crop == Size3{} && steps.upper_crop == Size3{})
+    steps.lower_crop = steps.upper_crop = {4, 4, 0};
+  if (steps.open_beam || !steps.logarithm || values() != ct::StoredValues::counts) return;
+  if (scanner_ == Scanner::elekta) steps.open_beam = 65536;
+  if (!scan_.open_beam) return;
+  steps.open_beam = scan_.open_beam;
+  implied_options_ += fmt::format(" --i0 {}", *scan_.open_beam);
+}
+
+void StoredViews::read(int64_t view, Range rows, std::span<float> pixels) const {
+  const int64_t first = view * grid_.size[1];
+  scan_.stack.read(0, {first + rows.begin, first + rows.end}, pixels, component_);
+  as_counts(pixels);
+  if (!flat_field_) return;
+  // In Varian's files 0 marks a pixel without a reading.
+  if (scanner_ == Scanner::varian_obi || scanner_ == Scanner::varian_xim) std::ranges::replace(pixels, 0.0F, NAN);
+  flat_field_->apply(view, rows, pixels);
+}
+
+void StoredViews::as_counts(std::span<float> pixels) const {
+  if (scanner_ != Scanner::elekta) return;
+  for (float& pixel : pixels) pixel = pixel == 0 || pixel == 65535 ? 65535 : 65536 - pixel;
+}
+
+bool StoredViews::holds_reals() const {
+  const PixelType type = scan_.stack.images().front().type;
+  return type == PixelType::float32 || type == PixelType::float64 || scan_.stack.is_rescaled();
+}
+
+ct::StoredValues StoredViews::values() const {
+  if (flat_field_) return ct::StoredValues::transmissions;
+  if (holds_reals()) return ct::StoredValues::reals;
+  if (scanner_ == Scanner::varian_obi || scanner_ == Scanner::varian_xim) return ct::StoredValues::wide_counts;
+  return scan_.stack.images().front().type == PixelType::uint16 ? ct::StoredValues::counts : ct::StoredValues::integers;
+}
+
+std::string StoredViews::name_at(int64_t view) const {
+  return scan_.stack.image_of(view * grid_.size[1] / scan_.stack.grid().size[1]).path.string();
+}
+
+std::string StoredViews::name() const {
+  const std::vector<StoredImage>& images = scan_.stack.images();
+  if (images.size() == 1) return images.front().path.string();
+  return fmt::format("the series {} to {}", images.front().path.string(), images.back().path.filename().string());
+}
+
+}  // namespace twinvox
