@@ -26,13 +26,13 @@ target_include_directories(twinvox-dicom PRIVATE .)
 target_link_libraries(twinvox-dicom PRIVATE gdcmMSFF gdcmDSED gdcmCommon)
 
 twinvox_library(twinvox_compare compare)
-target_link_libraries(twinvox_compare PUBLIC twinvox_io PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)
+target_link_libraries(twinvox_compare PUBLIC twinvox_report PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)
 
 twinvox_library(twinvox_report report)
 target_link_libraries(twinvox_report PUBLIC twinvox_io PRIVATE PNG::PNG nlohmann_json::nlohmann_json)
 
 twinvox_library(twinvox_run run)
-target_link_libraries(twinvox_run PUBLIC twinvox_report twinvox_compare PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(twinvox_run PUBLIC twinvox_compare PRIVATE nlohmann_json::nlohmann_json)
 
 twinvox_library(twinvox_batch batch)
 target_link_libraries(twinvox_batch PUBLIC twinvox_run PRIVATE nlohmann_json::nlohmann_json)

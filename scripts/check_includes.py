@@ -21,14 +21,13 @@ MAY_USE = {
     "lib/api": ["lib/ct", "lib/dwi"],
     "lib/io": ["lib/ct", "lib/dwi"],
     "lib/report": ["lib/io"],
-    "lib/compare": ["lib/io"],
-    "lib/run": ["lib/report", "lib/compare"],
-    "lib/jobs": ["lib/run"],
-    "lib/batch": ["lib/jobs"],
+    "lib/compare": ["lib/report"],
+    "lib/run": ["lib/compare"],
+    "lib/batch": ["lib/run"],
     "apps": ["lib/batch"],
 }
 # No layer uses cpu/ or cuda/, except that these create the CPU's backend. The GPU's is a plug-in.
-MAY_CREATE_BACKEND = ["lib/operation", "lib/api", "lib/run"]
+MAY_CREATE_BACKEND = ["lib/operation", "lib/run"]
 # Other projects' headers, and the one folder that may include them.
 CONFINED = {r"(itk|gdcm|NrrdIO).*": "lib/io/itk", r"(thrust|cub)/.*": "cuda"}
 # Algorithms work on memory: they open no files, print nothing, and leave processes and signals alone.

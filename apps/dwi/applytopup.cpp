@@ -2,7 +2,7 @@
 #include "core/text.h"
 #include "dwi/topup/apply_topup.h"
 #include "io/fsl/field_files.h"
-#include "io/fsl/fsl_outputs.h"
+#include "io/fsl/fsl_writer.h"
 #include "io/fsl/scan_tables.h"
 
 namespace twinvox::cli {

@@ -6,7 +6,7 @@
 #include "dwi/pipeline/pipeline.h"
 #include "io/fsl/dwi_outputs.h"
 #include "io/fsl/field_files.h"
-#include "report/dwi_page.h"
+#include "report/dwi_pages.h"
 
 namespace twinvox::cli {
 namespace {

@@ -1,5 +1,5 @@
 #include "apps/dwi/eddy_options.h"
-#include "report/eddy_page.h"
+#include "report/dwi_pages.h"
 
 namespace twinvox::cli {
 

@@ -2,11 +2,9 @@
 
 #include "apps/registration/resampled_output.h"
 #include "core/text.h"
-#include "io/transform/itk_transform.h"
 #include "io/transform/transform_files.h"
 #include "registration/linear/fit_texts.h"
 #include "registration/linear/register.h"
-#include "report/overlay.h"
 #include "report/preview.h"
 
 namespace twinvox::cli {

@@ -1,7 +1,7 @@
 #include "apps/registration/resampled_output.h"
 
 #include "core/text.h"
-#include "io/job/labels.h"
+#include "io/job/image_files.h"
 
 namespace twinvox::cli {
 

@@ -2,8 +2,8 @@
 
 #include "batch/summary.h"
 #include "batch/unusual.h"
-#include "report/charts.h"
 #include "report/page.h"
+#include "report/pictures.h"
 
 namespace twinvox::batch {
 namespace {

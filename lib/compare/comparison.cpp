@@ -1,5 +1,6 @@
 #include "compare/comparison.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/error.h"
@@ -168,23 +169,51 @@ void judge(const CompareRequest& request, const Difference& difference, std::vec
     failures.push_back(fmt::format("{} and {} values are NaN or infinite", difference.non_finite_references,
                                    difference.non_finite_values));
   }
-  if (limit.relative_l2 && !(difference.relative_l2() <= *limit.relative_l2)) {
-    failures.push_back(
-        fmt::format("the relative L2 difference {:.3g} is over {:g}", difference.relative_l2(), *limit.relative_l2));
-  }
-  if (limit.max_absolute && !(difference.largest <= *limit.max_absolute)) {
-    failures.push_back(
-        fmt::format("the largest difference {:.3g} is over {:g}", difference.largest, *limit.max_absolute));
-  }
-  if (limit.rms && !(difference.rms() <= *limit.rms)) {
-    failures.push_back(fmt::format("the RMS difference {:.3g} is over {:g}", difference.rms(), *limit.rms));
-  }
+  const auto check = [&](const char* kind, double value, const std::optional<double>& most) {
+    if (most && !(value <= *most))
+      failures.push_back(fmt::format("the {} difference {:.3g} is over {:g}", kind, value, *most));
+  };
+  check("relative L2", difference.relative_l2(), limit.relative_l2);
+  check("largest", difference.largest, limit.max_absolute);
+  check("RMS", difference.rms(), limit.rms);
   if (limit.min_psnr && !(difference.psnr() >= *limit.min_psnr)) {
     failures.push_back(fmt::format("the PSNR {:.2f} dB is under {:g}", difference.psnr(), *limit.min_psnr));
   }
 }
 
 }  // namespace
+
+void Difference::add(double reference, double value, std::int64_t where) {
+  if (!std::isfinite(reference) || !std::isfinite(value)) {
+    non_finite_references += std::isfinite(reference) ? 0 : 1;
+    non_finite_values += std::isfinite(value) ? 0 : 1;
+    non_finite_mismatches += reference == value || (std::isnan(reference) && std::isnan(value)) ? 0 : 1;
+    return;
+  }
+  const double error = std::abs(value - reference);
+  if (error > largest || finite_pairs == 0)
+    largest = error, largest_at = where, largest_reference = reference, largest_value = value;
+  ++finite_pairs;
+  squared_error += error * error;
+  squared_reference += reference * reference;
+  lowest = std::min(lowest, reference);
+  highest = std::max(highest, reference);
+}
+
+void Difference::merge(const Difference& later) {
+  if (later.largest > largest || finite_pairs == 0) {
+    largest = later.largest, largest_at = later.largest_at;
+    largest_reference = later.largest_reference, largest_value = later.largest_value;
+  }
+  finite_pairs += later.finite_pairs;
+  squared_error += later.squared_error;
+  squared_reference += later.squared_reference;
+  lowest = std::min(lowest, later.lowest);
+  highest = std::max(highest, later.highest);
+  non_finite_references += later.non_finite_references;
+  non_finite_values += later.non_finite_values;
+  non_finite_mismatches += later.non_finite_mismatches;
+}
 
 Comparison compare(const CompareRequest& request) {
   Comparison result{.name = request.candidate.string(), .tolerance = request.tolerance};

@@ -39,7 +39,7 @@ Json fields_of(const Comparison& comparison) {
 
 /// XML has no way to write control characters or bytes that are not UTF-8, which a file's name may hold.
 std::string fit_for_xml(const std::string& text) {
-  auto mended = Json::parse(json_text(Json(text))).get<std::string>();
+  std::string mended = valid_utf8(text);
   std::ranges::replace_if(mended, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, '?');
   return mended;
 }

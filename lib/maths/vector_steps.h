@@ -16,12 +16,11 @@ struct Fill {
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { out[at] = value; }
 };
 
-/// y = a x + b y, with products in Scalar.
-template <typename Scalar>
+/// y = a x + b y
 struct Combine {
-  Scalar a;
+  double a;
   const float* x;
-  Scalar b;
+  double b;
   float* y;
 
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {

@@ -1,7 +1,6 @@
 #include "report/fdk_page.h"
 
-#include "report/charts.h"
-#include "report/page.h"
+#include "report/pictures.h"
 
 namespace twinvox {
 namespace {

@@ -1,10 +1,45 @@
 #pragma once
 
+#include <fmt/core.h>
+
+#include <string>
+#include <type_traits>
 #include <vector>
 
-#include "report/html.h"
-
 namespace twinvox::report {
+
+/// Markup. Plain strings get into it only through html(), which keeps them text.
+struct Html {
+  std::string markup;
+
+  Html& operator+=(const Html& more) {
+    markup += more.markup;
+    return *this;
+  }
+};
+
+/// Safe between tags and in quoted attributes.
+std::string escaped(std::string_view text);
+
+template <typename Value>
+auto for_markup(const Value& value) {
+  if constexpr (std::is_same_v<Value, Html>) {
+    return std::string_view(value.markup);
+  } else if constexpr (std::is_arithmetic_v<Value>) {
+    return value;
+  } else {
+    return escaped(value);
+  }
+}
+
+/// As fmt::format, but every string among the values is escaped.
+template <typename... Values>
+Html html(const char* form, const Values&... values) {
+  return {fmt::format(fmt::runtime(form), for_markup(values)...)};
+}
+
+/// To about three digits, and whole numbers in full.
+std::string rounded(double value);
 
 enum class Tone { plain, good, doubtful, bad };
 
@@ -17,7 +52,7 @@ struct Tile {
 /// One HTML file that loads nothing and runs nothing. Parts appear in the order in which they are added.
 class Page {
  public:
-  Page(std::string kind, std::string title);
+  Page(std::string kind, std::string title) : kind_(std::move(kind)), title_(std::move(title)) {}
 
   void tiles(const std::vector<Tile>& tiles);
   void section(const std::string& heading, const std::string& explanation = "");

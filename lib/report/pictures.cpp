@@ -3,6 +3,7 @@
 #include <png.h>
 
 #include <cmath>
+#include <limits>
 #include <stdexcept>
 
 namespace twinvox::report {
@@ -40,8 +41,7 @@ std::string base64_of(std::span<const png_byte> bytes) {
   return text;
 }
 
-}  // namespace
-
+/// A data: address of a PNG.
 std::string picture_address(const Panel& panel, const Window& window, Palette palette) {
   std::vector<png_byte> levels(panel.values.size());
   std::ranges::transform(panel.values, levels.begin(), [&](float value) { return level_in(window, value); });
@@ -63,6 +63,69 @@ Html colour_bar(const Window& window, Palette palette, const std::string& unit) 
   return html("<div class=scale>{}<i style='background:linear-gradient(90deg{})'></i>{} {}</div>", rounded(window.low),
               colours, rounded(window.high), unit);
 }
+
+constexpr double chart_width = 520, plot_left = 52, plot_right = 510, plot_top = 8, below_plot = 38;
+
+/// From values to positions in the drawing.
+struct Scale {
+  double low, high, from, to;
+
+  double operator()(double value) const { return from + (to - from) * (value - low) / (high - low); }
+
+  /// Round values, about five of them.
+  std::vector<double> ticks(double least_step = 0) const {
+    const double wanted = std::max(std::abs(high - low) / 6, least_step);
+    const double power = std::pow(10, std::floor(std::log10(wanted)));
+    const double step = power * (wanted <= power ? 1 : wanted <= 2 * power ? 2 : wanted <= 5 * power ? 5 : 10);
+    std::vector<double> values;
+    const double first = std::ceil(std::min(low, high) / step);
+    for (int k = 0; k < 10 && (first + k) * step <= std::max(low, high); ++k)
+      values.push_back((first + k) * step + 0.0);
+    return values;
+  }
+};
+
+Scale scale_around(const std::vector<double>& values, double from, double to) {
+  double low = std::numeric_limits<double>::max(), high = -low;
+  for (const double value : values) {
+    if (std::isfinite(value)) low = std::min(low, value), high = std::max(high, value);
+  }
+  if (low > high) low = high = 0;
+  const double margin =
+      high - low > 1e-6 * std::abs(high) + 1e-30 ? 0.06 * (high - low) : std::max(std::abs(high), 1.0);
+  return {low - margin, high + margin, from, to};
+}
+
+/// Each of `count` values gets a cell.
+Scale scale_of(const Axis& axis, int64_t count, double from, double to) {
+  return {axis.first - axis.step / 2, axis.first + (static_cast<double>(count) - 0.5) * axis.step, from, to};
+}
+
+Html across_labels(const Scale& x, double bottom, const std::string& label, double least_step) {
+  Html marks;
+  for (const double tick : x.ticks(least_step)) {
+    marks += html("<path class=grid d='M{0:.1f} {1}v4'/><text x={0:.1f} y={2} text-anchor=middle>{3:g}</text>", x(tick),
+                  bottom, bottom + 17, tick);
+  }
+  return html("{}<path class=grid d='M{} {}H{}'/><text x={} y={} text-anchor=middle>{}</text>", marks, x.from, bottom,
+              x.to, (x.from + x.to) / 2, bottom + 34, label);
+}
+
+Html up_labels(const Scale& y, const std::string& label, double least_step) {
+  Html marks;
+  for (const double tick : y.ticks(least_step)) {
+    marks += html("<path class=grid d='M{} {:.1f}H{}'/><text x={} y={:.1f} text-anchor=end>{:g}</text>", plot_left - 4,
+                  y(tick), plot_right, plot_left - 7, y(tick) + 4, tick);
+  }
+  return html("{}<text transform='translate(6 {}) rotate(-90)' text-anchor=middle>{}</text>", marks,
+              (y.from + y.to) / 2, label);
+}
+
+Html drawing(double height, const Html& content) {
+  return html("<svg role=img viewBox='0 0 {} {}' style='max-width:700px'>{}</svg>\n", chart_width, height, content);
+}
+
+}  // namespace
 
 Html views(const std::vector<View>& row, const Window& window, Palette palette, const std::string& unit) {
   constexpr double tallest_pixels = 420;
@@ -92,6 +155,69 @@ std::vector<View> views_of(std::array<Panel, 3> panels) {
     row.push_back({label, std::move(panel), width, height});
   }
   return row;
+}
+
+Html line_chart(const std::vector<Line>& lines, const Axis& across, const std::string& unit) {
+  constexpr double bottom = 180;
+  std::vector<double> all;
+  for (const Line& line : lines) all.insert(all.end(), line.values.begin(), line.values.end());
+  const Scale x = scale_of(across, std::ssize(lines.front().values), plot_left, plot_right);
+  const Scale y = scale_around(all, bottom, plot_top);
+  Html content = up_labels(y, unit, 0), legend;
+  content += across_labels(x, bottom, across.label, across.step);
+  for (size_t index = 0; index < lines.size(); ++index) {
+    std::string points;
+    for (size_t at = 0; at < lines[index].values.size(); ++at) {
+      if (const double value = lines[index].values[at]; std::isfinite(value))
+        points += fmt::format("{:.1f},{:.1f} ", x(across.first + static_cast<double>(at) * across.step), y(value));
+    }
+    content += html("<polyline style='stroke:var(--c{})' points='{}'/>", index, points);
+    if (!lines[index].name.empty())
+      legend += html("<span><i style='background:var(--c{})'></i>{}</span>", index, lines[index].name);
+  }
+  return html("<div class=legend>{}</div>{}", legend, drawing(bottom + below_plot, content));
+}
+
+Html heat_map(const Panel& panel, const Axis& across, const Axis& up, const Window& window, Palette palette,
+              const std::string& unit, const std::vector<int64_t>& marks) {
+  constexpr double bottom = 230;
+  const Scale x = scale_of(across, panel.width, plot_left, plot_right),
+              y = scale_of(up, panel.height, bottom, plot_top);
+  Html content = up_labels(y, up.label, up.step);
+  content += across_labels(x, bottom, across.label, across.step);
+  content +=
+      html("<image transform='translate({} {}) scale(1 -1)' width={} height={} preserveAspectRatio=none href='{}'/>",
+           plot_left, bottom, plot_right - plot_left, bottom - plot_top, picture_address(panel, window, palette));
+  for (const int64_t mark : marks) {
+    const auto [row, column] = std::div(mark, panel.width);
+    content += html("<circle cx={:.1f} cy={:.1f} r=3 fill=none stroke='#111'><title>{} {}, {} {}: {}</title></circle>",
+                    x(across.first + column * across.step), y(up.first + row * up.step), across.label, column, up.label,
+                    row, rounded(panel.values[mark]));
+  }
+  return html("{}{}", drawing(bottom + below_plot, content), colour_bar(window, palette, unit));
+}
+
+Html dot_chart(const std::vector<Dot>& dots) {
+  constexpr double bottom = 70;
+  constexpr int most_names = 3;
+  std::vector<double> values(dots.size());
+  std::ranges::transform(dots, values.begin(), &Dot::value);
+  const Scale x = scale_around(values, 10, plot_right);
+  Html content = across_labels(x, bottom, "", 0);
+  int names = 0;
+  for (size_t index = 0; index < dots.size(); ++index) {
+    const auto& [name, value, stands_out] = dots[index];
+    const bool is_named = stands_out && names < most_names;
+    // Steps of the golden ratio scatter any number of dots evenly.
+    const double y = is_named ? 14 + 20 * names++ : 10 + 50 * std::fmod(0.618034 * static_cast<double>(index) + 0.5, 1);
+    content += html("<circle cx={:.1f} cy={:.1f} r=4 style='fill:var(--{});opacity:{}'><title>{}: {}</title></circle>",
+                    x(value), y, stands_out ? "doubtful" : "c0", stands_out ? 1 : 0.45, name, rounded(value));
+    if (!is_named) continue;
+    const bool is_left = x(value) < chart_width / 2;
+    content += html("<text x={:.1f} y={} text-anchor={}>{}</text>", x(value) + (is_left ? 9 : -9), y + 4,
+                    is_left ? "start" : "end", name.size() > 32 ? name.substr(0, 29) + "..." : name);
+  }
+  return drawing(bottom + 22, content);
 }
 
 }  // namespace twinvox::report

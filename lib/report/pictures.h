@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/html.h"
+#include "report/page.h"
 #include "report/preview.h"
 
 namespace twinvox::report {
@@ -28,8 +28,31 @@ Window window_of(const std::vector<View>& row);
 /// The three slices of slices_through(), named by their axes.
 std::vector<View> views_of(std::array<Panel, 3> panels);
 
-/// A data: address of a PNG.
-std::string picture_address(const Panel& panel, const Window& window, Palette palette);
-Html colour_bar(const Window& window, Palette palette, const std::string& unit);
+struct Line {
+  std::string name;
+  std::vector<double> values;
+};
+
+/// Where the values of a chart lie along an axis: evenly, from `first`.
+struct Axis {
+  std::string label;
+  double first = 0, step = 1;
+};
+
+/// Up to four lines.
+Html line_chart(const std::vector<Line>& lines, const Axis& across, const std::string& unit);
+
+/// The panel's first row is at the bottom. `marks` are offsets into it, to be ringed.
+Html heat_map(const Panel& panel, const Axis& across, const Axis& up, const Window& window, Palette palette,
+              const std::string& unit = "", const std::vector<int64_t>& marks = {});
+
+struct Dot {
+  std::string name;
+  double value = 0;
+  bool stands_out = false;
+};
+
+/// One dot for each value along a line, with names on those that stand out.
+Html dot_chart(const std::vector<Dot>& dots);
 
 }  // namespace twinvox::report

@@ -1,6 +1,6 @@
 #include <png.h>
 
-#include "report/charts.h"
+#include "report/pictures.h"
 #include "tests/support/supervised.h"
 
 namespace twinvox::test {

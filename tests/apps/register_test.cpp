@@ -2,7 +2,6 @@
 
 #include "io/file/table.h"
 #include "io/image/image_writer.h"
-#include "io/transform/itk_transform.h"
 #include "io/transform/transform_files.h"
 #include "registration/resample/samples.h"
 #include "tests/support/backends.h"

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "io/transform/itk_transform.h"
 #include "tests/support/data.h"
 
 namespace twinvox::test {

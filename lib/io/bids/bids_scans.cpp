@@ -1,5 +1,3 @@
-#include "io/bids/bids_scans.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/bids/bids_data_set.h"
 #include "io/fsl/fsl_image.h"
 #include "io/fsl/scan_tables.h"
 

@@ -11,6 +11,7 @@
 namespace twinvox {
 
 using Path = std::filesystem::path;
+using ByteSink = std::function<void(std::span<const std::byte>)>;
 
 /// An open file that threads may read and write at offsets of their own. Every failure names it.
 class File {
@@ -44,6 +45,39 @@ class File {
   Path path_;
   int descriptor_;
   bool in_memory_ = false, is_written_ = false;
+};
+
+/// A writable mapping of a whole file on tmpfs, where write() would make threads take turns.
+class MappedFile {
+ public:
+  MappedFile(int descriptor, std::int64_t bytes);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  /// False if there was no address space for it.
+  bool exists() const { return data_ != nullptr; }
+
+  /// Backs the file with huge pages, on all threads, as far as the kernel can. Allocating small ones is several
+  /// times slower, and does not get faster with more threads.
+  void allocate_huge_pages() const;
+
+  /// The space must be allocated already. The pages do not stay in this process's resident set.
+  void write(std::int64_t offset, std::span<const std::byte> bytes) const;
+
+ private:
+  std::int64_t bytes_;
+  void* addresses_;
+  std::byte* data_ = nullptr;
+};
+
+/// The bytes of some files. Those of a compressed one are not known until it is written.
+struct DiskNeed {
+  std::int64_t least = 0, most = 0;
+
+  static DiskNeed exactly(std::int64_t bytes) { return {bytes, bytes}; }
+  static DiskNeed up_to(std::int64_t bytes) { return {0, bytes}; }
+  void operator+=(const DiskNeed& more) { least += more.least, most += more.most; }
 };
 
 /// A text file of at most `most_bytes`, without its byte-order mark. UTF-16 is refused by name.

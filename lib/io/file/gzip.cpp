@@ -1,5 +1,6 @@
 #include "io/file/gzip.h"
 
+#include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 #include <zlib.h>
 
@@ -8,10 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "core/error.h"
 #include "core/parallel.h"
-#include "core/range.h"
 #include "core/text.h"
-#include "io/file/checksum.h"
 
 namespace twinvox {
 namespace {
@@ -44,7 +44,36 @@ PackedBlock packed(std::span<const std::byte> plain) {
   return block;
 }
 
+bool starts_gzip_member(const File& file, int64_t offset) {
+  std::array<unsigned char, 2> magic{};
+  if (offset + 2 <= file.size()) file.read(offset, std::as_writable_bytes(std::span(magic)));
+  return magic == std::array<unsigned char, 2>{0x1F, 0x8B};
+}
+
 }  // namespace
+
+uint32_t checksum_of(std::span<const std::byte> bytes, uint32_t so_far) {
+  return crc32_gzip_refl(so_far, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
+uint32_t checksum_of(const Path& file, std::span<const Range> stretches, uint32_t so_far) {
+  constexpr int64_t part_bytes = 1 << 18;  // Checkpoints store the result, which depends on this.
+  const File source = File::open_to_read(file);
+  std::vector<Range> parts;
+  for (const Range stretch : stretches) std::ranges::copy(split(stretch, part_bytes), back_inserter(parts));
+  std::vector<uint32_t> checksums(parts.size());
+  parallel_for(std::ssize(parts), [&](int64_t index) {
+    thread_local std::vector<std::byte> buffer(part_bytes);
+    const std::span bytes = std::span(buffer).first(parts[index].size());
+    source.read(parts[index].begin, bytes);
+    checksums[index] = checksum_of(bytes);
+  });
+  return checksum_of(std::as_bytes(std::span(checksums)), so_far);
+}
+
+uint32_t checksum_of(const Path& file, uint32_t so_far) {
+  return checksum_of(file, std::array{Range{0, File::open_to_read(file).size()}}, so_far);
+}
 
 GzipWriter::GzipWriter(const File& file) : file_(file), end_of_blocks_(gzip_header.size()) {
   file.write(0, std::as_bytes(std::span(gzip_header)));
@@ -68,6 +97,45 @@ void GzipWriter::append(std::span<const std::byte> bytes) {
   std::memcpy(&ending[2], &checksum_, sizeof(checksum_));
   std::memcpy(&ending[6], &length_, sizeof(length_));
   file_.write(end_of_blocks_, std::as_bytes(std::span(ending)));
+}
+
+std::function<void(const ByteSink&)> inflater(const Path& path, int64_t offset, int64_t skip) {
+  return [=](const ByteSink& sink) {
+    // ISA-L must see a member's header in one piece.
+    constexpr int64_t longest_header = 128 << 10;
+    const File file = File::open_to_read(path);
+    const auto state = std::make_unique<inflate_state>();
+    isal_inflate_init(state.get());
+    state->crc_flag = starts_gzip_member(file, offset) ? ISAL_GZIP : ISAL_ZLIB;
+    std::vector<std::byte> packed(mebibyte), unpacked(mebibyte);
+    int64_t next = offset, to_skip = skip;
+    for (const int64_t size = file.size();;) {
+      if (state->avail_in < longest_header && next < size) {
+        next -= state->avail_in;
+        state->avail_in = std::min(mebibyte, size - next);
+        state->next_in = reinterpret_cast<std::uint8_t*>(packed.data());
+        file.read(next, std::span(packed).first(state->avail_in));
+        next += state->avail_in;
+      }
+      state->next_out = reinterpret_cast<std::uint8_t*>(unpacked.data());
+      state->avail_out = mebibyte;
+      const std::uint32_t offered = state->avail_in;
+      const bool is_damaged = isal_inflate(state.get()) != ISAL_DECOMP_OK;
+      const bool has_ended = state->block_state == ISAL_BLOCK_FINISH;
+      const int64_t produced = mebibyte - state->avail_out, skipped = std::min(to_skip, produced);
+      if (is_damaged || (!has_ended && produced == 0 && state->avail_in == offered)) {
+        throw InputError("{} is {}; copy or export it again", path.string(),
+                         is_damaged ? "damaged: its compressed data do not decode" : "truncated");
+      }
+      to_skip -= skipped;
+      sink(std::span(unpacked).subspan(skipped, produced - skipped));
+      if (!has_ended) continue;
+      // Parallel compressors write gzip files of many members.
+      if (state->crc_flag == ISAL_ZLIB || !starts_gzip_member(file, next - state->avail_in)) return;
+      isal_inflate_reset(state.get());
+      state->crc_flag = ISAL_GZIP;
+    }
+  };
 }
 
 }  // namespace twinvox

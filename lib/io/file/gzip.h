@@ -1,8 +1,18 @@
 #pragma once
 
+#include "core/range.h"
 #include "io/file/file.h"
 
+// gzip's checksum and compression, by ISA-L.
+
 namespace twinvox {
+
+/// gzip's CRC-32. `so_far` is that of the bytes before these.
+std::uint32_t checksum_of(std::span<const std::byte> bytes, std::uint32_t so_far = 0);
+
+/// A checksum of some stretches of a file, or of all of it. A file that is missing or too short is an InputError.
+std::uint32_t checksum_of(const Path& file, std::span<const Range> stretches, std::uint32_t so_far = 0);
+std::uint32_t checksum_of(const Path& file, std::uint32_t so_far = 0);
 
 /// Writes a gzip file of one member, which is all that web browsers read. Its blocks are compressed side by side.
 class GzipWriter {
@@ -18,5 +28,8 @@ class GzipWriter {
   std::int64_t end_of_blocks_;
   std::uint32_t checksum_ = 0, length_ = 0;  // The format keeps the length modulo 2^32.
 };
+
+/// Decodes a zlib or gzip stream that starts at `offset`, leaving out its first `skip` bytes.
+std::function<void(const ByteSink&)> inflater(const Path& path, int64_t offset, int64_t skip = 0);
 
 }  // namespace twinvox

@@ -109,4 +109,13 @@ Table read_table(const Path& path, std::int64_t most_numbers) {
   return table;
 }
 
+bool has_width(const Rows& rows, size_t width) {
+  return !rows.empty() && std::ranges::all_of(rows, [&](const auto& row) { return row.size() == width; });
+}
+
+Affine affine_in(const Rows& rows) {
+  const auto start_of = [&](int row) { return Vec3{rows[row][0], rows[row][1], rows[row][2]}; };
+  return {{{start_of(0), start_of(1), start_of(2)}}, {rows[0][3], rows[1][3], rows[2][3]}};
+}
+
 }  // namespace twinvox

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dwi/pipeline/summary.h"
-#include "io/fsl/eddy_outputs.h"
+#include "io/fsl/eddy_files.h"
 
 namespace twinvox {
 

@@ -1,10 +1,26 @@
 #pragma once
 
 #include "dwi/eddy.h"
-#include "io/fsl/eddy_outputs.h"
+#include "dwi/eddy/results.h"
+#include "io/fsl/fsl_writer.h"
 #include "io/fsl/scan_tables.h"
 
 namespace twinvox {
+
+/// The files that eddy writes, besides those that its settings call for.
+struct EddyOutputs {
+  std::string base;
+  OutputType output_type;
+  bool contrast_maps = false, residuals = false, displacement_fields = false, eddy_fields = false;
+  bool also_with_outliers = false;
+  std::string command_text, options_text;
+};
+
+/// The corrected series comes first.
+void declare_eddy_outputs(const EddyOutputs& request, const EddyProblem& problem, Job& job);
+/// At their staged paths.
+void write_eddy_outputs(const EddyOutputs& request, const FslHeader& header, Estimation& estimation,
+                        const Estimate& estimate, const Job& job);
 
 /// eddy's settings and files. Images may be named without their extensions. What is not wanted is empty.
 struct EddyRequest : EddyOutputs {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "dwi/acquisition/images.h"
 #include "dwi/eddy/excitations.h"
 #include "dwi/eddy/pairing.h"
 #include "io/file/table.h"
@@ -15,6 +16,13 @@ namespace twinvox {
 namespace {
 
 constexpr int summary_version = 1;
+
+struct Results {
+  const EddyProblem& problem;
+  const Estimate& estimate;
+  const Moments& mask;
+  int64_t slices;
+};
 
 /// Adding zero turns -0 into 0.
 std::string cell(double value) { return fmt::format("{:.10g}  ", value + 0.0); }
@@ -43,16 +51,16 @@ std::string outlier_report(std::span<const SliceScore> scores, int64_t slices) {
   return text;
 }
 
-std::string movement_text(const EddyProblem& problem, const Estimate& estimate, const Moments& mask, bool restricted) {
+std::string movement_text(const Results& r, bool restricted) {
   const auto pose = [&](int64_t n) {
-    Pose kept = estimate.parameters[n].pose;
-    if (restricted) kept.offset[problem.scans[n].axis] = 0;
+    Pose kept = r.estimate.parameters[n].pose;
+    if (restricted) kept.offset[r.problem.scans[n].axis] = 0;
     return kept;
   };
   std::string text;
-  for (int64_t n = 0; n < problem.volumes(); ++n) {
-    text += cell(rms_movement(mask, pose(n), pose(problem.settings.reference))) +
-            cell(rms_movement(mask, pose(n), pose(std::max<int64_t>(n - 1, 0)))) + "\n";
+  for (int64_t n = 0; n < r.problem.volumes(); ++n) {
+    text += cell(rms_movement(r.mask, pose(n), pose(r.problem.settings.reference))) +
+            cell(rms_movement(r.mask, pose(n), pose(std::max<int64_t>(n - 1, 0)))) + "\n";
   }
   return text;
 }
@@ -111,10 +119,10 @@ std::string shells_json(const EddyProblem& problem) {
   return fmt::format("\"Shells\": [\n    {}\n  ]", fmt::join(shells, ",\n    "));
 }
 
-std::string summary_json(const EddyProblem& problem, const Estimate& estimate, const Moments& mask) {
+std::string summary_json(const Results& r) {
   double total = 0, largest = 0;
-  for (const VolumeParameters& placement : estimate.parameters) {
-    const double movement = rms_movement(mask, placement.pose, {});
+  for (const VolumeParameters& placement : r.estimate.parameters) {
+    const double movement = rms_movement(r.mask, placement.pose, {});
     total += movement;
     largest = std::max(largest, movement);
   }
@@ -122,9 +130,61 @@ std::string summary_json(const EddyProblem& problem, const Estimate& estimate, c
       "{{\n  \"format_version\": {},\n  \"program\": \"twinvox {}\",\n  \"volumes\": {},\n"
       "  \"mean_movement_mm\": {:.4f},\n  \"largest_movement_mm\": {:.4f},\n  \"outlier_slices\": {},\n"
       "  \"outliers_replaced\": {},\n  {}\n}}\n",
-      summary_version, TWINVOX_VERSION, problem.volumes(), total / problem.volumes(), largest,
-      std::ranges::count(estimate.scores, 1, &SliceScore::is_outlier), problem.settings.outliers.replace,
-      shells_json(problem));
+      summary_version, TWINVOX_VERSION, r.problem.volumes(), total / r.problem.volumes(), largest,
+      std::ranges::count(r.estimate.scores, 1, &SliceScore::is_outlier), r.problem.settings.outliers.replace,
+      shells_json(r.problem));
+}
+
+std::string rotated_gradients(const Results& r) {
+  std::vector<Vec3> gradients(r.problem.volumes());
+  for (size_t n = 0; n < gradients.size(); ++n)
+    gradients[n] = r.problem.scans[n].stated_length * gradient_in_head(r.estimate.parameters[n], r.problem.scans[n]);
+  return vectors_text(gradients);
+}
+
+std::string gradients_of_pairs(const Results& r) {
+  std::vector<Vec3> gradients;
+  for (const VolumePair& pair : pair_volumes(r.problem).pairs)
+    gradients.push_back(r.problem.scans[pair[0]].stated_length *
+                        gradient_of_pair(r.problem, r.estimate.parameters, pair));
+  return vectors_text(gradients);
+}
+
+std::string excitation_poses(const Results& r) {
+  std::vector<RigidParameters> excitation_offsets = r.estimate.excitation_offsets;
+  excitation_offsets.resize(r.problem.volumes() *
+                            r.problem.slice_groups.size());  // There are none before the first iteration.
+  return movement_over_time_text(r.estimate.parameters, excitation_offsets);
+}
+
+template <float SliceScore::* member>
+std::string score_map(const Results& r) {
+  return slice_table("b0s set to zero", r.estimate.scores, r.slices, member);
+}
+
+using EddyTable = std::pair<const char*, std::string (*)(const Results&)>;
+
+constexpr EddyTable usual_tables[] = {
+    {".eddy_parameters", [](const Results& r) { return parameters_text(r.estimate.parameters, r.problem.terms()); }},
+    {".eddy_rotated_bvecs", rotated_gradients},
+    {".eddy_movement_rms", [](const Results& r) { return movement_text(r, false); }},
+    {".eddy_restricted_movement_rms", [](const Results& r) { return movement_text(r, true); }},
+    {".eddy_outlier_map", [](const Results& r) { return outlier_map_text(r.estimate.scores, r.slices); }},
+    {".eddy_outlier_n_stdev_map", score_map<&SliceScore::mean>},
+    {".eddy_outlier_n_sqr_stdev_map", score_map<&SliceScore::squared>},
+    {".eddy_outlier_report", [](const Results& r) { return outlier_report(r.estimate.scores, r.slices); }},
+    {".eddy_post_eddy_shell_alignment_parameters",
+     [](const Results& r) { return alignment_text(r.estimate.shell_offsets); }},
+    {".eddy_post_eddy_shell_PE_translation_parameters",
+     [](const Results& r) { return shift_text(r.estimate.shell_offsets); }},
+    {".eddy_shell_indicies.json", [](const Results& r) { return "{\n  " + shells_json(r.problem) + "\n}\n"; }},
+    {".eddy.json", summary_json}};
+
+std::vector<EddyTable> tables_for(const EddySettings& settings) {
+  std::vector<EddyTable> tables(std::begin(usual_tables), std::end(usual_tables));
+  if (settings.within.order > 0) tables.emplace_back(".eddy_movement_over_time", excitation_poses);
+  if (settings.restoration_lambda) tables.emplace_back(".eddy_rotated_bvecs_for_SLR", gradients_of_pairs);
+  return tables;
 }
 
 }  // namespace
@@ -160,14 +220,21 @@ std::vector<VolumeParameters> read_parameters(const Path& path, int64_t volumes)
   return parameters;
 }
 
+std::string movements_text(std::span<const Pose> poses) {
+  std::string text;
+  for (const Pose& pose : poses) {
+    for (const double value : to_eddy(pose)) text += cell(value);
+    text += "\n";
+  }
+  return text;
+}
+
 std::string movement_over_time_text(std::span<const VolumeParameters> parameters,
                                     std::span<const RigidParameters> excitation_offsets) {
-  std::vector<VolumeParameters> excitations(excitation_offsets.size());
-  for (size_t at = 0; at < excitation_offsets.size(); ++at) {
-    excitations[at].pose =
-        excitation_pose(parameters[at * parameters.size() / excitation_offsets.size()], excitation_offsets[at]);
-  }
-  return parameters_text(excitations, 0);
+  std::vector<Pose> poses(excitation_offsets.size());
+  for (size_t at = 0; at < poses.size(); ++at)
+    poses[at] = excitation_pose(parameters[at * parameters.size() / poses.size()], excitation_offsets[at]);
+  return movements_text(poses);
 }
 
 std::vector<Pose> read_movement_over_time(const Path& path, int64_t volumes, int64_t excitations) {
@@ -186,6 +253,17 @@ std::vector<Pose> read_movement_over_time(const Path& path, int64_t volumes, int
   return poses;
 }
 
+std::string flirt_text(const Pose& pose, const CentredGrid& grid) {
+  const Pose to_centre{.offset = widened(grid.position({}))};
+  const Pose flirt = rigid_inverse(to_centre) * pose * to_centre;
+  std::string text;
+  for (int row = 0; row < 3; ++row) {
+    for (int column = 0; column < 3; ++column) text += cell(flirt.matrix.rows[row][column]);
+    text += cell(flirt.offset[row]) + "\n";
+  }
+  return text + "0  0  0  1  \n";
+}
+
 std::string vectors_text(std::span<const Vec3> vectors) {
   std::string text;
   for (int axis = 0; axis < 3; ++axis) {
@@ -198,70 +276,6 @@ std::string vectors_text(std::span<const Vec3> vectors) {
 std::string outlier_map_text(std::span<const SliceScore> scores, int64_t slices) {
   return slice_table("Outlier: 1, Non-outlier: 0", scores, slices, &SliceScore::is_outlier);
 }
-
-namespace {
-
-struct Results {
-  const EddyProblem& problem;
-  const Estimate& estimate;
-  const Moments& mask;
-  int64_t slices;
-};
-
-std::string rotated_gradients(const Results& r) {
-  std::vector<Vec3> gradients(r.problem.volumes());
-  for (size_t n = 0; n < gradients.size(); ++n)
-    gradients[n] = r.problem.scans[n].stated_length * gradient_in_head(r.estimate.parameters[n], r.problem.scans[n]);
-  return vectors_text(gradients);
-}
-
-std::string gradients_of_pairs(const Results& r) {
-  std::vector<Vec3> gradients;
-  for (const VolumePair& pair : pair_volumes(r.problem).pairs)
-    gradients.push_back(r.problem.scans[pair[0]].stated_length *
-                        gradient_of_pair(r.problem, r.estimate.parameters, pair));
-  return vectors_text(gradients);
-}
-
-std::string excitation_poses(const Results& r) {
-  std::vector<RigidParameters> excitation_offsets = r.estimate.excitation_offsets;
-  excitation_offsets.resize(r.problem.volumes() *
-                            r.problem.slice_groups.size());  // There are none before the first iteration.
-  return movement_over_time_text(r.estimate.parameters, excitation_offsets);
-}
-
-template <float SliceScore::* member>
-std::string score_map(const Results& r) {
-  return slice_table("b0s set to zero", r.estimate.scores, r.slices, member);
-}
-
-using EddyTable = std::pair<const char*, std::string (*)(const Results&)>;
-
-constexpr EddyTable usual_tables[] = {
-    {".eddy_parameters", [](const Results& r) { return parameters_text(r.estimate.parameters, r.problem.terms()); }},
-    {".eddy_rotated_bvecs", rotated_gradients},
-    {".eddy_movement_rms", [](const Results& r) { return movement_text(r.problem, r.estimate, r.mask, false); }},
-    {".eddy_restricted_movement_rms",
-     [](const Results& r) { return movement_text(r.problem, r.estimate, r.mask, true); }},
-    {".eddy_outlier_map", [](const Results& r) { return outlier_map_text(r.estimate.scores, r.slices); }},
-    {".eddy_outlier_n_stdev_map", score_map<&SliceScore::mean>},
-    {".eddy_outlier_n_sqr_stdev_map", score_map<&SliceScore::squared>},
-    {".eddy_outlier_report", [](const Results& r) { return outlier_report(r.estimate.scores, r.slices); }},
-    {".eddy_post_eddy_shell_alignment_parameters",
-     [](const Results& r) { return alignment_text(r.estimate.shell_offsets); }},
-    {".eddy_post_eddy_shell_PE_translation_parameters",
-     [](const Results& r) { return shift_text(r.estimate.shell_offsets); }},
-    {".eddy_shell_indicies.json", [](const Results& r) { return "{\n  " + shells_json(r.problem) + "\n}\n"; }},
-    {".eddy.json", [](const Results& r) { return summary_json(r.problem, r.estimate, r.mask); }}};
-
-std::vector<EddyTable> tables_for(const EddySettings& settings) {
-  std::vector<EddyTable> tables(std::begin(usual_tables), std::end(usual_tables));
-  if (settings.within.order > 0) tables.emplace_back(".eddy_movement_over_time", excitation_poses);
-  if (settings.restoration_lambda) tables.emplace_back(".eddy_rotated_bvecs_for_SLR", gradients_of_pairs);
-  return tables;
-}
-
-}  // namespace
 
 std::vector<std::string> eddy_table_suffixes(const EddySettings& settings) {
   std::vector<std::string> suffixes;

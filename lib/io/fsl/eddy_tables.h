@@ -11,10 +11,15 @@ namespace twinvox {
 std::string parameters_text(std::span<const VolumeParameters> parameters, int terms);
 std::vector<VolumeParameters> read_parameters(const Path& path, int64_t volumes);
 
+/// As topup's _movpar.txt.
+std::string movements_text(std::span<const Pose> poses);
 /// As .eddy_movement_over_time: the pose of every excitation.
 std::string movement_over_time_text(std::span<const VolumeParameters> parameters,
                                     std::span<const RigidParameters> excitation_offsets);
 std::vector<Pose> read_movement_over_time(const Path& path, int64_t volumes, int64_t excitations);
+
+/// A pose on a lattice as FLIRT's matrix, which measures from the first voxel.
+std::string flirt_text(const Pose& pose, const CentredGrid& grid);
 
 /// Three rows.
 std::string vectors_text(std::span<const Vec3> vectors);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -12,12 +13,10 @@
 namespace twinvox {
 namespace {
 
-std::vector<std::vector<double>> read_rows(const Path& path, size_t width, const char* expected) {
-  std::vector<std::vector<double>> rows = read_table(path).rows;
-  const auto is_sound = [&](const std::vector<double>& row) {
-    return row.size() == width && std::ranges::all_of(row, [](double value) { return std::abs(value) < 1e6; });
-  };
-  if (rows.empty() || !std::ranges::all_of(rows, is_sound))
+Rows read_rows(const Path& path, size_t width, const char* expected) {
+  Rows rows = read_table(path).rows;
+  const auto is_sound = [](double value) { return std::abs(value) < 1e6; };
+  if (!has_width(rows, width) || !std::ranges::all_of(std::views::join(rows), is_sound))
     throw InputError("{} must hold {}", path.string(), expected);
   return rows;
 }
@@ -26,11 +25,7 @@ std::vector<std::vector<double>> read_rows(const Path& path, size_t width, const
 Pose read_flirt_matrix(const Path& path, const CentredGrid& from, const CentredGrid& to) {
   const auto rows = read_rows(path, 4, "a FLIRT matrix: four rows of four numbers");
   if (rows.size() != 4) throw InputError("{} has {} rows; a FLIRT matrix has four", path.string(), rows.size());
-  Pose pose;
-  for (int row = 0; row < 3; ++row) {
-    pose.matrix.rows[row] = {rows[row][0], rows[row][1], rows[row][2]};
-    pose.offset[row] = rows[row][3];
-  }
+  const Pose pose = affine_in(rows);
   const Mat3 square = pose.matrix * transposed(pose.matrix);
   for (int row = 0; row < 3; ++row) {
     if (norm(square.rows[row] - Mat3{}.rows[row]) > 0.01 || determinant(pose.matrix) < 0) {

@@ -1,7 +1,6 @@
 #include "io/fsl/fsl_image.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "backend/dwi_operations.h"
 #include "core/error.h"
@@ -9,7 +8,7 @@
 #include "core/text.h"
 #include "io/image/formats.h"
 #include "io/image/image_stack.h"
-#include "io/image/nifti_library.h"
+#include "io/image/nifti_format.h"
 
 namespace twinvox {
 namespace {

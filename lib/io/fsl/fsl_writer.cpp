@@ -35,13 +35,13 @@ OutputType output_type_from_environment() {
 }
 
 FslWriter::FslWriter(const std::string& base, OutputType type, const FslHeader& header, int64_t volumes)
-    : header_(header), is_compressed_(type.is_compressed) {
+    : header_(header) {
   const std::string start = header.encoded(volumes, type.is_pair, type.is_version_2);
   for (const Path& path : type.files(base)) {
     const bool is_first = !file_;
     std::filesystem::remove(path);  // What a failed attempt left may be longer.
     file_.emplace(File::open_to_write(path));
-    if (is_compressed_) gzip_.emplace(*file_);
+    if (type.is_compressed) gzip_.emplace(*file_);
     path_ = path;
     written_ = 0;
     if (is_first) write(std::as_bytes(std::span(start)));
@@ -75,7 +75,7 @@ void FslWriter::write_as(std::span<const float> samples) {
 }
 
 void FslWriter::write(std::span<const std::byte> bytes) {
-  if (is_compressed_) {
+  if (gzip_) {
     gzip_->append(bytes);
   } else {
     file_->write(written_, bytes);

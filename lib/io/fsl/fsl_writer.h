@@ -1,10 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
-#include "io/file/disk_need.h"
 #include "io/file/gzip.h"
 #include "io/fsl/fsl_image.h"
+#include "io/job/job.h"
 
 namespace twinvox {
 
@@ -41,11 +42,22 @@ class FslWriter {
   void write(std::span<const std::byte> bytes);
 
   FslHeader header_;
-  bool is_compressed_;
   Path path_;
   std::optional<File> file_;
   std::optional<GzipWriter> gzip_;
   int64_t written_ = 0, clipped_ = 0;
 };
+
+/// `verify` compares a fitted field by the displacements of some voxels, in mm.
+inline constexpr const char* displacements_stand_in = "displacements.txt";
+inline constexpr Tolerance displacement_tolerance{.rms = 0.01};
+
+/// Declares an image's files. `verify` reads a pair through its header, so only that gets the tolerance.
+inline void add_image_outputs(std::vector<Output>& outputs, OutputType type, const std::string& base,
+                              std::optional<Tolerance> tolerance = std::nullopt, std::string stand_in = {}) {
+  for (const Path& path : type.files(base)) {
+    outputs.push_back({path, std::exchange(tolerance, std::nullopt), std::exchange(stand_in, {})});
+  }
+}
 
 }  // namespace twinvox

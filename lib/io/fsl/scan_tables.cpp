@@ -11,12 +11,6 @@
 namespace twinvox {
 namespace {
 
-using Rows = std::vector<std::vector<double>>;
-
-bool has_width(const Rows& rows, size_t width) {
-  return !rows.empty() && std::ranges::all_of(rows, [&](const auto& row) { return row.size() == width; });
-}
-
 /// Empty unless the rows are equally long.
 Rows columns_of(const Rows& rows) {
   if (rows.empty() || !has_width(rows, rows[0].size())) return {};

@@ -1,6 +1,6 @@
 #include "io/fsl/topup_outputs.h"
 
-#include "io/fsl/topup_files.h"
+#include "io/fsl/eddy_tables.h"
 
 namespace twinvox {
 namespace {
@@ -38,9 +38,11 @@ void TopupOutputs::write(const FslHeader& header, const FieldEstimate& estimate,
                          const Job& job) const {
   const CentredGrid& grid = header.grid();
   const auto image = [&](const std::string& name, const FslHeader& kind, std::vector<float> samples) {
-    FslWriter(job.staged(name), output_type, kind, std::ssize(samples) / grid.voxels()).append(samples);
+    FslWriter(job.staged(name), output_type, kind, std::ssize(samples) / kind.grid().voxels()).append(samples);
   };
-  write_coefficients(job.staged(base + coefficients_suffix), output_type, result.stored, grid);
+  const SplineField& stored = result.stored;
+  image(base + coefficients_suffix, FslHeader::of_coefficients(stored.counts(), stored.spacings(), grid),
+        stored.coefficients);
   write_atomically(job.staged(base + movements_suffix), movements_text(estimate.to_reference));
   if (!field.empty()) image(field, header.with_intent(field_intent), result.hz);
   if (!corrected.empty()) image(corrected, header, result.corrected);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dwi/topup/field_levels.h"
-#include "io/fsl/fsl_outputs.h"
+#include "io/fsl/fsl_writer.h"
 
 namespace twinvox {
 

@@ -5,9 +5,8 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/image/abort_guard.h"
 #include "io/image/formats.h"
-#include "io/image/plane_stack.h"
+#include "io/image/image_stack.h"
 #include "io/itk/dicom_module.h"
 #include "operation/plugins.h"
 

@@ -4,8 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "io/file/disk_need.h"
-#include "io/file/mapped_file.h"
+#include "io/file/file.h"
 #include "io/image/stored_image.h"
 
 namespace twinvox {

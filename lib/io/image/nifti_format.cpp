@@ -1,13 +1,22 @@
-#include "core/error.h"
-#include "io/image/formats.h"
-#include "io/image/headers.h"
-#include "io/image/nifti_library.h"
+#include "io/image/nifti_format.h"
 
-// NIfTI's world is RAS, and a Grid's is LPS: x and y change sign.
+#include <cmath>
+
+#include "core/error.h"
+#include "io/file/gzip.h"
+#include "io/image/formats.h"
 
 namespace twinvox {
 namespace {
 
+template <typename Header>
+std::string converted(const nifti_image& image, int (*convert)(const nifti_image*, Header*)) {
+  Header header{};
+  if (convert(&image, &header) != 0) throw std::runtime_error("cannot make a NIfTI header");
+  return {reinterpret_cast<const char*>(&header), sizeof(header)};
+}
+
+/// NIfTI's world is RAS, and a Grid's is LPS: x and y change sign.
 double lps_sign(int world_axis) { return world_axis < 2 ? -1 : 1; }
 
 PixelType pixel_type(const Path& path, int datatype) {
@@ -46,6 +55,33 @@ bool is_sheared(const Grid& grid) {
 }
 
 }  // namespace
+
+NiftiImage read_nifti_header(const Path& path) {
+  nifti_set_debug_level(0);
+  NiftiImage header(nifti_image_read(path.c_str(), 0), nifti_image_free);
+  if (!header) throw InputError("{} has a damaged or truncated NIfTI header; copy or export it again", path.string());
+  nifti_image& image = *header;
+  // An offset that lies within the header means its end, which is four bytes further on than niftilib has it.
+  for (const int64_t size : {sizeof(nifti_1_header), sizeof(nifti_2_header)}) {
+    if (image.iname_offset == size && std::string_view(image.iname) == image.fname) image.iname_offset += 4;
+  }
+  // niftilib takes a negative pixdim for 1; others take its size.
+  if (std::min({image.dx, image.dy, image.dz}) < 0) {
+    for (double* spacing : {&image.dx, &image.dy, &image.dz}) *spacing = std::abs(*spacing);
+    image.qto_xyz = nifti_quatern_to_dmat44(image.quatern_b, image.quatern_c, image.quatern_d, image.qoffset_x,
+                                            image.qoffset_y, image.qoffset_z, image.dx, image.dy, image.dz, image.qfac);
+  }
+  return header;
+}
+
+std::string encoded_nifti_header(const nifti_image& image) {
+  const bool is_pair = image.nifti_type == NIFTI_FTYPE_NIFTI2_2;
+  if (!is_pair && image.nifti_type != NIFTI_FTYPE_NIFTI2_1) return converted(image, nifti_convert_nim2n1hdr);
+  // niftilib leaves out the four bytes after the signature, by which readers detect a text-mode transfer.
+  std::string header = converted(image, nifti_convert_nim2n2hdr);
+  header.replace(offsetof(nifti_2_header, magic), 8, std::string(is_pair ? "ni2" : "n+2") + '\0' + "\r\n\032\n");
+  return header;
+}
 
 StoredImage inspect_nifti(const Path& path) {
   const NiftiImage header = read_nifti_header(path);

@@ -21,8 +21,6 @@ struct Storage {
   double frame_seconds = 0;
 };
 
-using ByteSink = std::function<void(std::span<const std::byte>)>;
-
 /// A stored value stands for slope × value + intercept.
 struct Rescale {
   double slope = 1, intercept = 0;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-// The part of reading DICOM that needs GDCM: parsing and decompression. io/dicom_format.cpp interprets the result.
+// The part of reading DICOM that needs GDCM: parsing and decompression. image/dicom_format.cpp interprets the result.
 
 namespace twinvox {
 

@@ -6,10 +6,8 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/image/abort_guard.h"
+#include "io/file/gzip.h"
 #include "io/image/formats.h"
-#include "io/image/header_fields.h"
-#include "io/image/length_unit.h"
 
 namespace twinvox {
 namespace {

@@ -5,9 +5,8 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/file/gzip.h"
 #include "io/image/formats.h"
-#include "io/image/header_fields.h"
-#include "io/image/length_unit.h"
 
 // This goes to NrrdIO itself, since ITK's reader drops a file's units and cannot take a series.
 

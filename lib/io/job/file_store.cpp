@@ -2,7 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/file/checksum.h"
+#include "io/file/gzip.h"
 
 namespace twinvox {
 namespace {
@@ -15,7 +15,7 @@ struct ArrayHeader {
 };
 
 /// Hands `use` an array of any size in parts.
-void each_part(const Record::Array& array, const std::function<void(std::span<const std::byte>)>& use) {
+void each_part(const Record::Array& array, const ByteSink& use) {
   std::vector<std::byte> part;
   for (const Range bytes : split({0, array.bytes}, mebibyte)) {
     part.resize(bytes.size());

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "io/file/file.h"
 #include "io/job/workspace.h"
 #include "operation/store.h"
 

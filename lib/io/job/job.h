@@ -1,12 +1,18 @@
 #pragma once
 
-#include "io/job/file_sink.h"
-#include "io/job/file_source.h"
 #include "io/job/file_store.h"
-#include "io/job/tolerance.h"
+#include "io/job/image_files.h"
 #include "operation/operation.h"
 
 namespace twinvox {
+
+/// Limits on the difference between two images or tables. Each one that is set must hold.
+struct Tolerance {
+  std::optional<double> relative_l2;
+  std::optional<double> max_absolute;
+  std::optional<double> min_psnr;
+  std::optional<double> rms;
+};
 
 struct Output {
   Path path;

@@ -80,50 +80,51 @@ class Reader {
   ct::Geometry read() {
     pugi::xml_document document;
     const pugi::xml_parse_result parsed = document.load_buffer(text_.data(), text_.size());
-    if (!parsed) reject(parsed.offset, fmt::format("broken XML ({}); export the geometry again", parsed.description()));
+    if (!parsed)
+      throw InputError("{}broken XML ({}); export the geometry again", place_of(parsed.offset), parsed.description());
     const pugi::xml_node root = document.document_element();
     if (lower_case(root.name()) != "rtkthreedcirculargeometry") {
-      reject(root.offset_debug(),
-             fmt::format("<{}> starts no RTK geometry; make one with 'twinvox geometry' or an RTK converter",
-                         excerpt(root.name())));
+      reject(root, "<{}> starts no RTK geometry; make one with 'twinvox geometry' or an RTK converter",
+             excerpt(root.name()));
     }
     if (const int version = root.attribute("version").as_int(); version != 2 && version != 3) {
-      reject(root.offset_debug(),
-             fmt::format("geometry version {} is not read, only 2 and 3; export it with a current RTK", version));
+      reject(root, "geometry version {} is not read, only 2 and 3; export it with a current RTK", version);
     }
     visit(root, 0);
-    if (geometry_.views.empty()) reject(root.offset_debug(), "the geometry has no <Projection>; export it again");
+    if (geometry_.views.empty()) reject(root, "the geometry has no <Projection>; export it again");
     if (!last_change_.empty() && view_ != geometry_.views.back().rtk()) {
-      reject(last_change_.offset_debug(),
-             fmt::format("<{}> stands after the last <Projection>, where it has no effect; move it before the first",
-                         last_change_.name()));
+      reject(last_change_, "<{}> stands after the last <Projection>, where it has no effect; move it before the first",
+             last_change_.name());
     }
     return std::move(geometry_);
   }
 
  private:
-  std::string located(std::ptrdiff_t offset, const std::string& problem) const {
+  /// What a message starts with.
+  std::string place_of(std::ptrdiff_t offset) const {
     const auto line = 1 + std::ranges::count(std::string_view(text_).substr(0, offset), '\n');
-    return fmt::format("{}, line {}: {}", path_.string(), line, problem);
+    return fmt::format("{}, line {}: ", path_.string(), line);
   }
 
-  [[noreturn]] void reject(std::ptrdiff_t offset, const std::string& problem) const {
-    throw InputError("{}", located(offset, problem));
+  template <typename... Values>
+  [[noreturn]] void reject(const pugi::xml_node& element, fmt::format_string<Values...> problem,
+                           Values&&... values) const {
+    throw InputError("{}{}", place_of(element.offset_debug()), fmt::format(problem, std::forward<Values>(values)...));
   }
 
   /// Once, though every view may give cause.
   void warn(const pugi::xml_node& element, const std::string& problem) {
     constexpr size_t most = 10;
     if (warned_.size() < most && warned_.insert(problem).second)
-      findings_.warnings.push_back(located(element.offset_debug(), problem));
+      findings_.warnings.push_back(place_of(element.offset_debug()) + problem);
   }
 
   void pass_over(const pugi::xml_node& element, const std::string& name) {
     const std::string_view content = trimmed(element.child_value());
     if (const auto meant = meant_by(name);
         meant || (name != "projections" && edit_distance(name.substr(0, 64), "projection") <= 2)) {
-      reject(element.offset_debug(), fmt::format("<{}> is no part of a geometry; did you mean <{}>?",
-                                                 excerpt(element.name()), meant.value_or("Projection")));
+      reject(element, "<{}> is no part of a geometry; did you mean <{}>?", excerpt(element.name()),
+             meant.value_or("Projection"));
     }
     if (content.empty() && !element.first_child().empty()) return;  // It only groups others.
     warn(element, fmt::format("<{}> is no part of a geometry, and has no effect", excerpt(element.name())));
@@ -145,14 +146,11 @@ class Reader {
     // RTK rounds an open jaw, the largest double, up past what a double holds.
     if (word.starts_with("1.797693134862") && lower_case(element.name()).starts_with("collimation"))
       return ct::open_jaw;
-    reject(element.offset_debug(),
-           fmt::format("<{}> holds '{}'; write a finite number with a decimal point", element.name(), excerpt(word)));
+    reject(element, "<{}> holds '{}'; write a finite number with a decimal point", element.name(), excerpt(word));
   }
 
   void visit(const pugi::xml_node& element, int depth) {
-    if (depth > max_depth)
-      reject(element.offset_debug(),
-             fmt::format("elements nest more than {} deep; export the geometry again", max_depth));
+    if (depth > max_depth) reject(element, "elements nest more than {} deep; export the geometry again", max_depth);
     for (const pugi::xml_node& child : element.children()) {
       if (child.type() == pugi::node_element) visit(child, depth + 1);
     }
@@ -164,8 +162,7 @@ class Reader {
     } else if (name == "matrix") {
       matrix_.clear();
       for (const std::string_view word : words(element.child_value())) matrix_.push_back(number(element, word));
-      if (matrix_.size() != 12)
-        reject(element.offset_debug(), "<Matrix> needs 12 numbers; correct it, or leave it out");
+      if (matrix_.size() != 12) reject(element, "<Matrix> needs 12 numbers; correct it, or leave it out");
     } else if (name == "gantryangle" || name == "angle") {
       set(element, &RtkView::gantry);
     } else if (name == "radiuscylindricaldetector") {
@@ -177,7 +174,7 @@ class Reader {
     }
     for (const pugi::xml_attribute& attribute : element.attributes()) {
       if (meant_by(lower_case(attribute.name())))
-        reject(element.offset_debug(), fmt::format("{0} has no effect as an attribute; write <{0}>", attribute.name()));
+        reject(element, "{0} has no effect as an attribute; write <{0}>", attribute.name());
     }
   }
 
@@ -186,17 +183,13 @@ class Reader {
     for (double* angle : {&view_.gantry, &view_.in_plane, &view_.out_of_plane}) *angle = wrap(*angle, 360);
     const auto agree = [](double stated, double computed) { return std::abs(stated - computed) <= 1e-3; };
     if (!matrix_.empty() && !std::ranges::equal(matrix_, matrix_entries(view_), agree)) {
-      reject(
-          element.offset_debug(),
-          fmt::format("the <Matrix> of view {} disagrees with its parameters; if you edited them, delete the matrices",
-                      views.size()));
+      reject(element, "the <Matrix> of view {} disagrees with its parameters; if you edited them, delete the matrices",
+             views.size());
     }
     if (!views.empty() && views.front().parallel() != view_.parallel()) {
-      reject(element.offset_debug(),
-             "parallel and cone-beam views are mixed; give every view a SourceToDetectorDistance");
+      reject(element, "parallel and cone-beam views are mixed; give every view a SourceToDetectorDistance");
     }
-    if (std::ssize(views) == ct::max_views)
-      reject(element.offset_debug(), fmt::format("more views than the limit of {}", ct::max_views));
+    if (std::ssize(views) == ct::max_views) reject(element, "more views than the limit of {}", ct::max_views);
     views.emplace_back(view_);
     matrix_.clear();
     just_set_.clear();

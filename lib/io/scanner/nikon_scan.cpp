@@ -84,8 +84,8 @@ FileSeries images_of(const XtekctFile& file, const FileSeries& given) {
 }
 
 /// The scanner numbers its images from 1, and ends with the first view again. That one could stand in for a lost one.
-ImageStack open_views(const XtekctFile& file, const ScanRequest& files, int64_t count, Findings& findings) {
-  std::vector<StoredImage> images = open_series(images_of(file, files.images), findings).images();
+ImageStack open_views(const XtekctFile& file, const ProjectionsRequest& request, int64_t count, Findings& findings) {
+  std::vector<StoredImage> images = open_series(images_of(file, request.files), findings).images();
   const auto [name, first] = numbered_name(images.front().path);
   const bool is_one_series = std::ranges::all_of(
       images, [&, &name = name](const StoredImage& image) { return numbered_name(image.path).first == name; });
@@ -94,7 +94,7 @@ ImageStack open_views(const XtekctFile& file, const ScanRequest& files, int64_t 
     throw InputError("the images of {} skip {}; copy the missing ones", file.path().string(), *gap);
   if (first == 2 && numbered_name(images.back().path).second == static_cast<double>(count + 1))
     throw InputError("the images of {} start at number 2; copy the first", file.path().string());
-  if (std::ssize(images) == count + 1 && first <= 1 && !files.drops_last_views) images.pop_back();
+  if (std::ssize(images) == count + 1 && first <= 1 && request.steps.upper_crop[2] <= 0) images.pop_back();
   return ImageStack(std::move(images));
 }
 
@@ -157,8 +157,8 @@ double binning_of(const XtekctFile& file, const Size3& size, Findings& findings)
 
 }  // namespace
 
-RecordedScan open_nikon_scan(const ScanRequest& files, Findings& findings) {
-  const XtekctFile file(files.description);
+RecordedScan open_nikon_scan(const ProjectionsRequest& request, Findings& findings) {
+  const XtekctFile file(request.geometry);
   const double count = file.positive("Projections");
   if (count != std::floor(count) || count > ct::max_views)
     throw InputError("{}: Projections must be a whole number up to {}", file.path().string(), ct::max_views);
@@ -170,8 +170,8 @@ RecordedScan open_nikon_scan(const ScanRequest& files, Findings& findings) {
   if (step == 0) throw InputError("{}: AngularStep may not be 0; export it again", file.path().string());
   const double width = file.positive("DetectorPixelSizeX"), height = file.positive("DetectorPixelSizeY");
 
-  RecordedScan scan(open_views(file, files, std::llround(count), findings));
-  const double binning = files.has_spacing ? 1 : binning_of(file, scan.stack.grid().size, findings);
+  RecordedScan scan(open_views(file, request, std::llround(count), findings));
+  const double binning = request.spacing ? 1 : binning_of(file, scan.stack.grid().size, findings);
   scan.spacing = {binning * width, binning * height, 1};
   scan.open_beam = white_level;
   first.source_x = first.offset_x = -recorded_axis_offset(file, first.magnification(), scan, findings);

@@ -57,28 +57,28 @@ pugi::xml_document scanner_xml(const Path& path) {
   return document;
 }
 
-RecordedScan open_described_scan(const ScanRequest& files, Findings& findings) {
-  const Path& path = files.description;
+RecordedScan open_described_scan(const ProjectionsRequest& request, Findings& findings) {
+  const Path& path = request.geometry;
   const std::string extension = lower_case(path.extension().string());
-  if (extension == ".xtekct") return open_nikon_scan(files, findings);
+  if (extension == ".xtekct") return open_nikon_scan(request, findings);
   if (extension == ".dbf") {
     throw InputError("{} is a table of XVI before version 5; convert it with rtkelektasynergygeometry", path.string());
   }
   const pugi::xml_document document = scanner_xml(path);
   if (document.document_element().empty()) {
     ct::Geometry geometry = read_geometry(path, findings);
-    RecordedScan scan(open_named_images(files.images, findings));
+    RecordedScan scan(open_named_images(request.files, findings));
     scan.geometry = std::move(geometry);
     return scan;
   }
-  const bool finds_own_images = !element_named(document, "SAD").empty() && files.images.pattern.empty();
-  RecordedScan scan(finds_own_images ? open_images(truebeam_images(files, findings), findings)
-                                     : open_named_images(files.images, findings));
+  const bool finds_own_images = !element_named(document, "SAD").empty() && request.files.pattern.empty();
+  RecordedScan scan(finds_own_images ? open_images(truebeam_images(request, findings), findings)
+                                     : open_named_images(request.files, findings));
   const Scanner scanner = scanner_of(scan.stack.images().front().path);
   const pugi::xml_node frame = element_named(document, "Frame");
   scan.is_centred = scanner != Scanner::none;
   if (scanner == Scanner::varian_xim) {
-    describe_truebeam_scan(files, document, scan, findings);
+    describe_truebeam_scan(request, document, scan, findings);
     return scan;
   }
   if (scanner == Scanner::elekta && frame.empty())
@@ -91,10 +91,10 @@ RecordedScan open_described_scan(const ScanRequest& files, Findings& findings) {
 
 }  // namespace
 
-RecordedScan open_scan(const ScanRequest& files, Findings& findings) {
-  RecordedScan scan = files.description.empty() ? RecordedScan(open_named_images(files.images, findings))
-                                                : open_described_scan(files, findings);
-  if (!files.flats.empty()) scan.flats = {files.flats};
+RecordedScan open_scan(const ProjectionsRequest& request, Findings& findings) {
+  RecordedScan scan = request.geometry.empty() ? RecordedScan(open_named_images(request.files, findings))
+                                               : open_described_scan(request, findings);
+  if (!request.flats.empty()) scan.flats = {request.flats};
   return scan;
 }
 

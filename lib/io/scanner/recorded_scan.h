@@ -1,18 +1,23 @@
 #pragma once
 
-#include "core/findings.h"
-#include "ct/geometry/geometry.h"
 #include "ct/geometry/patient_position.h"
+#include "ct/preprocess/scan.h"
 #include "io/image/file_series.h"
 
 namespace twinvox {
 
 /// Where a scan is, and which of a scanner's settings the user has replaced.
-struct ScanRequest {
-  Path description;   ///< RTK's geometry or a scanner's own file; empty if the user describes the orbit.
-  FileSeries images;  ///< The folder and the pattern may be empty if the scanner's file implies them.
-  std::vector<Path> flats;
-  bool has_spacing = false, has_open_beam = false, drops_last_views = false;
+struct ProjectionsRequest {
+  FileSeries files;  ///< The folder and the pattern may be empty if the scanner's file implies them.
+  Path geometry;     ///< RTK's geometry or a scanner's own file; empty if the user describes the orbit.
+  std::optional<Vec3> origin, spacing;  ///< These replace what the files say.
+  std::optional<Mat3> direction;
+  std::optional<int> component;
+  bool sinogram = false;  ///< Each row of the one image is a view.
+  ct::Preprocessing steps;
+  std::optional<ct::SimpleOrbit> orbit;  ///< In place of a geometry file.
+  std::vector<Path> flats, darks;
+  ct::FaultSearch faults;
 };
 
 /// The open beam of a view: the sum of two flat images, each times its share.
@@ -38,6 +43,6 @@ struct RecordedScan {
 };
 
 /// Takes RTK's geometry, Nikon's .xtekct, Varian's scan XML or Elekta's _Frames.xml. Reads no pixels.
-RecordedScan open_scan(const ScanRequest& files, Findings& findings);
+RecordedScan open_scan(const ProjectionsRequest& request, Findings& findings);
 
 }  // namespace twinvox

@@ -8,11 +8,11 @@
 
 namespace twinvox {
 
-RecordedScan open_nikon_scan(const ScanRequest& files, Findings& findings);
+RecordedScan open_nikon_scan(const ProjectionsRequest& request, Findings& findings);
 
 /// The views of the export that a Scan.xml belongs to.
-std::vector<Path> truebeam_images(const ScanRequest& files, Findings& findings);
-void describe_truebeam_scan(const ScanRequest& files, const pugi::xml_node& root, RecordedScan& scan,
+std::vector<Path> truebeam_images(const ProjectionsRequest& request, Findings& findings);
+void describe_truebeam_scan(const ProjectionsRequest& request, const pugi::xml_node& root, RecordedScan& scan,
                             Findings& findings);
 
 /// The files that --path and --regexp name.

@@ -26,12 +26,12 @@ std::vector<Path> subfolders(const Path& folder, std::string_view start) {
   return found;
 }
 
-Path export_of(const ScanRequest& files) { return fs::absolute(files.description).parent_path(); }
+Path export_of(const ProjectionsRequest& request) { return fs::absolute(request.geometry).parent_path(); }
 
 /// The .xim files at any depth below Calibrations/AIR-* whose names start so.
-std::vector<Path> blanks_named(const ScanRequest& files, std::string_view start) {
+std::vector<Path> blanks_named(const ProjectionsRequest& request, std::string_view start) {
   std::vector<Path> found;
-  for (const Path& calibrations : subfolders(export_of(files), "calibrations")) {
+  for (const Path& calibrations : subfolders(export_of(request), "calibrations")) {
     for (const Path& air : subfolders(calibrations, "air-")) {
       for (const Path& file : fs::recursive_directory_iterator(air, fs::directory_options::skip_permission_denied)) {
         if (lower_name(file).starts_with(start) && scanner_of(file) == Scanner::varian_xim) found.push_back(file);
@@ -42,23 +42,23 @@ std::vector<Path> blanks_named(const ScanRequest& files, std::string_view start)
   const auto is_old = [](const Path& file) { return lower_name(file.parent_path()) != "current"; };
   if (!std::ranges::all_of(found, is_old)) std::erase_if(found, is_old);
   if (!found.empty() && found.front().parent_path() != found.back().parent_path()) {
-    throw InputError("{} has blank scans in both {} and {}; give the right one as --flat", files.description.string(),
+    throw InputError("{} has blank scans in both {} and {}; give the right one as --flat", request.geometry.string(),
                      found.front().parent_path().string(), found.back().parent_path().string());
   }
   return found;
 }
 
 /// One, or from software 2.7 on a turn of them for each direction.
-std::vector<Path> blanks_of(const ScanRequest& files, const pugi::xml_node& root) {
+std::vector<Path> blanks_of(const ProjectionsRequest& request, const pugi::xml_node& root) {
   const auto text = [&](const char* name) { return trimmed(element_named(root, name).child_value()); };
-  if (lower_case(text("Bowtie")) == "none") return blanks_named(files, "filter.xim");
-  const bool has_turns = !blanks_named(files, "filterbowtie_c").empty();
+  if (lower_case(text("Bowtie")) == "none") return blanks_named(request, "filter.xim");
+  const bool has_turns = !blanks_named(request, "filterbowtie_c").empty();
   const std::string_view version = element_named(root, "Scan").attribute("Version").value();
-  if (std::vector<Path> one = blanks_named(files, "filterbowtie.xim");
+  if (std::vector<Path> one = blanks_named(request, "filterbowtie.xim");
       !has_turns || (!one.empty() && version.starts_with("2.0")))
     return one;
-  const auto angle = [&](const char* name) { return scanner_number(files.description, name, text(name)); };
-  return blanks_named(files, angle("StopAngle") > angle("StartAngle") ? "filterbowtie_cc" : "filterbowtie_cw");
+  const auto angle = [&](const char* name) { return scanner_number(request.geometry, name, text(name)); };
+  return blanks_named(request, angle("StopAngle") > angle("StartAngle") ? "filterbowtie_cc" : "filterbowtie_cw");
 }
 
 /// KVNormChamber measures the tube's output. A file without a reading gets the median of the others; none if all lack
@@ -83,15 +83,15 @@ Exposure between(const std::map<double, size_t>& blanks, double angle) {
   return {{before->second, after->second}, {static_cast<float>(1 - share), static_cast<float>(share)}};
 }
 
-void expose(const ScanRequest& files, const pugi::xml_node& root, const std::vector<XimProperties>& views,
+void expose(const ProjectionsRequest& request, const pugi::xml_node& root, const std::vector<XimProperties>& views,
             RecordedScan& scan, Findings& findings) {
-  const bool are_given = !files.flats.empty();
-  const std::vector<Path> paths = are_given ? files.flats : blanks_of(files, root);
+  const bool are_given = !request.flats.empty();
+  const std::vector<Path> paths = are_given ? request.flats : blanks_of(request, root);
   if (paths.empty()) {
     findings.warn(
         "there is no blank scan below Calibrations/AIR-* beside {}, so one count stands for the open beam and "
         "densities will be off; copy that folder, or give --flat",
-        files.description.string());
+        request.geometry.string());
     return;
   }
   std::vector<XimProperties> blanks;
@@ -159,10 +159,10 @@ void check_settings(const std::vector<XimProperties>& views, Findings& findings)
 
 }  // namespace
 
-std::vector<Path> truebeam_images(const ScanRequest& files, Findings& findings) {
-  std::vector<Path> folders{files.images.folder}, images;
-  if (files.images.folder.empty()) {
-    const std::vector<Path> acquisitions = subfolders(export_of(files), "acquisitions");
+std::vector<Path> truebeam_images(const ProjectionsRequest& request, Findings& findings) {
+  std::vector<Path> folders{request.files.folder}, images;
+  if (request.files.folder.empty()) {
+    const std::vector<Path> acquisitions = subfolders(export_of(request), "acquisitions");
     folders = acquisitions.empty() ? acquisitions : subfolders(acquisitions.front(), "");
     const auto is_view = [](const Path& file) { return lower_name(file).starts_with("proj_"); };
     std::erase_if(folders,
@@ -174,12 +174,12 @@ std::vector<Path> truebeam_images(const ScanRequest& files, Findings& findings) 
   }
   if (!images.empty()) return images;
   throw InputError("there is no Acquisitions/*/Proj_*.xim beside {}; name the images with --path and --regexp",
-                   files.description.string());
+                   request.geometry.string());
 }
 
-void describe_truebeam_scan(const ScanRequest& files, const pugi::xml_node& root, RecordedScan& scan,
+void describe_truebeam_scan(const ProjectionsRequest& request, const pugi::xml_node& root, RecordedScan& scan,
                             Findings& findings) {
-  ct::RtkView view = varian_distances(files.description, root, "SAD", "SID");
+  ct::RtkView view = varian_distances(request.geometry, root, "SAD", "SID");
   require_one_format(scan.stack);
   std::vector<XimProperties> views(scan.stack.images().size());
   parallel_for(std::ssize(views),
@@ -191,7 +191,8 @@ void describe_truebeam_scan(const ScanRequest& files, const pugi::xml_node& root
     scan.geometry.views.emplace_back(view);
   }
   check_settings(views, findings);
-  if (!files.has_open_beam) expose(files, root, views, scan, findings);
+  const ct::Preprocessing& steps = request.steps;
+  if (steps.logarithm && !steps.open_beam && !steps.dark) expose(request, root, views, scan, findings);
   scan.mirrors_rows = true;  // Row 0 is nearest the gantry.
   scan.usual_position = ct::PatientPosition::hfs;
   findings.corrects_first_release = true;

@@ -1,12 +1,194 @@
 #include "io/transform/transform_files.h"
 
+#include <fmt/format.h>
+
+#include <map>
+#include <utility>
+
 #include "core/error.h"
+#include "core/text.h"
 #include "io/file/table.h"
 #include "io/fsl/fsl_image.h"
-#include "io/transform/itk_transform.h"
 
 namespace twinvox {
 namespace {
+
+using Parameters = std::vector<double>;
+
+constexpr int64_t max_transform_bytes = mebibyte;
+
+/// One transform as it is stored.
+struct StoredTransform {
+  std::string type;  ///< Such as "AffineTransform_double_3_3".
+  Parameters parameters, fixed;
+};
+
+Vec3 three_at(const Parameters& values, size_t first) { return {values[first], values[first + 1], values[first + 2]}; }
+Mat3 diagonal_of(const Vec3& v) { return {{{v.x, 0, 0}, {0, v.y, 0}, {0, 0, v.z}}}; }
+
+Mat3 quaternion_turn(const Vec3& vector, double scalar) {
+  return norm(vector) == 0 ? Mat3()
+                           : rotation_from_vector(2 * std::atan2(norm(vector), scalar) / norm(vector) * vector);
+}
+
+Mat3 versor_turn(const Parameters& p) {
+  const Vec3 vector = three_at(p, 0);
+  return quaternion_turn(vector, std::sqrt(std::max(0.0, 1 - dot(vector, vector))));
+}
+
+/// ITK adds these classes' scales and skews to the turn, where one would expect a product.
+Mat3 versor_with_scales(const Parameters& p) {
+  Mat3 matrix = versor_turn(p);
+  size_t skew = 9;
+  for (int row = 0; row < 3; ++row) {
+    for (int column = 0; column < 3; ++column)
+      matrix.rows[row][column] += row == column ? p[6 + row] - 1 : skew < p.size() ? p[skew++] : 0;
+  }
+  return matrix;
+}
+
+/// Where a class of ITK keeps what. Its centre is its first three fixed parameters, unless it has its own place.
+struct TransformClass {
+  size_t parameters;
+  Mat3 (*matrix)(const Parameters&);
+  std::optional<size_t> shift_at, centre_at;
+};
+
+const std::map<std::string, TransformClass>& transform_classes() {
+  const auto unit = [](const Parameters&) { return Mat3(); };
+  const auto rows = [](const Parameters& p) { return Mat3{{three_at(p, 0), three_at(p, 3), three_at(p, 6)}}; };
+  const auto euler = [](const Parameters& p) { return rotation_from_angles(three_at(p, 0)); };
+  static const std::map<std::string, TransformClass> classes{
+      {"identitytransform", {0, unit}},
+      {"translationtransform", {3, unit, 0}},
+      {"scaletransform", {3, [](const Parameters& p) { return diagonal_of(three_at(p, 0)); }}},
+      {"euler3dtransform", {6, euler, 3}},
+      {"versortransform", {3, versor_turn}},
+      {"versorrigid3dtransform", {6, versor_turn, 3}},
+      {"quaternionrigidtransform", {7, [](const Parameters& p) { return quaternion_turn(three_at(p, 0), p[3]); }, 4}},
+      {"similarity3dtransform",
+       {7, [](const Parameters& p) { return versor_turn(p) * diagonal_of({p[6], p[6], p[6]}); }, 3}},
+      {"scaleversor3dtransform", {9, versor_with_scales, 3}},
+      {"scaleskewversor3dtransform", {15, versor_with_scales, 3}},
+      {"rigid3dtransform", {12, rows, 9}},
+      {"affinetransform", {12, rows, 9}},
+      {"matrixoffsettransformbase", {12, rows, 9}},
+      {"centeredaffinetransform", {15, rows, 12, 9}}};
+  return classes;
+}
+
+std::string class_of(const StoredTransform& stored) { return lower_case(stored.type.substr(0, stored.type.find('_'))); }
+
+Affine interpreted(const Path& path, const StoredTransform& stored) {
+  const auto found = transform_classes().find(class_of(stored));
+  if (found == transform_classes().end() || !stored.type.ends_with("_3_3")) {
+    throw InputError(
+        "{} holds a {}, and twinvox reads only rigid and affine transforms in 3D; export it as an AffineTransform",
+        path.string(), excerpt(stored.type));
+  }
+  const TransformClass& kind = found->second;
+  const Parameters &p = stored.parameters, &fixed = stored.fixed;
+  const bool has_centre =
+      !class_of(stored).starts_with("identity") && !class_of(stored).starts_with("translation") && !kind.centre_at;
+  if (p.size() != kind.parameters || (has_centre && (fixed.size() < 3 || fixed.size() > 4))) {
+    throw InputError("{} gives its {} {} Parameters and {} FixedParameters, where it takes {} and {}; export it again",
+                     path.string(), stored.type, p.size(), fixed.size(), kind.parameters, has_centre ? 3 : 0);
+  }
+  Mat3 matrix = kind.matrix(p);
+  if (class_of(stored) == "euler3dtransform" && fixed.size() == 4 && fixed[3] != 0)  // ComputeZYX
+    matrix = rotation_from_angles({0, p[1], p[2]}) * rotation_from_vector({p[0], 0, 0});
+  const Vec3 centre = kind.centre_at ? three_at(p, *kind.centre_at) : has_centre ? three_at(fixed, 0) : Vec3();
+  return about(centre, matrix, kind.shift_at ? three_at(p, *kind.shift_at) : Vec3());
+}
+
+std::vector<StoredTransform> transforms_in_text(const Path& path, const std::string& text) {
+  std::vector<StoredTransform> transforms;
+  Parameters* list = nullptr;
+  for (std::string_view line : words(text, "\r\n\x1a")) {
+    line = trimmed(line.substr(0, line.find('#')));
+    if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+      const std::string key = lower_case(trimmed(line.substr(0, colon)));
+      line = trimmed(line.substr(colon + 1));
+      if (key == "transform") transforms.push_back({std::string(line)});
+      list = transforms.empty()         ? nullptr
+             : key == "parameters"      ? &transforms.back().parameters
+             : key == "fixedparameters" ? &transforms.back().fixed
+                                        : nullptr;
+    }
+    if (list == nullptr) continue;
+    for (const std::string_view word : words(line)) {
+      const std::optional<double> number = parse_number(word);
+      if (!number)
+        throw InputError("{}: '{}' is not a number; write numbers with decimal points, and blanks between them",
+                         path.string(), excerpt(word));
+      list->push_back(*number);
+    }
+  }
+  return transforms;
+}
+
+/// MATLAB's level 4 format: for each variable five integers, its name and its numbers.
+std::vector<StoredTransform> transforms_in_matlab(const Path& path, std::string_view bytes) {
+  const auto take = [&](size_t count) {
+    if (count > bytes.size())
+      throw InputError("{} is truncated, or no transform file of ITK, ANTs or FLIRT; copy or export it again",
+                       path.string());
+    return std::exchange(bytes, bytes.substr(count)).substr(0, count);
+  };
+  const auto next = [&](auto value) {
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+  };
+  std::vector<StoredTransform> transforms;
+  while (!bytes.empty()) {
+    const auto [type, rows, columns, is_complex, name_bytes] = next(std::array<uint32_t, 5>());
+    if ((type != 0 && type != 10) || is_complex != 0)
+      throw InputError("{} is binary or UTF-16, and no .mat file of ANTs; save it as plain text, as ITK or FLIRT does",
+                       path.string());
+    const std::string_view stored_name = take(name_bytes), name = stored_name.substr(0, stored_name.find('\0'));
+    if (name != "fixed" || transforms.empty()) transforms.push_back({std::string(name)});
+    Parameters& list = name == "fixed" ? transforms.back().fixed : transforms.back().parameters;
+    for (uint64_t left = uint64_t{rows} * columns; left > 0; --left) list.push_back(type == 0 ? next(0.0) : next(0.0F));
+  }
+  return transforms;
+}
+
+void refuse_other_formats(const Path& path, const File& file) {
+  const std::string start = file.read_start(4096);
+  const auto refuse = [&](const char* kind) {
+    throw InputError(
+        "{} is {}, which twinvox does not read; save it as an ITK text file (.tfm) of a rigid or affine transform",
+        path.string(), kind);
+  };
+  if (start.starts_with("\x89HDF")) refuse("an HDF5 file");
+  if (start.find("(Transform ") != std::string::npos) refuse("a parameter file of elastix");
+  if (start.starts_with("MNI Transform")) refuse("an MNI transform");
+  const std::string name = lower_case(path.filename().string());
+  if (std::ranges::any_of(std::array{".nii", ".nii.gz", ".mha", ".nrrd"},
+                          [&](const char* end) { return name.ends_with(end); }))
+    refuse("an image or a displacement field");
+  if (file.size() > max_transform_bytes) refuse("over 1 MiB, as only a nonlinear transform is");
+}
+
+/// Reads a linear transform, or a composite of them, in ITK's text format or in the binary .mat that ANTs writes.
+/// Returns nothing for text of another kind.
+std::optional<Affine> read_itk_transform(const Path& path) {
+  const File file = File::open_to_read(path);
+  refuse_other_formats(path, file);
+  const std::string bytes = file.read_start(max_transform_bytes);
+  const std::vector<StoredTransform> transforms = bytes.find('\0') != std::string::npos
+                                                      ? transforms_in_matlab(path, bytes)
+                                                      : transforms_in_text(path, read_text(path, max_transform_bytes));
+  if (transforms.empty()) return std::nullopt;
+  const bool is_composite = class_of(transforms.front()) == "compositetransform";
+  if (transforms.size() > 1 && !is_composite)
+    throw InputError("{} holds {} separate transforms; keep the one that is meant", path.string(), transforms.size());
+  // A composite applies its last part first.
+  Affine whole;
+  for (const StoredTransform& part : std::span(transforms).subspan(is_composite ? 1 : 0))
+    whole = whole * interpreted(path, part);
+  return whole;
+}
 
 /// From positions to FSL's frame: indices times pixdim, along x from the last voxel if the axes are right-handed. FSL
 /// takes a NIfTI image that is not placed for left-handed.
@@ -44,8 +226,8 @@ void require_regular(const Path& path, const Affine& transform) {
 }
 
 Affine read_flirt(const Path& path, const TransformEnds& ends) {
-  const std::vector<std::vector<double>> rows = read_table(path).rows;
-  if (rows.size() != 4 || std::ranges::any_of(rows, [](const auto& row) { return row.size() != 4; })) {
+  const Rows rows = read_table(path).rows;
+  if (rows.size() != 4 || !has_width(rows, 4)) {
     throw InputError(
         "{} is neither an ITK transform nor a FLIRT matrix, which has four rows of four numbers; check the name",
         path.string());
@@ -53,11 +235,7 @@ Affine read_flirt(const Path& path, const TransformEnds& ends) {
   if (!(std::hypot(rows[3][0], rows[3][1], rows[3][2]) + std::abs(rows[3][3] - 1) < 1e-5))
     throw InputError("the last row of the matrix in {} must be 0 0 0 1; it is singular or transposed. Export it again",
                      path.string());
-  Affine matrix;
-  for (int row = 0; row < 3; ++row) {
-    matrix.matrix.rows[row] = {rows[row][0], rows[row][1], rows[row][2]};
-    matrix.offset[row] = rows[row][3];
-  }
+  const Affine matrix = affine_in(rows);
   require_regular(path, matrix);
   if (ends.fixed == nullptr || ends.moving == nullptr)
     throw InputError("{} is a FLIRT matrix, whose meaning depends on both images; give the other one as --like",
@@ -66,6 +244,19 @@ Affine read_flirt(const Path& path, const TransformEnds& ends) {
 }
 
 }  // namespace
+
+std::string itk_transform_text(const Affine& transform, const Vec3& centre) {
+  const auto text = [](const Vec3& v) { return fmt::format("{} {} {}", v.x + 0.0, v.y + 0.0, v.z + 0.0); };
+  const auto& rows = transform.matrix.rows;
+  const bool is_rigid = is_rotation(transform.matrix, 1e-9);
+  return fmt::format(
+      "#Insight Transform File V1.0\n#Transform 0\nTransform: {}Transform_double_3_3\nParameters: {} "
+      "{}\nFixedParameters: {}{}\n",
+      is_rigid ? "Euler3D" : "Affine",
+      is_rigid ? text(angles_of(transform.matrix))
+               : fmt::format("{} {} {}", text(rows[0]), text(rows[1]), text(rows[2])),
+      text(transform(centre) - centre), text(centre), is_rigid ? " 0" : "");
+}
 
 Affine read_transform(const Path& path, const TransformEnds& ends) {
   std::error_code failure;  // Reading the file reports it.

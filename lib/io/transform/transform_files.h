@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/affine.h"
-#include "io/job/file_source.h"
+#include "io/job/image_files.h"
 
 namespace twinvox {
 
@@ -13,6 +13,9 @@ struct TransformEnds {
 
 /// Reads an ITK transform or a FLIRT matrix, whatever the file's name. A singular one is an InputError.
 Affine read_transform(const Path& path, const TransformEnds& ends);
+
+/// An Euler3DTransform if it is rigid, and an AffineTransform otherwise.
+std::string itk_transform_text(const Affine& transform, const Vec3& centre);
 
 /// FLIRT's matrix leads the other way: from the moving image to the fixed one, each in FSL's frame.
 std::string flirt_text(const Affine& transform, const TransformEnds& ends);

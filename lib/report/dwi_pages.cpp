@@ -1,16 +1,68 @@
-#include "report/eddy_page.h"
+#include "report/dwi_pages.h"
 
 #include <fmt/format.h>
 
 #include <numeric>
 
-#include "report/charts.h"
-#include "report/head_views.h"
+#include "report/pictures.h"
 
 namespace twinvox {
 namespace {
 
 using namespace report;
+
+struct ViewAxes {
+  const char* label;
+  int across, up;
+};
+constexpr ViewAxes view_axes[] = {{"x-y", 0, 1}, {"x-z", 0, 2}, {"y-z", 1, 2}};
+
+Int3 mean_voxel(const CentredGrid& grid, std::span<const int64_t> offsets) {
+  Size3 sum{};
+  for (const int64_t offset : offsets) {
+    for (int axis = 0; axis < 3; ++axis) sum[axis] += voxel_at(offset, grid.size)[axis];
+  }
+  const auto mean = [&](int axis) { return static_cast<int>(sum[axis] / std::max<int64_t>(std::ssize(offsets), 1)); };
+  return {mean(0), mean(1), mean(2)};
+}
+
+/// The three slices through the middle of the mask, for pictures of volumes on a level's lattice. Each axis rises
+/// upwards or to the right.
+class HeadViews {
+ public:
+  explicit HeadViews(const Level& level) : grid_(level.grid()), through_(mean_voxel(grid_, level.mask_voxels())) {}
+
+  /// The volume's values in the slices, one after another.
+  std::vector<float> cut(std::span<const float> volume) const {
+    std::vector<float> values;
+    for (const auto& [label, across, up] : view_axes) {
+      for (int row = grid_.size[up] - 1; row >= 0; --row) {
+        for (int column = 0; column < grid_.size[across]; ++column)
+          values.push_back(volume[offset_of(through_.with(up, row).with(across, column), grid_.size)]);
+      }
+    }
+    return values;
+  }
+
+  std::vector<View> of_cut(std::span<const float> values) const {
+    std::vector<View> row;
+    for (const auto& [label, across, up] : view_axes) {
+      const int64_t width = grid_.size[across], height = grid_.size[up];
+      row.push_back({label,
+                     {width, height, {values.begin(), values.begin() + width * height}},
+                     width * double{grid_.step(across)},
+                     height * double{grid_.step(up)}});
+      values = values.subspan(width * height);
+    }
+    return row;
+  }
+
+  std::vector<View> of(std::span<const float> volume) const { return of_cut(cut(volume)); }
+
+ private:
+  CentredGrid grid_;
+  Int3 through_;
+};
 
 constexpr size_t most_pictured_shells = 4;
 
@@ -26,22 +78,20 @@ double deviation_of(std::span<const double> values) {
 
 std::string shell_label(const Shell& shell) { return fmt::format("b={:.0f}", shell.is_weighted() ? shell.b : 0); }
 
-/// What the pictures need of a series.
-struct Glimpses {
-  std::vector<std::vector<float>> cuts;  ///< For each volume.
+/// What the pictures need of a series: the cut of each volume.
+using Cuts = std::vector<std::vector<float>>;
 
-  /// The mean and the deviation over some volumes, in each voxel of the cuts.
-  std::pair<std::vector<float>, std::vector<float>> spread(const Shell& shell) const {
-    std::vector<float> means(cuts.front().size()), deviations(means.size());
-    std::vector<double> values(shell.volumes.size());
-    for (size_t at = 0; at < means.size(); ++at) {
-      std::ranges::transform(shell.volumes, values.begin(), [&](int64_t n) { return cuts[n][at]; });
-      means[at] = average_of(values);
-      deviations[at] = deviation_of(values);
-    }
-    return {means, deviations};
+/// The mean and the deviation over some volumes, in each voxel of the cuts.
+std::pair<std::vector<float>, std::vector<float>> spread_of(const Cuts& cuts, const Shell& shell) {
+  std::vector<float> means(cuts.front().size()), deviations(means.size());
+  std::vector<double> values(shell.volumes.size());
+  for (size_t at = 0; at < means.size(); ++at) {
+    std::ranges::transform(shell.volumes, values.begin(), [&](int64_t n) { return cuts[n][at]; });
+    means[at] = average_of(values);
+    deviations[at] = deviation_of(values);
   }
-};
+  return {means, deviations};
+}
 
 class EddyPage {
  public:
@@ -50,12 +100,12 @@ class EddyPage {
         level_(estimation.level()),
         estimate_(estimate),
         slices_(level_.grid().size.z),
-        head_(level_.grid(), level_.mask_voxels()),
+        head_(level_),
         page_("Diffusion correction", title) {
-    for (int64_t n = 0; n < problem_.volumes(); ++n) before_.cuts.push_back(head_.cut(level_.view().volume(n)));
+    for (int64_t n = 0; n < problem_.volumes(); ++n) before_.push_back(head_.cut(level_.view().volume(n)));
     const size_t voxels = level_.grid().voxels();
     corrected_series(estimation, estimate, problem_.settings.outliers.replace, [&](std::span<float> run) {
-      for (size_t at = 0; at < run.size(); at += voxels) after_.cuts.push_back(head_.cut(run.subspan(at, voxels)));
+      for (size_t at = 0; at < run.size(); at += voxels) after_.push_back(head_.cut(run.subspan(at, voxels)));
     });
     contrast_ = residuals_and_contrast(estimation, estimate, [](std::span<float>) {});
   }
@@ -169,7 +219,7 @@ class EddyPage {
                    plot("Outliers in each volume", {counts}, "slices")});
     if (marks.empty()) return;
     const int64_t worst = std::ranges::max_element(counts.values) - counts.values.begin();
-    compare(fmt::format("Volume {}, which has the most", worst), before_.cuts[worst], after_.cuts[worst]);
+    compare(fmt::format("Volume {}, which has the most", worst), before_[worst], after_[worst]);
   }
 
   void compare(const std::string& title, std::span<const float> before, std::span<const float> after,
@@ -191,7 +241,7 @@ class EddyPage {
     for (size_t index = 0; index < problem_.shells.size(); ++index) {
       if (!is_pictured(index)) continue;
       const Shell& shell = problem_.shells[index];
-      const auto before = before_.spread(shell), after = after_.spread(shell);
+      const auto before = spread_of(before_, shell), after = spread_of(after_, shell);
       compare("Mean of " + shell_label(shell), before.first, after.first);
       if (shell.volumes.size() > 2)
         compare("Deviation of " + shell_label(shell), before.second, after.second, Palette::heat);
@@ -231,15 +281,80 @@ class EddyPage {
   const Estimate& estimate_;
   int64_t slices_;
   HeadViews head_;
-  Glimpses before_, after_;
+  Cuts before_, after_;
   std::vector<float> contrast_;
   Page page_;
 };
+
+void add_field(const DwiResults& results, const CorrectedSummary& summary, const HeadViews& head, Page& page) {
+  const DwiSession& session = results.session;
+  page.tiles(
+      {{"Susceptibility", fmt::format("{:.1f} mm", results.field->displacement_mm), "RMS displacement in the head"}});
+  page.section("Susceptibility",
+               "The first b=0 volume of each series. Reversed phase encodings stretch and squeeze the head in opposite "
+               "ways, and should look alike after correction.");
+  const Window window = window_of(head.of(summary.firsts[session.reference()]));
+  for (size_t series = 0; series < session.series().size(); ++series) {
+    const auto& choice = results.images.choice_of(series);
+    if (!choice) continue;
+    const AcquiredSeries& acquired = session.series()[series];
+    const std::string name =
+        fmt::format("{} ({})", Path(acquired.image->name()).filename().string(), acquired.direction);
+    page.columns({card(name + ": before", views(head.of(results.images.unweighted().volume(choice->place)), window)),
+                  card(name + ": after", views(head.of(summary.firsts[series]), window))});
+  }
+}
+
+/// The brightest grey along the mask's edge within each slice.
+std::vector<View> outlined(const HeadViews& head, const CorrectedSummary& summary, float brightest) {
+  std::vector<View> slices = head.of(summary.unweighted);
+  const std::vector<View> masks = head.of(std::vector<float>(summary.mask.begin(), summary.mask.end()));
+  for (size_t k = 0; k < slices.size(); ++k) {
+    const Panel& mask = masks[k].panel;
+    const auto inside = [&](int64_t x, int64_t y) {
+      return x >= 0 && x < mask.width && y >= 0 && y < mask.height && mask.values[y * mask.width + x] > 0;
+    };
+    for (int64_t at = 0; at < std::ssize(mask.values); ++at) {
+      const int64_t x = at % mask.width, y = at / mask.width;
+      const bool touches = inside(x - 1, y) || inside(x + 1, y) || inside(x, y - 1) || inside(x, y + 1);
+      if (!inside(x, y) && touches) slices[k].panel.values[at] = brightest;
+    }
+  }
+  return slices;
+}
 
 }  // namespace
 
 Page eddy_page(const std::string& title, Estimation& estimation, const Estimate& estimate) {
   return EddyPage(title, estimation, estimate).draw();
+}
+
+Page dwi_page(const std::string& title, const DwiResults& results, const CorrectedSummary& summary) {
+  Page page = eddy_page(title, results.estimation, results.estimate);
+  const Level& level = results.estimation.level();
+  const HeadViews head(level);
+  if (const std::optional<Agreement>& agreement = summary.agreement) {
+    page.tiles({{"Series agree", fmt::format("{:.3f}", agreement->after),
+                 fmt::format("correlation at b=0; {:.3f} before", agreement->before),
+                 warning_of(*agreement, "") ? Tone::doubtful : Tone::plain}});
+  }
+  std::vector<Html> maps;
+  if (results.field != nullptr) add_field(results, summary, head, page);
+  if (!level.field_hz().empty()) {
+    std::vector<float> hz(level.field_hz().begin(), level.field_hz().end());
+    for (size_t at = 0; at < hz.size(); ++at) hz[at] *= summary.mask[at];
+    const Window range = window_of(head.of(hz));
+    const auto reach = std::max(-range.low, range.high);
+    maps.push_back(card("Field", views(head.of(hz), {-reach, reach}, Palette::diverging, "Hz")));
+  }
+  const Window window = window_of(head.of(summary.unweighted));
+  maps.push_back(
+      card("Brain mask", views(outlined(head, summary, window.high), window), "Outlined on the mean b=0 image."));
+  page.section(level.field_hz().empty() ? "Mask" : "Field and mask");
+  page.columns(maps);
+  page.section("What was inferred");
+  page.add(bullets(results.session.findings().notes));
+  return page;
 }
 
 }  // namespace twinvox
