@@ -2,10 +2,10 @@
 
 #include <hwy/targets.h>
 
-#include "cpu/ct/ct_operations.h"
-#include "cpu/dwi/series_engine.h"
-#include "cpu/loops.h"
-#include "cpu/registration/registration_operations.h"
+#include "backend/ct_operations.h"
+#include "backend/dwi_operations.h"
+#include "backend/loops.h"
+#include "backend/registration_operations.h"
 
 namespace twinvox::cpu {
 namespace {

@@ -2,12 +2,12 @@
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL)
 
-#include "cpu/loops.h"
-
 #include <cstring>
 #include <numeric>
 
+#include "backend/loops.h"
 #include "core/parallel.h"
+#include "cpu/backend.h"
 #include "cpu/convolve.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -2,12 +2,15 @@
 
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
-#include "backend/plugin.h"
+#include "backend/registration_operations.h"
 #include "cuda/device.h"
 #include "cuda/loops.h"
-#include "cuda/registration/registration_operations.h"
 
 namespace twinvox::cuda {
+
+std::unique_ptr<CtOperations> make_ct_operations(Device& device);
+std::unique_ptr<DwiOperations> make_dwi_operations(Device& device);
+std::unique_ptr<RegistrationOperations> make_registration_operations(Device& device);
 
 class CudaBackend final : public Backend {
  public:
@@ -28,19 +31,11 @@ class CudaBackend final : public Backend {
 
  private:
   Device device_;
-  std::unique_ptr<CtOperations> ct_;
-  std::unique_ptr<DwiOperations> dwi_;
+  std::unique_ptr<CtOperations> ct_ = make_ct_operations(device_);
+  std::unique_ptr<DwiOperations> dwi_ = make_dwi_operations(device_);
   std::unique_ptr<RegistrationOperations> registration_ = make_registration_operations(device_);
   CudaLoops loops_{device_, "computing"};
   std::int64_t context_bytes_ = 0;
-};
-
-class CudaPlugin final : public Plugin {
- public:
-  PluginInfo info() const override;
-  std::string driver_version() override;
-  std::vector<DeviceInfo> devices() override;
-  std::unique_ptr<Backend> open(int index) override;
 };
 
 }  // namespace twinvox::cuda

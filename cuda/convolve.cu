@@ -21,12 +21,15 @@ __global__ void convolve_lines(const float* __restrict__ in, Int3 size, Int3 gro
 
 }  // namespace
 
-void convolve_axis(Device& device, const float* in, Int3 size, int volumes, int axis, const Taps& filter,
-                   const EpiWarp* periodic_warps, int padding, float* out, bool all_periodic) {
-  const Int3 grown = size.with(axis, size[axis] + 2 * padding);
-  convolve_lines<<<voxel_blocks(grown.product(), volumes), voxel_threads, 0, device.stream()>>>(
-      in, size, grown, axis, filter, periodic_warps, all_periodic, padding, out);
-  device.launched("filtering volumes");
+void convolve(Device& device, const float* in, Int3 size, int volumes, const std::array<Taps, 3>& filters,
+              int periodic_axis, const EpiWarp* periodic_warps, int padding, const std::array<float*, 3>& targets) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const Int3 grown = size.with(axis, size[axis] + 2 * padding);
+    launch_on_voxels(device, "filtering volumes", grown.product(), volumes, convolve_lines, in, size, grown, axis,
+                     filters[axis], periodic_warps, axis == periodic_axis, padding, targets[axis]);
+    in = targets[axis];
+    size = grown;
+  }
 }
 
 }  // namespace twinvox::cuda

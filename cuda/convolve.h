@@ -5,9 +5,10 @@
 
 namespace twinvox::cuda {
 
-/// Filters `volumes` volumes of `size` along one axis and extends them by `padding` at each end of it. Lines are
-/// mirrored, unless `all_periodic` or along the phase-encoding axes of `periodic_warps`, which may be null.
-void convolve_axis(Device& device, const float* in, Int3 size, int volumes, int axis, const Taps& filter,
-                   const EpiWarp* periodic_warps, int padding, float* out, bool all_periodic = false);
+/// Filters `volumes` volumes of `size` along each axis, from `in` through the `targets` to the last of them, and
+/// extends them by `padding` at each end. Lines are mirrored, except along `periodic_axis`, which may be -1, and along
+/// the phase-encoding axes of `periodic_warps`, which may be null.
+void convolve(Device& device, const float* in, Int3 size, int volumes, const std::array<Taps, 3>& filters,
+              int periodic_axis, const EpiWarp* periodic_warps, int padding, const std::array<float*, 3>& targets);
 
 }  // namespace twinvox::cuda

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cuda/diagnosis.h"
-#include "cuda/mark.h"
 
 namespace twinvox::cuda {
 
@@ -44,7 +43,7 @@ void Device::launched(const char* stage) {
   stages_[launches_ % stages_.size()] = stage;
   const std::uint64_t serial = ++launches_;
   check(status, stage);
-  launch_mark(stream_, &mapped_->completed, serial);
+  launch_mark(serial);
   check(cudaGetLastError(), stage);
 }
 

@@ -59,6 +59,9 @@ class Device {
     alignas(128) double partial_sums[most_partial_sums];
   };
 
+  /// Has the GPU store `serial` once everything before it on the stream is complete.
+  void launch_mark(std::uint64_t serial);
+
   DeviceInfo info_;
   cudaStream_t stream_ = nullptr;
   int shared_bytes_per_block_ = 0;

@@ -139,12 +139,8 @@ void CudaLoops::map_axis(const float* in, Int3 size, int volumes, int axis, Band
 
 void CudaLoops::prefilter(const float* in, Int3 size, const std::array<Taps, 3>& filters, int periodic_axis,
                           float* scratch, float* out) {
-  float* const targets[3] = {scratch, scratch + padded(size).product(), out};
-  for (int axis = 0; axis < 3; ++axis) {
-    convolve_axis(device_, axis == 0 ? in : targets[axis - 1], size, 1, axis, filters[axis], nullptr, spline_padding,
-                  targets[axis], axis == periodic_axis);
-    size = size.with(axis, size[axis] + 2 * spline_padding);
-  }
+  convolve(device_, in, size, 1, filters, periodic_axis, nullptr, spline_padding,
+           {scratch, scratch + padded(size).product(), out});
 }
 
 std::shared_ptr<void> CudaLoops::allocate(int64_t bytes) {

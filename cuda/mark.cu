@@ -1,4 +1,4 @@
-#include "cuda/mark.h"
+#include "cuda/device.h"
 
 namespace twinvox::cuda {
 namespace {
@@ -7,8 +7,6 @@ __global__ void mark(volatile std::uint64_t* target, std::uint64_t serial) { *ta
 
 }  // namespace
 
-void launch_mark(cudaStream_t stream, volatile std::uint64_t* target, std::uint64_t serial) {
-  mark<<<1, 1, 0, stream>>>(target, serial);
-}
+void Device::launch_mark(std::uint64_t serial) { mark<<<1, 1, 0, stream_>>>(&mapped_->completed, serial); }
 
 }  // namespace twinvox::cuda

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <cstdlib>
-#include <new>
 #include <span>
 
+#include "core/page_buffer.h"
 #include "cuda/device.h"
 
 // Destructors here ignore errors: after a kernel fault every CUDA call fails, and the run must go on elsewhere.
@@ -84,6 +83,28 @@ class Event : NonCopyable {
  private:
   const Device& device_;
   cudaEvent_t event_ = nullptr;
+};
+
+/// Host memory through which one copy at a time passes. It is pinned if the system allows, and works if not.
+class Staging : NonCopyable {
+ public:
+  Staging(const Device& device, std::int64_t floats)
+      : copied(device, cudaEventDisableTiming),
+        pages_(floats),
+        pinned_(cudaHostRegister(pages_.data(), pages_.bytes(), cudaHostRegisterDefault) == cudaSuccess) {
+    if (!pinned_) cudaGetLastError();
+  }
+  ~Staging() {
+    if (pinned_) cudaHostUnregister(pages_.data());
+  }
+
+  float* data() const { return pages_.data(); }
+
+  Event copied;
+
+ private:
+  PageBuffer pages_;
+  bool pinned_;
 };
 
 }  // namespace twinvox::cuda

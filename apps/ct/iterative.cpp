@@ -166,7 +166,7 @@ Command project_command(CommonOptions& /*common*/) {
 Command sart_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<IterativeArguments>();
   ct::IterativeSettings& settings = given->settings;
-  SartOptions& sart = settings.sart.emplace();
+  ct::SartOptions& sart = settings.sart.emplace();
   const std::vector<Option> method{
       {"-l, --lambda FACTOR", "Relaxation, up to 2, or 1 with a displaced detector (default {})",
        number(sart.relaxation, {0, 2})},
@@ -194,7 +194,7 @@ Command sart_command(CommonOptions& /*common*/) {
 Command cg_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<IterativeArguments>();
   ct::IterativeSettings& settings = given->settings;
-  Penalties& penalties = settings.penalties;
+  ct::Penalties& penalties = settings.penalties;
   const std::vector<Option> method{
       {"--tikhonov WEIGHT", "Penalty on squared values (default {})", number(penalties.tikhonov, {0, 1e12})},
       {"--gamma WEIGHT", "Penalty on the squared gradient, per unit of length (default {})",

@@ -1,5 +1,5 @@
+#include "ct/phantom/phantom.h"
 #include "apps/ct/rtk_options.h"
-#include "ct/phantom/draw_phantom.h"
 #include "io/scanner/geometry_xml.h"
 
 namespace twinvox::cli {

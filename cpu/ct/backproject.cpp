@@ -1,4 +1,4 @@
-#include "cpu/ct/backproject.h"
+#include "cpu/ct/fdk_pipeline.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "cpu/ct/column_fan.h"
+#include "cpu/ct/fan_projector.h"
 
 #include <tuple>
 

@@ -1,6 +1,5 @@
-#include "cpu/ct/ct_operations.h"
-
 #include "core/parallel.h"
+#include "cpu/backend.h"
 #include "cpu/ct/fan_projector.h"
 #include "cpu/ct/fdk_pipeline.h"
 

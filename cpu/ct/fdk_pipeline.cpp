@@ -6,8 +6,6 @@
 #include "core/page_buffer.h"
 #include "core/parallel.h"
 #include "core/pool.h"
-#include "cpu/ct/backproject.h"
-#include "cpu/ct/view_filter.h"
 
 namespace twinvox::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/ct/view_filter.h"
+#include "cpu/ct/fdk_pipeline.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "core/parallel.h"
-#include "cpu/ct/column_fan.h"
-#include "cpu/kept_pages.h"
+#include "cpu/ct/fan_projector.h"
 
 namespace twinvox::cpu {
 

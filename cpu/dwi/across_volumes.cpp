@@ -1,4 +1,4 @@
-#include "cpu/dwi/across_volumes.h"
+#include "cpu/dwi/series_kernels.h"
 
 #include <algorithm>
 

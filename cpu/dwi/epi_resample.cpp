@@ -1,4 +1,4 @@
-#include "cpu/dwi/epi_resample.h"
+#include "cpu/dwi/series_kernels.h"
 
 #include <algorithm>
 #include <atomic>

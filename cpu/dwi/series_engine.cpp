@@ -1,14 +1,11 @@
-#include "cpu/dwi/series_engine.h"
-
 #include <algorithm>
 #include <atomic>
 
 #include "core/page_buffer.h"
 #include "core/parallel.h"
+#include "cpu/backend.h"
 #include "cpu/convolve.h"
-#include "cpu/dwi/across_volumes.h"
-#include "cpu/dwi/epi_resample.h"
-#include "cpu/dwi/slice_products.h"
+#include "cpu/dwi/series_kernels.h"
 
 namespace twinvox::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/dwi/slice_products.h"
+#include "cpu/dwi/series_kernels.h"
 
 #include <algorithm>
 

@@ -1,12 +1,12 @@
-#include "cpu/registration/registration_operations.h"
-
 #include <cstring>
 #include <mutex>
 #include <optional>
 
+#include "backend/registration_operations.h"
 #include "core/page_buffer.h"
 #include "core/parallel.h"
 #include "core/range.h"
+#include "cpu/backend.h"
 #include "cpu/convolve.h"
 
 // Scattered points share no voxels, so the four lanes here hold the neighbours of one point.

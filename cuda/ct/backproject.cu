@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "cuda/ct/backproject.h"
 #include "cuda/ct/backproject_kernel.cuh"
+#include "cuda/ct/fdk_pipeline.h"
 
 namespace twinvox::cuda {
 namespace {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "backend/ct_operations.h"
 #include "cuda/ct/tile_view.h"
 
 // A block owns a tile of voxels and keeps their sums in registers over a whole batch. For each view it copies the

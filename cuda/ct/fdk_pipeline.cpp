@@ -4,9 +4,7 @@
 
 #include "core/pool.h"
 #include "core/text.h"
-#include "cuda/ct/backproject.h"
-#include "cuda/ct/view_filter.h"
-#include "cuda/staging.h"
+#include "cuda/resources.h"
 
 namespace twinvox::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "cuda/ct/filtered_layout.h"
+#include "cuda/ct/fdk_pipeline.h"
 #include "maths/backprojection.h"
 
 namespace twinvox::cuda {

@@ -1,4 +1,4 @@
-#include "cuda/ct/view_filter.h"
+#include "cuda/ct/fdk_pipeline.h"
 
 namespace twinvox::cuda {
 namespace {

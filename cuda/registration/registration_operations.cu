@@ -1,29 +1,23 @@
 #include <optional>
 
+#include "cuda/backend.h"
 #include "cuda/convolve.h"
-#include "cuda/registration/registration_operations.h"
 #include "cuda/resources.h"
 #include "cuda/voxel_threads.cuh"
 
 namespace twinvox::cuda {
 namespace {
 
-using registration::GridMap;
-using registration::IndexMap;
-using registration::Interpolation;
-using registration::Matching;
-using registration::MatchPoint;
-using registration::ResampleSource;
-using registration::slope_terms;
+using namespace registration;
 
 constexpr int match_threads = 256, points_in_block = 1024;
-static_assert(points_in_block <= registration::max_points_in_part);
+static_assert(points_in_block <= max_points_in_part);
 
 /// A Matching whose pointers are the device's.
 struct DeviceMatching {
   const MatchPoint* points;
   int count;
-  registration::Target target;
+  Target target;
   int bins;
 
   /// Calls `use(point, index, weight)` for those of this thread's points that count under the map.
@@ -45,7 +39,7 @@ __device__ float basis_slope(const SplineBasis& basis, int neighbour, float t) {
 }
 
 /// As sample_spline(), which also gives the gradient.
-__device__ float sample_with_slope(const registration::Target& target, Float3 index, Float3& slope) {
+__device__ float sample_with_slope(const Target& target, Float3 index, Float3& slope) {
   const SplineCell cell = spline_cell(index);
   const Int3 stored = padded(target.size);
   const SplineBasis& basis = target.basis;
@@ -75,17 +69,16 @@ __device__ float sample_with_slope(const registration::Target& target, Float3 in
 
 /// One row of blocks for each map, here and in sum_match_slopes.
 __global__ void count_matches(DeviceMatching matching, const IndexMap* maps, std::uint64_t* totals) {
-  __shared__ unsigned counts[registration::max_bins * registration::max_bins];
+  __shared__ unsigned counts[max_bins * max_bins];
   const int bins = matching.bins, cells = bins * bins, thread = static_cast<int>(threadIdx.x);
-  const registration::Target& target = matching.target;
+  const Target& target = matching.target;
   for (int cell = thread; cell < cells; cell += match_threads) counts[cell] = 0;
   __syncthreads();
   matching.for_own_points(maps[blockIdx.y], [&](const MatchPoint& point, Float3 index, float weight) {
-    const auto cell =
-        registration::histogram_cell(bins, point.value, sample_spline(target.values, target.size, target.basis, index));
+    const auto cell = histogram_cell(bins, point.value, sample_spline(target.values, target.size, target.basis, index));
     TWINVOX_UNROLL
     for (int k = 0; k < 4; ++k) {
-      const float share = registration::whole_count * weight * target.basis.weight(k, cell.column_fraction);
+      const float share = whole_count * weight * target.basis.weight(k, cell.column_fraction);
       atomicAdd(&counts[cell.offset + k], __float2uint_rn((1 - cell.row_fraction) * share));
       atomicAdd(&counts[cell.offset + bins + k], __float2uint_rn(cell.row_fraction * share));
     }
@@ -102,7 +95,7 @@ __global__ void sum_match_slopes(DeviceMatching matching, const IndexMap* maps, 
   float sums[slope_terms] = {};
   matching.for_own_points(maps[blockIdx.y], [&](const MatchPoint& point, Float3 index, float weight) {
     Float3 slope;
-    const auto cell = registration::histogram_cell(bins, point.value, sample_with_slope(matching.target, index, slope));
+    const auto cell = histogram_cell(bins, point.value, sample_with_slope(matching.target, index, slope));
     const float* top = tables + int64_t{blockIdx.y} * bins * bins + cell.offset;
     float gain = 0;
     TWINVOX_UNROLL
@@ -131,7 +124,7 @@ __global__ void sum_match_slopes(DeviceMatching matching, const IndexMap* maps, 
   partial[(blockIdx.y * gridDim.x + blockIdx.x) * slope_terms + threadIdx.x] = sum;
 }
 
-class CudaMatcher final : public registration::Matcher {
+class CudaMatcher final : public Matcher {
  public:
   CudaMatcher(Device& device, const Matching& matching)
       : device_(device),
@@ -168,7 +161,7 @@ class CudaMatcher final : public registration::Matcher {
         matching_, maps_.data(), tables_.data(), partial_.data());
     device_.launched(stage);
     partial_.download(partial, stage);
-    return registration::slopes_from_parts(partial, blocks_);
+    return slopes_from_parts(partial, blocks_);
   }
 
  private:
@@ -189,15 +182,15 @@ __global__ void resample_grid(const float* __restrict__ values, Int3 from, Inter
                               SplineBasis basis, float fill, GridMap map, Int3 size, float* __restrict__ out) {
   const int offset = thread_offset();
   if (offset >= size.product()) return;
-  const registration::ExactIndex index = map(voxel_in(offset, size));
+  const ExactIndex index = map(voxel_in(offset, size));
   const Int3 nearest = index.nearest();
-  out[offset] = !registration::lies_within(nearest, from) ? fill
+  out[offset] = !lies_within(nearest, from)               ? fill
                 : interpolation == Interpolation::nearest ? values[offset_of(nearest, from)]
                 : interpolation == Interpolation::linear  ? sample_linear(values, from, index.rounded())
                                                           : sample_spline(values, from, basis, index.rounded());
 }
 
-class CudaResampler final : public registration::Resampler {
+class CudaResampler final : public Resampler {
  public:
   CudaResampler(Device& device, const ResampleSource& source) : device_(device), source_(source) {
     if (source.interpolation != Interpolation::spline) {
@@ -207,22 +200,17 @@ class CudaResampler final : public registration::Resampler {
     const int64_t count = padded(source.size).product();
     DeviceArray<float> other(device, count, stage);
     other.upload(source.samples, stage);
-    float *in = other.data(), *out = values_.emplace(device, count, stage).data();
-    Int3 size = source.size;
-    for (int axis = 0; axis < 3; ++axis) {
-      convolve_axis(device, in, size, 1, axis, cubic_interpolator().prefilter, nullptr, spline_padding, out);
-      size = size.with(axis, size[axis] + 2 * spline_padding);
-      std::swap(in, out);
-    }
+    float* out = values_.emplace(device, count, stage).data();
+    const Taps taps = cubic_interpolator().prefilter;
+    convolve(device, other.data(), source.size, 1, {taps, taps, taps}, -1, nullptr, spline_padding,
+             {out, other.data(), out});
     device.synchronize(stage);
   }
 
   void resample(const GridMap& map, Int3 size, std::span<float> samples) override {
     if (!result_ || result_->size() < size.product()) result_.emplace(device_, size.product(), stage);
-    resample_grid<<<voxel_blocks(size.product(), 1), voxel_threads, 0, device_.stream()>>>(
-        values_->data(), source_.size, source_.interpolation, cubic_interpolator().basis, source_.fill, map, size,
-        result_->data());
-    device_.launched(stage);
+    launch_on_voxels(device_, stage, size.product(), 1, resample_grid, values_->data(), source_.size,
+                     source_.interpolation, cubic_interpolator().basis, source_.fill, map, size, result_->data());
     result_->download(samples, stage);
   }
 
@@ -238,10 +226,10 @@ class CudaRegistrationOperations final : public RegistrationOperations {
  public:
   explicit CudaRegistrationOperations(Device& device) : device_(device) {}
 
-  std::unique_ptr<registration::Matcher> open_matcher(const Matching& matching) override {
+  std::unique_ptr<Matcher> open_matcher(const Matching& matching) override {
     return std::make_unique<CudaMatcher>(device_, matching);
   }
-  std::unique_ptr<registration::Resampler> open_resampler(const ResampleSource& source) override {
+  std::unique_ptr<Resampler> open_resampler(const ResampleSource& source) override {
     return std::make_unique<CudaResampler>(device_, source);
   }
 

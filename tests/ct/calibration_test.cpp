@@ -1,4 +1,4 @@
-#include "ct/calibrate/calibration.h"
+#include "ct/calibrate/calibrate.h"
 
 #include "cpu/backend.h"
 #include "ct/phantom/phantom.h"

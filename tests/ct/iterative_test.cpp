@@ -9,7 +9,7 @@
 #include "core/parallel.h"
 #include "cpu/backend.h"
 #include "cpu/ct/fan_projector.h"
-#include "ct/iterative/variation.h"
+#include "ct/iterative/penalties.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"
@@ -276,7 +276,7 @@ TEST_F(OtherProjectors, ConjugateGradientsSolveTheirEquationsWithAnyBackprojecto
   const std::vector<float> weights(size_t{13} * 5, 1.0F), measured = project({}, voxels);
   for (const ct::Backprojection backward : {ct::Backprojection::joseph, ct::Backprojection::voxel_based}) {
     const ct::Projector pair = projector({.backward = backward});
-    SolverProblem problem{pair.part({0, 5}), measured, weights, std::nullopt, {.tikhonov = 30, .laplacian = 50}};
+    ct::SolverProblem problem{pair.part({0, 5}), measured, weights, std::nullopt, {.tikhonov = 30, .laplacian = 50}};
     std::vector<float> state(problem.state_size());
     problem.state = state;
     const std::unique_ptr<ct::Solver> solver = ct::host_solver(problem, pair, *backend);
@@ -303,11 +303,11 @@ TEST_F(OtherProjectors, MomentumFollowsItsRecurrenceAcrossIterationsAndRestarts)
   const std::vector<float> weights(size_t{13} * 5, 1.0F), measured = project({}, voxels);
   const ct::Projector pair = projector({});
   const auto iterate = [&](std::vector<float>& state, const ct::Momentum& momentum) {
-    const SolverProblem problem{.scan = pair.part({0, 5}),
-                                .measured = measured,
-                                .column_weights = weights,
-                                .sart = SartOptions{.subset_views = 5},
-                                .state = state};
+    const ct::SolverProblem problem{.scan = pair.part({0, 5}),
+                                    .measured = measured,
+                                    .column_weights = weights,
+                                    .sart = ct::SartOptions{.subset_views = 5},
+                                    .state = state};
     ct::host_solver(problem, pair, *backend, momentum)->iterate();
   };
   std::vector<float> found(voxels.size()), velocity = found, expected = found, ahead = found;
@@ -348,10 +348,10 @@ TEST_P(Iterative, BothSolversRecoverAVolume) {
   std::fill_n(&truth[100], 50, 1.0F);
   projector.project({0, 20}, truth, measured);
   const std::vector<float> weights(size_t{24} * 20, 1.0F);
-  for (const std::optional<SartOptions>& sart :
-       {std::optional(SartOptions{.relaxation = 1, .positive = true}), std::optional<SartOptions>()}) {
+  for (const std::optional<ct::SartOptions>& sart :
+       {std::optional(ct::SartOptions{.relaxation = 1, .positive = true}), std::optional<ct::SartOptions>()}) {
     for (const int64_t device_bytes : {INT64_MAX, int64_t{1000}}) {
-      SolverProblem problem{projector.part({0, 20}), measured, weights, sart};
+      ct::SolverProblem problem{projector.part({0, 20}), measured, weights, sart};
       std::vector<float> state(problem.state_size());
       problem.state = state;
       std::unique_ptr<ct::Solver> solver = ct::device_solver(problem, backend(), device_bytes);

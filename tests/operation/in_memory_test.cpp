@@ -1,7 +1,7 @@
 // The operations that the library does not offer yet, from arrays to arrays.
 
 #include "ct/iterative/iterative.h"
-#include "ct/phantom/draw_phantom.h"
+#include "ct/phantom/phantom.h"
 #include "ct/projector/project.h"
 #include "dwi/phantom/head_phantom.h"
 #include "dwi/pipeline/inferred_settings.h"

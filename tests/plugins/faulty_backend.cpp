@@ -9,7 +9,6 @@
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
 #include "backend/loops.h"
-#include "backend/projection.h"
 #include "backend/registration_operations.h"
 #include "core/error.h"
 #include "core/text.h"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ct/fdk/fdk_plan.h"
-#include "ct/geometry/seen_region.h"
+#include "ct/fdk/reconstruct.h"
+#include "ct/geometry/field_of_view.h"
 #include "ct/preprocess/scan.h"
 
 namespace twinvox::ct {

@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "ct/geometry/circular_scan.h"
-#include "ct/geometry/visibility.h"
+#include "ct/geometry/geometry.h"
 
 namespace twinvox::ct {
 namespace {

@@ -2,10 +2,61 @@
 
 #include <future>
 
+#include "backend/require_within.h"
 #include "core/parallel.h"
+#include "core/text.h"
 
 namespace twinvox::ct {
 namespace {
+
+/// The sizes that a plan can give up to save memory.
+struct Sizes {
+  int64_t thickness, batch_views, slab_buffers, threads;
+};
+
+/// Kernels work on whole tiles of slices.
+int64_t whole_tiles(int64_t thickness) { return round_up(thickness, thickness > 48 ? 64 : thickness > 8 ? 16 : 1); }
+
+Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, const Limits& limits,
+                      const PlanWishes& wishes) {
+  // A GPU writes one slab while it computes the next, but neighbouring slabs share rows, which are read twice.
+  constexpr int64_t least_gpu_slab_bytes = 128 * mebibyte, most_gpu_slabs = 4, most_cpu_slices = 256;
+  const int64_t bytes = 4 * problem.slab(slices).voxels();
+  int64_t slabs = is_gpu ? std::clamp<int64_t>(bytes / least_gpu_slab_bytes, 1, most_gpu_slabs)
+                         : divide_up(slices.size(), most_cpu_slices);
+  if (problem.slice_axis() == 0) slabs = 1;  // Such slabs lie scattered through the file.
+  int64_t thickness = whole_tiles(divide_up(slices.size(), slabs));
+  if (limits.frequent_checkpoints) {
+    constexpr int64_t checkpoints = 8, least_slices = 8;
+    thickness = std::min(thickness, whole_tiles(std::max(least_slices, divide_up(problem.slices(), checkpoints))));
+  }
+  thickness = std::min({thickness, slices.size(), divide_up(problem.slices(), wishes.least_slabs)});
+  const int64_t batch_views =
+      std::min<int64_t>({problem.views(), wishes.most_batch_views, FdkCapacity::max_batch_views});
+  return {thickness, batch_views, is_gpu ? 2 : 1, thread_count()};
+}
+
+FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const Source& source, Range slices, Backend& backend) {
+  FdkPlan plan{split(slices, sizes.thickness)};
+  FdkCapacity& capacity = plan.capacity;
+  capacity.slab_buffers = static_cast<int>(std::min(sizes.slab_buffers, std::ssize(plan.slabs)));
+  capacity.batch_views = static_cast<int>(sizes.batch_views);
+  capacity.threads = static_cast<int>(sizes.threads);
+  for (const Range part : plan.slabs) {
+    const Slab slab = problem.slab(part);
+    capacity.slab_voxels = std::max(capacity.slab_voxels, slab.voxels());
+    capacity.measured_rows = std::max(capacity.measured_rows, static_cast<int>(slab.measured_rows.size()));
+    capacity.filtered_rows = std::max(capacity.filtered_rows, static_cast<int>(slab.filtered_rows.size()));
+  }
+  plan.memory = backend.ct().fdk_memory(problem.filter(), capacity);
+  plan.memory.host += (sizes.threads + 2) * problem.scratch_bytes(source, capacity.measured_rows);
+  return plan;
+}
+
+int64_t excess(const FdkPlan& plan, const Limits& limits) {
+  return std::max<int64_t>(0, plan.memory.host - limits.memory.host) +
+         std::max<int64_t>(0, plan.memory.device - limits.memory.device);
+}
 
 void add_views(const FdkProblem& problem, const Source& source, Range slices, const Slab& slab,
                const FdkCapacity& capacity, FdkPipeline& pipeline, Monitor& monitor) {
@@ -37,6 +88,32 @@ void write_slab(const Box& box, int buffer, FdkPipeline& pipeline, const VolumeS
 }
 
 }  // namespace
+
+FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, Backend& backend, const Limits& limits,
+                 const PlanWishes& wishes) {
+  Sizes sizes = preferred_sizes(problem, slices, backend.is_gpu(), limits, wishes);
+  FdkPlan plan = plan_with(sizes, problem, source, slices, backend);
+  const bool overflows_device = plan.memory.device > limits.memory.device;
+  // Halve whatever saves most: first while that costs little speed, and only then as far as it goes.
+  for (const Sizes& least : {Sizes{64, 32, 1, sizes.threads}, Sizes{16, 8, 1, 4}, Sizes{1, 1, 1, 1}}) {
+    for (bool shrunk = true; shrunk && excess(plan, limits) > 0;) {
+      shrunk = false;
+      const Sizes before = sizes;
+      for (int64_t Sizes::* size : {&Sizes::thickness, &Sizes::slab_buffers, &Sizes::batch_views, &Sizes::threads}) {
+        if (before.*size <= least.*size) continue;
+        Sizes smaller = before;
+        smaller.*size = std::max(least.*size, before.*size / 2);
+        if (whole_tiles(smaller.thickness) < before.thickness) smaller.thickness = whole_tiles(smaller.thickness);
+        FdkPlan candidate = plan_with(smaller, problem, source, slices, backend);
+        if (shrunk && excess(candidate, limits) >= excess(plan, limits)) continue;
+        plan = std::move(candidate), sizes = smaller, shrunk = true;
+      }
+    }
+  }
+  require_within(limits, plan.memory, "one slice and one view");
+  plan.shrank_to_fit_device = overflows_device;
+  return plan;
+}
 
 void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
                  const VolumeSink& sink, Monitor& monitor) {

@@ -105,4 +105,27 @@ inline Interval within_box(const Vec3& start, const Vec3& step, const Vec3& low,
 
 inline double distance_from_axis(const Vec3& point) { return std::hypot(point.x, point.z); }
 
+inline constexpr const char* unseen_volume =
+    "no view sees any of the volume. Check --origin and --spacing, and the projections' origin (--neworigin)";
+
+/// Whether some of the volume falls on the detector in any view, and lies no further from the source than the other
+/// side of its orbit.
+bool is_seen(const Geometry& geometry, const Grid& detector, const Grid& volume);
+
+/// Throws an InputError if not.
+void check_seen(const Geometry& geometry, const Grid& detector, const Grid& volume);
+
+/// Head or feet first, and supine or prone.
+enum class PatientPosition { hfs, hfp, ffs, ffp };
+
+inline constexpr std::array patient_position_names{"HFS", "HFP", "FFS", "FFP"};
+
+/// From the patient's frame (LPS) to the gantry's (IEC 61217), with the couch unrotated. The isocentre is the origin
+/// of both.
+inline Mat3 patient_to_gantry(PatientPosition position) {
+  const double superior = position == PatientPosition::hfs || position == PatientPosition::hfp ? 1 : -1;
+  const double anterior = position == PatientPosition::hfs || position == PatientPosition::ffs ? 1 : -1;
+  return {{{superior * anterior, 0, 0}, {0, 0, superior}, {0, -anterior, 0}}};
+}
+
 }  // namespace twinvox::ct

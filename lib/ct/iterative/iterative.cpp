@@ -3,9 +3,8 @@
 #include "backend/require_within.h"
 #include "core/parallel.h"
 #include "ct/geometry/circular_scan.h"
-#include "ct/geometry/visibility.h"
-#include "ct/iterative/penalty_strength.h"
-#include "ct/iterative/variation.h"
+#include "ct/geometry/geometry.h"
+#include "ct/iterative/penalties.h"
 
 namespace twinvox::ct {
 namespace {

@@ -1,10 +1,55 @@
 #pragma once
 
+#include <optional>
+
+#include "core/interval.h"
 #include "core/monitor.h"
-#include "ct/iterative/object_extent.h"
+#include "ct/geometry/geometry.h"
 #include "operation/sink.h"
+#include "operation/source.h"
 
 namespace twinvox::ct {
+
+/// Where the object is, by its shadow in some of the views. An iterative method piles whatever the rays cross outside
+/// its volume into the voxels that it has, so it must solve for all of that.
+class ObjectExtent {
+ public:
+  /// The result does not depend on the number of threads.
+  ObjectExtent(const Source& integrals, const Geometry& geometry);
+
+  bool overhangs(const Grid& volume) const;
+  /// The indices of the volume and of the voxels around it that its rays cross within the object. Nothing if the scan
+  /// does not go half-way round the y axis, so that the shadows do not bound the object.
+  std::optional<Box> enclosing(const Grid& volume) const;
+  /// Whether it is wider than the detector, so that enclosing() must guess.
+  bool is_truncated() const { return is_truncated_; }
+  /// Of an object that filled its outline evenly.
+  double mean_attenuation() const;
+
+ private:
+  /// A view, in blocks of pixels.
+  struct Shadow {
+    ViewRays rays;
+    PixelMap map;
+    std::vector<float> means;
+  };
+
+  Ray ray_of(const ViewRays& rays, int64_t block) const;
+  /// Calls `visit` with the middle ray of each block that shows matter.
+  template <typename Visit>
+  void each_ray(const Visit& visit) const;
+  void find_threshold();
+  void find_bounds(double spacing);
+  bool may_hold_matter(const Vec3& point) const;
+
+  Grid detector_, blocks_;
+  std::vector<Shadow> shadows_;
+  double block_radius_ = 0;  // As seen at the axis.
+  double usual_integral_ = 0, threshold_ = 0;
+  double radius_ = 0;  // The object lies in a cylinder about the axis.
+  Interval heights_;
+  bool is_bounded_, is_flat_, is_truncated_ = false;
+};
 
 /// What becomes of an object that reaches beyond the volume.
 enum class Overhang { solved, warned_of, ignored };

@@ -62,9 +62,7 @@ class BufferedSolver : public Solver {
 
 class Sart : public BufferedSolver {
  public:
-  Sart(const SolverProblem& problem, const SartOptions& options, Backend& backend,
-       std::unique_ptr<ResidentProjector> projector)
-      : BufferedSolver(problem, backend, std::move(projector)), options_(options) {}
+  using BufferedSolver::BufferedSolver;
 
   void iterate() override {
     float *change = scratch_.data(), *coverage = change + voxels_, *misfit = coverage + voxels_;
@@ -82,6 +80,9 @@ class Sart : public BufferedSolver {
     }
   }
 
+ protected:
+  SartOptions options_ = problem_.sart.value();
+
  private:
   virtual void update(const RelaxVoxel& relax) { loops_.for_each(voxels_, relax); }
 
@@ -96,18 +97,17 @@ class Sart : public BufferedSolver {
     return subsets;
   }
 
-  SartOptions options_;
   Buffer<float> scratch_{loops_, problem_.scratch_size()};
 };
 
 /// On the host only. Between iterations the state holds the volume as last updated, not as moved on.
 class SartWithMomentum final : public Sart {
  public:
-  SartWithMomentum(const SolverProblem& problem, const SartOptions& options, Backend& host,
-                   std::unique_ptr<ResidentProjector> projector, const Momentum& momentum)
-      : Sart(problem, options, host, std::move(projector)),
+  SartWithMomentum(const SolverProblem& problem, Backend& host, std::unique_ptr<ResidentProjector> projector,
+                   const Momentum& momentum)
+      : Sart(problem, host, std::move(projector)),
         momentum_(momentum),
-        subsets_done_(momentum.iterations_done * divide_up(all_views_.size(), options.subset_views)) {}
+        subsets_done_(momentum.iterations_done * divide_up(all_views_.size(), options_.subset_views)) {}
 
   void iterate() override {
     updated_.upload(problem_.state);
@@ -228,7 +228,7 @@ std::unique_ptr<Solver> device_solver(const SolverProblem& problem, Backend& bac
                          problem.scan.stack[2] * problem.scan.table_bytes_per_view();
   auto projector = needed <= device_bytes ? backend.ct().open_projector(problem.scan) : nullptr;
   if (!projector) return nullptr;
-  if (problem.sart) return std::make_unique<Sart>(problem, *problem.sart, backend, std::move(projector));
+  if (problem.sart) return std::make_unique<Sart>(problem, backend, std::move(projector));
   return std::make_unique<NonlinearCg>(problem, backend, std::move(projector));
 }
 
@@ -236,8 +236,8 @@ std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projecto
                                     const Momentum& momentum) {
   auto pair = std::make_unique<HostProjector>(projector, problem);
   if (problem.sart && momentum.restart_subsets > 1)
-    return std::make_unique<SartWithMomentum>(problem, *problem.sart, host, std::move(pair), momentum);
-  if (problem.sart) return std::make_unique<Sart>(problem, *problem.sart, host, std::move(pair));
+    return std::make_unique<SartWithMomentum>(problem, host, std::move(pair), momentum);
+  if (problem.sart) return std::make_unique<Sart>(problem, host, std::move(pair));
   if (needs_linear_solver(problem.penalties, projector.choice(), projector.volume()))
     return std::make_unique<LinearCg>(problem, host, std::move(pair), projector.volume().spacing);
   return std::make_unique<NonlinearCg>(problem, host, std::move(pair));

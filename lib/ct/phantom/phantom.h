@@ -2,6 +2,7 @@
 
 #include "backend/ct_operations.h"
 #include "ct/geometry/geometry.h"
+#include "operation/operation.h"
 
 namespace twinvox::ct {
 
@@ -21,5 +22,24 @@ struct Noise {
 
 /// A sample's noise depends only on the seed and its place in the image, of which `first_sample` is the first's.
 void add_noise(const Noise& noise, int64_t first_sample, std::span<float> samples);
+
+struct PhantomSettings {
+  std::vector<Ellipsoid> shapes;
+  Grid grid;
+  Noise noise;
+};
+
+/// Draws ellipsoids on a grid or, given a geometry, their exact projections on that detector. The units are planes.
+class DrawPhantom final : public Operation {
+ public:
+  DrawPhantom(PhantomSettings settings, std::optional<Geometry> geometry, Sink& image, Findings& findings);
+
+  void compute(Range units, const Context& context) override;
+
+ private:
+  PhantomSettings settings_;
+  std::optional<Geometry> geometry_;
+  Sink& image_;
+};
 
 }  // namespace twinvox::ct

@@ -8,6 +8,41 @@ namespace {
 
 constexpr double brightest_count = 65535, varian_open_beam = 139000;
 
+/// Subtracts the estimate from a whole view of 16-bit counts.
+void subtract_scatter(const Scatter& scatter, std::span<float> counts) {
+  double behind_object = 0;
+  for (const float count : counts) behind_object += count <= scatter.air_count ? count : 0;
+  const double amount = std::min(scatter.ratio * behind_object / static_cast<double>(counts.size()),
+                                 std::ranges::min(counts) - scatter.least_count);
+  for (float& count : counts) count = static_cast<float>(std::clamp(std::floor(count - amount), 0.0, 65535.0));
+}
+
+/// The commonest count among the brightest of a whole view, if enough pixels agree on one.
+std::optional<double> estimate_open_beam(std::span<const float> counts) {
+  constexpr int bin_width = 4, least_pixels = 21;
+  std::vector<int64_t> histogram(65536 / bin_width);
+  for (const float count : counts) ++histogram[static_cast<int>(count) / bin_width];
+  int64_t top = std::ssize(histogram) - 1;
+  while (top > 0 && histogram[top] < least_pixels) --top;
+  if (top == 0) return std::nullopt;
+  // The top bin counts too: without noise it is the open beam.
+  const auto fullest = std::max_element(histogram.begin() + 3 * top / 4, histogram.begin() + top + 1);
+  return static_cast<double>(bin_width * (fullest - histogram.begin()));
+}
+
+/// The centre value, or the window's median if they differ by more than `multiplier` standard deviations.
+/// Reorders the window.
+float conditional_median(std::span<float> window, double multiplier) {
+  const auto middle = window.begin() + std::ssize(window) / 2;
+  const float centre = *middle;
+  double sum = 0, sum_of_squares = 0;
+  for (const double value : window) sum += value, sum_of_squares += value * value;
+  const auto count = static_cast<double>(window.size());
+  const double deviation = std::sqrt(std::max(0.0, sum_of_squares / count - sum * sum / (count * count)));
+  std::ranges::nth_element(window, middle);
+  return std::abs(centre - *middle) > multiplier * deviation ? *middle : centre;
+}
+
 }  // namespace
 
 LineIntegrals::LineIntegrals(const Source& stored, StoredValues values, Preprocessing steps, std::string name,
@@ -31,22 +66,18 @@ LineIntegrals::LineIntegrals(const Source& stored, StoredValues values, Preproce
   grid_.origin = stored.grid().position(first_centre);
 
   check_count_options();
-  if (has_intensities() && steps_.logarithm) {
-    findings.notes.push_back(values == StoredValues::transmissions
-                                 ? "Pixel values: counts, divided by the flat image"
-                                 : fmt::format("Pixel values: counts, with open beam {} and dark level {}", open_beam(),
-                                               steps_.dark.value_or(0)));
-    return;
-  }
-  if (values != StoredValues::counts || !steps_.logarithm) {
-    findings.note("Pixel values: taken as line integrals");
-    return;
-  }
   const double dark = steps_.dark.value_or(0);
+  if (!steps_.logarithm || (values != StoredValues::counts && !has_intensities())) {
+    findings.note("Pixel values: taken as line integrals");
+  } else if (values == StoredValues::transmissions) {
+    findings.note("Pixel values: counts, divided by the flat image");
+  } else {
+    findings.note("Pixel values: counts, with open beam {} and dark level {}",
+                  estimates_open_beam() ? "estimated for each view" : fmt::format("{}", open_beam()), dark);
+  }
+  if (values != StoredValues::counts || !steps_.logarithm) return;
   log_of_count_.resize(65536);
   for (int count = 0; count <= brightest_count; ++count) log_of_count_[count] = std::log(std::max(count - dark, 1.0));
-  findings.note("Pixel values: counts, with open beam {} and dark level {}",
-                estimates_open_beam() ? "estimated for each view" : fmt::format("{}", open_beam()), dark);
 }
 
 void LineIntegrals::check_count_options() const {
@@ -117,8 +148,7 @@ std::optional<std::string> LineIntegrals::warning_of_values(const Geometry& geom
   if (has_dark_rim) {
     return fmt::format(
         "{} is taken as counts, but is darkest at the detector's edge. If it holds line integrals, give --nolineint; "
-        "if "
-        "the edge is a collimator's shadow, crop it",
+        "if the edge is a collimator's shadow, crop it",
         name_);
   }
   if (values_ == StoredValues::transmissions || steps_.open_beam || levels->highest > 0.9 * open_beam())

@@ -1,13 +1,20 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/findings.h"
 #include "ct/geometry/geometry.h"
-#include "ct/preprocess/corrections.h"
 #include "operation/source.h"
 
 namespace twinvox::ct {
+
+/// The constant scatter estimate of Boellaard et al. (1997), as RTK applies it.
+struct Scatter {
+  double ratio = 0;          ///< Of scatter to primary.
+  double least_count = 20;   ///< No pixel is taken below this.
+  double air_count = 32000;  ///< Brighter pixels are air.
+};
 
 /// The steps from stored values to line integrals, in the order in which they apply.
 struct Preprocessing {

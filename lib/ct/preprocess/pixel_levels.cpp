@@ -1,7 +1,5 @@
 #include "ct/preprocess/pixel_levels.h"
 
-#include <fmt/core.h>
-
 #include "core/quantile.h"
 
 namespace twinvox::ct {
@@ -43,17 +41,6 @@ std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geomet
                      .inner_rim_low = quantile_of(inner_rim, 0.25),
                      .core_low = quantile_of(core, 0.05),
                      .core = quantile_of(core, 0.5)};
-}
-
-std::optional<std::string> warning_of_width(const Source& integrals, const Geometry& geometry) {
-  const std::optional<PixelLevels> levels = levels_of(integrals, geometry);
-  constexpr double most_air = 0.2, air_share = 0.25;  // A line integral, and a share of the highest.
-  if (!levels || levels->rim_high < std::max(most_air, air_share * levels->highest) || levels->has_bright_rim())
-    return std::nullopt;
-  return fmt::format(
-      "the line integrals are still {:.3g} at the detector's edge, so the volume will brighten towards its rim. If the "
-      "object is wider than the detector, give --pad; otherwise check the level of the open beam",
-      levels->rim_high);
 }
 
 }  // namespace twinvox::ct

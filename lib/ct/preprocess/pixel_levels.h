@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "ct/geometry/geometry.h"
 #include "operation/source.h"
@@ -24,9 +23,6 @@ struct PixelLevels {
   /// Whether the object lies below an air of zero, as it does if the logarithm lacks its minus sign.
   bool is_negated() const { return core_low < -5 * std::max(std::abs(highest), std::abs(rim)); }
 };
-
-/// A warning if line integrals show an object that is wider than the detector.
-std::optional<std::string> warning_of_width(const Source& integrals, const Geometry& geometry);
 
 /// Nothing for a scan too small to judge.
 std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geometry);

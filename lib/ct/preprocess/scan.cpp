@@ -71,7 +71,16 @@ void Scan::prepare(const Context& context, std::optional<Range> only_rows) const
   if (settings_.faults.any()) context.store.save_value(faults_record, find_faults(unmended(), settings_.faults));
 }
 
-std::optional<std::string> Scan::warning_of_width() const { return ct::warning_of_width(integrals_, geometry_); }
+std::optional<std::string> Scan::warning_of_width() const {
+  const std::optional<PixelLevels> levels = levels_of(integrals_, geometry_);
+  constexpr double most_air = 0.2, air_share = 0.25;  // A line integral, and a share of the highest.
+  if (!levels || levels->rim_high < std::max(most_air, air_share * levels->highest) || levels->has_bright_rim())
+    return std::nullopt;
+  return fmt::format(
+      "the line integrals are still {:.3g} at the detector's edge, so the volume will brighten towards its rim. If the "
+      "object is wider than the detector, give --pad; otherwise check the level of the open beam",
+      levels->rim_high);
+}
 
 void Scan::check_finite(std::optional<Range> only_rows) const {
   const Size3& size = stored_.grid().size;

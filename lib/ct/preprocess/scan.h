@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ct/geometry/patient_position.h"
+#include "ct/geometry/geometry.h"
 #include "ct/preprocess/detector_faults.h"
 #include "ct/preprocess/line_integrals.h"
 #include "ct/preprocess/upright_views.h"

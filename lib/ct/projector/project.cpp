@@ -1,7 +1,7 @@
 #include "ct/projector/project.h"
 
 #include "backend/require_within.h"
-#include "ct/geometry/visibility.h"
+#include "ct/geometry/geometry.h"
 
 namespace twinvox::ct {
 

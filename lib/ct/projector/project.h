@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ct/geometry/patient_position.h"
+#include "ct/geometry/geometry.h"
 #include "ct/phantom/phantom.h"
 #include "ct/projector/projector_inputs.h"
 

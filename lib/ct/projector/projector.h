@@ -2,12 +2,28 @@
 
 #include <vector>
 
-#include "backend/backend.h"
-#include "backend/projection.h"
+#include "backend/ct_operations.h"
 #include "ct/geometry/geometry.h"
-#include "ct/projector/other_projectors.h"
 
 namespace twinvox::ct {
+
+enum class RaySum { joseph, ray_cast, maximum };
+enum class Backprojection { joseph, ray_cast, voxel_based };
+
+struct ProjectorChoice {
+  RaySum forward = RaySum::joseph;
+  Backprojection backward = Backprojection::joseph;
+  double step = 0;  ///< Between the samples of a ray cast. Zero means the smallest spacing of the voxels.
+  /// For each pixel of the scan, where its ray starts and ends: from 0 at the source to 1 at the detector.
+  /// Each may be empty, and must outlive the projector.
+  std::span<const float> near_clip{}, far_clip{};
+
+  bool is_clipped() const { return !near_clip.empty() || !far_clip.empty(); }
+  bool is_matched() const {
+    return (forward == RaySum::joseph && backward == Backprojection::joseph) ||
+           (forward == RaySum::ray_cast && backward == Backprojection::ray_cast);
+  }
+};
 
 /// By default the projector of Joseph (1982) and its transpose; any other pair runs on the host. The views may follow
 /// any trajectory. `pixels` holds those that a call names, and no others.

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "ct/geometry/patient_position.h"
+#include "core/findings.h"
+#include "ct/geometry/geometry.h"
 #include "ct/preprocess/scan.h"
 #include "io/image/file_series.h"
 

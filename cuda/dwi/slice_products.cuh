@@ -1,9 +1,10 @@
-#include "cuda/dwi/slice_products.h"
-#include "cuda/voxel_threads.cuh"
+#pragma once
+
+#include "cuda/dwi/epi_resample.cuh"
 
 namespace twinvox::cuda {
-namespace {
 
+/// Writes the product_count(terms) sums of every slice of the batch, which `first` starts.
 /// A block sums one slice. Its threads first write a row each to shared memory, and then take a product each, so that
 /// the order of the additions is fixed.
 template <int terms>
@@ -53,16 +54,6 @@ __global__ void __launch_bounds__(voxel_threads) sum_slice(Batch batch, Compared
   for (int k = 0; k < each && thread + k * voxel_threads < count; ++k) {
     out[thread + k * voxel_threads] = static_cast<float>(sums[k]);
   }
-}
-
-}  // namespace
-
-void sum_slice_products(Device& device, const Batch& batch, const ComparedVolume& first, int terms, float* products) {
-  const dim3 blocks(batch.grid.size.z, batch.volumes);
-  with_field_terms(terms, [&]<int known>() {
-    sum_slice<known><<<blocks, voxel_threads, 0, device.stream()>>>(batch, first, products);
-  });
-  device.launched("comparing volumes");
 }
 
 }  // namespace twinvox::cuda

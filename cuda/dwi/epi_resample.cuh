@@ -1,13 +1,28 @@
-#include <algorithm>
+#pragma once
+
 #include <limits>
 
-#include "cuda/dwi/epi_resample.h"
+#include "backend/dwi_operations.h"
 #include "cuda/voxel_threads.cuh"
 #include "maths/epi_column.h"
 
 namespace twinvox::cuda {
-namespace {
 
+/// Consecutive volumes, and what they share. The pointers are the device's.
+struct Batch {
+  CentredGrid grid;
+  int volumes = 0;
+  const EpiWarp* warps = nullptr;
+  const std::uint8_t* mask_distance = nullptr;
+  Susceptibility field;
+  const EpiWarp* slice_warps = nullptr;
+
+  TWINVOX_HOST_DEVICE const EpiWarp& warp_at(int64_t volume, int slice) const {
+    return slice_warps == nullptr ? warps[volume] : slice_warps[volume * grid.size.z + slice];
+  }
+};
+
+/// From the acquired volumes' spline coefficients to the reference.
 __global__ void correct_voxels(Batch batch, SplineBasis basis, int reach, bool periodic, bool wrapped_is_missed,
                                const float* __restrict__ coefficients, float* __restrict__ corrected,
                                std::uint8_t* missed) {
@@ -26,6 +41,7 @@ __global__ void correct_voxels(Batch batch, SplineBasis basis, int reach, bool p
   corrected[blockIdx.y * grid.voxels() + offset] = value;
 }
 
+/// The same, where slices have warps of their own. `scratch` holds `column_scratch` times the batch.
 __global__ void correct_each_column(Batch batch, SplineBasis basis, int reach, bool periodic, bool wrapped_is_missed,
                                     bool is_guided, const float* __restrict__ coefficients, float* scratch,
                                     float* corrected, std::uint8_t* missed) {
@@ -59,6 +75,7 @@ __global__ void invert_each_line(Batch batch, float* shifts) {
               shifts + blockIdx.y * batch.grid.voxels());
 }
 
+/// From the reference to where the volumes were acquired.
 __global__ void render_voxels(Batch batch, SplineBasis basis, const float* __restrict__ coefficients,
                               const float* __restrict__ shifts, float* __restrict__ rendered,
                               std::uint8_t* __restrict__ compared) {
@@ -78,6 +95,7 @@ __global__ void render_voxels(Batch batch, SplineBasis basis, const float* __res
   compared[start + offset] = steps <= compared_reach && is_comparable(grid, index, density);
 }
 
+/// The gradient across slices of what render_voxels() drew, at the voxels that it marked as compared.
 __global__ void render_voxels_across(Batch batch, SplineBasis basis, const float* __restrict__ coefficients,
                                      const float* __restrict__ shifts, const std::uint8_t* __restrict__ compared,
                                      float* __restrict__ across) {
@@ -93,45 +111,6 @@ __global__ void render_voxels_across(Batch batch, SplineBasis basis, const float
   across[start + offset] = density_at(warp, grid, shifts + start, voxel) / grid.spacing.z *
                            (sample_spline(own, grid.size, basis, grid.confined(index + step)) -
                             sample_spline(own, grid.size, basis, grid.confined(index - step)));
-}
-
-}  // namespace
-
-void correct_volumes(Device& device, const Batch& batch, const Correction& correction, const float* coefficients,
-                     float* corrected, std::uint8_t* missed) {
-  correct_voxels<<<voxel_blocks(batch.grid.voxels(), batch.volumes), voxel_threads, 0, device.stream()>>>(
-      batch, correction.interpolator.basis, correction.reach, correction.periodic, correction.wrapped_is_missed,
-      coefficients, corrected, missed);
-  device.launched("correcting volumes");
-}
-
-void correct_columns(Device& device, const Batch& batch, const Correction& correction, const float* coefficients,
-                     float* scratch, float* corrected, std::uint8_t* missed) {
-  correct_each_column<<<voxel_blocks(batch.grid.slice_voxels(), batch.volumes), voxel_threads, 0, device.stream()>>>(
-      batch, correction.interpolator.basis, correction.reach, correction.periodic, correction.wrapped_is_missed,
-      correction.is_guided, coefficients, scratch, corrected, missed);
-  device.launched("correcting slices");
-}
-
-void invert_lines(Device& device, const Batch& batch, float* shifts) {
-  const Int3 size = batch.grid.size;
-  const int64_t most_lines = size.product() / std::min({size.x, size.y, size.z});
-  invert_each_line<<<voxel_blocks(most_lines, batch.volumes), voxel_threads, 0, device.stream()>>>(batch, shifts);
-  device.launched("inverting displacements");
-}
-
-void render_volumes(Device& device, const Batch& batch, const SplineBasis& basis, const float* coefficients,
-                    const float* shifts, float* rendered, std::uint8_t* compared) {
-  render_voxels<<<voxel_blocks(batch.grid.voxels(), batch.volumes), voxel_threads, 0, device.stream()>>>(
-      batch, basis, coefficients, shifts, rendered, compared);
-  device.launched("distorting predictions");
-}
-
-void render_across(Device& device, const Batch& batch, const SplineBasis& basis, const float* coefficients,
-                   const float* shifts, const std::uint8_t* compared, float* across) {
-  render_voxels_across<<<voxel_blocks(batch.grid.voxels(), batch.volumes), voxel_threads, 0, device.stream()>>>(
-      batch, basis, coefficients, shifts, compared, across);
-  device.launched("differentiating predictions");
 }
 
 }  // namespace twinvox::cuda

@@ -1,8 +1,11 @@
-#include "cuda/dwi/across_volumes.h"
-#include "cuda/voxel_threads.cuh"
+#pragma once
+
+#include "cuda/dwi/epi_resample.cuh"
+
+// The operations of SeriesEngine that treat each voxel by itself. They work on a run of voxels of all volumes, packed
+// volume after volume.
 
 namespace twinvox::cuda {
-namespace {
 
 __global__ void fill_voxels(Batch all, int first, int64_t count, const int* groups, float* run, float* means) {
   const int offset = thread_offset(), group = static_cast<int>(blockIdx.y);
@@ -26,6 +29,7 @@ __global__ void fill_voxels(Batch all, int first, int64_t count, const int* grou
   }
 }
 
+/// Copies the `wanted` voxels that lie in the run to their places in `samples`, which is volumes × `count`.
 __global__ void pick_voxels(Range voxels, const float* run, const int64_t* wanted, int64_t count, float* samples) {
   const int k = thread_offset();
   if (k >= count || wanted[k] < voxels.begin || wanted[k] >= voxels.end) return;
@@ -58,27 +62,6 @@ __global__ void mix_voxels(int volumes, int64_t count, const float* __restrict__
   for (int row = 0; row < mixed_rows; ++row) {
     if (offset < count && first_row + row < volumes) mixed[(first_row + row) * count + offset] = sums[row];
   }
-}
-
-}  // namespace
-
-void fill_unseen(Device& device, const Batch& all, Range voxels, const int* groups, int group_count, float* run,
-                 float* means) {
-  fill_voxels<<<voxel_blocks(voxels.size(), group_count), voxel_threads, 0, device.stream()>>>(
-      all, static_cast<int>(voxels.begin), voxels.size(), groups, run, means);
-  device.launched("averaging shells");
-}
-
-void pick_samples(Device& device, int volumes, Range voxels, const float* run, const int64_t* wanted, int64_t count,
-                  float* samples) {
-  pick_voxels<<<voxel_blocks(count, volumes), voxel_threads, 0, device.stream()>>>(voxels, run, wanted, count, samples);
-  device.launched("sampling voxels");
-}
-
-void mix_volumes(Device& device, int volumes, int64_t voxels, const float* weights, const float* run, float* mixed) {
-  mix_voxels<<<voxel_blocks(voxels, divide_up(volumes, mixed_rows)), voxel_threads, 0, device.stream()>>>(
-      volumes, voxels, weights, run, mixed);
-  device.launched("predicting volumes");
 }
 
 }  // namespace twinvox::cuda

@@ -21,6 +21,10 @@ struct Resampling {
   }
 };
 
+/// Writes the product_count(terms) sums of slice `z`.
+void sum_slice_products(const CentredGrid& grid, const EpiWarp& warp, const ComparedVolume& volume, int z, int terms,
+                        float* products);
+
 // Each of these writes slice `z` of whole volumes.
 
 /// From the acquired volume to the reference. Threads may share `missed`.
@@ -39,5 +43,12 @@ void invert_lines(const Resampling& resampling, float* shifts);
 
 /// As correct_slice(), where slices have warps of their own.
 void correct_columns(const Resampling& resampling, float* corrected, std::uint8_t* missed);
+
+// The operations of SeriesEngine that treat each voxel of the working series by itself.
+
+void fill_unseen(const SeriesView& series, const Correction& correction, std::span<const int> groups, float* working,
+                 std::span<float> means);
+
+void mix_volumes(const SeriesView& series, int reach, std::span<const float> weights, float* working);
 
 }  // namespace twinvox::cpu

@@ -1,55 +1,53 @@
-#include "cuda/dwi/series_engine.h"
-
 #include <algorithm>
+#include <optional>
 
-#include "backend/require_within.h"
+#include "cuda/backend.h"
 #include "cuda/convolve.h"
-#include "cuda/dwi/across_volumes.h"
-#include "cuda/dwi/series_store.h"
-#include "cuda/dwi/slice_products.h"
-#include "maths/epi_column.h"
+#include "cuda/dwi/across_volumes.cuh"
+#include "cuda/dwi/series_plan.h"
+#include "cuda/dwi/slice_products.cuh"
+#include "cuda/resources.h"
 
 namespace twinvox::cuda {
 namespace {
 
 constexpr const char* reserving = "allocating for the series";
 constexpr const char* copying = "copying volumes";
-constexpr int64_t samples_per_pick = 4096;
-/// The scratch holds at least so many voxels of every volume at once, for the steps across volumes.
-constexpr int64_t least_run_voxels = 256;
 
-/// What stays on the device, and how much passes through at a time.
-struct Plan {
-  Plan(const SeriesView& series, int64_t device_bytes) {
-    const int64_t voxels = series.grid.voxels(), stored = padded(series.grid.size).product();
-    const int64_t least_floats = std::max(series.volumes * least_run_voxels, stored);
-    const int64_t slice_warps = series.moves_within ? series.volumes * series.grid.size.z : 0;
-    const int64_t shared = slice_warps * int64_t{sizeof(EpiWarp)} + (series.field_changes ? 8 * voxels : 0) +
-                           2 * voxels + 4 * std::ssize(series.field) + 12 * (least_floats - stored) +
-                           series.volumes * (4 * series.volumes + 4 * samples_per_pick + 256) + 8 * samples_per_pick;
-    const int64_t per_volume = 12 * stored + 5 * voxels +
-                               int64_t{4} * series.grid.size.z * product_count(max_field_terms) +
-                               (series.moves_within ? 4 * voxels * column_scratch : 0);
-    require_within({.memory = {0, device_bytes}}, {0, shared + per_volume}, "the buffers for one volume");
-
-    int64_t spare = device_bytes - shared - per_volume;
-    for (bool* stays : {&working_stays, &acquired_stays}) {
-      *stays = spare >= 4 * std::ssize(series.samples);
-      if (*stays) spare -= 4 * std::ssize(series.samples);
+/// A whole series, on the device or else on the host. Copies with cudaMemcpyDefault reach it in both places.
+class SeriesStore : NonCopyable {
+ public:
+  /// With `content`, which must outlive the store, it is only read.
+  SeriesStore(Device& device, std::int64_t floats, bool on_device, const float* content) : device_(device) {
+    const char* stage = "storing the series";
+    if (on_device) {
+      data_ = resident_.emplace(device, floats, stage).data();
+      if (content != nullptr) resident_->upload({content, static_cast<size_t>(floats)}, stage);
+      return;
     }
-    // Enough to fill any card, and brief enough for a display's watchdog.
-    constexpr int64_t ample_voxels = 1 << 24;
-    batch = std::min({1 + spare / per_volume, divide_up(ample_voxels, voxels), series.volumes});
-    scratch_floats = std::max(batch * stored, least_floats);
+    data_ = content != nullptr ? const_cast<float*>(content) : pages_.emplace(floats).data();
+    // Every iteration moves the series across the bus, so pinning pays. It works without, too.
+    pinned_ = cudaHostRegister(data_, floats * sizeof(float), cudaHostRegisterDefault) == cudaSuccess;
+    if (!pinned_) cudaGetLastError();
+  }
+  ~SeriesStore() {
+    cudaStreamSynchronize(device_.stream());
+    if (pinned_) cudaHostUnregister(data_);
   }
 
-  bool working_stays = false, acquired_stays = false;
-  int64_t batch = 1, scratch_floats = 0;
+  float* data() const { return data_; }
+
+ private:
+  Device& device_;
+  std::optional<DeviceArray<float>> resident_;
+  std::optional<PageBuffer> pages_;
+  float* data_ = nullptr;
+  bool pinned_ = false;
 };
 
 class Engine final : public SeriesEngine {
  public:
-  Engine(Device& device, const SeriesView& series, const Plan& plan)
+  Engine(Device& device, const SeriesView& series, const SeriesPlan& plan)
       : device_(device),
         grid_(series.grid),
         volumes_(series.volumes),
@@ -95,10 +93,13 @@ class Engine final : public SeriesEngine {
       float* working = working_.data() + volumes.begin * voxels_;
       if (by_slice()) {
         if (correction.is_guided) copy(working, volumes.size() * voxels_, first_.data());
-        correct_columns(device_, batch(volumes), correction, coefficients_.data(), columns_->data(), first_.data(),
-                        missed_.data());
+        launch_on_voxels(device_, "correcting slices", grid_.slice_voxels(), volumes.size(), correct_each_column,
+                         batch(volumes), basis(), correction.reach, correction.periodic, correction.wrapped_is_missed,
+                         correction.is_guided, coefficients_.data(), columns_->data(), first_.data(), missed_.data());
       } else {
-        correct_volumes(device_, batch(volumes), correction, coefficients_.data(), first_.data(), missed_.data());
+        launch_on_voxels(device_, "correcting volumes", voxels_, volumes.size(), correct_voxels, batch(volumes),
+                         basis(), correction.reach, correction.periodic, correction.wrapped_is_missed,
+                         coefficients_.data(), first_.data(), missed_.data());
       }
       copy(first_.data(), volumes.size() * voxels_, working);
     }
@@ -113,14 +114,15 @@ class Engine final : public SeriesEngine {
     groups_.upload(groups, copying);
     for (const Range run : runs_) {
       load_run(run);
-      fill_unseen(device_, batch({0, volumes_}), run, groups_.data(), group_count, first_.data(), second_.data());
+      launch_on_voxels(device_, "averaging shells", run.size(), group_count, fill_voxels, batch({0, volumes_}),
+                       static_cast<int>(run.begin), run.size(), groups_.data(), first_.data(), second_.data());
       store_run(run, first_.data());
       copy_rows(second_.data(), run.size(), run.size(), group_count, &group_means.means[run.begin], voxels_);
       const auto place = [&](int64_t voxel) { return std::ranges::lower_bound(voxels, voxel) - voxels.begin(); };
       for (const Range part : split({place(run.begin), place(run.end)}, samples_per_pick)) {
         wanted_.upload(voxels.subspan(part.begin, part.size()), copying);
-        pick_samples(device_, static_cast<int>(volumes_), run, first_.data(), wanted_.data(), part.size(),
-                     picked_.data());
+        launch_on_voxels(device_, "sampling voxels", part.size(), volumes_, pick_voxels, run, first_.data(),
+                         wanted_.data(), part.size(), picked_.data());
         copy_rows(picked_.data(), part.size(), part.size(), volumes_, &group_means.samples[part.begin],
                   std::ssize(voxels));
       }
@@ -133,7 +135,8 @@ class Engine final : public SeriesEngine {
     weights_.upload(weights, copying);
     for (const Range run : runs_) {
       load_run(run);
-      mix_volumes(device_, static_cast<int>(volumes_), run.size(), weights_.data(), first_.data(), second_.data());
+      launch_on_voxels(device_, "predicting volumes", run.size(), divide_up(volumes_, mixed_rows), mix_voxels,
+                       static_cast<int>(volumes_), run.size(), weights_.data(), first_.data(), second_.data());
       store_run(run, second_.data());
     }
   }
@@ -145,11 +148,15 @@ class Engine final : public SeriesEngine {
       observe(volumes, correction_.smooths());
       ComparedVolume first = rendered(volumes);
       if (by_slice()) {
-        render_across(device_, batch(volumes), correction_.interpolator.basis, coefficients_.data(), first.shifts,
-                      first.compared, columns_->data());
+        launch_on_voxels(device_, "differentiating predictions", voxels_, volumes.size(), render_voxels_across,
+                         batch(volumes), basis(), coefficients_.data(), first.shifts, first.compared, columns_->data());
         first.across = columns_->data();
       }
-      sum_slice_products(device_, batch(volumes), first, terms, products_.data());
+      with_field_terms(terms, [&]<int known>() {
+        const dim3 blocks(grid_.size.z, volumes.size());
+        sum_slice<known><<<blocks, voxel_threads, 0, device_.stream()>>>(batch(volumes), first, products_.data());
+      });
+      device_.launched("comparing volumes");
       copy(products_.data(), volumes.size() * per_volume, &products[volumes.begin * per_volume]);
     }
     device_.synchronize(copying);
@@ -181,6 +188,7 @@ class Engine final : public SeriesEngine {
 
  private:
   bool by_slice() const { return !correction_.slice_warps.empty(); }
+  const SplineBasis& basis() const { return correction_.interpolator.basis; }
 
   Batch batch(Range volumes) const {
     return {grid_,
@@ -211,14 +219,8 @@ class Engine final : public SeriesEngine {
   /// Through the two scratch buffers, so `in` may be the second.
   void convolve(Range volumes, const float* in, const std::array<Taps, 3>& filters, bool periodic, int padding,
                 float* out) {
-    const std::array<float*, 3> targets{first_.data(), second_.data(), out};
-    Int3 size = grid_.size;
-    for (int axis = 0; axis < 3; ++axis) {
-      convolve_axis(device_, in, size, static_cast<int>(volumes.size()), axis, filters[axis],
-                    periodic ? batch(volumes).warps : nullptr, padding, targets[axis]);
-      in = targets[axis];
-      size = size.with(axis, size[axis] + 2 * padding);
-    }
+    cuda::convolve(device_, in, grid_.size, static_cast<int>(volumes.size()), filters, -1,
+                   periodic ? batch(volumes).warps : nullptr, padding, {first_.data(), second_.data(), out});
   }
 
   /// Brings acquired volumes to `observed_`.
@@ -238,9 +240,11 @@ class Engine final : public SeriesEngine {
     copy(working_.data() + volumes.begin * voxels_, volumes.size() * voxels_, second_.data());
     const Taps& taps = correction_.interpolator.prefilter;
     convolve(volumes, second_.data(), {taps, taps, taps}, false, spline_padding, coefficients_.data());
-    invert_lines(device_, batch(volumes), first_.data());
-    render_volumes(device_, batch(volumes), correction_.interpolator.basis, coefficients_.data(), first_.data(),
-                   second_.data(), compared_.data());
+    const int64_t most_lines = voxels_ / std::min({grid_.size.x, grid_.size.y, grid_.size.z});
+    launch_on_voxels(device_, "inverting displacements", most_lines, volumes.size(), invert_each_line, batch(volumes),
+                     first_.data());
+    launch_on_voxels(device_, "distorting predictions", voxels_, volumes.size(), render_voxels, batch(volumes), basis(),
+                     coefficients_.data(), first_.data(), second_.data(), compared_.data());
     return {observed_.data(), second_.data(), first_.data(), compared_.data()};
   }
 
@@ -268,7 +272,7 @@ class Operations final : public DwiOperations {
 
   std::unique_ptr<SeriesEngine> open(const SeriesView& series, int64_t device_bytes) override {
     device_.bind();
-    return std::make_unique<Engine>(device_, series, Plan(series, device_bytes));
+    return std::make_unique<Engine>(device_, series, SeriesPlan(series, device_bytes));
   }
 
  private:

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "ct/geometry/geometry.h"
+
+namespace twinvox::ct {
+
+/// The cost is ½ Σ weight (Ax − p)² + ½ tikhonov Σ x² + ½ laplacian Σ |∇x|² + variation Σ √(|∇x|² + smoothing²).
+struct Penalties {
+  double tikhonov = 0, laplacian = 0, variation = 0, smoothing = 1e-3;
+};
+
+/// How many more volumes reduce_variation() holds.
+inline constexpr int64_t variation_copies = 4;
+
+/// Moves a volume towards the x that minimises ½ Σ (x − volume)² + weight Σ |∇x|, with x ≥ 0 if `positive`.
+/// By gradient projection on the dual problem (Beck and Teboulle, 2009), without their acceleration.
+void reduce_variation(const Size3& size, double weight, bool positive, std::span<float> volume, int steps = 20);
+
+// The weights of the penalties have units, so one that suits a phantom can wipe out a measured scan. Each of these
+// judges a weight by what it takes from a ball four voxels wide, and returns a warning if that is too much.
+
+/// `attenuation` is the object's mean.
+std::optional<std::string> warning_of_penalties(const Penalties& penalties, const Geometry& geometry,
+                                                const Grid& detector, const Grid& volume, double attenuation);
+
+/// For the denoising between SART's iterations.
+std::optional<std::string> warning_of_denoising(double weight, double attenuation);
+
+}  // namespace twinvox::ct
