@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/cli/command.h"
-#include "dwi/pipeline/inferred_settings.h"
+#include "dwi/pipeline/pipeline.h"
 #include "dwi/topup/restoration.h"
 #include "io/fsl/eddy_files.h"
 

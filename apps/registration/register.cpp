@@ -3,7 +3,6 @@
 #include "apps/registration/resampled_output.h"
 #include "core/text.h"
 #include "io/transform/transform_files.h"
-#include "registration/linear/fit_texts.h"
 #include "registration/linear/register.h"
 #include "report/preview.h"
 

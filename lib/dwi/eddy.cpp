@@ -2,7 +2,7 @@
 
 #include "core/parallel.h"
 #include "dwi/acquisition/images.h"
-#include "dwi/acquisition/wild_values.h"
+#include "dwi/checks/image_checks.h"
 #include "dwi/topup/field_levels.h"
 
 namespace twinvox {
@@ -39,9 +39,9 @@ Eddy::Eddy(EddyInputs inputs, const EddySettings& settings, EddySink sink, Findi
   outline_ = {.units = schedule_.units().end,
               .least_host_bytes = copied_bytes + 5 * series.samples(),
               .held_in_memory = "the series and its corrected copy"};
-  findings.notes.push_back("Volumes: " + describe_shells(problem_.shells));
+  findings.note("Volumes: {}", describe_shells(problem_.shells));
   if (problem_.merged_shells.size() < problem_.shells.size()) {
-    findings.notes.push_back("Small shells are pooled: " + describe_shells(problem_.merged_shells));
+    findings.note("Small shells are pooled: {}", describe_shells(problem_.merged_shells));
   }
   if (settings.outliers.unit != OutlierUnit::slice && std::ssize(problem_.slice_groups) == series.grid().size.z) {
     findings.warn(
@@ -72,9 +72,10 @@ void Eddy::preload() {
   parallel_for(inputs_.fills_empty_planes ? series.volumes() : 0, [&](int64_t n) {
     fill_empty_planes(copy.subspan(n * grid.voxels(), grid.voxels()), grid.size, problem_.scans[n].axis);
   });
-  const std::vector<WildValue> wild = find_wild_values(grid, samples, problem_.merged_shell_of);
-  if (!wild.empty() && copy.empty()) samples = copy = read_series();
-  wild_warning_ = replace_wild_values(grid, wild, copy, series.name());
+  wild_warning_ = mend_wild_values(series, samples, problem_.merged_shell_of, [&] {
+    if (copy.empty()) samples = copy = read_series();
+    return copy;
+  });
 
   const std::span<const float> anchor = level_.emplace(grid, samples, mask, field).view().volume(problem_.anchor);
   if (std::ranges::any_of(level_->mask_voxels(), [&](int64_t voxel) { return anchor[voxel] != 0; })) return;
@@ -93,13 +94,12 @@ void Eddy::compute(Range units, const Context& context) {
     sink_(estimation, estimate);
     warn_of_wrong_sign(estimation, estimate);
   };
-  schedule_.compute(*level_, [&] { return first_estimate(); }, conclude, units, context);
-}
-
-Estimate Eddy::first_estimate() const {
-  Estimate estimate = start_;
-  if (inputs_.field_changes) estimate.field_changes.hz_per_degree = inputs_.field_changes->read_like(inputs_.series);
-  return estimate;
+  const auto first_estimate = [&] {
+    Estimate estimate = start_;
+    if (inputs_.field_changes) estimate.field_changes.hz_per_degree = inputs_.field_changes->read_like(inputs_.series);
+    return estimate;
+  };
+  schedule_.compute(*level_, first_estimate, conclude, units, context);
 }
 
 // With the wrong sign a field doubles the distortion, which only b=0 volumes of two phase encodings show.
@@ -107,12 +107,12 @@ void Eddy::warn_of_wrong_sign(const Estimation& estimation, const Estimate& esti
   const Level& level = estimation.level();
   if (level.field_hz().empty() || problem_.shells.front().is_weighted()) return;
   const std::vector<int64_t>& unweighted = problem_.shells.front().volumes;
-  std::vector<Encoding> scans(unweighted.size());
-  std::ranges::transform(unweighted, scans.begin(), [&](int64_t n) { return problem_.scans[n]; });
-  if (first_contrasting(scans) == std::ssize(scans)) return;
+  const auto scans = transformed<Encoding>(unweighted, [&](int64_t n) { return problem_.scans[n]; });
+  const int64_t contrasting = first_contrasting(scans);
+  if (contrasting == std::ssize(scans)) return;
 
   const HostStage stage(estimation.monitor(), "check");
-  const int64_t one = unweighted.front(), other = unweighted[first_contrasting(scans)];
+  const int64_t one = unweighted.front(), other = unweighted[contrasting];
   const EncodedVolumes recorded{level.grid(), level.view().samples, problem_.scans};
   const std::vector<EpiWarp> warps = estimation.correction_for(estimate).warps;
   const auto corrected = [&](int64_t n) { return unwarped_on_host(recorded, n, level.field_hz(), warps[n]); };

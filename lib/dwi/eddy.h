@@ -37,7 +37,6 @@ class Eddy final : public Operation {
 
  private:
   std::span<float> read_series();
-  Estimate first_estimate() const;
   void warn_of_wrong_sign(const Estimation& estimation, const Estimate& estimate) const;
 
   EddyInputs inputs_;

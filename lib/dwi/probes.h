@@ -4,7 +4,6 @@
 
 namespace twinvox {
 
-std::vector<Probe> eddy_probes();
-std::vector<Probe> topup_probes();
+std::vector<Probe> dwi_probes();
 
 }  // namespace twinvox

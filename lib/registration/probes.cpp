@@ -1,7 +1,7 @@
 #include "registration/probes.h"
 
 #include "backend/registration_operations.h"
-#include "registration/resample/resampling.h"
+#include "registration/resample/resample.h"
 
 namespace twinvox {
 namespace {

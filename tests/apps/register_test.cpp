@@ -23,7 +23,7 @@ class DrawnHeads : protected InFolder {
     const Affine to_head = inverse(pose) * index_to_world(grid);
     Image image{grid, noise(grid.samples(), static_cast<unsigned>(grid.size[0]))};
     for (int64_t at = 0; at < grid.samples(); ++at) {
-      const Int3 voxel = voxel_at(at, registration::as_int3(grid.size));
+      const Int3 voxel = voxel_at(at, as_int3(grid.size));
       const Vec3 p = to_head(to_vector({voxel.x, voxel.y, voxel.z}));
       const auto within = [](double radius, const Vec3& v) { return 1 / (1 + std::exp((norm(v) - radius) / 1.5)); };
       const double egg = within(60, {p.x, p.y / 1.25, p.z / 0.9}), first = within(20, p - Vec3{22, -25, 5}),

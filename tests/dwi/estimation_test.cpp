@@ -4,7 +4,7 @@
 
 #include "core/parallel.h"
 #include "dwi/acquisition/images.h"
-#include "dwi/eddy/excitations.h"
+#include "dwi/eddy/problem.h"
 #include "dwi/eddy/results.h"
 #include "dwi/eddy/schedule.h"
 #include "dwi/phantom/head_phantom.h"

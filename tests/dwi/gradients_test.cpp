@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "dwi/eddy/pairing.h"
 #include "dwi/eddy/predictor.h"
+#include "dwi/eddy/problem.h"
 #include "numerics/statistics.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"

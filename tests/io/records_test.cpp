@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <zlib.h>
 
-#include "dwi/eddy/estimate_record.h"
+#include "dwi/eddy/schedule.h"
 #include "io/job/file_store.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"

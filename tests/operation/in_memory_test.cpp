@@ -4,7 +4,6 @@
 #include "ct/phantom/phantom.h"
 #include "ct/projector/project.h"
 #include "dwi/phantom/head_phantom.h"
-#include "dwi/pipeline/inferred_settings.h"
 #include "dwi/pipeline/pipeline.h"
 #include "registration/linear/register.h"
 #include "tests/support/backends.h"

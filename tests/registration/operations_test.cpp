@@ -1,8 +1,8 @@
 #include <numeric>
 
 #include "core/error.h"
-#include "registration/metric/similarity.h"
-#include "registration/resample/resampling.h"
+#include "registration/metric/metric_level.h"
+#include "registration/resample/resample.h"
 #include "registration/resample/samples.h"
 #include "tests/reference/registration.h"
 #include "tests/support/backends.h"

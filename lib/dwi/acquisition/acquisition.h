@@ -33,6 +33,11 @@ inline bool is_encoded_alike(const Encoding& a, const Encoding& b) {
   return a.axis == b.axis && (a.readout > 0) == (b.readout > 0);
 }
 
+/// In radians. A gradient and its opposite count as the same.
+inline double gradient_angle(const Vec3& a, const Vec3& b) {
+  return std::atan2(norm(cross(a, b)), std::abs(dot(a, b)));
+}
+
 /// The five spherical harmonics of order 2, in which the signal of a tensor varies with the direction.
 inline std::array<double, 5> even_harmonics(const Vec3& g) {
   const double root = std::sqrt(3);

@@ -91,8 +91,7 @@ double covered_share(std::span<const int64_t> voxels, const CentredGrid& to, con
 }
 
 std::vector<std::uint8_t> distance_to(std::span<const std::uint8_t> mask, Int3 size) {
-  std::vector<std::uint8_t> distance(mask.size());
-  std::ranges::transform(mask, distance.begin(), [](std::uint8_t inside) { return inside != 0 ? 0 : 255; });
+  auto distance = transformed<std::uint8_t>(mask, [](std::uint8_t inside) { return inside != 0 ? 0 : 255; });
   const auto relax = [&](int64_t at, int64_t from) { distance[at] = std::min<int>(distance[at], distance[from] + 1); };
   for (int axis = 0; axis < 3; ++axis) {
     const int64_t run = stride_of(axis, size), block = run * size[axis];

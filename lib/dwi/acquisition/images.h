@@ -6,6 +6,7 @@
 #include "core/parallel.h"
 #include "dwi/acquisition/pose.h"
 #include "maths/spline.h"
+#include "numerics/conversions.h"
 
 // Work on single volumes that is done once, on the host.
 
@@ -51,9 +52,5 @@ void each_voxel(const CentredGrid& grid, Visit visit) {
 }
 
 inline double cell_volume(const CentredGrid& grid) { return double{grid.step(0)} * grid.step(1) * grid.step(2); }
-inline Vec3 widened(Float3 v) { return {v.x, v.y, v.z}; }
-inline Float3 narrowed(const Vec3& v) {
-  return {static_cast<float>(v.x), static_cast<float>(v.y), static_cast<float>(v.z)};
-}
 
 }  // namespace twinvox

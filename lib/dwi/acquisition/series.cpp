@@ -2,7 +2,6 @@
 
 #include "core/error.h"
 #include "core/parallel.h"
-#include "dwi/acquisition/images.h"
 
 namespace twinvox {
 namespace {
@@ -25,11 +24,6 @@ Mat3 fsl_axes(const Mat3& direction) {
   return determinant(direction) > 0 ? direction * Mat3{{{-1, 0, 0}, {0, 1, 0}, {0, 0, 1}}} : direction;
 }
 
-CentredGrid centred(const Grid& grid) {
-  return {{static_cast<int>(grid.size[0]), static_cast<int>(grid.size[1]), static_cast<int>(grid.size[2])},
-          narrowed(grid.spacing)};
-}
-
 void reverse_rows(std::span<float> samples, const CentredGrid& grid) {
   const int64_t plane = grid.slice_voxels(), width = grid.size.x;
   parallel_for(std::ssize(samples) / plane, [&](int64_t z) {
@@ -37,13 +31,6 @@ void reverse_rows(std::span<float> samples, const CentredGrid& grid) {
       std::ranges::reverse(samples.subspan(row, width));
   });
 }
-
-SeriesSource::SeriesSource(std::string name, const Grid& stored_grid, int64_t volumes, bool is_placed)
-    : name_(std::move(name)),
-      stored_grid_(stored_grid),
-      grid_(centred(stored_grid)),
-      volumes_(volumes),
-      is_placed_(is_placed) {}
 
 bool SeriesSource::has_grid_of(const SeriesSource& other) const {
   const Grid &own = stored_grid_, &wanted = other.stored_grid_;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "dwi/acquisition/pose.h"
-#include "maths/centred_grid.h"
+#include "numerics/conversions.h"
 
 // The diffusion operations work in FSL's frame: the first axis is reversed if the image's own axes are right-handed.
 // Gradients, phase encoding and movements are all given in that frame.
@@ -16,7 +16,7 @@ namespace twinvox {
 Mat3 fsl_axes(const Mat3& direction);
 
 /// The size and the spacing alone.
-CentredGrid centred(const Grid& grid);
+inline CentredGrid centred(const Grid& grid) { return {as_int3(grid.size), narrowed(grid.spacing)}; }
 
 void reverse_rows(std::span<float> samples, const CentredGrid& grid);
 
@@ -25,7 +25,8 @@ void reverse_rows(std::span<float> samples, const CentredGrid& grid);
 class SeriesSource {
  public:
   /// Unless it `is_placed`, only the size and the spacing of the grid mean anything.
-  SeriesSource(std::string name, const Grid& stored_grid, int64_t volumes, bool is_placed);
+  SeriesSource(std::string name, const Grid& stored_grid, int64_t volumes, bool is_placed)
+      : name_(std::move(name)), stored_grid_(stored_grid), volumes_(volumes), is_placed_(is_placed) {}
   virtual ~SeriesSource() = default;
 
   const std::string& name() const { return name_; }
@@ -52,7 +53,7 @@ class SeriesSource {
  private:
   std::string name_;
   Grid stored_grid_;
-  CentredGrid grid_;
+  CentredGrid grid_ = centred(stored_grid_);
   int64_t volumes_;
   bool is_placed_;
 };

@@ -1,9 +1,8 @@
-#include "dwi/checks/brightness_checks.h"
+#include "dwi/checks/image_checks.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "core/parallel.h"
 #include "core/text.h"
@@ -51,8 +50,7 @@ std::vector<int64_t> mislabelled_volumes(const EddyProblem& problem, std::span<c
   constexpr double distinct_b_ratio = 1.5;  // A shell this much higher than another must be dimmer.
   std::vector<double> levels, spreads;
   for (const Shell& shell : problem.shells) {
-    std::vector<double> own(shell.volumes.size());
-    std::ranges::transform(shell.volumes, own.begin(), [&](int64_t n) { return means[n]; });
+    auto own = transformed<double>(shell.volumes, [&](int64_t n) { return means[n]; });
     levels.push_back(median(own));
     for (double& value : own) value -= levels.back();
     spreads.push_back(robust_spread(own));
@@ -60,24 +58,19 @@ std::vector<int64_t> mislabelled_volumes(const EddyProblem& problem, std::span<c
   const auto is_like = [&](double a, double b) { return a < alike_ratio * b && b < alike_ratio * a; };
   const std::vector<int> shell_of = shell_numbers(problem.shells);
   const double brightest = std::ranges::max(means);
-  std::vector<int64_t> found;
-  for (int64_t n = 0; n < problem.volumes(); ++n) {
+  return indices_where(problem.volumes(), [&](int64_t n) {
     const int shell = shell_of[n];
     const auto is_like_own = [&](double level) { return is_like(means[n], level); };
     const auto lower = std::span(levels).first(shell), higher = std::span(levels).subspan(shell + 1);
-    bool is_wrong = false;
-    if (!problem.scans[n].is_weighted()) {
-      is_wrong = far_ratio * means[n] < brightest && std::ranges::any_of(higher, is_like_own);
-    } else if (!lower.empty()) {
-      const bool stands_out =
-          means[n] > far_ratio * levels[shell] && means[n] - levels[shell] > far_deviations * spreads[shell];
-      is_wrong = (stands_out && std::ranges::any_of(lower, is_like_own)) || means[n] > far_ratio * lower.front() ||
-                 (levels[shell] > alike_ratio * lower.back() &&
-                  problem.shells[shell].b > distinct_b_ratio * problem.shells[shell - 1].b);
-    }
-    if (is_wrong) found.push_back(n);
-  }
-  return found;
+    if (!problem.scans[n].is_weighted())
+      return far_ratio * means[n] < brightest && std::ranges::any_of(higher, is_like_own);
+    if (lower.empty()) return false;
+    const bool stands_out =
+        means[n] > far_ratio * levels[shell] && means[n] - levels[shell] > far_deviations * spreads[shell];
+    return (stands_out && std::ranges::any_of(lower, is_like_own)) || means[n] > far_ratio * lower.front() ||
+           (levels[shell] > alike_ratio * lower.back() &&
+            problem.shells[shell].b > distinct_b_ratio * problem.shells[shell - 1].b);
+  });
 }
 
 /// Joined runs may have been scaled differently. A low b-value dims a volume too, so only like b-values are compared.
@@ -123,14 +116,11 @@ std::vector<int64_t> dark_slices(std::span<const float> volume, Int3 size, std::
     return totals[inwards] > 2 * within_head * totals[peak] && totals[z] < step * totals[inwards] &&
            (reference.empty() || expected[z] > dip * expected[inwards]);
   };
-  std::vector<int64_t> found;
-  for (int64_t z = 0; z < size.z; ++z) {
+  return indices_where(size.z, [&](int64_t z) {
     const int64_t below = fullest(z - reach, z + 1), above = fullest(z, z + reach + 1),
                   inwards = z < peak ? z + 1 : z - 1;
-    if (dips(z, totals[below] < totals[above] ? below : above) || (z != peak && steps_down(z, inwards)))
-      found.push_back(z);
-  }
-  return found;
+    return dips(z, totals[below] < totals[above] ? below : above) || (z != peak && steps_down(z, inwards));
+  });
 }
 
 std::vector<std::string> brightness_warnings(const EddyProblem& problem, const Level& level) {
@@ -167,8 +157,7 @@ std::vector<std::string> brightness_warnings(const EddyProblem& problem, const L
     if (is_spoiled) spoiled.push_back(n);
     if (!is_spoiled && std::ranges::count(mislabelled, n) == 0) sound.push_back(n);
   }
-  const std::optional<std::string> gain = warning_of_gain(problem, sound, level);
-  if (gain) warnings.push_back(*gain);
+  if (const std::optional<std::string> gain = warning_of_gain(problem, sound, level)) warnings.push_back(*gain);
   if (warnings.empty() &&
       std::ranges::any_of(mislabelled, [&](int64_t n) { return std::ranges::count(spoiled, n) == 0; })) {
     warnings.push_back(fmt::format(

@@ -1,9 +1,8 @@
-#include "dwi/checks/direction_checks.h"
+#include "dwi/checks/image_checks.h"
 
 #include <fmt/format.h>
 
 #include <Eigen/Core>
-#include <optional>
 
 #include "numerics/chain_system.h"
 
@@ -159,18 +158,17 @@ std::optional<AxisChange> better_axes(const AngularSignal& signal, const MatrixX
 
 }  // namespace
 
-std::vector<std::string> direction_warnings(const EddyProblem& problem, std::span<const VolumeParameters> parameters,
-                                            std::span<const float> samples) {
+void check_directions(const EddyProblem& problem, std::span<const VolumeParameters> parameters,
+                      std::span<const float> samples, Monitor& monitor) {
   constexpr int64_t fewest_voxels = 100;  // Fewer correlate by chance.
-  std::vector<std::string> warnings;
-  if (std::ssize(samples) < fewest_voxels * problem.volumes()) return warnings;
+  if (std::ssize(samples) < fewest_voxels * problem.volumes()) return;
   const AcquisitionRun* first = nullptr;
   MatrixXd tensors;
   for (const AcquisitionRun& run : problem.runs) {
     const AngularSignal signal(problem, parameters, run, samples);
     if (!signal.describes_tensors()) continue;
     if (contradicts_table(signal)) {
-      warnings.push_back(fmt::format(
+      monitor.warn(fmt::format(
           "the contrast of {} does not follow its gradient directions. Unless the object has no fibres, the bvecs are "
           "another series', or in another order than the volumes; convert the series again",
           run.name));
@@ -178,14 +176,13 @@ std::vector<std::string> direction_warnings(const EddyProblem& problem, std::spa
       first = &run;
       tensors = signal.tensors();
     } else if (const std::optional<AxisChange> change = better_axes(signal, tensors)) {
-      warnings.push_back(fmt::format(
+      monitor.warn(fmt::format(
           "the gradient directions of {0} contradict those of {1}, which lowers FA and turns the fibres. The images "
           "agree if the rows x, y, z of the bvecs of {0} become {2}. Find out which table is wrong, mend it, and run "
           "again",
           run.name, first->name, change->text()));
     }
   }
-  return warnings;
 }
 
 }  // namespace twinvox

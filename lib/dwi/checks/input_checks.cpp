@@ -6,7 +6,6 @@
 #include <functional>
 
 #include "core/error.h"
-#include "dwi/eddy/pairing.h"
 
 namespace twinvox {
 namespace {
@@ -101,9 +100,7 @@ void check_mask(const SeriesSource& mask, const SeriesSource& series) {
 }
 
 std::vector<std::uint8_t> read_mask(const SeriesSource& mask, const SeriesSource& series) {
-  const std::vector<float> values = mask.read_like(series);
-  std::vector<std::uint8_t> inside(values.size());
-  std::ranges::transform(values, inside.begin(), [](float value) { return value > 0; });
+  auto inside = transformed<std::uint8_t>(mask.read_like(series), [](float value) { return value > 0; });
   if (std::ranges::count(inside, 1) == 0) {
     throw InputError("the mask {} is empty: no voxel is above zero. Make it again, from a b=0 volume", mask.name());
   }
@@ -111,10 +108,10 @@ std::vector<std::uint8_t> read_mask(const SeriesSource& mask, const SeriesSource
 }
 
 std::string describe_shells(const std::vector<Shell>& shells) {
-  std::vector<std::string> parts;
-  parts.reserve(shells.size());
-  for (const Shell& shell : shells) parts.push_back(fmt::format("{} at b={:.0f}", shell.volumes.size(), shell.b));
-  return fmt::format("{}", fmt::join(parts, ", "));
+  const auto describe_shell = [](const Shell& shell) {
+    return fmt::format("{} at b={:.0f}", shell.volumes.size(), shell.b);
+  };
+  return fmt::format("{}", fmt::join(transformed<std::string>(shells, describe_shell), ", "));
 }
 
 }  // namespace twinvox

@@ -3,10 +3,7 @@
 #include <utility>
 
 #include "dwi/acquisition/images.h"
-#include "dwi/checks/direction_checks.h"
-#include "dwi/eddy/excitations.h"
-#include "dwi/eddy/slice_to_volume.h"
-#include "dwi/eddy/update.h"
+#include "dwi/checks/image_checks.h"
 #include "numerics/statistics.h"
 
 namespace twinvox {
@@ -72,10 +69,6 @@ std::optional<Pose> move_to_reference(const EddyProblem& problem, Estimate& esti
   return rigid_inverse(reference);
 }
 
-Estimation::Estimation(const EddyProblem& problem, const Level& level, DwiOperations& operations, int64_t device_bytes,
-                       Monitor& monitor)
-    : problem_(problem), level_(level), operations_(operations), device_bytes_(device_bytes), monitor_(monitor) {}
-
 SeriesEngine& Estimation::engine() {
   if (engine_) return *engine_;
   SeriesView view = level_.view();
@@ -129,35 +122,16 @@ std::vector<float> Estimation::fit_predictor(SeriesEngine& engine, const Level& 
   return weights;
 }
 
-std::vector<float> Estimation::prediction_weights(Estimate& estimate, GroupMeans* kept) {
-  return fit_predictor(engine(), level_, 1, estimate, kept);
-}
-
-std::vector<float> Estimation::smoothed_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
-                                                GroupMeans* kept) {
-  return fit_predictor(engine, level, problem_.settings.predictor.noise_factor, estimate, kept);
-}
-
 double Estimation::update(const EddyProblem& problem, const SliceSums& sums, bool searching, Estimate& estimate) {
   const HostStage stage(monitor_, "update");
-  const Update result = update_parameters(problem, {sums, estimate.scores, level_.grid(), level_.radius(), searching},
-                                          estimate.parameters);
-  estimate.shell_variances = result.shell_variances;
-  return result.largest_step_mm;
-}
-
-double Estimation::relax_since(const SeriesParameters& before, Estimate& estimate) const {
-  SeriesParameters after{std::move(estimate.parameters), std::move(estimate.excitation_offsets)};
-  const double moved_mm = relax(problem_, level_, before, after, estimate.relaxation);
-  estimate.parameters = std::move(after.parameters);
-  estimate.excitation_offsets = std::move(after.excitation_offsets);
-  return moved_mm;
+  return update_parameters(problem, {sums, estimate.scores, level_.grid(), level_.radius(), searching},
+                           estimate.parameters, estimate.shell_variances);
 }
 
 double Estimation::relaxed_update(const SliceSums& sums, Estimate& estimate) {
   const SeriesParameters before{estimate.parameters, estimate.excitation_offsets};
   update(problem_, sums, false, estimate);
-  return relax_since(before, estimate);
+  return relax(problem_, level_, before, estimate.parameters, estimate.excitation_offsets, estimate.relaxation);
 }
 
 void Estimation::find_large_movements(const Level& level, Estimate& estimate) {
@@ -253,43 +227,26 @@ SliceSums Estimation::compare_smoothed(double fwhm_mm, Estimate& estimate) {
   return sums;
 }
 
-double Estimation::iterate(double fwhm_mm, Estimate& estimate) {
-  return relaxed_update(compare_smoothed(fwhm_mm, estimate), estimate);
-}
-
-double Estimation::move_excitations(double fwhm_mm, double lambda, Estimate& estimate) {
+double Estimation::iterate_within(double fwhm_mm, double lambda, Estimate& estimate) {
   estimate.excitation_offsets.resize(problem_.volumes() * problem_.slice_groups.size());
   const SliceSums sums = compare_smoothed(fwhm_mm, estimate);
   const HostStage stage(monitor_, "update_within");
   const SeriesParameters before{estimate.parameters, estimate.excitation_offsets};
   const SliceSums left = update_slice_to_volume(problem_, {sums, estimate.scores, level_.grid(), level_.radius()},
                                                 estimate.parameters, lambda, estimate.excitation_offsets);
-  const Update whole =
-      update_parameters(problem_, {left, estimate.scores, level_.grid(), level_.radius()}, estimate.parameters);
-  estimate.shell_variances = whole.shell_variances;
-  return relax_since(before, estimate);
-}
-
-double Estimation::iterate_within(int64_t iteration, Estimate& estimate) {
-  const WithinVolumeSettings& settings = problem_.settings.within;
-  if (iteration == 0) estimate.relaxation.last_step.clear();
-  return move_excitations(settings.fwhm_mm[iteration], settings.lambda[iteration], estimate);
+  update_parameters(problem_, {left, estimate.scores, level_.grid(), level_.radius()}, estimate.parameters,
+                    estimate.shell_variances);
+  return relax(problem_, level_, before, estimate.parameters, estimate.excitation_offsets, estimate.relaxation);
 }
 
 void Estimation::iterate_field_changes(Estimate& estimate) {
   engine().correct(estimation_correction(estimate), estimate.replaced_slices);
   GroupMeans summary;
   const std::vector<float> prediction = smoothed_weights(engine(), level_, estimate, &summary);
-  const FieldChangeStep step(problem_, estimate.parameters, prediction);
-  engine().mix(step.weights());
-  std::vector<float> sums(step.sums() * level_.grid().voxels());
-  engine().read({0, step.sums()}, sums);
-  {
-    const HostStage stage(monitor_, "field_changes");
-    step.take(level_, summary, sums, estimate.field_changes);
-  }
+  update_field_changes(problem_, level_, estimate.parameters, prediction, summary, engine(), monitor_,
+                       estimate.field_changes);
   const std::vector<double>& lambdas = problem_.settings.within.lambda;
-  lambdas.empty() ? iterate(0, estimate) : move_excitations(0, lambdas.back(), estimate);
+  lambdas.empty() ? iterate(0, estimate) : iterate_within(0, lambdas.back(), estimate);
 }
 
 void Estimation::conclude(Estimate& estimate) {
@@ -309,8 +266,7 @@ void Estimation::conclude(Estimate& estimate) {
     }
   }
   const HostStage stage(monitor_, "align_shells");
-  for (const std::string& warning : direction_warnings(problem_, estimate.parameters, summary.samples))
-    monitor_.warn(warning);
+  check_directions(problem_, estimate.parameters, summary.samples, monitor_);
   estimate.shell_offsets = align_shells(problem_, level_, summary.means, estimate.shell_variances, estimate.parameters);
 }
 

@@ -7,8 +7,8 @@
 #include "dwi/eddy/level.h"
 #include "dwi/eddy/outliers.h"
 #include "dwi/eddy/predictor.h"
-#include "dwi/eddy/relaxation.h"
 #include "dwi/eddy/shell_alignment.h"
+#include "dwi/eddy/update.h"
 
 namespace twinvox {
 
@@ -16,11 +16,11 @@ namespace twinvox {
 struct Estimate {
   std::vector<VolumeParameters> parameters;
   Hyperparameters hyperparameters;
-  std::vector<RigidParameters> shell_variances;  ///< As in Update; empty before the first.
+  std::vector<RigidParameters> shell_variances;  ///< From update_parameters(); empty before the first.
   std::vector<SliceScore> scores;                ///< Volumes × slices, once outliers have been looked for.
   ReplacedSlices replaced_slices;                ///< Predictions of the outliers.
   std::vector<ShellOffset> shell_offsets;
-  std::vector<RigidParameters> excitation_offsets;  ///< As in excitations.h; empty while volumes move as a whole.
+  std::vector<RigidParameters> excitation_offsets;  ///< As in problem.h; empty while volumes move as a whole.
   FieldChanges field_changes;
   Pose from_field;  ///< From where the field was measured to the start of the poses. Only move_to_reference() sets it.
   Relaxation relaxation;
@@ -33,14 +33,17 @@ std::optional<Pose> move_to_reference(const EddyProblem& problem, Estimate& esti
 class Estimation {
  public:
   Estimation(const EddyProblem& problem, const Level& level, DwiOperations& operations, int64_t device_bytes,
-             Monitor& monitor);
+             Monitor& monitor)
+      : problem_(problem), level_(level), operations_(operations), device_bytes_(device_bytes), monitor_(monitor) {}
 
   /// Finds large movements, and then the eddy fields, on shrunken copies of the series.
   void search(Estimate& estimate);
   /// One iteration at full resolution. Returns how far it moved the mask in any volume, in mm RMS.
-  double iterate(double fwhm_mm, Estimate& estimate);
-  /// The same for the movement within volumes too, with the settings of that `iteration`.
-  double iterate_within(int64_t iteration, Estimate& estimate);
+  double iterate(double fwhm_mm, Estimate& estimate) {
+    return relaxed_update(compare_smoothed(fwhm_mm, estimate), estimate);
+  }
+  /// The same for the movement within volumes too. `lambda` is that of update_slice_to_volume().
+  double iterate_within(double fwhm_mm, double lambda, Estimate& estimate);
   /// A step for the changes of the field, and one for the movement that they bear on.
   void iterate_field_changes(Estimate& estimate);
   /// Looks for outliers a last time, with the best predictions, checks the gradient table, and aligns the shells.
@@ -56,7 +59,9 @@ class Estimation {
   std::vector<std::uint8_t> correct_fully(Correction correction, const Estimate& estimate,
                                           const ReplacedSlices& replaced_slices);
   /// Fits the predictor to the corrected series in engine(). These weights predict best, as all that is written needs.
-  std::vector<float> prediction_weights(Estimate& estimate, GroupMeans* kept = nullptr);
+  std::vector<float> prediction_weights(Estimate& estimate, GroupMeans* kept = nullptr) {
+    return fit_predictor(engine(), level_, 1, estimate, kept);
+  }
 
  private:
   void find_large_movements(const Level& level, Estimate& estimate);
@@ -65,14 +70,14 @@ class Estimation {
                                    GroupMeans* kept);
   /// Smoothed over directions, which steadies the estimation of movement.
   std::vector<float> smoothed_weights(SeriesEngine& engine, const Level& level, Estimate& estimate,
-                                      GroupMeans* kept = nullptr);
+                                      GroupMeans* kept = nullptr) {
+    return fit_predictor(engine, level, problem_.settings.predictor.noise_factor, estimate, kept);
+  }
   void replace_outliers(const SliceSums& sums, Estimate& estimate);
   void look_for_outliers(Estimate& estimate);
   SliceSums compare_smoothed(double fwhm_mm, Estimate& estimate);
-  double move_excitations(double fwhm_mm, double lambda, Estimate& estimate);
   double update(const EddyProblem& problem, const SliceSums& sums, bool searching, Estimate& estimate);
   double relaxed_update(const SliceSums& sums, Estimate& estimate);
-  double relax_since(const SeriesParameters& before, Estimate& estimate) const;
 
   const EddyProblem& problem_;
   const Level& level_;

@@ -193,55 +193,35 @@ struct GroupImages {
   }
 };
 
-}  // namespace
-
-FieldChangeStep::FieldChangeStep(const EddyProblem& problem, std::span<const VolumeParameters> parameters,
-                                 std::span<const float> prediction)
-    : problem_(problem), prediction_(prediction), weights_(prediction.size()) {
-  const int64_t count = problem.volumes();
-  std::map<std::tuple<int, int, bool>, Group> alike;
-  for (int64_t n = 0; n < count; ++n) {
-    if (problem.is_registered(n))
-      alike[{problem.scans[n].axis, problem.merged_shell_of[n], problem.scans[n].readout > 0}].volumes.push_back(n);
-  }
-  for (auto& [kind, group] : alike) {
-    if (group.volumes.size() < 2) continue;
-    const std::vector<std::array<double, 2>> leverage = leverages(group, parameters);
-    for (size_t i = 0; i < leverage.size(); ++i) {
-      const int64_t n = group.volumes[i];
-      for (int k = 0; k < 2; ++k) {
-        float* row = &weights_[(sums() + k) * count];
-        for (int64_t m = 0; m < count; ++m)
-          row[m] += leverage[i][k] * ((m == n ? 1.0F : 0.0F) - prediction[n * count + m]);
-        for (int l = 0; l < 2; ++l) group.products[k][l] += leverage[i][k] * leverage[i][l];
-      }
-    }
-    groups_.push_back(std::move(group));
-  }
-}
+/// The volumes of one shell and one direction of phase encoding.
+struct Group {
+  std::vector<int64_t> volumes;
+  double products[2][2] = {};  ///< Of their leverages.
+};
 
 /// How many voxels each volume moves against its prediction, for 1 Hz a degree of each field. What the whole group
 /// shares is left out: an error of the measured field would look the same.
-std::vector<std::array<double, 2>> FieldChangeStep::leverages(const Group& group,
-                                                              std::span<const VolumeParameters> parameters) const {
-  const int64_t count = problem_.volumes();
+std::vector<std::array<double, 2>> leverages(const EddyProblem& problem, std::span<const float> prediction,
+                                             const Group& group, std::span<const VolumeParameters> parameters) {
+  const int64_t count = problem.volumes();
   std::vector<std::array<double, 2>> leverage(group.volumes.size());
   for (int64_t m = 0; m < count; ++m) {
-    if (problem_.scans[m].axis != problem_.scans[group.volumes.front()].axis) continue;
+    if (problem.scans[m].axis != problem.scans[group.volumes.front()].axis) continue;
     const std::array<double, 2> tilt = tilt_of(parameters[m].pose);
-    const auto share = [&](int64_t n) { return (m == n ? 1.0 : 0.0) - prediction_[n * count + m]; };
+    const auto share = [&](int64_t n) { return (m == n ? 1.0 : 0.0) - prediction[n * count + m]; };
     double shared = 0;
     for (const int64_t n : group.volumes) shared += share(n) / group.volumes.size();
     for (size_t i = 0; i < leverage.size(); ++i) {
       for (int k = 0; k < 2; ++k)
-        leverage[i][k] += (share(group.volumes[i]) - shared) * problem_.scans[m].readout * tilt[k];
+        leverage[i][k] += (share(group.volumes[i]) - shared) * problem.scans[m].readout * tilt[k];
     }
   }
   return leverage;
 }
 
-double FieldChangeStep::variance_of(const Group& group, const GroupMeans& summary) const {
-  const int64_t count = problem_.volumes(), voxels = std::ssize(summary.samples) / count;
+double variance_of(const EddyProblem& problem, std::span<const float> prediction, const Group& group,
+                   const GroupMeans& summary) {
+  const int64_t count = problem.volumes(), voxels = std::ssize(summary.samples) / count;
   constexpr double rounding_share = 1e-8;  // Of the squared signal, so that a perfect prediction has a variance.
   double squares = 0;
   for (const int64_t n : group.volumes) {
@@ -249,33 +229,70 @@ double FieldChangeStep::variance_of(const Group& group, const GroupMeans& summar
     squares += rounding_share * std::inner_product(left.begin(), left.end(), left.begin(), 0.0);
     for (int64_t m = 0; m < count; ++m) {
       for (int64_t at = 0; at < voxels; ++at)
-        left[at] -= double{prediction_[n * count + m]} * summary.samples[m * voxels + at];
+        left[at] -= double{prediction[n * count + m]} * summary.samples[m * voxels + at];
     }
     squares += std::inner_product(left.begin(), left.end(), left.begin(), 0.0);
   }
   return squares / (voxels * std::ssize(group.volumes));
 }
 
-void FieldChangeStep::take(const Level& level, const GroupMeans& summary, std::span<const float> summed,
-                           FieldChanges& changes) const {
+/// Mixing the corrected series with the `weights` then leaves two sums for each group at its start.
+std::vector<Group> groups_of(const EddyProblem& problem, std::span<const VolumeParameters> parameters,
+                             std::span<const float> prediction, std::span<float> weights) {
+  const int64_t count = problem.volumes();
+  std::map<std::tuple<int, int, bool>, Group> alike;
+  for (int64_t n = 0; n < count; ++n) {
+    if (problem.is_registered(n))
+      alike[{problem.scans[n].axis, problem.merged_shell_of[n], problem.scans[n].readout > 0}].volumes.push_back(n);
+  }
+  std::vector<Group> groups;
+  for (auto& [kind, group] : alike) {
+    if (group.volumes.size() < 2) continue;
+    const std::vector<std::array<double, 2>> leverage = leverages(problem, prediction, group, parameters);
+    for (size_t i = 0; i < leverage.size(); ++i) {
+      const int64_t n = group.volumes[i];
+      for (int k = 0; k < 2; ++k) {
+        float* row = &weights[(2 * groups.size() + k) * count];
+        for (int64_t m = 0; m < count; ++m)
+          row[m] += leverage[i][k] * ((m == n ? 1.0F : 0.0F) - prediction[n * count + m]);
+        for (int l = 0; l < 2; ++l) group.products[k][l] += leverage[i][k] * leverage[i][l];
+      }
+    }
+    groups.push_back(std::move(group));
+  }
+  return groups;
+}
+
+}  // namespace
+
+void update_field_changes(const EddyProblem& problem, const Level& level, std::span<const VolumeParameters> parameters,
+                          std::span<const float> prediction, const GroupMeans& summary, SeriesEngine& engine,
+                          Monitor& monitor, FieldChanges& changes) {
   const CentredGrid& grid = level.grid();
   const int64_t voxels = grid.voxels();
+  std::vector<float> weights(prediction.size());
+  const std::vector<Group> groups = groups_of(problem, parameters, prediction, weights);
+  engine.mix(weights);
+  std::vector<float> summed(2 * groups.size() * voxels);
+  engine.read({0, 2 * std::ssize(groups)}, summed);
+
+  const HostStage stage(monitor, "field_changes");
   std::vector<VoxelEquations> equations;
   int64_t first = 0;
-  for (int64_t g = 0, axis = -1; g < std::ssize(groups_); ++g) {
-    const int64_t n = groups_[g].volumes.front();
-    const Encoding& scan = problem_.scans[n];
+  for (int64_t g = 0, axis = -1; g < std::ssize(groups); ++g) {
+    const int64_t n = groups[g].volumes.front();
+    const Encoding& scan = problem.scans[n];
     if (std::exchange(axis, scan.axis) != scan.axis) {
       first = std::ssize(equations);
       std::ranges::copy(voxels_to_fit(level, scan.axis), std::back_inserter(equations));
     }
-    const double variance = variance_of(groups_[g], summary);
-    const GroupImages images{&summary.means[problem_.merged_shell_of[n] * voxels],
+    const double variance = variance_of(problem, prediction, groups[g], summary);
+    const GroupImages images{&summary.means[problem.merged_shell_of[n] * voxels],
                              {&summed[2 * g * voxels], &summed[(2 * g + 1) * voxels]},
                              &level.view().field[(1 + scan.axis) * voxels],
                              scan.readout * grid.step(scan.axis),
                              variance > 0 ? 1 / variance : 0,
-                             groups_[g].products};
+                             groups[g].products};
     const std::vector<Range> runs = split({first, std::ssize(equations)}, 4096);
     parallel_for(std::ssize(runs), [&](int64_t run) {
       for (int64_t at = runs[run].begin; at < runs[run].end; ++at) images.add_to(equations[at]);
@@ -284,7 +301,7 @@ void FieldChangeStep::take(const Level& level, const GroupMeans& summary, std::s
   // The penalty is for a human head, and so is a spacing that is too wide for this one. A smaller head is scaled up.
   constexpr double least_human_radius_mm = 45;
   const double growth = std::max(1.0, least_human_radius_mm / level.radius());
-  FieldChangeSettings settings = problem_.settings.field_changes;
+  FieldChangeSettings settings = problem.settings.field_changes;
   if (settings.knot_mm < level.radius() / 2) settings.knot_mm *= growth;
   ChangeSystem({grid.size, static_cast<float>(growth) * grid.spacing}, settings, std::move(equations)).step(changes);
 }

@@ -12,16 +12,15 @@ constexpr double antialiasing_sigma = 0.5;  // In the new voxels.
 
 CentredGrid coarsened(const CentredGrid& grid, double voxel_mm) {
   constexpr int fewest_voxels = 10;  // Along an axis, so that a thin slab still shows movement across it.
-  Int3 size;
+  Size3 size;
   Vec3 spacing;
   for (int axis = 0; axis < 3; ++axis) {
     const int count = grid.size[axis];
     const double extent = count * grid.step(axis);
-    size =
-        size.with(axis, static_cast<int>(std::min<double>(count, std::max<double>(fewest_voxels, extent / voxel_mm))));
+    size[axis] = static_cast<int>(std::min<double>(count, std::max<double>(fewest_voxels, extent / voxel_mm)));
     spacing[axis] = extent / size[axis];
   }
-  return {size, narrowed(spacing)};
+  return {as_int3(size), narrowed(spacing)};
 }
 
 }  // namespace
@@ -29,8 +28,7 @@ CentredGrid coarsened(const CentredGrid& grid, double voxel_mm) {
 Level::Level(const CentredGrid& grid, std::span<const float> samples, std::span<const std::uint8_t> mask,
              std::span<const float> field_hz)
     : view_{.grid = grid, .volumes = std::ssize(samples) / grid.voxels(), .samples = samples} {
-  set_mask(mask, 0);
-  set_field(field_hz);
+  set_mask_and_field(mask, 0, field_hz);
   radius_ = std::cbrt(std::ssize(mask_voxels_) * cell_volume(grid) * 3 / (4 * pi));
 }
 
@@ -58,22 +56,17 @@ void Level::take_mask_and_field(const Level& other, const Regrid& regrid, int gr
   share = regrid(share);
   constexpr float inside_share = 0.4F;  // Under a half, so that the mask grows rather than shrinks.
   const float enough = inside_share * std::ranges::max(share);
-  std::vector<std::uint8_t> mask(share.size());
-  std::ranges::transform(share, mask.begin(), [&](float inside) { return inside >= enough; });
-  set_mask(mask, growth);
-  set_field(other.field_.empty() ? std::vector<float>() : regrid(other.field_hz()));
+  const auto mask = transformed<std::uint8_t>(share, [&](float inside) { return inside >= enough; });
+  set_mask_and_field(mask, growth, other.field_.empty() ? std::vector<float>() : regrid(other.field_hz()));
 }
 
-void Level::set_mask(std::span<const std::uint8_t> mask, int growth) {
+void Level::set_mask_and_field(std::span<const std::uint8_t> mask, int growth, std::span<const float> field_hz) {
   distance_ = distance_to(mask, grid().size);
   for (int64_t voxel = 0; voxel < grid().voxels(); ++voxel) {
     distance_[voxel] = std::max(distance_[voxel] - growth, 0);
     if (distance_[voxel] == 0) mask_voxels_.push_back(voxel);
   }
   view_.mask_distance = distance_;
-}
-
-void Level::set_field(std::span<const float> field_hz) {
   if (!field_hz.empty()) field_ = with_gradient(field_hz, grid());
   view_.field = field_;
 }

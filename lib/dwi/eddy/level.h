@@ -31,8 +31,7 @@ class Level {
  private:
   using Regrid = std::function<std::vector<float>(std::span<const float>)>;
   void take_mask_and_field(const Level& other, const Regrid& regrid, int growth);
-  void set_mask(std::span<const std::uint8_t> mask, int growth);
-  void set_field(std::span<const float> field_hz);
+  void set_mask_and_field(std::span<const std::uint8_t> mask, int growth, std::span<const float> field_hz);
 
   SeriesView view_;
   double radius_ = 0;

@@ -31,9 +31,7 @@ std::vector<int64_t> voxels_of(const Level& level, Region region) {
                          [&](int64_t voxel) { return depth[voxel] > rim; });
     if (4 * voxels.size() <= level.mask_voxels().size()) voxels = level.mask_voxels();
   } else {
-    for (int64_t voxel = 0; voxel < grid.voxels(); ++voxel) {
-      if (distance[voxel] <= 1) voxels.push_back(voxel);
-    }
+    voxels = indices_where(grid.voxels(), [&](int64_t voxel) { return distance[voxel] <= 1; });
   }
   // Beyond the faces a spline is a guess.
   std::erase_if(voxels, [&](int64_t voxel) {
@@ -46,13 +44,13 @@ std::vector<int64_t> voxels_of(const Level& level, Region region) {
 class LinearisedMatch {
  public:
   /// `fixed` has a value for each position of the blocks.
-  LinearisedMatch(std::span<const BlockMatcher::Block> blocks, const CentredGrid& grid, std::span<const float> fixed,
+  LinearisedMatch(std::span<const MatchedBlock> blocks, const CentredGrid& grid, std::span<const float> fixed,
                   std::span<const float> moving, const Pose& pose, double lever)
       : blocks_(blocks) {
     const SplineBasis basis = cubic_interpolator().basis;
     scatters_.reserve(blocks.size());
     auto fixed_value = fixed.begin();
-    for (const BlockMatcher::Block& block : blocks) {
+    for (const MatchedBlock& block : blocks) {
       Eigen::Matrix<double, 8, 1> row, sum = Eigen::Matrix<double, 8, 1>::Zero();
       Scatter products = Scatter::Zero();
       for (const Float3 point : block.positions) {
@@ -111,7 +109,7 @@ class LinearisedMatch {
   }
 
  private:
-  std::span<const BlockMatcher::Block> blocks_;
+  std::span<const MatchedBlock> blocks_;
   std::vector<Scatter> scatters_;
 };
 
@@ -129,49 +127,53 @@ std::vector<float> for_matching(const Level& level, std::span<const float> volum
   return spline_coefficients(smooth, grid.size);
 }
 
-BlockMatcher::BlockMatcher(const Level& level, Region region) : grid_(level.grid()), radius_(level.radius()) {
+std::vector<MatchedBlock> blocks_of(const Level& level, Region region) {
+  const CentredGrid& grid = level.grid();
   Int3 side, counts;
   for (int axis = 0; axis < 3; ++axis) {
-    side = side.with(axis, static_cast<int>(std::clamp(std::round(radius_ / blocks_per_radius / grid_.step(axis)),
+    side = side.with(axis, static_cast<int>(std::clamp(std::round(level.radius() / blocks_per_radius / grid.step(axis)),
                                                        narrowest_block_voxels, widest_block_voxels)));
-    counts = counts.with(axis, static_cast<int>(divide_up(grid_.size[axis], side[axis])));
+    counts = counts.with(axis, static_cast<int>(divide_up(grid.size[axis], side[axis])));
   }
   const std::vector<int64_t> voxels = voxels_of(level, region);
-  std::vector<Block> all(counts.product());
+  std::vector<MatchedBlock> all(counts.product()), blocks;
   Vec3 centre;
   for (const int64_t offset : voxels) {
-    const Int3 at = voxel_at(offset, grid_.size);
-    all[offset_of({at.x / side.x, at.y / side.y, at.z / side.z}, counts)].positions.push_back(grid_.position(at));
-    centre = centre + (1.0 / voxels.size()) * widened(grid_.position(at));
+    const Int3 at = voxel_at(offset, grid.size);
+    all[offset_of({at.x / side.x, at.y / side.y, at.z / side.z}, counts)].positions.push_back(grid.position(at));
+    centre = centre + (1.0 / voxels.size()) * widened(grid.position(at));
   }
-  std::erase_if(all, [](const Block& block) { return block.positions.size() < fewest_in_block; });
+  std::erase_if(all, [](const MatchedBlock& block) { return block.positions.size() < fewest_in_block; });
   const int64_t total = std::max(std::ssize(voxels), most_points);
   for (int64_t k = 0; k < std::ssize(all); ++k) {
-    if ((k + 1) * most_points / total > k * most_points / total) blocks_.push_back(std::move(all[k]));
+    if ((k + 1) * most_points / total > k * most_points / total) blocks.push_back(std::move(all[k]));
   }
 
-  for (Block& block : blocks_) {
-    const Vec3 away = (1 / radius_) * (widened(block.positions[block.positions.size() / 2]) - centre);
+  for (MatchedBlock& block : blocks) {
+    const Vec3 away = (1 / level.radius()) * (widened(block.positions[block.positions.size() / 2]) - centre);
     const auto height = static_cast<int>(std::clamp(1.5 + 2 * away.z, 0.0, 2.0));
     block.part = 4 * height + (away.x > 0 ? 1 : 0) + (away.y > 0 ? 2 : 0);
   }
+  return blocks;
 }
 
-Match BlockMatcher::match(std::span<const float> fixed, std::span<const float> moving, int axis) const {
+Match match_blocks(const Level& level, std::span<const MatchedBlock> blocks, std::span<const float> fixed,
+                   std::span<const float> moving, int axis) {
+  const CentredGrid& grid = level.grid();
   constexpr int most_rounds = 8;  // Each moves by at most a voxel.
   constexpr double tolerance_voxels = 0.01;
-  const double lever = radius_ / radius_per_lever, longest_step = grid_.step(axis);
+  const double lever = level.radius() / radius_per_lever, longest_step = grid.step(axis);
   const Vector6 units{1, 1, 1, 1 / lever, 1 / lever, 1 / lever};
   const SplineBasis basis = cubic_interpolator().basis;
   std::vector<float> values;
-  for (const Block& block : blocks_) {
+  for (const MatchedBlock& block : blocks) {
     for (const Float3 position : block.positions)
-      values.push_back(sample_spline(fixed.data(), grid_.size, basis, grid_.index(position)));
+      values.push_back(sample_spline(fixed.data(), grid.size, basis, grid.index(position)));
   }
   Match found;
   Pose pose;
   for (int round = 0; round < most_rounds; ++round) {
-    const LinearisedMatch linear(blocks_, grid_, values, moving, pose, lever);
+    const LinearisedMatch linear(blocks, grid, values, moving, pose, lever);
     if (round == 0) found.shift = linear.best_step(Vector6::Zero(), Vector6::Unit(axis))[axis];
     const Vector6 best = linear.best_step(Vector6::Zero(), Vector6::Ones());
     RigidParameters step;
@@ -183,7 +185,7 @@ Match BlockMatcher::match(std::span<const float> fixed, std::span<const float> m
   }
   found.step = to_step(pose);
   // Too few blocks say nothing, however well they agree.
-  if (blocks_.size() < head_parts) found.variance.fill(radius_ * radius_);
+  if (blocks.size() < head_parts) found.variance.fill(level.radius() * level.radius());
   return found;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "dwi/acquisition/pose.h"
 #include "dwi/eddy/level.h"
 
 // Registration of nearly aligned volumes of any contrasts. Within a small block one volume is about a linear function
@@ -26,22 +25,14 @@ std::vector<float> for_matching(const Level& level, std::span<const float> volum
 /// which shifts the outline. The interior has little contrast at the b-value where fluid and tissue are equally bright.
 enum class Region { interior, whole };
 
-class BlockMatcher {
- public:
-  BlockMatcher(const Level& level, Region region);
-
-  /// Both come from for_matching(). It takes one thread, since callers have several matches to make.
-  Match match(std::span<const float> fixed, std::span<const float> moving, int axis) const;
-
-  struct Block {
-    std::vector<Float3> positions;
-    int part = 0;
-  };
-
- private:
-  CentredGrid grid_;
-  double radius_;
-  std::vector<Block> blocks_;
+struct MatchedBlock {
+  std::vector<Float3> positions;
+  int part = 0;  ///< Of the head.
 };
+std::vector<MatchedBlock> blocks_of(const Level& level, Region region);
+
+/// Both volumes come from for_matching(). It takes one thread, since callers have several matches to make.
+Match match_blocks(const Level& level, std::span<const MatchedBlock> blocks, std::span<const float> fixed,
+                   std::span<const float> moving, int axis);
 
 }  // namespace twinvox

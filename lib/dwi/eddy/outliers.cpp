@@ -47,9 +47,7 @@ std::vector<Unit> tested_units(const EddyProblem& problem, const SliceSums& sums
 
 /// Standard scores by the median and the median deviation, which outliers cannot inflate.
 std::vector<double> standard_scores(const std::vector<Unit>& units, double Unit::* measure, bool scale_by_size) {
-  std::vector<double> values;
-  values.reserve(units.size());
-  for (const Unit& unit : units) values.push_back(unit.*measure);
+  auto values = transformed<double>(units, measure);
   const double centre = median(values);
   const auto weight = [&](size_t k) { return scale_by_size ? std::sqrt(units[k].voxels) : 1; };
   for (size_t k = 0; k < units.size(); ++k) values[k] = (values[k] - centre) * weight(k);
@@ -69,9 +67,7 @@ void record(const std::vector<Unit>& units, const OutlierSettings& settings, int
             std::vector<SliceScore>& scores) {
   const std::vector<double> means = standard_scores(units, &Unit::mean, settings.scale_by_size);
   const std::vector<double> squares = standard_scores(units, &Unit::rms, settings.scale_by_size);
-  std::vector<double> residuals(units.size());
-  std::ranges::transform(units, residuals.begin(), &Unit::rms);
-  const auto noise = static_cast<float>(median(residuals));
+  const auto noise = static_cast<float>(median(transformed<double>(units, &Unit::rms)));
   for (size_t k = 0; k < units.size(); ++k) {
     SliceScore found{static_cast<float>(means[k]), static_cast<float>(squares[k]), noise};
     found.is_outlier = found.severity(settings) > settings.threshold ? 1 : 0;
@@ -99,11 +95,9 @@ void record_unweighted(const std::vector<Unit>& units, const OutlierSettings& se
     const double expected = std::min(unit.signal, brightest_ratio * median(nearby));
     return expected > 0 ? std::max(1 - (unit.signal + unit.mean) / expected, 0.0) : 0;
   };
-  std::vector<double> losses(units.size()), residuals(units.size());
-  std::ranges::transform(units, losses.begin(), loss_of);
-  std::ranges::transform(units, residuals.begin(), &Unit::rms);
+  auto losses = transformed<double>(units, loss_of);
   const double shared = units.empty() ? 0 : quantile_of(losses, shared_quantile);
-  const auto noise = static_cast<float>(median(residuals));
+  const auto noise = static_cast<float>(median(transformed<double>(units, &Unit::rms)));
   for (const Unit& unit : units) {
     if (unit.voxels < settings.fewest_voxels) continue;
     SliceScore& score = scores[unit.volume * slices + unit.slices->front()];
@@ -169,8 +163,7 @@ std::vector<SliceScore> score_slices(const EddyProblem& problem, const SliceSums
     if (populations.empty() || !settings.pool_shells) populations.emplace_back();
     populations.back().insert(populations.back().end(), shell.volumes.begin(), shell.volumes.end());
   }
-  SliceGroups single_slices;
-  for (int64_t slice = 0; slice < sums.slices; ++slice) single_slices.push_back({slice});
+  const SliceGroups single_slices = or_single_slices({}, sums.slices);
 
   std::vector<SliceScore> scores(problem.volumes() * sums.slices);
   for (const std::vector<int64_t>& volumes : populations) {

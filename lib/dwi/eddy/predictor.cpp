@@ -31,9 +31,7 @@ class GaussianProcess {
       gradients.push_back(gradient_in_head(parameters[n], problem.scans[n]));
       log_b_[i] = std::log(problem.scans[n].b) - usual_log_b;
       std::copy_n(samples.data() + n * voxels, voxels, signals.col(i).data());
-      for (int64_t j = 0; j <= i; ++j) {
-        angles_(i, j) = std::atan2(norm(cross(gradients[i], gradients[j])), std::abs(dot(gradients[i], gradients[j])));
-      }
+      for (int64_t j = 0; j <= i; ++j) angles_(i, j) = gradient_angle(gradients[i], gradients[j]);
     }
     scatter_ = signals.transpose() * signals;
   }
@@ -97,12 +95,6 @@ class GaussianProcess {
   VectorXd log_b_;
 };
 
-std::vector<double> costs_at(const GaussianProcess& process, const std::vector<Vector4d>& points) {
-  std::vector<double> costs(points.size());
-  parallel_for(std::ssize(points), [&](int64_t k) { costs[k] = process.cost(points[k]); });
-  return costs;
-}
-
 /// One step of Newton's method, on differences. Unlike a simplex search it moves smoothly with the data, so that
 /// rounding cannot send two backends to different predictors.
 Vector4d improved(const GaussianProcess& process, const Vector4d& at) {
@@ -117,7 +109,8 @@ Vector4d improved(const GaussianProcess& process, const Vector4d& at) {
   for (int i = 0; i < 4; ++i) {
     for (int j = 0; j < i; ++j) points.emplace_back(at + h * (Vector4d::Unit(i) + Vector4d::Unit(j)));
   }
-  const std::vector<double> costs = costs_at(process, points);
+  std::vector<double> costs(points.size());
+  parallel_for(std::ssize(points), [&](int64_t k) { costs[k] = process.cost(points[k]); });
   VectorXd gradient(4);
   MatrixXd hessian = MatrixXd::Zero(4, 4);
   for (int i = 0, pair = 9; i < 4; ++i) {
@@ -144,9 +137,7 @@ std::vector<int64_t> fitted_volumes(const EddyProblem& problem, std::vector<int6
   std::ranges::sort(weighted, {}, [&](int64_t n) {
     return std::pair(problem.merged_shell_of[n], SplitMix{static_cast<std::uint64_t>(n)}());
   });
-  std::vector<int64_t> chosen(most);
-  for (size_t k = 0; k < most; ++k) chosen[k] = weighted[(2 * k + 1) * weighted.size() / (2 * most)];
-  return chosen;
+  return transformed<int64_t>(spread_over(std::ssize(weighted), most), [&](int64_t k) { return weighted[k]; });
 }
 
 }  // namespace
@@ -168,10 +159,7 @@ std::vector<float> gaussian_process_weights(const EddyProblem& problem, std::spa
                                             std::span<const float> samples, double noise_factor,
                                             Hyperparameters& hyperparameters) {
   std::vector<float> weights = mean_weights(problem);
-  std::vector<int64_t> volumes;
-  for (int64_t n = 0; n < problem.volumes(); ++n) {
-    if (problem.scans[n].is_weighted()) volumes.push_back(n);
-  }
+  const auto volumes = indices_where(problem.volumes(), [&](int64_t n) { return problem.scans[n].is_weighted(); });
   if (volumes.size() < 3) return weights;
 
   double usual_log_b = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -7,6 +8,7 @@
 #include "dwi/acquisition/pose.h"
 #include "dwi/eddy/settings.h"
 #include "maths/epi_warp.h"
+#include "numerics/conversions.h"
 
 namespace twinvox {
 
@@ -35,10 +37,14 @@ struct EddyProblem {
   EddyProblem(std::vector<Encoding> all_scans, SliceGroups excitations, EddySettings chosen, bool has_field);
 
   int64_t volumes() const { return std::ssize(scans); }
-  bool is_registered(int64_t n) const;
+  bool is_registered(int64_t n) const {
+    return settings.registered != (scans[n].is_weighted() ? Registered::unweighted : Registered::weighted);
+  }
   /// How many terms the eddy field of a volume has, and the most that any has.
-  int terms_of(int64_t n) const;
-  int terms() const;
+  int terms_of(int64_t n) const {
+    return static_cast<int>(scans[n].is_weighted() ? settings.field : settings.unweighted_field);
+  }
+  int terms() const { return static_cast<int>(std::max(settings.field, settings.unweighted_field)); }
   /// Whether a shell's phase encodings differ in their axis; and in any way that tells a field from a movement.
   bool mixes_axes(const Shell& shell) const;
   bool shows_field(const Shell& shell) const;
@@ -52,5 +58,37 @@ struct EddyProblem {
   std::vector<AcquisitionRun> runs;  ///< One for each direction of phase encoding, unless the caller knows better.
   int64_t anchor = 0;                ///< The volume that stays put during estimation: the mask and the field fit it.
 };
+
+// Movement within a volume. Each excitation is offset from its volume's mean pose in the scanner's axes, which a
+// change of the reference leaves as it is. Lists of them are volumes × excitations, in the order of time.
+
+inline Pose excitation_pose(const VolumeParameters& mean, const RigidParameters& offset) {
+  return pose_from_step(offset) * mean.pose;
+}
+
+/// Splits the poses of all excitations into each volume's mean, which goes to `parameters`, and the offsets from it.
+std::vector<RigidParameters> offsets_from_mean(std::span<const Pose> poses, std::span<VolumeParameters> parameters);
+
+/// Each volume's parameters at the time of each of its slices: volumes × slices.
+std::vector<VolumeParameters> slice_parameters(std::span<const VolumeParameters> parameters,
+                                               std::span<const RigidParameters> excitation_offsets,
+                                               const SliceGroups& excitations);
+
+/// Two volumes of the same weighting and opposite phase encoding, the earlier first.
+using VolumePair = std::array<int64_t, 2>;
+
+/// Gradients further apart than this, up to their sign, weigh differently.
+inline constexpr double most_degrees_in_pair = 5;
+
+struct VolumePairing {
+  std::vector<VolumePair> pairs;  ///< In the order of their first volumes.
+  std::optional<int64_t> left_over;
+};
+
+/// Gives each volume the earliest of its best matches. The gradients of unweighted volumes do not count.
+VolumePairing pair_volumes(const EddyProblem& problem);
+
+/// The direction in the head that stands for both.
+Vec3 gradient_of_pair(const EddyProblem& problem, std::span<const VolumeParameters> parameters, const VolumePair& pair);
 
 }  // namespace twinvox

@@ -5,7 +5,6 @@
 #include "core/page_buffer.h"
 #include "core/parallel.h"
 #include "dwi/acquisition/images.h"
-#include "dwi/eddy/pairing.h"
 #include "dwi/topup/restoration.h"
 
 namespace twinvox {
@@ -34,39 +33,22 @@ void read_blanked(Estimation& estimation, std::span<const std::uint8_t> blank,
   });
 }
 
-/// The mean and the standard deviation over each shell's volumes, at each voxel of the mask (Welford 1962).
-class ShellSpread {
- public:
-  ShellSpread(const EddyProblem& problem, const Level& level)
-      : mask_(level.mask_voxels()), shell_of_(shell_numbers(problem.shells)), shells_(problem.shells.size()) {}
+/// The mean and the standard deviation over some volumes, at each voxel of the mask (Welford 1962).
+struct Spread {
+  std::vector<float> mean, squares;
+  int count = 0;
 
-  void add(Range volumes, std::span<const float> samples) {
-    for (int64_t k = 0; k < volumes.size(); ++k) {
-      Running& shell = shells_[shell_of_[volumes.begin + k]];
-      shell.mean.resize(mask_.size());
-      shell.squares.resize(mask_.size());
-      ++shell.count;
-      const float* volume = &samples[k * std::ssize(samples) / volumes.size()];
-      for (size_t at = 0; at < mask_.size(); ++at) {
-        const float deviation = volume[mask_[at]] - shell.mean[at];
-        shell.mean[at] += deviation / shell.count;
-        shell.squares[at] += deviation * (volume[mask_[at]] - shell.mean[at]);
-      }
+  void add(const float* volume, std::span<const int64_t> mask) {
+    mean.resize(mask.size());
+    squares.resize(mask.size());
+    ++count;
+    for (size_t at = 0; at < mask.size(); ++at) {
+      const float from_mean = volume[mask[at]] - mean[at];
+      mean[at] += from_mean / count;
+      squares[at] += from_mean * (volume[mask[at]] - mean[at]);
     }
   }
-  float mean(size_t shell, size_t at) const { return shells_[shell].mean[at]; }
-  float deviation(size_t shell, size_t at) const {
-    return std::sqrt(std::max(shells_[shell].squares[at], 0.0F) / std::max(shells_[shell].count - 1, 1));
-  }
-
- private:
-  struct Running {
-    std::vector<float> mean, squares;
-    int count = 0;
-  };
-  const std::vector<int64_t>& mask_;
-  std::vector<int> shell_of_;
-  std::vector<Running> shells_;
+  float deviation(size_t at) const { return std::sqrt(std::max(squares[at], 0.0F) / std::max(count - 1, 1)); }
 };
 
 /// How many voxels the susceptibility field displaces a volume whose eddy field has been undone.
@@ -187,23 +169,27 @@ std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estim
   const EddyProblem& problem = estimation.problem();
   const Level& level = estimation.level();
   if (!problem.settings.outliers.replace) estimate.replaced_slices.clear();
-  ShellSpread predicted(problem, level), left(problem, level);
+  const std::vector<int> shell_of = shell_numbers(problem.shells);
+  const auto spreads_of_mix = [&](std::span<const float> weights, const VolumeSink& sink) {
+    std::vector<Spread> spreads(problem.shells.size());
+    estimation.engine().mix(weights);
+    read_blanked(estimation, level.view().mask_distance, [&](Range run, std::span<float> samples) {
+      for (int64_t k = 0; k < run.size(); ++k)
+        spreads[shell_of[run.begin + k]].add(&samples[k * level.grid().voxels()], level.mask_voxels());
+      sink(samples);
+    });
+    return spreads;
+  };
 
   estimation.engine().correct(estimation.correction_for(estimate), estimate.replaced_slices);
   std::vector<float> weights = estimation.prediction_weights(estimate);
-  estimation.engine().mix(weights);
-  read_blanked(estimation, level.view().mask_distance,
-               [&](Range run, std::span<float> samples) { predicted.add(run, samples); });
+  const std::vector<Spread> predicted = spreads_of_mix(weights, [](std::span<float>) {});
 
   for (float& weight : weights) weight = -weight;
   for (int64_t n = 0; n < problem.volumes(); ++n) weights[n * problem.volumes() + n] += 1;
   estimation.engine().correct(estimation.correction_for(estimate), estimate.replaced_slices);
   estimation.engine().group_means(problem.merged_shell_of, {});
-  estimation.engine().mix(weights);
-  read_blanked(estimation, level.view().mask_distance, [&](Range run, std::span<float> samples) {
-    left.add(run, samples);
-    residuals(samples);
-  });
+  const std::vector<Spread> left = spreads_of_mix(weights, residuals);
 
   constexpr float rounding_share = 1e-6F;  // Noise below this share of the signal is none.
   const size_t first = problem.shells[0].is_weighted() ? 1 : 0;
@@ -213,10 +199,10 @@ std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estim
     const auto count = static_cast<float>(problem.shells[shell].volumes.size());
     const bool is_weighted = problem.shells[shell].is_weighted();
     for (size_t at = 0; at < level.mask_voxels().size(); ++at) {
-      const float signal = is_weighted ? predicted.deviation(shell, at) : predicted.mean(shell, at);
-      const float noise = left.deviation(shell, at) * (is_weighted ? 1 : (count - 1) / count);
+      const float signal = is_weighted ? predicted[shell].deviation(at) : predicted[shell].mean[at];
+      const float noise = left[shell].deviation(at) * (is_weighted ? 1 : (count - 1) / count);
       const bool is_defined =
-          noise > rounding_share * std::abs(predicted.mean(shell, at)) && std::isfinite(signal / noise);
+          noise > rounding_share * std::abs(predicted[shell].mean[at]) && std::isfinite(signal / noise);
       maps[(first + shell) * level.grid().voxels() + level.mask_voxels()[at]] = is_defined ? signal / noise : 0;
     }
   }

@@ -1,13 +1,31 @@
 #include "dwi/eddy/schedule.h"
 
 #include <fmt/core.h>
+
 #include <algorithm>
 
-#include "dwi/checks/brightness_checks.h"
-#include "dwi/eddy/estimate_record.h"
+#include "dwi/checks/image_checks.h"
 
 namespace twinvox {
 namespace {
+
+/// The replaced slices are stored as two arrays: which they are, and their samples one after another.
+void each_array(auto& estimate, std::vector<SliceId>& slices, std::vector<float>& samples, const auto& visit) {
+  visit("parameters", estimate.parameters);
+  visit("hyperparameters", estimate.hyperparameters.values);
+  visit("hyperparameters_are_fitted", estimate.hyperparameters.fitted);
+  visit("shell_variances", estimate.shell_variances);
+  visit("slice_scores", estimate.scores);
+  visit("shell_offsets", estimate.shell_offsets);
+  visit("replaced_slices", slices);
+  visit("replaced_samples", samples);
+  visit("excitation_offsets", estimate.excitation_offsets);
+  visit("field_changes", estimate.field_changes.hz_per_degree);
+  visit("field_change_coefficients", estimate.field_changes.coefficients);
+  visit("step_share", estimate.relaxation.share);
+  visit("step_persistence", estimate.relaxation.persistence);
+  visit("last_step", estimate.relaxation.last_step);
+}
 
 /// A last step of more than this share of the brain's radius has not settled: 1 mm in an adult.
 constexpr double settled_step_radii = 1.0 / 70;
@@ -61,6 +79,32 @@ void tell_outliers(const Estimation& estimation, const Estimate& estimate) {
 
 }  // namespace
 
+void save_estimate(Store& store, const std::string& name, const Estimate& estimate) {
+  std::vector<SliceId> slices;
+  std::vector<float> samples;
+  for (const auto& [slice, values] : estimate.replaced_slices) {
+    slices.push_back(slice);
+    samples.insert(samples.end(), values.begin(), values.end());
+  }
+  Record record;
+  each_array(estimate, slices, samples, [&](const char* key, const auto& value) { record.put(key, value); });
+  store.save(name, record);
+}
+
+std::optional<Estimate> load_estimate(const Store& store, const std::string& name) {
+  const std::optional<Record> record = store.load(name);
+  if (!record) return std::nullopt;
+  Estimate estimate;
+  std::vector<SliceId> slices;
+  std::vector<float> samples;
+  each_array(estimate, slices, samples, [&](const char* key, auto& value) { record->get(key, value); });
+  for (size_t k = 0; k < slices.size(); ++k) {
+    const auto values = std::span(samples).subspan(k * samples.size() / slices.size(), samples.size() / slices.size());
+    estimate.replaced_slices[slices[k]].assign(values.begin(), values.end());
+  }
+  return estimate;
+}
+
 int64_t EddySchedule::iterations() const {
   const EddySettings& settings = problem_.settings;
   return std::ssize(settings.fwhm_mm) + std::ssize(settings.within.fwhm_mm) + settings.field_changes.iterations;
@@ -75,7 +119,10 @@ void EddySchedule::take_step(int64_t step, Estimation& estimation, Estimate& est
     const double moved_mm = estimation.iterate(settings.fwhm_mm[step - 1], estimate);
     if (step == movement) warn_if_unsettled(moved_mm, "niter", whole, estimation, estimate.relaxation);
   } else if (step <= movement) {
-    const double moved_mm = estimation.iterate_within(step - whole - 1, estimate);
+    const int64_t iteration = step - whole - 1;
+    if (iteration == 0) estimate.relaxation.last_step.clear();
+    const double moved_mm =
+        estimation.iterate_within(settings.within.fwhm_mm[iteration], settings.within.lambda[iteration], estimate);
     if (step == movement) warn_if_unsettled(moved_mm, "s2v_niter", movement - whole, estimation, estimate.relaxation);
   } else if (step <= iterations()) {
     estimation.iterate_field_changes(estimate);

@@ -5,6 +5,11 @@
 
 namespace twinvox {
 
+// The record holds every bit, so that a resumed run ends as an uninterrupted one does.
+
+void save_estimate(Store& store, const std::string& name, const Estimate& estimate);
+std::optional<Estimate> load_estimate(const Store& store, const std::string& name);
+
 /// Takes the final estimate, with the reference volume in place. results.h makes the images from the two.
 using EddySink = std::function<void(Estimation&, const Estimate&)>;
 

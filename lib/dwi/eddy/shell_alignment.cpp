@@ -40,18 +40,18 @@ std::vector<std::array<Match, 2>> match_shells(const Level& level, std::span<con
   const int64_t voxels = level.grid().voxels(), weighted_shells = std::ssize(means) / voxels - 1;
   constexpr int64_t shells_at_once = 3;  // Each takes several volumes of memory.
   std::vector<std::vector<float>> prepared(weighted_shells + 1);
-  std::array<std::optional<BlockMatcher>, 2> matchers;
+  std::array<std::vector<MatchedBlock>, 2> blocks;
   std::vector<std::array<Match, 2>> matches(weighted_shells);
   for (const Range batch : split({0, weighted_shells + 1}, shells_at_once)) {
     parallel_for(batch.size() + (batch.begin == 0 ? 2 : 0), [&](int64_t task) {
       const int64_t shell = batch.begin + task, region = task - batch.size();
       if (region < 0) prepared[shell] = for_matching(level, means.subspan(shell * voxels, voxels));
-      if (region >= 0) matchers[region].emplace(level, region == 0 ? Region::interior : Region::whole);
+      if (region >= 0) blocks[region] = blocks_of(level, region == 0 ? Region::interior : Region::whole);
     });
     std::vector<Match> found(4 * batch.size());  // For each shell, both regions against each of the two.
     parallel_for(std::ssize(found), [&](int64_t task) {
       const int64_t shell = batch.begin + task / 4, fixed = task / 2 % 2;
-      if (fixed < shell) found[task] = matchers[task % 2].value().match(prepared[fixed], prepared[shell], axis);
+      if (fixed < shell) found[task] = match_blocks(level, blocks[task % 2], prepared[fixed], prepared[shell], axis);
     });
     for (int64_t shell = std::max<int64_t>(batch.begin, 1); shell < batch.end; ++shell) {
       for (const int64_t fixed : {0, 1})

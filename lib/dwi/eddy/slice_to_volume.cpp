@@ -1,4 +1,4 @@
-#include "dwi/eddy/slice_to_volume.h"
+#include "dwi/eddy/update.h"
 
 #include "core/parallel.h"
 #include "dwi/eddy/normal_equations.h"

@@ -29,15 +29,14 @@ class JointStep {
         terms_(residuals.sums.terms),
         width_(rigid + terms_),
         units_(step_units(problem, residuals)) {
-    for (int64_t n = 0; n < problem.volumes(); ++n) {
-      if (problem.is_registered(n)) volumes_.push_back(n);
-    }
+    volumes_ = indices_where(problem.volumes(), [&](int64_t n) { return problem.is_registered(n); });
     count_ = std::ssize(volumes_);
     form_equations();
     lay_out_unknowns();
   }
 
-  Update take() {
+  double take(std::vector<RigidParameters>& variances) {
+    variances.assign(problem_.merged_shells.size(), {});
     ChainSystem::Solution solution{.values = VectorXd::Zero(count_ * width_)};
     // The priors are refitted to each round's solution. The first has only the present poses, so it allows more drift.
     constexpr int prior_rounds = 3;
@@ -50,10 +49,11 @@ class JointStep {
       add_motion_prior(system, solution.values, round == 0 ? first_drift_mm : least_drift_mm);
       add_field_prior(system);
       solution = system.solve();
-      if (!solution.values.allFinite()) return {0, std::vector<RigidParameters>(problem_.merged_shells.size())};
+      if (!solution.values.allFinite()) return 0;
       fit_scatter(solution);
     }
-    return {apply(solution.values), shell_variances(solution.shared_covariance)};
+    find_shell_variances(solution.shared_covariance, variances);
+    return apply(solution.values);
   }
 
  private:
@@ -273,9 +273,8 @@ class JointStep {
     return largest * units_[0];
   }
 
-  std::vector<RigidParameters> shell_variances(const MatrixXd& covariance) const {
+  void find_shell_variances(const MatrixXd& covariance, std::span<RigidParameters> variances) const {
     const std::vector<Shell>& merged_shells = problem_.merged_shells;
-    std::vector<RigidParameters> variances(merged_shells.size());
     for (int k = 0; k < rigid && merged_shells.size() > 1; ++k) {
       const auto place = [&](int64_t shell) { return VectorXd::Unit(shared_count_, shell * width_ + k); };
       const auto variance = [&](const VectorXd& contrast) {
@@ -290,7 +289,6 @@ class JointStep {
       }
       variances[0][k] = variance(against_unweighted);
     }
-    return variances;
   }
 
   const EddyProblem& problem_;
@@ -309,9 +307,9 @@ class JointStep {
 
 }  // namespace
 
-Update update_parameters(const EddyProblem& problem, const Residuals& residuals,
-                         std::vector<VolumeParameters>& parameters) {
-  return JointStep(problem, residuals, parameters).take();
+double update_parameters(const EddyProblem& problem, const Residuals& residuals,
+                         std::vector<VolumeParameters>& parameters, std::vector<RigidParameters>& shell_variances) {
+  return JointStep(problem, residuals, parameters).take(shell_variances);
 }
 
 }  // namespace twinvox

@@ -1,8 +1,6 @@
 #include "dwi/phantom/head_phantom.h"
 
 #include "core/parallel.h"
-#include "dwi/acquisition/images.h"
-#include "dwi/eddy/excitations.h"
 #include "dwi/eddy/field_changes.h"
 #include "numerics/statistics.h"
 
@@ -182,9 +180,7 @@ double HeadPhantom::field_at(const Vec3& point) const {
 }
 
 std::vector<SliceScore> HeadPhantom::dropouts() const {
-  std::vector<SliceScore> scores(kept_.size());
-  for (size_t k = 0; k < kept_.size(); ++k) scores[k].is_outlier = kept_[k] < 1 ? 1 : 0;
-  return scores;
+  return transformed<SliceScore>(kept_, [](float kept) { return SliceScore{.is_outlier = kept < 1 ? 1 : 0}; });
 }
 
 void HeadPhantom::acquire_slice(int64_t volume, const Pose& pose, int64_t slice, std::span<float> samples) const {

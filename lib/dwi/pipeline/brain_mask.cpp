@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/parallel.h"
-#include "core/range.h"
 #include "dwi/acquisition/images.h"
 #include "numerics/statistics.h"
 
@@ -98,13 +96,8 @@ std::vector<float> without_shading(std::span<const float> image, const Mask& bra
                                    double sigma_mm) {
   // Far from the brain, its overall mean stands in.
   constexpr float far = 1e-3F;
-  CentredGrid coarse = grid;
-  Vec3 spacing;
-  for (int axis = 0; axis < 3; ++axis) {
-    spacing[axis] = sigma_mm;
-    coarse.size = coarse.size.with(axis, static_cast<int>(grid.size[axis] * grid.step(axis) / sigma_mm) + 2);
-  }
-  coarse.spacing = narrowed(spacing);
+  const auto count = [&](int axis) { return static_cast<int>(grid.size[axis] * grid.step(axis) / sigma_mm) + 2; };
+  const CentredGrid coarse{{count(0), count(1), count(2)}, narrowed({sigma_mm, sigma_mm, sigma_mm})};
   std::vector<float> shares(brain.begin(), brain.end()), sums(image.size());
   std::ranges::transform(image, shares, sums.begin(), std::multiplies());
   const auto mean = static_cast<float>(total_of(sums) / total_of(shares));
@@ -112,11 +105,9 @@ std::vector<float> without_shading(std::span<const float> image, const Mask& bra
   std::ranges::transform(shading, shrunk(shares, grid, coarse, 1), shading.begin(),
                          [&](float sum, float share) { return (sum + far * mean) / (share + far); });
   std::vector<float> relative(image.size());
-  parallel_for(grid.size.z, [&](int64_t z) {
-    for (int64_t at = z * grid.slice_voxels(); at < (z + 1) * grid.slice_voxels(); ++at) {
-      const Float3 index = coarse.confined(coarse.index(grid.position(voxel_at(at, grid.size))));
-      relative[at] = image[at] / std::max(sample_linear(shading.data(), coarse.size, index), 1e-30F);
-    }
+  each_voxel(grid, [&](Int3 voxel, int64_t at) {
+    const Float3 index = coarse.confined(coarse.index(grid.position(voxel)));
+    relative[at] = image[at] / std::max(sample_linear(shading.data(), coarse.size, index), 1e-30F);
   });
   return relative;
 }
@@ -178,9 +169,7 @@ Mask dilated(std::span<const std::uint8_t> mask, const CentredGrid& grid, double
     }
     squared.swap(nearer);
   }
-  Mask grown(mask.size());
-  std::ranges::transform(squared, grown.begin(), [&](float distance) { return distance <= mm * mm * 1.0001; });
-  return grown;
+  return transformed<std::uint8_t>(squared, [&](float distance) { return distance <= mm * mm * 1.0001; });
 }
 
 Mask brain_mask(const CentredGrid& grid, std::span<const float> unweighted, std::span<const float> weighted) {
@@ -188,8 +177,7 @@ Mask brain_mask(const CentredGrid& grid, std::span<const float> unweighted, std:
   std::vector<float> brightness = shrunk(weighted, grid, grid, 0.6);
   for (float& value : brightness) value = std::sqrt(std::max(value, 0.0F));
   const float level = dividing_level(brightness);
-  Mask bright(brightness.size());
-  std::ranges::transform(brightness, bright.begin(), [&](float value) { return value > level; });
+  const Mask bright = transformed<std::uint8_t>(brightness, [&](float value) { return value > level; });
   const Vec3 spacing = widened(grid.spacing);
   const double radius = std::cbrt(std::ranges::count(bright, 1) * spacing.x * spacing.y * spacing.z * 3 / (4 * pi));
   if (radius == 0) return {};

@@ -1,12 +1,45 @@
 #include "dwi/pipeline/pipeline.h"
 
+#include <algorithm>
 #include <numeric>
 
-#include "dwi/pipeline/field_placement.h"
-#include "dwi/topup/schedule_scale.h"
+#include "dwi/acquisition/images.h"
+#include "registration/linear/registration.h"
 
 namespace twinvox {
 namespace {
+
+struct PlacedField {
+  std::vector<float> hz;
+  Agreement agreement;  ///< Of the volume with the image, before and after the volume is corrected.
+};
+
+/// Moves a field that was fitted to other volumes to where the head lay in `volume`, the first of `series`.
+/// `undistorted` shows the head where the field has it, in any contrast. It runs on the CPU, so that every backend gets
+/// the same field.
+PlacedField place_field(std::span<const float> hz, std::span<const float> undistorted, const EncodedVolumes& series,
+                        const Limits& limits) {
+  // Each round corrects the volume better, and so places the field better.
+  constexpr int rounds = 3;
+  const CentredGrid& grid = series.grid;
+  const std::unique_ptr<Backend> host = host_backend();
+  const Grid placed_grid = centred_grid({grid.size.x, grid.size.y, grid.size.z}, widened(grid.spacing));
+  const double finest_mm = registration::finest_voxel_mm(placed_grid, placed_grid);
+  registration::Pyramid moving({"the volumes for the field", placed_grid, undistorted}, finest_mm, false);
+  PlacedField placed{{hz.begin(), hz.end()}};
+  std::vector<float> corrected;
+  Affine to_field;
+  Monitor silent;
+  for (int round = 0; round < rounds; ++round) {
+    corrected = unwarped_on_host(series, 0, placed.hz);
+    registration::Pyramid fixed({"the b=0 volume", placed_grid, corrected}, finest_mm, false);
+    to_field = register_pair(fixed, moving, to_field, {.search_degrees = 0}, *host, limits, silent).transform;
+    placed.hz = resampled(hz, grid, to_field, grid);
+  }
+  const std::vector<float> image = resampled(undistorted, grid, to_field, grid);
+  placed.agreement = {bright_correlation(series.volume(0), image), bright_correlation(corrected, image)};
+  return placed;
+}
 
 EddyProblem problem_of(const DwiSession& session, const EddySettings& settings) {
   EddyProblem problem(session.scans(), or_single_slices(session.slice_groups(), session.grid().size.z), settings,
@@ -23,6 +56,30 @@ EddyProblem problem_of(const DwiSession& session, const EddySettings& settings) 
 
 }  // namespace
 
+bool allows_movement_within_volumes(const DwiSession& session) {
+  const auto is_across_slices = [](const Encoding& scan) { return scan.axis == 2; };
+  return !session.slice_groups().empty() && std::ranges::none_of(session.scans(), is_across_slices);
+}
+
+WithinVolumeSettings usual_within_volume_settings(int64_t order) {
+  constexpr size_t iterations = 5;
+  return {.order = order, .fwhm_mm = std::vector(iterations, 0.0), .lambda = std::vector(iterations, 1.0)};
+}
+
+EddySettings inferred_eddy_settings(const DwiSession& session) {
+  constexpr int64_t excitations_per_cosine = 3, most_cosines = 6;
+  const size_t reference = session.reference();
+  const int64_t excitations = std::ssize(session.slice_groups());
+  const int64_t order = std::min(excitations / excitations_per_cosine, most_cosines);
+  EddySettings settings;
+  settings.wrapped_is_missed = false;
+  settings.reference = session.first_volume_of(reference) + session.series()[reference].first_unweighted().value_or(0);
+  settings.outliers.replace = true;
+  if (excitations > 0 && excitations < session.grid().size.z) settings.outliers.unit = OutlierUnit::both;
+  if (order > 0 && allows_movement_within_volumes(session)) settings.within = usual_within_volume_settings(order);
+  return settings;
+}
+
 DwiPipeline::DwiPipeline(DwiInputs inputs, TopupSettings topup, const EddySettings& eddy, ResultSink sink,
                          Findings& findings)
     : inputs_(std::move(inputs)),
@@ -37,19 +94,13 @@ DwiPipeline::DwiPipeline(DwiInputs inputs, TopupSettings topup, const EddySettin
   if (session().fits_field()) topup_ = scaled_to_image(topup_, session().grid(), findings);
   schedule_.describe(session().grid(), findings);
   findings.details["has_field"] = session().has_field();
-  findings.notes.push_back(plan_text());
+  findings.note("Correcting {} volumes for {}eddy currents and movement {}; outlier slices are {}", problem_.volumes(),
+                session().has_field() ? "susceptibility, " : "",
+                eddy.within.order > 0 ? fmt::format("within volumes (order {})", eddy.within.order) : "between volumes",
+                eddy.outliers.replace ? "replaced" : "kept");
   outline_ = {.units = schedule_.units().end,
               .least_host_bytes = 4 * session().grid().voxels() * (problem_.volumes() * 9 / 4 + 16),
               .held_in_memory = "the series and its corrected copy"};
-}
-
-std::string DwiPipeline::plan_text() const {
-  const EddySettings& settings = problem_.settings;
-  return fmt::format(
-      "Correcting {} volumes for {}eddy currents and movement {}; outlier slices are {}", problem_.volumes(),
-      session().has_field() ? "susceptibility, " : "",
-      settings.within.order > 0 ? fmt::format("within volumes (order {})", settings.within.order) : "between volumes",
-      settings.outliers.replace ? "replaced" : "kept");
 }
 
 void DwiPipeline::preload() {

@@ -7,6 +7,15 @@
 
 namespace twinvox {
 
+/// Whether the order of the slices is known, and no series is phase-encoded across them.
+bool allows_movement_within_volumes(const DwiSession& session);
+
+/// eddy's usual schedule for movement within a volume.
+WithinVolumeSettings usual_within_volume_settings(int64_t order);
+
+/// How dwi corrects a session unless it is told otherwise.
+EddySettings inferred_eddy_settings(const DwiSession& session);
+
 struct DwiInputs {
   DwiSession session;
   const SeriesSource* mask = nullptr;  ///< Without one, it is drawn from the images.
@@ -31,7 +40,6 @@ class DwiPipeline final : public Operation {
 
  private:
   int64_t levels() const { return schedule_.units().begin; }
-  std::string plan_text() const;
   /// In Hz, where the head lies in the anchor. Empty if there is none.
   std::vector<float> field_for_series(const std::optional<FieldResult>& field, const Limits& limits,
                                       Monitor& monitor) const;

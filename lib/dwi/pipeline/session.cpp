@@ -91,7 +91,7 @@ DwiSession::DwiSession(std::vector<AcquiredSeries> series, size_t field_only, bo
   choose_kept(field_only);
   place_series();
   choose_field_origin(is_field_given);
-  compare_series(findings_);
+  compare_series();
 }
 
 void DwiSession::choose_kept(size_t field_only) {
@@ -142,12 +142,12 @@ void DwiSession::choose_field_origin(bool is_given) {
   findings_.corrects_first_release |= field_origin_ == FieldOrigin::own_pair;
 }
 
-void DwiSession::compare_series(Findings& findings) {
+void DwiSession::compare_series() {
   const AcquiredSeries& first = series_[reference_];
   const AcquiredSeries* first_of_pair = nullptr;
   slice_groups_ = first.slice_groups;
   for (AcquiredSeries& series : series_) {
-    const auto warn = [&](const std::string& text) { findings.warnings.push_back(series.image->name() + text); };
+    const auto warn = [&](const std::string& text) { findings_.warnings.push_back(series.image->name() + text); };
     if (!series.is_kept && !(has_field() && series.first_unweighted())) {
       warn(series.first_unweighted()
                ? fmt::format(" is not used: it can only serve the field, and has the phase encoding of "
@@ -162,17 +162,17 @@ void DwiSession::compare_series(Findings& findings) {
     }
     const bool is_in_pair = !series.is_kept && field_origin_ == FieldOrigin::own_pair;
     const bool leads_pair = is_in_pair && first_of_pair == nullptr;
-    compare_sidecars(series, is_in_pair && !leads_pair ? *first_of_pair : first, !leads_pair, has_field(), findings);
+    compare_sidecars(series, is_in_pair && !leads_pair ? *first_of_pair : first, !leads_pair, has_field(), findings_);
     if (leads_pair) first_of_pair = &series;
     if (!series.is_kept) {
-      findings.note("{}: used {} the field, and left out of the output", series.image->name(),
-                    fits_field() ? "for" : "to check");
+      findings_.note("{}: used {} the field, and left out of the output", series.image->name(),
+                     fits_field() ? "for" : "to check");
     } else if (series.slice_groups != slice_groups_ && !slice_groups_.empty()) {
       warn(fmt::format(" does not share the slice timing of {}, so none is used", first.image->name()));
       slice_groups_.clear();
     }
   }
-  if (!has_field()) findings.note("There is no reversed series, so susceptibility distortion stays");
+  if (!has_field()) findings_.note("There is no reversed series, so susceptibility distortion stays");
 }
 
 std::vector<Encoding> DwiSession::scans() const {

@@ -68,7 +68,7 @@ class DwiSession {
   void choose_kept(size_t field_only);
   void place_series();
   void choose_field_origin(bool is_given);
-  void compare_series(Findings& findings);
+  void compare_series();
 
   Findings findings_;
   std::vector<AcquiredSeries> series_;

@@ -4,8 +4,7 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "dwi/acquisition/images.h"
-#include "dwi/acquisition/wild_values.h"
-#include "dwi/checks/brightness_checks.h"
+#include "dwi/checks/image_checks.h"
 #include "dwi/checks/input_checks.h"
 #include "dwi/pipeline/brain_mask.h"
 #include "dwi/topup/field_levels.h"
@@ -84,7 +83,7 @@ DwiImages::DwiImages(const DwiSession& session, const SeriesSource* mask)
                [&](int64_t series) { all[series].image->read(samples_of(session, series)); });
   session.first().reorient(joined_);
   for (size_t series = 0; series < all.size() && all[series].is_kept; ++series)
-    mend_wild_values(all[series], samples_of(session, series));
+    mend(all[series], samples_of(session, series));
   take_unweighted(session, session.reference());
   for (size_t series = 0; series < all.size(); ++series) {
     if (series != session.reference() && (all[series].is_kept || session.has_field())) take_unweighted(session, series);
@@ -113,18 +112,16 @@ std::span<float> DwiImages::samples_of(const DwiSession& session, size_t kept_se
                          session.series()[kept_series].image->volumes() * voxels);
 }
 
-void DwiImages::mend_wild_values(const AcquiredSeries& series, std::span<float> samples) {
-  const CentredGrid& grid = series.image->grid();
+void DwiImages::mend(const AcquiredSeries& series, std::span<float> samples) {
   const std::vector<int> groups = shell_numbers(merge_small_shells(find_shells(series.scans, max_unweighted_b)));
-  const std::vector<WildValue> wild = find_wild_values(grid, samples, groups);
-  if (const auto warning = replace_wild_values(grid, wild, samples, series.image->name()))
+  if (const auto warning = mend_wild_values(*series.image, samples, groups, [&] { return samples; }))
     findings_.warnings.push_back(*warning);
 }
 
 std::vector<float> DwiImages::read_on_grid(const AcquiredSeries& series) {
   const CentredGrid& grid = series.image->grid();
   std::vector<float> samples = series.image->read_like(*series.image);
-  mend_wild_values(series, samples);
+  mend(series, samples);
   if (!series.from_session) return samples;
   const int64_t voxels = unweighted_.grid.voxels();
   std::vector<float> placed(series.image->volumes() * voxels);
@@ -172,10 +169,7 @@ void DwiImages::take_unweighted(const DwiSession& session, size_t series) {
 void DwiImages::check_coverage(const DwiSession& session) {
   if (std::ranges::none_of(session.series(), [](const auto& series) { return series.from_session.has_value(); }))
     return;
-  std::vector<int64_t> brain;
-  for (int64_t at = 0; at < std::ssize(mask_); ++at) {
-    if (mask_[at] != 0) brain.push_back(at);
-  }
+  const std::vector<int64_t> brain = indices_where(std::ssize(mask_), [&](int64_t at) { return mask_[at] != 0; });
   for (size_t series = 0; series < choices_.size(); ++series) {
     const AcquiredSeries& acquired = session.series()[series];
     if (!choices_[series] || !acquired.from_session) continue;
@@ -218,10 +212,7 @@ void DwiImages::equalise_gains(const DwiSession& session) {
 void DwiImages::draw_mask(const DwiSession& session) {
   const CentredGrid& grid = unweighted_.grid;
   const AcquiredSeries& reference = session.series()[session.reference()];
-  std::vector<int64_t> volumes;
-  for (int64_t n = 0; n < reference.image->volumes(); ++n) {
-    if (reference.scans[n].is_weighted()) volumes.push_back(n);
-  }
+  auto volumes = indices_where(reference.image->volumes(), [&](int64_t n) { return reference.scans[n].is_weighted(); });
   const int64_t anchor = choices_[session.reference()].value().volume;
   std::ranges::stable_sort(volumes, {}, [&](int64_t n) { return std::abs(n - anchor); });
   std::vector<float> weighted(grid.voxels());

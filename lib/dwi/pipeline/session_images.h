@@ -33,7 +33,7 @@ class DwiImages {
   const Findings& findings() const { return findings_; }
 
  private:
-  void mend_wild_values(const AcquiredSeries& series, std::span<float> samples);
+  void mend(const AcquiredSeries& series, std::span<float> samples);
   std::vector<float> read_on_grid(const AcquiredSeries& series);
   void take_unweighted(const DwiSession& session, size_t series);
   /// Of the reference series over one without a b=0 volume, by that one's lowest shell; 1 if they do not share it.

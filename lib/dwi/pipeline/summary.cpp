@@ -15,44 +15,6 @@ std::vector<float> corrected_for_field(const DwiResults& results, int64_t place)
   return {fitted.begin(), fitted.end()};
 }
 
-/// What is needed of the corrected series, which is too large to keep.
-CorrectedSummary means_and_mask(const DwiResults& results, bool is_mask_given) {
-  const EddyProblem& problem = results.estimation.problem();
-  const int64_t voxels = results.images.unweighted().grid.voxels();
-  const DwiSession& session = results.session;
-  CorrectedSummary summary{.unweighted = std::vector<float>(voxels),
-                           .weighted = std::vector<float>(voxels),
-                           .firsts = std::vector<std::vector<float>>(session.series().size())};
-  const auto weighted = std::ranges::count_if(problem.scans, &Encoding::is_weighted);
-  int64_t n = 0;
-  corrected_series(results.estimation, results.estimate, true, [&](std::span<float> samples) {
-    for (; !samples.empty(); samples = samples.subspan(voxels), ++n) {
-      const bool is_weighted = problem.scans[n].is_weighted();
-      std::vector<float>& mean = is_weighted ? summary.weighted : summary.unweighted;
-      const float share = 1.0F / (is_weighted ? weighted : problem.volumes() - weighted);
-      for (int64_t at = 0; at < voxels; ++at) mean[at] += share * samples[at];
-      for (size_t series = 0; series < summary.firsts.size() && session.series()[series].is_kept; ++series) {
-        const auto& choice = results.images.choice_of(series);
-        if (!choice || n != session.first_volume_of(series) + choice->volume) continue;
-        summary.firsts[series].assign(samples.begin(), samples.begin() + voxels);
-      }
-    }
-  });
-  for (size_t series = 0; series < summary.firsts.size(); ++series) {
-    const auto& choice = results.images.choice_of(series);
-    if (!choice || session.series()[series].is_kept) continue;
-    summary.firsts[series] = corrected_for_field(results, choice->place);
-  }
-  summary.mask = !is_mask_given ? brain_mask(results.images.unweighted().grid, summary.unweighted, summary.weighted)
-                                : results.images.mask();
-  summary.mask.resize(voxels);
-  // A model that is fitted where the series was blanked gives NaN or zero.
-  for (int64_t at = 0; at < voxels; ++at) {
-    if (summary.unweighted[at] == 0 && summary.weighted[at] == 0) summary.mask[at] = 0;
-  }
-  return summary;
-}
-
 /// Compares each series with the reference series, or with the first of a pair that gave the field by itself.
 /// Returns the lowest agreement, if there is any.
 std::optional<Agreement> check_series(const DwiResults& results, const CorrectedSummary& summary, Monitor& monitor) {
@@ -88,7 +50,40 @@ std::optional<Agreement> check_series(const DwiResults& results, const Corrected
 }  // namespace
 
 CorrectedSummary summarise(const DwiResults& results, bool is_mask_given) {
-  CorrectedSummary summary = means_and_mask(results, is_mask_given);
+  const EddyProblem& problem = results.estimation.problem();
+  const int64_t voxels = results.images.unweighted().grid.voxels();
+  const DwiSession& session = results.session;
+  CorrectedSummary summary{.unweighted = std::vector<float>(voxels),
+                           .weighted = std::vector<float>(voxels),
+                           .firsts = std::vector<std::vector<float>>(session.series().size())};
+  const auto weighted = std::ranges::count_if(problem.scans, &Encoding::is_weighted);
+  int64_t n = 0;
+  // The corrected series is too large to keep.
+  corrected_series(results.estimation, results.estimate, true, [&](std::span<float> samples) {
+    for (; !samples.empty(); samples = samples.subspan(voxels), ++n) {
+      const bool is_weighted = problem.scans[n].is_weighted();
+      std::vector<float>& mean = is_weighted ? summary.weighted : summary.unweighted;
+      const float share = 1.0F / (is_weighted ? weighted : problem.volumes() - weighted);
+      for (int64_t at = 0; at < voxels; ++at) mean[at] += share * samples[at];
+      for (size_t series = 0; series < summary.firsts.size() && session.series()[series].is_kept; ++series) {
+        const auto& choice = results.images.choice_of(series);
+        if (!choice || n != session.first_volume_of(series) + choice->volume) continue;
+        summary.firsts[series].assign(samples.begin(), samples.begin() + voxels);
+      }
+    }
+  });
+  for (size_t series = 0; series < summary.firsts.size(); ++series) {
+    const auto& choice = results.images.choice_of(series);
+    if (!choice || session.series()[series].is_kept) continue;
+    summary.firsts[series] = corrected_for_field(results, choice->place);
+  }
+  summary.mask = !is_mask_given ? brain_mask(results.images.unweighted().grid, summary.unweighted, summary.weighted)
+                                : results.images.mask();
+  summary.mask.resize(voxels);
+  // A model that is fitted where the series was blanked gives NaN or zero.
+  for (int64_t at = 0; at < voxels; ++at) {
+    if (summary.unweighted[at] == 0 && summary.weighted[at] == 0) summary.mask[at] = 0;
+  }
   summary.agreement = check_series(results, summary, results.estimation.monitor());
   return summary;
 }

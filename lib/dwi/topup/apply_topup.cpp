@@ -6,8 +6,7 @@ namespace twinvox {
 namespace {
 
 void check_restorable(const std::vector<DistortedSeries>& series, const std::string& table) {
-  std::vector<Encoding> scans(series.size());
-  std::ranges::transform(series, scans.begin(), &DistortedSeries::scan);
+  const auto scans = transformed<Encoding>(series, &DistortedSeries::scan);
   const auto [lowest, highest] = std::ranges::minmax(scans, {}, &Encoding::readout);
   const auto [first, last] = std::ranges::minmax(scans, {}, &Encoding::axis);
   if (lowest.readout < 0 && highest.readout > 0 && first.axis == last.axis) return;

@@ -278,6 +278,16 @@ class BufferedFieldEngine final : public FieldEngine {
 
 }  // namespace
 
+double FieldProblem::roughness_diagonal() const {
+  double sum = 0, squares = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double weight = 1 / std::pow(knots.step(axis), 2);
+    sum += weight;
+    squares += weight * weight;
+  }
+  return penalises_slope ? 2 * sum : 4 * sum * sum + 2 * squares;
+}
+
 std::unique_ptr<FieldEngine> open_field_engine(const FieldProblem& problem, Backend& backend, const Limits& limits) {
   return std::make_unique<BufferedFieldEngine>(problem, backend, limits);
 }

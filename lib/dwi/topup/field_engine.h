@@ -38,6 +38,8 @@ struct FieldProblem {
   /// volumes look alike, so a few stand for all, and the work grows no faster than their number.
   int landmarks() const { return std::min(volumes() - 1, 4); }
   int landmark(int k) const { return 1 + (2 * k + 1) * (volumes() - 1) / (2 * landmarks()); }
+  /// Of the roughness matrix, away from the edges.
+  double roughness_diagonal() const;
 };
 
 struct FieldCost {

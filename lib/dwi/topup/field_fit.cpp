@@ -3,11 +3,76 @@
 #include "dwi/acquisition/images.h"
 #include "dwi/eddy/problem.h"
 #include "dwi/topup/field_step.h"
-#include "dwi/topup/smoothness.h"
 #include "numerics/statistics.h"
 
 namespace twinvox {
 namespace {
+
+// How much the field's roughness counts. A clean pair of a real head shows detail at every voxel, and a noisy one
+// almost none, so no one weight suits both: it is read from the images, and the user's is added.
+
+/// Above this, it is noise that limits the detail of the field.
+constexpr double noise_limited_smoothness = 50;
+
+struct Penalty {
+  /// The weight that the images suggest for the integral of the displacement's squared curvature, in mm, beside
+  /// squared differences in units of their variance.
+  double smoothness = 0;
+  /// The whole weight of FieldCost::roughness beside FieldCost::mismatch.
+  double stiffness = 0;
+};
+
+/// Below the least, the field takes up differences of contrast and fits other volumes worse.
+constexpr double least_smoothness = 7, most_smoothness = 3000;
+/// What --lambda's integral is divided by, in mm³. With it the usual schedules restrain their first levels, and leave
+/// the last ones to the images.
+constexpr double lambda_volume = 800;
+/// Of images whose mean is 100, so that identical ones still have a scale.
+constexpr double least_variance = 1e-2;
+
+/// About how many coefficients the images determine, rather than the penalty.
+double determined_knots(std::span<const float> diagonal, double penalty_diagonal) {
+  // Around a knot the images prevail below some frequency, which goes as the fourth root of the ratio of the diagonals.
+  // In three dimensions the share of the frequencies below it goes as the cube of that.
+  constexpr size_t many_knots = 20000, prime_stride = 37;  // A sample of them is enough, if it meets every column.
+  const size_t stride = diagonal.size() < many_knots ? 1 : prime_stride;
+  double count = 0;
+  for (size_t at = 0; at < diagonal.size(); at += stride) {
+    const double ratio = diagonal[at] / penalty_diagonal, share = std::sqrt(ratio * std::sqrt(ratio));
+    count += share / (1 + share);
+  }
+  return count * static_cast<double>(stride);
+}
+
+/// `diagonal` is that of FieldEquations.
+Penalty penalty_for(const FieldProblem& problem, std::span<const Encoding> scans, const FieldCost& cost,
+                    std::span<const float> diagonal, double lambda, bool follows_mismatch) {
+  double mm_per_hz = 0;
+  for (const Encoding& scan : scans) {
+    mm_per_hz = std::max(mm_per_hz, std::abs(scan.readout) * problem.grid.step(scan.axis));
+  }
+  const double differences = std::max(cost.points, 1.0) * (problem.volumes() - 1);
+  const double variance = std::max(cost.mismatch / differences, least_variance);
+  // The bounds were found on voxels of about 3 mm. This keeps their meaning for a head of any size.
+  constexpr double usual_voxel_mm = 3;
+  constexpr double slope_weight = 1.0 / 30;  // Per mm²: a squared slope beside a squared curvature.
+  const double scale = std::cbrt(cell_volume(problem.grid)) / usual_voxel_mm;
+  const double per_smoothness = variance * mm_per_hz * mm_per_hz * cell_volume(problem.knots) /
+                                cell_volume(problem.points) * (problem.penalises_slope ? slope_weight : scale * scale);
+
+  // The evidence is highest where the penalty amounts to one variance for each determined coefficient (MacKay 1992).
+  const double noise = variance * std::max(1.0, cell_volume(problem.grid) / cell_volume(problem.points));
+  double low = least_smoothness, high = cost.roughness > 0 ? most_smoothness : low;
+  constexpr int halvings = 18;  // Find the smoothness to 3e-5 of itself.
+  for (int halving = 0; halving < halvings; ++halving) {
+    const double middle = std::sqrt(low * high), stiffness = middle * per_smoothness;
+    const double determined = determined_knots(diagonal, stiffness * problem.roughness_diagonal());
+    (stiffness * cost.roughness < noise * determined ? low : high) = middle;
+  }
+  const double wanted =
+      lambda * (follows_mismatch ? variance : 1) * differences * cell_volume(problem.knots) / lambda_volume;
+  return {low, wanted + low * per_smoothness};
+}
 
 /// A level ends once a step lowers its cost by less than this share.
 constexpr double least_gain = 0.005;
@@ -83,11 +148,10 @@ int64_t first_contrasting(std::span<const Encoding> scans) {
   constexpr double least_difference_share = 0.05;  // Less shows too little of the field.
   const auto displacement = [](const Encoding& scan) { return scan.readout * Mat3{}.rows[scan.axis]; };
   const Vec3 first = displacement(scans.front());
-  return std::ranges::find_if(scans,
-                              [&](const Encoding& scan) {
-                                return norm(displacement(scan) - first) > least_difference_share * norm(first);
-                              }) -
-         scans.begin();
+  const auto differs = [&](const Encoding& scan) {
+    return norm(displacement(scan) - first) > least_difference_share * norm(first);
+  };
+  return std::ranges::find_if(scans, differs) - scans.begin();
 }
 
 FieldFit::FieldFit(const EncodedVolumes& volumes, TopupSettings settings)
@@ -156,8 +220,8 @@ void FieldFit::refine(const FieldLevel& level, Backend& backend, const Limits& l
   FieldCost cost = evaluate(estimate);
   for (int iteration = 0; iteration < level.iterations; ++iteration) {
     FieldEquations equations = engine->linearise();
-    const Penalty penalty = penalty_for(problem, volumes_.scans, cost, equations.diagonal,
-                                        {level.lambda, settings_.lambda_follows_mismatch});
+    const Penalty penalty =
+        penalty_for(problem, volumes_.scans, cost, equations.diagonal, level.lambda, settings_.lambda_follows_mismatch);
     estimate.smoothness = penalty.smoothness;
     terms.stiffness = penalty.stiffness;
     const auto total = [&, points = cost.points](const FieldCost& of) {
@@ -179,9 +243,8 @@ void FieldFit::refine(const FieldLevel& level, Backend& backend, const Limits& l
 
 std::vector<EpiWarp> warps_of(std::span<const Pose> to_reference, std::span<const Encoding> scans,
                               const CentredGrid& grid) {
-  std::vector<VolumeParameters> parameters;
-  for (const Pose& pose : to_reference) parameters.push_back({.pose = rigid_inverse(pose)});
-  return warps_of(parameters, scans, grid);
+  const auto from_reference = [](const Pose& pose) { return VolumeParameters{.pose = rigid_inverse(pose)}; };
+  return warps_of(transformed<VolumeParameters>(to_reference, from_reference), scans, grid);
 }
 
 }  // namespace twinvox

@@ -2,11 +2,13 @@
 
 #include <optional>
 
-#include "dwi/topup/agreement.h"
 #include "dwi/topup/unwarping.h"
 #include "operation/operation.h"
 
 namespace twinvox {
+
+/// Scales a usual schedule to an image of another size than a human head's, and warns of a user's that cannot fit it.
+TopupSettings scaled_to_image(TopupSettings settings, const CentredGrid& grid, Findings& findings);
 
 /// What the first `levels` units left in the store.
 std::optional<FieldEstimate> field_after(int64_t levels, const Store& store);

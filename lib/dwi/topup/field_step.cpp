@@ -4,8 +4,6 @@
 #include <Eigen/Core>
 #include <numeric>
 
-#include "dwi/topup/smoothness.h"
-
 namespace twinvox {
 namespace {
 
@@ -77,7 +75,7 @@ FieldStep gauss_newton_step(FieldEngine& engine, const FieldProblem& problem, Fi
       .damping = static_cast<float>((problem.moves ? moving_damping : still_damping) * mean_diagonal + 1e-20),
       .iterations = terms.iterations,
       .tolerance = solver_tolerance};
-  const auto added = static_cast<float>(system.damping + terms.stiffness * roughness_diagonal(problem));
+  const auto added = static_cast<float>(system.damping + terms.stiffness * problem.roughness_diagonal());
   for (int64_t at = 0; at < knots; ++at) {
     system.right_side[at] = -system.right_side[at] - system.stiffness * equations.roughness_gradient[at];
     system.preconditioner[at] = 1 / (system.preconditioner[at] + added);

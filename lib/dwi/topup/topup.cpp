@@ -1,9 +1,7 @@
 #include "dwi/topup/topup.h"
 
 #include "core/text.h"
-#include "dwi/acquisition/wild_values.h"
-#include "dwi/checks/brightness_checks.h"
-#include "dwi/topup/schedule_scale.h"
+#include "dwi/checks/image_checks.h"
 
 namespace twinvox {
 
@@ -47,23 +45,15 @@ void Topup::preload() {
     require_signal(EncodedVolumes{volumes_.grid, samples_}.volume(n),
                    fmt::format("volume {} of {}", n, series_.name()));
   }
-  const CentredGrid& grid = volumes_.grid;
-  const std::vector<WildValue> wild = find_wild_values(grid, samples_, std::vector<int>(series_.volumes()));
-  wild_warning_ = replace_wild_values(grid, wild, samples_, series_.name());
+  wild_warning_ =
+      mend_wild_values(series_, samples_, std::vector<int>(series_.volumes()), [&] { return std::span(samples_); });
   volumes_.samples = samples_;
-  spoiled_ = spoiled_volumes();
-}
-
-// Those with slices that are dark beside the volume before.
-std::vector<int64_t> Topup::spoiled_volumes() const {
-  std::vector<int64_t> spoiled;
   // Distortion across the slices changes their sums too.
-  if (std::ranges::max(volumes_.scans, {}, &Encoding::axis).axis == 2) return spoiled;
-  for (int64_t n = 0; n < series_.volumes(); ++n) {
-    const std::span<const float> other = volumes_.volume((n + series_.volumes() - 1) % series_.volumes());
-    if (!dark_slices(volumes_.volume(n), volumes_.grid.size, other).empty()) spoiled.push_back(n);
-  }
-  return spoiled;
+  if (std::ranges::max(volumes_.scans, {}, &Encoding::axis).axis == 2) return;
+  spoiled_ = indices_where(series_.volumes(), [&](int64_t n) {
+    const std::span<const float> before = volumes_.volume((n + series_.volumes() - 1) % series_.volumes());
+    return !dark_slices(volumes_.volume(n), volumes_.grid.size, before).empty();
+  });
 }
 
 void Topup::compute(Range units, const Context& context) {

@@ -24,7 +24,6 @@ class Topup final : public Operation {
 
  private:
   int64_t levels() const { return std::ssize(settings_.levels); }
-  std::vector<int64_t> spoiled_volumes() const;
   void report(const FieldResult& result, Monitor& monitor) const;
 
   const SeriesSource& series_;
@@ -34,7 +33,7 @@ class Topup final : public Operation {
   std::vector<float> samples_;
   EncodedVolumes volumes_;
   std::optional<std::string> wild_warning_;
-  std::vector<int64_t> spoiled_;
+  std::vector<int64_t> spoiled_;  ///< The volumes with slices that are dark beside the volume before.
 };
 
 }  // namespace twinvox

@@ -91,8 +91,7 @@ class BfgsRun {
 }  // namespace
 
 void bfgs(const MetricLevel& level, std::span<Candidate> candidates, const BfgsSettings& settings) {
-  std::vector<Affine> poses;
-  for (const Candidate& candidate : candidates) poses.push_back(candidate.pose);
+  auto poses = transformed<Affine>(candidates, &Candidate::pose);
   std::vector<Evaluation> found = level.evaluate(poses, settings.model);
   std::vector<BfgsRun> runs;
   for (size_t n = 0; n < candidates.size(); ++n) {

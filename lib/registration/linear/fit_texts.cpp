@@ -1,8 +1,6 @@
-#include "registration/linear/fit_texts.h"
+#include "registration/linear/register.h"
 
 #include <fmt/format.h>
-
-#include "core/error.h"
 
 namespace twinvox::registration {
 namespace {

@@ -30,11 +30,10 @@ float evident_padding(const MaskedImage& image) {
   const float corner = image.values[size[2] / 2 * size[1] * size[0]];
   if (!(corner <= below_air)) return NAN;
   int64_t equal = 0, others_as_low = 0, all = 0;
-  visit_evenly(image.grid, {Range{0, size[0]}, Range{0, size[1]}, Range{0, size[2]}}, sampled_per_axis,
-               [&](const Vec3&, int64_t offset) {
-                 ++all;
-                 if (image.values[offset] <= below_air) ++(image.values[offset] == corner ? equal : others_as_low);
-               });
+  visit_evenly(image.grid, planes_of(size, {0, size[2]}), sampled_per_axis, [&](const Vec3&, int64_t offset) {
+    ++all;
+    if (image.values[offset] <= below_air) ++(image.values[offset] == corner ? equal : others_as_low);
+  });
   constexpr int64_t most_voxels_per_padding = 100, least_padding_per_other = 4;  // Or it is just a low value.
   return equal > all / most_voxels_per_padding && equal < all && others_as_low < equal / least_padding_per_other
              ? corner

@@ -1,12 +1,67 @@
 #include "registration/metric/pyramid.h"
 
+#include <functional>
 #include <random>
 
 #include "core/parallel.h"
-#include "registration/metric/shrink.h"
+#include "maths/spline.h"
+#include "numerics/banded_map.h"
 
 namespace twinvox::registration {
 namespace {
+
+/// Adds `weight` times the row at y and z to `sums`.
+using AddRow = std::function<void(int y, int z, float weight, float* sums)>;
+
+BandedMap shrinking_map(int from, int to, double sigma) {
+  constexpr double reach = 3.4;  // Standard deviations. The narrowest blur of a pyramid still meets a neighbour.
+  std::vector<double> centres(to);
+  for (int at = 0; at < to; ++at) centres[at] = (at + 0.5) * from / to - 0.5;
+  // Without a reach each output is the input at its centre.
+  return gaussian_map(from, centres, sigma == 0 ? 1 : sigma, sigma == 0 ? 0 : reach, Beyond::omitted);
+}
+
+/// Repeats the first and the last of `count` blocks outwards.
+void repeat_ends(float* first, int64_t count, int64_t block) {
+  float* last = first + (count - 1) * block;
+  for (int k = 1; k <= spline_padding; ++k) {
+    std::copy_n(first, block, first - k * block);
+    std::copy_n(last, block, last + k * block);
+  }
+}
+
+/// Blurs a volume by Gaussians of `sigma` of its voxels, and samples it with `to` voxels over the same extent. An axis
+/// whose sigma is 0 must keep its size. The result is padded for a spline by repeating its faces.
+Samples shrink(Int3 from, Int3 to, const Vec3& sigma, const AddRow& add_row) {
+  const BandedMap along_x = shrinking_map(from.x, to.x, sigma.x), along_y = shrinking_map(from.y, to.y, sigma.y),
+                  along_z = shrinking_map(from.z, to.z, sigma.z);
+  const Int3 stored = padded(to);
+  const int64_t width = from.x;
+  Samples result(stored.product());
+  // The axis along which nothing vectorises comes last, when the least is left.
+  parallel_for(to.z, [&](int64_t z) {
+    thread_local std::vector<float> plane_buffer;
+    plane_buffer.assign(width * (from.y + 1), 0);
+    float *plane = plane_buffer.data(), *line = plane + width * from.y;
+    for (int y = 0; y < from.y; ++y)
+      along_z.each_term(z, [&](int at, float weight) { add_row(y, at, weight, plane + y * width); });
+    float* first_row = result.data() + offset_of({0, spline_padding, static_cast<int>(z) + spline_padding}, stored);
+    for (int64_t y = 0; y < to.y; ++y) {
+      std::fill_n(line, width, 0.0F);
+      add_mapped(plane, width, along_y, y, line);
+      float* out = first_row + y * stored.x + spline_padding;
+      if (sigma.x == 0) {
+        std::copy_n(line, width, out);
+      } else {
+        map_line(line, along_x, out);
+      }
+      repeat_ends(out, to.x, 1);
+    }
+    repeat_ends(first_row, to.y, stored.x);
+  });
+  repeat_ends(result.data() + spline_padding * stride_of(2, stored), to.z, stride_of(2, stored));
+  return result;
+}
 
 constexpr int64_t max_level_voxels = int64_t{1} << 26;  // 256 MiB an array.
 /// Standard deviations, in voxels: of the blur that images are taken to come with, and of a cubic B-spline.
@@ -130,7 +185,7 @@ PyramidLevel relative_level(const PyramidLevel& finest, const PyramidLevel& smoo
   const Int3 stored = padded(as_int3(finest.grid.size)), coarse = padded(as_int3(smooth.grid.size));
   const Affine pad = shift_by({spline_padding, spline_padding, spline_padding});
   const Affine to_coarse = pad * inverse(index_to_world(smooth.grid)) * index_to_world(finest.grid) * inverse(pad);
-  const Float3 first = as_floats(to_coarse.offset), step = as_floats(to_coarse.matrix * Vec3{1, 1, 1});
+  const Float3 first = narrowed(to_coarse.offset), step = narrowed(to_coarse.matrix * Vec3{1, 1, 1});
   parallel_for(stored.z, [&](int64_t z) {
     std::vector<float> line(coarse.x + 1);
     for (int y = 0; y < stored.y; ++y) {
@@ -169,10 +224,10 @@ std::vector<MatchPoint> points_in(const PyramidLevel& level, const Affine& box, 
     for (int y = 0; y < counts.y; ++y) {
       for (int x = 0; x < counts.x; ++x) {
         const Vec3 index = box({within(x, 0), within(y, 1), within(z, 2)});
-        const float weight = target.weight_at(as_floats(index));
+        const float weight = target.weight_at(narrowed(index));
         if (weight < least_weight) continue;
-        planes[z].push_back({as_floats(to_position(index)),
-                             sample_spline(target.values, target.size, target.basis, as_floats(index)), weight});
+        planes[z].push_back({narrowed(to_position(index)),
+                             sample_spline(target.values, target.size, target.basis, narrowed(index)), weight});
       }
     }
   });
@@ -182,10 +237,6 @@ std::vector<MatchPoint> points_in(const PyramidLevel& level, const Affine& box, 
 }
 
 }  // namespace
-
-Target PyramidLevel::target() const {
-  return {as_int3(grid.size), values.data(), trust.data(), margin, cubic_interpolator().basis};
-}
 
 double finest_voxel_mm(const Grid& fixed, const Grid& moving) {
   double voxel_mm = std::cbrt(std::max(std::abs(determinant(fixed.steps())), std::abs(determinant(moving.steps()))));

@@ -17,7 +17,9 @@ struct PyramidLevel {
   Samples trust;   ///< How much a voxel counts; empty if all do.
   float margin = 0;
 
-  Target target() const;
+  Target target() const {
+    return {as_int3(grid.size), values.data(), trust.data(), margin, cubic_interpolator().basis};
+  }
 };
 
 /// The voxel size of the finest levels of a pair: that of the coarser image, unless a level would be huge.

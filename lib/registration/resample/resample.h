@@ -1,10 +1,24 @@
 #pragma once
 
+#include <functional>
+
+#include "backend/registration_operations.h"
+#include "core/affine.h"
 #include "operation/operation.h"
-#include "registration/resample/resampling.h"
 #include "registration/resample/samples.h"
 
 namespace twinvox::registration {
+
+/// Throws an InputError if an index would pass 2^29.
+GridMap grid_map(const Grid& from, const Affine& transform, const Grid& to);
+
+/// The least that resample_planes() needs besides the source itself.
+Memory resampling_memory(const ResampleSource& source, const Size3& size, bool is_gpu);
+
+/// Resamples some planes of a grid, in slabs that fit the limits, and hands each slab to `use`.
+void resample_planes(const ResampleSource& source, const GridMap& map, const Size3& size, Range planes,
+                     Backend& backend, const Limits& limits, Monitor& monitor,
+                     const std::function<void(Range, std::span<float>)>& use);
 
 /// The volumes of a series on their way to another grid.
 struct ResampledSeries {

@@ -3,9 +3,8 @@
 #include <memory>
 #include <span>
 
-#include "core/grid.h"
 #include "core/page_buffer.h"
-#include "maths/centred_grid.h"
+#include "numerics/conversions.h"
 
 namespace twinvox::registration {
 
@@ -22,12 +21,5 @@ class Samples {
  private:
   std::shared_ptr<PageBuffer> pages_;
 };
-
-inline Int3 as_int3(const Size3& size) {
-  return {static_cast<int>(size[0]), static_cast<int>(size[1]), static_cast<int>(size[2])};
-}
-inline Float3 as_floats(const Vec3& v) {
-  return {static_cast<float>(v.x), static_cast<float>(v.y), static_cast<float>(v.z)};
-}
 
 }  // namespace twinvox::registration

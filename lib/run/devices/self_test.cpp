@@ -11,8 +11,7 @@ std::vector<ProbeResult> self_test(Backend& backend) {
   for (const std::vector<Probe>& probes : {
            ct::probes(),
            registration_probes(),
-           eddy_probes(),
-           topup_probes(),
+           dwi_probes(),
        }) {
     for (const Probe& probe : probes) results.push_back(run(probe, backend));
   }

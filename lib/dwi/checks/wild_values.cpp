@@ -1,4 +1,4 @@
-#include "dwi/acquisition/wild_values.h"
+#include "dwi/checks/image_checks.h"
 
 #include <fmt/format.h>
 
@@ -107,19 +107,18 @@ struct Suspects {
 
 }  // namespace
 
-std::vector<WildValue> find_wild_values(const CentredGrid& grid, std::span<const float> samples,
-                                        std::span<const int> groups) {
+std::optional<std::string> mend_wild_values(const SeriesSource& series, std::span<const float> samples,
+                                            std::span<const int> groups,
+                                            const std::function<std::span<float>()>& changeable) {
+  const CentredGrid& grid = series.grid();
   const int64_t volumes = std::ssize(groups), voxels = grid.voxels();
   const auto volume = [&](int64_t n) { return samples.subspan(n * voxels, voxels); };
   std::vector<Brightness> brightness(volumes);
   parallel_for(volumes, [&](int64_t n) { brightness[n] = brightness_of(volume(n)); });
 
-  std::vector<std::vector<WildValue>> found(volumes);
+  std::vector<std::vector<std::pair<int64_t, float>>> replacements(volumes);  // With their offsets.
   parallel_for(volumes, [&](int64_t n) {
-    std::vector<int64_t> others;
-    for (int64_t m = 0; m < volumes; ++m) {
-      if (m != n && groups[m] == groups[n]) others.push_back(m);
-    }
+    std::vector<int64_t> others = indices_where(volumes, [&](int64_t m) { return m != n && groups[m] == groups[n]; });
     Suspects suspects{grid.size, volume(n), {}, bright_end(brightness, n, others)};
     int any = 0;
     for (int64_t at = 0; at < voxels; ++at) any |= static_cast<int>(suspects.is_suspect(at));
@@ -128,27 +127,24 @@ std::vector<WildValue> find_wild_values(const CentredGrid& grid, std::span<const
     std::ranges::sort(others, {}, [&](int64_t m) { return std::pair(std::abs(m - n), m); });
     for (const int64_t m : others | std::views::take(compared_volumes)) suspects.others.push_back(volume(m));
     for (int64_t at = 0; at < voxels; ++at) {
-      if (suspects.is_suspect(at) && suspects.is_wild(at)) found[n].push_back({n, at, suspects.replacement(at)});
+      if (suspects.is_suspect(at) && suspects.is_wild(at)) replacements[n].emplace_back(at, suspects.replacement(at));
     }
   });
-  std::vector<WildValue> all;
-  for (const std::vector<WildValue>& own : found) all.insert(all.end(), own.begin(), own.end());
-  return all;
-}
+  const std::vector<int64_t> spoiled = indices_where(volumes, [&](int64_t n) { return !replacements[n].empty(); });
+  if (spoiled.empty()) return std::nullopt;
 
-std::optional<std::string> replace_wild_values(const CentredGrid& grid, std::span<const WildValue> found,
-                                               std::span<float> samples, const std::string& series) {
-  if (found.empty()) return std::nullopt;
-  std::vector<int64_t> volumes;
+  const std::span<float> mended = changeable();
+  size_t count = 0;
   float largest = 0;
-  for (const auto& [volume, offset, replacement] : found) {
-    largest = std::max(largest, std::abs(std::exchange(samples[volume * grid.voxels() + offset], replacement)));
-    if (volumes.empty() || volumes.back() != volume) volumes.push_back(volume);
+  for (const int64_t n : spoiled) {
+    count += replacements[n].size();
+    for (const auto& [at, value] : replacements[n])
+      largest = std::max(largest, std::abs(std::exchange(mended[n * voxels + at], value)));
   }
   return fmt::format(
       "{} has {} wild value{} of up to {:g}, in {}; each is replaced by the median of its neighbours. Check the step "
       "that made the series",
-      series, found.size(), found.size() == 1 ? "" : "s", largest, numbered_list("volume", volumes));
+      series.name(), count, count == 1 ? "" : "s", largest, numbered_list("volume", spoiled));
 }
 
 }  // namespace twinvox
