@@ -1,6 +1,6 @@
 #include <cstdio>
 
-#include "apps/tools/batch_options.h"
+#include "apps/tools/batch.h"
 #include "batch/children.h"
 #include "run/execution.h"
 

@@ -53,6 +53,9 @@ struct Invocation {
   Arguments arguments;
 };
 
+/// The command that follows verify's own options.
+Invocation verified_invocation(const Arguments& arguments);
+
 std::string program_help();
 std::string command_help(const Command& command);
 

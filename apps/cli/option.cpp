@@ -91,22 +91,6 @@ std::string number_text(double number) {
   return exponent == std::string::npos ? digits : digits.erase(exponent + 2, 1);
 }
 
-Binding numbers(std::vector<double>& member, size_t most, Bounds bounds) {
-  return parsed(member, [=](const Value& value) { return value.numbers(most, bounds); });
-}
-
-Binding integers(std::vector<std::int64_t>& member, size_t most, Bounds bounds) {
-  return parsed(member, [=](const Value& value) { return value.integers(most, bounds); });
-}
-
-Binding turns_on(bool& member) {
-  return parsed(member, [](const Value&) { return true; });
-}
-
-Binding turns_off(bool& member) {
-  return parsed(member, [](const Value&) { return false; });
-}
-
 Binding refused(const std::string& message) {
   return {.set = [message](const Value& value) { throw InputError("--{} {}", value.name, message); }};
 }

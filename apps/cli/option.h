@@ -139,12 +139,20 @@ Binding text(auto& member, FileRole role = FileRole::none) {
 Binding input(auto& member) { return text(member, FileRole::input); }
 Binding output(auto& member) { return text(member, FileRole::output); }
 
-Binding numbers(std::vector<double>& member, size_t most, Bounds bounds = {});
-Binding integers(std::vector<std::int64_t>& member, size_t most, Bounds bounds = {});
+inline Binding numbers(std::vector<double>& member, size_t most, Bounds bounds = {}) {
+  return parsed(member, [=](const Value& value) { return value.numbers(most, bounds); });
+}
+inline Binding integers(std::vector<std::int64_t>& member, size_t most, Bounds bounds = {}) {
+  return parsed(member, [=](const Value& value) { return value.integers(most, bounds); });
+}
 
 /// For switches.
-Binding turns_on(bool& member);
-Binding turns_off(bool& member);
+inline Binding turns_on(bool& member) {
+  return parsed(member, [](const Value&) { return true; });
+}
+inline Binding turns_off(bool& member) {
+  return parsed(member, [](const Value&) { return false; });
+}
 
 template <typename Member>
 struct Choice {

@@ -3,29 +3,15 @@
 #include "run/interrupts.h"
 
 namespace twinvox::cli {
-namespace {
-
-struct GeometryArguments {
-  Path output;
-  int64_t views = 0;
-  ct::SimpleOrbit orbit{.first = {.sid = 1000, .sdd = 1536}};
-  double cylinder_radius = 0;
-};
-
-ExitCode write_geometry(const GeometryArguments& given) {
-  check_writable(given.output);
-  ct::Geometry geometry = ct::circular_geometry(given.orbit.first, given.views, given.orbit.arc);
-  geometry.cylinder_radius = given.cylinder_radius;
-  const std::string text = geometry_xml(geometry);
-  const auto held = hold_interrupts();
-  write_atomically(given.output, text);
-  return ExitCode::done;
-}
-
-}  // namespace
 
 Command geometry_command(CommonOptions& /*common*/) {
-  const auto given = std::make_shared<GeometryArguments>();
+  struct Given {
+    Path output;
+    int64_t views = 0;
+    ct::SimpleOrbit orbit{.first = {.sid = 1000, .sdd = 1536}};
+    double cylinder_radius = 0;
+  };
+  const auto given = std::make_shared<Given>();
   ct::RtkView& first = given->orbit.first;
   const OptionGroup options{
       "Geometry",
@@ -44,11 +30,20 @@ Command geometry_command(CommonOptions& /*common*/) {
        {"--rad_cyl MM", "Radius of a cylindrical detector (default {}, flat)", orbit_number(given->cylinder_radius)},
        config_option(),
        {"--quiet", "Accepted; this command prints nothing"}}};
+  const auto write = [given](const Arguments&) {
+    check_writable(given->output);
+    ct::Geometry geometry = ct::circular_geometry(given->orbit.first, given->views, given->orbit.arc);
+    geometry.cylinder_radius = given->cylinder_radius;
+    const std::string text = geometry_xml(geometry);
+    const auto held = hold_interrupts();
+    write_atomically(given->output, text);
+    return ExitCode::done;
+  };
   return {.name = "geometry",
           .summary = "Write the geometry of a circular scan, like rtksimulatedgeometry.",
           .example = "twinvox geometry -n 360 --sid 1000 --sdd 1500 --proj_iso_x 120 -o geometry.xml",
           .groups = {options},
-          .run = [given](const Arguments&) { return write_geometry(*given); }};
+          .run = write};
 }
 
 }  // namespace twinvox::cli

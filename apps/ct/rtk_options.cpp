@@ -147,7 +147,7 @@ OptionGroup ProjectionOptions::group() {
         numbers(steps.water_polynomial, 32), repeats}}};
 }
 
-ProjectionsRequest ProjectionOptions::request(const Arguments& arguments) const {
+const StoredViews& ProjectionOptions::open_files(const Arguments& arguments, Job& job) const {
   ProjectionsRequest request = request_;
   const ct::RtkView& first = orbit_.first;
   if (request.geometry.empty()) {
@@ -164,11 +164,7 @@ ProjectionsRequest ProjectionOptions::request(const Arguments& arguments) const 
     throw InputError("--dark needs --flat; for one dark level, use --idark");
   if (request.steps.dark == 0.0) request.steps.dark.reset();
   if (scatter_.ratio != 0 || arguments.has(&scatter_.least_count)) request.steps.scatter = scatter_;
-  return request;
-}
-
-const StoredViews& ProjectionOptions::open_files(const Arguments& arguments, Job& job) const {
-  return job.keep<StoredViews>(request(arguments), job);
+  return job.keep<StoredViews>(request, job);
 }
 
 ct::Scan& ProjectionOptions::open(const Arguments& arguments, Job& job, ct::Scan::Rows rows) const {

@@ -27,8 +27,6 @@ class ProjectionOptions {
   ct::Scan& open(const Arguments& arguments, Job& job, ct::Scan::Rows rows = ct::Scan::Rows::across_axis) const;
 
  private:
-  ProjectionsRequest request(const Arguments& arguments) const;
-
   ProjectionsRequest request_;
   ct::SimpleOrbit orbit_;
   ct::Scatter scatter_;

@@ -2,34 +2,16 @@
 #include "apps/ct/rtk_options.h"
 
 namespace twinvox::cli {
-namespace {
-
-constexpr double weight_tolerance = 1e-6;
-
-struct WeightArguments {
-  ProjectionOptions projections;
-  OutputOptions output;
-  bool parker = false;
-  std::optional<double> low, high;
-};
-
-void weight_job(const WeightArguments& given, const Arguments& arguments, Job& job) {
-  ct::RedundancyOptions options;
-  options.displaced = given.parker ? ct::DisplacedWeights::none : ct::DisplacedWeights::basic;
-  options.parker = given.parker;
-  if (given.low || given.high) {
-    if (!given.low || !given.high || *given.low > *given.high || given.parker)
-      throw InputError("give --minOffset and --maxOffset together, the lower first, and not with --parker");
-    options.offset_bounds = ct::OffsetBounds{*given.low, *given.high};
-  }
-  FileSink& weighted = given.output.open(job, weight_tolerance);
-  job.set_operation<ct::Weight>(given.projections.open(arguments, job, ct::Scan::Rows::as_stored), options, weighted);
-}
-
-}  // namespace
 
 Command weight_command(CommonOptions& common) {
-  const auto given = std::make_shared<WeightArguments>();
+  constexpr double weight_tolerance = 1e-6;
+  struct Given {
+    ProjectionOptions projections;
+    OutputOptions output;
+    bool parker = false;
+    std::optional<double> low, high;
+  };
+  const auto given = std::make_shared<Given>();
   const OptionGroup weights{
       "Weights",
       {{"--parker", "Apply short-scan weights instead, like rtkparkershortscanweighting", turns_on(given->parker)},
@@ -38,11 +20,24 @@ Command weight_command(CommonOptions& common) {
        hardware_option(common),
        {"-d, --divisions N", "Accepted; views are always streamed", {}, keeps_checkpoint},
        config_option()}};
+  const auto weight_job = [given](const Arguments& arguments, Job& job) {
+    ct::RedundancyOptions options;
+    options.displaced = given->parker ? ct::DisplacedWeights::none : ct::DisplacedWeights::basic;
+    options.parker = given->parker;
+    if (given->low || given->high) {
+      if (!given->low || !given->high || *given->low > *given->high || given->parker)
+        throw InputError("give --minOffset and --maxOffset together, the lower first, and not with --parker");
+      options.offset_bounds = ct::OffsetBounds{*given->low, *given->high};
+    }
+    FileSink& weighted = given->output.open(job, weight_tolerance);
+    job.set_operation<ct::Weight>(given->projections.open(arguments, job, ct::Scan::Rows::as_stored), options,
+                                  weighted);
+  };
   return {.name = "weight",
           .summary = "Weight projections for a displaced detector, like rtkwangdisplaceddetectorweighting.",
           .example = "twinvox weight -p . -r projections.mha -g geometry.xml -o weighted.mha",
           .groups = {given->projections.group(), given->output.group(), weights},
-          .make_job = [given](const Arguments& arguments, Job& job) { weight_job(*given, arguments, job); }};
+          .make_job = weight_job};
 }
 
 }  // namespace twinvox::cli

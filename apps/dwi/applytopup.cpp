@@ -63,9 +63,8 @@ void applytopup_job(const ApplyTopupArguments& given, Job& job) {
   const std::string base = without_image_extension(given.base);
   const OutputType type = output_type_from_environment();
   if (given.series.size() != given.rows.size()) {
-    throw InputError("--imain names {} series and --inindex {} row{}; give one row of {} for each series",
-                     given.series.size(), given.rows.size(), given.rows.size() == 1 ? "" : "s",
-                     given.encodings.string());
+    throw InputError("--imain names {} series and --inindex {}; give one row of {} for each series",
+                     given.series.size(), counted(std::ssize(given.rows), "row"), given.encodings.string());
   }
   if (Path(base).filename().empty())
     throw InputError("--out={} names no file; add a name, as in --out=corrected", given.base);

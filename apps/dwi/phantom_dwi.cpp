@@ -6,7 +6,7 @@
 #include "io/fsl/eddy_tables.h"
 #include "io/fsl/fsl_writer.h"
 #include "operation/host.h"
-#include "run/workspace/claimed_folder.h"
+#include "run/workspace/claim.h"
 
 namespace twinvox::cli {
 namespace {
@@ -16,6 +16,8 @@ struct DwiPhantomRequest {
   Path folder;
   OutputType output_type;
   bool truth_image = true;
+  std::vector<int64_t> size{phantom.grid.size.x, phantom.grid.size.y, phantom.grid.size.z};
+  std::vector<double> voxel{phantom.grid.spacing.x};
 };
 
 std::map<std::string, std::string> tables_of(const HeadPhantom& phantom) {
@@ -89,17 +91,10 @@ void write_dwi_phantom(const DwiPhantomRequest& request) {
   for (const Path& file : staged) move_into_place(file, request.folder / file.filename());
 }
 
-struct HeadPhantomArguments {
-  DwiPhantomRequest request;
-  std::vector<int64_t> size{request.phantom.grid.size.x, request.phantom.grid.size.y, request.phantom.grid.size.z};
-  std::vector<double> voxel{request.phantom.grid.spacing.x};
-};
-
-ExitCode run_phantom(const HeadPhantomArguments& given) {
-  const std::vector<int64_t>& size = given.size;
-  const std::vector<double>& voxel = given.voxel;
+ExitCode run_phantom(DwiPhantomRequest request) {
+  const std::vector<int64_t>& size = request.size;
+  const std::vector<double>& voxel = request.voxel;
   if (size.size() == 2 || voxel.size() == 2) throw InputError("--size and --voxel take one value, or three");
-  DwiPhantomRequest request = given.request;
   CentredGrid& grid = request.phantom.grid;
   for (int axis = 0; axis < 3; ++axis) grid.size = grid.size.with(axis, static_cast<int>(size[axis % size.size()]));
   grid.spacing = narrowed(Vec3{voxel[0], voxel[1 % voxel.size()], voxel[2 % voxel.size()]});
@@ -113,8 +108,8 @@ ExitCode run_phantom(const HeadPhantomArguments& given) {
 }  // namespace
 
 Command phantom_dwi_command(CommonOptions& /*common*/) {
-  const auto given = std::make_shared<HeadPhantomArguments>();
-  HeadPhantomSettings& head = given->request.phantom;
+  const auto given = std::make_shared<DwiPhantomRequest>();
+  HeadPhantomSettings& head = given->phantom;
   const OptionGroup acquisition{
       "Acquisition",
       {{"--size X,Y,Z", "Voxels (default {}); the head fills them", integers(given->size, 3, {8, max_volume_axis})},
@@ -145,9 +140,9 @@ Command phantom_dwi_command(CommonOptions& /*common*/) {
        {"--seed N", "Of everything random (default {})", integer(head.seed, {0})}}};
   const OptionGroup outputs{
       "Output",
-      {{"-o, --output FOLDER", "For the series, its tables and the truth", output(given->request.folder), required},
+      {{"-o, --output FOLDER", "For the series, its tables and the truth", output(given->folder), required},
        {"--no-truth-image", "Leave out the flawless series, which is as large as the other",
-        turns_off(given->request.truth_image)}}};
+        turns_off(given->truth_image)}}};
   return {.name = "phantom dwi",
           .summary = "Simulate a diffusion series with known motion, eddy currents and dropouts.",
           .example = "twinvox phantom dwi --dropouts 0.02 -o head",

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "apps/registration/resampled_output.h"
+#include "apps/registration/resample.h"
 #include "core/text.h"
 #include "io/transform/transform_files.h"
 #include "registration/linear/register.h"

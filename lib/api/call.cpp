@@ -1,14 +1,14 @@
 #include "api/call.h"
 
 #include <dlfcn.h>
+
 #include <future>
 
-#include "api/checks.h"
-#include "api/hidden.h"
+#include "core/finite.h"
 #include "core/parallel.h"
 #include "ct/probes.h"
 #include "operation/host.h"
-#include "operation/in_process_gpus.h"
+#include "operation/runner.h"
 
 namespace twinvox::v1 {
 
@@ -47,12 +47,13 @@ Report report_from(const RunRecord& record) {
 Report run_in_process(Operation& operation, const Findings& findings, const RunSettings& settings) {
   Display nowhere;
   RunLog log(nowhere);
-  std::optional<InProcessGpus> gpus;
-  if (settings.backend.kind != BackendChoice::Kind::cpu) gpus.emplace(settings, plugin_folder, ct::known_answer(), log);
+  std::unique_ptr<Gpus> gpus;
+  if (settings.backend.kind != BackendChoice::Kind::cpu)
+    gpus = in_process_gpus(settings, plugin_folder, ct::known_answer(), log);
   announce(operation.outline(), findings, settings, log);
   log.begin(operation.outline().units, {});
   MemoryStore store;
-  run(operation, store, settings, gpus ? &*gpus : nullptr, log);
+  run(operation, store, settings, gpus.get(), log);
   return report_from(log.record());
 }
 
@@ -69,6 +70,30 @@ class ThreadsForCall {
 };
 
 }  // namespace
+
+void check_between(const char* name, double value, double low, double high) {
+  if (!(value >= low && value <= high)) refuse("{} is {:g}; give a value from {:g} to {:g}", name, value, low, high);
+}
+
+void check_length(const char* name, std::size_t length, std::int64_t needed) {
+  if (std::cmp_not_equal(length, needed)) refuse("{} has {} elements, and the sizes call for {}", name, length, needed);
+}
+
+void check_finite(const char* name, std::span<const float> values) {
+  const std::vector<Range> parts = split({0, std::ssize(values)}, 1 << 20);
+  parallel_for(std::ssize(parts), [&](int64_t index) {
+    const std::span<const float> part = values.subspan(parts[index].begin, parts[index].size());
+    if (all_finite(part)) return;
+    const float& bad = *std::ranges::find_if_not(part, [](float value) { return std::isfinite(value); });
+    refuse("{}[{}] is {}, which would spoil the whole result; replace such values", name, &bad - values.data(), bad);
+  });
+}
+
+void check_apart(std::span<const float> input, std::span<const float> output) {
+  const std::less<> is_before;
+  if (is_before(input.data(), output.data() + output.size()) && is_before(output.data(), input.data() + input.size()))
+    refuse("the output overlaps the input; give it an array of its own");
+}
 
 Report call(const RunOptions& options, const std::function<Operation&(Findings&)>& make) {
   static std::mutex one_at_a_time;

@@ -1,8 +1,6 @@
 #include <twinvox/ct.h>
 
 #include "api/call.h"
-#include "api/checks.h"
-#include "api/hidden.h"
 #include "ct/fdk/fdk.h"
 
 namespace twinvox::v1 {

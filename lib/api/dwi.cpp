@@ -1,8 +1,6 @@
 #include <twinvox/dwi.h>
 
 #include "api/call.h"
-#include "api/checks.h"
-#include "api/hidden.h"
 #include "dwi/eddy.h"
 #include "dwi/eddy/results.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "batch/runners.h"
+#include "batch/plan.h"
 #include "batch/summary.h"
 #include "core/text.h"
 #include "run/interrupts.h"
@@ -23,19 +23,15 @@ void check_page(const BatchOptions& options) {
     throw InputError("--html would overwrite {}, which is no page; choose another name", options.page.string());
 }
 
-void check_batch_options(const BatchOptions& options) {
-  if (options.slabs > 1 && options.verify_fraction > 0)
-    throw InputError("--verify runs whole jobs; give it or --split, not both");
-  if (options.slurm) batch::check_sbatch_options(options.slurm->sbatch);
-  if (!options.page.empty()) check_page(options);
-}
-
 }  // namespace
 
 ExitCode run_batch(const std::vector<NamedJob>& jobs, const BatchOptions& options) {
   if (jobs.empty()) throw InputError("the batch has no jobs; list at least one");
-  check_batch_options(options);
-  if (options.dry_run) return batch::announce_dry_run(batch::Plan(jobs, options).rows(), options.quiet);
+  if (options.slabs > 1 && options.verify_fraction > 0)
+    throw InputError("--verify runs whole jobs; give it or --split, not both");
+  if (options.slurm) batch::check_sbatch_options(options.slurm->sbatch);
+  if (!options.page.empty()) check_page(options);
+  if (options.dry_run) return batch::announce(batch::Plan(jobs, options).rows(), options.quiet, "ready");
 
   batch::Folder{options.folder}.create();
   std::optional<Claim> claim(
@@ -50,7 +46,8 @@ ExitCode run_batch(const std::vector<NamedJob>& jobs, const BatchOptions& option
   Console console(options.quiet);
   std::vector<batch::Row> rows;
   if (options.slurm && std::ranges::any_of(plan.tasks, &batch::Task::is_pending)) {
-    if (!batch::submit_to_slurm(plan, console)) return batch::announce(plan.rows(), true);
+    batch::submit_to_slurm(plan, console);
+    if (!options.slurm->wait) return batch::announce(plan.rows(), true);
     rows = batch::rows_of_submission(plan.folder);
   } else {
     batch::run_here(plan, console);

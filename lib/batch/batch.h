@@ -43,4 +43,10 @@ struct BatchOptions {
 /// and returns the highest exit code of any job. Call it from the main thread, after handle_interrupts().
 ExitCode run_batch(const std::vector<NamedJob>& jobs, const BatchOptions& options);
 
+/// {"version": 1, "jobs": [{"name": "...", "args": ["fdk", "..."]}]}
+std::vector<NamedJob> read_manifest(const Path& path);
+
+/// One job for each row of a table as spreadsheets save it: `command` with each {COLUMN} replaced by the row's cell.
+std::vector<NamedJob> read_job_table(const Path& path, const std::vector<std::string>& command);
+
 }  // namespace twinvox

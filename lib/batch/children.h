@@ -25,8 +25,6 @@ class Children {
   };
 
   Children();
-  Children(const Children&) = delete;
-  Children& operator=(const Children&) = delete;
   ~Children();
 
   /// Runs a program from the PATH.

@@ -4,9 +4,10 @@
 #include <functional>
 #include <set>
 
-#include "batch/manifest.h"
+#include "batch/batch.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "io/file/json.h"
 
 namespace twinvox {
 namespace {
@@ -163,11 +164,11 @@ NamedJob job_of_row(const SheetRow& row, const Sheet& sheet, const std::vector<s
     const size_t at = std::ranges::find(columns, column) - columns.begin();
     return at < row.cells.size() ? row.cells[at] : "";
   };
-  NamedJob job{mended_text(cell_in(naming_column))};
+  NamedJob job{valid_utf8(cell_in(naming_column))};
   const auto checked_cell = [&](const std::string& column) {
     std::string cell = cell_in(column);
     if (cell.empty()) job.problem = fmt::format("the cell under '{}' is empty; fill it in", column);
-    if (mended_text(cell) != cell)
+    if (valid_utf8(cell) != cell)
       job.problem = fmt::format("the cell under '{}' is not UTF-8; save the table as UTF-8 CSV", column);
     if (may_be_decimal_comma(cell)) {
       job.problem =

@@ -3,7 +3,6 @@
 
 #include "batch/children.h"
 #include "batch/resources.h"
-#include "batch/runners.h"
 #include "batch/summary.h"
 #include "core/text.h"
 

@@ -1,4 +1,4 @@
-#include "batch/manifest.h"
+#include "batch/batch.h"
 
 #include "core/error.h"
 #include "core/text.h"
@@ -65,8 +65,6 @@ NamedJob listed_job(const nlohmann::json& entry, const std::string& place) {
 }
 
 }  // namespace
-
-std::string mended_text(const std::string& text) { return nlohmann::json::parse(json_text(nlohmann::json(text))); }
 
 std::vector<NamedJob> read_manifest(const Path& path) {
   const nlohmann::json manifest = parse_manifest(path);

@@ -143,8 +143,8 @@ void Resources::write_into(Order& order, const Grant& grant) const {
 }
 
 std::string Resources::description() const {
-  return fmt::format("{} thread{}, {} and {} GPU{}", threads_, threads_ == 1 ? "" : "s", format_bytes(memory_),
-                     cards_.size(), cards_.size() == 1 ? "" : "s");
+  return fmt::format("{}, {} and {}", counted(threads_, "thread"), format_bytes(memory_),
+                     counted(cards_.size(), "GPU"));
 }
 
 }  // namespace twinvox::batch

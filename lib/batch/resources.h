@@ -1,7 +1,7 @@
 #pragma once
 
 #include "batch/plan.h"
-#include "run/devices/inventory.h"
+#include "run/inventory.h"
 
 namespace twinvox::batch {
 

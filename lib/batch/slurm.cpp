@@ -1,10 +1,9 @@
 #include <fmt/format.h>
 
 #include "batch/children.h"
-#include "batch/runners.h"
+#include "batch/plan.h"
 #include "core/range.h"
 #include "core/text.h"
-#include "run/shell_words.h"
 
 namespace twinvox::batch {
 namespace {
@@ -49,7 +48,7 @@ class Submitter {
       const std::optional<int> at_once = plan_.options.jobs_at_once;
       arrays.push_back(submit(fmt::format("case $SLURM_ARRAY_TASK_ID in\n{}esac", cases),
                               {fmt::format("--array=0-{}{}", count - 1, at_once ? fmt::format("%{}", *at_once) : "")}));
-      console_.note(fmt::format("Submitted array {} with {} job{}", arrays.back(), count, count == 1 ? "" : "s"));
+      console_.note(fmt::format("Submitted array {} with {}", arrays.back(), counted(count, "job")));
     }
     awaited_ = arrays;
   }
@@ -137,13 +136,12 @@ void check_not_queued(const Folder& folder) {
   std::filesystem::remove(submitted_jobs_file(folder));
 }
 
-bool submit_to_slurm(const Plan& plan, Console& console) {
+void submit_to_slurm(const Plan& plan, Console& console) {
   create_directories(plan.folder.slurm());
   write_atomically(plan.folder.submission(), encoded(Submission{.rows = plan.rows()}));
   Submitter submitter(plan, console);
   for (const std::vector<const Task*>& stage : stages_of(plan)) submitter.submit_stage(stage);
   submitter.submit_summary(plan.options.slurm->wait);
-  return plan.options.slurm->wait;
 }
 
 }  // namespace twinvox::batch

@@ -14,8 +14,8 @@
 #include "batch/summary.h"
 #include "core/grid.h"
 #include "core/parallel.h"
+#include "core/text.h"
 #include "io/job/slab_files.h"
-#include "run/shell_words.h"
 #include "run/verification.h"
 
 namespace twinvox::batch {
@@ -251,7 +251,11 @@ ExitCode serve_step(const std::vector<std::string>& words, const Interpret& inte
   handle_interrupts();
   const Folder folder{words[1]};
   const std::vector<std::string> args(words.begin() + 2, words.end());
-  if (order->step == Step::summarise) return summarise_submission(folder, args.empty() ? "" : args.front());
+  if (order->step == Step::summarise) {
+    const std::vector<Row> rows = rows_of_submission(folder);
+    write_summary(rows, folder, args.empty() ? "" : args.front());
+    return announce(rows, false);
+  }
   if (order->step == Step::run)
     return run_logged(*order, folder, args, [&] { return JobStep(*order, folder, args, interpret).run(); });
   tell_examination([&] { return JobStep(*order, folder, args, interpret).examine(); });

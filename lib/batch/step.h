@@ -1,7 +1,7 @@
 #pragma once
 
 #include "batch/records.h"
-#include "run/supervisor/worker.h"
+#include "run/supervisor/supervisor.h"
 
 namespace twinvox::batch {
 

@@ -2,13 +2,40 @@
 
 #include <fmt/format.h>
 
-#include "batch/unusual.h"
+#include <algorithm>
+#include <cmath>
+
 #include "core/text.h"
 #include "io/file/json.h"
 #include "run/interrupts.h"
 
 namespace twinvox::batch {
 namespace {
+
+constexpr size_t fewest_to_judge = 5;
+
+double quantile_of(std::vector<double> values, double share) {
+  std::ranges::sort(values);
+  const double at = share * static_cast<double>(values.size() - 1);
+  return std::lerp(values[std::lround(std::floor(at))], values[std::lround(std::ceil(at))], at - std::floor(at));
+}
+
+void judge(Spread& spread) {
+  std::vector<double> values;
+  values.reserve(spread.values.size());
+  for (const auto& entry : spread.values) values.push_back(entry.second);
+  spread.median = quantile_of(values, 0.5);
+  if (values.size() < fewest_to_judge) return;
+  for (double& value : values) value = std::abs(value - spread.median);
+  // Of normal values, half lie within 0.67 deviations and three quarters within 1.15. The second serves for counts,
+  // of which half may be equal. Where even three quarters are, as in a protocol, any other value stands out.
+  const double half = quantile_of(values, 0.5), most = quantile_of(values, 0.75);
+  const double deviation = half > 0 ? half / 0.6745 : most / 1.1503;
+  const double limit = std::max(3.5 * deviation, (deviation > 0 ? 0.1 : 1e-6) * std::abs(spread.median));
+  for (const auto& [row, value] : spread.values) {
+    if (std::abs(value - spread.median) > limit) spread.unusual.insert(row);
+  }
+}
 
 constexpr int summary_version = 1;
 
@@ -77,44 +104,30 @@ std::string remarks_on(const Outcome& outcome, const std::vector<std::string>& u
   return fmt::format("{}", fmt::join(remarks, "; "));
 }
 
-/// `pending` is what to call a job that has not run.
-ExitCode print_rows(const std::vector<Row>& rows, bool only_trouble, const char* pending) {
-  const std::vector<std::vector<std::string>> unusual = unusual_figures(spreads_of(rows), rows.size());
-  size_t width = 3;
-  for (const Row& row : rows) width = std::max(width, std::min<size_t>(row.name.size(), 40));
-  const auto print = [&](const auto&... cells) {
-    const std::string line = printable(fmt::format("{0:<{5}}  {1:<7}  {2:<7}  {3:>8}  {4}", cells..., width));
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
-  };
-  if (!only_trouble) print("job", "status", "backend", "seconds", "remarks");
-  ExitCode worst = ExitCode::done;
-  std::map<std::string, int> counts;
-  for (size_t index = 0; index < rows.size(); ++index) {
-    const Outcome& outcome = rows[index].outcome;
-    const std::string status = outcome.status == Status::pending ? pending : name_of(outcome.status);
-    ++counts[status];
-    worst = std::max(worst, outcome.exit_code);
-    if (only_trouble && outcome.exit_code == ExitCode::done) continue;
-    print(rows[index].name, status, outcome.backend, outcome.seconds > 0 ? fmt::format("{:.2f}", outcome.seconds) : "",
-          remarks_on(outcome, unusual[index]));
+}  // namespace
+
+std::vector<Spread> spreads_of(const std::vector<Row>& rows) {
+  std::map<std::pair<std::string, std::string>, std::map<size_t, double>> groups;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (rows[row].command.ends_with(" slab")) continue;  // Parts of one object have no reason to be alike.
+    for (const auto& [figure, value] : rows[row].outcome.figures) groups[{rows[row].command, figure}][row] = value;
   }
-  std::vector<std::string> totals;
-  totals.reserve(counts.size());
-  for (const auto& [status, count] : counts) totals.push_back(fmt::format("{} {}", count, status));
-  if (!only_trouble || worst != ExitCode::done) fmt::print("{}\n", fmt::join(totals, ", "));
-  return worst;
+  std::vector<Spread> spreads;
+  for (auto& [key, values] : groups) judge(spreads.emplace_back(Spread{key.first, key.second, std::move(values)}));
+  return spreads;
 }
 
-}  // namespace
+std::vector<std::vector<std::string>> unusual_figures(const std::vector<Spread>& spreads, size_t rows) {
+  std::vector<std::vector<std::string>> figures(rows);
+  for (const Spread& spread : spreads) {
+    for (const size_t row : spread.unusual) figures[row].push_back(spread.figure);
+  }
+  return figures;
+}
 
 bool lost_a_gpu(const Outcome& outcome) {
   return std::ranges::any_of(outcome.fallbacks,
                              [](const std::string& fallback) { return !fallback.starts_with("no_"); });
-}
-
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
-  return text;
 }
 
 std::string csv_text(std::string text) {
@@ -145,10 +158,31 @@ void write_summary(const std::vector<Row>& rows, const Folder& folder, const Pat
   if (!page.empty()) write_atomically(page, summary_page(rows, folder, page));
 }
 
-ExitCode announce(const std::vector<Row>& rows, bool only_trouble) { return print_rows(rows, only_trouble, "queued"); }
-
-ExitCode announce_dry_run(const std::vector<Row>& rows, bool only_trouble) {
-  return print_rows(rows, only_trouble, "ready");
+ExitCode announce(const std::vector<Row>& rows, bool only_trouble, const char* pending) {
+  const std::vector<std::vector<std::string>> unusual = unusual_figures(spreads_of(rows), rows.size());
+  size_t width = 3;
+  for (const Row& row : rows) width = std::max(width, std::min<size_t>(row.name.size(), 40));
+  const auto print = [&](const auto&... cells) {
+    const std::string line = printable(fmt::format("{0:<{5}}  {1:<7}  {2:<7}  {3:>8}  {4}", cells..., width));
+    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  };
+  if (!only_trouble) print("job", "status", "backend", "seconds", "remarks");
+  ExitCode worst = ExitCode::done;
+  std::map<std::string, int> counts;
+  for (size_t index = 0; index < rows.size(); ++index) {
+    const Outcome& outcome = rows[index].outcome;
+    const std::string status = outcome.status == Status::pending ? pending : name_of(outcome.status);
+    ++counts[status];
+    worst = std::max(worst, outcome.exit_code);
+    if (only_trouble && outcome.exit_code == ExitCode::done) continue;
+    print(rows[index].name, status, outcome.backend, outcome.seconds > 0 ? fmt::format("{:.2f}", outcome.seconds) : "",
+          remarks_on(outcome, unusual[index]));
+  }
+  std::vector<std::string> totals;
+  totals.reserve(counts.size());
+  for (const auto& [status, count] : counts) totals.push_back(fmt::format("{} {}", count, status));
+  if (!only_trouble || worst != ExitCode::done) fmt::print("{}\n", fmt::join(totals, ", "));
+  return worst;
 }
 
 std::vector<Row> rows_of_submission(const Folder& folder) {
@@ -162,12 +196,6 @@ std::vector<Row> rows_of_submission(const Folder& folder) {
       row.outcome = stored_in<Outcome>(folder.outcome(row.name)).value_or(cut_short);
   }
   return submission->rows;
-}
-
-ExitCode summarise_submission(const Folder& folder, const Path& page) {
-  const std::vector<Row> rows = rows_of_submission(folder);
-  write_summary(rows, folder, page);
-  return announce(rows, false);
 }
 
 }  // namespace twinvox::batch

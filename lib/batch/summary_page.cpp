@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "batch/summary.h"
-#include "batch/unusual.h"
 #include "report/page.h"
 #include "report/pictures.h"
 

@@ -6,37 +6,19 @@
 namespace twinvox {
 namespace {
 
-using Named = std::pair<FaultKind, const char*>;
-
 constexpr std::array fault_names{
-    Named{FaultKind::no_plugin, "no_plugin"},
-    Named{FaultKind::no_driver, "no_driver"},
-    Named{FaultKind::no_device, "no_device"},
-    Named{FaultKind::bad_plugin, "bad_plugin"},
-    Named{FaultKind::stub_driver, "stub_driver"},
-    Named{FaultKind::old_driver, "old_driver"},
-    Named{FaultKind::bad_driver, "bad_driver"},
-    Named{FaultKind::wrong_architecture, "wrong_architecture"},
-    Named{FaultKind::device_busy, "device_busy"},
-    Named{FaultKind::wrong_answer, "wrong_answer"},
-    Named{FaultKind::out_of_memory, "out_of_memory"},
-    Named{FaultKind::kernel_fault, "kernel_fault"},
-    Named{FaultKind::watchdog, "watchdog"},
-    Named{FaultKind::hardware_fault, "hardware_fault"},
-    Named{FaultKind::crash, "crash"},
-    Named{FaultKind::hang, "hang"},
-};
+    "no_plugin",  "no_driver",          "no_device",   "bad_plugin",   "stub_driver",   "old_driver",
+    "bad_driver", "wrong_architecture", "device_busy", "wrong_answer", "out_of_memory", "kernel_fault",
+    "watchdog",   "hardware_fault",     "crash",       "hang",         "other"};
+static_assert(fault_names.size() == static_cast<size_t>(FaultKind::other) + 1, "one for each kind, in the same order");
 
 }  // namespace
 
-std::string name_of(FaultKind kind) {
-  const auto* found = std::ranges::find(fault_names, kind, &Named::first);
-  return found == fault_names.end() ? "other" : found->second;
-}
+std::string name_of(FaultKind kind) { return fault_names[static_cast<int>(kind)]; }
 
 FaultKind fault_kind_named(const std::string& name) {
-  const auto* found = std::ranges::find_if(fault_names, [&](const Named& named) { return name == named.second; });
-  return found == fault_names.end() ? FaultKind::other : found->first;
+  const auto* found = std::find(fault_names.begin(), fault_names.end(), name);
+  return found == fault_names.end() ? FaultKind::other : static_cast<FaultKind>(found - fault_names.begin());
 }
 
 std::string describe(const Fault& fault) {

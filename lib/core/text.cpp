@@ -63,11 +63,37 @@ std::string format_bytes(std::int64_t bytes) {
   return fmt::format("{:.4g} TiB", amount);
 }
 
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
+  return text;
+}
+
+std::string with_escapes(std::string_view text, const std::map<char, std::string>& escapes) {
+  std::string escaped;
+  for (const char letter : text) escaped += escapes.contains(letter) ? escapes.at(letter) : std::string{letter};
+  return escaped;
+}
+
+std::string shell_quoted(std::string_view text) { return "'" + with_escapes(text, {{'\'', R"('\'')"}}) + "'"; }
+
+std::string shell_words(const std::vector<std::string>& words) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view("-_./,:=+").find(letter) != std::string_view::npos;
+  };
+  std::string line;
+  for (const std::string& word : words)
+    line +=
+        (line.empty() ? "" : " ") + (!word.empty() && std::ranges::all_of(word, is_plain) ? word : shell_quoted(word));
+  return line;
+}
+
 std::string excerpt(std::string_view text) {
   constexpr size_t longest = 60;
-  std::string shown(text.substr(0, longest));
-  std::ranges::replace_if(shown, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
-  return text.size() > longest ? shown + "..." : shown;
+  return printable(std::string(text.substr(0, longest))) + (text.size() > longest ? "..." : "");
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string numbered_list(std::string_view noun, std::span<const std::int64_t> numbers) {

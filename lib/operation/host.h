@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 
 // What this process may use of the machine. `root` is where /proc and /sys are.

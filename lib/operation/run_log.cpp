@@ -61,8 +61,7 @@ void RunLog::fell_back(const Fallback& fallback) {
   constexpr std::array reactions{"Using smaller pieces", "Trying another plug-in", "Moving to another GPU",
                                  "Using the CPU"};
   const std::string line =
-      fmt::format("{}: {}{}", reactions[static_cast<int>(fallback.reaction)],
-                  fallback.device.empty() ? "" : "on " + fallback.device + ", ", describe(fallback.fault));
+      fmt::format("{}: {}", reactions[static_cast<int>(fallback.reaction)], fallback.description());
   is_routine(fallback) ? display_.note(line) : display_.warn(line);
   record_.fallbacks.push_back(fallback);
   advanced_ = static_cast<double>(finished_.count());

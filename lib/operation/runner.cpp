@@ -1,7 +1,7 @@
 #include "operation/runner.h"
 
 #include "backend/require_within.h"
-#include "cpu/backend.h"
+#include "core/text.h"
 #include "operation/host.h"
 
 namespace twinvox {
@@ -58,8 +58,8 @@ void run(Operation& operation, Store& store, const RunSettings& settings, Gpus* 
   if (settings.backend.kind != BackendChoice::Kind::cpu && !outline.needs_cpu)
     compute_on_gpus(operation, store, settings, gpus, log);
   if (const std::vector<Range> unfinished = log.unfinished(); !unfinished.empty()) {
-    log.work_on({"cpu", fmt::format("{}, {}, {} thread{}", processor_name(), cpu::vector_instructions(),
-                                    settings.threads, settings.threads == 1 ? "" : "s")});
+    log.work_on({"cpu", fmt::format("{}, {}, {}", processor_name(), cpu::vector_instructions(),
+                                    counted(settings.threads, "thread"))});
     const Context computing = on_cpu();
     for (const Range units : unfinished) operation.compute(units, computing);
   }

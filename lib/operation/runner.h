@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include "operation/gpu_session.h"
 #include "operation/run_log.h"
 #include "operation/run_settings.h"
@@ -14,6 +16,11 @@ class Gpus {
   /// Computes as much of what the log lacks as the cards will. Returns the last failure if work is left.
   virtual std::optional<Fallback> compute(Operation& operation, Store& store, const GpuBudget& budget) = 0;
 };
+
+/// One card at a time in the caller's own process: for the library, and for debuggers and profilers. Errors fall back
+/// as they do in a worker; a crash or a hang in the driver ends the process.
+std::unique_ptr<Gpus> in_process_gpus(const RunSettings& settings, std::filesystem::path plugin_folder,
+                                      Probe known_answer, RunLog& log);
 
 /// Passes on what an operation's constructor found. Throws a BackendError if it cannot use the GPU that is demanded.
 void announce(const Outline& outline, const Findings& findings, const RunSettings& settings, RunLog& log);

@@ -49,7 +49,7 @@ class Tint {
       : target_(level.target()), to_index_(inverse(index_to_world(level.grid)) * transform) {}
 
   unsigned char at(const Vec3& position) const {
-    const Float3 index = registration::as_floats(to_index_(position));
+    const Float3 index = narrowed(to_index_(position));
     if (!(CentredGrid{target_.size}.excess(index) < 0.5F)) return 0;
     const float value = sample_linear(target_.values, padded(target_.size),
                                       index + Float3{spline_padding, spline_padding, spline_padding});

@@ -6,9 +6,7 @@
 #include "core/text.h"
 #include "ct/probes.h"
 #include "operation/host.h"
-#include "operation/in_process_gpus.h"
-#include "run/report.h"
-#include "run/supervisor/supervisor.h"
+#include "operation/plugins.h"
 
 namespace twinvox {
 namespace {
@@ -81,9 +79,9 @@ void Execution::compute(const MakeJob& make_job) {
 void Execution::start_gpus() {
   if (options_.backend.kind == BackendChoice::Kind::cpu || options_.gpu_fault) return;
   if (options_.supervised) {
-    gpus_ = std::make_unique<Supervisor>(options_, log_, [this] { return workspace().folder().string(); });
+    gpus_ = supervised_gpus(options_, log_, [this] { return workspace().folder().string(); });
   } else {
-    gpus_ = std::make_unique<InProcessGpus>(options_, module_folder(), ct::known_answer(), log_);
+    gpus_ = in_process_gpus(options_, module_folder(), ct::known_answer(), log_);
   }
 }
 

@@ -1,11 +1,9 @@
 #pragma once
 
-#include "operation/runner.h"
 #include "run/console.h"
-#include "run/options.h"
-#include "run/supervisor/worker.h"
+#include "run/supervisor/supervisor.h"
 #include "run/workspace/checkpoint.h"
-#include "run/workspace/claimed_folder.h"
+#include "run/workspace/claim.h"
 
 namespace twinvox {
 
@@ -16,6 +14,12 @@ void check_outputs(const Job& job, const RunOptions& options);
 
 /// The workspace of a run that keeps checkpoints.
 Path checkpoint_folder(const Path& main_output);
+
+/// The JSON of --report.
+std::string report_of(const RunRecord& record, const RunOptions& options, const std::vector<Path>& outputs);
+
+/// Adds the warnings, the backend and the times to a page that a job has written.
+void describe_run_in(const Path& page, const RunRecord& record, const RunOptions& options);
 
 /// One run of a job, from choosing a backend to putting the outputs in place.
 class Execution {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include "core/error.h"
 
 namespace twinvox {
 
@@ -12,6 +12,18 @@ struct Failure {
 };
 
 /// What the exception being handled means to the user.
-Failure current_failure();
+inline Failure current_failure() {
+  try {
+    throw;
+  } catch (const InputError& error) {
+    return {ExitCode::bad_input, error.what()};
+  } catch (const BackendError& error) {
+    return {ExitCode::backend_unusable, std::string("the CUDA backend is unusable: ") + error.what()};
+  } catch (const std::bad_alloc&) {
+    return {ExitCode::failed, "out of memory; give --memory a lower limit"};
+  } catch (const std::exception& error) {
+    return {ExitCode::failed, error.what()};
+  }
+}
 
 }  // namespace twinvox

@@ -1,9 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "batch/manifest.h"
+#include "batch/batch.h"
 #include "batch/resources.h"
 #include "batch/summary.h"
-#include "batch/unusual.h"
 #include "core/text.h"
 #include "tests/support/data.h"
 #include "tests/support/property.h"

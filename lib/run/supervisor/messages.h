@@ -72,8 +72,6 @@ using Message = std::variant<message::Start, message::Assign, message::Pulse, me
 class Channel {
  public:
   explicit Channel(int descriptor) : descriptor_(descriptor) {}
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   int descriptor() const { return descriptor_; }

@@ -13,7 +13,7 @@
 #include "core/monitor.h"
 #include "core/text.h"
 #include "run/supervisor/spawn.h"
-#include "run/supervisor/worker.h"
+#include "run/supervisor/supervisor.h"
 
 namespace twinvox {
 namespace {
@@ -72,8 +72,6 @@ void WorkerProcess::await_any(std::span<WorkerProcess* const> workers) {
   const double waited = std::min(clock.seconds(), 2e-3 * poll_milliseconds);
   for (WorkerProcess* worker : workers) worker->silence_ += waited;
 }
-
-void WorkerProcess::send(const Message& message) { channel_->send(message); }
 
 std::optional<Message> WorkerProcess::receive() {
   if (std::optional<Message> received = channel_->receive(false)) {

@@ -15,14 +15,12 @@ namespace twinvox {
 class WorkerProcess {
  public:
   WorkerProcess(const message::Start& start, const std::vector<std::string>& command_line, double timeout);
-  WorkerProcess(const WorkerProcess&) = delete;
-  WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();
 
   /// Sleeps until one of them has something to say, for a tenth of a second at most.
   static void await_any(std::span<WorkerProcess* const> workers);
 
-  void send(const Message& message);
+  void send(const Message& message) { channel_->send(message); }
   /// Never blocks.
   std::optional<Message> receive();
 

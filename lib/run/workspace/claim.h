@@ -1,10 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <optional>
 #include <thread>
 
 #include "io/file/file.h"
+#include "io/job/workspace.h"
+#include "run/interrupts.h"
 
 namespace twinvox {
 
@@ -20,8 +23,6 @@ class Claim {
   /// Throws an InputError with the text `refusal` if another process has the folder. It waits up to `patience` for a
   /// sign of life from another machine.
   Claim(const Path& folder, const std::string& refusal, std::chrono::milliseconds patience = usual_patience);
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
   ~Claim();
 
   /// Whether a file of the folder is one of those above.
@@ -35,6 +36,29 @@ class Claim {
   File lock_;
   Path file_;
   std::jthread heartbeat_;
+};
+
+/// A workspace that this process has to itself, and removes when it is done or interrupted.
+class ClaimedFolder {
+ public:
+  /// Keeps what an earlier run left there. Throws an InputError if another run is using it.
+  explicit ClaimedFolder(const Path& folder);
+  ~ClaimedFolder();
+
+  const Workspace& workspace() const { return workspace_; }
+  void empty() const;
+  /// Before anything is published from it. See Claim::confirm().
+  void confirm() const { claim_->confirm(); }
+  /// Whether the folder outlasts this object.
+  void keep(bool kept) { kept_ = kept; }
+
+ private:
+  void release();
+
+  Workspace workspace_;
+  std::optional<Claim> claim_;
+  std::atomic<bool> kept_ = true;
+  OnInterrupt on_interrupt_;
 };
 
 }  // namespace twinvox

@@ -19,8 +19,6 @@ struct ListedGpu {
   std::string known_answer = "not run";
   std::optional<Fault> fault;  ///< Why it is unusable.
   std::vector<ProbeResult> self_test;
-
-  bool failed_self_test() const;
 };
 
 /// What this machine can compute on.
