@@ -58,11 +58,11 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
   }
   if (arguments.count(&common.slabs) > 1) throw InputError("give --slab or --join, not both");
   ct::FdkSettings settings = given.settings;
-  settings.volume = given.volume.grid(job);
   settings.slabs = common.slabs;
   if (!given.displaced_weights) settings.options.redundancy.displaced = ct::DisplacedWeights::none;
   if (given.fits) settings.fit = fit_of(given.volume, arguments);
   ct::Scan& scan = given.projections.open(arguments, job);
+  settings.volume = given.volume.grid(job);
   const Path &path = given.output.path(), &page = common.run.page;
   if (settings.slabs.number > 0) {
     job.set_operation<ct::Fdk>(scan, settings, job.sink(slab_file(path, settings.slabs), Tolerance{fdk_tolerance}));

@@ -52,14 +52,14 @@ struct ProjectArguments {
 };
 
 void project_job(const ProjectArguments& given, Job& job) {
-  ct::ProjectSettings settings = given.settings;
-  settings.detector = given.detector.grid(job);
   FileSink& projections = given.output.open(job, projector_tolerance);
   const Source& volume = job.volume(given.volume);
-  job.add_inputs({given.geometry});
   ct::Geometry geometry = read_geometry(given.geometry, job.findings);
-  job.set_operation<ct::Project>(volume, std::move(geometry), given.geometry, given.projector.open(job), settings,
-                                 projections);
+  const ct::ProjectorInputs rays = given.projector.open(job);
+  job.add_inputs({given.geometry});
+  ct::ProjectSettings settings = given.settings;
+  settings.detector = given.detector.grid(job);
+  job.set_operation<ct::Project>(volume, std::move(geometry), given.geometry, rays, settings, projections);
 }
 
 struct IterativeArguments {
@@ -119,7 +119,6 @@ std::map<int64_t, Path> snapshots_of(int64_t iterations, int64_t every, const st
 void iterative_job(const IterativeArguments& given, const Arguments& arguments, Job& job) {
   arguments.refuse_without(&given.settings.penalties.smoothing, &given.settings.penalties.variation);
   ct::IterativeSettings settings = given.settings;
-  settings.volume = given.volume.grid(job);
   FileSink& volume = given.output.open(job, projector_tolerance);
   std::map<int64_t, Sink*> snapshots;
   for (const auto& [done, path] : snapshots_of(settings.iterations, given.snapshot_interval, given.snapshot_pattern))
@@ -129,10 +128,12 @@ void iterative_job(const IterativeArguments& given, const Arguments& arguments, 
       !given.pixel_weights.empty() || !given.projector.near_clip.empty() || !given.projector.far_clip.empty();
   ct::Scan& scan = given.projections.open(arguments, job,
                                           has_pixel_images ? ct::Scan::Rows::as_stored : ct::Scan::Rows::across_axis);
-  const ct::IterativeImages images{given.start.empty() ? nullptr : &job.volume(given.start),
-                                   values_in(given.pixel_weights, job), values_in(given.penalty_weights, job),
+  const Source* start = given.start.empty() ? nullptr : &job.volume(given.start);
+  settings.volume = given.volume.grid(job);
+  const ct::ProjectorInputs rays = given.projector.open(job);
+  const ct::IterativeImages images{start, values_in(given.pixel_weights, job), values_in(given.penalty_weights, job),
                                    values_in(given.mask, job)};
-  job.set_operation<ct::Iterative>(scan, settings, given.projector.open(job), images, volume, snapshots);
+  job.set_operation<ct::Iterative>(scan, settings, rays, images, volume, snapshots);
 }
 
 }  // namespace

@@ -38,10 +38,10 @@ void phantom_job(const PhantomArguments& given, const Arguments& arguments, Job&
     throw InputError("--noise and --gaussian mean the same; give only one");
   std::vector<double> offset = given.offset;
   offset.resize(3);
+  job.add_inputs({given.geometry});
   const ct::PhantomSettings settings{ct::shepp_logan(given.scale, {offset[0], offset[1], offset[2]}),
                                      given.grid.grid(job), given.noise};
   FileSink& image = given.output.open(job, phantom_tolerance);
-  job.add_inputs({given.geometry});
   job.set_operation<ct::DrawPhantom>(
       settings, given.geometry.empty() ? std::nullopt : std::optional(read_geometry(given.geometry, job.findings)),
       image);

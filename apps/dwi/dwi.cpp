@@ -76,12 +76,12 @@ Arguments passed_on(const Value& options, const std::vector<OptionGroup>& groups
   }
 }
 
-TopupSettings topup_settings_for(const Value& options, Job& job) {
+TopupSettings topup_settings_for(const Value& options, Path& configuration) {
   TopupModelOptions model;
   Arguments own = passed_on(options, {model.group()});
   if (own.config().empty()) own.read_config("b02b0.cnf");
   own.apply();
-  job.add_inputs({configuration_file(own.config())});
+  configuration = configuration_file(own.config());
   return model.settings(own);
 }
 
@@ -130,7 +130,8 @@ void dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& 
   const std::string base = without_image_extension(given.base);
   if (Path(base).filename().empty()) throw InputError("name the outputs with --out, as in -o corrected");
   DwiInputs inputs{read_session(session_files_of(given, arguments), job)};
-  const TopupSettings topup = topup_settings_for(arguments.value(&given.topup_options), job);
+  Path configuration;
+  const TopupSettings topup = topup_settings_for(arguments.value(&given.topup_options), configuration);
   if (given.field && given.field->empty()) throw InputError("--field-in is empty; name a field in Hz, or leave it out");
   if (given.field && arguments.has(&given.topup_options))
     throw InputError("--topup-options has no field to fit, since --field-in gives one; leave one out");
@@ -151,6 +152,7 @@ void dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& 
     job.add_inputs(field.files);
     inputs.field = field;
   }
+  job.add_inputs({configuration});
   const auto write = [outputs, page, &job](const DwiResults& results, const CorrectedSummary& summary) {
     outputs.write(results, summary, job);
     if (!page.empty()) write_atomically(job.staged(page), dwi_page(outputs.eddy.base, results, summary).text());

@@ -103,12 +103,13 @@ void declare_outputs(const RegisterArguments& given, const std::vector<Transform
 void register_job(const RegisterArguments& given, const Arguments& arguments, Job& job) {
   using namespace registration;
   const std::vector<TransformOutput> transforms = transform_outputs(given, arguments);
-  const auto with_mask = [&](const char* role, const Source& image, const RegisteredImage& files) {
-    return RegisteredSeries(role, image, files.mask.empty() ? nullptr : &job.source(files.mask), files.padding);
+  const auto open = [&](const char* role, const RegisteredImage& files, const FileSource*& image) {
+    image = &job.source(files.path);
+    return RegisteredSeries(role, *image, files.mask.empty() ? nullptr : &job.source(files.mask), files.padding);
   };
-  const TransformEnds ends{&job.source(given.fixed.path), &job.source(given.moving.path)};
-  const RegisteredSeries fixed = with_mask("fixed", *ends.fixed, given.fixed),
-                         moving = with_mask("moving", *ends.moving, given.moving);
+  TransformEnds ends;
+  const RegisteredSeries fixed = open("fixed", given.fixed, ends.fixed),
+                         moving = open("moving", given.moving, ends.moving);
   RegisterSettings settings{given.settings};
   settings.starts_centred = std::ranges::count(centres_words, lower_case(given.initial.string())) > 0;
   if (!given.initial.empty() && !settings.starts_centred) {

@@ -56,7 +56,7 @@ void resample_job(const ResampleArguments& given, const Arguments& arguments, Jo
   if (given.invert && !arguments.has(&given.transform)) throw InputError("--invert needs a --transform to invert");
   const FileSource& input = job.source(given.input);
   const FileSource* like = given.like.empty() ? nullptr : &job.keep<FileSource>(given.like, job.findings);
-  if (like != nullptr) job.add_inputs(like->stack().files());
+  job.add_inputs((like != nullptr ? *like : input).files());
   const Grid& grid = like != nullptr ? like->grid() : input.grid();
   const registration::ResampledSeries series = given.output.open(input, std::nullopt, resample_tolerance, job);
 

@@ -85,10 +85,7 @@ void Eddy::preload() {
 }
 
 void Eddy::compute(Range units, const Context& context) {
-  {
-    const HostStage stage(context.monitor, "read");
-    preload();
-  }
+  read_input(context.monitor);
   if (wild_warning_ && units.begin == 0) context.monitor.warn(*wild_warning_);
   const auto conclude = [&](Estimation& estimation, const Estimate& estimate) {
     sink_(estimation, estimate);

@@ -66,6 +66,12 @@ class Operation {
   virtual Box written_by(Range units, const Sink& sink) const { return planes_of(sink.grid().size, units); }
 
  protected:
+  /// For the start of compute(), since only a worker has preloaded.
+  void read_input(Monitor& monitor) {
+    const HostStage stage(monitor, "read");
+    preload();
+  }
+
   Outline outline_;
 };
 

@@ -113,10 +113,7 @@ void DwiPipeline::preload() {
 
 void DwiPipeline::compute(Range units, const Context& context) {
   Monitor& monitor = context.monitor;
-  {
-    const HostStage stage(monitor, "read");
-    preload();
-  }
+  read_input(monitor);
   if (units.begin == 0) {
     for (const std::string& note : images_->findings().notes) monitor.note(note);
     for (const std::string& warning : images_->findings().warnings) monitor.warn(warning);

@@ -65,10 +65,7 @@ void ApplyTopup::preload() {
 
 void ApplyTopup::compute(Range units, const Context& context) {
   Monitor& monitor = context.monitor;
-  {
-    const HostStage stage(monitor, "read");
-    preload();
-  }
+  read_input(monitor);
   // The series are corrected in place, so another attempt must read them again.
   const std::unique_ptr<PageBuffer> samples = std::move(samples_);
   const Unwarper unwarper(grid(), field_.read_hz(),

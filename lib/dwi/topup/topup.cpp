@@ -58,10 +58,7 @@ void Topup::preload() {
 
 void Topup::compute(Range units, const Context& context) {
   Monitor& monitor = context.monitor;
-  {
-    const HostStage stage(monitor, "read");
-    preload();
-  }
+  read_input(monitor);
   if (units.begin == 0 && wild_warning_) monitor.warn(*wild_warning_);
   if (units.begin == 0 && !spoiled_.empty()) {
     monitor.warn(fmt::format("some slices of {} of {} lost signal, which bends the field; choose other b=0 volumes",

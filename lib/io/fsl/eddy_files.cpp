@@ -202,20 +202,20 @@ void set_eddy_job(const EddyRequest& request, const EddySink& also, Job& job) {
   if (!request.topup.empty()) field = FieldFile::from_topup(request.topup, series);
   if (!request.field.empty()) field = FieldFile::from_image(request.field, request.field_matrix, series);
   if (field) job.add_inputs(field->files);
+  const FslImage* changes = request.initial_field_changes.empty() ? nullptr : &open(request.initial_field_changes);
   const auto& [bvals, bvecs, acqp, index] = request.tables;
   job.add_inputs({bvals, bvecs, acqp, index, request.initial_parameters, request.slspec, request.sidecar,
                   request.slice_order, request.initial_movement_over_time});
   const ScanTable table = read_scans(request.tables, series.volumes(), series.name(), job.findings);
 
-  const EddyInputs inputs{
-      .series = series,
-      .mask = mask,
-      .scans = table.scans,
-      .slice_groups = slice_groups_of(request, series.grid().size.z),
-      .tables = {bvals, bvecs, acqp, index},
-      .field = field,
-      .field_changes = request.initial_field_changes.empty() ? nullptr : &open(request.initial_field_changes),
-      .fills_empty_planes = request.fill_empty_planes};
+  const EddyInputs inputs{.series = series,
+                          .mask = mask,
+                          .scans = table.scans,
+                          .slice_groups = slice_groups_of(request, series.grid().size.z),
+                          .tables = {bvals, bvecs, acqp, index},
+                          .field = field,
+                          .field_changes = changes,
+                          .fills_empty_planes = request.fill_empty_planes};
   Eddy& eddy = job.set_operation<Eddy>(
       inputs, request.settings, [request, also, &series, &job](Estimation& estimation, const Estimate& estimate) {
         write_eddy_outputs(request, series.header(), estimation, estimate, job);

@@ -114,6 +114,12 @@ FileSource::FileSource(const Path& path, const std::vector<StoredImage>& images)
                      header().components);
 }
 
+std::vector<Path> FileSource::files() const {
+  std::vector<Path> all;
+  for (const StoredImage& image : stack_.images()) all.insert(all.end(), {image.path, image.data_file});
+  return all;
+}
+
 void FileSink::set_layout(const Grid& grid, int64_t volumes) {
   Sink::set_layout(grid, volumes);
   storage_.frames = volumes;

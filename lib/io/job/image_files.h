@@ -23,6 +23,8 @@ class FileSource final : public Source {
   std::string name() const override { return path_.string(); }
   void read(int64_t plane, Range rows, std::span<float> samples) const override { stack_.read(plane, rows, samples); }
 
+  /// The header and the pixels of each image, even if they are one file.
+  std::vector<Path> files() const;
   /// The header of the first file.
   const StoredImage& header() const { return stack_.images().front(); }
   const ImageStack& stack() const { return stack_; }

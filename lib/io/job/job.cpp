@@ -16,12 +16,12 @@ void Job::add_inputs(const std::vector<Path>& files) {
 
 void Job::add_images(ImageStack& images) {
   images_.push_back(&images);
-  add_inputs(images.files());
   disk += DiskNeed::exactly(images.unpacked_bytes());
 }
 
 const FileSource& Job::source(const Path& path) {
   auto& series = keep<FileSource>(path, findings);
+  add_inputs(series.files());
   add_images(series.stack());
   return series;
 }
@@ -34,6 +34,7 @@ const FileSource& Job::volume(const Path& path, bool is_placed) {
   findings.corrects_first_release |= image.corrects_first_release;
   if (is_placed) check_placement(image, findings);
   auto& single = keep<FileSource>(path, std::vector{image});
+  add_inputs(single.files());
   add_images(single.stack());
   return single;
 }

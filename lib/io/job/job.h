@@ -29,6 +29,7 @@ class Job final : public Operation {
  public:
   ~Job() override;
 
+  // A batch's receipts hold a digest of these two lists, so a released command must keep their order.
   std::vector<Path> inputs;     ///< Every file that the result depends on.
   std::vector<Output> outputs;  ///< The workspace is made beside the first.
   DiskNeed disk;                ///< In the workspace.

@@ -103,6 +103,7 @@ StoredViews::StoredViews(const ProjectionsRequest& request, Job& job)
 
   job.add_inputs({request.geometry});
   job.add_inputs(scan_.other_inputs);
+  job.add_inputs(scan_.stack.files());
   job.add_images(scan_.stack);
   findings.corrects_first_release |= std::ranges::any_of(scan_.stack.images(), &StoredImage::corrects_first_release);
   if (flat_field_)
