@@ -162,7 +162,7 @@ TEST_P(Library, WarnsAsTheProgramDoesOfAFlawedSeries) {
   for (std::string& warning : printed) warning = std::regex_replace(warning, std::regex("flawed.nii"), "the series");
   EXPECT_EQ(report.backend(), demanded());
   EXPECT_EQ(report.warnings(), printed);
-  for (const char* cause : {"of the series", "8% brighter", "no slice was tested", "Check that the signs"})
+  for (const char* cause : {"the series has 1 wild", "8% brighter", "no slice was tested", "Check that the signs"})
     EXPECT_THAT(report.warnings(), testing::Contains(testing::HasSubstr(cause)));
   EXPECT_LT(relative_l2(corrected, read_image(folder / "o.nii").samples), 1e-6);
   EXPECT_EQ(samples, given);
@@ -239,7 +239,7 @@ TEST_F(LibraryCall, FinishesOnTheCpuWheneverTheGpuFails) {
 TEST_F(LibraryCall, ContinuesACorrectionOnTheCpu) {
   EXPECT_EQ(correct().backend(), v1::Backend::cuda);
   const std::vector<float> expected = std::exchange(corrected, samples);
-  for (const int call : {2, 9, 14}) {
+  for (const int call : {2, 5, 7}) {
     const VariableForTest fault("TWINVOX_TEST_FAULT", fmt::format("hardware_fault@0:{}", call));
     corrected = samples;
     EXPECT_EQ(correct().backend(), v1::Backend::cpu) << call;
