@@ -73,12 +73,18 @@ class Loops {
   }
 };
 
-/// What ConjugateGradients needs, for vectors in Buffers.
+/// What ConjugateGradients needs, for vectors in Buffers. Products in float take half the time; those in double suit
+/// values of any scale.
+template <typename Scalar>
 struct LoopsAlgebra {
   using Vector = float*;
 
-  double dot(const float* x, const float* y) const { return loops.sum(length, Product{x, y}); }
-  void combine(double a, const float* x, double b, float* y) const { loops.for_each(length, Combine{a, x, b, y}); }
+  double dot(const float* x, const float* y) const {
+    return std::is_same_v<Scalar, float> ? loops.dots(x, 1, y, length).front() : loops.sum(length, Product{x, y});
+  }
+  void combine(double a, const float* x, double b, float* y) const {
+    loops.for_each(length, Combine<Scalar>{static_cast<Scalar>(a), x, static_cast<Scalar>(b), y});
+  }
 
   Loops& loops;
   std::int64_t length;

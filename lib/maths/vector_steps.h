@@ -16,11 +16,12 @@ struct Fill {
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { out[at] = value; }
 };
 
-/// y = a x + b y
+/// y = a x + b y, with products in Scalar.
+template <typename Scalar>
 struct Combine {
-  double a;
+  Scalar a;
   const float* x;
-  double b;
+  Scalar b;
   float* y;
 
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {

@@ -47,7 +47,7 @@ TEST_P(BackendLoops, StepsVisitEachElementOnceAndNoOther) {
   for (const int64_t count : {0, 1, 597, 100'003}) {
     const Buffer<float> ones(loops(), count + 2), sums(loops(), count + 2);
     loops().for_each(count + 2, Fill{1, ones.data()});
-    loops().for_each(count, Combine{3, ones.data(), 1, sums.data() + 1});
+    loops().for_each(count, Combine<float>{3, ones.data(), 1, sums.data() + 1});
     std::vector<float> found(count + 2), expected(count + 2, 3);
     expected.front() = expected.back() = 0;
     sums.download(found);

@@ -111,7 +111,7 @@ class SartWithMomentum final : public Sart {
 
   void iterate() override {
     updated_.upload(problem_.state);
-    loops_.for_each(voxels_, Combine{1, momentum_.velocity.data(), 1, volume_});
+    loops_.for_each(voxels_, Combine<double>{1, momentum_.velocity.data(), 1, volume_});
     Sart::iterate();
     updated_.download(problem_.state);
   }
@@ -156,8 +156,8 @@ class NonlinearCg final : public BufferedSolver {
     const double curvature =
         loops_.sum(voxels_, PenaltyCurvature{bound, direction}) + loops_.sum(pixels_, MisfitCurvature{weights_, stack});
     const double step = curvature > 0 ? -slope / curvature : 0;
-    loops_.for_each(voxels_, Combine{step, direction, 1, volume_});
-    loops_.for_each(pixels_, Combine{step, stack, 1, projected});
+    loops_.for_each(voxels_, Combine<double>{step, direction, 1, volume_});
+    loops_.for_each(pixels_, Combine<double>{step, stack, 1, projected});
   }
 
  private:
@@ -174,11 +174,11 @@ class LinearCg final : public BufferedSolver {
 
   void iterate() override {
     float *direction = volume_ + voxels_, *residual = direction + voxels_;
-    const LoopsAlgebra algebra{loops_, voxels_};
+    const LoopsAlgebra<double> algebra{loops_, voxels_};
     const bool is_first = algebra.dot(direction, direction) == 0;
     if (is_first) apply(volume_, measured_, residual);
-    ConjugateGradients<LoopsAlgebra> stepper(algebra, {volume_, residual, direction, scratch_.data()},
-                                             [&](const float* in, float* out) { apply(in, nullptr, out); });
+    ConjugateGradients<LoopsAlgebra<double>> stepper(algebra, {volume_, residual, direction, scratch_.data()},
+                                                     [&](const float* in, float* out) { apply(in, nullptr, out); });
     if (is_first) stepper.restart();
     stepper.step();
   }

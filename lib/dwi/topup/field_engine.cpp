@@ -63,10 +63,10 @@ class BufferedFieldEngine final : public FieldEngine {
   std::vector<float> solve(const FieldSystem& system) override {
     upload(system.right_side, residual_);
     upload(system.preconditioner, preconditioner_);
-    const LoopsAlgebra algebra{loops_, knots_};
+    const LoopsAlgebra<float> algebra{loops_, knots_};
     algebra.combine(-1, residual_, 0, residual_);
     loops_.for_each(knots_, Fill{0, solution_});
-    ConjugateGradients<LoopsAlgebra> stepper(
+    ConjugateGradients<LoopsAlgebra<float>> stepper(
         algebra, {solution_, residual_, direction_, product_},
         [&](const float* in, float* out) { multiply(system, in, out); },
         [&](const float* in, float* out) { loops_.for_each(knots_, Multiply{preconditioner_, in, out}); });
