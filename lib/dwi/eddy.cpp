@@ -2,6 +2,7 @@
 
 #include "core/parallel.h"
 #include "dwi/acquisition/images.h"
+#include "dwi/checks/agreement.h"
 #include "dwi/checks/image_checks.h"
 #include "dwi/topup/field_levels.h"
 

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "dwi/checks/agreement.h"
 #include "report/pictures.h"
 
 namespace twinvox {

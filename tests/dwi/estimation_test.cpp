@@ -4,6 +4,7 @@
 
 #include "core/parallel.h"
 #include "dwi/acquisition/images.h"
+#include "dwi/eddy/excitations.h"
 #include "dwi/eddy/problem.h"
 #include "dwi/eddy/results.h"
 #include "dwi/eddy/schedule.h"
@@ -120,7 +121,9 @@ class Eddy : public OnBackend {
 
 TEST_P(Eddy, RecoversMotionAndEddyCurrents) { expect_recovery({.grid = small, .directions = 14, .eddy = 2}); }
 
-TEST_P(Eddy, CopesWithLargeMotion) { expect_recovery({.grid = small, .directions = 14, .motion = 3, .seed = 2}, {}, 0.55); }
+TEST_P(Eddy, CopesWithLargeMotion) {
+  expect_recovery({.grid = small, .directions = 14, .motion = 3, .seed = 2}, {}, 0.55);
+}
 
 TEST_P(Eddy, CopesWithHalfASphere) {
   expect_recovery({.grid = small, .shells = {1000}, .directions = 26, .half_sphere = true, .eddy = 2, .seed = 3},

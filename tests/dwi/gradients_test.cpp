@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "dwi/eddy/pairing.h"
 #include "dwi/eddy/predictor.h"
 #include "dwi/eddy/problem.h"
 #include "numerics/statistics.h"

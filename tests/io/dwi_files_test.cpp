@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "dwi/eddy/excitations.h"
 #include "dwi/eddy/problem.h"
 #include "dwi/topup/knots.h"
 #include "io/fsl/eddy_tables.h"

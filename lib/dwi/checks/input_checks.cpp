@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "core/error.h"
+#include "dwi/eddy/pairing.h"
 
 namespace twinvox {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "dwi/acquisition/images.h"
 #include "dwi/checks/image_checks.h"
+#include "dwi/eddy/excitations.h"
 #include "numerics/statistics.h"
 
 namespace twinvox {

@@ -20,7 +20,7 @@ struct Estimate {
   std::vector<SliceScore> scores;                ///< Volumes × slices, once outliers have been looked for.
   ReplacedSlices replaced_slices;                ///< Predictions of the outliers.
   std::vector<ShellOffset> shell_offsets;
-  std::vector<RigidParameters> excitation_offsets;  ///< As in problem.h; empty while volumes move as a whole.
+  std::vector<RigidParameters> excitation_offsets;  ///< As in excitations.h; empty while volumes move whole.
   FieldChanges field_changes;
   Pose from_field;  ///< From where the field was measured to the start of the poses. Only move_to_reference() sets it.
   Relaxation relaxation;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 
@@ -58,37 +57,5 @@ struct EddyProblem {
   std::vector<AcquisitionRun> runs;  ///< One for each direction of phase encoding, unless the caller knows better.
   int64_t anchor = 0;                ///< The volume that stays put during estimation: the mask and the field fit it.
 };
-
-// Movement within a volume. Each excitation is offset from its volume's mean pose in the scanner's axes, which a
-// change of the reference leaves as it is. Lists of them are volumes × excitations, in the order of time.
-
-inline Pose excitation_pose(const VolumeParameters& mean, const RigidParameters& offset) {
-  return pose_from_step(offset) * mean.pose;
-}
-
-/// Splits the poses of all excitations into each volume's mean, which goes to `parameters`, and the offsets from it.
-std::vector<RigidParameters> offsets_from_mean(std::span<const Pose> poses, std::span<VolumeParameters> parameters);
-
-/// Each volume's parameters at the time of each of its slices: volumes × slices.
-std::vector<VolumeParameters> slice_parameters(std::span<const VolumeParameters> parameters,
-                                               std::span<const RigidParameters> excitation_offsets,
-                                               const SliceGroups& excitations);
-
-/// Two volumes of the same weighting and opposite phase encoding, the earlier first.
-using VolumePair = std::array<int64_t, 2>;
-
-/// Gradients further apart than this, up to their sign, weigh differently.
-inline constexpr double most_degrees_in_pair = 5;
-
-struct VolumePairing {
-  std::vector<VolumePair> pairs;  ///< In the order of their first volumes.
-  std::optional<int64_t> left_over;
-};
-
-/// Gives each volume the earliest of its best matches. The gradients of unweighted volumes do not count.
-VolumePairing pair_volumes(const EddyProblem& problem);
-
-/// The direction in the head that stands for both.
-Vec3 gradient_of_pair(const EddyProblem& problem, std::span<const VolumeParameters> parameters, const VolumePair& pair);
 
 }  // namespace twinvox

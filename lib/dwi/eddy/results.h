@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "dwi/eddy/estimation.h"
+#include "dwi/eddy/pairing.h"
 
 namespace twinvox {
 

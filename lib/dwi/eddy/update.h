@@ -47,7 +47,7 @@ struct Relaxation {
 /// What a step changes.
 struct SeriesParameters {
   std::vector<VolumeParameters> parameters;
-  std::vector<RigidParameters> excitation_offsets;  ///< As in problem.h; empty while volumes move as a whole.
+  std::vector<RigidParameters> excitation_offsets;  ///< As in excitations.h; empty while volumes move whole.
 };
 
 /// Shortens the step that led from `before` to these. Returns the RMS distance by which it then moves the mask, in

@@ -1,6 +1,7 @@
 #include "dwi/phantom/head_phantom.h"
 
 #include "core/parallel.h"
+#include "dwi/eddy/excitations.h"
 #include "dwi/eddy/field_changes.h"
 #include "numerics/statistics.h"
 

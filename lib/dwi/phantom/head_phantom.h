@@ -36,7 +36,7 @@ class HeadPhantom {
   const CentredGrid& grid() const { return settings_.grid; }
   const std::vector<Encoding>& scans() const { return scans_; }
   const std::vector<VolumeParameters>& parameters() const { return parameters_; }
-  /// As in problem.h; empty if nothing moves within a volume.
+  /// As in excitations.h; empty if nothing moves within a volume.
   const std::vector<RigidParameters>& excitation_offsets() const { return excitation_offsets_; }
   const SliceGroups& slice_groups() const { return groups_; }
   /// Marks the slices that lost signal.

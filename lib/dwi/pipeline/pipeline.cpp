@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "dwi/acquisition/images.h"
+#include "dwi/checks/agreement.h"
 #include "registration/linear/registration.h"
 
 namespace twinvox {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dwi/checks/agreement.h"
 #include "dwi/eddy/results.h"
 #include "dwi/pipeline/session_images.h"
 #include "dwi/topup/field_levels.h"

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "dwi/checks/agreement.h"
 #include "dwi/topup/unwarping.h"
 #include "operation/operation.h"
 

@@ -1,6 +1,5 @@
 #include "io/file/gzip.h"
 
-#include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 #include <zlib.h>
 
@@ -12,6 +11,7 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "io/file/checksum.h"
 
 namespace twinvox {
 namespace {
@@ -51,29 +51,6 @@ bool starts_gzip_member(const File& file, int64_t offset) {
 }
 
 }  // namespace
-
-uint32_t checksum_of(std::span<const std::byte> bytes, uint32_t so_far) {
-  return crc32_gzip_refl(so_far, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-}
-
-uint32_t checksum_of(const Path& file, std::span<const Range> stretches, uint32_t so_far) {
-  constexpr int64_t part_bytes = 1 << 18;  // Checkpoints store the result, which depends on this.
-  const File source = File::open_to_read(file);
-  std::vector<Range> parts;
-  for (const Range stretch : stretches) std::ranges::copy(split(stretch, part_bytes), back_inserter(parts));
-  std::vector<uint32_t> checksums(parts.size());
-  parallel_for(std::ssize(parts), [&](int64_t index) {
-    thread_local std::vector<std::byte> buffer(part_bytes);
-    const std::span bytes = std::span(buffer).first(parts[index].size());
-    source.read(parts[index].begin, bytes);
-    checksums[index] = checksum_of(bytes);
-  });
-  return checksum_of(std::as_bytes(std::span(checksums)), so_far);
-}
-
-uint32_t checksum_of(const Path& file, uint32_t so_far) {
-  return checksum_of(file, std::array{Range{0, File::open_to_read(file).size()}}, so_far);
-}
 
 GzipWriter::GzipWriter(const File& file) : file_(file), end_of_blocks_(gzip_header.size()) {
   file.write(0, std::as_bytes(std::span(gzip_header)));

@@ -3,16 +3,9 @@
 #include "core/range.h"
 #include "io/file/file.h"
 
-// gzip's checksum and compression, by ISA-L.
+// gzip's compression, by ISA-L.
 
 namespace twinvox {
-
-/// gzip's CRC-32. `so_far` is that of the bytes before these.
-std::uint32_t checksum_of(std::span<const std::byte> bytes, std::uint32_t so_far = 0);
-
-/// A checksum of some stretches of a file, or of all of it. A file that is missing or too short is an InputError.
-std::uint32_t checksum_of(const Path& file, std::span<const Range> stretches, std::uint32_t so_far = 0);
-std::uint32_t checksum_of(const Path& file, std::uint32_t so_far = 0);
 
 /// Writes a gzip file of one member, which is all that web browsers read. Its blocks are compressed side by side.
 class GzipWriter {

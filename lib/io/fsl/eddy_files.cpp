@@ -1,6 +1,7 @@
 #include "io/fsl/eddy_files.h"
 
 #include "dwi/acquisition/images.h"
+#include "dwi/eddy/excitations.h"
 #include "dwi/eddy/problem.h"
 #include "io/fsl/eddy_tables.h"
 #include "io/fsl/field_files.h"

@@ -6,6 +6,8 @@
 
 #include "core/error.h"
 #include "dwi/acquisition/images.h"
+#include "dwi/eddy/excitations.h"
+#include "dwi/eddy/pairing.h"
 #include "dwi/eddy/problem.h"
 #include "io/file/table.h"
 

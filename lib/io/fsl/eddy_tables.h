@@ -5,6 +5,8 @@
 #include "dwi/eddy/results.h"
 #include "io/file/file.h"
 
+// Reads and writes eddy's text files, and also writes topup's movements.
+
 namespace twinvox {
 
 /// As .eddy_parameters: the pose, and then `terms` terms of the field with the constant last.

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "io/file/checksum.h"
 #include "io/file/gzip.h"
 #include "io/image/formats.h"
 #include "operation/sink.h"

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "io/file/gzip.h"
 #include "io/image/formats.h"
+#include "io/image/header_fields.h"
 
 namespace twinvox {
 namespace {

@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "io/file/gzip.h"
 #include "io/image/formats.h"
+#include "io/image/header_fields.h"
 
 // This goes to NrrdIO itself, since ITK's reader drops a file's units and cannot take a series.
 

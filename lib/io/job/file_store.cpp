@@ -2,7 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/file/gzip.h"
+#include "io/file/checksum.h"
 
 namespace twinvox {
 namespace {

@@ -1,7 +1,7 @@
 #include "io/job/job.h"
 
 #include "core/parallel.h"
-#include "io/file/gzip.h"
+#include "io/file/checksum.h"
 
 namespace twinvox {
 

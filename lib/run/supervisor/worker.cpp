@@ -9,25 +9,14 @@
 
 #include "core/parallel.h"
 #include "ct/probes.h"
-#include "dwi/probes.h"
 #include "io/file/file.h"
 #include "operation/host.h"
-#include "operation/probe.h"
-#include "registration/probes.h"
+#include "run/self_test.h"
 #include "run/supervisor/messages.h"
 #include "run/supervisor/supervisor.h"
 
 namespace twinvox {
 namespace {
-
-/// Compares every operation of a backend with the CPU's.
-std::vector<ProbeResult> self_test(Backend& backend) {
-  std::vector<ProbeResult> results;
-  for (const std::vector<Probe>& probes : {ct::probes(), registration_probes(), dwi_probes()}) {
-    for (const Probe& probe : probes) results.push_back(run(probe, backend));
-  }
-  return results;
-}
 
 /// Sends the supervisor what a job reports, and pulses for as long as the GPU or the host gets anything done.
 class Relay final : public Monitor {
