@@ -301,7 +301,7 @@ std::vector<Row> Plan::rows() const {
   all.reserve(tasks.size());
   for (const Task& task : tasks) {
     all.push_back({task.name, task.found.command + (task.slab > 0 ? " slab" : ""), task.outcome});
-    // A job that is finished, or does not run, has not heard them.
+    // A job that is finished, or does not run, has not been given these warnings.
     std::vector<std::string>& told = all.back().outcome.warnings;
     for (const std::string& warning : task.warnings) {
       if (std::ranges::count(told, warning) == 0) told.push_back(warning);

@@ -19,7 +19,7 @@ bool lacked_memory(const Outcome& outcome);
 /// Deals out the cores, the memory and the GPUs of one machine, never more than it has.
 class Resources {
  public:
-  /// Without a survey, no job gets a GPU.
+  /// Without an inventory, no job gets a GPU.
   Resources(const BatchOptions& options, const std::optional<DeviceInventory>& inventory);
 
   /// Nothing if the job must wait for another to end. `waiting` counts the jobs that could start now, with this one.

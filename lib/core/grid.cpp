@@ -19,9 +19,9 @@ Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction)
   return grid;
 }
 
-Grid rotated(Grid grid, const Mat3& turn) {
-  grid.origin = turn * grid.origin;
-  grid.direction = turn * grid.direction;
+Grid rotated(Grid grid, const Mat3& rotation) {
+  grid.origin = rotation * grid.origin;
+  grid.direction = rotation * grid.direction;
   return grid;
 }
 

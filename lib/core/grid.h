@@ -37,8 +37,8 @@ struct Grid {
 /// A grid whose middle is the origin of the world.
 Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction = {});
 
-/// The same samples in a frame that `turn` leads to.
-Grid rotated(Grid grid, const Mat3& turn);
+/// The same samples in a frame that `rotation` leads to.
+Grid rotated(Grid grid, const Mat3& rotation);
 
 template <typename Visit>
 void each_corner(const Vec3& low, const Vec3& high, const Visit& visit) {

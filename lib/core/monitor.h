@@ -17,7 +17,7 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-/// Hears how a computation is going; any thread may call it. This base class discards everything.
+/// Is told how a computation is going; any thread may call it. This base class discards everything.
 class Monitor {
  public:
   Monitor() = default;
@@ -33,7 +33,7 @@ class Monitor {
   virtual void add_seconds(const std::string& /*stage*/, double /*seconds*/) {}
   /// A line for the user, which --quiet hides.
   virtual void note(const std::string& /*text*/) {}
-  /// A doubt about the result: always printed, and listed in the report.
+  /// A warning about the result: always printed, and listed in the report.
   virtual void warn(const std::string& /*text*/) {}
 
   /// The work was cut into smaller pieces than it would like, to fit the device's memory.

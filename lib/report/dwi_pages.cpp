@@ -27,7 +27,7 @@ Int3 mean_voxel(const CentredGrid& grid, std::span<const int64_t> offsets) {
   return {mean(0), mean(1), mean(2)};
 }
 
-/// The three slices through the middle of the mask, for pictures of volumes on a level's lattice. Each axis rises
+/// The three slices through the middle of the mask, for pictures of volumes on a level's grid. Each axis rises
 /// upwards or to the right.
 class HeadViews {
  public:

@@ -42,7 +42,7 @@ void write_png(const Path& path, int64_t width, int64_t height, std::span<const 
 
 using registration::PyramidLevel;
 
-/// The brightness of a layer at the positions of the fixed image.
+/// The brightness of an image at the positions of the fixed image.
 class Tint {
  public:
   Tint(const PyramidLevel& level, const Affine& transform)

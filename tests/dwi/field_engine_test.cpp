@@ -179,7 +179,7 @@ TEST_P(FieldEngines, NeverUnderrateTheCurvatureOfManyPoses) {
     double curvature = 0;
     for (int64_t k = 0; k < count; ++k)
       curvature += move[k] * product_of_all(move, std::span(matrix).subspan(k * count, count));
-    // Volumes of white noise have nothing in common, which is the worst case for the landmarks.
+    // Volumes of white noise have nothing in common, which is the worst case for the representatives.
     EXPECT_GT(curvature / product_of_all(by_pose, by_pose), 1 - 1e-4);
     EXPECT_LT(curvature / product_of_all(by_pose, by_pose), 1.15);
   }

@@ -236,9 +236,9 @@ class BufferedFieldEngine final : public FieldEngine {
   void multiply_poses(FieldEquations& equations) {
     const int64_t count = problem_.pose_parameters();
     equations.pose_gradient.resize(count);
-    const int width = 6 * problem_.landmarks();
+    const int width = 6 * problem_.representatives();
     equations.own_products.resize(count * 6);
-    equations.landmark_products.resize(count * width);
+    equations.representative_products.resize(count * width);
     for (int volume = 1; volume < problem_.volumes(); ++volume) {
       const auto products_with = [&](int other) {
         return loops_.sum(problem_.points.size,
@@ -251,9 +251,9 @@ class BufferedFieldEngine final : public FieldEngine {
       const auto own = products_with(volume);
       std::copy_n(&own[36], 6, &equations.pose_gradient[first_row]);
       store(own, &equations.own_products[first_row * 6], 6);
-      for (int k = 0; k < problem_.landmarks(); ++k) {
-        store(problem_.landmark(k) == volume ? own : products_with(problem_.landmark(k)),
-              &equations.landmark_products[first_row * width + int64_t{6} * k], width);
+      for (int k = 0; k < problem_.representatives(); ++k) {
+        store(problem_.representative(k) == volume ? own : products_with(problem_.representative(k)),
+              &equations.representative_products[first_row * width + int64_t{6} * k], width);
       }
     }
   }

@@ -36,8 +36,8 @@ struct FieldProblem {
   int pose_parameters() const { return moves ? 6 * (volumes() - 1) : 0; }
   /// The volumes, evenly spread among those that move, whose derivatives are multiplied with every other's. Corrected
   /// volumes look alike, so a few stand for all, and the work grows no faster than their number.
-  int landmarks() const { return std::min(volumes() - 1, 4); }
-  int landmark(int k) const { return 1 + (2 * k + 1) * (volumes() - 1) / (2 * landmarks()); }
+  int representatives() const { return std::min(volumes() - 1, 4); }
+  int representative(int k) const { return 1 + (2 * k + 1) * (volumes() - 1) / (2 * representatives()); }
   /// Of the roughness matrix, away from the edges.
   double roughness_diagonal() const;
 };
@@ -53,8 +53,9 @@ struct FieldEquations {
   std::vector<float> gradient, roughness_gradient, diagonal;
   std::vector<float> couplings;  ///< For each pose parameter, its row of the matrix over the knots.
   std::vector<double> pose_gradient;
-  /// For each pose parameter, the products of its derivative with the six of its own volume, and of each landmark.
-  std::vector<double> own_products, landmark_products;
+  /// For each pose parameter, the products of its derivative with the six of its own volume, and of each
+  /// representative.
+  std::vector<double> own_products, representative_products;
 };
 
 /// (Gauss-Newton matrix + stiffness × roughness matrix + damping - couplingsᵀ P⁻¹ couplings) step = right_side

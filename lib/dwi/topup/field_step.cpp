@@ -46,19 +46,20 @@ class PoseSolver {
 }  // namespace
 
 std::vector<double> pose_matrix(const FieldProblem& problem, const FieldEquations& equations) {
-  const int64_t count = problem.pose_parameters(), width = int64_t{6} * problem.landmarks();
+  const int64_t count = problem.pose_parameters(), width = int64_t{6} * problem.representatives();
   std::vector<double> entries(count * count);
   if (count == 0) return entries;
   // Each volume moves the mean that all are compared with. That ties every two, by the part of their derivatives that
-  // the landmarks' span (Nyström's approximation). It is exact for the landmarks, and elsewhere only shortens the step.
-  const Eigen::Map<const MatrixXd> products(equations.landmark_products.data(), width, count);
-  MatrixXd among_landmarks(width, width);
-  for (int k = 0; k < problem.landmarks(); ++k)
-    among_landmarks.middleCols(int64_t{6} * k, 6) = products.middleCols(int64_t{6} * (problem.landmark(k) - 1), 6);
+  // the representatives' span (Nyström's approximation). It is exact for those, and elsewhere only shortens the step.
+  const Eigen::Map<const MatrixXd> products(equations.representative_products.data(), width, count);
+  MatrixXd among_representatives(width, width);
+  for (int k = 0; k < problem.representatives(); ++k)
+    among_representatives.middleCols(int64_t{6} * k, 6) =
+        products.middleCols(int64_t{6} * (problem.representative(k) - 1), 6);
   constexpr double ridge_share = 2e-5;  // The sums are floats.
-  among_landmarks.diagonal().array() += ridge_share * among_landmarks.diagonal().array() + 1e-9;
+  among_representatives.diagonal().array() += ridge_share * among_representatives.diagonal().array() + 1e-9;
   Eigen::Map<MatrixXd> matrix(entries.data(), count, count);
-  matrix = products.transpose() * among_landmarks.llt().solve(MatrixXd(products)) / -problem.volumes();
+  matrix = products.transpose() * among_representatives.llt().solve(MatrixXd(products)) / -problem.volumes();
   for (int64_t first = 0; first < count; first += 6)
     matrix.block(first, first, 6, 6) += Eigen::Map<const MatrixXd>(&equations.own_products[6 * first], 6, 6);
   return entries;

@@ -100,7 +100,7 @@ void choose_start(const EddyRequest& request, const std::optional<FieldFile>& fi
     const int64_t row = rows[problem.anchor];
     const Pose to_field =
         rigid_inverse(initial[problem.anchor].pose) * (row < std::ssize(measured) ? measured[row] : Pose());
-    for (VolumeParameters& placement : initial) placement.pose = placement.pose * to_field;
+    for (VolumeParameters& volume : initial) volume.pose = volume.pose * to_field;
     return;
   }
   if (request.topup.empty()) return;

@@ -37,7 +37,7 @@ struct EddyRequest : EddyOutputs {
   std::vector<std::string> notes;
 };
 
-/// Reads the headers and tables, and makes the job correct that series and write eddy's outputs. `also` then hears the
+/// Reads the headers and tables, and makes the job correct that series and write eddy's outputs. `also` then gets the
 /// result too.
 void set_eddy_job(const EddyRequest& request, const EddySink& also, Job& job);
 

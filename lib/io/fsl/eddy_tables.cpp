@@ -122,8 +122,8 @@ std::string shells_json(const EddyProblem& problem) {
 
 std::string summary_json(const Results& r) {
   double total = 0, largest = 0;
-  for (const VolumeParameters& placement : r.estimate.parameters) {
-    const double movement = rms_movement(r.mask, placement.pose, {});
+  for (const VolumeParameters& volume : r.estimate.parameters) {
+    const double movement = rms_movement(r.mask, volume.pose, {});
     total += movement;
     largest = std::max(largest, movement);
   }
@@ -192,9 +192,9 @@ std::vector<EddyTable> tables_for(const EddySettings& settings) {
 
 std::string parameters_text(std::span<const VolumeParameters> parameters, int terms) {
   std::string text;
-  for (const VolumeParameters& placement : parameters) {
-    for (const double value : to_eddy(placement.pose)) text += cell(value);
-    for (int k = 1; k <= terms; ++k) text += cell(placement.eddy_hz[k % terms]);
+  for (const VolumeParameters& volume : parameters) {
+    for (const double value : to_eddy(volume.pose)) text += cell(value);
+    for (int k = 1; k <= terms; ++k) text += cell(volume.eddy_hz[k % terms]);
     text += "\n";
   }
   return text;
@@ -214,9 +214,9 @@ std::vector<VolumeParameters> read_parameters(const Path& path, int64_t volumes)
       throw InputError("{}, row {}: every row must hold the same 6, 10, 16 or 26 finite parameters", path.string(),
                        parameters.size() + 1);
     }
-    VolumeParameters& placement = parameters.emplace_back();
-    placement.pose = pose_from_eddy({row[0], row[1], row[2], row[3], row[4], row[5]});
-    for (int k = 1; k <= terms; ++k) placement.eddy_hz[k % terms] = row[5 + k];
+    VolumeParameters& volume = parameters.emplace_back();
+    volume.pose = pose_from_eddy({row[0], row[1], row[2], row[3], row[4], row[5]});
+    for (int k = 1; k <= terms; ++k) volume.eddy_hz[k % terms] = row[5 + k];
   }
   return parameters;
 }

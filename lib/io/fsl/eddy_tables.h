@@ -20,7 +20,7 @@ std::string movement_over_time_text(std::span<const VolumeParameters> parameters
                                     std::span<const RigidParameters> excitation_offsets);
 std::vector<Pose> read_movement_over_time(const Path& path, int64_t volumes, int64_t excitations);
 
-/// A pose on a lattice as FLIRT's matrix, which measures from the first voxel.
+/// A pose on a grid as FLIRT's matrix, which measures from the first voxel.
 std::string flirt_text(const Pose& pose, const CentredGrid& grid);
 
 /// Three rows.

@@ -26,19 +26,19 @@ struct StoredTransform {
 Vec3 three_at(const Parameters& values, size_t first) { return {values[first], values[first + 1], values[first + 2]}; }
 Mat3 diagonal_of(const Vec3& v) { return {{{v.x, 0, 0}, {0, v.y, 0}, {0, 0, v.z}}}; }
 
-Mat3 quaternion_turn(const Vec3& vector, double scalar) {
+Mat3 quaternion_rotation(const Vec3& vector, double scalar) {
   return norm(vector) == 0 ? Mat3()
                            : rotation_from_vector(2 * std::atan2(norm(vector), scalar) / norm(vector) * vector);
 }
 
-Mat3 versor_turn(const Parameters& p) {
+Mat3 versor_rotation(const Parameters& p) {
   const Vec3 vector = three_at(p, 0);
-  return quaternion_turn(vector, std::sqrt(std::max(0.0, 1 - dot(vector, vector))));
+  return quaternion_rotation(vector, std::sqrt(std::max(0.0, 1 - dot(vector, vector))));
 }
 
-/// ITK adds these classes' scales and skews to the turn, where one would expect a product.
+/// ITK adds these classes' scales and skews to the rotation, where one would expect a product.
 Mat3 versor_with_scales(const Parameters& p) {
-  Mat3 matrix = versor_turn(p);
+  Mat3 matrix = versor_rotation(p);
   size_t skew = 9;
   for (int row = 0; row < 3; ++row) {
     for (int column = 0; column < 3; ++column)
@@ -63,11 +63,12 @@ const std::map<std::string, TransformClass>& transform_classes() {
       {"translationtransform", {3, unit, 0}},
       {"scaletransform", {3, [](const Parameters& p) { return diagonal_of(three_at(p, 0)); }}},
       {"euler3dtransform", {6, euler, 3}},
-      {"versortransform", {3, versor_turn}},
-      {"versorrigid3dtransform", {6, versor_turn, 3}},
-      {"quaternionrigidtransform", {7, [](const Parameters& p) { return quaternion_turn(three_at(p, 0), p[3]); }, 4}},
+      {"versortransform", {3, versor_rotation}},
+      {"versorrigid3dtransform", {6, versor_rotation, 3}},
+      {"quaternionrigidtransform",
+       {7, [](const Parameters& p) { return quaternion_rotation(three_at(p, 0), p[3]); }, 4}},
       {"similarity3dtransform",
-       {7, [](const Parameters& p) { return versor_turn(p) * diagonal_of({p[6], p[6], p[6]}); }, 3}},
+       {7, [](const Parameters& p) { return versor_rotation(p) * diagonal_of({p[6], p[6], p[6]}); }, 3}},
       {"scaleversor3dtransform", {9, versor_with_scales, 3}},
       {"scaleskewversor3dtransform", {15, versor_with_scales, 3}},
       {"rigid3dtransform", {12, rows, 9}},

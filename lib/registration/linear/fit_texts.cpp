@@ -11,9 +11,9 @@ constexpr double least_information = 0.05, least_overlap = 0.2, most_stretch_rat
 /// A transform in the terms that users think in.
 struct Movement {
   Movement(const Affine& transform, const Vec3& centre) : shift(transform(centre) - centre) {
-    const Mat3 turn = nearest_rotation(transform.matrix), stretch = transposed(turn) * transform.matrix;
-    angles = degrees(1) * angles_of(turn);
-    angle = degrees(angle_of(turn));
+    const Mat3 rotation = nearest_rotation(transform.matrix), stretch = transposed(rotation) * transform.matrix;
+    angles = degrees(1) * angles_of(rotation);
+    angle = degrees(angle_of(rotation));
     scales = {stretch.rows[0].x, stretch.rows[1].y, stretch.rows[2].z};
   }
 
