@@ -133,15 +133,22 @@ std::optional<std::string> LineIntegrals::warning_of_values(const Geometry& geom
   if (steps_.dark && levels->median <= dark)
     return fmt::format("most counts of {} lie within the dark level of {}; check --idark", name_, dark);
   if (estimates_open_beam()) return std::nullopt;
-  const bool has_dark_rim = levels->rim < 0.05 * levels->highest && levels->core > 2 * levels->rim;
+  // In line integrals the air at the rim is near zero, and the object well above it.
+  constexpr double dark_rim_share = 0.05, least_core_over_rim = 2;
+  // Shares of the open beam. Values that stay below these are no counts; a dark rim makes that likelier.
+  constexpr double least_share = 0.01, least_share_if_dark_rim = 0.5;
+  // Between these shares, the brightest pixels pass for the open beam.
+  constexpr double dimmest_air = 0.9, brightest_air = 1.5;
+  const bool has_dark_rim =
+      levels->rim < dark_rim_share * levels->highest && levels->core > least_core_over_rim * levels->rim;
   const bool is_declared = values_ == StoredValues::integers || values_ == StoredValues::reals;
-  if (is_declared && levels->highest < (has_dark_rim ? 0.5 : 0.01) * open_beam()) {
+  if (is_declared && levels->highest < (has_dark_rim ? least_share_if_dark_rim : least_share) * open_beam()) {
     throw InputError(
         "--i0 {} makes counts of {}, whose pixels are not 16-bit unsigned, reach only about {:.4g}, and look like line "
         "integrals. Leave --i0 out, or lower it",
         open_beam(), name_, levels->highest);
   }
-  if (const double ratio = levels->highest / open_beam(); ratio > 1.5) {
+  if (const double ratio = levels->highest / open_beam(); ratio > brightest_air) {
     return fmt::format("{} is up to {:.3g} times as bright as the open beam, so air gets a negative density; check {}",
                        name_, ratio, values_ == StoredValues::transmissions ? "the flat image's exposure" : "--i0");
   }
@@ -151,7 +158,7 @@ std::optional<std::string> LineIntegrals::warning_of_values(const Geometry& geom
         "if the edge is a collimator's shadow, crop it",
         name_);
   }
-  if (values_ == StoredValues::transmissions || steps_.open_beam || levels->highest > 0.9 * open_beam())
+  if (values_ == StoredValues::transmissions || steps_.open_beam || levels->highest > dimmest_air * open_beam())
     return std::nullopt;
   return fmt::format(
       "the counts of {} reach only about {:.5g}, and the open beam is taken as {}, so densities will be too high; give "

@@ -18,7 +18,10 @@ struct PixelLevels {
 
   /// Whether air is the brightest part, as in counts and never in line integrals.
   bool has_bright_rim() const {
-    return highest > 0 && (rim_low > 0.85 * highest || inner_rim_low > 0.92 * highest) && core_low < 0.8 * highest;
+    // Shares of the highest level: air lies above the first two, and an object's shadow below the third.
+    constexpr double least_rim_share = 0.85, least_inner_rim_share = 0.92, most_core_share = 0.8;
+    return highest > 0 && (rim_low > least_rim_share * highest || inner_rim_low > least_inner_rim_share * highest) &&
+           core_low < most_core_share * highest;
   }
   /// Whether the object lies below an air of zero, as it does if the logarithm lacks its minus sign.
   bool is_negated() const { return core_low < -5 * std::max(std::abs(highest), std::abs(rim)); }

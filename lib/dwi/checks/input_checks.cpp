@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "dwi/eddy/pairing.h"
 
 namespace twinvox {
@@ -40,8 +41,8 @@ void check_movement_within(const EddyProblem& problem, const TableNames& tables)
   const int64_t order = problem.settings.within.order, excitations = std::ssize(problem.slice_groups);
   if (order == 0) return;
   if (order >= excitations) {
-    throw InputError("--mporder={}, but a volume has {} excitation{}; give at most {}", order, excitations,
-                     excitations == 1 ? "" : "s", excitations - 1);
+    throw InputError("--mporder={}, but a volume has {}; give at most {}", order, counted(excitations, "excitation"),
+                     excitations - 1);
   }
   if (std::ranges::max(problem.scans, {}, &Encoding::axis).axis == 2) {
     throw InputError(
@@ -80,8 +81,7 @@ void check_series_size(const SeriesSource& series, int64_t volumes) {
   const std::string& name = series.name();
   const Int3 size = series.grid().size;
   if (volumes < 2 || volumes > max_volumes) {
-    throw InputError("{} has {} volume{}; give a series of 2 to {}", name, volumes, volumes == 1 ? "" : "s",
-                     max_volumes);
+    throw InputError("{} has {}; give a series of 2 to {}", name, counted(volumes, "volume"), max_volumes);
   }
   if (std::min({size.x, size.y, size.z}) < fewest_samples) {
     throw InputError("{} has {} x {} x {} voxels; registration needs at least {} along each axis", name, size.x, size.y,

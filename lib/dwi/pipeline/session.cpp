@@ -52,7 +52,9 @@ void compare_sidecars(AcquiredSeries& series, const AcquiredSeries& first, bool 
     findings.warnings.push_back(series.image->name() + text);
     if (*unlike != '\0') series.unlike = unlike;
   };
-  if (compares_images && own.echo_time && other.echo_time && std::abs(*own.echo_time / *other.echo_time - 1) > 0.02) {
+  constexpr double same_echo_time_share = 0.02;  // Echo times this close count as one contrast.
+  if (compares_images && own.echo_time && other.echo_time &&
+      std::abs(*own.echo_time / *other.echo_time - 1) > same_echo_time_share) {
     warn("echo time",
          fmt::format(" has an echo time of {:g} s and {} of {:g} s. Their contrasts differ, which biases {}",
                      *own.echo_time, first.image->name(), *other.echo_time,
@@ -71,7 +73,8 @@ void compare_sidecars(AcquiredSeries& series, const AcquiredSeries& first, bool 
   // The fit takes half of the shift for movement, and half for a constant field.
   const Encoding& scan = first.scans[0];
   const double voxels = hz * std::abs(scan.readout) / 2;
-  if (is_rounding || voxels < 0.2) return;
+  constexpr double harmless_voxels = 0.2;  // A smaller shift is not worth a warning.
+  if (is_rounding || voxels < harmless_voxels) return;
   warn("", fmt::format(
                " has an ImagingFrequency {:.0f} Hz from that of {}. Unless the scanner only followed a drift of its "
                "magnet, the corrected head lies about {:.1f} mm off along the phase-encoding axis; register it before "

@@ -174,20 +174,22 @@ void DwiImages::check_coverage(const DwiSession& session) {
     const AcquiredSeries& acquired = session.series()[series];
     if (!choices_[series] || !acquired.from_session) continue;
     const double share = covered_share(brain, unweighted_.grid, *acquired.from_session, acquired.image->grid());
-    if (share > 0.95) continue;
+    constexpr double ample_coverage = 0.95;  // Of the brain; a missing edge is not worth a warning.
+    if (share > ample_coverage) continue;
     findings_.warn("{} covers only {:.0f}% of the brain; beyond it the field is a guess, and may add distortion",
                    acquired.image->name(), 100 * share);
   }
 }
 
 double DwiImages::gain_by_shell(const DwiSession& session, size_t series) const {
+  constexpr double same_b_share = 0.02;  // b-values this close give signals that can be compared.
   const double b = std::ranges::min(session.series()[series].scans, {}, &Encoding::b).b;
   const int64_t voxels = unweighted_.grid.voxels();
   std::array<std::vector<double>, 2> totals;
   for (const int side : {0, 1}) {
     const size_t own = side == 0 ? session.reference() : series;
     for (int64_t n = 0; n < session.series()[own].image->volumes(); ++n) {
-      if (std::abs(session.series()[own].scans[n].b / b - 1) < 0.02)
+      if (std::abs(session.series()[own].scans[n].b / b - 1) < same_b_share)
         totals[side].push_back(total_of(samples_of(session, own).subspan(n * voxels, voxels)));
     }
     if (std::ssize(totals[side]) < fewest_kept_directions || median(totals[side]) <= 0) return 1;

@@ -129,7 +129,8 @@ std::string FieldResult::summary() const {
 }
 
 void FieldResult::check_size(Monitor& monitor) const {
-  if (displacement_voxels > 0.1) return;
+  constexpr double negligible_voxels = 0.1;  // RMS. Volumes that are encoded alike give a field of about nothing.
+  if (displacement_voxels > negligible_voxels) return;
   monitor.warn(
       "the field displaces by next to nothing, so the volumes may not be reversed after all, and distortion would "
       "stay. Check the sign of each phase encoding");

@@ -9,8 +9,8 @@ void check_topup_volumes(const SeriesSource& series) {
   // The equations of the movements grow as the square of the number of volumes.
   constexpr int64_t max_topup_volumes = 128;
   if (series.volumes() < 2 || series.volumes() > max_topup_volumes) {
-    throw InputError("{} has {} volume{}; join 2 to {} b=0 volumes of different phase encodings into one image",
-                     series.name(), series.volumes(), series.volumes() == 1 ? "" : "s", max_topup_volumes);
+    throw InputError("{} has {}; join 2 to {} b=0 volumes of different phase encodings into one image", series.name(),
+                     counted(series.volumes(), "volume"), max_topup_volumes);
   }
 }
 
@@ -22,8 +22,8 @@ Topup::Topup(const SeriesSource& series, std::vector<Encoding> scans, std::strin
       volumes_{.grid = series.grid(), .scans = std::move(scans)} {
   check_topup_volumes(series);
   if (std::ssize(volumes_.scans) != series.volumes()) {
-    throw InputError("{} has {} row{}, but {} has {} volumes; give one row for each volume", table_,
-                     volumes_.scans.size(), volumes_.scans.size() == 1 ? "" : "s", series.name(), series.volumes());
+    throw InputError("{} has {}, but {} has {} volumes; give one row for each volume", table_,
+                     counted(std::ssize(volumes_.scans), "row"), series.name(), series.volumes());
   }
   if (first_contrasting(volumes_.scans) == std::ssize(volumes_.scans)) {
     throw InputError(

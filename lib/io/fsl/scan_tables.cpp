@@ -24,7 +24,7 @@ Rows columns_of(const Rows& rows) {
 std::string shape_of(const Rows& rows) {
   if (rows.empty()) return "no numbers";
   const auto [shortest, longest] = std::ranges::minmax_element(rows, {}, &std::vector<double>::size);
-  return fmt::format("{} row{} of {}{} numbers", rows.size(), rows.size() == 1 ? "" : "s", shortest->size(),
+  return fmt::format("{} of {}{} numbers", counted(std::ssize(rows), "row"), shortest->size(),
                      shortest->size() == longest->size() ? "" : fmt::format(" to {}", longest->size()));
 }
 
