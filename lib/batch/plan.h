@@ -44,6 +44,8 @@ struct Plan {
   std::map<std::string, std::string> writers_;  // The name of the job that writes each file.
 };
 
+// local.cpp defines run_here, and slurm.cpp the rest.
+
 /// Runs the pending tasks on this machine, and gives each its outcome.
 void run_here(Plan& plan, Console& console);
 

@@ -10,7 +10,8 @@
 namespace twinvox {
 
 /// Normal equations for a chain of blocks, each tied to the next and to some unknowns that all of them share.
-/// Solving takes time in proportion to the length of the chain.
+/// Block-tridiagonal elimination, with a Schur complement for the shared unknowns, solves them in time proportional to
+/// the length of the chain.
 class ChainSystem {
  public:
   using Index = Eigen::Index;

@@ -15,6 +15,8 @@ void check_outputs(const Job& job, const RunOptions& options);
 /// The workspace of a run that keeps checkpoints.
 Path checkpoint_folder(const Path& main_output);
 
+// report.cpp defines the next two.
+
 /// The JSON of --report.
 std::string report_of(const RunRecord& record, const RunOptions& options, const std::vector<Path>& outputs);
 

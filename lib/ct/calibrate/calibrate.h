@@ -2,6 +2,8 @@
 
 #include "ct/preprocess/scan.h"
 
+// The method is the project's own: a search over whole pixels, then Gauss-Newton steps, to match opposite rays.
+
 namespace twinvox::ct {
 
 /// What is added to every view of a geometry.

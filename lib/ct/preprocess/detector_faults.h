@@ -4,6 +4,9 @@
 
 #include "operation/source.h"
 
+// The method is the project's own: a fault is what stands out from a running median along its row in most sectors of
+// the scan.
+
 namespace twinvox::ct {
 
 /// Replaces each NaN by interpolation between the nearest numbers of its row.

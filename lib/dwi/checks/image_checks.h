@@ -7,6 +7,8 @@
 #include "dwi/eddy/level.h"
 #include "dwi/eddy/problem.h"
 
+// Defined, in this order, in wild_values.cpp, brightness_checks.cpp and direction_checks.cpp.
+
 namespace twinvox {
 
 // A voxel of a million among thousands, as a division by almost zero leaves, outweighs the rest of the series in every

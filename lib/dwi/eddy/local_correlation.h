@@ -5,6 +5,7 @@
 // Registration of nearly aligned volumes of any contrasts. Within a small block one volume is about a linear function
 // of the other, rising or falling, so the pose is that of the highest squared correlations. Unlike a joint histogram of
 // the whole brain, this is swayed neither by the coil's shading nor by where in the head the fluid lies.
+// The measure is a local correlation coefficient; the blocks and the fit are the project's own.
 
 namespace twinvox {
 

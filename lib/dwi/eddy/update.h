@@ -3,6 +3,8 @@
 #include "dwi/eddy/level.h"
 #include "dwi/eddy/outliers.h"
 
+// slice_to_volume.cpp defines update_slice_to_volume, and relaxation.cpp defines relax.
+
 namespace twinvox {
 
 /// What the comparison of volumes with their predictions found.

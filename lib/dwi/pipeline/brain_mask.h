@@ -5,6 +5,8 @@
 
 #include "maths/centred_grid.h"
 
+// The method is the project's own: Otsu's threshold and morphology, repeated once the coils' shading is divided out.
+
 namespace twinvox {
 
 /// The brain with the fluid around it, from a b=0 image and the mean of weighted ones, in which the scalp and the eyes

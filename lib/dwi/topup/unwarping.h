@@ -8,7 +8,8 @@
 
 namespace twinvox {
 
-/// Takes acquired volumes to the reference through a known field.
+/// Takes acquired volumes to the reference through a known field, with Jacobian modulation (Jezzard and Balaban,
+/// Magn. Reson. Med. 1995, 34:65).
 class Unwarper {
  public:
   Unwarper(const CentredGrid& grid, std::span<const float> hz, Interpolator interpolator)

@@ -2,6 +2,9 @@
 
 #include "registration/metric/metric_level.h"
 
+// A search over shifts and rotations, the project's own, and then BFGS (bfgs.h) from coarse to fine, on the measures
+// of metric/metric_level.h.
+
 namespace twinvox::registration {
 
 struct Settings {
