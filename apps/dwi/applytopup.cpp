@@ -81,7 +81,7 @@ void applytopup_job(const ApplyTopupArguments& given, Job& job) {
                                 open_sink);
   const bool rounds = given.pixels < PixelType::float32;  // Which may go either way.
   add_image_outputs(job.outputs, type, base, rounds ? Tolerance{.max_absolute = 1} : Tolerance{.relative_l2 = 1e-4});
-  job.disk = type.disk_for(first.samples(), given.pixels);
+  job.disk += type.disk_for(first.samples(), given.pixels);
   job.write_all_in_last_unit();
 }
 

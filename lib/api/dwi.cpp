@@ -104,7 +104,7 @@ std::vector<Outlier> EddyResult::outliers() const { return Hidden::values_of(*th
 
 EddyResult correct(const Series& series, std::span<float> corrected, const EddyOptions& options,
                    const RunOptions& run) {
-  const std::vector<float> mask(series.mask.begin(), series.mask.end());
+  std::vector<float> mask;
   std::optional<ArraySeries> volumes, brain;
   std::optional<Eddy> eddy;
   Estimate result;
@@ -117,11 +117,13 @@ EddyResult correct(const Series& series, std::span<float> corrected, const EddyO
   const Report report = call(run, [&](Findings& findings) -> Operation& {
     const auto& [settings, field] = Hidden::values_of(options);
     const twinvox::Grid grid = checked_grid(series);
+    check_series_size(volumes.emplace("the series", grid, series.samples), std::ssize(series.encodings));
     check_length("samples", series.samples.size(), std::ssize(series.encodings) * grid.samples());
     check_length("corrected", corrected.size(), std::ssize(series.samples));
-    check_length("mask", mask.size(), grid.samples());
+    check_length("mask", series.mask.size(), grid.samples());
     check_apart(series.samples, corrected);
-    EddyInputs inputs{.series = volumes.emplace("the series", grid, series.samples),
+    mask.assign(series.mask.begin(), series.mask.end());
+    EddyInputs inputs{.series = *volumes,
                       .mask = brain.emplace("array", grid, mask),
                       .scans = checked_encodings(series, findings),
                       .tables = {"encodings", "encodings", "encodings", "encodings"}};

@@ -13,7 +13,7 @@ EddyProblem checked_problem(const EddyInputs& inputs, const EddySettings& settin
   const SeriesSource& series = inputs.series;
   check_series_size(series, series.volumes());
   check_mask(inputs.mask, series);
-  if (settings.reference >= series.volumes()) {
+  if (settings.reference < 0 || settings.reference >= series.volumes()) {
     throw InputError("--ref_scan_no={}, but {} has volumes 0 to {}", settings.reference, series.name(),
                      series.volumes() - 1);
   }
@@ -36,9 +36,9 @@ Eddy::Eddy(EddyInputs inputs, const EddySettings& settings, EddySink sink, Findi
       sink_(std::move(sink)),
       start_{.parameters = std::vector<VolumeParameters>(problem_.volumes())} {
   const SeriesSource& series = inputs_.series;
-  const int64_t copied_bytes = series.in_memory().empty() ? 4 * series.samples() : 0;
+  // A caller that holds the series has judged the memory itself.
   outline_ = {.units = schedule_.units().end,
-              .least_host_bytes = copied_bytes + 5 * series.samples(),
+              .least_host_bytes = series.in_memory().empty() ? 9 * series.samples() : 0,
               .held_in_memory = "the series and its corrected copy"};
   findings.note("Volumes: {}", describe_shells(problem_.shells));
   if (problem_.merged_shells.size() < problem_.shells.size()) {

@@ -19,6 +19,7 @@ struct Outline {
   /// Several GPUs share the units in multiples of this. Zero means that each unit needs the one before it.
   int64_t share_granule = 0;
   std::optional<Fault> needs_cpu;  ///< Why, if a setting asks for something that only the CPU computes.
+  bool reads_sources = true;       ///< False if it only needs their headers.
   /// With less host memory the operation is refused. The text says what must fit, as in "the volumes".
   int64_t least_host_bytes = 0;
   const char* held_in_memory = "";
@@ -37,8 +38,8 @@ struct Context {
 
 /// A computation from Sources to Sinks. Every front end runs the same ones, so each owns its checks and its warnings.
 ///
-/// A constructor takes settings, sources, sinks and the Findings that it adds to; all but the settings must outlive the
-/// operation. It reads no samples, and throws an InputError for what is wrong. The program builds a copy in each GPU
+/// A constructor takes settings, sources, sinks and the Findings that it adds to; all but the settings must last until
+/// the run ends. It reads no samples, and throws an InputError for what is wrong. The program builds a copy in each GPU
 /// worker, and the copies share nothing but their sinks and the Store.
 class Operation {
  public:

@@ -27,6 +27,11 @@ void Record::copy(const std::string& name, std::span<std::byte> bytes, int64_t e
   array.read(0, bytes);
 }
 
+Record Store::require(const std::string& record) const {
+  if (std::optional<Record> found = load(record)) return *found;
+  throw std::runtime_error(fmt::format("'{}' in {} was removed or changed during the run", record, name()));
+}
+
 void MemoryStore::save(const std::string& name, const Record& record) {
   Record copy;
   for (const auto& [key, array] : record.arrays) {

@@ -64,6 +64,8 @@ class Store {
   virtual void save(const std::string& name, const Record& record) = 0;
   /// Nothing if it is missing or damaged.
   virtual std::optional<Record> load(const std::string& name) const = 0;
+  /// For a record that this run has saved, or found when it resumed. Throws if it is gone.
+  Record require(const std::string& record) const;
   virtual void erase(const std::string& name) = 0;
   /// What messages call it.
   virtual std::string name() const { return "the store"; }
@@ -76,11 +78,11 @@ class Store {
     record.put(name, value);
     save(name, record);
   }
+  /// It must be there.
   template <typename Value>
-  std::optional<Value> load_value(const std::string& name) const {
-    const std::optional<Record> record = load(name);
-    std::optional<Value> value;
-    if (record) record->get(name, value.emplace());
+  Value load_value(const std::string& name) const {
+    Value value{};
+    require(name).get(name, value);
     return value;
   }
 };

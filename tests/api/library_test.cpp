@@ -308,6 +308,8 @@ TEST_F(LibraryCall, RefusesABadScan) {
 TEST_F(LibraryCall, RefusesABadSeries) {
   const auto attempt = [&] { correct(); };
   expect_refusal([&] { correct(v1::EddyOptions().with_reference(8)); }, "the series has volumes 0 to 7");
+  expect_refusal([&] { correct(v1::EddyOptions().with_reference(-1)); }, "the series has volumes 0 to 7");
+  expect_refusal([&] { v1::correct({{10, 10, 10}, {4, 4, 4}, {}, {}, mask}, {}); }, "the series has 0 volumes");
   expect_refusal([&] { correct(v1::EddyOptions().with_field({})); }, "the field has 0 elements");
   std::ranges::fill(mask, 0);
   expect_refusal(attempt, "the mask array is empty");

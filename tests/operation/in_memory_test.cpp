@@ -1,5 +1,8 @@
 // The operations that the library does not offer yet, from arrays to arrays.
 
+#include <gmock/gmock.h>
+
+#include "ct/fdk/fdk.h"
 #include "ct/iterative/iterative.h"
 #include "ct/phantom/phantom.h"
 #include "ct/projector/project.h"
@@ -60,6 +63,20 @@ TEST_P(InMemory, ConjugateGradientsUndoAProjection) {
   const std::vector<float> voxels = solved(0);
   EXPECT_LT(relative_l2(voxels, body), 0.05);
   EXPECT_EQ(solved(8), voxels);
+}
+
+TEST_P(InMemory, ACalibrationThatIsLostEndsTheRun) {
+  const ct::Geometry geometry = ct::circular_geometry({.sid = 400, .sdd = 600}, 36, 360);
+  const Image projections = integrals_of(beaded_body(), geometry, centred_grid({40, 40, 1}, {5, 5, 1}));
+  const ArraySource measured(projections.grid, projections.samples);
+  ct::Scan scan(measured, {.geometry = geometry}, ct::Scan::Rows::across_axis, findings);
+  std::vector<float> voxels(512);
+  ArraySink sink(voxels);
+  ct::Fdk fdk(scan, {.volume = centred_grid({8, 8, 8}, {9, 9, 9}), .calibrate = true}, sink, findings);
+  Monitor monitor;
+  MemoryStore empty;
+  const auto compute = [&] { fdk.compute({0, 8}, {backend(), {}, monitor, empty}); };
+  EXPECT_THAT(compute, testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("'calibration'")));
 }
 
 TEST_P(InMemory, RegistrationFindsAShift) {

@@ -127,6 +127,15 @@ TEST_F(LostData, OnlyTheDamagedPartOfAVolumeIsComputedAgain) {
   EXPECT_THAT(report["warnings"].dump(), HasSubstr("damaged"));
 }
 
+TEST_F(LostData, JoiningSlabsReadsNoProjections) {
+  write_image(folder / "packed.nii.gz", read_image(folder / "p.mha"));
+  const std::string packed = "twinvox fdk -p . -r packed.nii.gz -g g.xml --size 12 --spacing 24 --backend cpu -o ";
+  for (const char* rest : {"whole.mha", "v.mha --slab 1/2", "v.mha --slab 2/2"}) succeed(packed + rest);
+  std::filesystem::resize_file(folder / "packed.nii.gz", std::filesystem::file_size(folder / "packed.nii.gz") / 2);
+  succeed(packed + "v.mha --join 2");
+  EXPECT_LT(difference("v.mha", "whole.mha"), 1e-6);
+}
+
 TEST_F(LostData, ADamagedIterationStateIsNotTrusted) {
   succeed(cg + " --backend cpu");
   std::filesystem::rename(folder / "v.mha", folder / "whole.mha");

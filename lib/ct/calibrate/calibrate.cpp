@@ -161,9 +161,10 @@ void calibrate_into_store(Scan& scan, PoorFit poor_fit, const Context& context, 
   context.store.save_value(calibration_record, found.change);
 }
 
-std::optional<Geometry> calibrated_geometry(const Scan& scan, const Store& store) {
-  const auto change = store.load_value<Misalignment>(calibration_record);
-  return change ? std::optional(corrected(scan.geometry(), *change)) : std::nullopt;
+bool holds_calibration(const Store& store) { return store.load(calibration_record).has_value(); }
+
+Geometry calibrated_geometry(const Scan& scan, const Store& store) {
+  return corrected(scan.geometry(), store.load_value<Misalignment>(calibration_record));
 }
 
 Calibrate::Calibrate(Scan& scan, GeometrySink geometry, SheetSink sheet, Findings& findings)
@@ -174,7 +175,7 @@ Calibrate::Calibrate(Scan& scan, GeometrySink geometry, SheetSink sheet, Finding
 void Calibrate::prepare(const Context& context) {
   scan_.prepare(context);
   calibrate_into_store(scan_, PoorFit::warns, context, findings_);
-  geometry_(scan_.as_stored(calibrated_geometry(scan_, context.store).value()), context.monitor);
+  geometry_(scan_.as_stored(calibrated_geometry(scan_, context.store)), context.monitor);
 }
 
 void Calibrate::compute(Range units, const Context& context) {
@@ -185,7 +186,7 @@ void Calibrate::compute(Range units, const Context& context) {
 
 void Calibrate::draw_sheet(const Context& context) {
   const Source& views = scan_.views(context.store);
-  const Geometry found = calibrated_geometry(scan_, context.store).value();
+  const Geometry found = calibrated_geometry(scan_, context.store);
   const Grid whole = SeenRegion(found, views.grid(), true).grid({}, {});
   const int64_t side = std::min<int64_t>(whole.size[0], most_panel_pixels), heights = whole.size[1] < 16 ? 1 : 3;
   const Vec3 size = to_vector(whole.size);

@@ -34,8 +34,9 @@ enum class PoorFit { warns, refuses };
 
 /// Calibrates a prepared scan, and tells the monitor and the findings' details what changed and how sure that is.
 void calibrate_into_store(Scan& scan, PoorFit poor_fit, const Context& context, Findings& findings);
-/// The scan's geometry as that corrected it, if it has run.
-std::optional<Geometry> calibrated_geometry(const Scan& scan, const Store& store);
+bool holds_calibration(const Store& store);
+/// The scan's geometry as that corrected it.
+Geometry calibrated_geometry(const Scan& scan, const Store& store);
 
 /// Finds the axis offset and the detector roll. The fit is made while preparing; the one unit is the sheet.
 class Calibrate final : public Operation {

@@ -70,8 +70,7 @@ void Fdk::set_provisional_geometry() {
 
 Findings Fdk::adopt_calibration(const Store& store) {
   Findings findings;
-  if (const auto found = settings_.calibrate ? calibrated_geometry(scan_, store) : std::nullopt)
-    set_geometry(*found, settings_.options, findings);
+  set_geometry(calibrated_geometry(scan_, store), settings_.options, findings);
   return findings;
 }
 
@@ -104,7 +103,7 @@ void Fdk::prepare(const Context& context) {
 
 void Fdk::compute(Range units, const Context& context) {
   const Source& views = scan_.views(context.store);
-  adopt_calibration(context.store);
+  if (settings_.calibrate) adopt_calibration(context.store);
   const Range slices{slices_.begin + units.begin, slices_.begin + units.end};
   const FdkPlan plan = plan_fdk(*problem_, views, slices, context.backend, context.limits, settings_.wishes);
   if (plan.shrank_to_fit_device) context.monitor.shrank_to_fit_device();
@@ -135,7 +134,7 @@ std::vector<float> Fdk::masked_and_scaled(const Box& box, int64_t offset, std::s
 }
 
 bool Fdk::resume(const RangeSet& /*finished*/, const Store& store) {
-  adopt_calibration(store);  // The grid may depend on it.
+  if (settings_.calibrate && holds_calibration(store)) adopt_calibration(store);  // The grid may depend on it.
   return true;
 }
 
@@ -145,20 +144,19 @@ Box Fdk::written_by(Range units, const Sink& sink) const {
 
 JoinSlabs::JoinSlabs(Scan& scan, const FdkSettings& settings, OpenSlab open_slab, bool wants_geometry, Sink& volume,
                      Findings& findings)
-    : Fdk(scan, settings, volume, findings),
-      open_slab_(std::move(open_slab)),
-      calibrates_(settings.calibrate && (settings.fit || wants_geometry)) {
-  outline_.units = settings.slabs.count;
-  outline_.share_granule = 1;
+    : Fdk(scan, settings, volume, findings), open_slab_(std::move(open_slab)) {
+  outline_ = {.units = settings.slabs.count,
+              .share_granule = 1,
+              .reads_sources = settings.calibrate && (settings.fit || wants_geometry)};
 }
 
 void JoinSlabs::prepare(const Context& context) {
-  if (calibrates_) Fdk::prepare(context);
+  if (outline_.reads_sources) Fdk::prepare(context);
   for (int64_t number = 1; number <= settings_.slabs.count; ++number) open_slab_(number, grid_of(slices_of(number)));
 }
 
 void JoinSlabs::compute(Range units, const Context& context) {
-  adopt_calibration(context.store);
+  if (outline_.reads_sources) adopt_calibration(context.store);
   for (int64_t unit = units.begin; unit < units.end; ++unit) {
     const HostStage stage(context.monitor, "write");
     const Range slices = slices_of(unit + 1);

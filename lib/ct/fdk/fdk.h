@@ -47,7 +47,7 @@ class Fdk : public Operation {
  protected:
   Range slices_of(int64_t slab) const;
   Grid grid_of(Range slices) const;
-  /// Takes the geometry that prepare() found, if it has. Returns what that geometry gives to say.
+  /// Takes the geometry that prepare() found. Returns what that geometry gives to say.
   Findings adopt_calibration(const Store& store);
 
   FdkSettings settings_;
@@ -73,7 +73,7 @@ class JoinSlabs final : public Fdk {
   /// Opens a slab, counted from 1. Throws an InputError unless it has this grid.
   using OpenSlab = std::function<std::unique_ptr<Source>(int64_t number, const Grid&)>;
 
-  /// The scan is calibrated again only if the grid depends on that, or the caller `wants_geometry`.
+  /// The scan is read and calibrated again only if the grid depends on that, or the caller `wants_geometry`.
   JoinSlabs(Scan& scan, const FdkSettings& settings, OpenSlab open_slab, bool wants_geometry, Sink& volume,
             Findings& findings);
 
@@ -83,7 +83,6 @@ class JoinSlabs final : public Fdk {
 
  private:
   OpenSlab open_slab_;
-  bool calibrates_;
 };
 
 }  // namespace twinvox::ct

@@ -299,7 +299,8 @@ void Iterative::iterate(const SolverProblem& problem, const Projector& projector
 }
 
 bool Iterative::resume(const RangeSet& finished, const Store& store) {
-  const int64_t done = store.load_value<int64_t>(state_record).value_or(0);
+  int64_t done = 0;
+  if (const std::optional<Record> record = store.load(state_record)) record->get("iterations", done);
   return finished.count() == settings_.iterations || (done >= finished.count() && done <= settings_.iterations);
 }
 

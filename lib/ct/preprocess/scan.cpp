@@ -108,7 +108,7 @@ void Scan::check_finite(std::optional<Range> only_rows) const {
 
 const Source& Scan::views(const Store& store) {
   if (!settings_.faults.any()) return unmended();
-  if (!mended_) mended_.emplace(unmended(), store.load_value<std::vector<float>>(faults_record).value());
+  if (!mended_) mended_.emplace(unmended(), store.load_value<std::vector<float>>(faults_record));
   return *mended_;
 }
 

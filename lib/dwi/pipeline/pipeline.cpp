@@ -91,7 +91,10 @@ DwiPipeline::DwiPipeline(DwiInputs inputs, TopupSettings topup, const EddySettin
   check_series_size(session().first(), problem_.volumes());
   check_problem(problem_, inputs_.tables);
   if (inputs_.mask != nullptr) check_mask(*inputs_.mask, session().first());
-  findings = session().findings();
+  const Findings& inferred = session().findings();
+  std::ranges::copy(inferred.notes, back_inserter(findings.notes));
+  std::ranges::copy(inferred.warnings, back_inserter(findings.warnings));
+  findings.corrects_first_release |= inferred.corrects_first_release;
   if (session().fits_field()) topup_ = scaled_to_image(topup_, session().grid(), findings);
   schedule_.describe(session().grid(), findings);
   findings.details["has_field"] = session().has_field();

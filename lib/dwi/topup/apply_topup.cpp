@@ -39,7 +39,7 @@ ApplyTopup::ApplyTopup(std::vector<DistortedSeries> series, const std::string& t
   if (settings.restores) check_restorable(series_, table);
   outline_ = {.least_host_bytes = 4 * (std::ssize(series_) * volumes() + 2 * run_volumes() + 8) * grid().voxels(),
               .held_in_memory = "the series"};
-  findings.details = {{"volumes", volumes()}, {"voxels", grid().voxels()}};
+  findings.details.insert({{"volumes", volumes()}, {"voxels", grid().voxels()}});
 }
 
 int64_t ApplyTopup::run_volumes() const {

@@ -35,7 +35,7 @@ Topup::Topup(const SeriesSource& series, std::vector<Encoding> scans, std::strin
   outline_ = {.units = levels() + 1,
               .least_host_bytes = 4 * series.grid().voxels() * (4 * series.volumes() + 8),
               .held_in_memory = "the volumes"};
-  findings.details = {{"volumes", series.volumes()}, {"voxels", series.grid().voxels()}, {"levels", levels()}};
+  findings.details.insert({{"volumes", series.volumes()}, {"voxels", series.grid().voxels()}, {"levels", levels()}});
 }
 
 void Topup::preload() {

@@ -60,7 +60,7 @@ void DwiOutputs::declare(const DwiSession& session, const EddyProblem& problem, 
   } else if (session.has_field()) {
     add_image_outputs(outputs, eddy.output_type, field_base);
   }
-  job.disk = eddy.output_type.disk_for((problem.volumes() + 2) * session.grid().voxels());
+  job.disk += eddy.output_type.disk_for((problem.volumes() + 2) * session.grid().voxels());
 }
 
 void DwiOutputs::write(const DwiResults& results, const CorrectedSummary& summary, const Job& job) const {

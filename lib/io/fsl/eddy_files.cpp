@@ -225,7 +225,7 @@ void set_eddy_job(const EddyRequest& request, const EddySink& also, Job& job) {
   choose_start(request, field, table.rows, eddy, job.findings);
   job.findings.notes.insert(job.findings.notes.end(), request.notes.begin(), request.notes.end());
   declare_eddy_outputs(request, eddy.problem(), job);
-  job.disk = eddy_disk(request, eddy.problem(), series.grid().voxels());
+  job.disk += eddy_disk(request, eddy.problem(), series.grid().voxels());
 }
 
 }  // namespace twinvox

@@ -25,7 +25,7 @@ void TopupOutputs::declare(const SeriesSource& series, Job& job) const {
   if (!corrected.empty()) image(corrected, unwarped_tolerance);
   const auto count = [](const std::string& name, int64_t volumes) { return name.empty() ? 0 : volumes; };
   const int64_t for_each = count(corrected, 1) + count(displacements, 3) + count(jacobians, 1);
-  job.disk = output_type.disk_for((count(field, 1) + for_each * series.volumes()) * series.grid().voxels());
+  job.disk += output_type.disk_for((count(field, 1) + for_each * series.volumes()) * series.grid().voxels());
   for (int64_t n = 0; n < series.volumes(); ++n) {
     if (!displacements.empty()) image(numbered(displacements, n));
     if (!jacobians.empty()) image(numbered(jacobians, n));

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/finite.h"
 #include "core/text.h"
+#include "io/file/checksum.h"
 #include "io/file/table.h"
 #include "io/job/file_store.h"
 
@@ -103,6 +104,19 @@ Record read_earlier_record(const Path& path) {
   if (name.starts_with("fit-")) return earlier_fit(path);
   if (name == "iterations") return earlier_iterations(path);
   throw InputError("{} is missing", path.string());
+}
+
+void remove_earlier_state(const Path& path) {
+  for (const char* version : {"-v1", "-v2"}) std::filesystem::remove(Path(path) += version);
+}
+
+std::uint32_t checksum_of_earlier_fits(const Workspace& workspace, Range units, std::uint32_t so_far) {
+  for (int64_t unit = units.begin; unit < units.end; ++unit) {
+    const Path fit = workspace.scratch(fmt::format("fit-{}", unit));
+    if (!exists(fit)) break;
+    so_far = checksum_of(fit, so_far);
+  }
+  return so_far;
 }
 
 }  // namespace twinvox

@@ -65,6 +65,7 @@ void FileStore::save(const std::string& name, const Record& record) {
     }
     file.write(end, std::as_bytes(std::span(&checksum, 1)));
   });
+  remove_earlier_state(workspace_.scratch(name));
 }
 
 std::optional<Record> FileStore::load(const std::string& name) const {

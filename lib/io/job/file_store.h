@@ -49,5 +49,9 @@ class RecordReader {
 /// What the checkpoints of earlier releases kept in formats of their own, as the record that has taken its place.
 /// `path` is the scratch file of the record's name. Throws an InputError if it is missing or damaged.
 Record read_earlier_record(const Path& path);
+/// A solver's state may take gigabytes, so it goes once a record replaces it.
+void remove_earlier_state(const Path& path);
+/// register's earlier fits had no checksum of their own, and counted in that of their units.
+std::uint32_t checksum_of_earlier_fits(const Workspace& workspace, Range units, std::uint32_t so_far);
 
 }  // namespace twinvox

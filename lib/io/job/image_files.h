@@ -23,7 +23,7 @@ class FileSource final : public Source {
   std::string name() const override { return path_.string(); }
   void read(int64_t plane, Range rows, std::span<float> samples) const override { stack_.read(plane, rows, samples); }
 
-  /// The header and the pixels of each image, even if they are one file.
+  /// The header and the pixels of each image, even if they are one file: receipts count both.
   std::vector<Path> files() const;
   /// The header of the first file.
   const StoredImage& header() const { return stack_.images().front(); }
@@ -45,6 +45,7 @@ class FileSink final : public Sink {
   std::string name() const override { return path_.string(); }
   void write(const Box& box, int64_t offset, std::span<const float> samples) const override;
 
+  /// Closes the file, if it is open.
   void stage_in(const Workspace& workspace);
   const ImageWriter& file() const { return *writer_; }
 

@@ -14,11 +14,6 @@ void Job::add_inputs(const std::vector<Path>& files) {
   std::ranges::copy_if(files, back_inserter(inputs), [](const Path& file) { return !file.empty(); });
 }
 
-void Job::add_images(ImageStack& images) {
-  images_.push_back(&images);
-  disk += DiskNeed::exactly(images.unpacked_bytes());
-}
-
 const FileSource& Job::source(const Path& path) {
   auto& series = keep<FileSource>(path, findings);
   add_inputs(series.files());
@@ -47,6 +42,11 @@ FileSink& Job::sink(const Path& path, std::optional<Tolerance> tolerance, const 
 void Job::adopt(Operation& operation) {
   operation_ = &operation;
   outline_ = operation.outline();
+  if (!outline_.reads_sources) {
+    images_.clear();
+    on_start.clear();
+  }
+  for (const ImageStack* images : images_) disk += DiskNeed::exactly(images->unpacked_bytes());
   for (const FileSink* sink : sinks_) disk += sink->file().disk();
 }
 
@@ -83,7 +83,17 @@ void Job::preload() {
 
 void Job::compute(Range units, const Context& context) {
   start();
-  operation_->compute(units, context);
+  // Closing a file reports a write that failed late, and lets NFS remove it.
+  const auto close_sinks = [&] {
+    for (FileSink* sink : sinks_) sink->stage_in(workspace_);
+  };
+  try {
+    operation_->compute(units, context);
+  } catch (const std::exception&) {
+    close_sinks();
+    throw;
+  }
+  close_sinks();
 }
 
 void Job::finish(const Context& context) {
@@ -112,6 +122,7 @@ std::uint32_t Job::checksum(Range units) const {
     if (const Box box = operation_->written_by(units, *sink); samples_in(box) > 0)
       sum = sink->file().checksum(box, sum);
   }
+  sum = checksum_of_earlier_fits(workspace_, units, sum);
   for (const Output& output : outputs) {
     if (output.unit && units.contains(*output.unit)) sum = checksum_of(staged(output.path), sum);
   }

@@ -47,7 +47,7 @@ class Job final : public Operation {
   /// Leaves out those that are empty.
   void add_inputs(const std::vector<Path>& files);
   /// Images that the job reads in rows, and so unpacks first if they are compressed. They must live as long as it does.
-  void add_images(ImageStack& images);
+  void add_images(ImageStack& images) { images_.push_back(&images); }
   /// One or more volumes, from a file or a folder of DICOM slices.
   const FileSource& source(const Path& path);
   /// A single volume in one file. The header of one that `is_placed` must say where it lies.

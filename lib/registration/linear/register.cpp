@@ -104,7 +104,7 @@ Register::Register(RegisteredSeries fixed, RegisteredSeries moving, const Regist
       .share_granule = 1,
       .least_host_bytes = fixed_.host_bytes(finest_mm_) + moving_.host_bytes(finest_mm_) + borrowing + resampling,
       .held_in_memory = "the two volumes and their pyramids"};
-  findings.details = {{"volumes", volumes}, {"finest_voxel_mm", finest_mm_}};
+  findings.details.insert({{"volumes", volumes}, {"finest_voxel_mm", finest_mm_}});
 }
 
 void Register::choose_start() {
@@ -199,7 +199,7 @@ void Register::compute(Range units, const Context& context) {
 
 void Register::finish(const Context& context) {
   for (int64_t volume = 0; volume < outline_.units; ++volume) {
-    const Record record = context.store.load(fit_record(volume)).value();
+    const Record record = context.store.require(fit_record(volume));
     each_array(fits_.emplace_back(), [&](const char* name, auto& value) { record.get(name, value); });
   }
   announce_fits(fits_, grid_centre(fixed_.grid()), context.monitor);

@@ -137,7 +137,7 @@ Resample::Resample(const ResampledSeries& series, const Grid& grid, std::vector<
               .share_granule = grid.size[2],
               .least_host_bytes = series.host_bytes(),
               .held_in_memory = "a volume and one plane of its result"};
-  findings.details = {{"volumes", series.input.volumes()}, {"voxels", grid.samples()}};
+  findings.details.insert({{"volumes", series.input.volumes()}, {"voxels", grid.samples()}});
 }
 
 void Resample::compute(Range units, const Context& context) {
