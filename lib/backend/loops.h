@@ -83,6 +83,7 @@ struct LoopsAlgebra {
     return std::is_same_v<Scalar, float> ? loops.dots(x, 1, y, length).front() : loops.sum(length, Product{x, y});
   }
   void combine(double a, const float* x, double b, float* y) const {
+    if (std::is_same_v<Scalar, float> && b == 1) return loops.for_each(length, AddScaled{static_cast<float>(a), x, y});
     loops.for_each(length, Combine<Scalar>{static_cast<Scalar>(a), x, static_cast<Scalar>(b), y});
   }
 

@@ -21,7 +21,7 @@ namespace twinvox {
 // clang-format off
 using AnyStep = std::variant<
     // Vectors
-    Fill, Combine<float>, Combine<double>, Multiply, SubtractRows, Product, Magnitude,
+    Fill, Combine<float>, Combine<double>, AddScaled, Multiply, SubtractRows, Product, Magnitude,
     // Iterative CT
     SpreadableMisfit, RelaxVoxel, RelaxWithMomentum, WeighMisfit, AddQuadraticPenalties,
     FindDiffusivity, CompleteGradient, UpdateDirection, PenaltyCurvature, MisfitCurvature,

@@ -25,8 +25,17 @@ struct Combine {
   float* y;
 
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
-    y[at] = static_cast<float>(a * x[at]) + static_cast<float>(b * y[at]);
+    y[at] = static_cast<float>(b * y[at]) + static_cast<float>(a * x[at]);
   }
+};
+
+/// y += a x, which unlike Combine is one fused operation, and rounds once.
+struct AddScaled {
+  float a;
+  const float* x;
+  float* y;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { y[at] += a * x[at]; }
 };
 
 struct Multiply {

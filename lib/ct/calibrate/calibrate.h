@@ -2,7 +2,7 @@
 
 #include "ct/preprocess/scan.h"
 
-// The method is the project's own: a search over whole pixels, then Gauss-Newton steps, to match opposite rays.
+// It follows no one published method: a search over whole pixels, then Gauss-Newton steps, to match opposite rays.
 
 namespace twinvox::ct {
 

@@ -4,7 +4,7 @@
 
 #include "operation/source.h"
 
-// The method is the project's own: a fault is what stands out from a running median along its row in most sectors of
+// It follows no one published method: a fault is what stands out from a running median along its row in most sectors of
 // the scan.
 
 namespace twinvox::ct {
