@@ -164,7 +164,7 @@ template <typename Member>
 Binding choice(Member& member, const std::vector<Choice<Member>>& choices, const char* unimplemented = nullptr) {
   std::vector<std::string> names(choices.size());
   for (size_t at = 0; at < names.size(); ++at) names[at] = choices[at].name;
-  return {.member = &member,
+  return {.member = static_cast<const void*>(&member),
           .set = [=, &member](const Value& value) { member = choices[value.choice(names, unimplemented)].value; },
           .show = [choices, &member]() -> std::string {
             for (const Choice<Member>& known : choices) {

@@ -33,7 +33,7 @@ class InProcessGpus final : public Gpus {
         return std::nullopt;
       } catch (const BackendError& error) {
         const auto [reaction, next] = policy_.after_failure(attempt_, error.fault().kind, is_ready, false);
-        const Fallback fallback{error.fault(), label_, reaction};
+        Fallback fallback{error.fault(), label_, reaction};
         if (!next) return fallback;
         log_.fell_back(fallback);
         start(*next);

@@ -71,13 +71,14 @@ TEST_P(CtCommands, RecoverThePhantomFromAHalfFanScan) {
   succeed("twinvox geometry -n 180 --sid 600 --sdd 1200 --proj_iso_x 120 -o g.xml");
   compute("twinvox phantom projections -g g.xml --dimension 128 --spacing 4 -o p.nrrd");
   compute("twinvox phantom volume --dimension 128 --spacing 2 -o truth.nii.gz");
-  compute("twinvox fdk -p . -r p.nrrd -g g.xml --like truth.nii.gz -o v.tif --preview v.png --preview-window 0.52,1.52");
+  compute(
+      "twinvox fdk -p . -r p.nrrd -g g.xml --like truth.nii.gz -o v.tif --preview v.png --preview-window 0.52,1.52");
   succeed("twinvox compare truth.nii.gz v.tif --min-psnr 25.4");
   const Image preview = read_image(folder / "v.png");
   ASSERT_EQ(preview.grid.size, (Size3{1552, 512, 1}));
   for (const int panel : {0, 1, 2}) {  // The middle of the head has a density of 1.02.
     EXPECT_NEAR(preview.samples[256 * 1552 + 520 * panel + 256], 127.5, 2) << panel;
-    EXPECT_EQ(preview.samples[520 * panel], 0) << panel;
+    EXPECT_EQ(preview.samples[size_t{520} * panel], 0) << panel;
   }
 }
 

@@ -113,8 +113,7 @@ TEST_F(EddyCommand, AppliesGivenParametersAndTurnsTheGradients) {
   const std::map<int64_t, std::string> given_rows{
       {1, "0 0 0 0 0 0.5 0 0 0 0\n"}, {2, "10 0 0 0 0 0 0 0 0 20\n"}, {3, "6 -3 0 0 0 0 0 0 0 0\n"}};
   std::string rows;
-  for (int64_t n = 0; n < volumes; ++n)
-    rows += given_rows.contains(n) ? given_rows.at(n) : "0 0 0 0 0 0 0 0 0 0\n";
+  for (int64_t n = 0; n < volumes; ++n) rows += given_rows.contains(n) ? given_rows.at(n) : "0 0 0 0 0 0 0 0 0 0\n";
   folder.write("p", rows);
   correct("--init=p --flm=linear --niter=0 --dont_peas --dont_sep_offs_move --dont_mask_output --dfields --fields");
   const Int3 size{17, 20, 16};

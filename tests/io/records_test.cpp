@@ -24,7 +24,7 @@ TEST_F(Records, KeepEveryBitOfAnEstimate) {
     Estimate estimate{.parameters = std::vector<VolumeParameters>(any_integer(1, 4)),
                       .relaxation = {.share = any_real(0, 1)}};
     estimate.parameters.back().eddy_hz[19] = any_real(-9, 9);
-    for (int k = any_integer(0, 3); k > 0; --k) estimate.replaced_slices[{k, 2 * k}] = noise(slice_voxels, k);
+    for (int k = any_integer(0, 3); k > 0; --k) estimate.replaced_slices[{k, k + 3}] = noise(slice_voxels, k);
     for (Store* store : std::array<Store*, 2>{&files, &memory}) {
       save_estimate(*store, "estimate-1", estimate);
       const Estimate loaded = load_estimate(*store, "estimate-1").value();
