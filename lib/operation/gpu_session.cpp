@@ -1,5 +1,6 @@
 #include "operation/gpu_session.h"
 
+#include <mutex>
 #include <utility>
 
 #include "core/text.h"

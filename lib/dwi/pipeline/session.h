@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/findings.h"
 #include "dwi/acquisition/acquisition.h"
 #include "dwi/acquisition/series.h"
