@@ -3,7 +3,7 @@ twinvox_sources(twinvox .)
 
 # The commands, in the order of the help. For each NAME, a file here defines Command NAME_command(CommonOptions&).
 set(commands
-  fdk weight project sart cg geometry calibrate phantom_projections phantom_volume
+  fdk weight project sart cg mbir geometry calibrate phantom_projections phantom_volume
   dwi eddy topup applytopup phantom_dwi
   register resample
   compare verify batch devices env reference)

@@ -25,22 +25,22 @@ constexpr int first_code = 256;
   throw InputError("unknown option {}; --help lists the options", excerpt(typed));
 }
 
-/// Options that start like an older one, which keeps the abbreviations that scripts may hold.
-bool yields_abbreviations(std::string_view name) {
-  constexpr std::array newer{"arc",  "bad-pixels", "dark",     "field-change",      "field-in",         "field-only",
-                             "html", "oversample", "overhang", "participant-label", "patient-position", "sid",
-                             "tv"};
-  return std::ranges::count(newer, name) > 0;
+/// Of two options that start alike, the older keeps the abbreviations that scripts may hold.
+int generation_of(const Option& option) {
+  constexpr std::array second{"arc",  "bad-pixels", "dark",     "field-change",      "field-in",         "field-only",
+                              "html", "oversample", "overhang", "participant-label", "patient-position", "sid",
+                              "tv"};
+  return option.has(added_later) ? 2 : static_cast<int>(std::ranges::count(second, option.name));
 }
 
-/// The starts of names that only such an option makes ambiguous, each with the place of the option that it means.
+/// The starts of names that only a newer option makes ambiguous, each with the place of the option that it means.
 std::map<std::string, size_t> kept_abbreviations(const std::vector<Option>& options) {
   std::map<std::string, size_t> kept;
   for (const Option& newer : options) {
-    for (size_t length = 1; yields_abbreviations(newer.name) && length < newer.name.size(); ++length) {
+    for (size_t length = 1; generation_of(newer) > 0 && length < newer.name.size(); ++length) {
       const std::string start = newer.name.substr(0, length);
       const auto is_meant = [&](const Option& option) {
-        return option.name.starts_with(start) && !yields_abbreviations(option.name);
+        return option.name.starts_with(start) && generation_of(option) < generation_of(newer);
       };
       if (std::ranges::count_if(options, is_meant) == 1)
         kept[start] = std::ranges::find_if(options, is_meant) - options.begin();

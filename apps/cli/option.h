@@ -70,6 +70,7 @@ enum Trait : unsigned {
   letter_takes_equals = 32,  ///< -x=value means -x value, as in FSL.
   keeps_checkpoint = 64,     ///< Changing it does not invalidate a checkpoint.
   before_job = 128,          ///< It says how to run the job, and is read before that is made.
+  added_later = 256,         ///< It is newer than the first release, and leaves other options their abbreviations.
 };
 
 struct Option {

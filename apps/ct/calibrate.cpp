@@ -1,5 +1,6 @@
 #include "ct/calibrate/calibrate.h"
 #include "apps/ct/rtk_options.h"
+#include "io/scanner/geometry_vectors.h"
 #include "io/scanner/geometry_xml.h"
 
 namespace twinvox::cli {
@@ -13,6 +14,8 @@ struct CalibrateArguments {
 /// With an XML file the images are not centred, so its offsets must do that.
 void write_geometry(const StoredViews& files, const Path& path, const Job& job, ct::Geometry geometry,
                     Monitor& monitor) {
+  if (geometry.pixel_size && !is_named_xml(path))
+    return write_atomically(job.staged(path), geometry_vectors(geometry, files.grid()));
   geometry.change_parameters([&](ct::RtkView& view) {
     view.offset_x += files.centring().x;
     view.offset_y += files.centring().y;
@@ -47,8 +50,8 @@ Command calibrate_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<CalibrateArguments>();
   const OptionGroup outputs{
       "Output",
-      {{"-o, --output FILE", "The corrected geometry, as RTK geometry XML", output(given->output),
-        required | keeps_checkpoint},
+      {{"-o, --output FILE", "The corrected geometry, as RTK geometry XML; vectors stay vectors unless it ends in .xml",
+        output(given->output), required | keeps_checkpoint},
        {"--sheet FILE", "Also draw trial slices as a PNG: as given, then at -2, 0 and +2 pixels from the fit",
         output(given->sheet), keeps_checkpoint},
        config_option()}};

@@ -11,9 +11,9 @@ constexpr double fdk_tolerance = 1e-4;
 struct FdkArguments {
   ct::FdkSettings settings;
   ProjectionOptions projections;
-  GridOptions volume;
+  VolumeOptions volume{settings};
   OutputOptions output;
-  bool displaced_weights = true, fits = false;
+  bool displaced_weights = true;
   std::optional<Path> signal, dvf;
 };
 
@@ -27,16 +27,6 @@ SlabChoice slab_from(const Value& value) {
 }
 
 SlabChoice join_from(const Value& value) { return {0, value.integer({1, max_axis_samples})}; }
-
-ct::VolumeFit fit_of(const GridOptions& volume, const Arguments& arguments) {
-  const bool has_size = volume.has_size(arguments), has_spacing = volume.has_spacing(arguments);
-  if (volume.is_placed() || (has_size && has_spacing))
-    throw InputError(
-        "--fit places the volume itself; give it at most one of --size and --spacing, and no --origin, --direction or "
-        "--like");
-  const Grid grid = volume.grid();
-  return {has_size ? std::optional(grid.size) : std::nullopt, has_spacing ? std::optional(grid.spacing) : std::nullopt};
-}
 
 std::unique_ptr<Source> open_slab(const Path& output, int64_t count, int64_t number, const Grid& wanted) {
   const Path path = slab_file(output, {number, count});
@@ -60,7 +50,7 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
   ct::FdkSettings settings = given.settings;
   settings.slabs = common.slabs;
   if (!given.displaced_weights) settings.options.redundancy.displaced = ct::DisplacedWeights::none;
-  if (given.fits) settings.fit = fit_of(given.volume, arguments);
+  settings.fit = given.volume.fit(arguments);
   ct::Scan& scan = given.projections.open(arguments, job);
   settings.volume = given.volume.grid(job);
   const Path &path = given.output.path(), &page = common.run.page;
@@ -91,12 +81,11 @@ Command fdk_command(CommonOptions& common) {
   const auto given = std::make_shared<FdkArguments>();
   ct::FdkSettings& settings = given->settings;
   ct::RampOptions& ramp = settings.options.ramp;
-  const OptionGroup volume = given->volume.group("Volume").add({position_option(settings.position)});
   const OptionGroup outputs = given->output.group().add(
       {html_option(common, "Also write a page with slices, the weights and the field of view"),
        {"--slab K/N", "Compute only slab K of N, from 1, into OUTPUT.slab-K-of-N.mha", parsed(common.slabs, slab_from)},
        {"--join N", "Make the output from the files of that many slabs", parsed(common.slabs, join_from), running}});
-  const OptionGroup method{
+  OptionGroup method{
       "Reconstruction",
       {{"--hann CUT", "Hann window along rows, cut off at this fraction of Nyquist (default none)",
         number(ramp.hann, {0})},
@@ -107,14 +96,8 @@ Command fdk_command(CommonOptions& common) {
        {"--displaced-weights fov|basic", "fov (default) matches rtkfdk on the CPU; basic matches it with CUDA",
         choice(settings.options.redundancy.displaced, {{"fov", field_of_view}, {"basic", basic}})},
        {"--short DEGREES", "Gap between views from which Parker weights apply (default 20); 361 turns them off",
-        number(settings.options.redundancy.short_gap, {0})},
-       {"--calibrate", "First find the axis offset and the detector roll, as 'twinvox calibrate' does",
-        turns_on(settings.calibrate)},
-       {"--fit", "Choose a volume that just holds the field of view; --size or --spacing may be given",
-        turns_on(given->fits)},
-       {"--fov-mask", "Set voxels outside the field of view to air", turns_on(settings.mask)},
-       {"--hounsfield WATER", "Write Hounsfield units, given the attenuation of water, such as 0.02 per mm",
-        number(settings.water, {1e-12})}}};
+        number(settings.options.redundancy.short_gap, {0})}}};
+  method.add(given->volume.corrections());
   const OptionGroup from_rtk{"From rtkfdk",
                              {hardware_option(common),
                               {"-d, --divisions N", "At least this many slabs (default as memory needs)",
@@ -129,7 +112,7 @@ Command fdk_command(CommonOptions& common) {
       .name = "fdk",
       .summary = "Reconstruct a cone-beam or parallel-beam CT scan, like rtkfdk.",
       .example = "twinvox fdk -p scan -r '.*\\.tif' -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
-      .groups = {given->projections.group(), volume, outputs, method, from_rtk},
+      .groups = {given->projections.group(), given->volume.group(), outputs, method, from_rtk},
       .make_job = [given, &common](const Arguments& arguments, Job& job) { fdk_job(*given, arguments, common, job); },
       .can_split = true};
 }

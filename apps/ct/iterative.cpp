@@ -4,13 +4,16 @@
 #include "apps/ct/rtk_options.h"
 #include "ct/iterative/iterative.h"
 #include "ct/projector/project.h"
-#include "io/scanner/geometry_xml.h"
+#include "io/scanner/geometry_vectors.h"
 
 namespace twinvox::cli {
 namespace {
 
 /// How far the backends may differ in what a projector computes.
 constexpr double projector_tolerance = 1e-4;
+
+/// Rounding may make one backend stop an iteration before the other.
+double mbir_tolerance(const ct::MbirOptions& options) { return projector_tolerance + options.tolerance; }
 
 /// An image that applies sample by sample, wherever its header puts it. Null if there is none.
 const Source* values_in(const Path& path, Job& job) { return path.empty() ? nullptr : &job.volume(path, false); }
@@ -46,19 +49,20 @@ OptionGroup rtk_projector_group(ProjectorOptions& projector, const std::vector<O
 struct ProjectArguments {
   ct::ProjectSettings settings;
   Path volume, geometry;
+  bool is_parallel = false;
   ProjectorOptions projector;
   GridOptions detector;
   OutputOptions output;
 };
 
-void project_job(const ProjectArguments& given, Job& job) {
+void project_job(const ProjectArguments& given, const Arguments& arguments, Job& job) {
   FileSink& projections = given.output.open(job, projector_tolerance);
   const Source& volume = job.volume(given.volume);
-  ct::Geometry geometry = read_geometry(given.geometry, job.findings);
+  ct::Geometry geometry = read_any_geometry(given.geometry, given.is_parallel, job.findings);
   const ct::ProjectorInputs rays = given.projector.open(job);
   job.add_inputs({given.geometry});
   ct::ProjectSettings settings = given.settings;
-  settings.detector = given.detector.grid(job);
+  settings.detector = given.detector.detector(geometry, arguments, job);
   job.set_operation<ct::Project>(volume, std::move(geometry), given.geometry, rays, settings, projections);
 }
 
@@ -67,11 +71,22 @@ struct IterativeArguments {
   Path start, pixel_weights, penalty_weights, mask;
   ProjectorOptions projector;
   ProjectionOptions projections;
-  GridOptions volume;
+  VolumeOptions volume{settings};
   OutputOptions output;
   int64_t snapshot_interval = 0;
   std::string snapshot_pattern = "iter%d.mha";
 };
+
+std::vector<Option> weights_and_overhang(ct::IterativeSettings& settings) {
+  return {{"--nodisplaced", "Apply no displaced-detector weights", turns_off(settings.displaced_weights)},
+          {"--overhang solve|ignore",
+           "solve (default) also solves for what the rays cross around the volume; ignore does not, like RTK",
+           choice(settings.solves_overhang, {{"solve", true}, {"ignore", false}})}};
+}
+
+Option pixel_weights_option(Path& weights) {
+  return {"-w, --weights FILE", "How far each pixel counts: a stack of the projections' size", input(weights)};
+}
 
 /// Those of sart and cg, with a command's own options for its method and from RTK.
 std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::vector<Option>& own_method,
@@ -82,11 +97,8 @@ std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::
   OptionGroup method{
       "Reconstruction",
       {{"-n, --niterations N", "Iterations (default {})", integer(settings.iterations, {1, 100'000})},
-       {"-i, --input FILE", "Start from this volume, and on its grid (default zeros)", input(given.start)},
-       {"--nodisplaced", "Apply no displaced-detector weights", turns_off(settings.displaced_weights)},
-       {"--overhang solve|ignore",
-        "solve (default) also solves for what the rays cross around the volume; ignore does not, like RTK",
-        choice(settings.solves_overhang, {{"solve", true}, {"ignore", false}})}}};
+       {"-i, --input FILE", "Start from this volume, and on its grid (default zeros)", input(given.start)}}};
+  method.add(weights_and_overhang(settings));
   std::vector<Option> from_rtk{
       {"-f, --fp NAME", "Joseph (default), or on the CPU only CudaRayCast",
        choice(projector.forward, {{"Joseph", ct::RaySum::joseph}, {"CudaRayCast", ct::RaySum::ray_cast}})},
@@ -101,8 +113,9 @@ std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::
       {"--iteration-file-name PATTERN", "Their names, with %d or %03d for the count (default {})",
        text(given.snapshot_pattern)}};
   from_rtk.insert(from_rtk.end(), own_from_rtk.begin(), own_from_rtk.end());
-  return {given.projections.group(), given.volume.group("Volume").add({position_option(settings.position)}),
-          given.output.group(), method.add(own_method), rtk_projector_group(given.projector, from_rtk)};
+  return {given.projections.group(), given.volume.group(), given.output.group(),
+          method.add(own_method).add(given.volume.corrections(added_later)),
+          rtk_projector_group(given.projector, from_rtk)};
 }
 
 std::map<int64_t, Path> snapshots_of(int64_t iterations, int64_t every, const std::string& pattern) {
@@ -119,7 +132,11 @@ std::map<int64_t, Path> snapshots_of(int64_t iterations, int64_t every, const st
 void iterative_job(const IterativeArguments& given, const Arguments& arguments, Job& job) {
   arguments.refuse_without(&given.settings.penalties.smoothing, &given.settings.penalties.variation);
   ct::IterativeSettings settings = given.settings;
-  FileSink& volume = given.output.open(job, projector_tolerance);
+  settings.fit = given.volume.fit(arguments);
+  if (settings.fit && !given.start.empty()) throw InputError("--input sets the volume's grid; leave it out, or --fit");
+  if (settings.water && !given.start.empty())
+    throw InputError("--input must hold attenuations, and --hounsfield writes none; leave one of them out");
+  FileSink& volume = given.output.open(job, settings.mbir ? mbir_tolerance(*settings.mbir) : projector_tolerance);
   std::map<int64_t, Sink*> snapshots;
   for (const auto& [done, path] : snapshots_of(settings.iterations, given.snapshot_interval, given.snapshot_pattern))
     snapshots[done] = &job.sink(path, std::nullopt);
@@ -130,6 +147,7 @@ void iterative_job(const IterativeArguments& given, const Arguments& arguments, 
                                           has_pixel_images ? ct::Scan::Rows::as_stored : ct::Scan::Rows::across_axis);
   const Source* start = given.start.empty() ? nullptr : &job.volume(given.start);
   settings.volume = given.volume.grid(job);
+  if (start != nullptr) settings.volume = start->grid();
   const ct::ProjectorInputs rays = given.projector.open(job);
   const ct::IterativeImages images{start, values_in(given.pixel_weights, job), values_in(given.penalty_weights, job),
                                    values_in(given.mask, job)};
@@ -145,6 +163,7 @@ Command project_command(CommonOptions& /*common*/) {
   const OptionGroup inputs{"Input",
                            {{"-i, --input FILE", "The volume", input(given->volume), required},
                             geometry_option(given->geometry),
+                            parallel_option(given->is_parallel),
                             position_option(settings.position)}};
   const OptionGroup noise{"Noise",
                           {{"--gaussian SIGMA", "Add Gaussian noise; with --poisson it adds to the counts",
@@ -161,7 +180,7 @@ Command project_command(CommonOptions& /*common*/) {
           .summary = "Project a volume, like rtkforwardprojections.",
           .example = "twinvox project -i volume.mha -g geometry.xml --size 256 --spacing 1.6 -o projections.mha",
           .groups = {inputs, given->detector.group(detector_title), given->output.group(), noise, from_rtk},
-          .make_job = [given](const Arguments&, Job& job) { project_job(*given, job); }};
+          .make_job = [given](const Arguments& arguments, Job& job) { project_job(*given, arguments, job); }};
 }
 
 Command sart_command(CommonOptions& /*common*/) {
@@ -174,13 +193,13 @@ Command sart_command(CommonOptions& /*common*/) {
       {"--nprojpersubset N", "Views in each update (default {})", integer(sart.subset_views, {1, ct::max_views})},
       {"--positivity", "Set negative voxels to zero after each update", turns_on(sart.positive)},
       {"--tv WEIGHT", "Reduce the total variation after each iteration; about the noise to remove (default {})",
-       number(settings.sart_variation, {0, 1e12})},
+       number(sart.variation, {0, 1e12})},
       {"--divisionthreshold LENGTH",
        "Leave out rays and voxels with no more weight than this (default 1e-5 of a voxel)",
        number(settings.least_divisor, {0})}};
   const std::vector<Option> from_rtk{
-      {"--reset_nesterov N", "Carry momentum through N subsets at a time (CPU only; default {}, for none)",
-       integer(settings.momentum_subsets, {1})},
+      {"--reset_nesterov N", "Carry momentum through N subsets at a time (default {}, for none)",
+       integer(sart.momentum_subsets, {1})},
       refused_rtk_option("--signal VALUE"),
       refused_rtk_option("-c, --windowcenter VALUE"),
       refused_rtk_option("-w, --windowwidth VALUE"),
@@ -204,8 +223,7 @@ Command cg_command(CommonOptions& /*common*/) {
        number(penalties.variation, {0, 1e12})},
       {"--tv-smoothing VALUE", "Differences below this count as noise, not as edges (default {})",
        number(penalties.smoothing, {1e-12, 1e12})},
-      {"-w, --weights FILE", "How far each pixel counts: a stack of the projections' size",
-       input(given->pixel_weights)},
+      pixel_weights_option(given->pixel_weights),
       {"--regweights FILE", "How far the penalties count at each voxel", input(given->penalty_weights)},
       {"-m, --mask FILE", "Voxels that are zero in this volume keep their starting value", input(given->mask)}};
   const std::vector<Option> from_rtk{
@@ -215,6 +233,30 @@ Command cg_command(CommonOptions& /*common*/) {
           .summary = "Reconstruct a CT scan by conjugate gradients, like rtkconjugategradient.",
           .example = "twinvox cg -p . -r projections.mha -g geometry.xml --size 256 -n 30 -o volume.mha",
           .groups = iterative_groups(*given, method, from_rtk),
+          .make_job = [given](const Arguments& arguments, Job& job) { iterative_job(*given, arguments, job); }};
+}
+
+Command mbir_command(CommonOptions& /*common*/) {
+  const auto given = std::make_shared<IterativeArguments>();
+  ct::IterativeSettings& settings = given->settings;
+  ct::MbirOptions& mbir = settings.mbir.emplace();
+  settings.iterations = 200;
+  OptionGroup method{
+      "Reconstruction",
+      {{"--strength FACTOR", "Of the prior; it has no units. More smooths more, and less keeps more noise (default {})",
+        number(mbir.strength, {0, 1e4})},
+       {"--tolerance SHARE", "Stop once an iteration changes the volume by no more than this (default {})",
+        number(mbir.tolerance, {0, 1})},
+       {"-n, --niterations N", "Stop after this many at the latest (default {})",
+        integer(settings.iterations, {1, 100'000})},
+       {"-i, --input FILE", "Start from this volume, and on its grid (default filtered backprojection)",
+        input(given->start)},
+       pixel_weights_option(given->pixel_weights)}};
+  method.add(weights_and_overhang(settings)).add(given->volume.corrections()).add({config_option()});
+  return {.name = "mbir",
+          .summary = "Reconstruct a noisy or sparse CT scan by model-based iteration, with nothing to tune.",
+          .example = "twinvox mbir -p . -r projections.mha -g geometry.xml --size 256 -o volume.mha",
+          .groups = {given->projections.group(), given->volume.group(), given->output.group(), method},
           .make_job = [given](const Arguments& arguments, Job& job) { iterative_job(*given, arguments, job); }};
 }
 

@@ -1,6 +1,6 @@
 #include "ct/phantom/phantom.h"
 #include "apps/ct/rtk_options.h"
-#include "io/scanner/geometry_xml.h"
+#include "io/scanner/geometry_vectors.h"
 
 namespace twinvox::cli {
 namespace {
@@ -10,6 +10,7 @@ constexpr double phantom_tolerance = 1e-4;
 
 struct PhantomArguments {
   Path geometry;
+  bool is_parallel = false;
   ct::Noise noise;
   Vec3 scale{128, 128, 128};
   std::vector<double> offset;
@@ -39,12 +40,12 @@ void phantom_job(const PhantomArguments& given, const Arguments& arguments, Job&
   std::vector<double> offset = given.offset;
   offset.resize(3);
   job.add_inputs({given.geometry});
+  std::optional<ct::Geometry> geometry;
+  if (!given.geometry.empty()) geometry = read_any_geometry(given.geometry, given.is_parallel, job.findings);
   const ct::PhantomSettings settings{ct::shepp_logan(given.scale, {offset[0], offset[1], offset[2]}),
-                                     given.grid.grid(job), given.noise};
-  FileSink& image = given.output.open(job, phantom_tolerance);
-  job.set_operation<ct::DrawPhantom>(
-      settings, given.geometry.empty() ? std::nullopt : std::optional(read_geometry(given.geometry, job.findings)),
-      image);
+                                     geometry ? given.grid.detector(*geometry, arguments, job) : given.grid.grid(job),
+                                     given.noise};
+  job.set_operation<ct::DrawPhantom>(settings, std::move(geometry), given.output.open(job, phantom_tolerance));
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ Command phantom_projections_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<PhantomArguments>();
   ct::Noise& noise = given->noise;
   OptionGroup phantom = phantom_group(*given);
-  phantom.options.insert(phantom.options.begin(), geometry_option(given->geometry));
+  phantom.options.insert(phantom.options.begin(),
+                         {geometry_option(given->geometry), parallel_option(given->is_parallel)});
   phantom.options.insert(
       phantom.options.end() - 2,
       {{"--gaussian SIGMA", "The same as --noise; with --poisson it adds to the counts", number(noise.deviation, {0})},

@@ -44,7 +44,13 @@ Vec3 vector_from(const Value& value, Bounds bounds) {
 Binding orbit_number(double& member) { return number(member, {-1e9, 1e9}); }
 
 Option geometry_option(Path& geometry) {
-  return {"-g, --geometry FILE", "RTK geometry XML", input(geometry), required};
+  return {"-g, --geometry FILE", "RTK geometry XML, or a table of 12 numbers a view as in ASTRA", input(geometry),
+          required};
+}
+
+Option parallel_option(bool& is_parallel) {
+  return {"--parallel", "The table's rows start with the direction of parallel rays, not with a source",
+          turns_on(is_parallel), added_later};
 }
 
 Option config_option() {
@@ -95,8 +101,11 @@ OptionGroup ProjectionOptions::group() {
   folder.pattern = &files.pattern;
   return {
       "Projections",
-      {{"-g, --geometry FILE", "RTK geometry XML, Nikon .xtekct, Varian scan XML or Elekta _Frames.xml",
+      {{"-g, --geometry FILE",
+        "RTK geometry XML, a table of 12 numbers a view as in ASTRA, Nikon .xtekct, Varian scan XML or Elekta "
+        "_Frames.xml",
         input(request_.geometry)},
+       parallel_option(request_.is_parallel),
        {"-p, --path FOLDER", "Folder of the projections (required, except with .xtekct or a TrueBeam's Scan.xml)",
         folder},
        {"-r, --regexp PATTERN", "Regular expression that their names contain (required likewise)", text(files.pattern)},
@@ -207,6 +216,36 @@ Grid GridOptions::grid(Job& job) const {
   check_placement(like, job.findings);
   job.add_inputs({like.path, like.data_file});
   return given;
+}
+
+Grid GridOptions::detector(const ct::Geometry& geometry, const Arguments& arguments, Job& job) const {
+  if (!geometry.pixel_size) return grid(job);
+  arguments.refuse({&spacing_, &origin_, &direction_}, "the geometry's vectors place the pixels; leave out --{}");
+  return ct::centred_detector(grid(job).size, *geometry.pixel_size);
+}
+
+OptionGroup VolumeOptions::group() { return grid_.group("Volume").add({position_option(settings_.position)}); }
+
+std::vector<Option> VolumeOptions::corrections(unsigned traits) {
+  return {{"--calibrate", "First find the axis offset and the detector roll, as 'twinvox calibrate' does",
+           turns_on(settings_.calibrate), traits},
+          {"--fit", "Choose a volume that just holds the field of view; --size or --spacing may be given",
+           turns_on(fits_), traits},
+          {"--fov-mask", "Set voxels outside the field of view to air", turns_on(settings_.mask), traits},
+          {"--hounsfield WATER", "Write Hounsfield units, given the attenuation of water, such as 0.02 per mm",
+           number(settings_.water, {1e-12}), traits}};
+}
+
+std::optional<ct::VolumeFit> VolumeOptions::fit(const Arguments& arguments) const {
+  if (!fits_) return std::nullopt;
+  const bool has_size = grid_.has_size(arguments), has_spacing = grid_.has_spacing(arguments);
+  if (grid_.is_placed() || (has_size && has_spacing))
+    throw InputError(
+        "--fit places the volume itself; give it at most one of --size and --spacing, and no --origin, --direction or "
+        "--like");
+  const Grid given = grid_.grid();
+  return ct::VolumeFit{has_size ? std::optional(given.size) : std::nullopt,
+                       has_spacing ? std::optional(given.spacing) : std::nullopt};
 }
 
 OptionGroup OutputOptions::group() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "apps/cli/command.h"
+#include "ct/geometry/placed_volume.h"
 #include "ct/phantom/phantom.h"
 #include "io/scanner/stored_views.h"
 #include "report/preview.h"
@@ -14,6 +15,7 @@ Vec3 vector_from(const Value& value, Bounds bounds = {});
 Binding orbit_number(double& member);
 
 Option geometry_option(Path& geometry);
+Option parallel_option(bool& is_parallel);
 Option config_option();
 Option hardware_option(CommonOptions& common);
 Option position_option(std::optional<ct::PatientPosition>& position);
@@ -38,6 +40,8 @@ class GridOptions {
   Grid grid() const;
   /// The same, and an image that it is taken from becomes an input of the job.
   Grid grid(Job& job) const;
+  /// The same for projections, of which a table of vectors leaves only the size open.
+  Grid detector(const ct::Geometry& geometry, const Arguments& arguments, Job& job) const;
 
   bool has_size(const Arguments& arguments) const { return arguments.has(&size_); }
   bool has_spacing(const Arguments& arguments) const { return arguments.has(&spacing_); }
@@ -48,6 +52,23 @@ class GridOptions {
   std::vector<double> spacing_{1}, origin_;
   std::optional<Mat3> direction_;
   std::optional<Path> like_;
+};
+
+/// The grid of a reconstruction, and what every method does before and after it.
+class VolumeOptions {
+ public:
+  explicit VolumeOptions(ct::VolumeSettings& settings) : settings_(settings) {}
+
+  OptionGroup group();
+  /// `traits` are added to each.
+  std::vector<Option> corrections(unsigned traits = 0);
+  std::optional<ct::VolumeFit> fit(const Arguments& arguments) const;
+  Grid grid(Job& job) const { return grid_.grid(job); }
+
+ private:
+  ct::VolumeSettings& settings_;
+  GridOptions grid_;
+  bool fits_ = false;
 };
 
 inline constexpr const char* detector_title = "Detector (the third size is the number of views)";

@@ -30,8 +30,16 @@ Command weight_command(CommonOptions& common) {
       options.offset_bounds = ct::OffsetBounds{*given->low, *given->high};
     }
     FileSink& weighted = given->output.open(job, weight_tolerance);
-    job.set_operation<ct::Weight>(given->projections.open(arguments, job, ct::Scan::Rows::as_stored), options,
-                                  weighted);
+    ct::Scan& scan = given->projections.open(arguments, job, ct::Scan::Rows::as_stored);
+    scan.require_axis("weighting");
+    job.set_operation<ct::Weight>(scan, options, weighted);
+    if (!scan.geometry().pixel_size) return;
+    const Vec3 shift = grid_centre(weighted.grid());
+    if (std::hypot(shift.x, shift.y) < 1e-6 * scan.grid().spacing.x) return;
+    job.findings.warn(
+        "the weighted views have another middle than {} gives, so it does not fit them; 'twinvox fdk' weights the "
+        "views itself",
+        scan.geometry_name());
   };
   return {.name = "weight",
           .summary = "Weight projections for a displaced detector, like rtkwangdisplaceddetectorweighting.",

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "maths/edge_steps.h"
 #include "maths/field_mismatch.h"
 #include "maths/roughness.h"
 #include "maths/solver_steps.h"
@@ -21,10 +22,11 @@ namespace twinvox {
 // clang-format off
 using AnyStep = std::variant<
     // Vectors
-    Fill, Combine<float>, Combine<double>, AddScaled, Multiply, SubtractRows, Product, Magnitude,
+    Fill, Copy, Combine<float>, Combine<double>, AddScaled, Multiply, SubtractRows, Product, Magnitude,
     // Iterative CT
     SpreadableMisfit, RelaxVoxel, RelaxWithMomentum, WeighMisfit, AddQuadraticPenalties,
     FindDiffusivity, CompleteGradient, UpdateDirection, PenaltyCurvature, MisfitCurvature,
+    StepFlows, ApplyFlows, FindEdgeCurvature, FindVoxelChange, ChangeVoxel, AverageGradients, SumWeightedMisfit,
     // The susceptibility field
     LocatePoint, CorrectPoint, ComparePoint, LinearisePoint<2>, LinearisePoint<4>, WeighPoint<2>, WeighPoint<4>,
     CouplePoint, PoseProducts, LaplacianOfKnots, AddRoughness>;

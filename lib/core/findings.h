@@ -10,7 +10,7 @@
 
 namespace twinvox {
 
-using Detail = std::variant<bool, std::int64_t, double, std::string>;
+using Detail = std::variant<bool, std::int64_t, double, std::string, std::vector<double>>;
 
 /// What was decided about a job before any backend was chosen.
 struct Findings {

@@ -80,9 +80,9 @@ std::vector<Probe> probes() {
          std::vector<float> state(problem.state_size());
          problem.state = state;
          const std::unique_ptr<Backend> host = host_backend();
-         std::unique_ptr<Solver> solver = device_solver(problem, backend, INT64_MAX);
+         std::unique_ptr<Solver> solver = device_solver(problem, projector, backend, INT64_MAX);
          if (!solver) solver = host_solver(problem, projector, *host);
-         for (int iteration = 0; iteration < 3; ++iteration) solver->iterate();
+         for (SolverProgress progress; progress.iterations < 3;) solver->iterate(progress);
          solver->save(problem.voxels());
          state.resize(problem.voxels());
          return state;

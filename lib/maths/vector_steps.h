@@ -16,6 +16,13 @@ struct Fill {
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { out[at] = value; }
 };
 
+struct Copy {
+  const float* from;
+  float* to;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { to[at] = from[at]; }
+};
+
 /// y = a x + b y, with products in Scalar.
 template <typename Scalar>
 struct Combine {

@@ -78,7 +78,8 @@ TEST_P(CtAssumptions, FdkNamesTheOrbitsThatItCannotTake) {
   EXPECT_LT(error_of("fdk --size 12,2,12 --spacing 4"), 0.008);  // Every view sees these slices.
   expect("laminography", [](ct::RtkView& view, double) { view.out_of_plane = 25; });
   expect("laminography", [](ct::RtkView& view, double) { view.offset_y = -(view.source_y = 300) / 2; });
-  expect("not a circle about the y axis", [](ct::RtkView& view, double) { std::swap(view.gantry, view.out_of_plane); });
+  expect("turn about one axis",
+         [](ct::RtkView& view, double rotated) { view.out_of_plane = 30 * std::sin(2 * rotated); });
   expect("source lies from", [](ct::RtkView& view, double rotated) { view.sid += 150 * std::cos(rotated); });
   expect("roll (InPlaneAngle)", [](ct::RtkView& view, double) { view.in_plane = 30; });
   EXPECT_LT(error_of("sart -n 4" + cube), 0.03);

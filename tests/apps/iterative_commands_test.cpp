@@ -86,8 +86,7 @@ TEST_F(IterativeCommands, WriteEveryNthIterationThroughAFailingGpu) {
 TEST_F(IterativeCommands, MoveToTheCpuForWhatOnlyItComputes) {
   const std::string sart = "twinvox sart -n 2 --nprojpersubset 6 --overhang ignore" + scan;
   succeed(sart + "-o plain.mha --backend cpu --step 3");
-  for (const std::string options :
-       {"--fp CudaRayCast", "--bp cudavoxelbased", "--bp CudaRayCast", "--reset_nesterov 9"}) {
+  for (const std::string options : {"--fp CudaRayCast", "--bp cudavoxelbased", "--bp CudaRayCast"}) {
     const std::string command = with("").append(sart).append(options);
     const Outcome outcome = succeed(command + " -o v.mha --report r.json");
     EXPECT_THAT(outcome.err, testing::HasSubstr("leave out " + options.substr(0, options.find(' '))));

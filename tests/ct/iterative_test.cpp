@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 
+#include "backend/buffer.h"
 #include "backend/ct_operations.h"
 #include "core/parallel.h"
 #include "cpu/backend.h"
@@ -280,7 +281,7 @@ TEST_F(OtherProjectors, ConjugateGradientsSolveTheirEquationsWithAnyBackprojecto
     std::vector<float> state(problem.state_size());
     problem.state = state;
     const std::unique_ptr<ct::Solver> solver = ct::host_solver(problem, pair, *backend);
-    for (int iteration = 0; iteration < 40; ++iteration) solver->iterate();
+    for (ct::SolverProgress progress; progress.iterations < 40;) solver->iterate(progress);
     state.resize(voxels.size());
 
     std::vector<float> misfit = project({}, state);
@@ -302,28 +303,34 @@ TEST_F(OtherProjectors, ConjugateGradientsSolveTheirEquationsWithAnyBackprojecto
 TEST_F(OtherProjectors, MomentumFollowsItsRecurrenceAcrossIterationsAndRestarts) {
   const std::vector<float> weights(size_t{13} * 5, 1.0F), measured = project({}, voxels);
   const ct::Projector pair = projector({});
-  const auto iterate = [&](std::vector<float>& state, const ct::Momentum& momentum) {
+  const auto iterate = [&](std::vector<float>& state, int64_t momentum_subsets, ct::SolverProgress progress) {
     const ct::SolverProblem problem{.scan = pair.part({0, 5}),
                                     .measured = measured,
                                     .column_weights = weights,
-                                    .sart = ct::SartOptions{.subset_views = 5},
+                                    .sart = ct::SartOptions{.subset_views = 5, .momentum_subsets = momentum_subsets},
                                     .state = state};
-    ct::host_solver(problem, pair, *backend, momentum)->iterate();
+    ct::host_solver(problem, pair, *backend)->iterate(progress);
   };
-  std::vector<float> found(voxels.size()), velocity = found, expected = found, ahead = found;
+  std::vector<float> found(2 * voxels.size()), expected(voxels.size()), ahead = expected;
   int64_t done = 0;
   for (const float kept : {1.0F / 4, 2.0F / 5, 0.0F, 1.0F / 4, 2.0F / 5}) {
-    iterate(found, {3, done++, velocity});
-    iterate(ahead, {});
+    iterate(found, 3, {done++});
+    iterate(ahead, 1, {});
     for (size_t at = 0; at < voxels.size(); ++at) {
       const float before = std::exchange(expected[at], ahead[at]);
       ahead[at] += kept * (ahead[at] - before);
     }
-    EXPECT_LT(relative_l2(found, expected), 1e-6) << done;
+    EXPECT_LT(relative_l2({found.begin(), found.begin() + std::ssize(voxels)}, expected), 1e-6) << done;
   }
 }
 
-TEST(Variation, LowersAStepByTheWeightOverEachSidesWidth) {
+TEST_P(Iterative, DenoisingLowersAStepByTheWeightOverEachSidesWidth) {
+  Loops& loops = backend().loops("test");
+  const auto denoise = [&](const Size3& size, bool positive, std::span<float> values) {
+    const Buffer<float> volume = Buffer<float>::mirror(loops, values), scratch(loops, ct::variation_copies * 24);
+    ct::reduce_variation(loops, size, 0.4, positive, volume.data(), scratch.data(), 300);
+    volume.download(values);
+  };
   for (int axis = 0; axis < 3; ++axis) {
     Size3 size{2, 2, 2};
     size[axis] = 6;
@@ -331,8 +338,8 @@ TEST(Variation, LowersAStepByTheWeightOverEachSidesWidth) {
     std::vector<float> volume(24);
     for (int64_t at = 0; at < 24; ++at) volume[at] = is_high(at) ? 3 : -1;
     std::vector<float> positive = volume;
-    ct::reduce_variation(size, 0.4, false, volume, 300);
-    ct::reduce_variation(size, 0.4, true, positive, 300);
+    denoise(size, false, volume);
+    denoise(size, true, positive);
     for (int64_t at = 0; at < 24; ++at) {
       EXPECT_NEAR(volume[at], is_high(at) ? 2.8 : -0.9, 1e-4);
       EXPECT_NEAR(positive[at], is_high(at) ? 2.8 : 0, 1e-4);
@@ -354,10 +361,10 @@ TEST_P(Iterative, BothSolversRecoverAVolume) {
       ct::SolverProblem problem{projector.part({0, 20}), measured, weights, sart};
       std::vector<float> state(problem.state_size());
       problem.state = state;
-      std::unique_ptr<ct::Solver> solver = ct::device_solver(problem, backend(), device_bytes);
+      std::unique_ptr<ct::Solver> solver = ct::device_solver(problem, projector, backend(), device_bytes);
       EXPECT_EQ(solver != nullptr, backend().is_gpu() && device_bytes > 1000);
       if (!solver) solver = ct::host_solver(problem, projector, backend_named("cpu"));
-      for (int iteration = 0; iteration < 60; ++iteration) solver->iterate();
+      for (ct::SolverProgress progress; progress.iterations < 60;) solver->iterate(progress);
       solver->save(problem.voxels());
       for (size_t voxel = 0; voxel < truth.size(); ++voxel) ASSERT_NEAR(state[voxel], truth[voxel], 1e-3);
     }

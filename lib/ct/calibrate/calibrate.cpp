@@ -169,6 +169,7 @@ Geometry calibrated_geometry(const Scan& scan, const Store& store) {
 
 Calibrate::Calibrate(Scan& scan, GeometrySink geometry, SheetSink sheet, Findings& findings)
     : scan_(scan), geometry_(std::move(geometry)), sheet_(std::move(sheet)), findings_(findings) {
+  scan.require_axis("calibration");
   check_calibratable(scan.geometry(), scan.grid());
 }
 

@@ -29,25 +29,20 @@ Fdk::Fdk(Scan& scan, const FdkSettings& settings, Sink& volume, Findings& findin
       volume_(volume),
       scan_(scan),
       findings_(findings),
-      to_gantry_(scan.to_gantry(settings.position, findings)) {
-  if (settings.calibrate) {
-    findings.corrects_first_release = true;
-    check_calibratable(scan.geometry(), scan.grid());
-    set_provisional_geometry();
-  } else {
-    set_geometry(scan.geometry(), settings.options, findings);
-  }
+      placed_(scan, settings, settings.options.redundancy.displaced != DisplacedWeights::none, findings) {
+  scan.require_axis("fdk");
+  Findings premature;
+  set_problem(placed_.is_provisional() ? premature : findings);
   outline_.units = slices_.size();
   // Whole tiles of the GPU's kernel, where that leaves enough shares.
   outline_.share_granule = slices_.size() >= 256 ? 64 : slices_.size() >= 64 ? 16 : 1;
 }
 
-void Fdk::set_geometry(const Geometry& geometry, const FdkOptions& options, Findings& findings) {
-  if (const std::optional<VolumeFit>& fit = settings_.fit)
-    settings_.volume = seen_region(geometry).grid(fit->size, fit->spacing, transposed(to_gantry_));
-  if (settings_.mask) mask_ = seen_region(geometry);
-  check_grid(settings_.volume, "the output " + volume_.name());
-  problem_.emplace(geometry, scan_.grid(), rotated(settings_.volume, to_gantry_), options, findings);
+void Fdk::set_problem(Findings& findings) {
+  check_grid(placed_.grid(), "the output " + volume_.name());
+  FdkOptions options = settings_.options;
+  if (placed_.is_provisional()) options.redundancy.displaced = DisplacedWeights::none;
+  problem_.emplace(placed_.geometry(), scan_.grid(), placed_.in_gantry(placed_.grid()), options, findings);
   if (settings_.slabs.count > problem_->slices())
     throw InputError("the volume has only {} slices; ask for no more slabs than that", problem_->slices());
   slices_ = settings_.slabs.number > 0 ? slices_of(settings_.slabs.number) : Range{0, problem_->slices()};
@@ -56,26 +51,10 @@ void Fdk::set_geometry(const Geometry& geometry, const FdkOptions& options, Find
   findings_.details["voxels"] = volume_.grid().samples();
 }
 
-// Calibration leaves the number of slices alone, so they are counted as if the axis were in the detector's middle.
-// A guess that misses the detector then does no harm.
-void Fdk::set_provisional_geometry() {
-  const Grid& detector = scan_.grid();
-  const double middle = column_position(detector, static_cast<double>(detector.size[0] - 1) / 2);
-  const PixelMap map = scan_.geometry().views.front().pixel_map(Grid{});
-  FdkOptions options = settings_.options;
-  options.redundancy.displaced = DisplacedWeights::none;
-  Findings premature;
-  set_geometry(corrected(scan_.geometry(), {map.u({}) / map.w({}) - middle}), options, premature);
-}
-
-Findings Fdk::adopt_calibration(const Store& store) {
-  Findings findings;
-  set_geometry(calibrated_geometry(scan_, store), settings_.options, findings);
-  return findings;
-}
-
-SeenRegion Fdk::seen_region(const Geometry& geometry) const {
-  return {geometry, scan_.grid(), settings_.options.redundancy.displaced != DisplacedWeights::none};
+void Fdk::adopt_calibration(const Store& store) {
+  placed_.adopt_calibration(store);
+  Findings said_before;
+  set_problem(said_before);
 }
 
 Range Fdk::slices_of(int64_t slab) const {
@@ -83,7 +62,7 @@ Range Fdk::slices_of(int64_t slab) const {
 }
 
 Grid Fdk::grid_of(Range slices) const {
-  return part_of(settings_.volume, planes_of(settings_.volume.size, slices, problem_->slice_axis()));
+  return part_of(placed_.grid(), planes_of(placed_.grid().size, slices, problem_->slice_axis()));
 }
 
 void Fdk::prepare(const Context& context) {
@@ -94,11 +73,10 @@ void Fdk::prepare(const Context& context) {
                              : std::nullopt);
   if (const auto warning = scan_.warning_of_width(); warning && settings_.options.ramp.pad == 0) monitor.warn(*warning);
   if (!settings_.calibrate) return;
-  calibrate_into_store(scan_, PoorFit::refuses, context, findings_);
-  const Findings late = adopt_calibration(context.store);
-  for (const std::string& note : late.notes) monitor.note(findings_.notes.emplace_back(note));
-  for (const std::string& warning : late.warnings) monitor.warn(findings_.warnings.emplace_back(warning));
-  for (const auto& [name, value] : late.details) findings_.details[name] = value;
+  placed_.calibrate(context, findings_);
+  Findings late;
+  set_problem(late);
+  announce_late(late, findings_, monitor);
 }
 
 void Fdk::compute(Range units, const Context& context) {
@@ -111,26 +89,17 @@ void Fdk::compute(Range units, const Context& context) {
                                    plan.slabs.front().size(), plan.capacity.batch_views));
   const auto write = [&](Box box, int64_t offset, std::span<const float> voxels) {
     std::vector<float> finished;
-    if (mask_ || settings_.water) voxels = finished = masked_and_scaled(box, offset, voxels);
+    if (placed_.changes_values()) {
+      finished.assign(voxels.begin(), voxels.end());
+      placed_.change_values(box, offset, finished);
+      voxels = finished;
+    }
     Range& along = box[problem_->slice_axis()];
     along = {along.begin - slices_.begin, along.end - slices_.begin};
     volume_.write(box, offset, voxels);
   };
   SlabMonitor within_slab(context.monitor, slices_.begin);
   reconstruct(*problem_, views, plan, context.backend, write, within_slab);
-}
-
-std::vector<float> Fdk::masked_and_scaled(const Box& box, int64_t offset, std::span<const float> voxels) const {
-  std::vector<float> values(voxels.begin(), voxels.end());
-  for (int64_t at = 0; mask_ && at < std::ssize(values); ++at) {
-    const int64_t line = (offset + at) / box[0].size();
-    const Size3 index{box[0].begin + (offset + at) % box[0].size(), box[1].begin + line % box[1].size(),
-                      box[2].begin + line / box[1].size()};
-    if (!mask_->contains(to_gantry_ * settings_.volume.position(to_vector(index)))) values[at] = 0;
-  }
-  if (const std::optional<double> water = settings_.water)
-    for (float& value : values) value = static_cast<float>(1000 * (value / *water - 1));
-  return values;
 }
 
 bool Fdk::resume(const RangeSet& /*finished*/, const Store& store) {

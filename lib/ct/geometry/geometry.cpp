@@ -34,6 +34,15 @@ View::View(const ViewVectors& vectors) : vectors_(vectors), rtk_(parameters_of(v
 
 View::View(const RtkView& parameters) : vectors_(vectors_of(parameters)), rtk_(parameters) {}
 
+View View::moved(const Affine& rigid) const {
+  const Mat3& turn = rigid.matrix;
+  View view(ViewVectors{parallel() ? turn * vectors_.source : rigid(vectors_.source), rigid(vectors_.detector),
+                        turn * vectors_.u, turn * vectors_.v, parallel()});
+  for (const auto jaw : {&RtkView::jaw_u_low, &RtkView::jaw_u_high, &RtkView::jaw_v_low, &RtkView::jaw_v_high})
+    view.rtk_.*jaw = rtk_.*jaw;
+  return view;
+}
+
 ViewRays View::rays(const Grid& detector) const {
   const auto in_world = [&](const Vec3& step) { return step.x * vectors_.u + step.y * vectors_.v; };
   return {vectors_.source, vectors_.detector + in_world(detector.origin), in_world(detector.step(0)),
@@ -72,6 +81,30 @@ Geometry circular_geometry(const RtkView& first, int64_t count, double arc) {
     geometry.views.emplace_back(view);
   }
   return geometry;
+}
+
+void make_helix(Geometry& geometry, double rise) {
+  double place = -static_cast<double>(geometry.views.size() - 1) / 2;
+  geometry.change_parameters([&](RtkView& view) {
+    const Vec3 shift = view.rotation() * Vec3{0, place++ * rise, 0};
+    view.offset_x += shift.x, view.offset_y += shift.y;
+    if (!view.parallel()) view.source_x += shift.x, view.source_y += shift.y, view.sid += shift.z;
+  });
+}
+
+bool has_rigid_detector(const Geometry& geometry, const Grid& detector) {
+  constexpr double most_pixels = 0.05;  // By which the outermost pixel may be misplaced.
+  const double tolerance = 2 * most_pixels / static_cast<double>(std::max(detector.size[0], detector.size[1]));
+  return std::ranges::all_of(geometry.views, [&](const View& view) {
+    const Vec3 &u = view.vectors().u, &v = view.vectors().v;
+    return std::max({std::abs(norm(u) - 1), std::abs(norm(v) - 1), std::abs(dot(u, v))}) < tolerance;
+  });
+}
+
+Grid centred_detector(const Size3& size, const Vec3& pixel_size) {
+  Grid detector = centred_grid({size[0], size[1], 1}, pixel_size);
+  detector.size = size;
+  return detector;
 }
 
 void check_distances(const Geometry& geometry) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "core/affine.h"
 #include "ct/geometry/rtk_view.h"
 #include "maths/backprojection.h"
 #include "maths/ellipsoid.h"
@@ -30,6 +32,8 @@ class View {
 
   const ViewVectors& vectors() const { return vectors_; }
   bool parallel() const { return vectors_.parallel; }
+  /// The same view, jaws included, in the frame that a rigid transform leads to.
+  View moved(const Affine& rigid) const;
   /// Through the pixels of a flat detector.
   ViewRays rays(const Grid& detector) const;
   /// The projection matrix, from the world to the indices of a flat detector.
@@ -52,6 +56,8 @@ class View {
 struct Geometry {
   std::vector<View> views;
   double cylinder_radius = 0;  ///< Zero for a flat detector.
+  /// Only a table of vectors gives this. The images are then centred on the detector, whatever their headers say.
+  std::optional<Vec3> pixel_size;
 
   bool parallel() const { return views.front().parallel(); }
   double magnification() const { return views.front().rtk().magnification(); }
@@ -70,6 +76,15 @@ struct Geometry {
 
 /// `count` copies of a view, evenly spread over an arc whose end is left out.
 Geometry circular_geometry(const RtkView& first, int64_t count, double arc);
+
+/// Moves each view `rise` further along y than the one before, and the middle of the scan not at all.
+void make_helix(Geometry& geometry, double rise);
+
+/// Whether RTK's parameters describe every view: its rows and columns are at right angles, and keep their spacing.
+bool has_rigid_detector(const Geometry& geometry, const Grid& detector);
+
+/// Where the pixels of a stack lie if the geometry gives their size.
+Grid centred_detector(const Size3& size, const Vec3& pixel_size);
 
 /// "Level" means described without a roll, so that u measures the way across the rotation axis in every row.
 inline View level_view(const View& view) { return with_less_roll(view.rtk(), view.rtk().in_plane); }

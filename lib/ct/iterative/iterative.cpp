@@ -1,19 +1,25 @@
 #include "ct/iterative/iterative.h"
 
+#include <numeric>
+
 #include "backend/require_within.h"
 #include "core/parallel.h"
+#include "core/text.h"
+#include "ct/calibrate/calibrate.h"
 #include "ct/geometry/circular_scan.h"
-#include "ct/geometry/geometry.h"
-#include "ct/iterative/penalties.h"
+#include "ct/iterative/start_volume.h"
+#include "ct/iterative/subsets.h"
 
 namespace twinvox::ct {
 namespace {
 
-constexpr const char* state_record = "iterations";
+constexpr const char* convergence_record = "convergence";
 /// Checkpoints take a tenth of the time. The first is expected to go at a gigabyte a second.
 constexpr double work_per_checkpoint = 10, checkpoint_bytes_per_second = 1e9;
 /// A misfit that has grown this much beyond its least is no longer a ripple.
 constexpr double diverging_misfit_ratio = 1.5;
+
+double smallest_spacing(const Grid& grid) { return std::min({grid.spacing.x, grid.spacing.y, grid.spacing.z}); }
 
 /// Whether the voxels of one grid are within a tenth of their size of those of another of the same size.
 bool lies_on(const Grid& grid, const Grid& other) {
@@ -26,41 +32,6 @@ bool lies_on(const Grid& grid, const Grid& other) {
 
 }  // namespace
 
-/// All that one iteration hands to the next: the solver's state, and then with momentum the velocity.
-class Iterative::State {
- public:
-  State(const SolverProblem& problem, bool has_momentum)
-      : solver_floats_(problem.state_size()),
-        buffer_(solver_floats_ + (has_momentum ? problem.voxels() : 0)),
-        vectors_(buffer_.data(), buffer_.bytes() / sizeof(float)) {}
-
-  std::span<float> of_solver() const { return vectors_.first(solver_floats_); }
-  std::span<float> velocity() const { return vectors_.subspan(solver_floats_); }
-  int64_t bytes() const { return buffer_.bytes(); }
-
-  /// False, leaving zeros, unless the store holds a state of this size.
-  bool load(const Store& store) {
-    const std::optional<Record> record = store.load(state_record);
-    if (!record || record->arrays.at("vectors").bytes != bytes()) return false;
-    record->get("iterations", done);
-    record->get("vectors", vectors_);
-    return true;
-  }
-  void save(Store& store) const {
-    Record record;
-    record.put("iterations", done);
-    record.put("vectors", vectors_);
-    store.save(state_record, record);
-  }
-
-  int64_t done = 0;
-
- private:
-  int64_t solver_floats_;
-  PageBuffer buffer_;
-  std::span<float> vectors_;
-};
-
 Iterative::Iterative(Scan& scan, const IterativeSettings& settings, ProjectorInputs rays, const IterativeImages& images,
                      Sink& volume, std::map<int64_t, Sink*> snapshots, Findings& findings)
     : scan_(scan),
@@ -70,181 +41,244 @@ Iterative::Iterative(Scan& scan, const IterativeSettings& settings, ProjectorInp
       volume_(volume),
       snapshots_(std::move(snapshots)),
       findings_(findings),
-      to_gantry_(scan.to_gantry(settings.position, findings)) {
-  volume.set_layout(images.start ? images.start->grid() : settings.volume, 1);
-  for (const auto& [iteration, sink] : snapshots_) sink->set_layout(grid(), 1);
+      placed_(scan, settings, true, findings) {
   outline_.units = settings.iterations;
-  rays_.check(scan.geometry(), scan.geometry_name(), scan.grid(), grid(), outline_, findings);
-  check_seen(scan.geometry(), scan.grid(), rotated(grid(), to_gantry_));
-  if (settings_.sart) set_least_divisors(*settings_.sart);
-  if (has_momentum()) move_to_cpu(outline_, "--reset_nesterov above 1");
-  if (settings.penalties.variation > 0 && is_linear()) {
+  Findings premature;
+  settle_geometry(placed_.is_provisional() ? premature : findings);
+  rays_.check(geometry(), scan.geometry_name(), scan.grid(), grid(), outline_, findings);
+  // The first release's limits were not in voxels.
+  findings.corrects_first_release |= settings.sart && !settings.least_divisor && smallest_spacing(grid()) < 0.01;
+  if (settings.penalties.variation > 0 && needs_linear_solver(settings.penalties, rays_.choice(), grid())) {
     throw InputError("--tv does not go with {}", rays_.choice().is_matched()
                                                      ? "--gamma unless the voxels are cubes; leave out one of them"
                                                      : "unlike projectors; give --fp and --bp the same name");
   }
-  check_images();
-  if (settings.displaced_weights) choose_redundancy();
 }
 
-void Iterative::set_least_divisors(SartOptions& sart) {
-  const double voxel = std::min({grid().spacing.x, grid().spacing.y, grid().spacing.z});
-  findings_.corrects_first_release |= !settings_.least_divisor && voxel < 0.01;  // Its limits were not in voxels.
+void Iterative::settle_geometry(Findings& findings) {
+  volume_.set_layout(grid(), 1);
+  for (const auto& [iteration, sink] : snapshots_) sink->set_layout(grid(), 1);
+  check_seen(geometry(), scan_.grid(), placed_.in_gantry(grid()));
+  if (placed_.is_provisional()) return;
+  check_images(findings);
+  if (settings_.displaced_weights) choose_redundancy(findings);
+}
+
+void Iterative::adopt_calibration(const Store& store) {
+  placed_.adopt_calibration(store);
+  Findings said_before;
+  settle_geometry(said_before);
+}
+
+std::optional<SartOptions> Iterative::sart_options() const {
+  std::optional<SartOptions> sart = settings_.sart;
+  if (!sart) return sart;
+  const double voxel = smallest_spacing(grid());
   // The weights of the voxel-based backprojector are no lengths.
   const bool counts_views = rays_.choice().backward == Backprojection::voxel_based;
-  sart.least_length = settings_.least_divisor.value_or(sart.least_length * voxel);
-  sart.least_coverage = settings_.least_divisor.value_or(sart.least_coverage * (counts_views ? 1 : voxel));
+  sart->least_length = settings_.least_divisor.value_or(sart->least_length * voxel);
+  sart->least_coverage = settings_.least_divisor.value_or(sart->least_coverage * (counts_views ? 1 : voxel));
+  return sart;
 }
 
-void Iterative::check_images() const {
+void Iterative::check_images(Findings& findings) const {
   if (images_.pixel_weights) require_size(*images_.pixel_weights, scan_.grid().size, "the projections have");
   for (const Source* image : {images_.penalty_weights, images_.mask}) {
     if (image == nullptr) continue;
     require_size(*image, grid().size, "the volume has");
     if (lies_on(image->grid(), grid())) continue;
-    findings_.warn("{} has another spacing, origin or direction than the volume, and is applied voxel by voxel",
-                   image->name());
+    findings.warn("{} has another spacing, origin or direction than the volume, and is applied voxel by voxel",
+                  image->name());
   }
 }
 
-void Iterative::choose_redundancy() {
-  if (has_other_axis(scan_.geometry())) {
-    findings_.note("Displaced-detector weighting: none (the scan does not turn about y)");
-    return;
-  }
-  if (scan_.geometry().cylinder_radius != 0)
-    throw InputError("{} has a cylindrical detector; add --nodisplaced", scan_.geometry_name());
-  redundancy_.emplace(scan_.geometry(), scan_.grid(),
+// The weights only hasten convergence, so a scan that they do not suit goes without.
+void Iterative::choose_redundancy(Findings& findings) {
+  if (!scan_.turns_about_axis())
+    return findings.note("Displaced-detector weighting: none (no rigid detector turns about one axis)");
+  if (geometry().cylinder_radius != 0)
+    return findings.note("Displaced-detector weighting: none (the detector is a cylinder)");
+  redundancy_.emplace(geometry(), scan_.grid(),
                       RedundancyOptions{.displaced = DisplacedWeights::basic, .parker = false, .is_iterative = true},
-                      findings_);
+                      findings);
   if (settings_.sart && settings_.sart->relaxation > 1 && redundancy_->is_displaced())
     throw InputError("a displaced detector's weights reach 2, so SART diverges with --lambda above 1; lower it");
 }
 
 void Iterative::prepare(const Context& context) {
+  Monitor& monitor = context.monitor;
   scan_.prepare(context);
   rays_.check_clips();
   if (images_.start) check_samples(*images_.start);
   for (const Source* weights : {images_.pixel_weights, images_.penalty_weights, images_.mask}) {
     if (weights != nullptr) check_samples(*weights, 0);
   }
+  if (settings_.calibrate) {
+    placed_.calibrate(context, findings_);
+    Findings late;
+    settle_geometry(late);
+    announce_late(late, findings_, monitor);
+  }
 
-  solved_volume(context).announce(context.monitor);
+  examine_views(context);
+  solved_->announce(monitor);
   findings_.details["solved_voxels"] = solved_->grid().samples();
+  if (settings_.mbir) {
+    const double at_highest = noise_.deviation * std::exp(noise_.growth * noise_.highest / 2);
+    monitor.note(fmt::format("Noise: {:.2g} in air, and {:.2g} at a line integral of {:.3g}", noise_.deviation,
+                             at_highest, noise_.highest));
+    findings_.details.insert({{"noise_in_air", noise_.deviation}, {"noise_growth", noise_.growth}});
+  }
   if (images_.pixel_weights || images_.penalty_weights) return;  // They set a scale of their own.
   const double attenuation = extent_->mean_attenuation();
   const std::optional<std::string> warning =
-      settings_.sart ? warning_of_denoising(settings_.sart_variation, attenuation)
-                     : warning_of_penalties(settings_.penalties, scan_.geometry(), scan_.grid(), grid(), attenuation);
-  if (warning) context.monitor.warn(*warning);
+      settings_.sart ? warning_of_denoising(settings_.sart->variation, attenuation)
+                     : warning_of_penalties(settings_.penalties, geometry(), scan_.grid(), grid(), attenuation);
+  if (warning) monitor.warn(*warning);
 }
 
-const SolvedVolume& Iterative::solved_volume(const Context& context) {
-  if (solved_) return *solved_;
+void Iterative::examine_views(const Context& context) {
+  if (solved_) return;
   const HostStage stage(context.monitor, "read");
-  extent_.emplace(scan_.views(context.store), scan_.geometry());
+  const Source& views = scan_.views(context.store);
+  extent_.emplace(views, geometry(), scan_.turns_about_axis());
+  if (settings_.mbir) noise_ = measure_noise(views, scan_.holds_counts());
   // A mask or clip images say themselves where the object is.
   const bool is_bounded = images_.mask || rays_.is_clipped();
-  return solved_.emplace(rotated(grid(), to_gantry_), *extent_,
-                         !settings_.solves_overhang ? Overhang::ignored
-                         : is_bounded               ? Overhang::warned_of
-                                                    : Overhang::solved);
+  const Grid wanted = placed_.in_gantry(grid());
+  solved_.emplace(wanted, *extent_,
+                  !settings_.solves_overhang ? Overhang::ignored
+                  : is_bounded               ? Overhang::warned_of
+                                             : Overhang::solved,
+                  axis_along_columns(geometry(), scan_.grid(), wanted));
 }
 
 void Iterative::require_memory(const SolverProblem& problem, const Limits& limits) const {
   const int64_t pixels = problem.pixels(), voxels = problem.voxels();
   const int64_t weights =
       (has_pixel_weights() ? pixels : 0) + (images_.penalty_weights ? voxels : 0) + (images_.mask ? voxels : 0);
-  // The projector copies the volume, and momentum takes two more copies.
-  const int64_t solving = problem.scratch_size() + (has_momentum() ? 3 : 1) * voxels;
-  const int64_t smoothing = settings_.sart_variation > 0 ? (variation_copies + 1) * voxels : 0;
-  require_within(limits,
-                 {4 * (pixels + weights + problem.state_size() + std::max(solving, smoothing)) + rays_.bytes(), 0},
+  const int64_t solving = problem.scratch_size() + voxels;  // The projector copies the volume.
+  require_within(limits, {4 * (pixels + weights + problem.state_size() + solving) + rays_.bytes(), 0},
                  solved_->has_margins() ? "the volume, its margins (see --overhang), the views and their working copies"
                                         : "the volume, the views and their working copies");
 }
 
-void Iterative::read_with_margins(const Source& image, std::span<float> voxels) const {
-  image.read_volume(0, voxels.first(grid().samples()));
-  solved_->spread(voxels);
-}
-
-void Iterative::read_inputs(const Store& store, std::vector<std::vector<float>>& held, SolverProblem& problem) {
+void Iterative::read_inputs(const Store& store, std::span<const int64_t> order, std::vector<std::vector<float>>& held,
+                            SolverProblem& problem) {
   const std::span<float> measured = held.emplace_back(problem.pixels());
   const std::span<float> columns = held.emplace_back(problem.scan.stack[0] * problem.scan.stack[2], 1.0F);
   const std::span<float> pixel_weights = held.emplace_back(has_pixel_weights() ? problem.pixels() : 0, 1.0F);
-  if (images_.pixel_weights) images_.pixel_weights->read_volume(0, pixel_weights);
   const Source& source = scan_.views(store);
   const Size3& size = source.grid().size;
-  parallel_for(size[2], [&](int64_t view) {
+  parallel_for(size[2], [&](int64_t place) {
     const auto own = [&](std::span<float> stack) {
       const int64_t count = std::ssize(stack) / size[2];
-      return stack.subspan(view * count, count);
+      return stack.subspan(place * count, count);
     };
-    source.read(view, {0, size[1]}, own(measured));
-    if (redundancy_) redundancy_->weigh(view, {0, size[1]}, own(columns), own(pixel_weights));
+    const std::span<float> pixels = own(measured), weights = own(pixel_weights), of_columns = own(columns);
+    source.read(order[place], {0, size[1]}, pixels);
+    if (images_.pixel_weights) images_.pixel_weights->read(order[place], {0, size[1]}, weights);
+    if (redundancy_) redundancy_->weigh(order[place], {0, size[1]}, of_columns, weights);
+    for (int64_t at = 0; settings_.mbir && at < std::ssize(pixels); ++at)
+      weights[at] *= of_columns[at % size[0]] * noise_.weight(pixels[at]);
   });
   const auto read = [&](const Source* image) -> std::span<const float> {
     if (image == nullptr) return {};
-    read_with_margins(*image, held.emplace_back(problem.voxels()));
+    solved_->read(*image, held.emplace_back(problem.voxels()));
     return held.back();
   };
   problem.measured = measured;
-  problem.column_weights = columns;
+  if (!settings_.mbir) problem.column_weights = columns;
   problem.pixel_weights = pixel_weights;
   problem.penalty_weights = read(images_.penalty_weights);
   problem.mask = read(images_.mask);
 }
 
+void Iterative::set_start(std::span<float> volume, const Context& context) {
+  if (images_.start) {
+    const HostStage stage(context.monitor, "read");
+    return solved_->read(*images_.start, volume);
+  }
+  if (!settings_.mbir) return;
+  const Stopwatch clock;
+  const bool is_filtered =
+      scan_.turns_about_axis() &&
+      start_from_fdk(geometry(), scan_.views(context.store), solved_->grid(), extent_->is_truncated(), context, volume);
+  context.monitor.add_seconds("start", clock.seconds());
+  context.monitor.note(is_filtered ? "Start: filtered backprojection"
+                                   : "Start: zeros, since 'twinvox fdk' does not take this scan");
+}
+
+void Iterative::write(std::span<const float> voxels, const Sink& sink) const {
+  const Box whole = planes_of(grid().size, {0, grid().size[2]});
+  solved_->write(voxels, [&](int64_t offset, std::span<float> part) {
+    placed_.change_values(whole, offset, part);
+    sink.write(whole, offset, part);
+  });
+}
+
 void Iterative::compute(Range units, const Context& context) {
-  const Grid& solved = solved_volume(context).grid();
+  if (placed_.is_provisional()) adopt_calibration(context.store);
+  examine_views(context);
+  const Grid solved = solved_->grid();
   const auto& [x, y, z] = solved.size;
   SolverProblem problem{.scan = {.frame = {.size = {x, y, z}}, .stack = scan_.grid().size},
-                        .sart = settings_.sart,
-                        .penalties = settings_.penalties};
+                        .sart = sart_options(),
+                        .penalties = settings_.penalties,
+                        .mbir = settings_.mbir};
   problem.penalties.laplacian /= solved.spacing.x * solved.spacing.x;
+  std::vector<int64_t> order(geometry().views.size());
+  std::iota(order.begin(), order.end(), 0);
+  Geometry ordered = geometry();
+  if (problem.mbir) {
+    InterleavedViews interleaved = interleave_views(geometry(), scan_.grid(), solved);
+    order = std::move(interleaved.views);
+    problem.mbir->subsets = std::move(interleaved.subsets);
+    problem.mbir->noise = noise_.deviation;
+    for (size_t place = 0; place < order.size(); ++place) ordered.views[place] = geometry().views[order[place]];
+  }
   require_memory(problem, context.limits);
 
-  const Projector projector(context.backend, context.limits, scan_.geometry(), scan_.grid(), solved, rays_.read());
+  const Projector projector(context.backend, context.limits, ordered, scan_.grid(), solved, rays_.read());
   problem.scan = projector.part({0, scan_.grid().size[2]});
+  SolverState state(problem, solved_->second_axis());
+  problem.state = state.vectors();
+  const bool is_resumed = [&] {
+    const HostStage stage(context.monitor, "read");
+    return state.load(context.store);
+  }();
+  if (!is_resumed) set_start(state.volume(), context);
   std::vector<std::vector<float>> inputs;
-  State state(problem, has_momentum());
-  problem.state = state.of_solver();
   {
     const HostStage stage(context.monitor, "read");
-    read_inputs(context.store, inputs, problem);
-    if (!state.load(context.store) && images_.start)
-      read_with_margins(*images_.start, problem.state.first(problem.voxels()));
+    read_inputs(context.store, order, inputs, problem);
   }
   iterate(problem, projector, state, units, context);
 }
 
 std::unique_ptr<Solver> Iterative::start_solver(const SolverProblem& problem, const Projector& projector,
-                                                const State& state, const Context& context) {
-  if (is_linear()) return host_solver(problem, projector, *host_);
-  if (auto solver = device_solver(problem, context.backend, context.limits.memory.device)) return solver;
+                                                const Context& context) {
+  if (auto solver = device_solver(problem, projector, context.backend, context.limits.memory.device)) return solver;
   if (context.backend.is_gpu() && !std::exchange(has_shrunk_, true)) context.monitor.shrank_to_fit_device();
-  return host_solver(problem, projector, *host_, {settings_.momentum_subsets, state.done, state.velocity()});
+  return host_solver(problem, projector, *host_);
 }
 
-void Iterative::iterate(const SolverProblem& problem, const Projector& projector, State& state, Range units,
+void Iterative::iterate(const SolverProblem& problem, const Projector& projector, SolverState& state, Range units,
                         const Context& context) {
   Monitor& monitor = context.monitor;
-  const std::span<float> volume = state.of_solver().first(problem.voxels());
-  std::unique_ptr<Solver> solver;
-  const auto fetch = [&](std::span<float> part) {
-    if (solver) solver->save(std::ssize(part));
-  };
+  SolverProgress& progress = state.progress;
+  const std::unique_ptr<Solver> solver = start_solver(problem, projector, context);
   const auto write_volume = [&](const Sink& sink) {
-    fetch(volume);
+    solver->save(problem.voxels());
     const HostStage stage(monitor, "write");
-    solved_->write(volume, sink);
+    write(state.volume(), sink);
   };
 
   // Momentum has no bound below which it is sure to converge.
-  double least_misfit = has_momentum() ? sampled_misfit(problem, projector) : 0;
+  const bool has_momentum = problem.sart && problem.sart->has_momentum();
+  double least_misfit = has_momentum ? solver->sampled_misfit() : 0;
   const auto watch_misfit = [&] {
-    const double misfit = sampled_misfit(problem, projector);
+    const double misfit = solver->sampled_misfit();
     least_misfit = std::min(least_misfit, misfit);
     if (misfit <= diverging_misfit_ratio * least_misfit) return;
     monitor.warn(
@@ -252,20 +286,21 @@ void Iterative::iterate(const SolverProblem& problem, const Projector& projector
   };
 
   const auto iterate_once = [&] {
-    if (!solver) solver = start_solver(problem, projector, state, context);
-    if (state.done == 0 && images_.start) solver->project_start();
+    if (progress.iterations == 0 && images_.start) solver->project_start();
     const Stopwatch clock;
-    solver->iterate();
-    ++state.done;
+    solver->iterate(progress);
     monitor.add_seconds("iterate", clock.seconds());
-    if (settings_.sart && settings_.sart_variation > 0) {
-      fetch(volume);
-      solver.reset();  // The next starts from the host's volume.
-      const HostStage stage(monitor, "tv");
-      reduce_variation(solved_->grid().size, settings_.sart_variation, settings_.sart->positive, volume);
+    if (problem.sart && problem.sart->variation > 0) {
+      const Stopwatch denoising;
+      solver->denoise();
+      monitor.add_seconds("tv", denoising.seconds());
     }
-    if (has_momentum()) watch_misfit();
-    if (snapshots_.contains(state.done)) write_volume(*snapshots_.at(state.done));
+    if (has_momentum) watch_misfit();
+    if (problem.mbir) {
+      monitor.note(fmt::format("Iteration {}: residual {:.4g}%, change {:.2g}%", progress.iterations,
+                               100 * progress.residuals.back(), 100 * progress.changes.back()));
+    }
+    if (snapshots_.contains(progress.iterations)) write_volume(*snapshots_.at(progress.iterations));
   };
 
   const auto has_room = [&] {
@@ -279,16 +314,18 @@ void Iterative::iterate(const SolverProblem& problem, const Projector& projector
   double checkpoint_seconds = static_cast<double>(state.bytes()) / checkpoint_bytes_per_second;
   Stopwatch unsaved;
   for (int64_t unit = units.begin, reported = unit; unit < units.end; ++unit) {
-    while (state.done <= unit) iterate_once();
+    while (progress.iterations <= unit && progress.has_converged == 0) iterate_once();
     monitor.advance(1);
-    const bool is_due = context.limits.may_continue && unsaved.seconds() >= work_per_checkpoint * checkpoint_seconds;
+    const bool is_due = context.limits.may_continue && progress.has_converged == 0 &&
+                        unsaved.seconds() >= work_per_checkpoint * checkpoint_seconds;
     if (unit + 1 == settings_.iterations) {
       write_volume(volume_);
+      if (problem.mbir) context.store.save(convergence_record, record_of(progress));
     } else if (unit + 1 < units.end && !(is_due && has_room())) {
       continue;
     } else {
       const Stopwatch clock;
-      fetch(state.of_solver());
+      solver->save(problem.state_size());
       const HostStage stage(monitor, "write");
       state.save(context.store);
       checkpoint_seconds = std::max(checkpoint_seconds, clock.seconds());
@@ -298,9 +335,23 @@ void Iterative::iterate(const SolverProblem& problem, const Projector& projector
   }
 }
 
+void Iterative::finish(const Context& context) {
+  if (!settings_.mbir) return;
+  const SolverProgress progress = progress_in(context.store.require(convergence_record));
+  findings_.details.insert({{"iterations", progress.iterations},
+                            {"converged", progress.has_converged != 0},
+                            {"residuals", progress.residuals},
+                            {"changes", progress.changes}});
+  if (progress.has_converged != 0) return;
+  context.monitor.warn(
+      fmt::format("the volume had not converged after {}, the last of which changed it by {:.2g}%; raise --niterations",
+                  counted(progress.iterations, "iteration"), 100 * progress.changes.back()));
+}
+
 bool Iterative::resume(const RangeSet& finished, const Store& store) {
-  int64_t done = 0;
-  if (const std::optional<Record> record = store.load(state_record)) record->get("iterations", done);
+  if (settings_.calibrate && holds_calibration(store)) adopt_calibration(store);  // The grid may depend on it.
+  if (settings_.mbir && finished.count() == settings_.iterations) return store.load(convergence_record).has_value();
+  const int64_t done = SolverState::iterations_in(store);
   return finished.count() == settings_.iterations || (done >= finished.count() && done <= settings_.iterations);
 }
 

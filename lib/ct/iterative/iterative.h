@@ -1,36 +1,34 @@
 #pragma once
 
-#include "core/page_buffer.h"
 #include "ct/fdk/redundancy.h"
+#include "ct/geometry/placed_volume.h"
+#include "ct/iterative/noise_model.h"
 #include "ct/iterative/solved_volume.h"
-#include "ct/iterative/solvers.h"
-#include "ct/preprocess/scan.h"
+#include "ct/iterative/solver_state.h"
 #include "ct/projector/projector_inputs.h"
 
 namespace twinvox::ct {
 
-struct IterativeSettings {
-  Grid volume;
-  std::optional<PatientPosition> position;  ///< With one, the volume is given and written in the patient's frame.
-  bool solves_overhang = true;              ///< Whether to solve for what the rays cross around the volume too.
-  int64_t iterations = 5;
+struct IterativeSettings : VolumeSettings {
+  bool solves_overhang = true;  ///< Whether to solve for what the rays cross around the volume too.
+  int64_t iterations = 5;       ///< MBIR stops sooner if it has converged.
   bool displaced_weights = true;
 
-  std::optional<SartOptions> sart;      ///< Without it, conjugate gradients.
+  std::optional<SartOptions> sart;      ///< Without it or `mbir`, conjugate gradients.
   std::optional<double> least_divisor;  ///< For SART; by default 1e-5 of a voxel.
-  int64_t momentum_subsets = 1;         ///< For SART; see Momentum.
-  double sart_variation = 0;  ///< For SART: the weight with which the variation is reduced after each iteration.
-  Penalties penalties;        ///< Its Laplacian's differences are per unit of length, not per voxel.
+  std::optional<MbirOptions> mbir;      ///< Its noise and its subsets are found from the scan.
+  Penalties penalties;                  ///< Its Laplacian's differences are per unit of length, not per voxel.
 };
 
 /// Each may be null. An image with a value for each pixel needs a Scan whose rows are as they are stored.
 struct IterativeImages {
-  const Source* start = nullptr;                                                       ///< Its grid is the volume's.
-  const Source *pixel_weights = nullptr, *penalty_weights = nullptr, *mask = nullptr;  ///< For conjugate gradients.
+  const Source* start = nullptr;                             ///< It has the volume's grid.
+  const Source* pixel_weights = nullptr;                     ///< Not for SART.
+  const Source *penalty_weights = nullptr, *mask = nullptr;  ///< For conjugate gradients.
 };
 
-/// SART or conjugate gradients (solvers.h). The units are iterations. The stored state counts its own, so one that is
-/// ahead of the checkpoint does no harm.
+/// SART, conjugate gradients or MBIR (solvers.h). The units are iterations. The stored state counts its own, so one
+/// that is ahead of the checkpoint does no harm.
 class Iterative final : public Operation {
  public:
   /// `snapshots` take the volume after so many iterations.
@@ -39,29 +37,34 @@ class Iterative final : public Operation {
 
   void prepare(const Context& context) override;
   void compute(Range units, const Context& context) override;
+  void finish(const Context& context) override;
   bool resume(const RangeSet& finished, const Store& store) override;
   Box written_by(Range units, const Sink& sink) const override;
 
  private:
-  class State;
+  const Grid& grid() const { return placed_.grid(); }
+  const Geometry& geometry() const { return placed_.geometry(); }
+  bool has_pixel_weights() const {
+    return settings_.mbir || images_.pixel_weights || (redundancy_ && redundancy_->varies_by_row());
+  }
 
-  const Grid& grid() const { return volume_.grid(); }
-  bool has_momentum() const { return settings_.momentum_subsets > 1; }
-  bool has_pixel_weights() const { return images_.pixel_weights || (redundancy_ && redundancy_->varies_by_row()); }
-  bool is_linear() const { return !settings_.sart && needs_linear_solver(settings_.penalties, rays_.choice(), grid()); }
-
-  void set_least_divisors(SartOptions& sart);
-  void check_images() const;
-  void choose_redundancy();
-  /// Every process finds the same one.
-  const SolvedVolume& solved_volume(const Context& context);
+  /// What depends on the geometry and the grid, which calibration may change.
+  void settle_geometry(Findings& findings);
+  void adopt_calibration(const Store& store);
+  std::optional<SartOptions> sart_options() const;
+  void check_images(Findings& findings) const;
+  void choose_redundancy(Findings& findings);
+  /// Finds the solved volume and the noise. Every process finds the same.
+  void examine_views(const Context& context);
   void require_memory(const SolverProblem& problem, const Limits& limits) const;
-  void read_with_margins(const Source& image, std::span<float> voxels) const;
-  /// Points the problem at its inputs, which `held` then owns.
-  void read_inputs(const Store& store, std::vector<std::vector<float>>& held, SolverProblem& problem);
-  void iterate(const SolverProblem& problem, const Projector& projector, State& state, Range units,
+  /// Points the problem at its inputs, which `held` then owns. `order` lists the views as the solver takes them.
+  void read_inputs(const Store& store, std::span<const int64_t> order, std::vector<std::vector<float>>& held,
+                   SolverProblem& problem);
+  void set_start(std::span<float> volume, const Context& context);
+  void write(std::span<const float> voxels, const Sink& sink) const;
+  void iterate(const SolverProblem& problem, const Projector& projector, SolverState& state, Range units,
                const Context& context);
-  std::unique_ptr<Solver> start_solver(const SolverProblem& problem, const Projector& projector, const State& state,
+  std::unique_ptr<Solver> start_solver(const SolverProblem& problem, const Projector& projector,
                                        const Context& context);
 
   Scan& scan_;
@@ -71,11 +74,12 @@ class Iterative final : public Operation {
   Sink& volume_;
   std::map<int64_t, Sink*> snapshots_;
   Findings& findings_;
-  Mat3 to_gantry_;
+  PlacedVolume placed_;
   std::unique_ptr<Backend> host_ = host_backend();
   std::optional<Redundancy> redundancy_;
   std::optional<ObjectExtent> extent_;
   std::optional<SolvedVolume> solved_;
+  NoiseModel noise_;
   bool has_shrunk_ = false;
 };
 

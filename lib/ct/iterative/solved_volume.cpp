@@ -32,8 +32,10 @@ bool surrounds_y(const Geometry& geometry) {
 
 }  // namespace
 
-ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry)
-    : detector_(integrals.grid()), is_bounded_(surrounds_y(geometry)), is_flat_(geometry.cylinder_radius == 0) {
+ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry, bool turns_about_axis)
+    : detector_(integrals.grid()),
+      is_bounded_(turns_about_axis && surrounds_y(geometry)),
+      is_flat_(geometry.cylinder_radius == 0) {
   const Size3 block{divide_up(detector_.size[0], most_blocks), divide_up(detector_.size[1], most_blocks), 1};
   Findings none;
   const LineIntegrals binned(integrals, StoredValues::reals, {.binning = block}, "", none);
@@ -180,8 +182,8 @@ double ObjectExtent::mean_attenuation() const {
   return usual_integral_ / (usual_chord * radius_);
 }
 
-SolvedVolume::SolvedVolume(const Grid& wanted, const ObjectExtent& extent, Overhang overhang)
-    : grid_(wanted), wanted_(planes_of(wanted.size, {0, wanted.size[2]})) {
+SolvedVolume::SolvedVolume(const Grid& wanted, const ObjectExtent& extent, Overhang overhang, int second_axis)
+    : grid_(wanted), wanted_(planes_of(wanted.size, {0, wanted.size[2]})), second_axis_(second_axis) {
   if (overhang == Overhang::ignored || !extent.overhangs(wanted)) return;
   const std::optional<Box> box = extent.enclosing(wanted);
   if (box == wanted_) return;
@@ -216,6 +218,13 @@ void SolvedVolume::announce(Monitor& monitor) const {
   }
 }
 
+void SolvedVolume::read(const Source& image, std::span<float> voxels) const {
+  image.read_volume(0, voxels.first(samples_in(wanted_)));
+  spread(voxels);
+  make_second_axis(grid_.size, second_axis_, voxels);
+}
+
+// Moves the wanted voxels from the start to their places.
 void SolvedVolume::spread(std::span<float> voxels) const {
   if (!has_margins()) return;
   const auto nearest = [&](int axis, int64_t index) {
@@ -231,16 +240,20 @@ void SolvedVolume::spread(std::span<float> voxels) const {
   }
 }
 
-void SolvedVolume::write(std::span<const float> voxels, const Sink& image) const {
-  const Size3 size{wanted_[0].size(), wanted_[1].size(), wanted_[2].size()};
-  const Box whole = planes_of(size, {0, size[2]});
-  std::vector<float> part;
-  for (const Range samples : split({0, samples_in(whole)}, 1 << 20)) {
-    part.clear();
-    for (const Run& run : runs_of(grid_.size, wanted_, samples))
-      part.insert(part.end(), &voxels[run.in_grid], &voxels[run.in_grid] + run.count);
-    image.write(whole, samples.begin, part);
-  }
+void SolvedVolume::write(std::span<const float> voxels, const Write& take) const {
+  const Size3 held = grid().size, stride = with_second_axis(Size3{1, held[0], held[0] * held[1]}, second_axis_);
+  const int64_t width = wanted_[0].size(), height = wanted_[1].size();
+  const std::vector<Range> bands = split({0, height * wanted_[2].size()}, divide_up(1 << 18, width));
+  parallel_for(std::ssize(bands), [&](int64_t band) {
+    std::vector<float> part(bands[band].size() * width);
+    float* out = part.data();
+    for (int64_t line = bands[band].begin; line < bands[band].end; ++line) {
+      const int64_t first =
+          (wanted_[1].begin + line % height) * stride[1] + (wanted_[2].begin + line / height) * stride[2];
+      for (int64_t x = wanted_[0].begin; x < wanted_[0].end; ++x) *out++ = voxels[first + x * stride[0]];
+    }
+    take(bands[band].begin * width, part);
+  });
 }
 
 }  // namespace twinvox::ct

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "core/interval.h"
 #include "core/monitor.h"
-#include "ct/geometry/geometry.h"
-#include "operation/sink.h"
+#include "ct/geometry/voxel_order.h"
 #include "operation/source.h"
 
 namespace twinvox::ct {
@@ -15,7 +15,7 @@ namespace twinvox::ct {
 class ObjectExtent {
  public:
   /// The result does not depend on the number of threads.
-  ObjectExtent(const Source& integrals, const Geometry& geometry);
+  ObjectExtent(const Source& integrals, const Geometry& geometry, bool turns_about_axis);
 
   bool overhangs(const Grid& volume) const;
   /// The indices of the volume and of the voxels around it that its rays cross within the object. Nothing if the scan
@@ -57,20 +57,28 @@ enum class Overhang { solved, warned_of, ignored };
 /// The voxels that an iterative method solves for: those that were asked for, and margins where the object overhangs.
 class SolvedVolume {
  public:
-  SolvedVolume(const Grid& wanted, const ObjectExtent& extent, Overhang overhang);
+  /// Takes consecutive voxels of the wanted volume, from `offset` on, and may change them.
+  using Write = std::function<void(int64_t offset, std::span<float> voxels)>;
 
-  const Grid& grid() const { return grid_; }
+  /// They are held with `second_axis` in the second place (ct/geometry/voxel_order.h).
+  SolvedVolume(const Grid& wanted, const ObjectExtent& extent, Overhang overhang, int second_axis);
+
+  /// As they are held.
+  Grid grid() const { return with_second_axis(grid_, second_axis_); }
+  int second_axis() const { return second_axis_; }
   bool has_margins() const { return samples_in(wanted_) < grid_.samples(); }
   void announce(Monitor& monitor) const;
 
-  /// Moves the wanted voxels from the start of `voxels` to their places, and repeats the outermost in the margins.
-  void spread(std::span<float> voxels) const;
-  /// Writes the wanted voxels.
-  void write(std::span<const float> voxels, const Sink& image) const;
+  /// Reads an image of the wanted voxels, and repeats the outermost in the margins.
+  void read(const Source& image, std::span<float> voxels) const;
+  void write(std::span<const float> voxels, const Write& take) const;
 
  private:
-  Grid grid_;
+  void spread(std::span<float> voxels) const;
+
+  Grid grid_;   // With the axes of the wanted volume.
   Box wanted_;  // Within grid_.
+  int second_axis_;
   bool is_too_small_ = false, is_guessed_ = false;
 };
 

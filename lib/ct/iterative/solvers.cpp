@@ -1,9 +1,7 @@
 #include "ct/iterative/solvers.h"
 
-#include <numbers>
-
-#include "backend/buffer.h"
-#include "backend/ct_operations.h"
+#include "ct/iterative/mbir.h"
+#include "ct/iterative/subsets.h"
 #include "numerics/conjugate_gradients.h"
 
 namespace twinvox::ct {
@@ -27,46 +25,22 @@ class HostProjector final : public ResidentProjector {
   size_t voxels_, view_pixels_;
 };
 
-/// A problem's vectors on a backend.
-class BufferedSolver : public Solver {
- public:
-  BufferedSolver(const SolverProblem& problem, Backend& backend, std::unique_ptr<ResidentProjector> projector)
-      : problem_(problem), loops_(backend.loops("iterate")), projector_(std::move(projector)) {}
-
-  void save(int64_t count) override { state_.download(problem_.state.first(count)); }
-
- protected:
-  PenaltyBound penalty_bound(float* diffusivity) const {
-    const auto& size = problem_.scan.frame.size;
-    return {{size[0], size[1], size[2]}, problem_.penalties.tikhonov, penalty_weights_, diffusivity};
-  }
-  const float* input(std::span<const float> values) {
-    return inputs_.emplace_back(Buffer<const float>::mirror(loops_, values)).data();
-  }
-
-  SolverProblem problem_;
-  Loops& loops_;
-  std::unique_ptr<ResidentProjector> projector_;
-  int64_t voxels_ = problem_.voxels(), pixels_ = problem_.pixels();
-  Range all_views_{0, problem_.scan.stack[2]};
-
-  std::vector<Buffer<const float>> inputs_;
-  const float* measured_ = input(problem_.measured);
-  const float* mask_ = input(problem_.mask);
-  const float* penalty_weights_ = input(problem_.penalty_weights);
-  PixelWeights weights_{input(problem_.column_weights), input(problem_.pixel_weights), problem_.scan.stack[0],
-                        problem_.view_pixels()};
-  Buffer<float> state_ = Buffer<float>::mirror(loops_, problem_.state);
-  float* volume_ = state_.data();
-};
-
-class Sart : public BufferedSolver {
+/// With momentum, the state holds the volume as last updated between iterations, and as moved on within one.
+class Sart final : public BufferedSolver {
  public:
   using BufferedSolver::BufferedSolver;
 
-  void iterate() override {
-    float *change = scratch_.data(), *coverage = change + voxels_, *misfit = coverage + voxels_;
-    for (const Range views : scattered_subsets()) {
+  void iterate(SolverProgress& progress) override {
+    float *change = scratch_.data(), *coverage = change + voxels_, *updated = coverage + voxels_;
+    float *misfit = updated + (options_.has_momentum() ? voxels_ : 0), *velocity = volume_ + voxels_;
+    if (options_.has_momentum()) {
+      loops_.for_each(voxels_, Copy{volume_, updated});
+      loops_.for_each(voxels_, AddScaled{1, velocity, volume_});
+    }
+    const std::vector<Range> subsets = split(all_views_, options_.subset_views);
+    int64_t subsets_done = progress.iterations++ * std::ssize(subsets);
+    for (const int64_t number : scattered_order(std::ssize(subsets))) {
+      const Range views = subsets[number];
       const int64_t pixels = views.size() * problem_.view_pixels();
       float* lengths = misfit + pixels;
       loops_.for_each(voxels_, Fill{1, coverage});
@@ -76,55 +50,24 @@ class Sart : public BufferedSolver {
                                                measured_, misfit, lengths});
       projector_->backproject(views, misfit, change);
       projector_->backproject(views, lengths, coverage);
-      update({options_.relaxation, options_.least_coverage, options_.positive, change, coverage, volume_});
+      const RelaxVoxel relax{
+          options_.relaxation, options_.least_coverage, options_.positive, change, coverage, volume_};
+      if (options_.has_momentum()) {
+        const auto age = static_cast<float>(++subsets_done % options_.momentum_subsets);
+        loops_.for_each(voxels_, RelaxWithMomentum{relax, age / (age + 3), updated, velocity});
+      } else {
+        loops_.for_each(voxels_, relax);
+      }
     }
+    if (options_.has_momentum()) loops_.for_each(voxels_, Copy{updated, volume_});
   }
 
- protected:
+  void denoise() override {
+    reduce_variation(loops_, problem_.size(), options_.variation, options_.positive, volume_, scratch_.data());
+  }
+
+ private:
   SartOptions options_ = problem_.sart.value();
-
- private:
-  virtual void update(const RelaxVoxel& relax) { loops_.for_each(voxels_, relax); }
-
-  /// Neighbouring views say much the same, so each subset lies about a golden section of the scan from the last.
-  std::vector<Range> scattered_subsets() const {
-    std::vector<Range> subsets = split(all_views_, options_.subset_views);
-    const auto place = [&](Range subset) {
-      const int64_t number = subset.begin / options_.subset_views;
-      return wrap(static_cast<double>(number) * std::numbers::phi, 1);
-    };
-    std::sort(subsets.begin(), subsets.end(), [&](Range a, Range b) { return place(a) < place(b); });
-    return subsets;
-  }
-
-  Buffer<float> scratch_{loops_, problem_.scratch_size()};
-};
-
-/// On the host only. Between iterations the state holds the volume as last updated, not as moved on.
-class SartWithMomentum final : public Sart {
- public:
-  SartWithMomentum(const SolverProblem& problem, Backend& host, std::unique_ptr<ResidentProjector> projector,
-                   const Momentum& momentum)
-      : Sart(problem, host, std::move(projector)),
-        momentum_(momentum),
-        subsets_done_(momentum.iterations_done * divide_up(all_views_.size(), options_.subset_views)) {}
-
-  void iterate() override {
-    updated_.upload(problem_.state);
-    loops_.for_each(voxels_, Combine<double>{1, momentum_.velocity.data(), 1, volume_});
-    Sart::iterate();
-    updated_.download(problem_.state);
-  }
-
- private:
-  void update(const RelaxVoxel& relax) override {
-    const auto age = static_cast<float>(++subsets_done_ % momentum_.restart_subsets);
-    loops_.for_each(voxels_, RelaxWithMomentum{relax, age / (age + 3), updated_.data(), momentum_.velocity.data()});
-  }
-
-  Momentum momentum_;
-  int64_t subsets_done_;
-  Buffer<float> updated_{loops_, voxels_};
 };
 
 /// Each step goes to the least of a quadratic bound on the cost. For a quadratic cost that is plain conjugate
@@ -135,7 +78,8 @@ class NonlinearCg final : public BufferedSolver {
 
   void project_start() override { projector_->project(all_views_, volume_, volume_ + 3 * voxels_); }
 
-  void iterate() override {
+  void iterate(SolverProgress& progress) override {
+    ++progress.iterations;
     const Penalties& penalties = problem_.penalties;
     float *direction = volume_ + voxels_, *before = direction + voxels_, *projected = before + voxels_;
     float *gradient = scratch_.data(), *diffusivity = gradient + voxels_, *stack = diffusivity + voxels_;
@@ -159,9 +103,6 @@ class NonlinearCg final : public BufferedSolver {
     loops_.for_each(voxels_, Combine<double>{step, direction, 1, volume_});
     loops_.for_each(pixels_, Combine<double>{step, stack, 1, projected});
   }
-
- private:
-  Buffer<float> scratch_{loops_, problem_.scratch_size()};
 };
 
 /// Conjugate gradients on the equations B W (Ax − p) + penalties = 0, which needs no cost to descend. A backprojector
@@ -172,7 +113,8 @@ class LinearCg final : public BufferedSolver {
            const Vec3& spacing)
       : BufferedSolver(problem, backend, std::move(projector)), spacing_(spacing) {}
 
-  void iterate() override {
+  void iterate(SolverProgress& progress) override {
+    ++progress.iterations;
     float *direction = volume_ + voxels_, *residual = direction + voxels_;
     const LoopsAlgebra<double> algebra{loops_, voxels_};
     const bool is_first = algebra.dot(direction, direction) == 0;
@@ -198,10 +140,40 @@ class LinearCg final : public BufferedSolver {
   }
 
   Vec3 spacing_;
-  Buffer<float> scratch_{loops_, voxels_ + pixels_};
 };
 
+std::unique_ptr<Solver> solver_for(const SolverProblem& problem, const Projector& projector, Backend& backend,
+                                   std::unique_ptr<ResidentProjector> pair) {
+  const Grid& volume = projector.volume();
+  if (problem.mbir) return mbir_solver(problem, backend, std::move(pair), volume.spacing);
+  if (problem.sart) return std::make_unique<Sart>(problem, backend, std::move(pair));
+  if (needs_linear_solver(problem.penalties, projector.choice(), volume))
+    return std::make_unique<LinearCg>(problem, backend, std::move(pair), volume.spacing);
+  return std::make_unique<NonlinearCg>(problem, backend, std::move(pair));
+}
+
 }  // namespace
+
+int64_t SolverProblem::scratch_size() const {
+  if (mbir) return mbir_scratch_size(*this);
+  if (!sart) return 2 * voxels() + pixels();
+  const int64_t updating =
+      (sart->has_momentum() ? 3 : 2) * voxels() + 2 * std::min(sart->subset_views, scan.stack[2]) * view_pixels();
+  return std::max(updating, sart->variation > 0 ? variation_copies * voxels() : 0);
+}
+
+double BufferedSolver::sampled_misfit() {
+  constexpr int64_t sampled_views = 8;  // A small part of an iteration's work.
+  const int64_t pixels = problem_.view_pixels();
+  float* misfit = scratch_.data();
+  double squares = 0;
+  for (int64_t view = 0; view < all_views_.end; view += divide_up(all_views_.end, sampled_views)) {
+    projector_->project({view, view + 1}, volume_, misfit);
+    loops_.for_each(pixels, AddScaled{-1, measured_ + view * pixels, misfit});
+    squares += loops_.sum(pixels, Product{misfit, misfit});
+  }
+  return std::sqrt(squares);
+}
 
 bool needs_linear_solver(const Penalties& penalties, const ProjectorChoice& choice, const Grid& volume) {
   constexpr double rounding = 1e-6;  // Of spacings that a file holds as floats.
@@ -209,38 +181,17 @@ bool needs_linear_solver(const Penalties& penalties, const ProjectorChoice& choi
   return !choice.is_matched() || (penalties.laplacian > 0 && most > (1 + rounding) * least);
 }
 
-double sampled_misfit(const SolverProblem& problem, const Projector& projector) {
-  constexpr int64_t sampled_views = 8;  // A small part of an iteration's work.
-  const int64_t views = problem.scan.stack[2];
-  std::vector<float> projected(problem.view_pixels());
-  double squares = 0;
-  for (int64_t view = 0; view < views; view += divide_up(views, sampled_views)) {
-    projector.project({view, view + 1}, problem.state.first(problem.voxels()), projected);
-    for (size_t at = 0; at < projected.size(); ++at)
-      squares += std::pow(projected[at] - problem.measured[view * projected.size() + at], 2);
-  }
-  return std::sqrt(squares);
-}
-
-std::unique_ptr<Solver> device_solver(const SolverProblem& problem, Backend& backend, int64_t device_bytes) {
+std::unique_ptr<Solver> device_solver(const SolverProblem& problem, const Projector& projector, Backend& backend,
+                                      int64_t device_bytes) {
   const int64_t floats = problem.input_size() + problem.state_size() + problem.scratch_size();
   const int64_t needed = 4 * floats + Projection::device_scratch_voxel_bytes * problem.voxels() +
                          problem.scan.stack[2] * problem.scan.table_bytes_per_view();
-  auto projector = needed <= device_bytes ? backend.ct().open_projector(problem.scan) : nullptr;
-  if (!projector) return nullptr;
-  if (problem.sart) return std::make_unique<Sart>(problem, backend, std::move(projector));
-  return std::make_unique<NonlinearCg>(problem, backend, std::move(projector));
+  auto pair = needed <= device_bytes ? backend.ct().open_projector(problem.scan) : nullptr;
+  return pair ? solver_for(problem, projector, backend, std::move(pair)) : nullptr;
 }
 
-std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host,
-                                    const Momentum& momentum) {
-  auto pair = std::make_unique<HostProjector>(projector, problem);
-  if (problem.sart && momentum.restart_subsets > 1)
-    return std::make_unique<SartWithMomentum>(problem, host, std::move(pair), momentum);
-  if (problem.sart) return std::make_unique<Sart>(problem, host, std::move(pair));
-  if (needs_linear_solver(problem.penalties, projector.choice(), projector.volume()))
-    return std::make_unique<LinearCg>(problem, host, std::move(pair), projector.volume().spacing);
-  return std::make_unique<NonlinearCg>(problem, host, std::move(pair));
+std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host) {
+  return solver_for(problem, projector, host, std::make_unique<HostProjector>(projector, problem));
 }
 
 }  // namespace twinvox::ct

@@ -8,7 +8,8 @@
 #include "ct/projector/projector.h"
 
 // SART (Andersen and Kak, 1984) in ordered subsets, with or without Nesterov's momentum; nonlinear conjugate gradients
-// (Polak and Ribière, 1969); and linear ones (numerics/conjugate_gradients.h).
+// (Polak and Ribière, 1969); linear ones (numerics/conjugate_gradients.h); and penalised weighted least squares
+// (mbir.h).
 
 namespace twinvox::ct {
 
@@ -18,28 +19,52 @@ struct SartOptions {
   bool positive = false;
   /// Rays with no more length in the volume, and voxels with no more weight in a subset, are left out.
   double least_length = 1e-5, least_coverage = 1e-5;
+  int64_t momentum_subsets = 1;  ///< Momentum from each subset to the next is dropped after so many, so 1 means none.
+  double variation = 0;          ///< The weight with which Solver::denoise() reduces it.
+
+  bool has_momentum() const { return momentum_subsets > 1; }
+};
+
+struct MbirOptions {
+  double strength = 1;
+  double tolerance = 1e-3;  ///< It has converged once an iteration changes the volume by no more than this share.
+  double noise = 0;         ///< The standard deviation of a pixel whose weight is 1.
+  /// Each is a run of views that is spread over the whole scan, and unlike the one before it.
+  std::vector<Range> subsets{};
+};
+
+/// What a solver hands to the next besides its vectors.
+struct SolverProgress {
+  int64_t iterations = 0;
+  // The rest is for MBIR.
+  int64_t updates = 0;         ///< Since it last began.
+  int64_t joined_subsets = 1;  ///< How many of the subsets make one update.
+  int64_t has_converged = 0;
+  std::vector<double> residuals{}, changes{};  ///< For each iteration, as shares of the views and of the volume.
 };
 
 /// The memory must outlive the solver.
 struct SolverProblem {
   Projection scan{};  ///< All the views; its input and output are not used.
   std::span<const float> measured{};
-  std::span<const float> column_weights{};  ///< One row for each view.
-  std::optional<SartOptions> sart{};        ///< Without it, conjugate gradients, to which the rest applies.
+  std::span<const float> column_weights{};  ///< One row for each view. MBIR has only the pixels' weights.
+  std::optional<SartOptions> sart{};  ///< Without it or `mbir`, conjugate gradients, to which the penalties apply.
   Penalties penalties{};
   std::span<const float> pixel_weights{}, penalty_weights{}, mask{};  ///< Each may be empty.
-  /// All that one iteration hands to the next: the volume, and for conjugate gradients the direction, the gradient and
-  /// the volume's projections. Only the volume need be other than zero at the start.
+  std::optional<MbirOptions> mbir{};
+  /// All the vectors that one iteration hands to the next. The volume comes first, and only it need be other than zero
+  /// at the start. Then come SART's velocity; or MBIR's two gradients; or the direction and the gradient of conjugate
+  /// gradients, and the volume's projections.
   std::span<float> state{};
 
+  Size3 size() const { return {scan.frame.size[0], scan.frame.size[1], scan.frame.size[2]}; }
   int64_t voxels() const { return scan.frame.size[0] * scan.frame.size[1] * scan.frame.size[2]; }
   int64_t view_pixels() const { return scan.stack[0] * scan.stack[1]; }
   int64_t pixels() const { return view_pixels() * scan.stack[2]; }
-  int64_t state_size() const { return sart ? voxels() : 3 * voxels() + pixels(); }
+  int64_t state_volumes() const { return !sart ? 3 : sart->has_momentum() ? 2 : 1; }
+  int64_t state_size() const { return state_volumes() * voxels() + (sart || mbir ? 0 : pixels()); }
   /// The floats that a solver works in, besides the state.
-  int64_t scratch_size() const {
-    return 2 * voxels() + (sart ? 2 * std::min(sart->subset_views, scan.stack[2]) * view_pixels() : pixels());
-  }
+  int64_t scratch_size() const;
   int64_t input_size() const {
     return pixels() + std::ssize(column_weights) + std::ssize(pixel_weights) + std::ssize(penalty_weights) +
            std::ssize(mask);
@@ -53,32 +78,25 @@ class Solver {
   /// Before the first iteration, if the volume is not zero.
   virtual void project_start() {}
   /// One pass over all the views.
-  virtual void iterate() = 0;
+  virtual void iterate(SolverProgress& progress) = 0;
+  /// After each iteration of SART, if it is to reduce the variation.
+  virtual void denoise() {}
+  /// The norm of what the volume leaves unexplained in a few of the views.
+  virtual double sampled_misfit() = 0;
   /// Brings the first `count` floats of the problem's state up to date.
   virtual void save(int64_t count) = 0;
 };
 
-/// Nesterov's momentum from each of SART's subsets to the next.
-struct Momentum {
-  int64_t restart_subsets = 1;  ///< It is dropped after so many, so 1 means none.
-  int64_t iterations_done = 0;
-  std::span<float> velocity{};  ///< For each voxel. Like the problem's state, it is handed on and starts as zeros.
-};
-
-/// Whether conjugate gradients need a solver that only the host has, and that takes no total-variation penalty: for an
-/// unmatched pair of projectors, or for the Laplacian of voxels that are no cubes. It scales differences to those along
-/// x.
+/// Whether conjugate gradients need a solver that takes no total-variation penalty: for an unmatched pair of
+/// projectors, or for the Laplacian of voxels that are no cubes. It scales differences to those along x.
 bool needs_linear_solver(const Penalties& penalties, const ProjectorChoice& choice, const Grid& volume);
 
-/// The norm of what the state's volume leaves unexplained in a few of the views.
-double sampled_misfit(const SolverProblem& problem, const Projector& projector);
-
 /// A solver that keeps its vectors on a GPU. Null if they need more than `device_bytes`, or on the CPU.
-std::unique_ptr<Solver> device_solver(const SolverProblem& problem, Backend& backend, int64_t device_bytes);
+std::unique_ptr<Solver> device_solver(const SolverProblem& problem, const Projector& projector, Backend& backend,
+                                      int64_t device_bytes);
 
 /// A solver whose vectors lie on the host, for the CPU and for a GPU that cannot hold them. `host` is the CPU's
 /// backend.
-std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host,
-                                    const Momentum& momentum = {});
+std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host);
 
 }  // namespace twinvox::ct

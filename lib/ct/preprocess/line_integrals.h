@@ -51,6 +51,11 @@ class LineIntegrals final : public Source {
   /// InputError if there is no doubt.
   std::optional<std::string> warning_of_values(const Geometry& geometry) const;
 
+  /// Whether these are the plain logarithms of counts.
+  bool is_logarithm() const {
+    return steps_.logarithm && (values_ == StoredValues::counts || has_intensities()) &&
+           steps_.water_polynomial.empty();
+  }
   /// The stored pixels that cropping leaves.
   const Box& cropped() const { return cropped_; }
   /// The stored views that go into these.

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/finite.h"
 #include "core/parallel.h"
+#include "ct/geometry/circular_scan.h"
 #include "ct/preprocess/pixel_levels.h"
 
 namespace twinvox::ct {
@@ -18,18 +19,19 @@ Scan::Scan(const Source& stored, ScanSettings settings, Rows rows, Findings& fin
       settings_(std::move(settings)),
       integrals_(stored, settings_.values, settings_.steps, stored.name(), findings) {
   match_geometry();
+  find_frame(findings);
   const Grid& detector = integrals_.grid();
   findings.notes.insert(findings.notes.begin(),
                         fmt::format("Projections: {} {}views of {} x {} pixels, spacing {:.6g} x {:.6g}",
                                     detector.size[2], geometry_.parallel() ? "parallel-beam " : "", detector.size[0],
                                     detector.size[1], detector.spacing.x, detector.spacing.y));
-  if (const RtkView& view = geometry_.views.front().rtk(); view.magnification() < 0.99) {
+  if (const RtkView& view = geometry_.views.front().rtk(); view.magnification() < 0.99 && frame_.has_axis) {
     findings.warn(
         "the detector, {} from the source, lies before the isocentre, at {}; check that the distances are not swapped, "
         "and that both start at the source",
         view.sdd, view.sid);
   }
-  if (rows == Rows::across_axis && upright_.emplace(integrals_, geometry_).transposes())
+  if (rows == Rows::across_axis && is_rigid_ && upright_.emplace(integrals_, geometry_).transposes())
     findings.note("The rows run along the rotation axis, so the views are transposed");
   findings.corrects_first_release |=
       !std::ranges::equal(geometry().views, geometry_.views, {}, &View::rtk, &View::rtk) ||
@@ -54,14 +56,48 @@ void Scan::match_geometry() {
       stored_.name(), used, bins_views ? " after --binning" : "", geometry_name(), views.size());
 }
 
-Mat3 Scan::to_gantry(std::optional<PatientPosition> given, Findings& findings) const {
+void Scan::find_frame(Findings& findings) {
+  // RTK's parameters are in the gantry's frame already, unless they are bent to describe another orbit.
+  if (!geometry_.pixel_size && !has_other_axis(geometry_)) return;
+  is_rigid_ = has_rigid_detector(geometry_, integrals_.grid());
+  const GantryFrame found = find_gantry_frame(geometry_, integrals_.grid());
+  // A cylinder is placed by the origin, which must then stay.
+  frame_.has_axis = found.has_axis && geometry_.cylinder_radius == 0;
+  if (!geometry_.pixel_size && !frame_.has_axis) return;
+  frame_ = found;
+  is_moved_ = findings.corrects_first_release = true;
+  geometry_ = moved(std::move(geometry_), found.from_given);
+  if (!found.has_axis) return findings.note("Rotation axis: none");
+  const auto shown = [](const Vec3& vector) {
+    const auto tidy = [](double value) { return std::round(value * 1e4) / 1e4 + 0.0; };
+    return fmt::format("({:g}, {:g}, {:g})", tidy(vector.x), tidy(vector.y), tidy(vector.z));
+  };
+  findings.note("Rotation axis: along {}, through {}", shown(found.from_given.matrix.rows[1]),
+                shown(rigid_inverse(found.from_given).offset));
+}
+
+void Scan::require_axis(std::string_view method) const {
+  if (turns_about_axis()) return;
+  throw InputError("{} needs {}; {}", method,
+                   is_rigid_ ? "views that turn about one axis, and the orbit of " + geometry_name() + " has none"
+                             : "rows and columns at right angles, with one pixel size for all views, which " +
+                                   geometry_name() + " does not have",
+                   method.starts_with("--") ? "leave it out" : "'twinvox cg' and 'twinvox mbir' take any geometry");
+}
+
+Geometry Scan::as_stored(const Geometry& geometry) const {
+  const Geometry stored = upright_ ? upright_->as_stored(geometry) : geometry;
+  return is_moved_ ? moved(stored, rigid_inverse(frame_.from_given)) : stored;
+}
+
+Affine Scan::to_gantry(std::optional<PatientPosition> given, Findings& findings) const {
   const std::optional<PatientPosition> position = given ? given : settings_.usual_position;
-  if (!position) return {};
+  if (!position) return frame_.from_given;
   const std::string name = patient_position_names[static_cast<int>(*position)];
   findings.details["patient_position"] = name;
   findings.note("Patient position: {}{}; the volume is in the patient's frame", name,
                 given ? "" : " is assumed, since the files do not record it (--patient-position gives another)");
-  return patient_to_gantry(*position);
+  return frame_.from_given * Affine{patient_to_gantry(*position)};
 }
 
 void Scan::prepare(const Context& context, std::optional<Range> only_rows) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ct/geometry/geometry.h"
+#include "ct/geometry/gantry_frame.h"
 #include "ct/preprocess/detector_faults.h"
 #include "ct/preprocess/line_integrals.h"
 #include "ct/preprocess/upright_views.h"
@@ -26,7 +26,7 @@ struct ScanSettings {
   FaultSearch faults;
 };
 
-/// A scan as the CT operations take it: line integrals, with a geometry of the same length.
+/// A scan as the CT operations take it: line integrals, with a geometry of the same length in the gantry's frame.
 class Scan {
  public:
   enum class Rows { across_axis, as_stored };
@@ -37,11 +37,18 @@ class Scan {
   const Geometry& geometry() const { return upright_ ? upright_->geometry() : geometry_; }
   const std::string& geometry_name() const { return settings_.geometry_name; }
   const Grid& grid() const { return unmended().grid(); }
-  /// From the frame of the volume to the gantry's. They differ by a patient position, be it given or usual for the
-  /// scanner; this says which.
-  Mat3 to_gantry(std::optional<PatientPosition> given, Findings& findings) const;
-  /// From a geometry of grid() to one of the stored views.
-  Geometry as_stored(const Geometry& geometry) const { return upright_ ? upright_->as_stored(geometry) : geometry; }
+  /// From the frame of the volume to the gantry's. They differ if the geometry has another axis than y, and by a
+  /// patient position, be it given or usual for the scanner; this says which.
+  Affine to_gantry(std::optional<PatientPosition> given, Findings& findings) const;
+  /// From a geometry of grid() to one of the stored views, in the frame in which it was given.
+  Geometry as_stored(const Geometry& geometry) const;
+
+  /// Whether a rigid detector turns about one axis.
+  bool turns_about_axis() const { return frame_.has_axis && is_rigid_; }
+  /// Throws an InputError that says what `method`, such as "fdk" or "--fit", lacks otherwise.
+  void require_axis(std::string_view method) const;
+  /// Whether the views are logarithms of counts, so that their variance grows as their exponential.
+  bool holds_counts() const { return integrals_.is_logarithm(); }
 
   /// Makes sure that every pixel is finite, or those behind some rows of grid(), and finds the detector's faults. Warns
   /// if the values do not look like what they were taken for.
@@ -54,12 +61,15 @@ class Scan {
  private:
   const Source& unmended() const { return upright_ ? static_cast<const Source&>(*upright_) : integrals_; }
   void match_geometry();
+  void find_frame(Findings& findings);
   void check_finite(std::optional<Range> only_rows) const;
 
   const Source& stored_;
   ScanSettings settings_;
   LineIntegrals integrals_;
   Geometry geometry_;  // Of integrals_.
+  GantryFrame frame_;
+  bool is_moved_ = false, is_rigid_ = true;
   std::optional<UprightViews> upright_;
   std::optional<MendedViews> mended_;
 };

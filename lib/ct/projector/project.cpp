@@ -1,7 +1,8 @@
 #include "ct/projector/project.h"
 
 #include "backend/require_within.h"
-#include "ct/geometry/geometry.h"
+#include "ct/geometry/gantry_frame.h"
+#include "ct/geometry/voxel_order.h"
 
 namespace twinvox::ct {
 
@@ -19,7 +20,9 @@ Project::Project(const Source& volume, Geometry geometry, const std::string& geo
   rays_.check(geometry_, geometry_name, stack, volume.grid(), outline_, findings);
   projections.set_layout(stack, 1);
   check_detector(stack);
-  if (is_seen(geometry_, stack, placed_)) return;
+  // That measures depths from the isocentre, which the origin of a table of vectors need not be.
+  const Affine to_gantry = geometry_.pixel_size ? find_gantry_frame(geometry_, stack).from_given : Affine();
+  if (is_seen(geometry_.pixel_size ? moved(geometry_, to_gantry) : geometry_, stack, moved(placed_, to_gantry))) return;
   findings.warn(
       "no view sees any of {}, so the projections will be empty; check its position and the detector's --origin",
       volume.name());
@@ -34,12 +37,15 @@ void Project::compute(Range units, const Context& context) {
   const Grid& stack = projections_.grid();
   const int64_t held_bytes = 8 * volume_.grid().samples() + rays_.bytes();  // The projector copies the volume.
   require_within(context.limits, {held_bytes, 0}, "the voxels");
-  const Projector projector(context.backend, context.limits, geometry_, stack, placed_, rays_.read());
+  const int axis = axis_along_columns(geometry_, stack, placed_);
+  const Projector projector(context.backend, context.limits, geometry_, stack, with_second_axis(placed_, axis),
+                            rays_.read());
   if (projector.shrank_to_fit_device()) context.monitor.shrank_to_fit_device();
   std::vector<float> voxels(volume_.grid().samples());
   {
     const HostStage stage(context.monitor, "read");
     volume_.read_volume(0, voxels);
+    make_second_axis(placed_.size, axis, voxels);
   }
   Context rest = context;
   rest.limits.memory.host -= held_bytes;

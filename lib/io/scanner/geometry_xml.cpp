@@ -207,12 +207,23 @@ class Reader {
   std::set<std::string> warned_;
 };
 
-}  // namespace
-
-std::string start_of_xml(const Path& path) {
+std::string lower_case_start(const Path& path) {
   std::string start = lower_case(File::open_to_read(path).read_start(65536));
   std::erase(start, '\0');  // Of UTF-16.
-  if (start.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF") == start.find('<')) return start;
+  return start;
+}
+
+}  // namespace
+
+bool is_named_xml(const Path& path) { return lower_case(path.extension().string()) == ".xml"; }
+
+bool is_xml(const Path& path) {
+  const std::string start = lower_case_start(path);
+  return start.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF") == start.find('<');
+}
+
+std::string start_of_xml(const Path& path) {
+  if (is_xml(path)) return lower_case_start(path);
   throw InputError("{} is no XML file, so it holds no geometry; check that it is the right file", path.string());
 }
 

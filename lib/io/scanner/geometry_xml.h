@@ -12,6 +12,10 @@ ct::Geometry read_geometry(const Path& path, Findings& findings);
 /// For a file that twinvox wrote.
 ct::Geometry read_geometry(const Path& path);
 
+/// Whether an output's name asks for XML.
+bool is_named_xml(const Path& path);
+/// Whether it starts as XML does.
+bool is_xml(const Path& path);
 /// The first characters of an XML file, in lower case. Any other file is an InputError, however large it is.
 std::string start_of_xml(const Path& path);
 

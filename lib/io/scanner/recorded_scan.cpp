@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/scanner/geometry_vectors.h"
 #include "io/scanner/geometry_xml.h"
 #include "io/scanner/scanner_files.h"
 #include "io/scanner/scanner_images.h"
@@ -57,6 +58,27 @@ pugi::xml_document scanner_xml(const Path& path) {
   return document;
 }
 
+RecordedScan open_scan_of_vectors(const ProjectionsRequest& request, Findings& findings) {
+  ct::Geometry geometry = read_any_geometry(request.geometry, request.is_parallel, findings);
+  if (request.spacing || request.origin || request.direction) {
+    throw InputError("the vectors of {} place the pixels; leave out --newspacing, --neworigin and --newdirection",
+                     request.geometry.string());
+  }
+  RecordedScan scan(open_named_images(request.files, findings));
+  scan.spacing = geometry.pixel_size;
+  scan.is_centred = true;
+  // The methods expect the detector's normal to point to the source.
+  const ct::ViewVectors first = geometry.views.front().vectors();
+  scan.mirrors_rows = !first.parallel && dot(first.normal(), first.source - first.detector) < 0;
+  for (size_t at = 0; scan.mirrors_rows && at < geometry.views.size(); ++at) {
+    ct::ViewVectors view = geometry.views[at].vectors();
+    view.v = -1 * view.v;
+    geometry.views[at] = ct::View(view);
+  }
+  scan.geometry = std::move(geometry);
+  return scan;
+}
+
 RecordedScan open_described_scan(const ProjectionsRequest& request, Findings& findings) {
   const Path& path = request.geometry;
   const std::string extension = lower_case(path.extension().string());
@@ -64,6 +86,7 @@ RecordedScan open_described_scan(const ProjectionsRequest& request, Findings& fi
   if (extension == ".dbf") {
     throw InputError("{} is a table of XVI before version 5; convert it with rtkelektasynergygeometry", path.string());
   }
+  if (!is_xml(path)) return open_scan_of_vectors(request, findings);
   const pugi::xml_document document = scanner_xml(path);
   if (document.document_element().empty()) {
     ct::Geometry geometry = read_geometry(path, findings);
@@ -94,6 +117,8 @@ RecordedScan open_described_scan(const ProjectionsRequest& request, Findings& fi
 RecordedScan open_scan(const ProjectionsRequest& request, Findings& findings) {
   RecordedScan scan = request.geometry.empty() ? RecordedScan(open_named_images(request.files, findings))
                                                : open_described_scan(request, findings);
+  if (request.is_parallel && !(request.orbit ? request.orbit->first.parallel() : scan.geometry.parallel()))
+    throw InputError("the geometry describes a cone beam; leave out --parallel");
   if (!request.flats.empty()) scan.flats = {request.flats};
   return scan;
 }

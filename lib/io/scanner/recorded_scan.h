@@ -10,7 +10,8 @@ namespace twinvox {
 /// Where a scan is, and which of a scanner's settings the user has replaced.
 struct ProjectionsRequest {
   FileSeries files;  ///< The folder and the pattern may be empty if the scanner's file implies them.
-  Path geometry;     ///< RTK's geometry or a scanner's own file; empty if the user describes the orbit.
+  Path geometry;     ///< RTK's geometry, vectors or a scanner's own file; empty if the user describes the orbit.
+  bool is_parallel = false;             ///< What the user says of the beam.
   std::optional<Vec3> origin, spacing;  ///< These replace what the files say.
   std::optional<Mat3> direction;
   std::optional<int> component;
@@ -43,7 +44,8 @@ struct RecordedScan {
   std::vector<Path> other_inputs;
 };
 
-/// Takes RTK's geometry, Nikon's .xtekct, Varian's scan XML or Elekta's _Frames.xml. Reads no pixels.
+/// Takes RTK's geometry, a table of vectors, Nikon's .xtekct, Varian's scan XML or Elekta's _Frames.xml. Reads no
+/// pixels.
 RecordedScan open_scan(const ProjectionsRequest& request, Findings& findings);
 
 }  // namespace twinvox

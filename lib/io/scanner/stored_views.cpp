@@ -57,7 +57,8 @@ void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
   if (grid_.size[2] > ct::max_views)
     throw InputError("{} has {} views, past the limit of {}; check --regexp", name(), grid_.size[2], ct::max_views);
   grid_.spacing = request.spacing.value_or(scan_.spacing.value_or(grid_.spacing));
-  grid_.direction = request.direction.value_or(grid_.direction);
+  grid_.direction = request.direction.value_or(scan_.geometry.pixel_size ? Mat3() : grid_.direction);
+  if (scan_.geometry.pixel_size && !scan_.mirrors_rows) implied_options_ += " --newdirection 1,0,0,0,1,0,0,0,1";
   if (!request.spacing && scan_.spacing) {
     implied_options_ += fmt::format(" --newspacing {},{}", grid_.spacing.x, grid_.spacing.y);
   } else if (!request.spacing && scan_.stack.images().front().sized_axes == 0) {

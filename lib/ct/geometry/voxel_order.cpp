@@ -1,0 +1,37 @@
+#include "ct/geometry/voxel_order.h"
+
+#include "core/parallel.h"
+
+namespace twinvox::ct {
+
+int axis_along_columns(const Geometry& geometry, const Grid& detector, const Grid& volume) {
+  constexpr double least_cosine = 0.7;  // Above 2 / π, the mean for a column that swings round in a plane.
+  Vec3 cosines;
+  for (const View& view : geometry.views) {
+    const Vec3 column = normalised(view.rays(detector).row_step);
+    for (int axis = 0; axis < 3; ++axis) cosines[axis] += std::abs(dot(column, normalised(volume.step(axis))));
+  }
+  const int best = std::ranges::max({1, 2, 0}, {}, [&](int axis) { return cosines[axis]; });
+  return cosines[best] > least_cosine * static_cast<double>(geometry.views.size()) ? best : 1;
+}
+
+Grid with_second_axis(Grid grid, int axis) {
+  grid.size = with_second_axis(grid.size, axis);
+  std::swap(grid.spacing[1], grid.spacing[axis]);
+  for (Vec3& row : grid.direction.rows) std::swap(row[1], row[axis]);
+  return grid;
+}
+
+void make_second_axis(const Size3& size, int axis, std::span<float> samples) {
+  if (axis == 1) return;
+  const std::vector<float> stored(samples.begin(), samples.end());
+  const Size3 turned = with_second_axis(size, axis),
+              stride = with_second_axis(Size3{1, size[0], size[0] * size[1]}, axis);
+  parallel_for(turned[2], [&](int64_t z) {
+    float* out = &samples[z * turned[1] * turned[0]];
+    for (int64_t y = 0; y < turned[1]; ++y)
+      for (int64_t x = 0; x < turned[0]; ++x) *out++ = stored[x * stride[0] + y * stride[1] + z * stride[2]];
+  });
+}
+
+}  // namespace twinvox::ct

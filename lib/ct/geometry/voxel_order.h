@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "ct/geometry/geometry.h"
+
+// The projectors are fastest if the detector's columns run along the volume's second axis. A volume that is stored
+// another way is therefore held with that axis and its second exchanged.
+
+namespace twinvox::ct {
+
+/// The axis to exchange with the second; 1 if none is clearly better.
+int axis_along_columns(const Geometry& geometry, const Grid& detector, const Grid& volume);
+
+inline Size3 with_second_axis(Size3 values, int axis) {
+  std::swap(values[1], values[axis]);
+  return values;
+}
+Grid with_second_axis(Grid grid, int axis);
+/// Reorders the samples of a grid of this size. It takes a copy of them for a moment.
+void make_second_axis(const Size3& size, int axis, std::span<float> samples);
+
+}  // namespace twinvox::ct

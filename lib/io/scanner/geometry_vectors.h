@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/findings.h"
+#include "ct/geometry/geometry.h"
+#include "io/file/file.h"
+
+// A geometry as a table of 12 numbers for each view, in the order of ASTRA's cone_vec or parallel3d_vec (van Aarle et
+// al. 2016): the source or the rays' direction, the detector's middle, and the steps to the next column and row.
+
+namespace twinvox {
+
+/// A table of vectors, or RTK's XML. `is_parallel` says what the first three numbers of a table are, unless its first
+/// line does.
+ct::Geometry read_any_geometry(const Path& path, bool is_parallel, Findings& findings);
+
+/// The table for a stack of projections on this grid. A cylindrical detector is an InputError.
+std::string geometry_vectors(const ct::Geometry& geometry, const Grid& detector);
+
+}  // namespace twinvox
