@@ -183,6 +183,16 @@ Projection Projector::part(Range views) const {
   return projection;
 }
 
+std::unique_ptr<ResidentProjector> Projector::on_device() const {
+  if (!choice_.is_matched() || choice_.forward != RaySum::joseph || choice_.is_clipped()) return nullptr;
+  return backend_.ct().open_projector(part({0, std::ssize(rays_)}));
+}
+
+int64_t Projector::device_bytes() const {
+  return Projection::device_scratch_voxel_bytes * volume_.samples() +
+         std::ssize(rays_) * common_.table_bytes_per_view();
+}
+
 void Projector::project(Range views, std::span<const float> voxels, std::span<float> pixels) const {
   for (const Range batch : split(views, batch_views_)) {
     Projection projection = part(batch);

@@ -37,6 +37,11 @@ class Projector {
   /// Overwrites the voxels.
   void backproject(Range views, std::span<const float> pixels, std::span<float> voxels) const;
 
+  /// The same pair for vectors that stay on a GPU. Null on the CPU, and for a pair that only the host has.
+  std::unique_ptr<ResidentProjector> on_device() const;
+  /// What that holds on the GPU besides the vectors, at most.
+  int64_t device_bytes() const;
+
   /// The geometry of some views, without input or output.
   Projection part(Range views) const;
   const ProjectorChoice& choice() const { return choice_; }
