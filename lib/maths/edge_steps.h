@@ -129,15 +129,16 @@ struct AverageGradients {
   }
 };
 
-/// Turns projections into their weighted misfit, and sums its weighted squares.
+/// Turns projections into their weighted misfit, and sums its weighted squares in the object's shadow.
 struct SumWeightedMisfit {
+  float shadow;  ///< The least line integral there.
   const float *weights, *measured;
   float* projected;
 
   TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
     const float misfit = projected[at] - measured[at];
     projected[at] = weights[at] * misfit;
-    return double{misfit} * projected[at];
+    return measured[at] > shadow ? double{misfit} * projected[at] : 0;
   }
 };
 

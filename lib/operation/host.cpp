@@ -101,6 +101,7 @@ std::int64_t available_memory(const Path& root) {
 }
 
 std::int64_t resident_bytes() { return status_bytes("VmRSS:"); }
+std::int64_t resident_file_bytes() { return status_bytes("RssFile:"); }
 std::int64_t peak_resident_bytes() { return status_bytes("VmHWM:"); }
 
 std::string processor_name() {

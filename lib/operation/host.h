@@ -18,6 +18,8 @@ int affordable_threads(int wanted);
 std::int64_t available_memory(const std::filesystem::path& root = "/");
 
 std::int64_t resident_bytes();
+/// The part of that which maps files.
+std::int64_t resident_file_bytes();
 std::int64_t peak_resident_bytes();
 std::string processor_name();
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -70,6 +71,8 @@ class Store {
   /// What messages call it.
   virtual std::string name() const { return "the store"; }
   virtual bool has_room_for(int64_t /*bytes*/) const { return true; }
+  /// Zeroed floats that lie on the store's disk, but for about `resident_bytes` at a time. Null if it has no disk.
+  virtual std::shared_ptr<float> floats_on_disk(int64_t /*count*/, int64_t /*resident_bytes*/) const { return nullptr; }
 
   /// For a record of one array.
   template <typename Value>

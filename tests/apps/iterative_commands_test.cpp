@@ -27,6 +27,37 @@ TEST_F(IterativeCommands, SurviveTheGpuAndResumeToTheSameBits) {
   }
 }
 
+TEST_F(IterativeCommands, MbirAndMomentumSurviveTheGpuAndResumeToTheSameBits) {
+  // The rotation axis is the volume's third, and the solvers hold it second.
+  for (const std::string method : {"mbir", "sart -n 6 --nprojpersubset 9 --reset_nesterov 5 --tv 0.02"}) {
+    const std::string solver = "twinvox " + method + scan + "--direction 1,0,0,0,0,1,0,1,0 --report r.json ";
+    succeed(solver + "-o e.mha --backend cpu");
+    const nlohmann::json details = json_in("r.json")["details"];
+    EXPECT_EQ(run(with("kernel_fault@0:70") + solver + "-o w.mha --resume --backend cuda").code, 3);
+    succeed(solver + "-o w.mha --resume --backend cpu");
+    EXPECT_EQ(json_in("r.json")["pieces"][0]["backend"], "checkpoint");
+    EXPECT_EQ(json_in("r.json")["details"], details);
+    EXPECT_TRUE(folder.read("w.mha") == folder.read("e.mha")) << solver;
+  }
+}
+
+TEST_F(IterativeCommands, KeepTheirVectorsOnTheDiskWhenMemoryIsShort) {
+  const Folder disk(test_module("").parent_path()), memory("/dev/shm");
+  if (File::open_to_write(disk / "probe").is_in_memory()) GTEST_SKIP() << "the build lies in memory";
+  for (const std::string method : {"cg -n 2", "sart -n 1 --nprojpersubset 18", "mbir -n 2"}) {
+    const std::string solver =
+        "twinvox " + method + " -p . -r '^p.mha$' -g g.xml --size 64,96,64 --spacing 5 --backend cpu -o ";
+    succeed(solver + "e.mha");
+    EXPECT_THAT(succeed(solver + (disk / "v.mha").string() + " --memory 16M").err,
+                testing::HasSubstr("lie on the disk"));
+    EXPECT_LT(difference(disk / "v.mha", "e.mha"), 1e-5) << method;
+    EXPECT_EQ(disk.names(), (std::vector<std::string>{"probe", "v.mha"}));
+    const Outcome refused = run(solver + (memory / "v.mha").string() + " --memory 16M");
+    EXPECT_EQ(refused.code, 2);
+    EXPECT_THAT(refused.err, testing::HasSubstr("put the output on a disk"));
+  }
+}
+
 TEST_F(IterativeCommands, ApplyTheInputsCorrectionsAndRefuseByName) {
   succeed(solvers.back() + "-o clean.mha --backend cpu");
   Image striped = read_image(folder / "p.mha");
@@ -166,13 +197,16 @@ TEST_F(IterativeCommands, NewOptionsLeaveOlderAbbreviationsAlone) {
   EXPECT_EQ(json_in("r.json")["backend"], "cpu");
   succeed(solvers.front() + "-o v.mha --t 1 --report r.json");
   EXPECT_EQ(json_in("r.json")["threads"], 1);
+  EXPECT_THAT(succeed("twinvox cg --h").out, testing::HasSubstr("Usage"));
+  EXPECT_THAT(run(solvers.front() + "-o v.mha --fi 3").err, testing::HasSubstr("--first_angle describes"));
   succeed("twinvox phantom dwi --o head --fi=5 --size 8,8,8 --voxel 20 --directions 1");
   EXPECT_EQ(folder.read("head/dwi.bval"), "0 2000 1000\n");
 }
 
 TEST_F(IterativeCommands, VerifyOnARealGpu) {
   TWINVOX_NEEDS_GPU();
-  for (const std::string& command : {solvers.front(), solvers.back(), fdk + " --calibrate --rings 2 ",
+  for (const std::string& command : {solvers.front() + "--reset_nesterov 4 --tv 0.02 ", solvers.front(), solvers.back(),
+                                     "twinvox mbir" + scan, fdk + " --calibrate --rings 2 ",
                                      std::string("twinvox project -i expected.mha -g g.xml --size 30 --spacing 12 ")}) {
     succeed("twinvox verify -- " + command + "-o v.mha --report r.json");
     EXPECT_EQ(json_in("r.json")["backend"], "cuda") << command;

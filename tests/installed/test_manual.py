@@ -21,8 +21,9 @@ def says_the_same(quoted, printed):
     return re.split(DECIMAL, quoted) == re.split(DECIMAL, printed) and theirs == pytest.approx(ours, abs=0.02)
 
 
-@pytest.mark.parametrize("page", ["docs/ct.md", "docs/dwi.md", "docs/eddy.md", "docs/registration.md"])
-def test_a_first_example_prints_what_its_page_says(succeed, page):
+@pytest.mark.parametrize("name", ["ct", "orbits", "iterative", "dwi", "eddy", "registration"])
+def test_a_first_example_prints_what_its_page_says(succeed, name):
+    page = f"docs/{name}.md"
     printed = succeed("bash", "-ec", first_example(page, "sh")).splitlines()
     quoted = first_example(page, "text").splitlines()
     assert quoted

@@ -37,7 +37,9 @@ class BufferedSolver : public Solver {
                         problem_.view_pixels()};
   Buffer<float> state_ = Buffer<float>::mirror(loops_, problem_.state);
   float* volume_ = state_.data();
-  Buffer<float> scratch_{loops_, problem_.scratch_size()};
+  Buffer<float> scratch_ = loops_.is_on_host() && !problem_.scratch.empty()
+                               ? Buffer<float>::mirror(loops_, problem_.scratch)
+                               : Buffer<float>(loops_, problem_.scratch_size());
 };
 
 }  // namespace twinvox::ct

@@ -6,7 +6,6 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "ct/calibrate/calibrate.h"
-#include "ct/geometry/circular_scan.h"
 #include "ct/iterative/start_volume.h"
 #include "ct/iterative/subsets.h"
 
@@ -18,6 +17,8 @@ constexpr const char* convergence_record = "convergence";
 constexpr double work_per_checkpoint = 10, checkpoint_bytes_per_second = 1e9;
 /// A misfit that has grown this much beyond its least is no longer a ripple.
 constexpr double diverging_misfit_ratio = 1.5;
+/// Of the highest line integrals. Below it lies air, whose level is often a little wrong.
+constexpr double shadow_share = 0.1;
 
 double smallest_spacing(const Grid& grid) { return std::min({grid.spacing.x, grid.spacing.y, grid.spacing.z}); }
 
@@ -45,7 +46,7 @@ Iterative::Iterative(Scan& scan, const IterativeSettings& settings, ProjectorInp
   outline_.units = settings.iterations;
   Findings premature;
   settle_geometry(placed_.is_provisional() ? premature : findings);
-  rays_.check(geometry(), scan.geometry_name(), scan.grid(), grid(), outline_, findings);
+  rays_.check(geometry(), scan.geometry_name(), scan.grid(), placed_.in_gantry(grid()), outline_, findings);
   // The first release's limits were not in voxels.
   findings.corrects_first_release |= settings.sart && !settings.least_divisor && smallest_spacing(grid()) < 0.01;
   if (settings.penalties.variation > 0 && needs_linear_solver(settings.penalties, rays_.choice(), grid())) {
@@ -98,9 +99,15 @@ void Iterative::choose_redundancy(Findings& findings) {
     return findings.note("Displaced-detector weighting: none (no rigid detector turns about one axis)");
   if (geometry().cylinder_radius != 0)
     return findings.note("Displaced-detector weighting: none (the detector is a cylinder)");
-  redundancy_.emplace(geometry(), scan_.grid(),
-                      RedundancyOptions{.displaced = DisplacedWeights::basic, .parker = false, .is_iterative = true},
-                      findings);
+  try {
+    redundancy_.emplace(geometry(), scan_.grid(),
+                        RedundancyOptions{.displaced = DisplacedWeights::basic, .parker = false, .is_iterative = true},
+                        findings);
+  } catch (const InputError&) {
+    // With RTK's parameters, a detector that misses the axis is nearly always a slip in its offset or its origin.
+    if (!scan_.has_frame_of_its_own()) throw;
+    return findings.note("Displaced-detector weighting: none (the detector misses the axis, or changes sides)");
+  }
   if (settings_.sart && settings_.sart->relaxation > 1 && redundancy_->is_displaced())
     throw InputError("a displaced detector's weights reach 2, so SART diverges with --lambda above 1; lower it");
 }
@@ -153,21 +160,24 @@ void Iterative::examine_views(const Context& context) {
                   axis_along_columns(geometry(), scan_.grid(), wanted));
 }
 
-void Iterative::require_memory(const SolverProblem& problem, const Limits& limits) const {
-  const int64_t pixels = problem.pixels(), voxels = problem.voxels();
-  const int64_t weights =
-      (has_pixel_weights() ? pixels : 0) + (images_.penalty_weights ? voxels : 0) + (images_.mask ? voxels : 0);
-  const int64_t solving = problem.scratch_size() + voxels;  // The projector copies the volume.
-  require_within(limits, {4 * (pixels + weights + problem.state_size() + solving) + rays_.bytes(), 0},
-                 solved_->has_margins() ? "the volume, its margins (see --overhang), the views and their working copies"
-                                        : "the volume, the views and their working copies");
+VectorMemory Iterative::memory_for(const SolverProblem& problem, const Context& context) const {
+  const int64_t pixels = problem.pixels(), voxels = problem.voxels(), columns = pixels / problem.scan.stack[1];
+  const int64_t weights = columns + (has_pixel_weights() ? pixels : 0) + (images_.penalty_weights ? voxels : 0) +
+                          (images_.mask ? voxels : 0);
+  require_within(context.limits, {rays_.bytes(), 0}, "the clip images");
+  Context rest = context;
+  rest.limits.memory.host -= rays_.bytes();
+  return {pixels + weights + problem.state_size() + problem.scratch_size(), 4 * voxels,
+          rest,  // The projector copies the volume.
+          solved_->has_margins() ? "the volume, its margins (see --overhang), the views and their working copies"
+                                 : "the volume, the views and their working copies"};
 }
 
-void Iterative::read_inputs(const Store& store, std::span<const int64_t> order, std::vector<std::vector<float>>& held,
+void Iterative::read_inputs(const Store& store, std::span<const int64_t> order, VectorMemory& memory,
                             SolverProblem& problem) {
-  const std::span<float> measured = held.emplace_back(problem.pixels());
-  const std::span<float> columns = held.emplace_back(problem.scan.stack[0] * problem.scan.stack[2], 1.0F);
-  const std::span<float> pixel_weights = held.emplace_back(has_pixel_weights() ? problem.pixels() : 0, 1.0F);
+  const std::span<float> measured = memory.take(problem.pixels());
+  const std::span<float> columns = memory.take(problem.scan.stack[0] * problem.scan.stack[2]);
+  const std::span<float> pixel_weights = memory.take(has_pixel_weights() ? problem.pixels() : 0);
   const Source& source = scan_.views(store);
   const Size3& size = source.grid().size;
   parallel_for(size[2], [&](int64_t place) {
@@ -177,6 +187,7 @@ void Iterative::read_inputs(const Store& store, std::span<const int64_t> order, 
     };
     const std::span<float> pixels = own(measured), weights = own(pixel_weights), of_columns = own(columns);
     source.read(order[place], {0, size[1]}, pixels);
+    for (const std::span<float> factors : {weights, of_columns}) std::ranges::fill(factors, 1.0F);
     if (images_.pixel_weights) images_.pixel_weights->read(order[place], {0, size[1]}, weights);
     if (redundancy_) redundancy_->weigh(order[place], {0, size[1]}, of_columns, weights);
     for (int64_t at = 0; settings_.mbir && at < std::ssize(pixels); ++at)
@@ -184,8 +195,9 @@ void Iterative::read_inputs(const Store& store, std::span<const int64_t> order, 
   });
   const auto read = [&](const Source* image) -> std::span<const float> {
     if (image == nullptr) return {};
-    solved_->read(*image, held.emplace_back(problem.voxels()));
-    return held.back();
+    const std::span<float> voxels = memory.take(problem.voxels());
+    solved_->read(*image, voxels);
+    return voxels;
   };
   problem.measured = measured;
   if (!settings_.mbir) problem.column_weights = columns;
@@ -235,23 +247,29 @@ void Iterative::compute(Range units, const Context& context) {
     order = std::move(interleaved.views);
     problem.mbir->subsets = std::move(interleaved.subsets);
     problem.mbir->noise = noise_.deviation;
+    problem.mbir->edge_error = extent_->mean_attenuation() * std::cbrt(std::abs(determinant(solved.steps())));
+    problem.mbir->shadow = shadow_share * noise_.highest;
     for (size_t place = 0; place < order.size(); ++place) ordered.views[place] = geometry().views[order[place]];
   }
-  require_memory(problem, context.limits);
+  VectorMemory memory = memory_for(problem, context);
+  Context rest = context;
+  rest.limits = memory.limits_left();
 
-  const Projector projector(context.backend, context.limits, ordered, scan_.grid(), solved, rays_.read());
+  const Projector projector(context.backend, rest.limits, ordered, scan_.grid(), solved, rays_.read());
   problem.scan = projector.part({0, scan_.grid().size[2]});
+  problem.state = memory.take(problem.state_size());
+  problem.scratch = memory.take(problem.scratch_size());
   SolverState state(problem, solved_->second_axis());
-  problem.state = state.vectors();
   const bool is_resumed = [&] {
     const HostStage stage(context.monitor, "read");
     return state.load(context.store);
   }();
-  if (!is_resumed) set_start(state.volume(), context);
-  std::vector<std::vector<float>> inputs;
+  // In memory, only the volume has been touched so far.
+  if (!memory.is_on_disk()) rest.limits.memory.host = context.limits.memory.host - 4 * problem.voxels();
+  if (!is_resumed) set_start(state.volume(), rest);
   {
     const HostStage stage(context.monitor, "read");
-    read_inputs(context.store, order, inputs, problem);
+    read_inputs(context.store, order, memory, problem);
   }
   iterate(problem, projector, state, units, context);
 }

@@ -5,6 +5,7 @@
 #include "ct/iterative/noise_model.h"
 #include "ct/iterative/solved_volume.h"
 #include "ct/iterative/solver_state.h"
+#include "ct/iterative/vector_memory.h"
 #include "ct/projector/projector_inputs.h"
 
 namespace twinvox::ct {
@@ -56,10 +57,9 @@ class Iterative final : public Operation {
   void choose_redundancy(Findings& findings);
   /// Finds the solved volume and the noise. Every process finds the same.
   void examine_views(const Context& context);
-  void require_memory(const SolverProblem& problem, const Limits& limits) const;
-  /// Points the problem at its inputs, which `held` then owns. `order` lists the views as the solver takes them.
-  void read_inputs(const Store& store, std::span<const int64_t> order, std::vector<std::vector<float>>& held,
-                   SolverProblem& problem);
+  VectorMemory memory_for(const SolverProblem& problem, const Context& context) const;
+  /// Points the problem at its inputs, which `memory` holds. `order` lists the views as the solver takes them.
+  void read_inputs(const Store& store, std::span<const int64_t> order, VectorMemory& memory, SolverProblem& problem);
   void set_start(std::span<float> volume, const Context& context);
   void write(std::span<const float> voxels, const Sink& sink) const;
   void iterate(const SolverProblem& problem, const Projector& projector, SolverState& state, Range units,

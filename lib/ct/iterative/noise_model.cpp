@@ -80,7 +80,7 @@ NoiseModel measure_noise(const Source& views, bool holds_counts) {
   std::vector<float> levels{0};
   for (const std::vector<NoiseSample>& part : of_views) samples.insert(samples.end(), part.begin(), part.end());
   for (const NoiseSample& sample : samples) levels.push_back(sample.level);
-  NoiseModel model{.deviation = 1, .highest = std::max(0.0F, quantile_of(levels, 0.999))};
+  NoiseModel model{.highest = std::max(0.0F, quantile_of(levels, 0.999))};
   if (model.highest == 0) return model;
 
   const std::vector<NoiseBand> bands = bands_of(samples, model.highest);
@@ -89,10 +89,6 @@ NoiseModel measure_noise(const Source& views, bool holds_counts) {
   std::vector<double> in_air;
   for (const auto& [level, log_variance] : bands) in_air.push_back(log_variance - model.growth * level);
   model.deviation = in_air.empty() ? 0 : std::exp(quantile_of(in_air, 0.5) / 2);
-  // Voxels model even a scan without noise only so well.
-  const double least_share = getenv("FLOOR") ? atof(getenv("FLOOR")) : 0.003;
-  model.deviation =
-      std::max(model.deviation, least_share * model.highest * std::exp(-model.growth * model.highest / 4));
   return model;
 }
 

@@ -218,30 +218,29 @@ void SolvedVolume::announce(Monitor& monitor) const {
   }
 }
 
-void SolvedVolume::read(const Source& image, std::span<float> voxels) const {
-  image.read_volume(0, voxels.first(samples_in(wanted_)));
-  spread(voxels);
-  make_second_axis(grid_.size, second_axis_, voxels);
+Size3 SolvedVolume::strides() const {
+  const Size3 held = grid().size;
+  return with_second_axis(Size3{1, held[0], held[0] * held[1]}, second_axis_);
 }
 
-// Moves the wanted voxels from the start to their places.
-void SolvedVolume::spread(std::span<float> voxels) const {
-  if (!has_margins()) return;
+void SolvedVolume::read(const Source& image, std::span<float> voxels) const {
   const auto nearest = [&](int axis, int64_t index) {
     return std::clamp<int64_t>(index - wanted_[axis].begin, 0, wanted_[axis].size() - 1);
   };
-  // From the end, since each voxel comes from no later a place than its own.
-  int64_t at = std::ssize(voxels);
-  for (int64_t z = grid_.size[2]; z-- > 0;) {
-    for (int64_t y = grid_.size[1]; y-- > 0;) {
-      const int64_t line = (nearest(2, z) * wanted_[1].size() + nearest(1, y)) * wanted_[0].size();
-      for (int64_t x = grid_.size[0]; x-- > 0;) voxels[--at] = voxels[line + nearest(0, x)];
+  const Size3 stride = strides();
+  parallel_for(grid_.size[2], [&](int64_t z) {
+    std::vector<float> plane(wanted_[0].size() * wanted_[1].size());
+    image.read(nearest(2, z), {0, wanted_[1].size()}, plane);
+    for (int64_t y = 0; y < grid_.size[1]; ++y) {
+      const float* line = &plane[nearest(1, y) * wanted_[0].size()];
+      for (int64_t x = 0; x < grid_.size[0]; ++x)
+        voxels[x * stride[0] + y * stride[1] + z * stride[2]] = line[nearest(0, x)];
     }
-  }
+  });
 }
 
 void SolvedVolume::write(std::span<const float> voxels, const Write& take) const {
-  const Size3 held = grid().size, stride = with_second_axis(Size3{1, held[0], held[0] * held[1]}, second_axis_);
+  const Size3 stride = strides();
   const int64_t width = wanted_[0].size(), height = wanted_[1].size();
   const std::vector<Range> bands = split({0, height * wanted_[2].size()}, divide_up(1 << 18, width));
   parallel_for(std::ssize(bands), [&](int64_t band) {

@@ -74,7 +74,8 @@ class SolvedVolume {
   void write(std::span<const float> voxels, const Write& take) const;
 
  private:
-  void spread(std::span<float> voxels) const;
+  /// How far apart the held voxels are along the axes of the wanted volume.
+  Size3 strides() const;
 
   Grid grid_;   // With the axes of the wanted volume.
   Box wanted_;  // Within grid_.

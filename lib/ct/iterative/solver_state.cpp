@@ -13,6 +13,7 @@ void each_part(auto& progress, const auto& visit) {
   visit("updates", progress.updates);
   visit("joined_subsets", progress.joined_subsets);
   visit("has_converged", progress.has_converged);
+  visit("misfit", progress.misfit);
   visit("residuals", progress.residuals);
   visit("changes", progress.changes);
 }
@@ -32,11 +33,7 @@ SolverProgress progress_in(const Record& record) {
 }
 
 SolverState::SolverState(const SolverProblem& problem, int second_axis)
-    : size_(problem.size()),
-      volumes_(problem.state_volumes()),
-      second_axis_(second_axis),
-      buffer_(problem.state_size()),
-      vectors_(buffer_.data(), problem.state_size()) {}
+    : size_(problem.size()), volumes_(problem.state_volumes()), second_axis_(second_axis), vectors_(problem.state) {}
 
 bool SolverState::load(const Store& store) {
   const std::optional<Record> record = store.load(state_record);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/page_buffer.h"
 #include "ct/iterative/solvers.h"
 #include "operation/store.h"
 
@@ -13,12 +12,13 @@ SolverProgress progress_in(const Record& record);
 /// All that one iteration hands to the next, and its record in a Store.
 class SolverState {
  public:
-  /// The voxels are held with `second_axis` in the second place (ct/geometry/voxel_order.h).
+  /// It refers to the problem's vectors. The voxels are held with `second_axis` in the second place
+  /// (ct/geometry/voxel_order.h).
   SolverState(const SolverProblem& problem, int second_axis);
 
   std::span<float> vectors() const { return vectors_; }
   std::span<float> volume() const { return vectors_.first(size_[0] * size_[1] * size_[2]); }
-  int64_t bytes() const { return buffer_.bytes(); }
+  int64_t bytes() const { return 4 * std::ssize(vectors_); }
 
   /// False, leaving zeros, unless the store holds a state of this size.
   bool load(const Store& store);
@@ -31,7 +31,6 @@ class SolverState {
  private:
   Size3 size_;
   int64_t volumes_, second_axis_;
-  PageBuffer buffer_;
   std::span<float> vectors_;
 };
 

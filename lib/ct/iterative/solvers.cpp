@@ -184,9 +184,7 @@ bool needs_linear_solver(const Penalties& penalties, const ProjectorChoice& choi
 std::unique_ptr<Solver> device_solver(const SolverProblem& problem, const Projector& projector, Backend& backend,
                                       int64_t device_bytes) {
   const int64_t floats = problem.input_size() + problem.state_size() + problem.scratch_size();
-  const int64_t needed = 4 * floats + Projection::device_scratch_voxel_bytes * problem.voxels() +
-                         problem.scan.stack[2] * problem.scan.table_bytes_per_view();
-  auto pair = needed <= device_bytes ? backend.ct().open_projector(problem.scan) : nullptr;
+  auto pair = 4 * floats + projector.device_bytes() <= device_bytes ? projector.on_device() : nullptr;
   return pair ? solver_for(problem, projector, backend, std::move(pair)) : nullptr;
 }
 

@@ -29,6 +29,8 @@ struct MbirOptions {
   double strength = 1;
   double tolerance = 1e-3;  ///< It has converged once an iteration changes the volume by no more than this share.
   double noise = 0;         ///< The standard deviation of a pixel whose weight is 1.
+  double edge_error = 0;    ///< Of a line integral, if an edge of the object is misplaced by a voxel.
+  double shadow = 0;        ///< A higher line integral lies in the object's shadow.
   /// Each is a run of views that is spread over the whole scan, and unlike the one before it.
   std::vector<Range> subsets{};
 };
@@ -40,6 +42,7 @@ struct SolverProgress {
   int64_t updates = 0;         ///< Since it last began.
   int64_t joined_subsets = 1;  ///< How many of the subsets make one update.
   int64_t has_converged = 0;
+  double misfit = 0;  ///< In the last iteration: the root of its weighted mean square in the object's shadow.
   std::vector<double> residuals{}, changes{};  ///< For each iteration, as shares of the views and of the volume.
 };
 
@@ -56,6 +59,7 @@ struct SolverProblem {
   /// at the start. Then come SART's velocity; or MBIR's two gradients; or the direction and the gradient of conjugate
   /// gradients, and the volume's projections.
   std::span<float> state{};
+  std::span<float> scratch{};  ///< For a solver on the host. If it is empty, the solver has its own.
 
   Size3 size() const { return {scan.frame.size[0], scan.frame.size[1], scan.frame.size[2]}; }
   int64_t voxels() const { return scan.frame.size[0] * scan.frame.size[1] * scan.frame.size[2]; }

@@ -23,7 +23,12 @@ bool start_from_fdk(const Geometry& geometry, const Source& views, const Grid& v
   } catch (const InputError&) {
     return false;
   }
-  const std::vector<float> filtered = reconstruct(*problem, views, context.backend, context.limits);
+  const auto store = [&](const Box& box, int64_t offset, std::span<const float> part) {
+    copy_into_box(part, box, offset, volume.size, voxels);
+  };
+  Monitor silent(context.monitor);  // Its units are not those of the run.
+  reconstruct(*problem, views, plan_fdk(*problem, views, {0, problem->slices()}, context.backend, context.limits, {}),
+              context.backend, store, silent);
   const double middle = grid_centre(seen->grid(Size3{1, 1, 1}, {})).y;
   const Size3& size = volume.size;
   parallel_for(size[2], [&](int64_t z) {
@@ -31,7 +36,7 @@ bool start_from_fdk(const Geometry& geometry, const Source& views, const Grid& v
       for (int64_t x = 0; x < size[0]; ++x, ++at) {
         // Beyond the ends of the field of view the values only fade, but to its side they are far too high.
         const Vec3 point = volume.position(to_vector({x, y, z}));
-        voxels[at] = seen->contains({point.x, middle, point.z}) ? std::max(filtered[at], 0.0F) : 0;
+        voxels[at] = seen->contains({point.x, middle, point.z}) ? std::max(voxels[at], 0.0F) : 0;
       }
     }
   });

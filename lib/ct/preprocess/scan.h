@@ -43,6 +43,8 @@ class Scan {
   /// From a geometry of grid() to one of the stored views, in the frame in which it was given.
   Geometry as_stored(const Geometry& geometry) const;
 
+  /// Whether the geometry was given in another frame than the gantry's.
+  bool has_frame_of_its_own() const { return is_moved_; }
   /// Whether a rigid detector turns about one axis.
   bool turns_about_axis() const { return frame_.has_axis && is_rigid_; }
   /// Throws an InputError that says what `method`, such as "fdk" or "--fit", lacks otherwise.

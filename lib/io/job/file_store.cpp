@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "io/file/checksum.h"
+#include "io/file/paged_file.h"
 
 namespace twinvox {
 namespace {
@@ -90,6 +91,18 @@ void FileStore::erase(const std::string& name) { std::filesystem::remove(file_of
 bool FileStore::has_room_for(int64_t bytes) const {
   const std::optional<int64_t> free = free_bytes(workspace_.folder());
   return !free || *free >= bytes + output_bytes_;
+}
+
+std::shared_ptr<float> FileStore::floats_on_disk(int64_t count, int64_t resident_bytes) const {
+  const Path path = workspace_.scratch("vectors");
+  std::filesystem::remove(path);  // A worker that was killed may have left its own.
+  const File file = File::open_to_write(path);
+  std::filesystem::remove(path);  // Its space returns when the process ends, however that happens.
+  if (file.is_in_memory()) return nullptr;
+  const int64_t bytes = count * int64_t{sizeof(float)};
+  file.reserve(bytes);
+  const auto pages = std::make_shared<PagedFile>(file, bytes, resident_bytes);
+  return {pages, static_cast<float*>(pages->data())};
 }
 
 }  // namespace twinvox

@@ -17,6 +17,7 @@ class FileStore final : public Store {
   void erase(const std::string& name) override;
   std::string name() const override { return workspace_.folder(); }
   bool has_room_for(int64_t bytes) const override;
+  std::shared_ptr<float> floats_on_disk(int64_t count, int64_t resident_bytes) const override;
 
  private:
   Path file_of(const std::string& name) const { return workspace_.scratch(name + ".record"); }
