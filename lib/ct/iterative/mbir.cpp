@@ -5,8 +5,6 @@
 namespace twinvox::ct {
 namespace {
 
-double knob(const char* name, double usual) { return getenv(name) ? atof(getenv(name)) : usual; }
-
 int64_t largest_subset(const MbirOptions& options) {
   return std::ranges::max(options.subsets, {}, &Range::size).size();
 }
@@ -46,13 +44,14 @@ class Mbir final : public BufferedSolver {
   /// The paper's schedule for the weight of the augmented term.
   static float rho_after(int64_t updates) {
     const double ratio = pi / (relaxation * static_cast<double>(updates + 1));
-    return updates == 0 ? 1 : static_cast<float>(std::max(knob("RHO", 0), ratio * std::sqrt(1 - ratio * ratio / 4)));
+    return updates == 0 ? 1 : static_cast<float>(ratio * std::sqrt(1 - ratio * ratio / 4));
   }
 
   /// What the volume leaves unexplained beyond the measured noise counts as noise too. Up to what an edge within a
   /// voxel can cause it counts for more, since that is alike in neighbouring views, and does not average out.
   double effective_noise(double misfit) const {
-    const double coherence = knob("COH", 15), least_share = knob("FLOOR", 0.01);
+    constexpr double coherence = 15;      // As if runs of 16 views shared it.
+    constexpr double least_share = 0.01;  // Of that error's square, so that a scan without noise keeps a prior.
     const double edge = options_.edge_error * options_.edge_error * shadow_weights_ / std::max(shadow_pixels_, 1.0);
     const double measured = options_.noise * options_.noise, excess = std::max(misfit * misfit - measured, 0.0);
     const double variance = measured + excess + std::clamp(coherence * excess, least_share * edge, edge);
@@ -136,13 +135,12 @@ class Mbir final : public BufferedSolver {
 
   double update(Range subsets, float rho, double noise) {
     const auto [x, y, z] = axis_weights_;
-    const double usual_strength = knob("LAM", prior_weight), corner = knob("EPS", prior_corner);
     for_each_voxel(loops_, problem_.size(),
                    FindEdgeCurvature{{},
                                      {x, y, z},
-                                     static_cast<float>(usual_strength * options_.strength),
+                                     static_cast<float>(prior_weight * options_.strength),
                                      static_cast<float>(1 / noise),
-                                     static_cast<float>(corner),
+                                     static_cast<float>(prior_corner),
                                      information_,
                                      volume_,
                                      edge_curvature_});

@@ -8,11 +8,10 @@ namespace twinvox::ct {
 
 bool start_from_fdk(const Geometry& geometry, const Source& views, const Grid& volume, bool is_truncated,
                     const Context& context, std::span<float> voxels) {
-  if (getenv("NOFDK")) return false;
   // Fine detail converges last, so the start should have little noise and few streaks, rather than the sharpest edges.
   const double pixel = views.grid().spacing.x / geometry.magnification();
   const double voxel = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z});
-  const double cut = (getenv("CUT") ? atof(getenv("CUT")) : 1) * std::min(1.0, pixel / voxel);
+  const double cut = std::min(1.0, pixel / voxel);
   const RampOptions ramp{.pad = is_truncated ? 0.5 : 0, .hann = cut, .hann_y = views.grid().size[1] > 2 ? cut : 0};
   std::optional<FdkProblem> problem;
   std::optional<SeenRegion> seen;

@@ -25,7 +25,7 @@ std::vector<int64_t> scattered_order(int64_t count) {
 }
 
 InterleavedViews interleave_views(const Geometry& geometry, const Grid& detector, const Grid& volume) {
-  const int64_t least_views = getenv("LV") ? atoi(getenv("LV")) : 10;
+  constexpr int64_t least_views = 10;  // With fewer, subsets differ so much that they soon diverge.
   // Primes, so that no subset takes only one kind of view from a scan that alternates between a few.
   constexpr std::array<int64_t, 9> counts{1, 2, 3, 5, 7, 11, 13, 17, 23};
   const int64_t most = std::max<int64_t>(views_that_see_the_middle(geometry, detector, volume) / least_views, 1);
