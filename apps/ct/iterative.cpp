@@ -19,7 +19,7 @@ double mbir_tolerance(const ct::MbirOptions& options) { return projector_toleran
 const Source* values_in(const Path& path, Job& job) { return path.empty() ? nullptr : &job.volume(path, false); }
 
 struct ProjectorOptions {
-  ct::ProjectorChoice choice;
+  ct::ProjectorRequest choice;
   Path near_clip, far_clip;
 
   ct::ProjectorInputs open(Job& job) const { return {choice, values_in(near_clip, job), values_in(far_clip, job)}; }
@@ -29,7 +29,7 @@ Option refused_rtk_option(const char* form) {
   return {form, "Refused", refused("is not supported; leave it out, or use RTK for this scan")};
 }
 
-Option step_option(const char* form, ct::ProjectorChoice& projector) {
+Option step_option(const char* form, ct::ProjectorRequest& projector) {
   return {form, "Between the samples of CudaRayCast (default: the smallest voxel spacing)",
           number(projector.step, {0, 1e12})};
 }
@@ -50,7 +50,7 @@ struct ProjectArguments {
   ct::ProjectSettings settings;
   Path volume, geometry;
   bool is_parallel = false;
-  ProjectorOptions projector;
+  ProjectorOptions projector{{.reconstructs = false}};
   GridOptions detector;
   OutputOptions output;
 };
@@ -93,17 +93,23 @@ std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::
                                           const std::vector<Option>& own_from_rtk) {
   using enum ct::Backprojection;
   ct::IterativeSettings& settings = given.settings;
-  ct::ProjectorChoice& projector = given.projector.choice;
+  ct::ProjectorRequest& projector = given.projector.choice;
   OptionGroup method{
       "Reconstruction",
       {{"-n, --niterations N", "Iterations (default {})", integer(settings.iterations, {1, 100'000})},
        {"-i, --input FILE", "Start from this volume, and on its grid (default zeros)", input(given.start)}}};
   method.add(weights_and_overhang(settings));
   std::vector<Option> from_rtk{
-      {"-f, --fp NAME", "Joseph (default), or on the CPU only CudaRayCast",
-       choice(projector.forward, {{"Joseph", ct::RaySum::joseph}, {"CudaRayCast", ct::RaySum::ray_cast}})},
-      {"-b, --bp NAME", "Joseph (default), or on the CPU only VoxelBasedBackProjection, CudaVoxelBased or CudaRayCast",
+      {"-f, --fp NAME",
+       "Joseph (default), Footprint (default for voxels finer than the rays), or on the CPU only CudaRayCast",
+       choice(projector.forward, {{"Joseph", ct::RaySum::joseph},
+                                  {"Footprint", ct::RaySum::footprint},
+                                  {"CudaRayCast", ct::RaySum::ray_cast}})},
+      {"-b, --bp NAME",
+       "Joseph or Footprint (default as --fp), or on the CPU only VoxelBasedBackProjection, CudaVoxelBased or "
+       "CudaRayCast",
        choice(projector.backward, {{"Joseph", joseph},
+                                   {"Footprint", footprint},
                                    {"VoxelBasedBackProjection", voxel_based},
                                    {"CudaVoxelBased", voxel_based},
                                    {"CudaRayCast", ray_cast}})},
@@ -172,8 +178,9 @@ Command project_command(CommonOptions& /*common*/) {
                            seed_option(settings.noise)}};
   const OptionGroup from_rtk = rtk_projector_group(
       given->projector,
-      {{"-f, --fp NAME", "Joseph (default), or on the CPU only CudaRayCast or MIP",
-        choice(given->projector.choice.forward, {{"Joseph", joseph}, {"CudaRayCast", ray_cast}, {"MIP", maximum}})},
+      {{"-f, --fp NAME", "Joseph (default), Footprint, or on the CPU only CudaRayCast or MIP",
+        choice(given->projector.choice.forward,
+               {{"Joseph", joseph}, {"Footprint", footprint}, {"CudaRayCast", ray_cast}, {"MIP", maximum}})},
        step_option("-s, --step LENGTH", given->projector.choice),
        {"-l, --lowmem", "Compute a few views at a time, as twinvox always does", {}, keeps_checkpoint}});
   return {.name = "project",

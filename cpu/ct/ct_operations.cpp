@@ -1,7 +1,9 @@
 #include "core/parallel.h"
 #include "cpu/backend.h"
+#include "cpu/ct/beam_projector.h"
 #include "cpu/ct/fan_projector.h"
 #include "cpu/ct/fdk_pipeline.h"
+#include "cpu/ct/packet_projector.h"
 
 namespace twinvox::cpu {
 namespace {
@@ -15,26 +17,6 @@ void for_each_sample(const Size3& size, const Visit& visit) {
     for (int64_t line = parts[part].begin; line < parts[part].end; ++line) {
       const int64_t row = line % size[1], plane = line / size[1];
       for (int64_t column = 0; column < size[0]; ++column) visit(column, row, plane, line * size[0] + column);
-    }
-  });
-}
-
-/// Each thread owns a slab, so a voxel gets its terms in the order of the rays however many threads there are.
-void spread_rays(const Projection& task) {
-  const int64_t height = task.frame.size[1];
-  const std::vector<Range> slabs = split({0, height}, divide_up(height, thread_count()));
-  float* voxels = task.output.data();
-  parallel_for(std::ssize(slabs), [&](int64_t slab) {
-    const float* pixel = task.input.data();
-    for (const ViewRays& view : task.views) {
-      for (int64_t row = 0; row < task.stack[1]; ++row) {
-        for (int64_t column = 0; column < task.stack[0]; ++column) {
-          const float value = *pixel++;
-          if (value == 0) continue;
-          walk_ray(voxel_ray(view, task.frame, column, row), task.frame, slabs[slab].begin, slabs[slab].end,
-                   [=](int64_t offset, float weight) { voxels[offset] += weight * value; });
-        }
-      }
     }
   });
 }
@@ -56,15 +38,12 @@ class CpuCtOperations final : public CtOperations {
   }
 
   void apply(const Projection& task) override {
-    if (apply_by_fans(task, volume_copy_)) return;
-    if (task.transposed) {
-      spread_rays(task);
-      return;
-    }
-    for_each_sample(task.stack, [&](int64_t column, int64_t row, int64_t view, int64_t offset) {
-      task.output[offset] =
-          sum_along(voxel_ray(task.views[view], task.frame, column, row), task.frame, task.input.data());
-    });
+    apply_by_packets(task, apply_by_fans(task, volume_copy_), volume_copy_);
+  }
+
+  bool apply_footprints(const Projection& task) override {
+    apply_by_beams(task, volume_copy_);
+    return true;
   }
 
   void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <array>
 #include <optional>
+#include <vector>
 
 #include "backend/ct_operations.h"
-#include "core/page_buffer.h"
+#include "cpu/ct/kept_pages.h"
 
 namespace twinvox::cpu {
 
-/// Rays of one detector column that share their main axis. They cross each plane on a line that runs about along y.
+/// The rays of one detector column, which cross each plane on a line along y.
 struct ColumnFan {
   /// A quantity that changes evenly from plane to plane.
   struct PerPlane {
@@ -17,42 +17,23 @@ struct ColumnFan {
   };
 
   int64_t first_pixel = 0;  ///< Of the column, in the stack.
-  int along = 0;            ///< The planes lie across this axis, x or z.
-  Range rows, planes;
-  bool leans = false;  ///< Otherwise `lean` and `bend` are zero.
-  /// Row r crosses a plane at across + place(r) × lean on its other axis, and at y = height + place(r) × pitch.
-  PerPlane across, lean, height, pitch;
-  double bend = 0;
-  double stretch = 1;  ///< Rows on and near the detector have places no further apart, nor closer than its inverse.
-  Vec3 squared_step;   ///< Between planes and but for the bend, as a polynomial in the row.
+  int64_t rows = 0;
+  int along = 0;         ///< The planes lie across this axis, x or z.
+  Range planes, slices;  ///< Those that it may touch.
+  /// Row r crosses a plane at `across` on its other axis, and at y = height + r × pitch.
+  PerPlane across, height, pitch;
+  Vec3 squared_step;  ///< Between planes, as a polynomial in the row.
 
-  double place(double row) const { return row / (1 + bend * row); }
-  double row_at(double place) const { return place / (1 - bend * place); }
   float step(int row) const {
-    const double straight = std::sqrt(squared_step.x + row * (squared_step.y + row * squared_step.z));
-    return static_cast<float>(leans ? straight / (1 + bend * row) : straight);
+    return static_cast<float>(std::sqrt(squared_step.x + row * (squared_step.y + row * squared_step.z)));
   }
 };
 
-/// The second has rows only where the main axis changes within the column. Nothing if the rays make no such fans, or if
-/// their rows lie very much closer or wider than the slices.
-std::optional<std::array<ColumnFan, 2>> fans_of(const Projection& task, int64_t view, int64_t column);
+/// Nothing if the rays make no such fan, or if their rows lie very much closer or wider than the slices.
+std::optional<ColumnFan> fan_of(const Projection& task, int64_t view, int64_t column);
 
-/// Scratch memory that outlasts a call, since fresh pages for a volume cost as much as projecting a view.
-class KeptPages {
- public:
-  /// Page-aligned, and holding whatever was left in them.
-  float* floats(std::int64_t count) {
-    if (!pages_ || pages_->bytes() < 4 * count) pages_.emplace(count);
-    return pages_->data();
-  }
-
- private:
-  std::optional<PageBuffer> pages_;
-};
-
-/// Joseph's projector or its transpose, for detector columns that run about along the volume's second axis.
-/// Returns false, having done nothing, for any other geometry. It copies the volume into `scratch`.
-bool apply_by_fans(const Projection& task, KeptPages& scratch);
+/// Joseph's projector or its transpose, for those of a task's views whose columns run along the volume's second axis.
+/// It returns the others, and copies the slices that it needs into `scratch`.
+std::vector<int64_t> apply_by_fans(const Projection& task, KeptPages& scratch);
 
 }  // namespace twinvox::cpu

@@ -46,12 +46,12 @@ HWY_INLINE void each_vector(const float* array, int64_t length, double low, doub
 
 HWY_INLINE void blend_lines(const Lines& lines, const ColumnFan& fan, int64_t plane, float* blend) {
   const auto [near, far, towards_far] = lines.between(fan, plane);
-  for (int64_t y = 0, height = lines.height(); y < height; y += lanes())
+  for (int64_t y = fan.slices.begin & -lanes(), end = fan.slices.end; y < end; y += lanes())
     hn::Store(lerp(hn::Load(floats, near + y), hn::Load(floats, far + y), splat(towards_far)), floats, blend + y);
 }
 
 HWY_INLINE void sum_upright(const Lines& lines, const ColumnFan& fan, int64_t plane, const float* blend, float* sums) {
-  each_vector(blend, lines.height(), -1, fan.height(plane), fan.pitch(plane), fan.rows.end,
+  each_vector(blend, lines.height(), -1, fan.height(plane), fan.pitch(plane), fan.rows,
               [sums](int64_t row, const auto& read, Floats fraction)
                   HWY_ATTR { accumulate(sums + row, splat(1), lerp(read(0), read(1), fraction)); });
 }
@@ -62,7 +62,7 @@ inline void spread_upright(const Lines& lines, const ColumnFan& fan, int64_t pla
   const auto taps = static_cast<int64_t>(2 * reach + 1);
   const Lines::Between between = lines.between(fan, plane);
   const Floats steepness = splat(std::abs(pitch)), lead = splat(std::abs(pitch) - 1);
-  each_vector(rays, fan.rows.end, -2 * reach, 1 - reach - fan.height(plane) * step, step, lines.height(),
+  each_vector(rays, fan.rows, -2 * reach, 1 - reach - fan.height(plane) * step, step, lines.height(),
               [&](int64_t y, const auto& read, Floats fraction) HWY_ATTR {
                 Floats sum = hn::Zero(floats), distance = hn::NegMulAdd(fraction, steepness, lead);
                 for (int64_t tap = 0; tap < taps; ++tap, distance = hn::Add(distance, steepness))

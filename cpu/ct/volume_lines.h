@@ -24,12 +24,14 @@ class SpacedArrays {
   float* first_;  // On a whole vector.
 };
 
-/// A volume as lines along y, with a frame of lines around them in x and z.
+/// Some slices of a volume as lines along y, with a frame of lines around them in x and z.
 class Lines {
  public:
   /// The lines hold the voxels, or zeros if there are none.
-  Lines(const VoxelFrame& frame, const float* voxels, KeptPages& scratch)
-      : size_{frame.size[0], frame.size[1], frame.size[2]},
+  Lines(const VoxelFrame& frame, Range slices, const float* voxels, KeptPages& scratch)
+      : size_{frame.size[0], slices.size(), frame.size[2]},
+        first_slice_(slices.begin),
+        all_slices_(frame.size[1]),
         length_(round_up(size_[1], widest_vector) | widest_vector),
         values_(scratch.floats((size_[0] + 2) * (size_[2] + 2) * length_ + 2 * overhang) + overhang) {
     std::fill_n(values_ - overhang, overhang, 0.0F);
@@ -58,10 +60,6 @@ class Lines {
     return {on(fan, plane, line), on(fan, plane, line + 1), towards_far};
   }
 
-  float* on(const ColumnFan& fan, int64_t plane, int64_t line) const {
-    return fan.along == 0 ? at(plane, line) : at(line, plane);
-  }
-  int64_t count_across(const ColumnFan& fan) const { return size_[2 - fan.along]; }
   int64_t height() const { return size_[1]; }
 
  private:
@@ -69,6 +67,9 @@ class Lines {
   static constexpr int64_t overhang = 4 * widest_vector;
 
   float* at(int64_t x, int64_t z) const { return values_ + ((z + 1) * (size_[0] + 2) + x + 1) * length_; }
+  float* on(const ColumnFan& fan, int64_t plane, int64_t line) const {
+    return fan.along == 0 ? at(plane, line) : at(line, plane);
+  }
 
   /// Calls `visit(value, offset in the volume)` for the voxels at one z, in tiles that stay in the cache.
   template <typename Visit>
@@ -79,13 +80,14 @@ class Lines {
       const int64_t width = std::min(tile, size_[0] - left);
       float* const lines = at(left, z);
       for (int64_t y = 0; y < size_[1]; ++y) {
-        const int64_t first = (z * size_[1] + y) * size_[0] + left;
+        const int64_t first = (z * all_slices_ + first_slice_ + y) * size_[0] + left;
         for (int64_t x = 0; x < width; ++x) visit(lines[x * length + y], first + x);
       }
     }
   }
 
   Size3 size_;
+  int64_t first_slice_, all_slices_;
   int64_t length_;  // An odd number of vectors, which keeps lines from sharing cache sets.
   float* values_;
 };

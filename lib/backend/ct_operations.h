@@ -136,6 +136,8 @@ class CtOperations {
   virtual void apply(const Projection& projection) = 0;
   /// The same for vectors that stay on the device. Null on the CPU, where apply() copies nothing.
   virtual std::unique_ptr<ResidentProjector> open_projector(const Projection& /*scan*/) { return nullptr; }
+  /// Like apply(), for the footprint pair. False, with nothing done, if the backend leaves that to the pair's steps.
+  virtual bool apply_footprints(const Projection& /*projection*/) { return false; }
 
   /// Exact line integrals for a stack of size[2] views.
   virtual void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,

@@ -4,6 +4,7 @@
 
 #include "maths/edge_steps.h"
 #include "maths/field_mismatch.h"
+#include "maths/footprint_steps.h"
 #include "maths/roughness.h"
 #include "maths/solver_steps.h"
 #include "maths/vector_steps.h"
@@ -27,6 +28,8 @@ using AnyStep = std::variant<
     SpreadableMisfit, RelaxVoxel, RelaxWithMomentum, WeighMisfit, AddQuadraticPenalties,
     FindDiffusivity, CompleteGradient, UpdateDirection, PenaltyCurvature, MisfitCurvature,
     StepFlows, ApplyFlows, FindEdgeCurvature, FindVoxelChange, ChangeVoxel, AverageGradients, SumWeightedMisfit,
+    // The footprint projector
+    SumBeam, LoadBeam, GatherBeams,
     // The susceptibility field
     LocatePoint, CorrectPoint, ComparePoint, LinearisePoint<2>, LinearisePoint<4>, WeighPoint<2>, WeighPoint<4>,
     CouplePoint, PoseProducts, LaplacianOfKnots, AddRoughness>;

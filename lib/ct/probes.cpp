@@ -71,6 +71,15 @@ std::vector<Probe> probes() {
          projector_on(backend).backproject({0, stack.size[2]}, pattern(stack.samples()), voxels);
          return voxels;
        }},
+      {"project: footprints and their transpose", 1e-5,
+       [=](Backend& backend) {
+         const Projector projector(backend, {}, circular_geometry(rolled, stack.size[2], 360), stack, coarse,
+                                   {RaySum::footprint, Backprojection::footprint});
+         std::vector<float> pixels(stack.samples()), voxels = pattern(coarse.samples());
+         projector.project({0, stack.size[2]}, voxels, pixels);
+         projector.backproject({0, stack.size[2]}, pixels, voxels);
+         return voxels;
+       }},
       {"cg", 1e-4,
        [=](Backend& backend) {
          const Projector projector(backend, {}, circular_geometry(displaced, stack.size[2], 360), stack, coarse);

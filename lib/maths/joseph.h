@@ -42,6 +42,10 @@ TWINVOX_HOST_DEVICE int main_axis(const Vec3& span) {
   return along;
 }
 
+/// Of the two axes in a plane, the one that a usual detector's rows run along, and the other.
+TWINVOX_HOST_DEVICE int level_axis(int along) { return along == 0 ? 2 : 0; }
+TWINVOX_HOST_DEVICE int upright_axis(int along) { return along == 1 ? 2 : 1; }
+
 /// A ray crosses each plane from `first` to `last` of the axis `along`, at at_zero + slope × plane on the axes a and b.
 struct RayCourse {
   int along = 0, a = 1, b = 2;

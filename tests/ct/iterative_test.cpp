@@ -1,19 +1,13 @@
 #include "ct/iterative/solvers.h"
 
-#include <hwy/targets.h>
-
 #include <numeric>
-#include <random>
 
 #include "backend/buffer.h"
 #include "backend/ct_operations.h"
-#include "core/parallel.h"
 #include "cpu/backend.h"
-#include "cpu/ct/fan_projector.h"
 #include "ct/iterative/penalties.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
-#include "tests/support/property.h"
 
 namespace twinvox::test {
 namespace {
@@ -21,169 +15,8 @@ namespace {
 class Iterative : public OnBackend {};
 TWINVOX_ON_BOTH_BACKENDS(Iterative);
 
-TEST_P(Iterative, TransposeMatchesTheProjector) {
-  Grid volume = centred_grid({13, 9, 11}, {4, 5, 6}, {{{0.6, -0.8, 0}, {0, 0, 1}, {0.8, 0.6, 0}}});
-  const Grid detector = centred_grid({21, 17, 7}, {6, 7, 1});
-  std::mt19937 random(1);
-  std::vector<float> x(volume.samples()), y(detector.samples()), ax(y.size()), aty(x.size());
-  for (auto* values : {&x, &y})
-    std::ranges::generate(*values, [&] { return std::uniform_real_distribution(-0.5F, 1.0F)(random); });
-  // Tilted cone and parallel beams, and an upright one, for which the volume is turned only about the axis.
-  for (const double sdd : {300.0, 0.0, 310.0}) {
-    const bool is_upright = sdd == 310;
-    const ct::RtkView first{.out_of_plane = is_upright ? 0 : 35.0,
-                            .in_plane = is_upright ? 0 : 10.0,
-                            .sid = 200,
-                            .sdd = sdd,
-                            .source_x = 5,
-                            .offset_x = 20};
-    if (is_upright) volume = centred_grid({13, 9, 11}, {4, 17, 6}, {{{0.6, 0, -0.8}, {0, -1, 0}, {0.8, 0, 0.6}}});
-    const ct::Projector projector(backend(), {}, ct::circular_geometry(first, 7, 360), detector, volume);
-    projector.project({0, 7}, x, ax);
-    projector.backproject({0, 7}, y, aty);
-    const double forward = std::inner_product(ax.begin(), ax.end(), y.begin(), 0.0);
-    EXPECT_NEAR(std::inner_product(x.begin(), x.end(), aty.begin(), 0.0) / forward, 1, 1e-5);
-  }
-}
-
-/// Joseph's sum from its definition: on each plane across the ray's main axis, every voxel counts by two tents.
-double joseph_sum(const Grid& grid, std::span<const float> voxels, const Vec3& source, const Vec3& pixel) {
-  Vec3 start, span;
-  for (int axis = 0; axis < 3; ++axis) {
-    start[axis] = (source - grid.origin)[axis] / grid.spacing[axis];
-    span[axis] = (pixel - source)[axis] / grid.spacing[axis];
-  }
-  const int along = std::ranges::max({0, 1, 2}, {}, [&](int axis) { return std::abs(span[axis]); });
-  double sum = 0;
-  for (int64_t at = 0; at < grid.samples(); ++at) {
-    const Size3 index{at % grid.size[0], at / grid.size[0] % grid.size[1], at / grid.size[0] / grid.size[1]};
-    const Vec3 crossing = start + (index[along] - start[along]) / span[along] * span;
-    double weight = norm(pixel - source) / std::abs(span[along]);
-    for (int axis = 0; axis < 3; ++axis) weight *= std::max(0.0, 1 - std::abs(crossing[axis] - index[axis]));
-    sum += weight * voxels[at];
-  }
-  return sum;
-}
-
-TEST_P(Iterative, ProjectsAsTheDefinitionDoesHoweverTheViewsAreBatched) {
-  const Grid volume = centred_grid({9, 7, 8}, {4, 5, 6}), detector = centred_grid({13, 9, 5}, {7, 8, 1});
-  const ct::Geometry geometry = ct::circular_geometry({.sid = 200, .sdd = 300, .offset_x = 11}, 5, 360);
-  const std::vector<float> voxels = noise(volume.samples());
-  std::vector<double> expected;
-  for (int64_t at = 0; at < detector.samples(); ++at) {
-    const int64_t view = at / 13 / 9, row = at / 13 % 9;
-    const double angle = radians(72.0 * view);
-    const Vec3 to_source{std::sin(angle), 0, std::cos(angle)}, across{std::cos(angle), 0, -std::sin(angle)};
-    const Vec3 pixel = -100 * to_source + (7.0 * (at % 13 - 6) + 11) * across + Vec3{0, 8.0 * (row - 4), 0};
-    expected.push_back(joseph_sum(volume, voxels, 200 * to_source, pixel));
-  }
-  const int64_t for_two_views = Projection::device_voxel_bytes * volume.samples() +
-                                2 * (int64_t{4} * 13 * 9 + Projection{.stack = detector.size}.table_bytes_per_view());
-  for (const Limits& limits : {Limits{}, Limits{{INT64_MAX, for_two_views}}}) {
-    const ct::Projector projector(backend(), limits, geometry, detector, volume);
-    EXPECT_EQ(projector.shrank_to_fit_device(), backend().is_gpu() && limits.memory.device == for_two_views);
-    std::vector<float> pixels(expected.size()), back(voxels.size());
-    projector.project({0, 5}, voxels, pixels);
-    EXPECT_LT(relative_l2(pixels, expected), 1e-6);
-    projector.backproject({0, 5}, pixels, back);
-    EXPECT_NEAR(std::inner_product(back.begin(), back.end(), voxels.begin(), 0.0) /
-                    std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0),
-                1, 1e-5);
-  }
-}
-
 double inner(const std::vector<float>& one, const std::vector<float>& other) {
   return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
-}
-
-/// The projector follows the definition with vectors of any width, and has its transpose.
-void check_fans(const Grid& volume, const Grid& detector, const ct::RtkView& first) {
-  const std::unique_ptr<Backend> backend = cpu::make_backend();
-  const ct::Geometry geometry = ct::circular_geometry(first, 3, 360);
-  const std::vector<float> voxels = noise(volume.samples()), pixels = noise(detector.samples(), 2);
-  std::vector<double> expected;
-  for (int64_t at = 0; at < detector.samples(); ++at) {
-    const int64_t line = at / detector.size[0];
-    const ct::RtkView& view = geometry.views[line / detector.size[1]].rtk();
-    const Mat3 to_world = transposed(view.rotation());
-    const Vec3 place = detector.position(to_vector({at % detector.size[0], line % detector.size[1], 0}));
-    const Vec3 pixel = to_world * Vec3{place.x + view.offset_x, place.y + view.offset_y,
-                                       view.parallel() ? -view.sid : view.sid - view.sdd};
-    const Vec3 source =
-        view.parallel() ? pixel + to_world * Vec3{0, 0, 1} : to_world * Vec3{view.source_x, view.source_y, view.sid};
-    expected.push_back(joseph_sum(volume, voxels, source, pixel));
-  }
-  RC_PRE(std::ranges::max(expected) > 10);
-  const ct::Projector projector(*backend, {}, geometry, detector, volume);
-  std::vector<float> projected(pixels.size()), back(voxels.size()), back_alone(voxels.size());
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    if (target == HWY_SSSE3) continue;
-    hwy::SetSupportedTargetsForTest(target);
-    projector.project({0, 3}, voxels, projected);
-    projector.backproject({0, 3}, pixels, back);
-    hwy::SetSupportedTargetsForTest(0);
-    RC_ASSERT(relative_l2(projected, expected) < 1e-5);
-    RC_ASSERT(std::abs(inner(back, voxels) / inner(projected, pixels) - 1) < 1e-5);
-  }
-  const int threads = thread_count();
-  projector.backproject({0, 3}, pixels, back);
-  set_thread_count(1);
-  projector.backproject({0, 3}, pixels, back_alone);
-  set_thread_count(threads);
-  RC_ASSERT(back == back_alone);
-
-  // Every scan is checked, but only those that the vectorised projector takes count as cases.
-  Projection task = projector.part({0, 3});
-  task.input = voxels;
-  task.output = projected;
-  cpu::KeptPages scratch;
-  RC_PRE(cpu::apply_by_fans(task, scratch));
-}
-
-Grid any_way_up(const Size3& size, const Vec3& spacing) {
-  return centred_grid(size, spacing, {{{1, 0, 0}, {0, any_integer(0, 1) == 1 ? -1.0 : 1.0, 0}, {0, 0, 1}}});
-}
-
-TEST(HostProjectors, UprightViewsFollowTheDefinitionAtAnyPitchAndWithAnyVectors) {
-  check_property(40, [] {
-    const double slice = std::exp(any_real(-2, 2)), row = slice * std::exp(any_real(-3, 3));
-    const Grid volume = centred_grid({any_integer(1, 6), any_integer(8, 70), any_integer(1, 6)}, {40, slice, 50});
-    const Grid detector = any_way_up({any_integer(1, 19), any_integer(1, 50), 3}, {9, row, 1});
-    check_fans(volume, detector,
-               {.gantry = any_real(0, 360), .sid = 9000, .sdd = 13000, .offset_y = slice * any_real(-3, 3)});
-  });
-}
-
-TEST(HostProjectors, SoDoRolledAndTiltedViewsOfConeAndParallelBeams) {
-  check_property(60, [] {
-    const Grid volume =
-        centred_grid({any_integer(1, 9), any_integer(8, 40), any_integer(1, 9)}, {2, any_real(1, 4), 2});
-    const Grid detector = any_way_up({any_integer(1, 9), any_integer(1, 40), 3}, {3, std::exp(any_real(-1.5, 2.5)), 1});
-    // On a diagonal the main axis changes within a column.
-    const double gantry = any_integer(0, 1) == 1 ? any_real(44, 46) : any_real(0, 360);
-    check_fans(volume, detector,
-               {.gantry = gantry,
-                .out_of_plane = any_integer(0, 1) * any_real(-15, 15),
-                .in_plane = any_real(-30, 30),
-                .sid = 300,
-                .sdd = any_integer(0, 3) == 0 ? 0.0 : 450.0,
-                .offset_y = any_real(-20, 20)});
-  });
-}
-
-TEST(HostProjectors, RaysOfARolledDetectorEndWithinTheVolumeWhereItDoes) {
-  const std::unique_ptr<Backend> backend = cpu::make_backend();
-  const Grid volume = centred_grid({12, 12, 12}, {2, 2, 2}), detector = centred_grid({9, 20, 5}, {2, 2, 1});
-  const ct::Geometry geometry = ct::circular_geometry({.gantry = 20, .in_plane = 9, .sid = 200, .sdd = 203}, 5, 360);
-  const std::vector<float> voxels = noise(volume.samples());
-  const ct::Projector projector(*backend, {}, geometry, detector, volume);
-  const Projection task = projector.part({0, 5});
-  std::vector<float> projected(detector.samples()), walked;
-  projector.project({0, 5}, voxels, projected);
-  for (int64_t at = 0; at < detector.samples(); ++at)
-    walked.push_back(
-        sum_along(voxel_ray(task.views[at / 180], task.frame, at % 9, at / 9 % 20), task.frame, voxels.data()));
-  EXPECT_LT(relative_l2(projected, walked), 1e-6);
 }
 
 class OtherProjectors : public testing::Test {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backend/require_within.h"
 #include "core/parallel.h"
+#include "ct/projector/footprint_projector.h"
 
 namespace twinvox::ct {
 namespace {
@@ -157,12 +157,15 @@ void look_up_voxels(const Projection& task, std::span<const PixelMap> maps, cons
 
 Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector,
                      const Grid& volume, const ProjectorChoice& choice)
-    : backend_(backend),
-      choice_(choice),
-      volume_(volume),
-      view_pixels_(detector.size[0] * detector.size[1]),
-      batch_views_(std::ssize(geometry.views)) {
-  for (int64_t view = 0; view < batch_views_; ++view) rays_.push_back(rays_of(geometry, view, detector));
+    : backend_(backend), choice_(choice), volume_(volume) {
+  const bool has_footprints = choice.forward == RaySum::footprint || choice.backward == Backprojection::footprint;
+  for (int64_t view = 0; view < std::ssize(geometry.views); ++view) {
+    ViewRays& rays = rays_.emplace_back(rays_of(geometry, view, detector));
+    // A single row is a sinogram, whose height means nothing. Its beams must not overhang a thinner slice.
+    constexpr double thin = 1.0 / 64;
+    if (has_footprints && detector.size[0] == 1) rays.column_step = thin * rays.column_step;
+    if (has_footprints && detector.size[1] == 1) rays.row_step = thin * rays.row_step;
+  }
   if (choice.backward == Backprojection::voxel_based)
     for (const View& view : geometry.views) maps_.push_back(view.pixel_map(detector));
   if (choice_.step == 0) choice_.step = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z});
@@ -170,10 +173,13 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   common_.longest_step = norm(volume.step(0)) + norm(volume.step(1)) + norm(volume.step(2));
   common_.stack = detector.size;
   if (!backend.is_gpu()) return;
-  const int64_t volume_bytes = Projection::device_voxel_bytes * volume.samples();
-  const int64_t view_bytes = 4 * view_pixels_ + common_.table_bytes_per_view();
-  require_within(limits, {0, volume_bytes + view_bytes}, "the volume and one view");
-  batch_views_ = std::min(batch_views_, (limits.memory.device - volume_bytes) / view_bytes);
+  DeviceCost cost{Projection::device_voxel_bytes, sizeof(float), common_.table_bytes_per_view()};
+  if (has_footprints) {
+    cost.view = std::max(cost.view, FootprintProjector::view_bytes);
+    if (choice.backward == Backprojection::footprint) cost.pixel += sizeof(Beam);
+    if (choice.is_matched()) cost.voxel = sizeof(float);
+  }
+  parts_.emplace(part({0, std::ssize(rays_)}), cost, limits);
 }
 
 Projection Projector::part(Range views) const {
@@ -184,42 +190,55 @@ Projection Projector::part(Range views) const {
 }
 
 std::unique_ptr<ResidentProjector> Projector::on_device() const {
-  if (!choice_.is_matched() || choice_.forward != RaySum::joseph || choice_.is_clipped()) return nullptr;
-  return backend_.ct().open_projector(part({0, std::ssize(rays_)}));
+  if (!backend_.is_gpu() || !choice_.is_matched() || choice_.is_clipped()) return nullptr;
+  const Projection scan = part({0, std::ssize(rays_)});
+  if (choice_.forward == RaySum::footprint)
+    return std::make_unique<FootprintProjector>(backend_.loops("iterate"), scan);
+  return choice_.forward == RaySum::joseph ? backend_.ct().open_projector(scan) : nullptr;
 }
 
 int64_t Projector::device_bytes() const {
-  return Projection::device_scratch_voxel_bytes * volume_.samples() +
-         std::ssize(rays_) * common_.table_bytes_per_view();
+  const Projection scan = part({0, std::ssize(rays_)});
+  if (choice_.forward == RaySum::footprint) return FootprintProjector::bytes_for(scan);
+  return Projection::device_scratch_voxel_bytes * volume_.samples() + scan.stack[2] * scan.table_bytes_per_view();
+}
+
+void Projector::apply(const Projection& task, bool is_joseph) const {
+  const auto on_backend = [&](const Projection& piece) {
+    if (is_joseph) return backend_.ct().apply(piece);
+    if (!backend_.ct().apply_footprints(piece))
+      FootprintProjector::apply(backend_.loops(task.transposed ? "backproject" : "project"), piece);
+  };
+  parts_ ? parts_->apply(task, on_backend) : on_backend(task);
 }
 
 void Projector::project(Range views, std::span<const float> voxels, std::span<float> pixels) const {
-  for (const Range batch : split(views, batch_views_)) {
-    Projection projection = part(batch);
-    projection.input = voxels;
-    projection.output = pixels.subspan((batch.begin - views.begin) * view_pixels_, batch.size() * view_pixels_);
-    if (choice_.forward == RaySum::joseph && !choice_.is_clipped()) {
-      backend_.ct().apply(projection);
-    } else {
-      sum_samples(projection, choice_, batch.begin);
-    }
+  if (views.empty()) return;
+  Projection task = part(views);
+  task.input = voxels;
+  task.output = pixels.first(task.stack[0] * task.stack[1] * views.size());
+  const bool is_joseph = choice_.forward == RaySum::joseph && !choice_.is_clipped();
+  if (is_joseph || choice_.forward == RaySum::footprint) {
+    apply(task, is_joseph);
+  } else {
+    sum_samples(task, choice_, views.begin);
   }
 }
 
 void Projector::backproject(Range views, std::span<const float> pixels, std::span<float> voxels) const {
   std::ranges::fill(voxels, 0.0F);
-  for (const Range batch : split(views, batch_views_)) {
-    Projection projection = part(batch);
-    projection.transposed = true;
-    projection.input = pixels.subspan((batch.begin - views.begin) * view_pixels_, batch.size() * view_pixels_);
-    projection.output = voxels;
-    if (choice_.backward == Backprojection::voxel_based) {
-      look_up_voxels(projection, std::span(maps_).subspan(batch.begin, batch.size()), volume_);
-    } else if (choice_.backward == Backprojection::joseph && !choice_.is_clipped()) {
-      backend_.ct().apply(projection);
-    } else {
-      spread_samples(projection, choice_, batch.begin);
-    }
+  if (views.empty()) return;
+  Projection task = part(views);
+  task.transposed = true;
+  task.input = pixels.first(task.stack[0] * task.stack[1] * views.size());
+  task.output = voxels;
+  const bool is_joseph = choice_.backward == Backprojection::joseph && !choice_.is_clipped();
+  if (is_joseph || choice_.backward == Backprojection::footprint) {
+    apply(task, is_joseph);
+  } else if (choice_.backward == Backprojection::voxel_based) {
+    look_up_voxels(task, std::span(maps_).subspan(views.begin, views.size()), volume_);
+  } else {
+    spread_samples(task, choice_, views.begin);
   }
 }
 

@@ -1,35 +1,39 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backend/ct_operations.h"
 #include "ct/geometry/geometry.h"
+#include "ct/projector/device_parts.h"
 
 namespace twinvox::ct {
 
-enum class RaySum { joseph, ray_cast, maximum };
-enum class Backprojection { joseph, ray_cast, voxel_based };
+enum class RaySum { joseph, footprint, ray_cast, maximum };
+enum class Backprojection { joseph, footprint, ray_cast, voxel_based };
 
 struct ProjectorChoice {
   RaySum forward = RaySum::joseph;
   Backprojection backward = Backprojection::joseph;
   double step = 0;  ///< Between the samples of a ray cast. Zero means the smallest spacing of the voxels.
   /// For each pixel of the scan, where its ray starts and ends: from 0 at the source to 1 at the detector.
-  /// Each may be empty, and must outlive the projector.
+  /// Each may be empty, and must outlive the projector. Footprints take neither.
   std::span<const float> near_clip{}, far_clip{};
 
   bool is_clipped() const { return !near_clip.empty() || !far_clip.empty(); }
   bool is_matched() const {
     return (forward == RaySum::joseph && backward == Backprojection::joseph) ||
+           (forward == RaySum::footprint && backward == Backprojection::footprint) ||
            (forward == RaySum::ray_cast && backward == Backprojection::ray_cast);
   }
 };
 
-/// By default the projector of Joseph (1982) and its transpose; any other pair runs on the host. The views may follow
-/// any trajectory. `pixels` holds those that a call names, and no others.
+/// By default the projector of Joseph (1982) and its transpose. The footprint pair (maths/footprint.h) also runs on any
+/// backend, and the others on the host. The views may follow any trajectory. `pixels` holds those that a call names,
+/// and no others.
 class Projector {
  public:
-  /// A GPU gets the whole volume and as many views at a time as the limits allow.
+  /// A GPU gets as much of the volume and as many views at a time as the limits allow.
   Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector, const Grid& volume,
             const ProjectorChoice& choice = {});
 
@@ -46,16 +50,19 @@ class Projector {
   Projection part(Range views) const;
   const ProjectorChoice& choice() const { return choice_; }
   const Grid& volume() const { return volume_; }
-  bool shrank_to_fit_device() const { return batch_views_ < std::ssize(rays_); }
+  bool shrank_to_fit_device() const { return parts_ && !parts_->is_whole(); }
 
  private:
+  /// On the backend, with Joseph's pair or else with footprints.
+  void apply(const Projection& task, bool is_joseph) const;
+
   Backend& backend_;
   ProjectorChoice choice_;
   Grid volume_;
   std::vector<PixelMap> maps_;
   Projection common_;
   std::vector<ViewRays> rays_;
-  int64_t view_pixels_, batch_views_;
+  std::optional<DeviceParts> parts_;  // On a GPU.
 };
 
 }  // namespace twinvox::ct

@@ -42,6 +42,12 @@ std::string stamp_of(const Path& path) {
 Checkpoint::Checkpoint(Workspace workspace, Job& job, Texts settings)
     : workspace_(std::move(workspace)), job_(job), settings_(std::move(settings)) {
   for (const Path& input : job.inputs) inputs_[resolved(input).string()] = stamp_of(input);
+  // A finding named chosen_OPTION is a value that the run gave an option by itself, and another release may not.
+  constexpr std::string_view chosen = "chosen_";
+  for (const auto& [name, value] : job.findings.details) {
+    const auto* text = std::get_if<std::string>(&value);
+    if (text != nullptr && name.starts_with(chosen)) settings_[name.substr(chosen.size())] = *text;
+  }
 }
 
 RangeSet Checkpoint::load(Monitor& monitor) {

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "backend/buffer.h"
+#include "backend/ct_operations.h"
+
+namespace twinvox::ct {
+
+/// The footprint pair (maths/footprint.h) as steps, on any backend.
+class FootprintProjector final : public ResidentProjector {
+ public:
+  /// What it holds for each view. For the transpose it also holds a Beam for each pixel of a batch.
+  static constexpr int64_t view_bytes = sizeof(ViewRays) + sizeof(ShadowFinder);
+  static int64_t bytes_for(const Projection& scan);
+
+  /// The scan's views must outlive it.
+  FootprintProjector(Loops& loops, const Projection& scan);
+
+  void project(Range views, const float* voxels, float* pixels) override;
+  void backproject(Range views, float* pixels, float* voxels) override;
+
+  /// Like CtOperations::apply(), for vectors on the host.
+  static void apply(Loops& loops, const Projection& task);
+
+ private:
+  void add_transpose(Range views, const float* pixels, float* voxels);
+  BeamStack stack_from(int64_t view) const;
+  /// How many of `elements` one launch may take, if all of them make up the work of so many views.
+  int64_t per_launch(int64_t elements, int64_t views) const;
+
+  Loops& loops_;
+  Projection scan_;
+  int64_t voxels_, view_pixels_;
+  Buffer<const ViewRays> views_;
+  Buffer<ShadowFinder> finders_;  // These two only once the transpose is used.
+  Buffer<Beam> beams_;
+  bool tries_all_beams_ = false;  // For each voxel, in a view whose beams have no bounded reach.
+};
+
+/// It knows where points fall on the detector, but not yet how far the beams reach.
+ShadowFinder finder_of(const ViewRays& view);
+/// False for a cylindrical detector that bends so far round that a line through the source may meet it twice.
+bool is_one_to_one(const ViewRays& view, const Size3& stack);
+
+}  // namespace twinvox::ct
