@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/require_within.h"
 #include "core/parallel.h"
 #include "ct/projector/footprint_projector.h"
 
@@ -172,14 +173,24 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   common_.frame = {volume.origin, volume.to_index(), {volume.size[0], volume.size[1], volume.size[2]}};
   common_.longest_step = norm(volume.step(0)) + norm(volume.step(1)) + norm(volume.step(2));
   common_.stack = detector.size;
-  if (!backend.is_gpu()) return;
+  // Either backend takes a copy of the volume on the host, or of a slab if that is too much.
+  const bool is_host_short = limits.memory.host < 4 * volume.samples();
+  if (!backend.is_gpu() && !is_host_short) return;
   DeviceCost cost{Projection::device_voxel_bytes, sizeof(float), common_.table_bytes_per_view()};
   if (has_footprints) {
     cost.view = std::max(cost.view, FootprintProjector::view_bytes);
     if (choice.backward == Backprojection::footprint) cost.pixel += sizeof(Beam);
-    if (choice.is_matched()) cost.voxel = sizeof(float);
+    if (choice.is_matched() && !is_host_short) cost.voxel = sizeof(float);
   }
-  parts_.emplace(part({0, std::ssize(rays_)}), cost, limits);
+  Limits for_parts = limits;
+  if (is_host_short) {
+    const int64_t least =
+        cost.voxel * volume.size[0] * volume.size[2] + cost.view + cost.pixel * detector.size[0] * detector.size[1];
+    require_within(limits, {least, 0}, "one slice of the volume and one view");
+    for_parts.memory.device =
+        backend.is_gpu() ? std::min(limits.memory.device, limits.memory.host) : limits.memory.host;
+  }
+  parts_.emplace(part({0, std::ssize(rays_)}), cost, for_parts);
 }
 
 Projection Projector::part(Range views) const {

@@ -33,7 +33,7 @@ struct ProjectorChoice {
 /// and no others.
 class Projector {
  public:
-  /// A GPU gets as much of the volume and as many views at a time as the limits allow.
+  /// The backend gets as much of the volume and as many views at a time as the limits allow.
   Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector, const Grid& volume,
             const ProjectorChoice& choice = {});
 
@@ -62,7 +62,7 @@ class Projector {
   std::vector<PixelMap> maps_;
   Projection common_;
   std::vector<ViewRays> rays_;
-  std::optional<DeviceParts> parts_;  // On a GPU.
+  std::optional<DeviceParts> parts_;  // On a GPU, or if the host's memory is short.
 };
 
 }  // namespace twinvox::ct
