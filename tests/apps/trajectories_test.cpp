@@ -144,7 +144,7 @@ TEST_P(Trajectories, MbirNeedsNoTuningAtAnyScaleAndForAnOverhangingObject) {
   simulate(ct::circular_geometry(bench, 30, 360));
   std::mt19937 random(1);
   for (float& integral : views.samples)
-    integral += std::normal_distribution(0.0, std::sqrt(std::exp(integral) / 2000))(random);
+    integral += std::normal_distribution<double>(0, std::sqrt(std::exp(integral) / 2000))(random);
   write_image(folder / "p.mha", views);
   const double filtered = error_of("fdk" + cube);
   EXPECT_LT(error_of("mbir --size 16,10,16 --spacing 4"), 0.5 * filtered);

@@ -56,7 +56,9 @@ TEST_P(InMemory, ConjugateGradientsUndoAProjection) {
     std::vector<float> voxels(grid.samples());
     ArraySink sink(voxels);
     ct::Scan scan(measured, {.geometry = geometry}, ct::Scan::Rows::across_axis, findings);
-    ct::Iterative cg(scan, {.volume = grid, .solves_overhang = false, .iterations = 20}, rays, {}, sink, {}, findings);
+    ct::IterativeSettings settings{{grid}};
+    settings.solves_overhang = false, settings.iterations = 20;
+    ct::Iterative cg(scan, settings, rays, {}, sink, {}, findings);
     complete(cg, restart);
     return voxels;
   };
@@ -72,7 +74,7 @@ TEST_P(InMemory, ACalibrationThatIsLostEndsTheRun) {
   ct::Scan scan(measured, {.geometry = geometry}, ct::Scan::Rows::across_axis, findings);
   std::vector<float> voxels(512);
   ArraySink sink(voxels);
-  ct::Fdk fdk(scan, {.volume = centred_grid({8, 8, 8}, {9, 9, 9}), .calibrate = true}, sink, findings);
+  ct::Fdk fdk(scan, {{.volume = centred_grid({8, 8, 8}, {9, 9, 9}), .calibrate = true}}, sink, findings);
   Monitor monitor;
   MemoryStore empty;
   const auto compute = [&] { fdk.compute({0, 8}, {backend(), {}, monitor, empty}); };
