@@ -70,7 +70,8 @@ class PlaneSweep {
   void trace(std::span<const int64_t> views) {
     constexpr int64_t tile_pixels = 512, tile_rows = 16;  // What it reads of a group stays in the second cache.
     const std::vector<Range> rows = split({0, task_.stack[1]}, tile_rows);
-    const std::vector<Range> columns = split({0, task_.stack[0]}, round_up(tile_pixels / rows[0].size(), 32));
+    const std::vector<Range> columns =
+        split({0, task_.stack[0]}, round_up(tile_pixels / rows[0].size(), tile_pixels / tile_rows));
     tiles_.resize(rows.size() * columns.size() * views.size());
     parallel_for(std::ssize(tiles_), [&](int64_t at) {
       KernelTile& tile = tiles_[at];
@@ -122,8 +123,11 @@ class PlaneSweep {
     }
   }
 
-  static bool crosses(const Interval& planes, const PlaneGroup& group) {
-    return planes.high >= static_cast<double>(group.planes.begin) && planes.low < static_cast<double>(group.planes.end);
+  static bool crosses(const Bundle<typename Kernel::Item>& bundle, const PlaneGroup& group) {
+    const auto meets = [](const Interval& seen, Range own) {
+      return seen.high >= static_cast<double>(own.begin) && seen.low < static_cast<double>(own.end);
+    };
+    return meets(bundle.planes, group.planes) && meets(bundle.lines, group.lines);
   }
 
   void sum(const PlaneGroup& all, const Bundles& bundles) {
@@ -137,7 +141,7 @@ class PlaneSweep {
       parallel_for(std::ssize(bands), [&](int64_t band) { Kernel::load(group, task_.input.data(), bands[band]); });
       parallel_for(std::ssize(parts), [&](int64_t part) {
         for (int64_t at = parts[part].begin; at < parts[part].end; ++at)
-          if (crosses(bundles[at]->planes, group)) Kernel::sum(group, bundles[at]->items);
+          if (crosses(*bundles[at], group)) Kernel::sum(group, bundles[at]->items);
       });
     }
   }
@@ -167,7 +171,7 @@ class PlaneSweep {
         group.planes = parts[part];
         std::fill_n(group.copy, Kernel::floats(group), 0.0F);
         for (const auto* bundle : bundles)
-          if (crosses(bundle->planes, group)) Kernel::spread(group, bundle->items);
+          if (crosses(*bundle, group)) Kernel::spread(group, bundle->items);
         for (const Range band : bands) Kernel::unload(group, band, task_.output.data());
       }
     });

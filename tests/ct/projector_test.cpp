@@ -137,6 +137,20 @@ TEST_P(Projectors, JosephsSumsAreThoseOfTheRaysWalkedOneByOne) {
   }
 }
 
+TEST(HostProjectors, APlaneTooLargeForOneCopyIsTakenInBands) {
+  const std::unique_ptr<Backend> backend = cpu::make_backend();
+  const Grid volume = centred_grid({2100, 1, 2100}, {1, 1, 1}), detector = centred_grid({40, 40, 1}, {60, 60, 1});
+  const ct::Projector projector(*backend, {},
+                                ct::circular_geometry({.out_of_plane = 90, .in_plane = 20, .sid = 9000}, 1, 360),
+                                detector, volume, footprint_pair);
+  const std::vector<float> ones(volume.samples(), 1.0F), pixels = projected_by(projector, detector, ones);
+  // The detector misses the volume's corners, and so does the transpose.
+  const std::vector<float> seen = spread_by(projector, detector, std::vector(pixels.size(), 1.0F));
+  EXPECT_NEAR(std::accumulate(pixels.begin(), pixels.end(), 0.0) / std::accumulate(seen.begin(), seen.end(), 0.0), 1,
+              1e-5);
+  for (const int64_t line : {0, 1997, 1998, 2099}) EXPECT_NEAR(seen[line * 2100 + 1050] * 3600, 1, 1e-3) << line;
+}
+
 TEST(HostProjectors, FansTakeTheUprightViewsAndLeaveOnlyTheOthers) {
   const std::unique_ptr<Backend> backend = cpu::make_backend();
   const NamedScan scan = all_kinds_of_scan()[2];
