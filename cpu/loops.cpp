@@ -145,7 +145,9 @@ void run_step(const Loops::Extent& extent, const Step& step, std::span<double> t
   } else if constexpr (SummedVoxelStep<Step>) {
     sum_parts(size.z, totals, [&](int64_t z, double* sums) { sum_slice(step, size, static_cast<int>(z), sums); });
   } else {
-    in_stretches(int64_t{size.y} * size.z, size.x,
+    int64_t row_work = size.x;
+    if constexpr (requires { Step::cost; }) row_work *= Step::cost;
+    in_stretches(int64_t{size.y} * size.z, row_work,
                  [&](int64_t begin, int64_t end) { step_rows(step, size, begin, end); });
   }
 }

@@ -70,7 +70,7 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
   job.on_finish.emplace_back([&, page, window = given.output.window()](Monitor&) {
     write_atomically(job.staged(page), fdk_page(volume.name(), window, fdk.gantry_grid(),
                                                 std::bind_front(&ImageWriter::read, &volume.file()), scan.grid(),
-                                                fdk.problem().redundancy(), job.findings));
+                                                fdk.problem(), job.findings));
   });
 }
 

@@ -18,7 +18,7 @@ namespace {
 constexpr int tile_x = 16, tile_z = 8;
 constexpr int prefetched_rows = 16;
 
-void backproject_tile(const Slab& slab, std::span<const ViewTerms> views, const FilteredLayout& layout,
+void backproject_tile(const Slab& slab, std::span<const ViewTerms> views, const ColumnLayout& layout,
                       const float* filtered, const Box& tile, float* voxels) {
   const auto slices = static_cast<int>(round_up(tile[1].size(), lanes()));
   // The extra vector keeps the lines of a tile from sharing cache sets.
@@ -62,8 +62,8 @@ void backproject_tile(const Slab& slab, std::span<const ViewTerms> views, const 
 
 }  // namespace
 
-void backproject(const Slab& slab, std::span<const ViewTerms> views, const FilteredLayout& layout,
-                 const float* filtered, float* voxels) {
+void backproject(const Slab& slab, std::span<const ViewTerms> views, const ColumnLayout& layout, const float* filtered,
+                 float* voxels) {
   const int64_t thickness = round_up(divide_up(slab.size[1], divide_up(slab.size[1], tile_slices)), most_lanes);
   const auto xs = split({0, slab.size[0]}, tile_x), ys = split({0, slab.size[1]}, thickness);
   const auto zs = split({0, slab.size[2]}, tile_z);
@@ -81,8 +81,8 @@ namespace twinvox::cpu {
 
 HWY_EXPORT(backproject);
 
-void backproject(const Slab& slab, std::span<const ViewTerms> views, const FilteredLayout& layout,
-                 const float* filtered, float* voxels) {
+void backproject(const Slab& slab, std::span<const ViewTerms> views, const ColumnLayout& layout, const float* filtered,
+                 float* voxels) {
   HWY_DYNAMIC_DISPATCH(backproject)(slab, views, layout, filtered, voxels);
 }
 

@@ -66,7 +66,7 @@ class CpuFdkPipeline final : public FdkPipeline {
 
   const ViewFilter& filter_;
   FdkCapacity capacity_;
-  FilteredLayout layout_;
+  ColumnLayout layout_;
   PageBuffer filtered_;
   PageBuffer slabs_;
   Pool<PageBuffer> scratch_;
@@ -80,7 +80,7 @@ class CpuFdkPipeline final : public FdkPipeline {
 }  // namespace
 
 Memory fdk_pipeline_memory(const ViewFilter& filter, const FdkCapacity& capacity) {
-  const FilteredLayout layout(filter.filtered_columns, capacity.filtered_rows);
+  const ColumnLayout layout(filter.filtered_columns, capacity.filtered_rows);
   return {.host = 4 * (layout.floats(capacity.batch_views) + capacity.slab_buffers * capacity.slab_voxels +
                        loaders(capacity) * loader_floats(filter, capacity))};
 }

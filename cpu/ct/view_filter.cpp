@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace twinvox::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int group = FilteredLayout::row_group;
+constexpr int group = ColumnLayout::row_group;
 
 // One point of the transform is one column of a group of rows: half as real parts, half as imaginary ones.
 // The filter is real, so they do not mix, and the result is already in the backprojector's layout.
@@ -79,7 +79,7 @@ void convolve(const ViewFilter& filter, Complex<Rows>* points, int first, int co
 }  // namespace
 
 void filter_view(const ViewFilter& filter, const Slab& slab, const CosineWeight& cosine, float* staged, float* scratch,
-                 const FilteredLayout& layout, float* filtered) {
+                 const ColumnLayout& layout, float* filtered) {
   const int64_t columns = filter.row.measured_columns;
   float* pixels = staged + columns;
   float* smoothed = scratch + int64_t{filter.length()} * group;
@@ -114,12 +114,8 @@ namespace twinvox::cpu {
 
 HWY_EXPORT(filter_view);
 
-int64_t filter_scratch_floats(const ViewFilter& filter) {
-  return (int64_t{filter.length()} + filter.row.measured_columns) * FilteredLayout::row_group;
-}
-
 void filter_view(const ViewFilter& filter, const Slab& slab, const CosineWeight& cosine, float* staged, float* scratch,
-                 const FilteredLayout& layout, float* filtered) {
+                 const ColumnLayout& layout, float* filtered) {
   HWY_DYNAMIC_DISPATCH(filter_view)(filter, slab, cosine, staged, scratch, layout, filtered);
 }
 

@@ -5,6 +5,7 @@
 #include "maths/edge_steps.h"
 #include "maths/field_mismatch.h"
 #include "maths/footprint_steps.h"
+#include "maths/helix_step.h"
 #include "maths/roughness.h"
 #include "maths/solver_steps.h"
 #include "maths/vector_steps.h"
@@ -20,10 +21,14 @@ namespace twinvox {
 ///     double operator()(std::int64_t at)                    sum(count, step)
 ///     void operator()(Int3 voxel, int offset)               for_each(size, step), on fewer than 2³¹ voxels
 ///     void operator()(Int3 voxel, int offset, float* sum)   sum(size, step); it adds to Step::sums sums
+///
+/// The third form may state a `cost`, in calls of a light step, so that the CPU shares even a few calls among threads.
 // clang-format off
 using AnyStep = std::variant<
     // Vectors
     Fill, Copy, Combine<float>, Combine<double>, AddScaled, Multiply, SubtractRows, Product, Magnitude,
+    // Filtered backprojection
+    BackprojectHelix<1>, BackprojectHelix<gpu_helix_run>, BackprojectHelix<cpu_helix_run>,
     // Iterative CT
     SpreadableMisfit, RelaxVoxel, RelaxWithMomentum, WeighMisfit, AddQuadraticPenalties,
     FindDiffusivity, CompleteGradient, UpdateDirection, PenaltyCurvature, MisfitCurvature,

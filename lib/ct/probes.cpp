@@ -9,11 +9,12 @@ namespace twinvox::ct {
 namespace {
 
 Probe fdk_probe(const char* name, const RtkView& view, const Grid& detector, const Grid& volume,
-                const RampOptions& ramp = {}) {
+                const RampOptions& ramp = {}, double turns = 1, double feed = 0) {
   return {name, 1e-4, [=](Backend& backend) {
             Findings ignored;
-            const FdkProblem problem(circular_geometry(view, detector.size[2], 360), detector, volume, {.ramp = ramp},
-                                     ignored);
+            Geometry geometry = circular_geometry(view, detector.size[2], 360 * turns);
+            if (feed != 0) make_helix(geometry, feed * turns / static_cast<double>(detector.size[2]));
+            const FdkProblem problem(geometry, detector, volume, {.ramp = ramp}, ignored);
             const std::vector<float> pixels = pattern(detector.samples());
             return reconstruct(problem, ArraySource(detector, pixels), backend);
           }};
@@ -34,6 +35,7 @@ std::vector<Probe> probes() {
   tilted.out_of_plane = 3;
   const Grid detector = centred_grid({150, 141, 24}, {1.5, 1.5, 1}), volume = centred_grid({70, 97, 67}, {1, 1, 1});
   const Grid coarse = centred_grid({41, 30, 43}, {3, 3, 3}), stack = centred_grid({61, 47, 9}, {6, 6, 30});
+  const Grid narrow = centred_grid({150, 21, 8 * int64_t{24}}, {1.5, 1.5, 1});
   const std::vector<Ellipsoid> head = shepp_logan({128, 128, 128});
   const auto projector_on = [=](Backend& backend) {
     return Projector(backend, {}, circular_geometry(tilted, stack.size[2], 360), stack, coarse);
@@ -47,6 +49,9 @@ std::vector<Probe> probes() {
       fdk_probe("fdk: very coarse voxels", upright, centred_grid({900, 300, 6}, {0.2, 0.2, 1}), coarse),
       fdk_probe("fdk: long rows", displaced, centred_grid({9000, 3, 6}, {0.02, 1, 1}),
                 centred_grid({300, 1, 300}, {0.5, 1, 0.5})),
+      fdk_probe("fdk: laminography", {.out_of_plane = 35, .sid = 500, .sdd = 750}, detector, volume),
+      fdk_probe("fdk: helix", upright, narrow, volume, {}, 8, 20),
+      fdk_probe("fdk: helix, oblique volume", upright, narrow, rotated(volume, axis_rotation(0, 20)), {}, 8, 20),
       {"weight", 1e-6,
        [=](Backend& backend) {
          std::vector<float> pixels = pattern(stack.samples());

@@ -66,7 +66,7 @@ TEST_P(Library, ReconstructsAsTheProgramDoes) {
   }
 }
 
-TEST_P(Library, TakesAPanelOnItsSideAndRefusesAHelix) {
+TEST_P(Library, TakesAPanelOnItsSideAndRefusesAnUnevenHelix) {
   const ct::Geometry geometry =
       ct::circular_geometry({.in_plane = 91, .sid = 400, .sdd = 600, .offset_y = 50}, 90, 360);
   const Image projections = integrals_of(beaded_body(), geometry, centred_grid({50, 60, 1}, {2.8, 2.8, 1}));
@@ -79,7 +79,8 @@ TEST_P(Library, TakesAPanelOnItsSideAndRefusesAHelix) {
   };
   EXPECT_EQ(reconstruct().backend(), demanded());
   EXPECT_LT(density_error(volume, beaded_body()), 0.2);
-  for (v1::View& view : views) view.source_offset_x = view.projection_offset_x = view.gantry_angle / 4;
+  for (v1::View& view : views)
+    view.source_offset_x = view.projection_offset_x = view.gantry_angle * view.gantry_angle / 1440;
   EXPECT_THAT(reconstruct, testing::ThrowsMessage<v1::InputError>(testing::HasSubstr("helix")));
 }
 

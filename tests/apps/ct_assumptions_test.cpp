@@ -74,15 +74,39 @@ TEST_P(CtAssumptions, FdkNamesTheOrbitsThatItCannotTake) {
     simulate_changed(change);
     expect_refusal("fdk" + cube, cause);
   };
-  expect("helix", [](ct::RtkView& view, double rotated) { view.source_y = view.offset_y = 10 * rotated - 30; });
+  expect("helix of even pitch",
+         [](ct::RtkView& view, double rotated) { view.source_y = view.offset_y = 1.6 * rotated * rotated - 30; });
   EXPECT_LT(error_of("fdk --size 12,2,12 --spacing 4"), 0.008);  // Every view sees these slices.
-  expect("laminography", [](ct::RtkView& view, double) { view.out_of_plane = 25; });
-  expect("laminography", [](ct::RtkView& view, double) { view.offset_y = -(view.source_y = 300) / 2; });
+  expect("laminography", [](ct::RtkView& view, double) { view.out_of_plane = 25, view.gantry /= 2; });
   expect("turn about one axis",
          [](ct::RtkView& view, double rotated) { view.out_of_plane = 30 * std::sin(2 * rotated); });
   expect("source lies from", [](ct::RtkView& view, double rotated) { view.sid += 150 * std::cos(rotated); });
   expect("roll (InPlaneAngle)", [](ct::RtkView& view, double) { view.in_plane = 30; });
   EXPECT_LT(error_of("sart -n 4" + cube), 0.03);
+}
+
+TEST_P(CtAssumptions, FdksOptionsWorkOnEveryOrbitOrAreRefused) {
+  shapes = {ellipsoid_of({2, 0, -1}, {40, 9000, 36}, 0.02)};
+  ct::Geometry helix = ct::circular_geometry(bench, 180, 3 * 360), curved = ct::circular_geometry(bench, 60, 360);
+  ct::make_helix(helix, 0.6);
+  curved.cylinder_radius = 600;
+  const ct::Geometry tilted = ct::circular_geometry({.out_of_plane = 20, .sid = 400, .sdd = 600}, 60, 360);
+  for (const auto& [geometry, orbit] : {std::pair(helix, "helix"), {curved, "circle"}, {tilted, "laminography"}}) {
+    SCOPED_TRACE(orbit);
+    simulate(geometry, centred_grid({72, 24, 1}, {2.8, 2.8, 1}));
+    const std::string command = "fdk --fit --spacing 4 --fov-mask --hounsfield 0.02 --hann 1 --pad 0.1";
+    EXPECT_THAT(warnings_of(command + " --html page.html"),
+                testing::Conditional(orbit == std::string("laminography"), HasSubstr("misses the frequencies"), "[]"));
+    EXPECT_EQ(json_in("r.json")["details"]["orbit"], orbit);
+    EXPECT_THAT(folder.read("page.html"), HasSubstr("Field of view"));
+    const Image whole = read_image(folder / "v.mha");
+    const Size3& size = whole.grid.size;
+    EXPECT_NEAR(whole.samples[(size[2] / 2 * size[1] + size[1] / 2) * size[0] + size[0] / 2], 0, 10);
+    EXPECT_EQ(whole.samples.front(), -1000);
+    for (const char* part : {" --slab 1/2", " --slab 2/2", " --join 2"}) ASSERT_EQ(attempt(command + part).code, 0);
+    EXPECT_LT(relative_l2(read_image(folder / "v.mha").samples, whole.samples), 1e-5);
+    expect_refusal("fdk --calibrate" + cube, "calibration");
+  }
 }
 
 TEST_P(CtAssumptions, FdkTakesASlightlyCrookedOrbit) {

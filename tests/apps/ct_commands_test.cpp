@@ -248,8 +248,6 @@ TEST_F(CommandLine, RefusesBadFilesAndKeepsTheEarlierOutput) {
     succeed(std::string("twinvox geometry -o g.xml -n ") + views);
     expect_refused(overwrite, std::string("has 36 views, and the geometry g.xml has ") + views);
   }
-  succeed("twinvox geometry -o g.xml -n 36 --rad_cyl 1536");
-  expect_refused(overwrite, "cylindrical");
 }
 
 TEST_F(CommandLine, RefusesOutputsThatCannotBeWritten) {

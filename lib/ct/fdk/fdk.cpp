@@ -41,6 +41,7 @@ Fdk::Fdk(Scan& scan, const FdkSettings& settings, Sink& volume, Findings& findin
 void Fdk::set_problem(Findings& findings) {
   check_grid(placed_.grid(), "the output " + volume_.name());
   FdkOptions options = settings_.options;
+  options.minds_field_of_view = settings_.fit || settings_.mask;
   if (placed_.is_provisional()) options.redundancy.displaced = DisplacedWeights::none;
   problem_.emplace(placed_.geometry(), scan_.grid(), placed_.in_gantry(placed_.grid()), options, findings);
   if (settings_.slabs.count > problem_->slices())
@@ -68,9 +69,8 @@ Grid Fdk::grid_of(Range slices) const {
 void Fdk::prepare(const Context& context) {
   Monitor& monitor = context.monitor;
   // If each slab read every row, more machines would save no time.
-  scan_.prepare(context, settings_.slabs.number > 0 && !settings_.calibrate
-                             ? std::optional(problem_->rows_behind(problem_->slab(slices_).measured_rows))
-                             : std::nullopt);
+  scan_.prepare(context,
+                settings_.slabs.number > 0 && !settings_.calibrate ? problem_->rows_read(slices_) : std::nullopt);
   if (const auto warning = scan_.warning_of_width(); warning && settings_.options.ramp.pad == 0) monitor.warn(*warning);
   if (!settings_.calibrate) return;
   placed_.calibrate(context, findings_);

@@ -16,7 +16,7 @@ struct FdkSettings : VolumeSettings {
   SlabChoice slabs;
 };
 
-/// Filtered backprojection (Feldkamp, Davis and Kress 1984) of the whole volume, or of one slab as an image of its own.
+/// Filtered backprojection (see FdkProblem) of the whole volume, or of one slab as an image of its own.
 /// The units are slices.
 class Fdk : public Operation {
  public:

@@ -5,6 +5,7 @@
 #include "backend/require_within.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "ct/fdk/helical_pipeline.h"
 
 namespace twinvox::ct {
 namespace {
@@ -17,20 +18,40 @@ struct Sizes {
 /// Kernels work on whole tiles of slices.
 int64_t whole_tiles(int64_t thickness) { return round_up(thickness, thickness > 48 ? 64 : thickness > 8 ? 16 : 1); }
 
+/// A batch of a helix also reads the views within half a fan of either end, so it should span several fans.
+int64_t preferred_directions(const HelicalProblem& problem, int64_t thickness, const PlanWishes& wishes) {
+  constexpr int64_t fans = 3, least_directions = 32, most_bytes = 2 * gibibyte;
+  const Helix& helix = problem.helix();
+  const Size3 size = helix.wedges().size;
+  const int64_t middle = (problem.slicing().slices() - thickness) / 2;
+  const int64_t half_turns = std::max<int64_t>(1, problem.half_turns_seeing({middle, middle + thickness}));
+  const int64_t fan = std::llround(2 * helix.fan_angle(helix.reach().high) / helix.wedge_step());
+  const int64_t most =
+      std::max(least_directions, std::min(fans * fan, most_bytes / (4 * size[0] * size[1] * half_turns)));
+  return std::clamp<int64_t>(wishes.most_batch_views / half_turns, 1,
+                             divide_up(helix.directions(), divide_up(helix.directions(), most)));
+}
+
+HelicalCapacity helical_capacity(const FdkPlan& plan) {
+  return {plan.capacity.slab_voxels, plan.capacity.batch_views, plan.half_turns, plan.capacity.threads};
+}
+
 Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, const Limits& limits,
                       const PlanWishes& wishes) {
   // A GPU writes one slab while it computes the next, but neighbouring slabs share rows, which are read twice.
   constexpr int64_t least_gpu_slab_bytes = 128 * mebibyte, most_gpu_slabs = 4, most_cpu_slices = 256;
-  const int64_t bytes = 4 * problem.slab(slices).voxels();
+  const int64_t bytes = 4 * samples_in(problem.box(slices));
   int64_t slabs = is_gpu ? std::clamp<int64_t>(bytes / least_gpu_slab_bytes, 1, most_gpu_slabs)
                          : divide_up(slices.size(), most_cpu_slices);
   if (problem.slice_axis() == 0) slabs = 1;  // Such slabs lie scattered through the file.
+  if (problem.helix() && is_gpu) slabs = 1;  // The host, which is the slower, rebins again what slabs share.
   int64_t thickness = whole_tiles(divide_up(slices.size(), slabs));
   if (limits.frequent_checkpoints) {
     constexpr int64_t checkpoints = 8, least_slices = 8;
     thickness = std::min(thickness, whole_tiles(std::max(least_slices, divide_up(problem.slices(), checkpoints))));
   }
   thickness = std::min({thickness, slices.size(), divide_up(problem.slices(), wishes.least_slabs)});
+  if (problem.helix()) return {thickness, preferred_directions(*problem.helix(), thickness, wishes), 1, thread_count()};
   const int64_t batch_views =
       std::min<int64_t>({problem.views(), wishes.most_batch_views, FdkCapacity::max_batch_views});
   return {thickness, batch_views, is_gpu ? 2 : 1, thread_count()};
@@ -42,14 +63,20 @@ FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const Source& s
   capacity.slab_buffers = static_cast<int>(std::min(sizes.slab_buffers, std::ssize(plan.slabs)));
   capacity.batch_views = static_cast<int>(sizes.batch_views);
   capacity.threads = static_cast<int>(sizes.threads);
+  capacity.slab_voxels = samples_in(problem.box(plan.slabs.front()));
+  if (const std::optional<HelicalProblem>& helix = problem.helix()) {
+    for (const Range part : plan.slabs) plan.half_turns = std::max(plan.half_turns, helix->half_turns_seeing(part));
+    plan.memory = HelicalPipeline::memory(*helix, source, helical_capacity(plan), backend);
+    return plan;
+  }
+  const CircularProblem& circle = *problem.circle();
   for (const Range part : plan.slabs) {
-    const Slab slab = problem.slab(part);
-    capacity.slab_voxels = std::max(capacity.slab_voxels, slab.voxels());
+    const Slab slab = circle.slab(part);
     capacity.measured_rows = std::max(capacity.measured_rows, static_cast<int>(slab.measured_rows.size()));
     capacity.filtered_rows = std::max(capacity.filtered_rows, static_cast<int>(slab.filtered_rows.size()));
   }
-  plan.memory = backend.ct().fdk_memory(problem.filter(), capacity);
-  plan.memory.host += (sizes.threads + 2) * problem.scratch_bytes(source, capacity.measured_rows);
+  plan.memory = backend.ct().fdk_memory(circle.filter(), capacity);
+  plan.memory.host += (sizes.threads + 2) * circle.scratch_bytes(source, capacity.measured_rows);
   return plan;
 }
 
@@ -58,7 +85,7 @@ int64_t excess(const FdkPlan& plan, const Limits& limits) {
          std::max<int64_t>(0, plan.memory.device - limits.memory.device);
 }
 
-void add_views(const FdkProblem& problem, const Source& source, Range slices, const Slab& slab,
+void add_views(const CircularProblem& problem, const Source& source, Range slices, const Slab& slab,
                const FdkCapacity& capacity, FdkPipeline& pipeline, Monitor& monitor) {
   for (const Range batch : split({0, problem.views()}, capacity.batch_views)) {
     const auto readers = static_cast<int>(std::min<int64_t>(capacity.threads, batch.size()));
@@ -85,6 +112,22 @@ void write_slab(const Box& box, int buffer, FdkPipeline& pipeline, const VolumeS
       sink(box, parts[part].begin, voxels);
     });
   });
+}
+
+void reconstruct_helix(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
+                       const VolumeSink& sink, Monitor& monitor) {
+  HelicalPipeline pipeline(*problem.helix(), source, helical_capacity(plan), backend);
+  for (const Range slices : plan.slabs) {
+    const std::span<const float> voxels = pipeline.reconstruct(slices, monitor);
+    const std::vector<Range> parts = split({0, std::ssize(voxels)}, FdkPipeline::max_read_voxels);
+    {
+      const HostStage stage(monitor, "write");
+      parallel_for(std::ssize(parts), [&](int64_t part) {
+        sink(problem.box(slices), parts[part].begin, voxels.subspan(parts[part].begin, parts[part].size()));
+      });
+    }
+    monitor.finished(slices);
+  }
 }
 
 }  // namespace
@@ -117,18 +160,20 @@ FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, 
 
 void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
                  const VolumeSink& sink, Monitor& monitor) {
-  const std::unique_ptr<FdkPipeline> pipeline = backend.ct().start_fdk(problem.filter(), plan.capacity);
+  if (problem.helix()) return reconstruct_helix(problem, source, plan, backend, sink, monitor);
+  const CircularProblem& circle = *problem.circle();
+  const std::unique_ptr<FdkPipeline> pipeline = backend.ct().start_fdk(circle.filter(), plan.capacity);
   std::vector<std::future<void>> writes(plan.capacity.slab_buffers);
   for (size_t index = 0; index < plan.slabs.size(); ++index) {
     const Range slices = plan.slabs[index];
     const auto buffer = static_cast<int>(index % writes.size());
     if (writes[buffer].valid()) writes[buffer].get();
-    const Slab slab = problem.slab(slices);
+    const Slab slab = circle.slab(slices);
     pipeline->begin_slab(slab, buffer);
     if (slab.filtered_rows.empty()) {
       monitor.advance(static_cast<double>(slices.size()));
     } else {
-      add_views(problem, source, slices, slab, plan.capacity, *pipeline, monitor);
+      add_views(circle, source, slices, slab, plan.capacity, *pipeline, monitor);
     }
     pipeline->end_slab();
     writes[buffer] = std::async(std::launch::async, [&, slices, buffer] {

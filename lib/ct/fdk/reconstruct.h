@@ -8,7 +8,7 @@ namespace twinvox::ct {
 /// What a user may ask of a plan. None of it changes the result by more than rounding.
 struct PlanWishes {
   int64_t least_slabs = 1;
-  int64_t most_batch_views = FdkCapacity::max_batch_views;
+  int64_t most_batch_views = max_views;
 };
 
 struct FdkPlan {
@@ -16,6 +16,7 @@ struct FdkPlan {
   FdkCapacity capacity;
   Memory memory;
   bool shrank_to_fit_device = false;
+  int64_t half_turns = 1;  ///< Of a helix, whose batch holds `capacity.batch_views` wedges from each.
 };
 
 /// Cuts some slices into the slabs and batches that run fastest within the limits.
@@ -29,7 +30,7 @@ using VolumeSink = std::function<void(const Box& box, int64_t offset, std::span<
 void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
                  const VolumeSink& sink, Monitor& monitor);
 
-/// The whole volume, in memory.
+/// The whole volume, in memory, for any orbit that an FdkProblem takes.
 std::vector<float> reconstruct(const FdkProblem& problem, const Source& source, Backend& backend,
                                const Limits& limits = {}, const PlanWishes& wishes = {});
 

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "ct/fdk/row_shear.h"
+#include "ct/geometry/circular_scan.h"
 #include "ct/preprocess/upright_views.h"
 
 namespace twinvox::ct {
@@ -27,6 +28,7 @@ FieldOfView reach_from_axis(const Geometry& geometry, const Grid& detector, cons
   return {{0, 0, low}, {0, 0, high}, {0, 0, std::min(low, high)}};
 }
 
+constexpr double clear_shift = 0.1;           // Of the width. A centred detector may wobble to both sides by less.
 constexpr double narrow_overlap_pixels = 12;  // Weights that rise over fewer leave an artefact on the axis.
 
 /// Shares a line between its two rays in proportion to both of their weights; the two still add up to 2.
@@ -42,6 +44,22 @@ double columns_per_row(const View& view, const Grid& detector) {
 }
 
 }  // namespace
+
+void check_without_opposite_rays(const char* orbit, double shift, const RedundancyOptions& options,
+                                 Findings& findings) {
+  if (options.short_gap) throw InputError("--short is for a circle, and this scan is {}; leave it out", orbit);
+  if (options.displaced == DisplacedWeights::basic)
+    throw InputError("--displaced-weights is for a circle, and this scan is {}; leave it out", orbit);
+  if (shift > clear_shift && options.displaced != DisplacedWeights::none) {
+    throw InputError(
+        "the detector is displaced by {:.0f}% of its width, and {} has no weights for that. Check its offset and the "
+        "projections' origin (--neworigin). With --nodisplaced, an object that fits the shorter side is right; "
+        "otherwise {}",
+        100 * shift, orbit, other_methods);
+  }
+  findings.details["parker_weighting"] = false;
+  findings.details["displaced_weighting"] = std::string("none");
+}
 
 Displacement::Displacement(const Geometry& geometry, const Grid& detector, DisplacedWeights method, bool full_scan,
                            const std::optional<OffsetBounds>& bounds)
@@ -65,7 +83,6 @@ Displacement::Displacement(const Geometry& geometry, const Grid& detector, Displ
     const double low = level.rtk().fan_angle(first), high = level.rtk().fan_angle(last);
     shifts.add(((low + high) / 2 - centre_angle(level)) / (high - low));
   }
-  constexpr double clear_shift = 0.1;  // Of the width. A centred detector may wobble to both sides by less.
   changes_side = shifts.low < -clear_shift && shifts.high > clear_shift;
 
   const RtkView& view = geometry.views.front().rtk();
@@ -96,6 +113,10 @@ Redundancy::Redundancy(Geometry geometry, const Grid& detector, const Redundancy
     : geometry_(std::move(geometry)), detector_(detector) {
   if (detector.size[0] < 2) throw InputError("the projections are one pixel wide; they need at least two columns");
   check_distances(geometry_);
+  if (options.is_laminography) {
+    assess_laminography(options, findings);
+    return;
+  }
   assess_orbit(options, findings);
   assess_detector(options, findings);
   findings.details["parker_weighting"] = parker_ && coverage_ == Coverage::short_scan;
@@ -150,6 +171,25 @@ void Redundancy::assess_orbit(const RedundancyOptions& options, Findings& findin
     findings.note("Parker weighting: none (the largest gap between views is {:.3g} degrees)",
                   degrees(orbit.largest_gap()));
   }
+}
+
+void Redundancy::assess_laminography(const RedundancyOptions& options, Findings& findings) {
+  const Orbit orbit(geometry_.source_angles());
+  findings.details["arc_degrees"] = degrees(arc_ = orbit.arc());
+  if (orbit.has_gap()) {
+    throw InputError(
+        "the rays are tilted as in laminography, which needs a whole turn, and the views span {:.1f} degrees; {}",
+        degrees(arc_), other_methods);
+  }
+  if (orbit.largest_gap() >= short_scan_gap)
+    findings.warn("the views are {:.0f} degrees apart, so expect streaks", degrees(orbit.largest_gap()));
+  double shift = 0;
+  for (const View& view : geometry_.views) {
+    const PixelMap map = view.pixel_map(detector_);
+    shift = std::max(shift, std::abs(map.u({}) / map.w({}) - middle_index(detector_).x) / last_index(detector_).x);
+  }
+  check_without_opposite_rays("laminography", shift, options, findings);
+  shares_ = orbit.shares(false);
 }
 
 void Redundancy::assess_short_scan(Findings& findings) const {

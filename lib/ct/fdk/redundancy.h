@@ -54,7 +54,12 @@ struct RedundancyOptions {
   std::optional<double> short_gap;
   /// An iterative method only converges sooner with the weights, so it runs without them where a roll rules them out.
   bool is_iterative = false;
+  bool is_laminography = false;  ///< No two of its rays lie on one line.
 };
+
+/// For an `orbit` that gets neither Parker's weights nor a Displacement's. Throws an InputError if the options ask for
+/// them, or if the detector, which lies `shift` widths off centre, needs them.
+void check_without_opposite_rays(const char* orbit, double shift, const RedundancyOptions& options, Findings& findings);
 
 /// Decides which weights make every line through the object count equally, and says what it decided: Parker's
 /// (1982) for a short scan, and a Displacement's for an offset detector. A full scan is one of 360 degrees.
@@ -64,6 +69,7 @@ class Redundancy {
   Redundancy(Geometry geometry, const Grid& detector, const RedundancyOptions& options, Findings& findings);
 
   const Geometry& geometry() const { return geometry_; }
+  const Grid& detector() const { return detector_; }
   bool is_displaced() const { return displacement_.has_value(); }
 
   /// Whether the axis crosses each row of a displaced detector at another column, which the weights must follow.
@@ -85,6 +91,7 @@ class Redundancy {
   enum class Coverage { full_scan, short_scan, limited_arc, parallel_partial_scan };
 
   void assess_orbit(const RedundancyOptions& options, Findings& findings);
+  void assess_laminography(const RedundancyOptions& options, Findings& findings);
   void assess_short_scan(Findings& findings) const;
   void assess_detector(const RedundancyOptions& options, Findings& findings);
 

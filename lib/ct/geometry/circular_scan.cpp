@@ -9,7 +9,6 @@ namespace {
 constexpr double harmless_degrees = 5 + 1e-6, most_degrees = 10 + 1e-6;
 // Travel along the axis, in detector heights. A gantry's sag and a panel's jitter are far smaller.
 constexpr double helix_heights = 0.2, harmless_heights = 0.5;
-constexpr const char* other_methods = "'twinvox cg' and 'twinvox sart' take any geometry";
 
 template <typename Measure>
 Interval over_views(const Geometry& geometry, const Measure& measure) {
@@ -18,38 +17,15 @@ Interval over_views(const Geometry& geometry, const Measure& measure) {
   return interval;
 }
 
-void check_tilt(const Geometry& geometry, Findings& findings) {
-  const Interval tilts = tilts_of(geometry);
-  if (has_other_axis(geometry)) {
-    throw InputError(
-        "the orbit is not a circle about the y axis: the tilt (OutOfPlaneAngle) changes from {:.3g} to {:.3g} degrees. "
-        "Describe the scan with y as its rotation axis; otherwise {}",
-        tilts.low + 0.0, tilts.high + 0.0, other_methods);
-  }
-  const std::string tilt = fmt::format("the rays are tilted {:.3g} degrees out of the orbit's plane (OutOfPlaneAngle)",
-                                       tilts.largest_size());
-  if (tilts.largest_size() > most_degrees)
-    throw InputError("{}, as in laminography, and the limit is {:.0f}; {}", tilt, most_degrees, other_methods);
-  if (tilts.largest_size() > harmless_degrees)
-    findings.warn("{}, so densities may be off by a few percent; {}", tilt, other_methods);
-}
-
-/// Offsets of the source and the detector can tilt the rays as well.
-void check_elevation(const Geometry& geometry, const Grid& detector, Findings& findings) {
+/// The angle in degrees by which every ray of some view leans. Offsets can tilt the rays as well as OutOfPlaneAngle.
+double least_elevation(const Geometry& geometry, const Grid& detector) {
   const Vec3 last = last_index(detector);
   const Interval elevations = over_views(geometry, [&](int64_t view) {
     const ViewRays rays = rays_of(geometry, view, detector);
     const double first = rays.through(last.x / 2, 0).direction.y, other = rays.through(last.x / 2, last.y).direction.y;
     return first * other <= 0 ? 0 : degrees(std::asin(std::min({std::abs(first), std::abs(other), 1.0})));
   });
-  const std::string tilt =
-      fmt::format("every ray is tilted at least {:.3g} degrees out of the orbit's plane", elevations.high);
-  if (elevations.high > 2 * most_degrees) throw InputError("{}, as in laminography; {}", tilt, other_methods);
-  if (elevations.high > harmless_degrees) {
-    findings.warnings.push_back(tilt +
-                                ", so densities may be off by a few percent. Check SourceOffsetY, ProjectionOffsetY "
-                                "and the projections' origin");
-  }
+  return elevations.high;
 }
 
 /// Whether a volume lies within `reach` of each of the heights, which is less on the side of the source.
@@ -63,22 +39,21 @@ bool lies_within(const Grid& volume, const Interval& heights, double reach, cons
   return is_within;
 }
 
-void check_travel(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
-                  Findings& findings) {
+/// How far the views move along the axis. All zero if every view sees all of the volume.
+struct Travel {
+  double seen = 0, source = 0;
+  double height = 0;  ///< Of the detector, as seen at the axis.
+};
+
+Travel travel_of(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume) {
   const Vec3 size = to_vector(detector.size), middle = middle_index(detector);
   const Interval seen = over_views(geometry, [&](int64_t view) {
     return nearest_to_axis(rays_of(geometry, view, detector).through(middle.x, middle.y)).y;
   });
   const Interval sources = over_views(geometry, [&](int64_t view) { return geometry.views[view].vectors().source.y; });
   const double height = size.y * detector.spacing.y / geometry.magnification();
-  if (volume && lies_within(*volume, seen, height / 2, geometry.views.front())) return;
-  const bool is_helix =
-      geometry.parallel() ? seen.length() > height : std::min(seen.length(), sources.length()) > helix_heights * height;
-  const std::string travel = fmt::format(
-      "the views travel {:.4g} along the rotation axis, of which the detector sees {:.4g}", seen.length(), height);
-  if (is_helix) throw InputError("the orbit is a helix, not a circle: {}; {}", travel, other_methods);
-  if (seen.length() > harmless_heights * height)
-    findings.warnings.push_back(travel + "; only the slices that every view sees are right");
+  if (volume && lies_within(*volume, seen, height / 2, geometry.views.front())) return {};
+  return {seen.length(), sources.length(), height};
 }
 
 void check_radius(const Geometry& geometry, Findings& findings) {
@@ -105,13 +80,53 @@ bool has_other_axis(const Geometry& geometry) {
   return std::min(tilts.largest_size(), tilts.length()) > most_degrees;
 }
 
+OrbitKind kind_of_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume) {
+  const Interval tilts = tilts_of(geometry);
+  if (has_other_axis(geometry)) {
+    throw InputError(
+        "the orbit is not a circle about the y axis: the tilt (OutOfPlaneAngle) changes from {:.3g} to {:.3g} degrees. "
+        "Describe the scan with y as its rotation axis; otherwise {}",
+        tilts.low + 0.0, tilts.high + 0.0, other_methods);
+  }
+  const auto [seen, source, height] = travel_of(geometry, detector, volume);
+  if (geometry.parallel() ? seen > height : std::min(seen, source) > helix_heights * height) return OrbitKind::helix;
+  return tilts.largest_size() > most_degrees || least_elevation(geometry, detector) > 2 * most_degrees
+             ? OrbitKind::laminography
+             : OrbitKind::circle;
+}
+
 void check_circular_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
                           Findings& findings) {
-  const size_t earlier_warnings = findings.warnings.size();
-  check_tilt(geometry, findings);
-  const bool has_named_tilt = findings.warnings.size() > earlier_warnings;
-  check_travel(geometry, detector, volume, findings);
-  if (!has_named_tilt) check_elevation(geometry, detector, findings);
+  if (const OrbitKind kind = kind_of_orbit(geometry, detector, volume); kind != OrbitKind::circle) {
+    throw InputError(
+        "calibration compares the opposite rays of a circle, and {}. Calibrate on a circular scan, and give this one's "
+        "geometry without --calibrate",
+        kind == OrbitKind::helix ? "this scan travels along the rotation axis, as on a helix"
+                                 : "these rays are tilted out of the orbit's plane, as in laminography");
+  }
+  const double tilt = tilts_of(geometry).largest_size(), elevation = least_elevation(geometry, detector);
+  if (tilt > harmless_degrees) {
+    findings.warn(
+        "the rays are tilted {:.3g} degrees out of the orbit's plane (OutOfPlaneAngle), so densities may be off by a "
+        "few percent; {}",
+        tilt, other_methods);
+  }
+  if (const Travel travel = travel_of(geometry, detector, volume); travel.seen > harmless_heights * travel.height) {
+    findings.warn(
+        "the views travel {:.4g} along the rotation axis, of which the detector sees {:.4g}; only the slices that "
+        "every "
+        "view sees are right",
+        travel.seen, travel.height);
+  }
+  if (tilt <= harmless_degrees && elevation > harmless_degrees) {
+    const Vec3 middle = middle_index(detector);
+    const double usual =
+        degrees(std::asin(std::abs(rays_of(geometry, 0, detector).through(middle.x, middle.y).direction.y)));
+    findings.warn(
+        "every ray is tilted at least {:.3g} degrees out of the orbit's plane, so densities may be {}. Check "
+        "SourceOffsetY, ProjectionOffsetY and the projections' origin",
+        elevation, usual > 2 * most_degrees ? "far too low, as in laminography" : "off by a few percent");
+  }
   check_radius(geometry, findings);
 }
 

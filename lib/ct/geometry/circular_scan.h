@@ -11,8 +11,17 @@
 
 namespace twinvox::ct {
 
-/// The source circles the y axis in one plane, and the rays stay near that plane. It may travel along the axis if every
-/// view still sees all slices of `volume`.
+inline constexpr const char* other_methods = "'twinvox cg' and 'twinvox sart' take any geometry";
+
+enum class OrbitKind { circle, helix, laminography };
+
+/// The kind of orbit that a scan is nearest to; it may still fail that kind's checks. A source that travels along the
+/// axis counts as circling if every view sees all slices of `volume`. Throws an InputError for a scan that does not
+/// turn about y.
+OrbitKind kind_of_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume);
+
+/// The source circles the y axis in one plane, and the rays stay near that plane. Filtered backprojection has other
+/// ways for the other kinds of orbit, so their refusal names calibration.
 void check_circular_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
                           Findings& findings);
 

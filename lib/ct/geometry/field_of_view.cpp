@@ -3,6 +3,9 @@
 #include <Eigen/LU>
 
 #include "core/error.h"
+#include "ct/geometry/circular_scan.h"
+#include "ct/geometry/flat_scan.h"
+#include "ct/geometry/helix.h"
 #include "ct/geometry/orbit.h"
 
 namespace twinvox::ct {
@@ -13,6 +16,16 @@ HalfPlane side_of(const Vec3& source, const Vec3& edge, const Vec3& inside) {
   Vec3 normal = normalised(cross({0, 1, 0}, edge - source));
   if (dot(normal, inside - edge) < 0) normal = -1 * normal;
   return {normal.x, normal.z, -dot(normal, source)};
+}
+
+/// Nothing for views that travel in another way, or turn too little; these may still have some slices in common.
+std::optional<Helix> helix_if_any(const Geometry& geometry, const Grid& detector, std::string& why_not) {
+  try {
+    return Helix(geometry, detector);
+  } catch (const InputError& error) {
+    why_not = error.what();
+    return std::nullopt;
+  }
 }
 
 /// The constraint on (x, z, radius) is row · unknowns ≤ distance.
@@ -71,6 +84,68 @@ FieldOfView field_of_view(const Geometry& geometry, const Grid& detector) {
 }
 
 SeenRegion::SeenRegion(const Geometry& geometry, const Grid& detector, bool half_fan) {
+  std::string why_empty = "no point is seen by every view; check the detector's offsets and its origin (--neworigin)";
+  const OrbitKind kind = kind_of_orbit(geometry, detector, std::nullopt);
+  if (kind == OrbitKind::laminography) {
+    bound_laminography(flat_laminography(geometry, detector));
+  } else if (const auto helix = kind == OrbitKind::helix ? helix_if_any(geometry, detector, why_empty) : std::nullopt) {
+    bound_helix(*helix);
+    why_empty =
+        "the helix is too short for its pitch to measure any slice from every direction; give the volume's grid";
+  } else {
+    const FlatScan flat = flat_circle(geometry, detector);
+    bound_circle(flat.geometry, flat.detector, half_fan);
+  }
+  if (!(circle_.radius > 0 && high_ > low_)) throw InputError("{}", why_empty);
+}
+
+void SeenRegion::bound_helix(const Helix& helix) {
+  const Helix::Ends ends = helix.ends();
+  circle_.radius = helix.reach().low;
+  low_ = ends.heights.low, high_ = ends.heights.high;
+  cones_ = {{-low_, 1, ends.low_slope}, {high_, -1, ends.high_slope}};
+  pixel_ = helix.wedges().spacing.x;
+}
+
+// The plane through the source and an edge of the detector sweeps out a cone as it turns.
+void SeenRegion::bound_laminography(const FlatScan& scan) {
+  constexpr int most_views = 90;  // Their cones differ only if the detector does not turn with the source.
+  const Geometry& geometry = scan.measured ? scan.measured->geometry : scan.geometry;
+  const Grid& detector = scan.measured ? scan.measured->detector : scan.detector;
+  pixel_ = scan.detector.spacing.x / scan.geometry.magnification();
+  const Vec3 last = last_index(detector);
+  for (const int64_t view : spread_over(std::ssize(geometry.views), most_views)) {
+    const ViewRays rays = rays_of(geometry, view, detector);
+    const std::array corners{rays.through(0, 0), rays.through(last.x, 0), rays.through(last.x, last.y),
+                             rays.through(0, last.y)};
+    for (int edge = 0; edge < 4; ++edge) {
+      const Vec3& start = corners[edge].origin;
+      Vec3 normal = normalised(cross(corners[edge].direction, corners[(edge + 1) % 4].origin - start));
+      if (dot(normal, corners[(edge + 2) % 4].origin - start) < 0) normal = -1 * normal;
+      const Cone cone{-dot(normal, start) - normal.y * scan.origin_height, normal.y, distance_from_axis(normal)};
+      const auto is_same = [&](const Cone& other) {
+        return std::abs(other.offset - cone.offset) < 1e-3 * pixel_ && std::abs(other.per_height - normal.y) < 1e-6;
+      };
+      if (std::ranges::none_of(cones_, is_same)) cones_.push_back(cone);
+    }
+  }
+  for (const Cone& cone : cones_) {
+    if (cone.per_height > 0) low_ = std::max(low_, -cone.offset / cone.per_height);
+    if (cone.per_height < 0) high_ = std::min(high_, -cone.offset / cone.per_height);
+  }
+  if (!std::isfinite(high_ - low_))
+    throw InputError("the detector looks along the rotation axis, so what it sees has no end; give the volume's grid");
+  constexpr int heights = 1000;
+  for (int level = 0; level <= heights; ++level) {
+    const double height = std::lerp(low_, high_, 1.0 * level / heights);
+    double radius = HUGE_VAL;
+    for (const Cone& cone : cones_)
+      radius = std::min(radius, (cone.offset + cone.per_height * height) / cone.per_radius);
+    circle_.radius = std::max(circle_.radius, radius);
+  }
+}
+
+void SeenRegion::bound_circle(const Geometry& geometry, const Grid& detector, bool half_fan) {
   check_distances(geometry);
   double near_side = HUGE_VAL, far_side = HUGE_VAL;
   for (const View& view : geometry.views) {
@@ -96,15 +171,15 @@ SeenRegion::SeenRegion(const Geometry& geometry, const Grid& detector, bool half
     circle_ =
         half_fan && near_side > 0 ? std::ranges::max({circles.low, circles.high}, {}, &Circle::radius) : circles.both;
   }
-  if (!geometry.parallel()) taper_ = 1 / std::abs(first.sid);
-  if (circle_.radius <= 0 || high_ <= low_)
-    throw InputError("no point is seen by every view; check the detector's offsets and its origin (--neworigin)");
+  const double taper = geometry.parallel() ? 0 : 1 / std::abs(first.sid);
+  cones_ = {{-low_, 1, taper * std::abs(low_)}, {high_, -1, taper * std::abs(high_)}};
 }
 
 bool SeenRegion::contains(const Vec3& point) const {
-  const double radius = norm({point.x - circle_.x, 0, point.z - circle_.z}), shift = radius * taper_;
-  return radius <= circle_.radius && point.y >= low_ + shift * std::abs(low_) &&
-         point.y <= high_ - shift * std::abs(high_);
+  const double radius = norm({point.x - circle_.x, 0, point.z - circle_.z});
+  return radius <= circle_.radius && std::ranges::all_of(cones_, [&](const Cone& cone) {
+           return cone.offset + cone.per_height * point.y >= cone.per_radius * radius;
+         });
 }
 
 Grid SeenRegion::grid(const std::optional<Size3>& size, const std::optional<Vec3>& spacing,

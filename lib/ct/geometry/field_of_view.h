@@ -7,6 +7,9 @@
 
 namespace twinvox::ct {
 
+class Helix;
+struct FlatScan;
+
 /// In the x-z plane: the points p where normal · p + distance ≥ 0. The normal has unit length.
 struct HalfPlane {
   double normal_x = 0, normal_z = 0, distance = 0;
@@ -27,10 +30,11 @@ struct FieldOfView {
 /// For a cone beam. The jaws count as edges too.
 FieldOfView field_of_view(const Geometry& geometry, const Grid& detector);
 
-/// The part of space that a scan measures fully: a cylinder whose ends are cones.
+/// The part of space that a scan measures fully: a cylinder whose ends are cones, or in laminography two cones.
 class SeenRegion {
  public:
-  /// With `half_fan`, a full scan need see each point from one side only.
+  /// With `half_fan`, a full circle need see each point from one side only. Throws an InputError for an orbit that is
+  /// no circle, helix or laminography about the y axis.
   SeenRegion(const Geometry& geometry, const Grid& detector, bool half_fan);
 
   bool contains(const Vec3& point) const;
@@ -39,9 +43,18 @@ class SeenRegion {
   Grid grid(const std::optional<Size3>& size, const std::optional<Vec3>& spacing, const Mat3& to_frame = {}) const;
 
  private:
+  /// It admits the points where offset + per_height × y ≥ per_radius × their distance from the region's axis.
+  struct Cone {
+    double offset = 0, per_height = 0, per_radius = 0;
+  };
+
+  void bound_circle(const Geometry& geometry, const Grid& detector, bool half_fan);
+  void bound_helix(const Helix& helix);
+  void bound_laminography(const FlatScan& scan);
+
   Circle circle_;
   double low_ = -HUGE_VAL, high_ = HUGE_VAL;  // Along the axis.
-  double taper_ = 0;
+  std::vector<Cone> cones_;
   double pixel_ = 1;
 };
 
