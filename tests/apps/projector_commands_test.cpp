@@ -41,9 +41,9 @@ TEST_F(ProjectorCommands, ProjectKeepsJosephAndStreamsThroughASmallGpu) {
   succeed("twinvox phantom volume --phantomscale 80 --size 30 --spacing 6 -o volume.mha --backend cpu");
   const std::string project = "twinvox project -i volume.mha -g g.xml --size 12 --spacing 24 ";
   EXPECT_THAT(succeed(project + "--backend cpu -o default.mha").err, Not(HasSubstr("finer")));
-  for (const std::string name : {"Footprint", "Joseph"}) {
+  for (const char* name : {"Footprint", "Joseph"}) {
     succeed(project + "--backend cpu -o e.mha --fp " + name);
-    EXPECT_EQ(folder.read("e.mha") == folder.read("default.mha"), name == "Joseph");
+    EXPECT_EQ(folder.read("e.mha") == folder.read("default.mha"), std::string_view(name) == "Joseph");
     succeed(with("") + project + "--backend cuda --gpu-memory 60K -o v.mha --fp " + name);
     EXPECT_LT(difference("v.mha", "e.mha"), 1e-5);
   }
