@@ -30,7 +30,7 @@ class Mbir : public OnBackend {
       std::vector<float> unit(volume.samples());
       unit[voxel] = 1;
       on_host.project({0, views}, unit, columns[voxel]);
-      const float density = voxel % 6 < 2 ? 0 : voxel / 6 % 4 < 2 ? 0.1F : 0.2F;
+      const float density = voxel % 6 < 2 ? -0.01F : voxel / 6 % 4 < 2 ? 0.1F : 0.2F;
       for (size_t at = 0; at < measured.size(); ++at) measured[at] += density * columns[voxel][at];
     }
     projector.emplace(backend(), Limits(), geometry, detector, volume);
@@ -97,7 +97,7 @@ TEST_P(Mbir, FindsTheLeastOfItsCostAmongPositiveVolumes) {
   simulate(ct::circular_geometry({.sid = 200, .sdd = 300}, views, 360));
   ct::SolverProgress progress;
   const Vector found =
-      solve({.strength = 3, .tolerance = 1e-6, .noise = 2 * deviation, .subsets = {{0, views}}}, progress);
+      solve({.strength = 3, .tolerance = 2e-7, .noise = 2 * deviation, .subsets = {{0, views}}}, progress);
   EXPECT_EQ(progress.has_converged, 1);
   EXPECT_EQ(std::ranges::min(found), 0);
   EXPECT_NEAR(progress.misfit, deviation, 0.4 * deviation);

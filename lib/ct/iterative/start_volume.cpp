@@ -25,8 +25,10 @@ bool start_from_fdk(const Geometry& geometry, const Source& views, const Grid& v
   const auto store = [&](const Box& box, int64_t offset, std::span<const float> part) {
     copy_into_box(part, box, offset, volume.size, voxels);
   };
-  Monitor silent(context.monitor);  // Its units are not those of the run.
-  reconstruct(*problem, views, plan_fdk(*problem, views, {0, problem->slices()}, context.backend, context.limits, {}),
+  // Its slabs are neither units of the run nor checkpoints.
+  Monitor silent(context.monitor);
+  const Limits limits{context.limits.memory};
+  reconstruct(*problem, views, plan_fdk(*problem, views, {0, problem->slices()}, context.backend, limits, {}),
               context.backend, store, silent);
   const double middle = grid_centre(seen->grid(Size3{1, 1, 1}, {})).y;
   const Size3& size = volume.size;
