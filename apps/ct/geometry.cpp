@@ -82,6 +82,10 @@ std::string text_of(const GeometryArguments& given, const Arguments& arguments, 
         "use the vectors themselves",
         given.input.string());
   }
+  // RTK's parallel rays run this far to either side of the axis, and vectors give no such length.
+  if (geometry.parallel())
+    geometry.change_parameters(
+        [&](ct::RtkView& view) { view.sid = norm(detector->steps() * to_vector(detector->size)); });
   findings.note(
       "XML holds no pixel size. Use it with images whose spacing is {:.10g},{:.10g} and whose middle lies at 0,0, or "
       "set these with --newspacing and --neworigin",

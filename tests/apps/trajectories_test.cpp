@@ -85,6 +85,9 @@ TEST_P(Trajectories, OnlyTheSolversTakeARobotsPosesAndChangingPixels) {
   expect_refusal("cg --fit", "--fit needs views that turn about one axis");
   EXPECT_LT(error_of("sart -n 3" + cube), 0.2);
   EXPECT_LT(error_of("mbir" + cube), 0.1);
+  const std::string region = "sart -n 3 --size 12 --spacing 4 --origin=278,-722,428";
+  EXPECT_LT(error_of(region), 0.2);
+  EXPECT_GT(error_of(region + " --overhang ignore"), 0.5);
 
   geometry = ct::circular_geometry(bench, 60, 360);
   for (ct::View& view : geometry.views) {
@@ -98,6 +101,48 @@ TEST_P(Trajectories, OnlyTheSolversTakeARobotsPosesAndChangingPixels) {
   succeed("twinvox project -i v.mha -g g.txt --size 64,56 -o q.mha --backend " + GetParam());
   EXPECT_LT(difference("q.mha", "p.mha"), 0.05);
   EXPECT_THAT(run("twinvox geometry -i g.txt -o g.xml").err, HasSubstr("use the vectors themselves"));
+}
+
+TEST_P(Trajectories, APlateMayOverhangTheVolumeInLaminography) {
+  const ct::Geometry geometry = ct::circular_geometry({.out_of_plane = 30, .sid = 400, .sdd = 600}, 40, 360);
+  simulate(geometry);
+  const auto densities_with = [&](const std::string& options) {
+    const Outcome outcome = attempt("cg -n 10 --size 16,5,16 --spacing 4" + options);
+    EXPECT_EQ(outcome.code, 0) << outcome.err;
+    // The missing cone leaves open how an even plate's density is spread over its thickness.
+    const std::vector<float> found = read_image(folder / "v.mha").samples;
+    std::vector<float> means(size_t{16} * 16);
+    for (size_t at = 0; at < found.size(); ++at) means[at / 80 * 16 + at % 16] += found[at] / 5;
+    return std::pair(std::ranges::minmax(means), outcome.err);
+  };
+  Image plate = views;
+  for (size_t at = 0; at < plate.samples.size(); ++at) {
+    const Ray ray = ct::rays_of(geometry, at / 64 / 56, detector).through(at % 64, at / 64 % 56);
+    plate.samples[at] = 0.02 * 20 / std::abs(ray.direction.y);
+  }
+  write_image(folder / "p.mha", plate);
+  const auto [densities, said] = densities_with(" --nolineint");
+  EXPECT_NEAR(densities.min, 0.02, 0.002);
+  EXPECT_NEAR(densities.max, 0.02, 0.002);
+  EXPECT_THAT(said, HasSubstr("a plate no thicker than the volume"));
+  EXPECT_GT(densities_with(" --overhang ignore").first.max, 0.04);
+}
+
+TEST_P(Trajectories, AFewSlicesBetweenTheRowsOfATallerObjectAreRight) {
+  for (const double sdd : {600.0, 0.0}) {
+    simulate(ct::circular_geometry({.sid = 400, .sdd = sdd}, 60, 360));
+    // The slices are as thick as the rows, and an odd number of them lies between an even number of those.
+    const std::string slices = sdd == 0 ? " --spacing 3 --size 36,1,36" : " --spacing 3,2,3 --size 36,3,36";
+    for (const std::string method : {"cg -n 15", "sart -n 4", "mbir"})
+      EXPECT_LT(error_of(method + slices), 0.2) << method << sdd;
+    EXPECT_LT(json_in("r.json")["details"]["residuals"].back(), 0.02);
+  }
+}
+
+TEST_P(Trajectories, MbirSaysWhenItCannotExplainTheViews) {
+  simulate(ct::circular_geometry({.sid = 400, .sdd = 600, .offset_x = 24}, 30, 360));
+  folder.write("g.txt", geometry_vectors(ct::circular_geometry(bench, 30, 360), detector));
+  EXPECT_THAT(attempt("mbir" + cube).err, HasSubstr("unexplained, far more than their noise"));
 }
 
 TEST_P(Trajectories, CalibrationMendsVectorsInTheirOwnFrame) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Accuracy of project, sart and cg. Usage: iterative.py TWINVOX BACKEND. Needs numpy."""
+"""Accuracy of project, sart, cg and mbir. Usage: iterative.py TWINVOX BACKEND. Needs numpy."""
 
 import subprocess
 import sys
@@ -37,13 +37,32 @@ def few_views(folder: Path) -> None:
     compute(folder, f"phantom projections {phantom} -g g.xml {DETECTOR} --noise 10", "noisy")
     scan = f"-p . -r noisy.mhd -g g.xml {VOLUME}"
     penalised = ("sart -n 10 --positivity --tv 0.03", "cg -n 25 --tv 300 --tv-smoothing 0.01")
-    for method in ("fdk", "sart -n 2 --positivity", *penalised):
+    for method in ("fdk", "sart -n 2 --positivity", *penalised, "mbir"):
         print(f"{method}: RMS error {rms(compute(folder, f'{method} {scan}', 'v') - truth):.4f}", flush=True)
     if sys.argv[2] == "cpu":
         return
     for method in ("sart", "cg", "cg --tv 300 --tv-smoothing 0.01"):
         ours, cpu = (compute(folder, f"{method} -n 10 {scan}", "v", backend) for backend in (sys.argv[2], "cpu"))
         print(f"{method}: {rms(ours - cpu) / rms(cpu):.1e} from the CPU after 10 iterations", flush=True)
+
+
+def orbits(folder: Path) -> None:
+    """Exact views of the phantom without noise, from tables of vectors."""
+    fine = compute(folder, "phantom volume --phantomscale 100 --size 192 --spacing 1.25", "fine")
+    truth = fine.reshape(48, 4, 48, 4, 48, 4).mean(axis=(1, 3, 5)).ravel()
+    shapes = {
+        "circle": ("-n 96", 80),
+        "helix": ("-n 576 --arc 2160 --feed 50", 20),
+        "laminography": ("-n 96 --out_angle 30", 80),
+    }
+    for name, (orbit, rows) in shapes.items():
+        run(folder, f"geometry {orbit} --sid 500 --sdd 800 --axis z --pixel 5.5 -o vectors.txt")
+        compute(folder, f"phantom projections --phantomscale 100 -g vectors.txt --size 80,{rows}", "views")
+        scan = f"-p . -r views.mhd -g vectors.txt {VOLUME}"
+        for method in ("fdk", "cg -n 20", "mbir"):
+            print(
+                f"{name}, {method}: RMS error {rms(compute(folder, f'{method} {scan}', 'v') - truth):.4f}", flush=True
+            )
 
 
 def flatness(folder: Path, views: int, is_displaced: bool, methods: list[str]) -> None:
@@ -77,4 +96,5 @@ def uniform_cylinder(folder: Path) -> None:
 
 with tempfile.TemporaryDirectory() as scratch:
     few_views(Path(scratch))
+    orbits(Path(scratch))
     uniform_cylinder(Path(scratch))

@@ -139,6 +139,14 @@ TEST(Subsets, HoldEachViewOnceAndAreFewerOnAHelix) {
   for (int64_t view = 0; view < 600; ++view) ASSERT_EQ(found.views.at(view), view);
 }
 
+TEST(NoiseModel, WeighsAPixelAsItsDarkestNeighbour) {
+  const std::vector<float> view{-1, -1, 0, 0, -1, -1, 0, 0, 0, 0, 0, 2};
+  std::vector<float> weights(view.size(), 3);
+  ct::NoiseModel{.deviation = 3, .growth = 0.5, .highest = 2, .model_error = 4}.weigh(view, 4, weights);
+  for (size_t at = 0; at < view.size(); ++at)
+    EXPECT_NEAR(weights[at], at >= 4 && at % 4 >= 2 ? 3 * 25 / (9 * std::exp(1) + 16) : 3, 1e-6) << at;
+}
+
 TEST(NoiseModel, FindsThePhotonsAtAnyScaleAndEvenNoiseAsEven) {
   for (const int64_t rows : {60, 1}) {
     const Image clean = integrals_of(beaded_body(), ct::circular_geometry({.sid = 400, .sdd = 600}, 130, 360),

@@ -14,9 +14,10 @@ ct::Geometry vectors_from(const std::string& text, bool is_parallel = false) {
 }
 
 TEST(GeometryVectors, AreTheSourceTheMiddleAndTheStepsHoweverTheyAreSaved) {
-  for (const char* text : {"1 -500 2 3 300 4 0.5 0 0 0 0 0.25\n", "1,-500,2,3,300,4,0.5,0,0,0,0,0.25",
-                           "\xEF\xBB\xBFsx;sy;sz;dx;dy;dz;ux;uy;uz;vx;vy;vz\r\n\r\n1;-500;2;3;300;4;.5;0;0;0;0;.25\r\n",
-                           "# A scan\n1.0e+00\t-5.0e+02\t2\t3\t300\t4\t5e-1\t-0.0\t0\t0\t0\t2.5E-1\n\n"}) {
+  for (const char* text :
+       {"1 -500 2 3 300 4 0.5 0 0 0 0 0.25\n", "0,1,2,3,4,5,6,7,8,9,10,11\n1,-500,2,3,300,4,0.5,0,0,0,0,0.25",
+        "\xEF\xBB\xBFsx;sy;sz;dx;dy;dz;ux;uy;uz;vx;vy;vz\r\n\r\n1;-500;2;3;300;4;.5;0;0;0;0;.25\r\n",
+        "# A scan\n1.0e+00\t-5.0e+02\t2\t3\t300\t4\t5e-1\t-0.0\t0\t0\t0\t2.5E-1\n\n"}) {
     const ct::Geometry geometry = vectors_from(text);
     ASSERT_EQ(geometry.views.size(), 1) << text;
     const ViewRays rays = geometry.views[0].rays(ct::centred_detector({5, 9, 1}, geometry.pixel_size.value_or(Vec3())));
@@ -64,6 +65,8 @@ TEST(GeometryVectors, WhatCouldBeMisreadIsNamed) {
            {cone + "7 " + cone, "row 2 has 13 numbers"},
            {"0 -500 0 300 1 0\n", "row 1 has 6 numbers"},
            {transposed, "transpose it"},
+           {"about " + cone + cone, "could be a heading or a view"},
+           {cone + "#N/A" + cone.substr(1), "line 2: '#N/A' is a spreadsheet's error"},
            {cone + "0 -500 0 0 300 0 1 0 0 2 0 0\n", "row 2: the last six numbers span no pixel"},
            {"0 300 0 5 300 0 1 0 0 0 0 1\n", "do not cross the detector"},
            {"0 nan 0 0 300 0 1 0 0 0 0 1\n", "not finite"},

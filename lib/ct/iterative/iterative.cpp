@@ -19,6 +19,10 @@ constexpr double work_per_checkpoint = 10, checkpoint_bytes_per_second = 1e9;
 constexpr double diverging_misfit_ratio = 1.5;
 /// Of the highest line integrals. Below it lies air, whose level is often a little wrong.
 constexpr double shadow_share = 0.1;
+/// Voxels leave about this share of edge_error() unexplained in the views of an object with sharp edges.
+constexpr double usual_edge_share = 0.25;
+/// Beyond both of these, MBIR's residual is owed neither to noise nor to coarse voxels.
+constexpr double suspect_residual = 0.1, suspect_misfit_sigmas = 3;
 
 double smallest_spacing(const Grid& grid) { return std::min({grid.spacing.x, grid.spacing.y, grid.spacing.z}); }
 
@@ -149,7 +153,10 @@ void Iterative::examine_views(const Context& context) {
   const HostStage stage(context.monitor, "read");
   const Source& views = scan_.views(context.store);
   extent_.emplace(views, geometry(), scan_.turns_about_axis());
-  if (settings_.mbir) noise_ = measure_noise(views, scan_.holds_counts());
+  if (settings_.mbir) {
+    noise_ = measure_noise(views, scan_.holds_counts());
+    noise_.model_error = usual_edge_share * edge_error();
+  }
   // A mask or clip images say themselves where the object is.
   const bool is_bounded = images_.mask || rays_.is_clipped();
   const Grid wanted = placed_.in_gantry(grid());
@@ -158,6 +165,10 @@ void Iterative::examine_views(const Context& context) {
                   : is_bounded               ? Overhang::warned_of
                                              : Overhang::solved,
                   axis_along_columns(geometry(), scan_.grid(), wanted));
+}
+
+double Iterative::edge_error() const {
+  return extent_->mean_attenuation() * std::cbrt(std::abs(determinant(grid().steps())));
 }
 
 VectorMemory Iterative::memory_for(const SolverProblem& problem, const Context& context) const {
@@ -171,6 +182,21 @@ VectorMemory Iterative::memory_for(const SolverProblem& problem, const Context& 
           rest,  // The projector copies the volume.
           solved_->has_margins() ? "the volume, its margins (see --overhang), the views and their working copies"
                                  : "the volume, the views and their working copies"};
+}
+
+// A ray that grazes the last slice would have to explain all of its integral by a part of that slice, and the error
+// would alternate inwards from there. MBIR drops such rays, since its prior settles what they leave open.
+void Iterative::fit_rays_to_voxels(int64_t view, std::span<float> pixels, std::span<float> weights) const {
+  constexpr float whole = 0.999F;
+  const ViewRays rays = rays_of(geometry(), view, scan_.grid());
+  const Size3& size = scan_.grid().size;
+  for (int64_t row = 0, at = 0; row < size[1]; ++row) {
+    for (int64_t column = 0; column < size[0]; ++column, ++at) {
+      const float share = solved_->share_of(rays.through(static_cast<double>(column), static_cast<double>(row)));
+      if (!settings_.mbir) pixels[at] *= share;
+      if (settings_.mbir && share < whole) weights[at] = 0;
+    }
+  }
 }
 
 void Iterative::read_inputs(const Store& store, std::span<const int64_t> order, VectorMemory& memory,
@@ -190,8 +216,13 @@ void Iterative::read_inputs(const Store& store, std::span<const int64_t> order, 
     for (const std::span<float> factors : {weights, of_columns}) std::ranges::fill(factors, 1.0F);
     if (images_.pixel_weights) images_.pixel_weights->read(order[place], {0, size[1]}, weights);
     if (redundancy_) redundancy_->weigh(order[place], {0, size[1]}, of_columns, weights);
-    for (int64_t at = 0; settings_.mbir && at < std::ssize(pixels); ++at)
-      weights[at] *= of_columns[at % size[0]] * noise_.weight(pixels[at]);
+    if (settings_.mbir) {
+      noise_.weigh(pixels, size[0], weights);
+      for (int64_t row = 0; row < size[1]; ++row)
+        for (int64_t column = 0; column < size[0]; ++column) weights[row * size[0] + column] *= of_columns[column];
+    }
+    if (settings_.mbir ? solved_->leaves_some_out() : solved_->cuts_object())
+      fit_rays_to_voxels(order[place], pixels, weights);
   });
   const auto read = [&](const Source* image) -> std::span<const float> {
     if (image == nullptr) return {};
@@ -247,7 +278,7 @@ void Iterative::compute(Range units, const Context& context) {
     order = std::move(interleaved.views);
     problem.mbir->subsets = std::move(interleaved.subsets);
     problem.mbir->noise = noise_.deviation;
-    problem.mbir->edge_error = extent_->mean_attenuation() * std::cbrt(std::abs(determinant(solved.steps())));
+    problem.mbir->edge_error = edge_error();
     problem.mbir->shadow = shadow_share * noise_.highest;
     for (size_t place = 0; place < order.size(); ++place) ordered.views[place] = geometry().views[order[place]];
   }
@@ -360,7 +391,14 @@ void Iterative::finish(const Context& context) {
                             {"converged", progress.has_converged != 0},
                             {"residuals", progress.residuals},
                             {"changes", progress.changes}});
-  if (progress.has_converged != 0) return;
+  if (progress.has_converged != 0) {
+    if (progress.residuals.back() < suspect_residual || progress.misfit < suspect_misfit_sigmas * noise_.in_air())
+      return;
+    return context.monitor.warn(fmt::format(
+        "the volume leaves {:.0f}% of the views unexplained, far more than their noise. Check the geometry (see "
+        "--calibrate) and the open beam, or lower --strength",
+        100 * progress.residuals.back()));
+  }
   context.monitor.warn(
       fmt::format("the volume had not converged after {}, the last of which changed it by {:.2g}%; raise --niterations",
                   counted(progress.iterations, "iteration"), 100 * progress.changes.back()));

@@ -58,6 +58,9 @@ class Iterative final : public Operation {
   /// Finds the solved volume and the noise. Every process finds the same.
   void examine_views(const Context& context);
   VectorMemory memory_for(const SolverProblem& problem, const Context& context) const;
+  /// Of a line integral, if an edge of the object is misplaced by a voxel.
+  double edge_error() const;
+  void fit_rays_to_voxels(int64_t view, std::span<float> pixels, std::span<float> weights) const;
   /// Points the problem at its inputs, which `memory` holds. `order` lists the views as the solver takes them.
   void read_inputs(const Store& store, std::span<const int64_t> order, VectorMemory& memory, SolverProblem& problem);
   void set_start(std::span<float> volume, const Context& context);

@@ -40,6 +40,7 @@ std::vector<NoiseSample> samples_of(const Source& views, int64_t view) {
 
 struct NoiseBand {
   double level, log_variance;
+  size_t samples;
 };
 
 /// For equal parts of the range of the line integrals, where they have enough pixels and these are not all alike.
@@ -55,7 +56,7 @@ std::vector<NoiseBand> bands_of(const std::vector<NoiseSample>& samples, double 
   std::vector<NoiseBand> bands;
   for (int band = 0; band < count; ++band) {
     const double deviation = noises[band].size() < least_samples ? 0 : quantile_of(noises[band], 0.5) / median_sigmas;
-    if (deviation > 0) bands.push_back({quantile_of(levels[band], 0.5), 2 * std::log(deviation)});
+    if (deviation > 0) bands.push_back({quantile_of(levels[band], 0.5), 2 * std::log(deviation), noises[band].size()});
   }
   return bands;
 }
@@ -70,6 +71,25 @@ double growth_in(const std::vector<NoiseBand>& bands) {
 }
 
 }  // namespace
+
+void NoiseModel::weigh(std::span<const float> view, int64_t columns, std::span<float> weights) const {
+  if (deviation == 0) return;
+  const auto photons = static_cast<float>(std::pow(deviation / in_air(), 2)), rate = static_cast<float>(growth);
+  const auto darkest = static_cast<float>(2 * highest);  // So that no outlier counts for nothing.
+  const int64_t rows = std::ssize(view) / columns;
+  std::vector<float> tops(columns);
+  for (int64_t row = 0; row < rows; ++row) {
+    // A pixel counts as little as its darkest neighbour. Voxels model the rim of a dense part worst of all, and the
+    // bright rays that graze it would outweigh those that cross it.
+    const float *line = &view[row * columns], *above = row > 0 ? line - columns : line,
+                *below = row + 1 < rows ? line + columns : line;
+    for (int64_t x = 0; x < columns; ++x) tops[x] = std::max({0.0F, above[x], line[x], below[x]});
+    for (int64_t x = 0; x < columns; ++x) {
+      const float level = std::max({tops[std::max<int64_t>(x - 1, 0)], tops[x], tops[std::min(x + 1, columns - 1)]});
+      weights[row * columns + x] /= photons * std::exp(rate * std::min(level, darkest)) + 1 - photons;
+    }
+  }
+}
 
 NoiseModel measure_noise(const Source& views, bool holds_counts) {
   const Size3& size = views.grid().size;
@@ -87,7 +107,9 @@ NoiseModel measure_noise(const Source& views, bool holds_counts) {
   constexpr double most_exponent = 8;  // The darkest rays keep a weight of 3e-4.
   model.growth = std::clamp(holds_counts ? 1 : growth_in(bands), 0.0, most_exponent / model.highest);
   std::vector<double> in_air;
-  for (const auto& [level, log_variance] : bands) in_air.push_back(log_variance - model.growth * level);
+  // A band of few pixels is mostly edges.
+  for (const auto& [level, log_variance, count] : bands)
+    in_air.insert(in_air.end(), count, log_variance - model.growth * level);
   model.deviation = in_air.empty() ? 0 : std::exp(quantile_of(in_air, 0.5) / 2);
   return model;
 }

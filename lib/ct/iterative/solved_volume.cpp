@@ -25,16 +25,49 @@ double slope_of(const Ray& ray) {
   return std::abs(ray.direction.y) / std::max(distance_from_axis(ray.direction), 1e-6);
 }
 
-bool surrounds_y(const Geometry& geometry) {
-  constexpr double most_tilt_degrees = 10, least_arc = radians(150);  // Beyond these, shadows do not bound the object.
-  return tilts_of(geometry).largest_size() <= most_tilt_degrees && Orbit(geometry.source_angles()).arc() > least_arc;
+// Beyond these, shadows do not bound the object by a cylinder.
+constexpr double most_tilt_degrees = 10, least_arc = radians(150);
+
+bool surrounds_y(const Geometry& geometry) { return Orbit(geometry.source_angles()).arc() > least_arc; }
+bool is_tilted(const Geometry& geometry) { return tilts_of(geometry).largest_size() > most_tilt_degrees; }
+
+/// How much further from the isocentre a point can lie than any of its rays passes. Nothing if that is too far.
+std::optional<double> widening_of_ball(const std::vector<Vec3>& beams) {
+  constexpr int directions = 256;
+  constexpr double most_cosine = 0.6;
+  double worst = 0;
+  for (int number = 0; number < directions; ++number) {
+    const double height = (number + 0.5) / directions, turn = 2 * pi * std::numbers::phi * number;
+    const double reach = std::sqrt(1 - height * height);
+    const Vec3 way{reach * std::cos(turn), height, reach * std::sin(turn)};
+    double squarest = 1;
+    for (const Vec3& beam : beams) squarest = std::min(squarest, std::abs(dot(way, beam)));
+    worst = std::max(worst, squarest);
+  }
+  return worst < most_cosine ? std::optional(1 / std::sqrt(1 - worst * worst)) : std::nullopt;
+}
+
+/// Widens a box of a volume's indices until it holds a point.
+void take_in(Box& box, const Vec3& index) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const double at = std::clamp<double>(index[axis], -1e6, 1.1e6);
+    box[axis].begin = std::min<int64_t>(box[axis].begin, std::llround(std::floor(at + 0.01)));
+    box[axis].end = std::max<int64_t>(box[axis].end, std::llround(std::ceil(at - 0.01)) + 1);
+  }
+}
+
+Interval heights_of(const Grid& volume) {
+  Interval heights;
+  each_corner({}, last_index(volume), [&](const Vec3& index) { heights.add(volume.position(index).y); });
+  return heights;
 }
 
 }  // namespace
 
 ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry, bool turns_about_axis)
     : detector_(integrals.grid()),
-      is_bounded_(turns_about_axis && surrounds_y(geometry)),
+      is_bounded_(turns_about_axis && surrounds_y(geometry) && !is_tilted(geometry)),
+      is_plate_(turns_about_axis && surrounds_y(geometry) && is_tilted(geometry)),
       is_flat_(geometry.cylinder_radius == 0) {
   const Size3 block{divide_up(detector_.size[0], most_blocks), divide_up(detector_.size[1], most_blocks), 1};
   Findings none;
@@ -50,7 +83,12 @@ ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry, bo
     binned.read(views[index], {0, blocks_.size[1]}, shadows_[index].means);
   });
   find_threshold();
-  find_bounds(blocks_.spacing.x / geometry.magnification());
+  std::vector<Vec3> beams;
+  const Vec3 middle = middle_index(blocks_);
+  for (const Shadow& shadow : shadows_) beams.push_back(shadow.rays.through(middle.x, middle.y).direction);
+  const std::optional<double> widening = turns_about_axis ? std::nullopt : widening_of_ball(beams);
+  is_bounded_ = is_bounded_ || widening;
+  find_bounds(blocks_.spacing.x / geometry.magnification(), widening);
 }
 
 Ray ObjectExtent::ray_of(const ViewRays& rays, int64_t block) const {
@@ -93,18 +131,26 @@ void ObjectExtent::find_threshold() {
   threshold_ = air + std::max(clear_sigmas * noise, lighting_share * usual_integral_);
 }
 
-void ObjectExtent::find_bounds(double spacing) {
+void ObjectExtent::find_bounds(double spacing, std::optional<double> ball_widening) {
+  const auto distance_of = [&](const Ray& ray) {
+    return ball_widening ? norm(cross(ray.origin, ray.direction)) : distance_from_axis(nearest_to_axis(ray));
+  };
   double field_radius = 0;
   for (const Shadow& shadow : shadows_) {
     const int64_t count = std::ssize(shadow.means), width = blocks_.size[0];
     for (const int64_t corner : {int64_t{0}, width - 1, count - width, count - 1})
-      field_radius = std::max(field_radius, distance_from_axis(nearest_to_axis(ray_of(shadow.rays, corner))));
+      field_radius = std::max(field_radius, distance_of(ray_of(shadow.rays, corner)));
   }
-  each_ray([&](const Ray& ray) { radius_ = std::max(radius_, distance_from_axis(nearest_to_axis(ray))); });
+  each_ray([&](const Ray& ray) { radius_ = std::max(radius_, distance_of(ray)); });
   // As shares of the radius. No view shows how far a truncated object reaches, so that is a guess.
   constexpr double field_edge = 0.98, whole_growth = 1.02, truncated_growth = 1.3;
   is_truncated_ = radius_ + spacing / 2 > field_edge * field_radius;
   radius_ = (is_truncated_ ? truncated_growth : whole_growth) * radius_ + spacing;
+  if (ball_widening) {
+    radius_ *= *ball_widening;
+    heights_ = {-radius_, radius_};
+    return;
+  }
   each_ray([&](const Ray& ray) {
     const Vec3 nearest = nearest_to_axis(ray);
     const double half_chord = std::sqrt(radius_ * radius_ - std::pow(distance_from_axis(nearest), 2));
@@ -132,7 +178,7 @@ bool ObjectExtent::overhangs(const Grid& volume) const {
   const Mat3 to_index = volume.to_index();
   bool passes_by = false;
   each_ray([&](const Ray& ray) { passes_by = passes_by || !meets(ray, volume, to_index, block_radius_); });
-  if (passes_by || !is_bounded_ || !is_flat_) return passes_by;
+  if (passes_by || !is_bounded_ || !is_flat_) return passes_by || (is_plate_ && is_truncated_);
 
   // A ray through the volume may still cross matter beyond it. Then some of the voxels next to it lie in every shadow.
   for (int axis = 0; axis < 3; ++axis) {
@@ -150,7 +196,25 @@ bool ObjectExtent::overhangs(const Grid& volume) const {
   return false;
 }
 
+Box ObjectExtent::enclosing_plate(const Grid& volume) const {
+  const Mat3 to_index = volume.to_index();
+  const Interval heights = heights_of(volume);
+  Box box = planes_of(volume.size, {0, volume.size[2]});
+  each_ray([&](const Ray& ray) {
+    constexpr double least_rise = 1e-6;  // A ray that runs along the plate never leaves it.
+    const double rise = std::copysign(std::max(std::abs(ray.direction.y), least_rise), ray.direction.y);
+    for (const double height : {heights.low, heights.high}) {
+      const Vec3 crossing = ray.origin + (height - ray.origin.y) / rise * ray.direction;
+      const Vec3 outwards =
+          block_radius_ / std::abs(rise) * Vec3{std::copysign(1, crossing.x), 0, std::copysign(1, crossing.z)};
+      take_in(box, to_index * (crossing + outwards - volume.origin));
+    }
+  });
+  return box;
+}
+
 std::optional<Box> ObjectExtent::enclosing(const Grid& volume) const {
+  if (is_plate_) return enclosing_plate(volume);
   if (!is_bounded_) return std::nullopt;
   const Mat3 to_index = volume.to_index();
   double steepest = 0;
@@ -158,23 +222,32 @@ std::optional<Box> ObjectExtent::enclosing(const Grid& volume) const {
     if (meets(ray, volume, to_index, block_radius_ + norm(volume.spacing)))
       steepest = std::max(steepest, slope_of(ray));
   });
-  Interval own;
-  each_corner({}, last_index(volume), [&](const Vec3& index) { own.add(volume.position(index).y); });
+  const Interval own = heights_of(volume);
   // Twice what a ray climbs within the object, since the outermost slices are wrong too.
   const double margin = 4 * steepest * radius_ + 2 * norm(volume.steps().rows[1]);
   const double low = std::max(heights_.low, own.low - margin), high = std::min(heights_.high, own.high + margin);
 
   Box box = planes_of(volume.size, {0, volume.size[2]});
   if (low > high) return box;
-  each_corner({-radius_, low, -radius_}, {radius_, high, radius_}, [&](const Vec3& point) {
-    const Vec3 index = to_index * (point - volume.origin);
-    for (int axis = 0; axis < 3; ++axis) {
-      const double at = std::clamp<double>(index[axis], -1e6, 1.1e6);
-      box[axis].begin = std::min<int64_t>(box[axis].begin, std::llround(std::floor(at + 0.01)));
-      box[axis].end = std::max<int64_t>(box[axis].end, std::llround(std::ceil(at - 0.01)) + 1);
-    }
-  });
+  each_corner({-radius_, low, -radius_}, {radius_, high, radius_},
+              [&](const Vec3& point) { take_in(box, to_index * (point - volume.origin)); });
   return box;
+}
+
+Interval ObjectExtent::chord_of(const Ray& ray) const {
+  const Vec3 nearest = nearest_to_axis(ray);
+  const double middle = dot(nearest - ray.origin, ray.direction), miss = distance_from_axis(nearest);
+  const double half =
+      std::sqrt(std::max(radius_ * radius_ - miss * miss, 0.0)) / std::max(distance_from_axis(ray.direction), 1e-6);
+  const Interval between =
+      within_box(ray.origin, ray.direction, {-HUGE_VAL, heights_.low, -HUGE_VAL}, {HUGE_VAL, heights_.high, HUGE_VAL});
+  return {std::max(middle - half, between.low), std::min(middle + half, between.high)};
+}
+
+bool ObjectExtent::is_taller_than(const Grid& volume) const {
+  const Interval on_axis = within_box(volume.to_index() * (-1 * volume.origin), volume.to_index() * Vec3{0, 1, 0},
+                                      {-0.5, -0.5, -0.5}, last_index(volume) + Vec3{0.5, 0.5, 0.5});
+  return is_bounded_ && (heights_.low < on_axis.low || heights_.high > on_axis.high);
 }
 
 double ObjectExtent::mean_attenuation() const {
@@ -183,20 +256,24 @@ double ObjectExtent::mean_attenuation() const {
 }
 
 SolvedVolume::SolvedVolume(const Grid& wanted, const ObjectExtent& extent, Overhang overhang, int second_axis)
-    : grid_(wanted), wanted_(planes_of(wanted.size, {0, wanted.size[2]})), second_axis_(second_axis) {
+    : extent_(extent),
+      to_index_(wanted.to_index()),
+      grid_(wanted),
+      wanted_(planes_of(wanted.size, {0, wanted.size[2]})),
+      second_axis_(second_axis) {
+  leaves_some_out_ = overhang == Overhang::ignored;
+  is_guessed_ = overhang == Overhang::solved && extent.is_truncated() && extent.is_bounded();
   if (overhang == Overhang::ignored || !extent.overhangs(wanted)) return;
   const std::optional<Box> box = extent.enclosing(wanted);
   if (box == wanted_) return;
   // Fine voxels around a small region could take a thousand times as long as the user expects.
   const int64_t most_voxels = std::max(8 * wanted.samples(), int64_t{1} << 25);
   is_too_small_ = overhang == Overhang::warned_of || !box || samples_in(*box) > most_voxels;
+  leaves_some_out_ = is_too_small_;
   if (is_too_small_) return;
   grid_ = part_of(wanted, *box);
-  // Margins along the axis are measured, even for such an object.
-  const auto is_wider = [&](int axis) {
-    return grid_.size[axis] > wanted.size[axis] && std::abs(wanted.direction.rows[1][axis]) < 0.7;
-  };
-  is_guessed_ = extent.is_truncated() && (is_wider(0) || is_wider(1) || is_wider(2));
+  leaves_some_out_ = cuts_object_ = extent.is_taller_than(grid_);
+  is_plate_ = extent.is_plate();
   for (int axis = 0; axis < 3; ++axis) wanted_[axis] = {-(*box)[axis].begin, wanted.size[axis] - (*box)[axis].begin};
 }
 
@@ -206,16 +283,44 @@ void SolvedVolume::announce(Monitor& monitor) const {
         "The object reaches beyond the volume, so {} voxels are solved for, and the volume is cut from them",
         to_text(grid_.size)));
   }
-  if (is_guessed_) {
+  if (is_guessed_ && !is_too_small_) {
     monitor.warn(
-        "the object is wider than the detector, so no view shows how far it reaches beyond the volume, and densities "
-        "may be too high; enlarge the volume until it holds the object");
+        "the object is wider than the detector, so no view shows how far it reaches, and densities may be off by a "
+        "tenth or more. They are best if the volume just holds the object");
+  }
+  if (is_plate_) {
+    monitor.warn(
+        "laminography does not show how thick the object is, so it is taken for a plate no thicker than the volume. If "
+        "it "
+        "is thicker, densities will be too high; enlarge the volume along the axis");
   }
   if (is_too_small_) {
     monitor.warn(
         "the object reaches beyond the volume, and what lies outside will be piled into it; enlarge the volume until "
         "it holds the object, or use 'twinvox fdk' for a region");
   }
+}
+
+float SolvedVolume::share_of(const Ray& ray) const {
+  const Vec3 start = to_index_ * (ray.origin - grid_.origin), step = to_index_ * ray.direction,
+             last = last_index(grid_);
+  // The projectors let the voxels fade out over one more.
+  const Interval near = within_box(start, step, {-1, -1, -1}, last + Vec3{1, 1, 1});
+  if (near.length() <= 0) return 0;
+  if (!cuts_object_) return 1;
+  const Interval chord = extent_.chord_of(ray), inside = within_box(start, step, {}, last);
+  if (chord.length() <= 0 || (inside.contains(chord.low) && inside.contains(chord.high))) return 1;
+  constexpr int samples = 16;
+  const double from = std::max(chord.low, near.low), length = std::max(std::min(chord.high, near.high) - from, 0.0);
+  double sum = 0;
+  for (int sample = 0; sample < samples; ++sample) {
+    const Vec3 index = start + (from + (sample + 0.5) / samples * length) * step;
+    double share = 1;
+    for (int axis = 0; axis < 3; ++axis)
+      share *= std::clamp(1 + std::min(index[axis], last[axis] - index[axis]), 0.0, 1.0);
+    sum += share;
+  }
+  return static_cast<float>(sum / samples * length / chord.length());
 }
 
 Size3 SolvedVolume::strides() const {

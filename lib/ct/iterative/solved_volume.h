@@ -18,11 +18,19 @@ class ObjectExtent {
   ObjectExtent(const Source& integrals, const Geometry& geometry, bool turns_about_axis);
 
   bool overhangs(const Grid& volume) const;
-  /// The indices of the volume and of the voxels around it that its rays cross within the object. Nothing if the scan
-  /// does not go half-way round the y axis, so that the shadows do not bound the object.
+  /// The indices of the volume and of the voxels around it that its rays cross within the object. Nothing if the views
+  /// come from too few sides to bound the object.
   std::optional<Box> enclosing(const Grid& volume) const;
+  /// Whether the shadows bound it on all sides.
+  bool is_bounded() const { return is_bounded_; }
   /// Whether it is wider than the detector, so that enclosing() must guess.
   bool is_truncated() const { return is_truncated_; }
+  /// In laminography no view shows how thick the object is, so enclosing() takes it to be no thicker than the volume.
+  bool is_plate() const { return is_plate_; }
+  /// The part of a ray, in lengths from its origin, that may lie within the object. Only if enclosing() gives a box.
+  Interval chord_of(const Ray& ray) const;
+  /// Whether some of the object may lie above or below a volume.
+  bool is_taller_than(const Grid& volume) const;
   /// Of an object that filled its outline evenly.
   double mean_attenuation() const;
 
@@ -39,7 +47,9 @@ class ObjectExtent {
   template <typename Visit>
   void each_ray(const Visit& visit) const;
   void find_threshold();
-  void find_bounds(double spacing);
+  /// Of a cylinder about the axis or, given the widening that the views leave open, of a ball about the isocentre.
+  void find_bounds(double spacing, std::optional<double> ball_widening);
+  Box enclosing_plate(const Grid& volume) const;
   bool may_hold_matter(const Vec3& point) const;
 
   Grid detector_, blocks_;
@@ -48,7 +58,7 @@ class ObjectExtent {
   double usual_integral_ = 0, threshold_ = 0;
   double radius_ = 0;  // The object lies in a cylinder about the axis.
   Interval heights_;
-  bool is_bounded_, is_flat_, is_truncated_ = false;
+  bool is_bounded_, is_plate_, is_flat_, is_truncated_ = false;
 };
 
 /// What becomes of an object that reaches beyond the volume.
@@ -60,7 +70,7 @@ class SolvedVolume {
   /// Takes consecutive voxels of the wanted volume, from `offset` on, and may change them.
   using Write = std::function<void(int64_t offset, std::span<float> voxels)>;
 
-  /// They are held with `second_axis` in the second place (ct/geometry/voxel_order.h).
+  /// `extent` must outlive this. They are held with `second_axis` in the second place (ct/geometry/voxel_order.h).
   SolvedVolume(const Grid& wanted, const ObjectExtent& extent, Overhang overhang, int second_axis);
 
   /// As they are held.
@@ -68,6 +78,13 @@ class SolvedVolume {
   int second_axis() const { return second_axis_; }
   bool has_margins() const { return samples_in(wanted_) < grid_.samples(); }
   void announce(Monitor& monitor) const;
+
+  /// Whether even the margins end within the object, as they do for a few slices of a long one.
+  bool cuts_object() const { return cuts_object_; }
+  /// Whether the object may reach beyond the voxels, for that or any other reason.
+  bool leaves_some_out() const { return leaves_some_out_; }
+  /// How much of a ray's line integral the voxels can account for, if the object goes on evenly where they cut it.
+  float share_of(const Ray& ray) const;
 
   /// Reads an image of the wanted voxels, and repeats the outermost in the margins.
   void read(const Source& image, std::span<float> voxels) const;
@@ -77,10 +94,12 @@ class SolvedVolume {
   /// How far apart the held voxels are along the axes of the wanted volume.
   Size3 strides() const;
 
+  const ObjectExtent& extent_;
+  Mat3 to_index_;
   Grid grid_;   // With the axes of the wanted volume.
   Box wanted_;  // Within grid_.
   int second_axis_;
-  bool is_too_small_ = false, is_guessed_ = false;
+  bool is_too_small_ = false, is_guessed_ = false, is_plate_ = false, cuts_object_ = false, leaves_some_out_ = false;
 };
 
 }  // namespace twinvox::ct

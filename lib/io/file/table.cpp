@@ -35,6 +35,14 @@ std::vector<int64_t> empty_cells_before(std::string_view line, const std::vector
 
 bool is_number(std::string_view cell) { return parse_number(cell).has_value(); }
 
+/// Such a cell starts like a comment, and would hide the rest of its row.
+std::string_view spreadsheet_error_in(std::string_view line) {
+  const std::string_view comment = line.substr(std::min(line.find('#'), line.size()));
+  for (const std::string_view error : {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"})
+    if (comment.starts_with(error)) return error;
+  return {};
+}
+
 /// Without holding them.
 int64_t count_cells(std::string_view text) {
   int64_t count = 0;
@@ -74,6 +82,9 @@ Table read_table(const Path& path, std::int64_t most_numbers) {
     std::string_view line = std::string_view(text).substr(at, end - at);
     at = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
     ++line_number;
+    if (const std::string_view cell = spreadsheet_error_in(line); !cell.empty())
+      throw InputError("{}, line {}: '{}' is a spreadsheet's error; put a number there", path.string(), line_number,
+                       cell);
     line = line.substr(0, line.find('#'));
     const std::vector<std::string_view> cells = words(line, separators);
     if (cells.empty() || trimmed(line) == "\x1a") continue;
