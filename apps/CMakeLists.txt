@@ -1,5 +1,7 @@
 add_executable(twinvox)
 twinvox_sources(twinvox .)
+# The commands only set up the work, and optimising them further would lengthen the build.
+target_compile_options(twinvox PRIVATE -O1)
 
 # The commands, in the order of the help. For each NAME, a file here defines Command NAME_command(CommonOptions&).
 set(commands

@@ -35,4 +35,5 @@ twinvox_library(twinvox_run run)
 target_link_libraries(twinvox_run PUBLIC twinvox_compare PRIVATE nlohmann_json::nlohmann_json)
 
 twinvox_library(twinvox_batch batch)
+target_compile_options(twinvox_batch PRIVATE -O1)  # It only waits for other processes.
 target_link_libraries(twinvox_batch PUBLIC twinvox_run PRIVATE nlohmann_json::nlohmann_json)

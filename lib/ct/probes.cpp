@@ -20,6 +20,31 @@ Probe fdk_probe(const char* name, const RtkView& view, const Grid& detector, con
           }};
 }
 
+/// Three iterations of the method that `method` sets.
+Probe solver_probe(const char* name, const RtkView& view, const Grid& stack, const Grid& volume,
+                   const SolverProblem& method) {
+  return {name, 1e-4, [=](Backend& backend) {
+            const Projector projector(backend, {}, circular_geometry(view, stack.size[2], 360), stack, volume);
+            const std::vector<float> measured = pattern(stack.samples()), ones(stack.samples(), 1.0F);
+            SolverProblem problem = method;
+            problem.scan = projector.part({0, stack.size[2]});
+            problem.measured = measured;
+            problem.column_weights = problem.pixel_weights = ones;
+            std::vector<float> state(problem.state_size());
+            problem.state = state;
+            const std::unique_ptr<Backend> host = host_backend();
+            std::unique_ptr<Solver> solver = device_solver(problem, projector, backend, INT64_MAX);
+            if (!solver) solver = host_solver(problem, projector, *host);
+            for (SolverProgress progress; progress.iterations < 3;) {
+              solver->iterate(progress);
+              solver->denoise();
+            }
+            solver->save(problem.voxels());
+            state.resize(problem.voxels());
+            return state;
+          }};
+}
+
 }  // namespace
 
 Probe known_answer() {
@@ -85,22 +110,11 @@ std::vector<Probe> probes() {
          projector.backproject({0, stack.size[2]}, pixels, voxels);
          return voxels;
        }},
-      {"cg", 1e-4,
-       [=](Backend& backend) {
-         const Projector projector(backend, {}, circular_geometry(displaced, stack.size[2], 360), stack, coarse);
-         const std::vector<float> measured = pattern(stack.samples()), weights(stack.size[0] * stack.size[2], 1.0F);
-         SolverProblem problem{
-             projector.part({0, stack.size[2]}), measured, weights, {}, {.variation = 10, .smoothing = 0.01}};
-         std::vector<float> state(problem.state_size());
-         problem.state = state;
-         const std::unique_ptr<Backend> host = host_backend();
-         std::unique_ptr<Solver> solver = device_solver(problem, projector, backend, INT64_MAX);
-         if (!solver) solver = host_solver(problem, projector, *host);
-         for (SolverProgress progress; progress.iterations < 3;) solver->iterate(progress);
-         solver->save(problem.voxels());
-         state.resize(problem.voxels());
-         return state;
-       }},
+      solver_probe("cg", displaced, stack, coarse, {.penalties = {.variation = 10, .smoothing = 0.01}}),
+      solver_probe("sart: momentum and denoising", displaced, stack, coarse,
+                   {.sart = SartOptions{.subset_views = 3, .momentum_subsets = 4, .variation = 1e-3}}),
+      solver_probe("mbir", displaced, stack, coarse,
+                   {.mbir = MbirOptions{.noise = 0.1, .subsets = {{0, stack.size[2]}}}}),
       {"phantom volume", 1e-6,
        [=](Backend& backend) {
          std::vector<float> voxels(stack.samples());

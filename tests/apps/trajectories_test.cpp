@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
 #include <random>
 
 #include "ct/geometry/gantry_frame.h"
@@ -133,8 +134,16 @@ TEST_P(Trajectories, AFewSlicesBetweenTheRowsOfATallerObjectAreRight) {
     simulate(ct::circular_geometry({.sid = 400, .sdd = sdd}, 60, 360));
     // The slices are as thick as the rows, and an odd number of them lies between an even number of those.
     const std::string slices = sdd == 0 ? " --spacing 3 --size 36,1,36" : " --spacing 3,2,3 --size 36,3,36";
-    for (const std::string method : {"cg -n 15", "sart -n 4", "mbir"})
-      EXPECT_LT(error_of(method + slices), 0.2) << method << sdd;
+    const auto mass = [&] {
+      const std::vector<float> found = read_image(folder / "v.mha").samples;
+      return std::accumulate(found.begin(), found.end(), 0.0);
+    };
+    error_of("fdk" + slices);
+    const double expected = mass();
+    // Without a penalty single voxels ripple, however many slices there are.
+    error_of("cg -n 15" + slices);
+    EXPECT_NEAR(mass() / expected, 1, 0.05) << sdd;
+    for (const std::string method : {"sart -n 4", "mbir"}) EXPECT_LT(error_of(method + slices), 0.2) << method << sdd;
     EXPECT_LT(json_in("r.json")["details"]["residuals"].back(), 0.02);
   }
 }

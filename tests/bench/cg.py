@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
-"""Times twinvox cg, or with --sart twinvox sart. --rtk also times the same in itk-rtk.
+"""Times twinvox cg, with --sart twinvox sart, or with --mbir twinvox mbir until it has converged.
+
+--rtk also times the same in itk-rtk.
 
 The workloads are those of ct.py, and these that differ from its cube-N: parallel-N; laminography-N, tilted by 30
 degrees; helix-N, nine turns of N / 8 rows over 300 mm; robot-N, in random poses; and fine-N, whose rays are two voxels
-apart. --fp, --bp, --threads and --overhang go to twinvox.
+apart. --fp, --bp, --nprojpersubset, --direction, --gpu-memory, --threads and --overhang go to twinvox.
 """
 
 import importlib
@@ -76,12 +78,13 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--rtk", action="store_true")
     parser.add_argument("--sart", action="store_true")
-    passed_on = ("fp", "bp", "threads", "overhang")
+    parser.add_argument("--mbir", action="store_true")
+    passed_on = ("fp", "bp", "nprojpersubset", "direction", "gpu-memory", "threads", "overhang")
     for option in passed_on:
-        parser.add_argument(f"--{option}")
+        parser.add_argument(f"--{option}", dest=option)
     parser.add_argument("--iterations", type=int, default=5)
     args = parser.parse_args()
-    method = ["sart" if args.sart else "cg"]
+    method = ["mbir"] if args.mbir else ["sart" if args.sart else "cg", "-n", str(args.iterations)]
     method += [f"--{option}={vars(args)[option]}" for option in passed_on if vars(args)[option]]
     for name in args.workloads:
         work = iterative_workload(name)
@@ -91,12 +94,12 @@ def main() -> None:
                 simulate_robot(args.program.resolve(), work, folder)
             else:
                 simulate(args.program.resolve(), name, work, folder)
-            options = ["-n", str(args.iterations), "--backend", args.backend, "--report", "report.json", "--quiet"]
+            options = ["--backend", args.backend, "--report", "report.json", "--quiet"]
             start = time.perf_counter()
             subprocess.run([args.program.resolve(), *method, *scan_and_volume(work), *options], cwd=folder, check=True)
             seconds = time.perf_counter() - start
             report = json.loads((folder / "report.json").read_text())
-            each = report["stages"]["iterate"] / args.iterations
+            each = report["stages"]["iterate"] / report["details"].get("iterations", args.iterations)
             line = f"{name:16} {each:.3f} s an iteration, {seconds:.2f} s in all"
             if args.rtk:
                 peer = time_rtk(work, folder, args.iterations, args.sart)

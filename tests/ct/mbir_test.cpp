@@ -153,9 +153,9 @@ TEST(NoiseModel, FindsThePhotonsAtAnyScaleAndEvenNoiseAsEven) {
                                      centred_grid({180, rows, 1}, {1, 2, 1}));
     const auto model_of = [&](double growth, double scale, bool holds_counts) {
       std::mt19937 random(1);
-      std::vector<float> pixels;
-      for (const double integral : clean.samples)
-        pixels.push_back(scale * std::normal_distribution(integral, 0.03 * std::exp(growth * integral / 2))(random));
+      std::vector<float> pixels = clean.samples;
+      for (float& pixel : pixels)
+        pixel = scale * std::normal_distribution<double>(pixel, 0.03 * std::exp(growth * pixel / 2))(random);
       return ct::measure_noise(ArraySource(clean.grid, pixels), holds_counts);
     };
     for (const auto& [growth, scale] : {std::pair(1.0, 1.0), {1, 1000}, {0, 1e-3}}) {

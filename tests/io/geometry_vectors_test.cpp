@@ -62,11 +62,11 @@ TEST(GeometryVectors, WhatCouldBeMisreadIsNamed) {
   std::string transposed;
   for (int row = 0; row < 12; ++row) transposed += "1 2 3 4 5 6 7 8 9 10 11 12 13 14 15\n";
   for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
-           {cone + "7 " + cone, "row 2 has 13 numbers"},
+           {(cone + "7 ").append(cone), "row 2 has 13 numbers"},
            {"0 -500 0 300 1 0\n", "row 1 has 6 numbers"},
            {transposed, "transpose it"},
-           {"about " + cone + cone, "could be a heading or a view"},
-           {cone + "#N/A" + cone.substr(1), "line 2: '#N/A' is a spreadsheet's error"},
+           {("about " + cone).append(cone), "could be a heading or a view"},
+           {(cone + "#N/A").append(cone.substr(1)), "line 2: '#N/A' is a spreadsheet's error"},
            {cone + "0 -500 0 0 300 0 1 0 0 2 0 0\n", "row 2: the last six numbers span no pixel"},
            {"0 300 0 5 300 0 1 0 0 0 0 1\n", "do not cross the detector"},
            {"0 nan 0 0 300 0 1 0 0 0 0 1\n", "not finite"},

@@ -152,7 +152,8 @@ def test_documents_for_other_programs_keep_their_fields(twinvox, build, restore)
     restore("documents", "earlier")
     for name in write_documents(twinvox, build / "lib/twinvox-test/libpretend-gpu.so"):
         assert not lost_fields(json_in(f"earlier/{name}"), json_in(name)), name
-    assert json_in("report.json")["details"] == pytest.approx(json_in("earlier/report.json")["details"])
+    details, earlier = (json_in(name)["details"] for name in ("report.json", "earlier/report.json"))
+    assert {field: details[field] for field in earlier} == pytest.approx(earlier)
     table, earlier = (Path(folder, "moved.tsv").read_text().splitlines() for folder in (".", "earlier"))
     assert table[0] == earlier[0]
     numpy.testing.assert_allclose(numpy.loadtxt(table[1:]), numpy.loadtxt(earlier[1:]), atol=0.01)

@@ -97,9 +97,9 @@ NoiseModel measure_noise(const Source& views, bool holds_counts) {
   std::vector<std::vector<NoiseSample>> of_views(chosen.size());
   parallel_for(std::ssize(chosen), [&](int64_t at) { of_views[at] = samples_of(views, chosen[at]); });
   std::vector<NoiseSample> samples;
-  std::vector<float> levels{0};
   for (const std::vector<NoiseSample>& part : of_views) samples.insert(samples.end(), part.begin(), part.end());
-  for (const NoiseSample& sample : samples) levels.push_back(sample.level);
+  std::vector<float> levels(samples.size() + 1);  // The zero keeps it from being empty.
+  std::ranges::transform(samples, levels.begin(), &NoiseSample::level);
   NoiseModel model{.highest = std::max(0.0F, quantile_of(levels, 0.999))};
   if (model.highest == 0) return model;
 
