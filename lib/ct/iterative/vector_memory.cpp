@@ -8,6 +8,9 @@ namespace twinvox::ct {
 VectorMemory::VectorMemory(int64_t floats, int64_t projector_bytes, const Context& context, const char* what)
     : left_(context.limits), is_on_disk_(4 * floats + projector_bytes > left_.memory.host) {
   const int64_t bytes = 4 * floats, available = left_.memory.host;
+  // On the disk, the projector gets a quarter. It then works on copies of slabs unless the file's pages can hold all of
+  // a volume, which it would otherwise read from the disk again and again.
+  const int64_t held = is_on_disk_ ? available - available / 4 : bytes;
   if (!is_on_disk_) {
     const auto pages = std::make_shared<PageBuffer>(floats);
     floats_ = {pages, pages->data()};
@@ -19,7 +22,7 @@ VectorMemory::VectorMemory(int64_t floats, int64_t projector_bytes, const Contex
     if (bytes / most_over_memory > available)
       throw InputError("too little host memory, even with the disk's help: {}. Raise --memory, or check the sizes",
                        need);
-    floats_ = context.store.floats_on_disk(floats, available / 2);
+    floats_ = context.store.floats_on_disk(floats, held);
     if (!floats_) {
       throw InputError(
           "too little host memory: {}. Raise --memory, check the sizes, or put the output on a disk, which "
@@ -28,7 +31,7 @@ VectorMemory::VectorMemory(int64_t floats, int64_t projector_bytes, const Contex
     }
     context.monitor.note(fmt::format("Memory: {}, so they lie on the disk, which is slower", need));
   }
-  left_.memory.host -= is_on_disk_ ? available / 2 : bytes;
+  left_.memory.host -= held;
   next_ = floats_.get();
 }
 
