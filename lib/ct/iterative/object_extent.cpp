@@ -82,6 +82,7 @@ ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry, bo
   });
   find_threshold();
   std::vector<Vec3> beams;
+  beams.reserve(shadows_.size());
   const Vec3 middle = middle_index(blocks_);
   for (const Shadow& shadow : shadows_) beams.push_back(shadow.rays.through(middle.x, middle.y).direction);
   const std::optional<double> widening = turns_about_axis ? std::nullopt : widening_of_ball(beams);
