@@ -1,6 +1,7 @@
 #include "ct/fdk/helical_pipeline.h"
 
 #include "core/parallel.h"
+#include "numerics/conversions.h"
 #include "operation/host_filter.h"
 
 namespace twinvox::ct {
@@ -51,10 +52,6 @@ std::vector<float> row_gains_of(const HelicalProblem& problem) {
     gains[row] = static_cast<float>(gains[row] / sum);
   }
   return gains;
-}
-
-Float3 in_floats(const Vec3& vector) {
-  return {static_cast<float>(vector.x), static_cast<float>(vector.y), static_cast<float>(vector.z)};
 }
 
 template <int Run>
@@ -179,8 +176,8 @@ void HelicalPipeline::backproject(Range slices, Range wedges, int64_t first_wedg
   const int64_t half_turn = helix.directions();
   for (int64_t wedge = first_wedge; wedge < first_wedge + directions; ++wedge) {
     const double angle = helix.wedge_angle(wedge);
-    const Float3 across = in_floats(1 / helix.wedges().spacing.x * helix.across(angle));
-    const Float3 towards = in_floats(helix.towards_source(angle));
+    const Float3 across = narrowed(1 / helix.wedges().spacing.x * helix.across(angle));
+    const Float3 towards = narrowed(helix.towards_source(angle));
     ways.push_back({across.x, across.z, towards.x, towards.z, static_cast<float>(helix.source_height(angle) - origin.y),
                     wedge < wedges.begin ? 1 : 0,
                     static_cast<int>(divide_up(std::max<int64_t>(wedges.end - wedge, 0), half_turn))});
@@ -199,9 +196,9 @@ void HelicalPipeline::backproject(Range slices, Range wedges, int64_t first_wedg
                  .stride_x = slab.stride[0],
                  .stride_y = slab.stride[1],
                  .stride_z = slab.stride[2],
-                 .step_x = in_floats(slicing.step(0)),
-                 .step_y = in_floats(up),
-                 .step_z = in_floats(slicing.step(2))};
+                 .step_x = narrowed(slicing.step(0)),
+                 .step_y = narrowed(up),
+                 .step_z = narrowed(slicing.step(2))};
   constexpr double most_drift = 1e-3;  // In columns, over a run.
   const bool is_along_axis = cpu_helix_run * distance_from_axis(up) < most_drift * helix.wedges().spacing.x;
   const auto launch_part = !is_along_axis        ? launch<1>
@@ -214,7 +211,7 @@ void HelicalPipeline::backproject(Range slices, Range wedges, int64_t first_wedg
        split({0, slab.size[2]}, round_up(divide_up(launch_updates, plane_updates), HelixWork::tile_side))) {
     work.voxels = backend_voxels_.data() + slab.first_voxel + planes.begin * slab.stride[2];
     work.size = {static_cast<int>(slab.size[0]), static_cast<int>(slab.size[1]), static_cast<int>(planes.size())};
-    work.origin = in_floats(Vec3{origin.x, 0, origin.z} + static_cast<double>(planes.begin) * slicing.step(2));
+    work.origin = narrowed(Vec3{origin.x, 0, origin.z} + static_cast<double>(planes.begin) * slicing.step(2));
     const int64_t affordable = launch_directions * launch_updates / (plane_updates * planes.size());
     for (const Range part : split({0, directions}, std::clamp<int64_t>(2 * affordable, 1, launch_directions))) {
       work.filtered = backend_filtered_.data() + layout_.view_offset(static_cast<int>(part.begin));

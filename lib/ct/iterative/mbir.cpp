@@ -162,11 +162,9 @@ class Mbir final : public BufferedSolver {
   double shadow_pixels_ = 0, shadow_weights_ = 0, shadow_squares_ = 0;
   // The paper's g, and its D x − h, which has no large terms that cancel.
   float *mean_gradient_ = volume_ + voxels_, *relaxed_gradient_ = mean_gradient_ + voxels_;
-  float *gradient_ = scratch_.data(), *edge_curvature_ = gradient_ + voxels_, *before_ = edge_curvature_ + voxels_,
-        *stack_ = before_ + voxels_;
-  // These two last, so they lie beyond what sampled_misfit() overwrites.
-  float *data_curvature_ = scratch_.data() + problem_.scratch_size() - 2 * voxels_,
-        *information_ = data_curvature_ + voxels_;
+  float *gradient_ = scratch_.data(), *edge_curvature_ = gradient_ + voxels_, *before_ = edge_curvature_ + voxels_;
+  float *data_curvature_ = before_ + voxels_, *information_ = data_curvature_ + voxels_;
+  float* stack_ = information_ + voxels_;
 };
 
 }  // namespace

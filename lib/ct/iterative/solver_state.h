@@ -16,7 +16,6 @@ class SolverState {
   /// (ct/geometry/voxel_order.h).
   SolverState(const SolverProblem& problem, int second_axis);
 
-  std::span<float> vectors() const { return vectors_; }
   std::span<float> volume() const { return vectors_.first(size_[0] * size_[1] * size_[2]); }
   int64_t bytes() const { return 4 * std::ssize(vectors_); }
 

@@ -1,5 +1,7 @@
 #include "ct/projector/projector_inputs.h"
 
+#include "core/quantile.h"
+
 namespace twinvox::ct {
 
 void move_to_cpu(Outline& outline, std::string_view option) {
@@ -26,8 +28,7 @@ double ray_spacing_in_voxels(const Geometry& geometry, const Grid& detector, con
     };
     spacings.push_back(std::max(apart(rays.column_step, detector.size[0]), apart(rays.row_step, detector.size[1])));
   }
-  std::ranges::sort(spacings);
-  return spacings[spacings.size() / 2];
+  return quantile_of(spacings, 0.5);
 }
 
 ProjectorInputs::ProjectorInputs(const ProjectorRequest& request, const Source* near_clip, const Source* far_clip)

@@ -213,17 +213,18 @@ std::string lower_case_start(const Path& path) {
   return start;
 }
 
+bool starts_as_xml(std::string_view start) {
+  return start.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF") == start.find('<');
+}
+
 }  // namespace
 
 bool is_named_xml(const Path& path) { return lower_case(path.extension().string()) == ".xml"; }
 
-bool is_xml(const Path& path) {
-  const std::string start = lower_case_start(path);
-  return start.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF") == start.find('<');
-}
+bool is_xml(const Path& path) { return starts_as_xml(lower_case_start(path)); }
 
 std::string start_of_xml(const Path& path) {
-  if (is_xml(path)) return lower_case_start(path);
+  if (std::string start = lower_case_start(path); starts_as_xml(start)) return start;
   throw InputError("{} is no XML file, so it holds no geometry; check that it is the right file", path.string());
 }
 
