@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/ct/fast_arithmetic.cuh"
 #include "cuda/ct/tile_view.h"
 
 // A block owns a tile of voxels and keeps their sums in registers over a whole batch. For each view it copies the
@@ -32,21 +33,6 @@ struct BackprojectionWork {
   int footprint_floats;  ///< Of each of the two buffers.
   int64_t first_tile;
 };
-
-/// Adding this while rounding down leaves a number's floor in the low bits of the sum.
-constexpr float floor_bias = 12582912.0F;
-constexpr unsigned floor_bias_bits = 0x4B400000;
-
-__device__ __forceinline__ float reciprocal(float value) {
-  float result = 0;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
-  return result;
-}
-
-/// Addresses are 32-bit, so that the bias of a floor wraps away when it is folded into them.
-__device__ __forceinline__ float load_shared(unsigned address) {
-  return *static_cast<const float*>(__cvta_shared_to_generic(address));
-}
 
 __device__ __forceinline__ void copy_quad(unsigned target, const float* source, bool present) {
 #if __CUDA_ARCH__ >= 800

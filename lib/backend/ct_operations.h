@@ -17,21 +17,24 @@ namespace twinvox {
 
 /// One use of the projector, from a volume to a stack of views, or of its transpose, which adds to the volume.
 struct Projection {
-  /// What a GPU holds for each voxel, at most.
-  static constexpr int64_t device_scratch_voxel_bytes = 8, device_voxel_bytes = 4 + device_scratch_voxel_bytes;
+  /// What a GPU holds besides the vectors, at most: for each view, and for each square patch of its pixels.
+  static constexpr int64_t table_view_bytes = 512, table_patch_bytes = 8, table_patch_side = 32;
 
   bool transposed = false;
   VoxelFrame frame;
-  double longest_step = 0;  ///< No weight is larger.
   std::span<const ViewRays> views;
   Size3 stack{};
-  std::span<const float> input;
-  std::span<float> output;
+  std::span<const float> input{};
+  std::span<float> output{};
 
-  /// What a GPU holds of each view's geometry, at most.
+  int64_t voxels() const { return frame.size[0] * frame.size[1] * frame.size[2]; }
+  /// The geometry of some of the views, without input or output.
+  Projection of_views(Range some) const {
+    return {transposed, frame, views.subspan(some.begin, some.size()), {stack[0], stack[1], some.size()}};
+  }
   int64_t table_bytes_per_view() const {
-    constexpr int64_t upright_view_bytes = 40, column_bytes = 24;
-    return int64_t{sizeof(ViewRays)} + upright_view_bytes + column_bytes * stack[0];
+    return table_view_bytes +
+           table_patch_bytes * divide_up(stack[0], table_patch_side) * divide_up(stack[1], table_patch_side);
   }
 };
 
@@ -43,6 +46,23 @@ class ResidentProjector {
   virtual void project(Range views, const float* voxels, float* pixels) = 0;
   /// Overwrites the voxels, and may change the pixels.
   virtual void backproject(Range views, float* pixels, float* voxels) = 0;
+};
+
+/// One on a GPU, whose transpose can also add up batches of views.
+class DeviceProjector : public ResidentProjector {
+ public:
+  virtual void add_transpose(Range views, const float* pixels, float* voxels) = 0;
+};
+
+/// A projection whose vectors lie scattered on the host, so that they pass through two functions in order, a piece at
+/// a time. Each gets the place of the piece's first float.
+struct StreamedProjection {
+  static constexpr int64_t most_piece_floats = int64_t{1} << 22;
+
+  Projection scan;          ///< Its input and output are not used.
+  int64_t batch_views = 1;  ///< A GPU holds the volume and two such batches.
+  std::function<void(int64_t first, std::span<float> input)> read;
+  std::function<void(int64_t first, std::span<const float> output)> write;
 };
 
 /// The filter of every view of a scan.
@@ -135,7 +155,10 @@ class CtOperations {
   /// Applies the projector or its transpose.
   virtual void apply(const Projection& projection) = 0;
   /// The same for vectors that stay on the device. Null on the CPU, where apply() copies nothing.
-  virtual std::unique_ptr<ResidentProjector> open_projector(const Projection& /*scan*/) { return nullptr; }
+  virtual std::unique_ptr<DeviceProjector> open_projector(const Projection& /*scan*/) { return nullptr; }
+  /// Passes a projection through a projector of this backend, which works on one batch while the next is copied.
+  /// False, with nothing done, if the backend has no memory of its own.
+  virtual bool stream(const StreamedProjection& /*task*/, DeviceProjector& /*projector*/) { return false; }
   /// Like apply(), for the footprint pair. False, with nothing done, if the backend leaves that to the pair's steps.
   virtual bool apply_footprints(const Projection& /*projection*/) { return false; }
 

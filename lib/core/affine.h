@@ -24,7 +24,7 @@ Affine inverse(const Affine& transform);
 /// By the transpose, so only for a rotation or a mirroring.
 Affine rigid_inverse(const Affine& rigid);
 
-inline Affine shift_by(const Vec3& shift) { return {.offset = shift}; }
+inline Affine shift_by(const Vec3& shift) { return {Mat3(), shift}; }
 /// Applies the matrix about a centre, and then shifts.
 inline Affine about(const Vec3& centre, const Mat3& matrix, const Vec3& shift = {}) {
   return {matrix, centre + shift - matrix * centre};

@@ -101,6 +101,15 @@ std::vector<Probe> probes() {
          projector_on(backend).backproject({0, stack.size[2]}, pattern(stack.samples()), voxels);
          return voxels;
        }},
+      {"project: dense rays and their transpose", 1e-5,
+       [=](Backend& backend) {
+         const Grid dense = centred_grid({41, 130, 5}, {6, 1.5, 1});
+         const Projector projector(backend, {}, circular_geometry(upright, dense.size[2], 360), dense, coarse);
+         std::vector<float> pixels(dense.samples()), voxels = pattern(coarse.samples());
+         projector.project({0, dense.size[2]}, voxels, pixels);
+         projector.backproject({0, dense.size[2]}, pixels, voxels);
+         return voxels;
+       }},
       {"project: footprints and their transpose", 1e-5,
        [=](Backend& backend) {
          const Projector projector(backend, {}, circular_geometry(rolled, stack.size[2], 360), stack, coarse,

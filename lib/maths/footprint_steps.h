@@ -1,6 +1,7 @@
 #pragma once
 
 #include "maths/footprint.h"
+#include "maths/shadow_finder.h"
 
 // The footprint projector and its transpose. Both gather, so their sums repeat.
 
@@ -15,22 +16,6 @@ struct BeamStack {
   TWINVOX_HOST_DEVICE Beam beam(int64_t pixel) const {
     const int64_t line = pixel / columns;
     return beam_of(beam_shape(views[line / rows], frame, pixel % columns, line % rows), frame);
-  }
-};
-
-/// The indices below `count` that lie within `reach` of a position. They are all of them if either is not a number.
-struct IndicesNear {
-  template <typename Real>
-  TWINVOX_HOST_DEVICE IndicesNear(Real position, Real reach, int64_t count)
-      : first(position - reach > 0 ? held(std::ceil(position - reach), count) : 0),
-        end(position + reach < static_cast<Real>(count) ? held(std::floor(position + reach) + 1, count) : count) {}
-
-  int64_t first, end;
-
- private:
-  template <typename Real>
-  static TWINVOX_HOST_DEVICE int64_t held(Real index, int64_t count) {
-    return index <= 0 ? 0 : index < static_cast<Real>(count) ? static_cast<int64_t>(index) : count;
   }
 };
 
@@ -79,40 +64,6 @@ struct LoadBeam {
     Beam beam = stack.beam(at);
     beam.step *= pixels[at];
     beams[at] = beam;
-  }
-};
-
-/// Which pixels of a view have beams that may touch a voxel. The arrays are for the column and the row.
-struct ShadowFinder {
-  Vec3 normal;    ///< Of the flat or unrolled detector.
-  Vec3 duals[2];  ///< From a step on it to a step in each index.
-  /// To first order those pixels lie within reach + reach_per_magnification × magnification of the voxel's own.
-  double reach[2] = {}, reach_per_magnification[2] = {};
-  double curvature = 0;  ///< The second order adds this share for each pixel of the first.
-
-  struct Place {
-    double index[2];
-    double magnification;  ///< Negative behind the source.
-  };
-
-  /// Where the ray through a point meets the detector; the inverse of ViewRays::pixel().
-  TWINVOX_HOST_DEVICE Place place_of(const ViewRays& view, const Vec3& point) const {
-    const Vec3 origin = view.parallel ? point : view.source, ray = view.parallel ? view.source : point - view.source;
-    const double radius = view.cylinder.radius;
-    Vec3 hit = origin - view.first_pixel;
-    double times = -dot(hit, normal) / dot(ray, normal);
-    if (radius != 0) {
-      // In the plane across the cylinder's axis, and from that axis.
-      const double x = dot(origin, view.cylinder.tangent), y = dot(hit, view.cylinder.normal) - radius;
-      const double dx = dot(ray, view.cylinder.tangent), dy = dot(ray, view.cylinder.normal);
-      const double square = dx * dx + dy * dy, moment = x * dy - y * dx;
-      const double root = std::sqrt(std::fmax(square * radius * radius - moment * moment, 0.0));
-      times = ((dy * radius < 0 ? root : -root) - x * dx - y * dy) / square;
-      const double angle = std::atan2((x + times * dx) / radius, -(y + times * dy) / radius);
-      hit = hit + (radius * angle - (x + times * dx)) * view.cylinder.tangent;
-    }
-    hit = hit + times * ray;
-    return {{dot(hit, duals[0]), dot(hit, duals[1])}, view.parallel ? 1 : times};
   }
 };
 

@@ -8,13 +8,21 @@ namespace twinvox {
 
 /// How far each measured pixel counts.
 struct PixelWeights {
-  const float* columns;  ///< One row for each view.
-  const float* pixels;   ///< May be null.
+  const float* columns;  ///< One row for each view. Either may be null.
+  const float* pixels;
   std::int64_t width, view_pixels;
 
   TWINVOX_HOST_DEVICE float operator()(std::int64_t at) const {
-    return columns[at / view_pixels * width + at % width] * (pixels == nullptr ? 1 : pixels[at]);
+    const float own = pixels == nullptr ? 1 : pixels[at];
+    if (columns == nullptr) return own;
+    // Dividing whole numbers would take longer than all the rest of a step.
+    const auto quotient = [middle = static_cast<double>(at) + 0.5](double inverse) {
+      return static_cast<std::int64_t>(middle * inverse);
+    };
+    return columns[at + (quotient(per_view) - quotient(per_row)) * width] * own;
   }
+
+  double per_row = 1 / static_cast<double>(width), per_view = 1 / static_cast<double>(view_pixels);
 };
 
 /// The quadratic that touches the penalties at a volume and lies nowhere below them: the lagged diffusivity of Vogel
@@ -142,18 +150,18 @@ struct MisfitCurvature {
   }
 };
 
-/// Turns a subset's projections into what they lack, per unit of length, and the lengths into ones.
+/// Turns a subset's projections into what they lack, per unit of length, and makes as many ones.
 struct SpreadableMisfit {
   PixelWeights weights;
   std::int64_t first_pixel;
   double least_divisor;
-  const float* measured;
-  float *projected, *lengths;
+  const float *measured, *lengths;
+  float *projected, *ones;  ///< The second may be the lengths.
 
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
     const float difference = weights(first_pixel + at) * (measured[first_pixel + at] - projected[at]);
     projected[at] = lengths[at] > least_divisor ? difference / lengths[at] : 0;
-    lengths[at] = 1;
+    ones[at] = 1;
   }
 };
 

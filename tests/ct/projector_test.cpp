@@ -1,103 +1,14 @@
-#include "ct/projector/projector.h"
-
-#include <hwy/targets.h>
-
-#include <numeric>
-#include <random>
-
 #include "core/affine.h"
 #include "core/parallel.h"
 #include "cpu/backend.h"
 #include "cpu/ct/fan_projector.h"
-#include "ct/projector/footprint_projector.h"
 #include "ct/projector/projector_inputs.h"
-#include "tests/support/backends.h"
-#include "tests/support/data.h"
-#include "tests/support/property.h"
+#include "tests/ct/projectors.h"
 
 namespace twinvox::test {
 namespace {
 
-class Projectors : public OnBackend {};
 TWINVOX_ON_BOTH_BACKENDS(Projectors);
-
-const ct::ProjectorChoice joseph_pair, footprint_pair{ct::RaySum::footprint, ct::Backprojection::footprint};
-
-double dot_product(const std::vector<float>& one, const std::vector<float>& other) {
-  return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
-}
-
-std::vector<float> projected_by(const ct::Projector& projector, const Grid& detector,
-                                const std::vector<float>& voxels) {
-  std::vector<float> pixels(detector.samples(), NAN);
-  projector.project({0, detector.size[2]}, voxels, pixels);
-  return pixels;
-}
-
-std::vector<float> spread_by(const ct::Projector& projector, const Grid& detector, const std::vector<float>& pixels) {
-  std::vector<float> voxels(projector.volume().samples(), NAN);
-  projector.backproject({0, detector.size[2]}, pixels, voxels);
-  return voxels;
-}
-
-Vec3 centre_of(const Grid& grid, int64_t at) {
-  return grid.position(
-      to_vector({at % grid.size[0], at / grid.size[0] % grid.size[1], at / grid.size[0] / grid.size[1]}));
-}
-
-struct NamedScan {
-  std::string name;
-  ct::Geometry geometry;
-  Grid detector, volume;
-};
-
-/// Every kind of orbit, detector and volume.
-std::vector<NamedScan> all_kinds_of_scan() {
-  constexpr int64_t views = 8;
-  const Grid detector = centred_grid({21, 17, views}, {6, 7, 1}), volume = centred_grid({23, 19, 21}, {2.5, 3, 2.8});
-  std::mt19937 random(1);
-  const auto angle = [&] { return static_cast<double>(random() % 3600) / 10; };
-  const auto orbit = [](const std::function<void(ct::RtkView&)>& change, double radius = 0) {
-    ct::Geometry geometry = ct::circular_geometry({.sid = 200, .sdd = 300, .offset_x = 4}, views, 360);
-    geometry.change_parameters(change);
-    geometry.cylinder_radius = radius;
-    return geometry;
-  };
-  const auto circle = [](ct::RtkView& /*view*/) {};
-  const auto helix = [](ct::RtkView& view) { view.source_y = view.offset_y = (view.gantry - 150) / 3; };
-  const auto robot = [&](ct::RtkView& view) { view.out_of_plane = angle(), view.in_plane = angle(); };
-  const auto tilt = [](ct::RtkView& view) { view.out_of_plane = 30; };
-  const Grid skewed = centred_grid({21, 17, views}, {6, 7, 1}, {{{1, 0.6, 0}, {0, 0.8, 0}, {0, 0, 1}}});
-  const Grid tall = centred_grid({13, 60, views}, {9, 2, 1}), thin = centred_grid({23, 1, 21}, {2.5, 1, 2.8});
-  return {
-      {"circle", orbit(circle), detector, volume},
-      {"circle of many rows", orbit(circle), tall, volume},
-      {"one rolled view", orbit([](auto& view) { view.in_plane = view.gantry == 90 ? 3 : 0; }), tall, volume},
-      {"rolled", orbit([](auto& view) { view.in_plane = 1; }), detector, volume},
-      {"parallel", orbit([](auto& view) { view.sdd = 0; }), detector, volume},
-      {"helix", orbit(helix), centred_grid({21, 4, views}, {6, 7, 1}), volume},
-      {"helix of many rows", orbit(helix), centred_grid({21, 50, views}, {6, 0.7, 1}), volume},
-      {"laminography", orbit(tilt), detector, volume},
-      {"two circles", orbit([](auto& view) {
-         if (view.gantry > 100) view.out_of_plane = std::exchange(view.gantry, 0);
-       }),
-       detector, volume},
-      {"robot", orbit(robot), detector, volume},
-      {"parallel robot", orbit([&](auto& view) { robot(view), view.sdd = 0; }), detector, volume},
-      {"long pixels", orbit(robot), tall, volume},
-      {"cylinder", orbit(helix, 300), tall, volume},
-      {"tilted cylinder", orbit(robot, 170), skewed, volume},
-      {"skewed pixels", orbit(tilt), skewed, volume},
-      {"oblique volume", orbit(tilt), detector,
-       centred_grid({13, 9, 11}, {4, 9, 2}, {{{0.6, -0.8, 0}, {0, 0, 1}, {0.8, 0.6, 0}}})},
-      {"turned volume", orbit(circle), tall,
-       centred_grid({13, 9, 11}, {4, 17, 6}, {{{0.6, 0, -0.8}, {0, -1, 0}, {0.8, 0, 0.6}}})},
-      {"source in the volume", orbit([&](auto& view) { robot(view), view.sid = 20, view.sdd = 60; }), detector, volume},
-      {"one row and one slice", orbit(circle), centred_grid({21, 1, views}, {6, 7, 1}), thin},
-      {"one slice", orbit(tilt), detector, thin},
-      {"one column", orbit(robot), centred_grid({1, 17, views}, {6, 7, 1}), volume},
-  };
-}
 
 TEST_P(Projectors, BothPairsAreMatchedAndRepeatOnEveryKindOfScan) {
   for (const auto& [name, geometry, detector, volume] : all_kinds_of_scan()) {
@@ -137,18 +48,74 @@ TEST_P(Projectors, JosephsSumsAreThoseOfTheRaysWalkedOneByOne) {
   }
 }
 
-TEST(HostProjectors, APlaneTooLargeForOneCopyIsTakenInBands) {
-  const std::unique_ptr<Backend> backend = cpu::make_backend();
-  const Grid volume = centred_grid({2100, 1, 2100}, {1, 1, 1}), detector = centred_grid({40, 40, 1}, {60, 60, 1});
-  const ct::Projector projector(*backend, {},
-                                ct::circular_geometry({.out_of_plane = 90, .in_plane = 20, .sid = 9000}, 1, 360),
-                                detector, volume, footprint_pair);
-  const std::vector<float> ones(volume.samples(), 1.0F), pixels = projected_by(projector, detector, ones);
-  // The detector misses the volume's corners, and so does the transpose.
-  const std::vector<float> seen = spread_by(projector, detector, std::vector(pixels.size(), 1.0F));
-  EXPECT_NEAR(std::accumulate(pixels.begin(), pixels.end(), 0.0) / std::accumulate(seen.begin(), seen.end(), 0.0), 1,
-              1e-5);
-  for (const int64_t line : {0, 1997, 1998, 2099}) EXPECT_NEAR(seen[line * 2100 + 1050] * 3600, 1, 1e-3) << line;
+/// Joseph's transpose, ray by ray and in double precision.
+std::vector<double> walked_back(const Projection& scan, const std::vector<float>& pixels) {
+  std::vector<double> voxels(scan.voxels());
+  for (int64_t at = 0; at < std::ssize(pixels); ++at) {
+    const int64_t line = at / scan.stack[0];
+    walk_ray(voxel_ray(scan.views[line / scan.stack[1]], scan.frame, at % scan.stack[0], line % scan.stack[1]),
+             scan.frame, 0, scan.frame.size[1],
+             [&](int64_t voxel, float weight) { voxels[voxel] += double{weight} * pixels[at]; });
+  }
+  return voxels;
+}
+
+// A GPU cuts a volume of this size into several layers, and several tiles on each side.
+TEST_P(Projectors, JosephsPairTakesEachRayOnceWhateverThePoseAndTheSizes) {
+  check_property(backend().is_gpu() ? 300 : 10, [] {
+    const auto size = [] { return std::exp(any_real(-0.5, 0.5)); };
+    const Grid volume =
+        centred_grid({any_integer(1, 90), any_integer(1, 60), any_integer(1, 90)}, {size(), size(), size()});
+    const double sid = std::exp(any_real(3, 7)), turn = any_integer(0, 2) == 0 ? 360 : any_integer(0, 1) * 3;
+    const Grid detector = centred_grid({any_integer(1, 40), any_integer(1, 60), any_integer(1, 5)},
+                                       {std::exp(any_real(-1, 2)), std::exp(any_real(-2, 1.5)), 1});
+    ct::Geometry geometry = ct::circular_geometry({.gantry = any_real(0, 360),
+                                                   .out_of_plane = turn * any_real(0, 1),
+                                                   .in_plane = turn * any_real(0, 1),
+                                                   .sid = sid,
+                                                   .sdd = any_integer(0, 3) == 0 ? 0 : 2 * sid,
+                                                   .offset_x = any_real(-20, 20)},
+                                                  detector.size[2], any_real(1, 360));
+    geometry.cylinder_radius = any_integer(0, 3) == 0 ? sid * any_real(0.8, 4) : 0;
+    const ct::Projector projector(backend(), {}, geometry, detector, volume);
+    const std::vector<float> x = noise(volume.samples()), y = noise(detector.samples(), 2);
+    const std::vector<double> expected = walked_back(projector.part({0, detector.size[2]}), y);
+    RC_PRE(std::ranges::max(expected) > 0.3);
+    const std::vector<float> aty = spread_by(projector, detector, y);
+    RC_ASSERT(relative_l2(aty, expected) < 1e-5);
+    RC_ASSERT(std::abs(dot_product(x, aty) / dot_product(projected_by(projector, detector, x), y) - 1) < 1e-5);
+  });
+}
+
+TEST_P(Projectors, JosephsTransposeIsPreciseBesideHugePixelsAndAtAnyScale) {
+  const Grid volume = centred_grid({40, 30, 40}, {1, 1, 1}), detector = centred_grid({50, 40, 6}, {1.5, 1.5, 1});
+  const ct::Projector projector(backend(), {}, ct::circular_geometry({.sid = 200, .sdd = 300}, 6, 360), detector,
+                                volume);
+  const Projection scan = projector.part({0, 6});
+  std::vector<float> huge(detector.samples());
+  for (size_t at = 0; at < huge.size(); at += 1009) huge[at] = 1e6;
+  const std::vector<double> of_huge = walked_back(scan, huge);
+  for (const float scale : {1e-25F, 1.0F, 1e25F}) {
+    std::vector<float> pixels = noise(detector.samples());
+    for (size_t at = 0; at < huge.size(); ++at) pixels[at] = scale * (pixels[at] + huge[at]);
+    std::vector<float> found = spread_by(projector, detector, pixels);
+    std::vector<double> expected = walked_back(scan, pixels);
+    for (size_t at = 0; at < found.size(); ++at) {
+      found[at] = of_huge[at] == 0 ? found[at] / scale : 0;
+      expected[at] = of_huge[at] == 0 ? expected[at] / scale : 0;
+    }
+    EXPECT_LT(relative_l2(found, expected), 1e-4) << scale;
+  }
+}
+
+TEST_P(Projectors, JosephsTransposeSumsVeryManyRaysInOneVoxel) {
+  const Grid volume = centred_grid({3, 3, 3}, {20, 20, 20}), detector = centred_grid({90, 90, 8}, {0.2, 0.2, 1});
+  for (const double roll : {0, 1}) {
+    const ct::Projector projector(
+        backend(), {}, ct::circular_geometry({.in_plane = roll, .sid = 200, .sdd = 300}, 8, 20), detector, volume);
+    const std::vector<float> ones(detector.samples(), 1.0F);
+    EXPECT_LT(relative_l2(spread_by(projector, detector, ones), walked_back(projector.part({0, 8}), ones)), 1e-4);
+  }
 }
 
 TEST(HostProjectors, FansTakeTheUprightViewsAndLeaveOnlyTheOthers) {
@@ -199,8 +166,8 @@ TEST_P(Projectors, ProjectsAsTheDefinitionDoesHoweverTheViewsAreBatched) {
     const Vec3 pixel = -100 * to_source + (7.0 * (at % 13 - 6) + 11) * across + Vec3{0, 8.0 * (row - 4), 0};
     expected.push_back(joseph_sum(volume, voxels, 200 * to_source, pixel));
   }
-  const int64_t for_two_views = Projection::device_voxel_bytes * volume.samples() +
-                                2 * (int64_t{4} * 13 * 9 + Projection{.stack = detector.size}.table_bytes_per_view());
+  const int64_t for_two_views =
+      4 * volume.samples() + 5 * Projection{.stack = detector.size}.table_bytes_per_view() + int64_t{2} * 8 * 13 * 9;
   for (const Limits& limits : {Limits{}, Limits{{INT64_MAX, for_two_views}}}) {
     const ct::Projector projector(backend(), limits, geometry, detector, volume);
     EXPECT_EQ(projector.shrank_to_fit_device(), backend().is_gpu() && limits.memory.device == for_two_views);
@@ -211,21 +178,6 @@ TEST_P(Projectors, ProjectsAsTheDefinitionDoesHoweverTheViewsAreBatched) {
     EXPECT_NEAR(std::inner_product(back.begin(), back.end(), voxels.begin(), 0.0) /
                     std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0),
                 1, 1e-5);
-  }
-}
-
-/// With vectors of any width, it makes the expected views of noise, and has its transpose.
-template <typename Expected>
-void check_on_host(const ct::Projector& projector, const Grid& detector, const std::vector<Expected>& expected) {
-  const std::vector<float> voxels = noise(projector.volume().samples()), pixels = noise(detector.samples(), 2);
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    if (target == HWY_SSSE3) continue;
-    hwy::SetSupportedTargetsForTest(target);
-    const std::vector<float> projected = projected_by(projector, detector, voxels);
-    const std::vector<float> back = spread_by(projector, detector, pixels);
-    hwy::SetSupportedTargetsForTest(0);
-    RC_ASSERT(relative_l2(projected, expected) < 1e-5);
-    RC_ASSERT(std::abs(dot_product(back, voxels) / dot_product(projected, pixels) - 1) < 1e-5);
   }
 }
 
@@ -292,166 +244,6 @@ TEST(HostProjectors, SoDoViewsOfAnyPose) {
                   .sid = 100,
                   .sdd = any_integer(0, 3) == 0 ? 0.0 : 150.0});
   });
-}
-
-/// The steps themselves, which the CPU otherwise leaves aside.
-std::vector<float> by_footprint_steps(Backend& backend, Projection task, bool transposed,
-                                      const std::vector<float>& input) {
-  std::vector<float> output(transposed ? task.frame.size[0] * task.frame.size[1] * task.frame.size[2]
-                                       : task.stack[0] * task.stack[1] * task.stack[2]);
-  task.transposed = transposed;
-  task.input = input;
-  task.output = output;
-  ct::FootprintProjector::apply(backend.loops("project"), task);
-  return output;
-}
-
-TEST_P(Projectors, FootprintStepsAndTheCpusKernelsAgreeOnEveryKindOfScan) {
-  for (const auto& [name, geometry, detector, volume] : all_kinds_of_scan()) {
-    const std::vector<float> x = noise(volume.samples()), y = noise(detector.samples(), 2);
-    const ct::Projector on_host(backend_named("cpu"), {}, geometry, detector, volume, footprint_pair);
-    const Projection scan = on_host.part({0, detector.size[2]});
-    EXPECT_LT(relative_l2(by_footprint_steps(backend(), scan, false, x), projected_by(on_host, detector, x)), 1e-5)
-        << name;
-    EXPECT_LT(relative_l2(by_footprint_steps(backend(), scan, true, y), spread_by(on_host, detector, y)), 1e-5) << name;
-  }
-}
-
-TEST_P(Projectors, FootprintStepsMissNoBeamWhateverThePoseAndTheSizes) {
-  check_property(120, [] {
-    const auto size = [] { return std::exp(any_real(-1, 1.5)); };
-    const Grid volume =
-        centred_grid({any_integer(1, 12), any_integer(1, 12), any_integer(1, 12)}, {size(), size(), size()});
-    const double skew = any_integer(0, 1) * any_real(-0.8, 0.8), sid = std::exp(any_real(1, 6));
-    const Grid detector = centred_grid({any_integer(1, 14), any_integer(1, 14), 3}, {2 * size(), 2 * size(), 1},
-                                       {{{1, std::sin(skew), 0}, {0, std::cos(skew), 0}, {0, 0, 1}}});
-    ct::Geometry geometry = ct::circular_geometry({.gantry = any_real(0, 360),
-                                                   .out_of_plane = any_real(0, 360),
-                                                   .in_plane = any_real(0, 360),
-                                                   .sid = sid,
-                                                   .sdd = any_integer(0, 3) == 0 ? 0 : 2 * sid},
-                                                  3, 360);
-    geometry.cylinder_radius = any_integer(0, 2) == 0 ? sid * any_real(0.5, 3) : 0;
-    const ct::Projector on_host(backend_named("cpu"), {}, geometry, detector, volume, footprint_pair);
-    const std::vector<float> x = noise(volume.samples()), y = noise(detector.samples(), 2);
-    const std::vector<float> ax = by_footprint_steps(backend(), on_host.part({0, 3}), false, x);
-    RC_PRE(std::ranges::max(ax) > 0.1);
-    const std::vector<float> aty = by_footprint_steps(backend(), on_host.part({0, 3}), true, y);
-    RC_ASSERT(std::abs(dot_product(x, aty) / dot_product(ax, y) - 1) < 1e-5);
-    check_on_host(on_host, detector, ax);
-  });
-}
-
-TEST_P(Projectors, FootprintsOfParallelBeamsAreTheOverlapsOfBoxes) {
-  const Grid volume = centred_grid({17, 15, 16}, {1, 1.2, 1}), detector = centred_grid({9, 7, 5}, {2.7, 3.1, 1});
-  const std::vector<float> voxels = noise(volume.samples());
-  const auto overlap = [](double apart, double one, double other) {
-    return std::max(0.0, std::min(apart + one / 2, other / 2) - std::max(apart - one / 2, -other / 2));
-  };
-  std::vector<double> expected(detector.samples());
-  for (int64_t pixel = 0; pixel < detector.samples(); ++pixel) {
-    const int64_t view = pixel / 9 / 7;
-    const double cosine = std::cos(radians(72.0 * view)), sine = std::sin(radians(72.0 * view));
-    const double shadow = std::max(std::abs(cosine), std::abs(sine));  // Of a voxel that is flattened onto its plane.
-    const Vec3 place = centre_of(detector, pixel);
-    for (int64_t at = 0; at < volume.samples(); ++at) {
-      const Vec3 point = centre_of(volume, at);
-      expected[pixel] += voxels[at] / shadow * overlap(cosine * point.x - sine * point.z - place.x, shadow, 2.7) / 2.7 *
-                         overlap(point.y - place.y, 1.2, 3.1) / 3.1;
-    }
-  }
-  const ct::Projector projector(backend(), {}, ct::circular_geometry({.sid = 200}, 5, 360), detector, volume,
-                                footprint_pair);
-  EXPECT_LT(relative_l2(projected_by(projector, detector, voxels), expected), 1e-6);
-}
-
-TEST_P(Projectors, FootprintsAverageTheLineIntegralsOfASmoothBodyOverEachPixel) {
-  constexpr double deviation = 5.5;
-  constexpr int side = 5;
-  const Vec3 centre{2, -1, 1.5};
-  const Grid volume = centred_grid({50, 42, 46}, {1, 1.2, 1.1});
-  std::vector<float> voxels(volume.samples());
-  for (int64_t at = 0; at < volume.samples(); ++at)
-    voxels[at] = static_cast<float>(std::exp(-std::pow(norm(centre_of(volume, at) - centre) / deviation, 2) / 2));
-  for (const NamedScan& scan : all_kinds_of_scan()) {
-    const Grid& detector = scan.detector;
-    if (scan.name == "source in the volume" || detector.size[0] == 1 || detector.size[1] == 1) continue;
-    std::vector<double> expected;
-    for (int64_t at = 0; at < detector.samples(); ++at) {
-      const int64_t line = at / detector.size[0];
-      const ViewRays rays = ct::rays_of(scan.geometry, line / detector.size[1], detector);
-      double sum = 0;
-      for (int across = -side / 2; across <= side / 2; ++across) {
-        for (int down = -side / 2; down <= side / 2; ++down) {
-          const Ray ray =
-              rays.through(at % detector.size[0] + 1.0 * across / side, line % detector.size[1] + 1.0 * down / side);
-          sum += std::exp(-std::pow(norm(cross(centre - ray.origin, ray.direction)) / deviation, 2) / 2);
-        }
-      }
-      expected.push_back(std::sqrt(2 * pi) * deviation * sum / (side * side));
-    }
-    const ct::Projector projector(backend(), {}, scan.geometry, detector, volume, footprint_pair);
-    // The pixels are about as wide as the body, and a rolled one's footprint has its area but not its shape.
-    EXPECT_LT(relative_l2(projected_by(projector, detector, voxels), expected), 0.04) << scan.name;
-  }
-}
-
-TEST_P(Projectors, FootprintsOfAnyPoseGiveEachVoxelItsVolumeWhereJosephsRaysLeaveHoles) {
-  const Grid volume = centred_grid({12, 11, 13}, {1, 1.2, 0.9});
-  check_property(40, [&] {
-    const Grid detector = centred_grid({30, 30, 1}, {any_real(3.5, 5), any_real(1.5, 9), 1});
-    const ct::Geometry geometry = ct::circular_geometry(
-        {.gantry = any_real(0, 360), .out_of_plane = any_real(0, 360), .in_plane = any_real(0, 360), .sid = 200}, 1,
-        360);
-    const std::vector<float> areas(detector.samples(), static_cast<float>(detector.spacing.x * detector.spacing.y));
-    const auto error_of = [&](const ct::ProjectorChoice& pair) {
-      return relative_l2(spread_by({backend(), {}, geometry, detector, volume, pair}, detector, areas),
-                         std::vector(volume.samples(), 1.2 * 0.9));
-    };
-    RC_ASSERT(error_of(footprint_pair) < 1e-5);
-    RC_ASSERT(error_of(joseph_pair) > 0.2);
-  });
-}
-
-TEST_P(Projectors, FootprintsOfOneRowDoNotOverhangOneSlice) {
-  const Grid volume = centred_grid({20, 1, 20}, {1, 1, 1}), detector = centred_grid({3, 1, 1}, {4, 4, 1});
-  const ct::Projector projector(backend(), {}, ct::circular_geometry({.sid = 900, .sdd = 1000}, 1, 360), detector,
-                                volume, footprint_pair);
-  EXPECT_NEAR(projected_by(projector, detector, std::vector(400, 1.0F))[1], 20, 1e-4);
-}
-
-TEST_P(Projectors, SlabsWithinTheMemoryAddUpToTheWhole) {
-  constexpr ct::DeviceCost cost{12, 4, 100};
-  for (const auto& [name, geometry, detector, volume] : all_kinds_of_scan()) {
-    const std::vector<float> x = noise(volume.samples()), y = noise(detector.samples(), 2);
-    const int64_t bytes =
-        4 * cost.voxel * volume.size[0] * volume.size[2] + 3 * detector.size[0] * detector.size[1] * cost.pixel;
-    for (const ct::ProjectorChoice& pair : {joseph_pair, footprint_pair}) {
-      const ct::Projector whole(backend(), {}, geometry, detector, volume, pair);
-      Projection task = whole.part({0, detector.size[2]});
-      const ct::DeviceParts parts(task, cost, {{INT64_MAX, bytes}});
-      int64_t pixels = 0, slices = 0;
-      const auto on_backend = [&](const Projection& part) {
-        const int64_t own = part.stack[0] * part.stack[1] * part.stack[2];
-        const int64_t voxels = std::ssize(part.input) + std::ssize(part.output) - own;
-        EXPECT_LE(cost.voxel * voxels + cost.pixel * own + cost.view * part.stack[2], bytes);
-        pixels += own, slices = std::max(slices, part.frame.size[1]);
-        if (pair.forward == ct::RaySum::joseph) return backend().ct().apply(part);
-        ct::FootprintProjector::apply(backend().loops("project"), part);
-      };
-      std::vector<float> ax(y.size(), NAN), aty(x.size());
-      task.input = x, task.output = ax;
-      parts.apply(task, on_backend);
-      EXPECT_LT(relative_l2(ax, projected_by(whole, detector, x)), 1e-5) << name;
-      // A slab takes only a band of the rows, and on a helix only some of the views.
-      if (name == "circle of many rows" || name == "helix" || name == "cylinder") {
-        EXPECT_LT(pixels, 0.5 * detector.samples() * divide_up(volume.size[1], slices)) << name;
-      }
-      task.transposed = true, task.input = y, task.output = aty;
-      parts.apply(task, on_backend);
-      EXPECT_LT(relative_l2(aty, spread_by(whole, detector, y)), 1e-5) << name;
-    }
-  }
 }
 
 TEST(RaySpacing, IsMeasuredInVoxelsAtTheVolumesMiddle) {

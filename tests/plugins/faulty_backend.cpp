@@ -196,8 +196,12 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
     calls_.next();
     inner_->ct().weight_columns(size, weights, pixels);
   }
-  std::unique_ptr<ResidentProjector> open_projector(const Projection& scan) override {
+  std::unique_ptr<DeviceProjector> open_projector(const Projection& scan) override {
     return inner_->ct().open_projector(scan);
+  }
+  bool stream(const StreamedProjection& task, DeviceProjector& projector) override {
+    if (inner_->is_gpu()) calls_.next();
+    return inner_->ct().stream(task, projector);
   }
   void apply(const Projection& projection) override {
     calls_.next();

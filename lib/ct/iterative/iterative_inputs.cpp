@@ -67,7 +67,8 @@ void Iterative::read_inputs(const Store& store, std::span<const int64_t> order, 
     return voxels;
   };
   problem.measured = measured;
-  if (!settings_.mbir) problem.column_weights = columns;
+  if (!settings_.mbir && std::ranges::any_of(columns, [](float weight) { return weight != 1; }))
+    problem.column_weights = columns;
   problem.pixel_weights = pixel_weights;
   problem.penalty_weights = read(images_.penalty_weights);
   problem.mask = read(images_.mask);

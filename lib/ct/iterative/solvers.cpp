@@ -42,14 +42,17 @@ class Sart final : public BufferedSolver {
     for (const int64_t number : scattered_order(std::ssize(subsets))) {
       const Range views = subsets[number];
       const int64_t pixels = views.size() * problem_.view_pixels();
-      float* lengths = misfit + pixels;
-      loops_.for_each(voxels_, Fill{1, coverage});
-      projector_->project(views, coverage, lengths);
+      float* ones = misfit + pixels;
+      float* lengths = options_.keeps_lengths ? kept_lengths_.data() + views.begin * problem_.view_pixels() : ones;
+      if (!has_lengths_) {
+        loops_.for_each(voxels_, Fill{1, coverage});
+        projector_->project(views, coverage, lengths);
+      }
       projector_->project(views, volume_, misfit);
       loops_.for_each(pixels, SpreadableMisfit{weights_, views.begin * problem_.view_pixels(), options_.least_length,
-                                               measured_, misfit, lengths});
+                                               measured_, lengths, misfit, ones});
       projector_->backproject(views, misfit, change);
-      projector_->backproject(views, lengths, coverage);
+      projector_->backproject(views, ones, coverage);
       const RelaxVoxel relax{
           options_.relaxation, options_.least_coverage, options_.positive, change, coverage, volume_};
       if (options_.has_momentum()) {
@@ -60,6 +63,7 @@ class Sart final : public BufferedSolver {
       }
     }
     if (options_.has_momentum()) loops_.for_each(voxels_, Copy{updated, volume_});
+    has_lengths_ = options_.keeps_lengths;
   }
 
   void denoise() override {
@@ -68,6 +72,8 @@ class Sart final : public BufferedSolver {
 
  private:
   SartOptions options_ = problem_.sart.value();
+  Buffer<float> kept_lengths_ = options_.keeps_lengths ? Buffer<float>(loops_, pixels_) : Buffer<float>();
+  bool has_lengths_ = false;
 };
 
 /// Each step goes to the least of a quadratic bound on the cost. For a quadratic cost that is plain conjugate
@@ -97,8 +103,8 @@ class NonlinearCg final : public BufferedSolver {
     const double slope = loops_.sum(voxels_, UpdateDirection{beta, gradient, before, direction});
 
     projector_->project(all_views_, direction, stack);
-    const double curvature =
-        loops_.sum(voxels_, PenaltyCurvature{bound, direction}) + loops_.sum(pixels_, MisfitCurvature{weights_, stack});
+    double curvature = loops_.sum(pixels_, MisfitCurvature{weights_, stack});
+    if (diffuses || penalties.tikhonov > 0) curvature += loops_.sum(voxels_, PenaltyCurvature{bound, direction});
     const double step = curvature > 0 ? -slope / curvature : 0;
     loops_.for_each(voxels_, Combine<double>{step, direction, 1, volume_});
     loops_.for_each(pixels_, Combine<double>{step, stack, 1, projected});
@@ -184,8 +190,11 @@ bool needs_linear_solver(const Penalties& penalties, const ProjectorChoice& choi
 std::unique_ptr<Solver> device_solver(const SolverProblem& problem, const Projector& projector, Backend& backend,
                                       int64_t device_bytes) {
   const int64_t floats = problem.input_size() + problem.state_size() + problem.scratch_size();
-  auto pair = 4 * floats + projector.device_bytes() <= device_bytes ? projector.on_device() : nullptr;
-  return pair ? solver_for(problem, projector, backend, std::move(pair)) : nullptr;
+  const int64_t spare_bytes = device_bytes - 4 * floats - projector.device_bytes();
+  auto pair = spare_bytes >= 0 ? projector.on_device() : nullptr;
+  SolverProblem fitted = problem;
+  if (fitted.sart) fitted.sart->keeps_lengths = spare_bytes >= 4 * problem.pixels();
+  return pair ? solver_for(fitted, projector, backend, std::move(pair)) : nullptr;
 }
 
 std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host) {

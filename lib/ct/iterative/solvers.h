@@ -21,6 +21,7 @@ struct SartOptions {
   double least_length = 1e-5, least_coverage = 1e-5;
   int64_t momentum_subsets = 1;  ///< Momentum from each subset to the next is dropped after so many, so 1 means none.
   double variation = 0;          ///< The weight with which Solver::denoise() reduces it.
+  bool keeps_lengths = false;    ///< Whether to spend a copy of the views on not finding them again in each pass.
 
   bool has_momentum() const { return momentum_subsets > 1; }
 };
@@ -50,7 +51,7 @@ struct SolverProgress {
 struct SolverProblem {
   Projection scan{};  ///< All the views; its input and output are not used.
   std::span<const float> measured{};
-  std::span<const float> column_weights{};  ///< One row for each view. MBIR has only the pixels' weights.
+  std::span<const float> column_weights{};  ///< One row for each view. It may be empty, and is for MBIR.
   std::optional<SartOptions> sart{};  ///< Without it or `mbir`, conjugate gradients, to which the penalties apply.
   Penalties penalties{};
   std::span<const float> pixel_weights{}, penalty_weights{}, mask{};  ///< Each may be empty.
@@ -62,7 +63,7 @@ struct SolverProblem {
   std::span<float> scratch{};  ///< For a solver on the host. If it is empty, the solver has its own.
 
   Size3 size() const { return {scan.frame.size[0], scan.frame.size[1], scan.frame.size[2]}; }
-  int64_t voxels() const { return scan.frame.size[0] * scan.frame.size[1] * scan.frame.size[2]; }
+  int64_t voxels() const { return scan.voxels(); }
   int64_t view_pixels() const { return scan.stack[0] * scan.stack[1]; }
   int64_t pixels() const { return view_pixels() * scan.stack[2]; }
   int64_t state_volumes() const { return !sart ? 3 : sart->has_momentum() ? 2 : 1; }

@@ -41,25 +41,6 @@ ShadowFinder finder_with_reach(const Projection& scan, const ViewRays& view) {
 
 }  // namespace
 
-ShadowFinder finder_of(const ViewRays& view) {
-  const Vec3 normal = cross(view.column_step, view.row_step);
-  const double scale = 1 / dot(normal, normal);
-  return {normal, {scale * cross(view.row_step, normal), scale * cross(normal, view.column_step)}};
-}
-
-bool is_one_to_one(const ViewRays& view, const Size3& stack) {
-  if (view.cylinder.radius == 0) return true;
-  constexpr double rounding = 1e-3;  // In pixels.
-  const ShadowFinder finder = finder_of(view);
-  bool finds_all = true;
-  // The corners lie furthest round the cylinder.
-  each_corner({}, to_vector({stack[0] - 1, stack[1] - 1, 0}), [&](const Vec3& pixel) {
-    const ShadowFinder::Place found = finder.place_of(view, view.pixel(pixel.x, pixel.y));
-    finds_all = finds_all && std::abs(found.index[0] - pixel.x) + std::abs(found.index[1] - pixel.y) < rounding;
-  });
-  return finds_all;
-}
-
 int64_t FootprintProjector::bytes_for(const Projection& scan) {
   return scan.stack[2] * view_bytes + views_with_beams(scan) * scan.stack[0] * scan.stack[1] * int64_t{sizeof(Beam)};
 }
@@ -67,7 +48,7 @@ int64_t FootprintProjector::bytes_for(const Projection& scan) {
 FootprintProjector::FootprintProjector(Loops& loops, const Projection& scan)
     : loops_(loops),
       scan_(scan),
-      voxels_(scan.frame.size[0] * scan.frame.size[1] * scan.frame.size[2]),
+      voxels_(scan.voxels()),
       view_pixels_(scan.stack[0] * scan.stack[1]),
       views_(Buffer<const ViewRays>::mirror(loops, scan.views)) {}
 
@@ -100,9 +81,13 @@ void FootprintProjector::add_transpose(Range views, const float* pixels, float* 
     parallel_for(std::ssize(finders),
                  [&](int64_t view) { finders[view] = finder_with_reach(scan_, scan_.views[view]); });
     tries_all_beams_ = std::ranges::any_of(finders, [](const auto& finder) { return std::isinf(finder.curvature); });
-    beams_ = Buffer<Beam>(loops_, views_with_beams(scan_) * view_pixels_);
     finders_ = Buffer<ShadowFinder>(loops_, std::ssize(finders));
     finders_.upload(finders);
+  }
+  if (const int64_t wanted = std::min(views_with_beams(scan_), views.size()); wanted > beam_views_) {
+    beams_ = {};
+    beams_ = Buffer<Beam>(loops_, wanted * view_pixels_);
+    beam_views_ = wanted;
   }
   for (const Range batch : split(views, views_with_beams(scan_))) {
     const BeamStack stack = stack_from(batch.begin);

@@ -6,7 +6,7 @@
 namespace twinvox::ct {
 
 /// The footprint pair (maths/footprint.h) as steps, on any backend.
-class FootprintProjector final : public ResidentProjector {
+class FootprintProjector final : public DeviceProjector {
  public:
   /// What it holds for each view. For the transpose it also holds a Beam for each pixel of a batch.
   static constexpr int64_t view_bytes = sizeof(ViewRays) + sizeof(ShadowFinder);
@@ -17,12 +17,12 @@ class FootprintProjector final : public ResidentProjector {
 
   void project(Range views, const float* voxels, float* pixels) override;
   void backproject(Range views, float* pixels, float* voxels) override;
+  void add_transpose(Range views, const float* pixels, float* voxels) override;
 
   /// Like CtOperations::apply(), for vectors on the host.
   static void apply(Loops& loops, const Projection& task);
 
  private:
-  void add_transpose(Range views, const float* pixels, float* voxels);
   BeamStack stack_from(int64_t view) const;
   /// How many of `elements` one launch may take, if all of them make up the work of so many views.
   int64_t per_launch(int64_t elements, int64_t views) const;
@@ -33,12 +33,8 @@ class FootprintProjector final : public ResidentProjector {
   Buffer<const ViewRays> views_;
   Buffer<ShadowFinder> finders_;  // These two only once the transpose is used.
   Buffer<Beam> beams_;
+  int64_t beam_views_ = 0;
   bool tries_all_beams_ = false;  // For each voxel, in a view whose beams have no bounded reach.
 };
-
-/// It knows where points fall on the detector, but not yet how far the beams reach.
-ShadowFinder finder_of(const ViewRays& view);
-/// False for a cylindrical detector that bends so far round that a line through the source may meet it twice.
-bool is_one_to_one(const ViewRays& view, const Size3& stack);
 
 }  // namespace twinvox::ct

@@ -1,6 +1,7 @@
 #include "ct/projector/projector.h"
 
 #include <algorithm>
+#include <future>
 
 #include "backend/require_within.h"
 #include "core/parallel.h"
@@ -154,10 +155,23 @@ void look_up_voxels(const Projection& task, std::span<const PixelMap> maps, cons
   }
 }
 
+const char* stage_of(const Projection& task) { return task.transposed ? "backproject" : "project"; }
+
+void apply_on(Backend& backend, const Projection& task, bool is_joseph) {
+  if (is_joseph) return backend.ct().apply(task);
+  if (!backend.ct().apply_footprints(task)) FootprintProjector::apply(backend.loops(stage_of(task)), task);
+}
+
+std::unique_ptr<DeviceProjector> open_on(Backend& backend, const Projection& scan, bool is_joseph, const char* stage) {
+  if (!backend.is_gpu()) return nullptr;
+  if (is_joseph) return backend.ct().open_projector(scan);
+  return std::make_unique<FootprintProjector>(backend.loops(stage), scan);
+}
+
 }  // namespace
 
 Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector,
-                     const Grid& volume, const ProjectorChoice& choice)
+                     const Grid& volume, const ProjectorChoice& choice, std::span<const Partner> partners)
     : backend_(backend), choice_(choice), volume_(volume) {
   const bool has_footprints = choice.forward == RaySum::footprint || choice.backward == Backprojection::footprint;
   for (int64_t view = 0; view < std::ssize(geometry.views); ++view) {
@@ -171,26 +185,29 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
     for (const View& view : geometry.views) maps_.push_back(view.pixel_map(detector));
   if (choice_.step == 0) choice_.step = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z});
   common_.frame = {volume.origin, volume.to_index(), {volume.size[0], volume.size[1], volume.size[2]}};
-  common_.longest_step = norm(volume.step(0)) + norm(volume.step(1)) + norm(volume.step(2));
   common_.stack = detector.size;
-  // Either backend takes a copy of the volume on the host, or of a slab if that is too much.
-  const bool is_host_short = limits.memory.host < 4 * volume.samples();
-  if (!backend.is_gpu() && !is_host_short) return;
-  DeviceCost cost{Projection::device_voxel_bytes, sizeof(float), common_.table_bytes_per_view()};
-  if (has_footprints) {
-    cost.view = std::max(cost.view, FootprintProjector::view_bytes);
-    if (choice.backward == Backprojection::footprint) cost.pixel += sizeof(Beam);
-    if (choice.is_matched() && !is_host_short) cost.voxel = sizeof(float);
+  const Projection scan = part({0, std::ssize(rays_)});
+  const char* least = "one slice of the volume and one view";
+  if (backend.is_gpu()) {
+    const PartCost cost = cost_on_gpu();
+    const auto add_share = [&](Backend& card, int64_t bytes) {
+      require_within({{0, bytes}}, {0, cost.least(scan)}, least);
+      shares_.push_back({card, {scan, cost, bytes}});
+    };
+    add_share(backend, limits.memory.device);
+    for (const Partner& partner : partners) add_share(partner.backend, partner.device_bytes);
+  } else if (limits.memory.host < 4 * volume.samples()) {
+    // The CPU's kernels copy the volume. That is too much here, so they get copies of slabs.
+    const PartCost cost{.voxel = 12, .pixel = 4};
+    require_within(limits, {cost.least(scan), 0}, least);
+    shares_.push_back({backend, {scan, cost, limits.memory.host}});
   }
-  Limits for_parts = limits;
-  if (is_host_short) {
-    const int64_t least =
-        cost.voxel * volume.size[0] * volume.size[2] + cost.view + cost.pixel * detector.size[0] * detector.size[1];
-    require_within(limits, {least, 0}, "one slice of the volume and one view");
-    for_parts.memory.device =
-        backend.is_gpu() ? std::min(limits.memory.device, limits.memory.host) : limits.memory.host;
-  }
-  parts_.emplace(part({0, std::ssize(rays_)}), cost, for_parts);
+}
+
+PartCost Projector::cost_on_gpu() const {
+  const int64_t beam = choice_.backward == Backprojection::footprint ? sizeof(Beam) : 0;
+  const int64_t table = std::max(common_.table_bytes_per_view(), FootprintProjector::view_bytes);
+  return {.voxel = 4, .pixel = 8 + beam, .fixed = table * std::ssize(rays_)};
 }
 
 Projection Projector::part(Range views) const {
@@ -200,27 +217,50 @@ Projection Projector::part(Range views) const {
   return projection;
 }
 
-std::unique_ptr<ResidentProjector> Projector::on_device() const {
-  if (!backend_.is_gpu() || !choice_.is_matched() || choice_.is_clipped()) return nullptr;
-  const Projection scan = part({0, std::ssize(rays_)});
-  if (choice_.forward == RaySum::footprint)
-    return std::make_unique<FootprintProjector>(backend_.loops("iterate"), scan);
-  return choice_.forward == RaySum::joseph ? backend_.ct().open_projector(scan) : nullptr;
+std::unique_ptr<DeviceProjector> Projector::on_device() const {
+  const bool is_joseph = choice_.forward == RaySum::joseph;
+  if (!choice_.is_matched() || choice_.is_clipped() || (!is_joseph && choice_.forward != RaySum::footprint))
+    return nullptr;
+  return open_on(backend_, part({0, std::ssize(rays_)}), is_joseph, "iterate");
 }
 
 int64_t Projector::device_bytes() const {
-  const Projection scan = part({0, std::ssize(rays_)});
-  if (choice_.forward == RaySum::footprint) return FootprintProjector::bytes_for(scan);
-  return Projection::device_scratch_voxel_bytes * volume_.samples() + scan.stack[2] * scan.table_bytes_per_view();
+  if (choice_.forward == RaySum::footprint) return FootprintProjector::bytes_for(part({0, std::ssize(rays_)}));
+  return cost_on_gpu().fixed;
+}
+
+void Projector::apply_share(int64_t number, const Projection& task, bool is_joseph) const {
+  const auto part_of = [&](int64_t count) {
+    return Range{count * number / std::ssize(shares_), count * (number + 1) / std::ssize(shares_)};
+  };
+  Projection own = task;
+  if (!task.transposed) {
+    const Range views = part_of(task.stack[2]);
+    const int64_t view_pixels = task.stack[0] * task.stack[1];
+    own = task.of_views(views);
+    own.input = task.input;
+    own.output = task.output.subspan(views.begin * view_pixels, views.size() * view_pixels);
+  }
+  Backend& backend = shares_[number].backend;
+  const Range slices = task.transposed ? part_of(task.frame.size[1]) : Range{0, task.frame.size[1]};
+  shares_[number].parts.apply(own, slices, [&](const StreamedProjection& slab) {
+    if (auto pair = open_on(backend, slab.scan, is_joseph, stage_of(task)); pair && backend.ct().stream(slab, *pair))
+      return;
+    apply_to_copies(slab, [&](const Projection& batch) { apply_on(backend, batch, is_joseph); });
+  });
 }
 
 void Projector::apply(const Projection& task, bool is_joseph) const {
-  const auto on_backend = [&](const Projection& piece) {
-    if (is_joseph) return backend_.ct().apply(piece);
-    if (!backend_.ct().apply_footprints(piece))
-      FootprintProjector::apply(backend_.loops(task.transposed ? "backproject" : "project"), piece);
-  };
-  parts_ ? parts_->apply(task, on_backend) : on_backend(task);
+  if (shares_.empty()) {
+    if (task.transposed) std::ranges::fill(task.output, 0.0F);
+    return apply_on(backend_, task, is_joseph);
+  }
+  // If one share fails, the futures still wait for the others.
+  std::vector<std::future<void>> others;
+  for (int64_t number = 1; number < std::ssize(shares_); ++number)
+    others.push_back(std::async(std::launch::async, [&, number] { apply_share(number, task, is_joseph); }));
+  apply_share(0, task, is_joseph);
+  for (std::future<void>& other : others) other.get();
 }
 
 void Projector::project(Range views, std::span<const float> voxels, std::span<float> pixels) const {
@@ -237,16 +277,14 @@ void Projector::project(Range views, std::span<const float> voxels, std::span<fl
 }
 
 void Projector::backproject(Range views, std::span<const float> pixels, std::span<float> voxels) const {
-  std::ranges::fill(voxels, 0.0F);
-  if (views.empty()) return;
   Projection task = part(views);
   task.transposed = true;
   task.input = pixels.first(task.stack[0] * task.stack[1] * views.size());
   task.output = voxels;
   const bool is_joseph = choice_.backward == Backprojection::joseph && !choice_.is_clipped();
-  if (is_joseph || choice_.backward == Backprojection::footprint) {
-    apply(task, is_joseph);
-  } else if (choice_.backward == Backprojection::voxel_based) {
+  if (!views.empty() && (is_joseph || choice_.backward == Backprojection::footprint)) return apply(task, is_joseph);
+  std::ranges::fill(voxels, 0.0F);
+  if (choice_.backward == Backprojection::voxel_based) {
     look_up_voxels(task, std::span(maps_).subspan(views.begin, views.size()), volume_);
   } else {
     spread_samples(task, choice_, views.begin);

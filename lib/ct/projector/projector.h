@@ -1,11 +1,10 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "backend/ct_operations.h"
 #include "ct/geometry/geometry.h"
-#include "ct/projector/device_parts.h"
+#include "ct/projector/projection_parts.h"
 
 namespace twinvox::ct {
 
@@ -33,16 +32,17 @@ struct ProjectorChoice {
 /// and no others.
 class Projector {
  public:
-  /// The backend gets as much of the volume and as many views at a time as the limits allow.
+  /// The backend gets as much of the volume and as many views at a time as the limits allow. Partners share the work
+  /// with it: the views of a projection, and the slices of its transpose.
   Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector, const Grid& volume,
-            const ProjectorChoice& choice = {});
+            const ProjectorChoice& choice = {}, std::span<const Partner> partners = {});
 
   void project(Range views, std::span<const float> voxels, std::span<float> pixels) const;
   /// Overwrites the voxels.
   void backproject(Range views, std::span<const float> pixels, std::span<float> voxels) const;
 
   /// The same pair for vectors that stay on a GPU. Null on the CPU, and for a pair that only the host has.
-  std::unique_ptr<ResidentProjector> on_device() const;
+  std::unique_ptr<DeviceProjector> on_device() const;
   /// What that holds on the GPU besides the vectors, at most.
   int64_t device_bytes() const;
 
@@ -50,11 +50,18 @@ class Projector {
   Projection part(Range views) const;
   const ProjectorChoice& choice() const { return choice_; }
   const Grid& volume() const { return volume_; }
-  bool shrank_to_fit_device() const { return parts_ && !parts_->is_whole(); }
+  bool shrank_to_fit_device() const { return !shares_.empty() && !shares_.front().parts.is_whole(); }
 
  private:
-  /// On the backend, with Joseph's pair or else with footprints.
+  struct Share {
+    Backend& backend;
+    ProjectionParts parts;
+  };
+
+  PartCost cost_on_gpu() const;
+  /// On the backends, with Joseph's pair or else with footprints. It overwrites the output.
   void apply(const Projection& task, bool is_joseph) const;
+  void apply_share(int64_t number, const Projection& task, bool is_joseph) const;
 
   Backend& backend_;
   ProjectorChoice choice_;
@@ -62,7 +69,7 @@ class Projector {
   std::vector<PixelMap> maps_;
   Projection common_;
   std::vector<ViewRays> rays_;
-  std::optional<DeviceParts> parts_;  // On a GPU, or if the host's memory is short.
+  std::vector<Share> shares_;  // One for each GPU, or for a host whose memory is short.
 };
 
 }  // namespace twinvox::ct

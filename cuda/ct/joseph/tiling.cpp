@@ -1,0 +1,113 @@
+#include "cuda/ct/joseph/tiling.h"
+
+#include "core/error.h"
+
+namespace twinvox::cuda {
+namespace {
+
+/// It has no windows if the halo fills the cells. A run needs one more cell at each end.
+TileSide side_for(float least_slope, float slope_limit, int64_t voxels, int cells, int run) {
+  constexpr float rounding = 0.01F;
+  TileSide side{least_slope, slope_limit, static_cast<int>(0x8000 * (least_slope + slope_limit))};
+  Interval strays;
+  for (int plane = 0; plane < tile_planes; ++plane) {
+    for (const float slope : {least_slope, slope_limit})
+      strays.add(slope * (static_cast<float>(plane) - half_layer) - static_cast<float>(side.shear(plane)));
+  }
+  const auto cells_for = [&](double stray) {
+    return static_cast<int>(std::ceil(stray + rounding)) + (run > 1 ? 1 : 0);
+  };
+  side.halo_before = cells_for(-strays.low);
+  side.halo = side.halo_before + cells_for(strays.high) + 1;
+  if (side.halo >= cells) return side;
+  const int64_t middle = voxels / 2, margin = cells_for(half_layer * std::max(-least_slope, slope_limit)) + 1;
+  side.reach = static_cast<float>(middle + 1 + cells_for(0));
+  side.begin = static_cast<int>(-middle - margin);
+  side.end = static_cast<int>(voxels - 1 - middle + margin);
+  side.count = static_cast<int>(divide_up(side.end - side.begin, cells - side.halo));
+  side.width = static_cast<int>(divide_up(side.end - side.begin, side.count));
+  return side;
+}
+
+/// Fewer parts have wider halos. This finds the equal parts of the slopes that make the fewest windows.
+std::vector<TileSide> sides_for(const Interval& slopes, int64_t voxels, int cells, int run) {
+  constexpr int most_parts = 8;
+  std::vector<TileSide> best;
+  int fewest = INT32_MAX;
+  for (int parts = 1; parts <= most_parts; ++parts) {
+    std::vector<float> bounds;
+    for (int part = 0; part <= parts; ++part)
+      bounds.push_back(static_cast<float>(slopes.low + slopes.length() * part / parts));
+    std::vector<TileSide> sides;
+    int windows = 0;
+    for (int part = 0; part < parts; ++part)
+      windows += sides.emplace_back(side_for(bounds[part], bounds[part + 1], voxels, cells, run)).count;
+    if (windows < fewest && std::ranges::all_of(sides, &TileSide::count)) best = sides, fewest = windows;
+  }
+  return best;
+}
+
+}  // namespace
+
+Tiling::Tiling(const Projection& scan, int tile_width)
+    : size_{scan.frame.size[0], scan.frame.size[1], scan.frame.size[2]}, tile_width_(tile_width) {
+  if (scan.stack[0] * scan.stack[1] > INT32_MAX / 2) {
+    throw BackendError({FaultKind::other, "planning", "a view has over 2^30 pixels, too many for the GPU's projector",
+                        "Bin the projections to use the GPU"});
+  }
+  std::vector<std::array<std::optional<SlopeBounds>, 3>> slopes;
+  bool is_dense = scan.stack[1] >= dense_run;
+  for (const ViewRays& rays : scan.views) {
+    const TiledView& view = views.emplace_back(tiled_view(rays, scan));
+    usual_weight = std::max(usual_weight, view.most_weight(static_cast<float>(norm(view.source))));
+    slopes.push_back(slopes_of(view, scan.stack));
+    is_dense = is_dense && !slopes.back()[1] && has_dense_upright_columns(view, scan);
+  }
+  run = is_dense ? dense_run : 1;
+  for (int along = 0; along < 3; ++along) {
+    of_axes_[along].begin = std::ssize(listed_views);
+    for (int view = 0; view < std::ssize(views); ++view) {
+      if (!slopes[view][along]) continue;
+      listed_views.push_back(view);
+      listed_slopes_.push_back(*slopes[view][along]);
+    }
+    of_axes_[along].end = std::ssize(listed_views);
+  }
+}
+
+std::vector<RayClass> Tiling::classes_of(Range some) const {
+  std::vector<RayClass> classes;
+  for (int along = 0; along < 3; ++along) {
+    const auto place_of = [&](int64_t view) {
+      const auto first = listed_views.begin();
+      return std::lower_bound(first + of_axes_[along].begin, first + of_axes_[along].end, view) - first;
+    };
+    const Range listed{place_of(some.begin), place_of(some.end)};
+    if (listed.empty()) continue;
+    const std::span<const SlopeBounds> slopes = std::span(listed_slopes_).subspan(listed.begin, listed.size());
+    const auto cut = [&](int side) {
+      Interval all;
+      for (const SlopeBounds& own : slopes) all.add(own[side].low), all.add(own[side].high);
+      return sides_for(all, size_[side_axis(along, side)], side == 0 ? tile_width_ : tile_rows, side == 0 ? 1 : run);
+    };
+    const std::vector<TileSide> level = cut(0), upright = cut(1);
+    for (const TileSide& a : level) {
+      for (const TileSide& b : upright) {
+        const auto has_rays = [&](const SlopeBounds& own) {
+          return own[0].low < a.slope_limit && own[0].high >= a.least_slope && own[1].low < b.slope_limit &&
+                 own[1].high >= b.least_slope;
+        };
+        const auto first = std::ranges::find_if(slopes, has_rays);
+        const auto end = std::find_if(slopes.rbegin(), slopes.rend(), has_rays).base();
+        if (first < end)
+          classes.push_back({along,
+                             {a, b},
+                             static_cast<int>(listed.begin + (first - slopes.begin())),
+                             static_cast<int>(end - first)});
+      }
+    }
+  }
+  return classes;
+}
+
+}  // namespace twinvox::cuda
