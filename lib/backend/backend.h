@@ -50,4 +50,10 @@ class Backend {
   virtual std::string stage() const { return "computing"; }
 };
 
+/// A card that shares the work of another, and the bytes that its buffers may take.
+struct Partner {
+  Backend& backend;
+  std::int64_t device_bytes;
+};
+
 }  // namespace twinvox

@@ -51,7 +51,7 @@ void record_session_event(const auto& event, std::string& label, RunLog& log, in
   if (const auto* listed = std::get_if<message::Listed>(&event)) label = label_of(listed->devices[listed->chosen]);
   if (const auto* ready = std::get_if<message::Ready>(&event)) log.add_seconds("gpu_start", ready->seconds / team_size);
   if (const auto* shrank = std::get_if<message::Shrank>(&event))
-    log.fell_back({shrank->fault, label, Reaction::smaller_pieces});
+    log.fell_back({shrank->fault, shrank->device, Reaction::smaller_pieces});
 }
 
 }  // namespace twinvox

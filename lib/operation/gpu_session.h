@@ -37,6 +37,7 @@ struct Ready {
 
 struct Shrank {
   Fault fault;
+  std::string device;
 };
 
 }  // namespace message
@@ -49,24 +50,48 @@ struct GpuBudget {
   bool frequent_checkpoints = false;
 };
 
-/// One card, opened and checked in this process, computing in pieces that fit it.
+/// A card, and the file of the plug-in through which it is used.
+struct CardAddress {
+  std::string plugin;
+  int device = best_device;
+};
+
+/// One card, and perhaps partners of it, opened and checked in this process, computing in pieces that fit them.
 class GpuSession {
  public:
   using Event = std::variant<message::Pulse, message::Loaded, message::Listed, message::Ready, message::Shrank>;
 
   /// `tell` hears each step, and may be called from any thread. Throws a BackendError if the card is unusable, or its
   /// answer to the probe is not the CPU's.
-  GpuSession(const std::string& plugin_file, int device, const Probe& known_answer,
-             std::function<void(const Event&)> tell);
+  GpuSession(const CardAddress& address, Probe known_answer, std::function<void(const Event&)> tell);
 
-  Backend& backend() { return *backend_; }
+  /// Opens and checks more cards, of which `tell` hears only pulses. Throws a CardError if one is unusable.
+  void open_partners(std::span<const CardAddress> partners);
 
-  /// Halves the pieces whenever memory runs out, until none is left to halve.
+  /// Of the first card.
+  Backend& backend() const { return *cards_.front().backend; }
+  /// Grows whenever any card completes something.
+  std::uint64_t activity() const;
+  /// The most that buffers have held on one card.
+  std::int64_t peak_device_bytes() const;
+  /// Names the first card, and the partners that have computed anything.
+  std::string label() const;
+
+  /// Halves a card's pieces whenever its memory runs out, until none is left to halve.
   void compute(Operation& operation, Range units, const GpuBudget& budget, Monitor& monitor, Store& store);
 
  private:
+  struct Card {
+    DeviceInfo info;
+    std::unique_ptr<Backend> backend;
+    std::uint64_t checked_activity = 0;  // That of the known-answer check.
+  };
+
+  Card open(const CardAddress& address, const std::function<void(const Event&)>& tell) const;
+
+  Probe known_answer_;
   std::function<void(const Event&)> tell_;
-  std::unique_ptr<Backend> backend_;
+  std::vector<Card> cards_;
 };
 
 }  // namespace twinvox

@@ -29,7 +29,7 @@ class InProcessGpus final : public Gpus {
         is_ready = true;
         log_.work_on({"cuda", label_});
         for (const Range units : log_.unfinished()) session->compute(operation, units, budget, log_, store);
-        log_.add_peak_memory({0, session->backend().peak_device_bytes()});
+        log_.add_peak_memory({0, session->peak_device_bytes()});
         return std::nullopt;
       } catch (const BackendError& error) {
         const auto [reaction, next] = policy_.after_failure(attempt_, error.fault().kind, is_ready, false);
@@ -53,7 +53,8 @@ class InProcessGpus final : public Gpus {
       }
     };
     starting_ = std::async(std::launch::async, [this, attempt, on_event] {
-      return std::make_unique<GpuSession>(plugins_[attempt.plugin], attempt.device, known_answer_, on_event);
+      return std::make_unique<GpuSession>(CardAddress{plugins_[attempt.plugin], attempt.device}, known_answer_,
+                                          on_event);
     });
   }
 

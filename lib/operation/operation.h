@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "backend/backend.h"
 #include "core/error.h"
@@ -18,6 +19,8 @@ struct Outline {
   int64_t units = 1;  ///< Slices, views or iterations: what progress and checkpoints count.
   /// Several GPUs share the units in multiples of this. Zero means that each unit needs the one before it.
   int64_t share_granule = 0;
+  /// Whether several GPUs can share each unit from one process, as the Context's partners. Needs a granule of zero.
+  bool takes_partners = false;
   std::optional<Fault> needs_cpu;  ///< Why, if a setting asks for something that only the CPU computes.
   bool reads_sources = true;       ///< False if it only needs their headers.
   /// With less host memory the operation is refused. The text says what must fit, as in "the volumes".
@@ -34,6 +37,7 @@ struct Context {
   Limits limits;
   Monitor& monitor;
   Store& store;
+  std::span<const Partner> partners{};  ///< The cards besides `backend`. Use them through on_each_card().
 };
 
 /// A computation from Sources to Sinks. Every front end runs the same ones, so each owns its checks and its warnings.

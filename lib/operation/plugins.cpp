@@ -72,4 +72,8 @@ std::vector<int> ranked(std::vector<DeviceInfo> devices) {
 
 std::string label_of(const DeviceInfo& device) { return fmt::format("cuda:{} {}", device.index, device.name); }
 
+std::string joined_labels(const std::vector<std::string>& labels) {
+  return fmt::format("{}", fmt::join(labels, " + "));
+}
+
 }  // namespace twinvox

@@ -26,5 +26,7 @@ std::vector<int> ranked(std::vector<DeviceInfo> devices);
 
 /// "cuda:0 NVIDIA H100"
 std::string label_of(const DeviceInfo& device);
+/// The label of cards that work on the same units.
+std::string joined_labels(const std::vector<std::string>& labels);
 
 }  // namespace twinvox

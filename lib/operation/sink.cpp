@@ -43,7 +43,7 @@ void compute_planes(const Sink& sink, Range planes, const Context& context,
   constexpr int64_t table_bytes = 256;                  // For a plane's weights or rays.
   constexpr int64_t most_piece_bytes = 128 * mebibyte;  // Bounds the memory, and the work that a failure loses.
   constexpr int64_t frequent_pieces = 8;
-  const auto& [backend, limits, monitor, store] = context;
+  const auto& [backend, limits, monitor, store, partners] = context;
   const Size3& size = sink.grid().size;
   const int64_t plane_samples = size[0] * size[1], plane_bytes = 8 * plane_samples + table_bytes;
   require_within(limits, {plane_bytes, backend.is_gpu() ? plane_bytes : 0}, "the values of one plane");

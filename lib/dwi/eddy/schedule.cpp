@@ -145,7 +145,7 @@ bool EddySchedule::can_resume(const Store& store, int64_t next_unit) const {
 
 void EddySchedule::compute(const Level& level, const std::function<Estimate()>& start, const EddySink& sink,
                            Range wanted, const Context& context) const {
-  const auto& [backend, limits, monitor, store] = context;
+  const auto& [backend, limits, monitor, store, partners] = context;
   const Range own = intersection(wanted, units());
   Estimate estimate = own.begin == first_ ? start() : load_estimate(store, estimate_record(own.begin - 1)).value();
   if (problem_.settings.field_changes.is_modelled)

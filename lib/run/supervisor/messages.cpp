@@ -11,6 +11,7 @@ namespace twinvox {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, begin, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Memory, host, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuBudget, host_bytes, gpu_bytes, sharers, frequent_checkpoints)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardAddress, plugin, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, kind, stage, cause, remedy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginInfo, runtime_version, architectures)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeResult, operation, difference, tolerance)
@@ -19,17 +20,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, index, name, uuid, capability_maj
 
 namespace message {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, purpose, plugin, device, threads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assign, workspace, units, budget)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assign, workspace, units, budget, partners, threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pulse, stage, advanced)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, plugin, driver_version)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listed, devices, chosen)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, free_bytes, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tested, results)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Said, text, is_warning)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shrank, fault)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finished, units)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shrank, fault, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finished, units, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spent, stage_seconds, peak, complete)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, fault)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, fault, card)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Aborted, text, is_input_error)
 }  // namespace message
 

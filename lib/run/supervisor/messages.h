@@ -29,6 +29,9 @@ struct Assign {
   std::string workspace;
   Range units;
   GpuBudget budget;
+  // These count only in a worker's first assignment.
+  std::vector<CardAddress> partners;
+  int threads = 0;  ///< If not zero, it replaces the number that the worker started with.
 };
 
 struct Tested {
@@ -42,6 +45,7 @@ struct Said {
 
 struct Finished {
   Range units;
+  std::string device;
 };
 
 /// The assignment is over; unless a Failed follows, it is complete.
@@ -53,7 +57,10 @@ struct Spent {
 
 /// The GPU failed, and the worker ends.
 struct Failed {
+  static constexpr int unknown_card = -1;
+
   Fault fault;
+  int card = unknown_card;  ///< Which of the worker's cards it was, as a CardError counts them.
 };
 
 /// The job failed, and would on any backend.

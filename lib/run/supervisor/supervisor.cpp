@@ -15,6 +15,9 @@ constexpr double forever = std::numeric_limits<double>::infinity();
 
 /// Gets as much of a job done on GPUs as they will do. Each runs in a worker process; when one fails, its finished
 /// pieces stand, and the rest goes to the next plug-in or card.
+///
+/// For an operation that takes partners, the workers only show which cards start, since a crash or a hang then names
+/// its card. The first worker takes over the cards of the others.
 class Supervisor final : public Gpus {
  public:
   Supervisor(const RunOptions& options, RunLog& log, std::function<std::string()> workspace)
@@ -27,7 +30,7 @@ class Supervisor final : public Gpus {
       last_failure_ = {no_plugin_fault()};
       return;
     }
-    for (const Attempt& attempt : policy_.first_attempts()) start(attempt);
+    for (const Attempt& attempt : policy_.first_attempts()) start(attempt, policy_.start_timeout());
   }
 
   std::optional<Fallback> compute(Operation& operation, Store& /*store*/, const GpuBudget& budget) override {
@@ -37,11 +40,14 @@ class Supervisor final : public Gpus {
     unassigned_.assign(unfinished.begin(), unfinished.end());
     granule_ = operation.outline().share_granule;
     units_ = operation.outline().units;
+    takes_partners_ = operation.outline().takes_partners;
     const auto is_busy = [](const Worker& worker) { return worker.assignment.has_value(); };
     while (!workers_.empty() && (!unassigned_.empty() || std::ranges::any_of(workers_, is_busy))) {
+      const bool waits_for_cards = takes_partners_ && !std::ranges::all_of(workers_, &Worker::is_ready);
+      if (takes_partners_ && !waits_for_cards && !tries_cards_singly_) hand_cards_to_first();
       std::vector<WorkerProcess*> processes;
       for (Worker& worker : workers_) {
-        const bool may_start = granule_ > 0 || std::ranges::none_of(workers_, is_busy);
+        const bool may_start = granule_ > 0 || (!waits_for_cards && std::ranges::none_of(workers_, is_busy));
         if (worker.is_ready && !is_busy(worker) && !unassigned_.empty() && may_start) assign(worker, for_workers);
         processes.push_back(worker.process.get());
       }
@@ -57,7 +63,9 @@ class Supervisor final : public Gpus {
         Worker failed = std::move(*worker);
         worker = workers_.erase(worker);
         failed.process.reset();  // It must write nothing once its work has gone to another.
-        replace(failed, std::get<message::Failed>(*received).fault);
+        const auto& failure = std::get<message::Failed>(*received);
+        if (!failed.partners.empty()) restart_cards(failed, failure.card);
+        replace(failed, failure.fault);
       }
     }
     for (const Worker& worker : workers_) {
@@ -68,6 +76,11 @@ class Supervisor final : public Gpus {
   }
 
  private:
+  struct Card {
+    Attempt attempt;
+    std::string label;
+  };
+
   struct Worker {
     std::unique_ptr<WorkerProcess> process;
     Attempt attempt;
@@ -75,14 +88,14 @@ class Supervisor final : public Gpus {
     bool is_ready = false;
     std::optional<Range> assignment;
     Memory peak;
+    std::vector<Card> partners;
   };
 
-  void start(const Attempt& attempt) {
+  void start(const Attempt& attempt, double timeout) {
     const message::Start order{message::Purpose::job, plugins_[attempt.plugin].string(), attempt.device,
                                std::max(1, options_.threads / policy_.team_size())};
     try {
-      workers_.push_back(
-          {std::make_unique<WorkerProcess>(order, options_.command_line, policy_.start_timeout()), attempt});
+      workers_.push_back({std::make_unique<WorkerProcess>(order, options_.command_line, timeout), attempt});
     } catch (const BackendError& error) {
       last_failure_ = {error.fault()};
     }
@@ -95,7 +108,7 @@ class Supervisor final : public Gpus {
       if (pulse->advanced > 0) log_.advance(pulse->advanced);
     } else if (const auto* listed = std::get_if<message::Listed>(&received)) {
       worker.attempt.device = listed->chosen;
-      for (const Attempt& joining : policy_.learn_of(*listed)) start(joining);
+      for (const Attempt& joining : policy_.learn_of(*listed)) start(joining, policy_.start_timeout());
     } else if (std::holds_alternative<message::Ready>(received)) {
       worker.is_ready = true;
       worker.process->set_timeout(forever);
@@ -103,7 +116,7 @@ class Supervisor final : public Gpus {
     } else if (const auto* said = std::get_if<message::Said>(&received)) {
       said->is_warning ? log_.warn(said->text) : log_.note(said->text);
     } else if (const auto* finished = std::get_if<message::Finished>(&received)) {
-      log_.finished_on({"cuda", worker.label}, finished->units);
+      log_.finished_on({"cuda", finished->device}, finished->units);
     } else if (const auto* spent = std::get_if<message::Spent>(&received)) {
       for (const auto& [stage, seconds] : spent->stage_seconds) log_.add_seconds(stage, seconds);
       worker.peak = spent->peak;
@@ -134,7 +147,40 @@ class Supervisor final : public Gpus {
     }
     worker.assignment = units;
     worker.process->set_timeout(options_.gpu_timeout);
-    worker.process->send(message::Assign{workspace_(), units, budget});
+    message::Assign order{workspace_(), units, budget};
+    for (const auto& [attempt, label] : worker.partners)
+      order.partners.push_back({plugins_[attempt.plugin].string(), attempt.device});
+    if (takes_partners_ && team_size > 1) order.threads = options_.threads;
+    worker.process->send(order);
+  }
+
+  /// The other workers end first, since a card may allow only one process.
+  void hand_cards_to_first() {
+    const auto others = std::next(workers_.begin());
+    for (auto other = others; other != workers_.end(); ++other) {
+      workers_.front().partners.push_back({other->attempt, other->label});
+      other->process->dismiss();
+    }
+    workers_.erase(others, workers_.end());
+  }
+
+  /// Gives the cards of a failed worker their own workers again, and leaves it standing for the card that failed. If
+  /// that is not known, it stands for them all, and from now on they are tried one at a time.
+  void restart_cards(Worker& failed, int culprit) {
+    std::vector<Card> cards = std::exchange(failed.partners, {});
+    cards.insert(cards.begin(), {failed.attempt, failed.label});
+    if (culprit == message::Failed::unknown_card) {
+      tries_cards_singly_ = true;
+      std::vector<std::string> labels(cards.size());
+      std::ranges::transform(cards, labels.begin(), &Card::label);
+      failed.label = joined_labels(labels);
+    } else {
+      failed.attempt = cards[culprit].attempt;
+      failed.label = cards[culprit].label;
+      cards.erase(cards.begin() + culprit);
+    }
+    // They have started before, so other cards' hangs do not shorten their time.
+    for (const Card& card : cards) start(card.attempt, options_.gpu_timeout);
   }
 
   void replace(const Worker& worker, const Fault& fault) {
@@ -146,7 +192,7 @@ class Supervisor final : public Gpus {
     const auto [reaction, next] = policy_.after_failure(worker.attempt, fault.kind, worker.is_ready, !workers_.empty());
     const Fallback fallback{fault, worker.label, reaction};
     reaction == Reaction::cpu ? void(last_failure_ = fallback) : log_.fell_back(fallback);
-    if (next) start(*next);
+    if (next) start(*next, policy_.start_timeout());
   }
 
   const RunOptions& options_;
@@ -157,6 +203,7 @@ class Supervisor final : public Gpus {
   std::list<Worker> workers_;
   std::deque<Range> unassigned_;
   int64_t granule_ = 0, units_ = 0;
+  bool takes_partners_ = false, tries_cards_singly_ = false;
   std::optional<Fallback> last_failure_;
 };
 

@@ -7,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "backend/cards.h"
 #include "core/parallel.h"
 #include "ct/probes.h"
 #include "io/file/file.h"
@@ -18,15 +19,15 @@
 namespace twinvox {
 namespace {
 
-/// Sends the supervisor what a job reports, and pulses for as long as the GPU or the host gets anything done.
+/// Sends the supervisor what a job reports, and pulses for as long as any GPU or the host gets anything done.
 class Relay final : public Monitor {
  public:
-  Relay(Channel& channel, const Backend& backend) : channel_(channel), backend_(backend) {
+  Relay(Channel& channel, const GpuSession& session) : channel_(channel), session_(session) {
     std::thread([this] { pulse_forever(); }).detach();
   }
 
   void advance(double units) override { advanced_ += units; }
-  void finished(Range units) override { channel_.send(message::Finished{units}); }
+  void finished(Range units) override { channel_.send(message::Finished{units, session_.label()}); }
   void note(const std::string& text) override { channel_.send(message::Said{text, false}); }
   void warn(const std::string& text) override { channel_.send(message::Said{text, true}); }
   void add_seconds(const std::string& stage, double seconds) override {
@@ -38,7 +39,7 @@ class Relay final : public Monitor {
   void send_spent(bool complete) {
     const std::scoped_lock lock(mutex_);
     channel_.send(message::Spent{
-        std::exchange(stage_seconds_, {}), {peak_resident_bytes(), backend_.peak_device_bytes()}, complete});
+        std::exchange(stage_seconds_, {}), {peak_resident_bytes(), session_.peak_device_bytes()}, complete});
   }
 
  private:
@@ -46,7 +47,7 @@ class Relay final : public Monitor {
     std::pair<std::uint64_t, std::string> last;
     for (;;) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      const std::pair now(backend_.activity() + events_, backend_.stage());
+      const std::pair now(session_.activity() + events_, session_.backend().stage());
       const double advanced = advanced_.exchange(0);
       if (std::exchange(last, now) != now || advanced > 0 || host_is_working())
         channel_.send(message::Pulse{now.second, advanced});
@@ -54,7 +55,7 @@ class Relay final : public Monitor {
   }
 
   Channel& channel_;
-  const Backend& backend_;
+  const GpuSession& session_;
   std::atomic<double> advanced_ = 0;
   std::atomic<std::uint64_t> events_ = 0;
   std::mutex mutex_;
@@ -76,7 +77,7 @@ void submit_to_supervisor() {
   try {
     throw;
   } catch (const BackendError& error) {
-    channel.send(message::Failed{error.fault()});
+    channel.send(message::Failed{error.fault(), static_cast<int>(card_of(error))});
   } catch (const std::bad_alloc&) {
     channel.send(message::Failed{{FaultKind::out_of_memory, "allocating host memory",
                                   "the GPU worker ran out of host memory", "Lower --memory"}});
@@ -90,22 +91,24 @@ void submit_to_supervisor() {
 
 [[noreturn]] void serve_assignments(Channel& channel, GpuSession& session,
                                     std::future<std::unique_ptr<Job>>& building) {
-  Relay relay(channel, session.backend());
+  std::optional<Relay> relay;
   std::unique_ptr<Job> job;
   try {
     while (const std::optional<Message> received = channel.receive(true)) {
+      const auto& [workspace, units, budget, partners, threads] = std::get<message::Assign>(*received);
       if (!job) {
-        const HostStage stage(relay, "read");
+        session.open_partners(partners);  // Before the relay's thread watches the cards.
+        const HostStage stage(relay.emplace(channel, session), "read");
         job = building.get();
+        if (threads > 0) set_thread_count(threads);
       }
-      const auto& [workspace, units, budget] = std::get<message::Assign>(*received);
       job->work_in(Workspace(workspace));
-      session.compute(*job, units, budget, relay, job->store());
+      session.compute(*job, units, budget, *relay, job->store());
       throw_late_write_error();
-      relay.send_spent(true);
+      relay->send_spent(true);
     }
   } catch (const std::exception&) {
-    relay.send_spent(false);
+    if (relay) relay->send_spent(false);
     fail(channel);
   }
   _exit(0);
@@ -130,7 +133,7 @@ void serve_as_worker(const MakeJob& make_job) {
     });
   }
   try {
-    GpuSession session(start.plugin, start.device, ct::known_answer(), [&](const GpuSession::Event& event) {
+    GpuSession session({start.plugin, start.device}, ct::known_answer(), [&](const GpuSession::Event& event) {
       std::visit([&](const auto& message) { channel.send(message); }, event);
     });
     if (start.purpose == message::Purpose::job) serve_assignments(channel, session, building);
