@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cards.h"
 #include "backend/require_within.h"
 #include "core/parallel.h"
 #include "ct/projector/footprint_projector.h"
@@ -157,8 +158,14 @@ void look_up_voxels(const Projection& task, std::span<const PixelMap> maps, cons
 }  // namespace
 
 Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector,
-                     const Grid& volume, const ProjectorChoice& choice)
-    : backend_(backend), choice_(choice), volume_(volume) {
+                     const Grid& volume, const ProjectorChoice& choice, std::span<const Partner> partners)
+    : backend_(backend), choice_(choice), volume_(volume), partners_(partners.size()) {
+  on_each_card(partners.size(), [&](size_t card) {
+    if (card == 0) return;
+    const auto& [partner, bytes] = partners[card - 1];
+    partners_[card - 1] =
+        std::make_unique<Projector>(partner, Limits{{limits.memory.host, bytes}}, geometry, detector, volume, choice);
+  });
   const bool has_footprints = choice.forward == RaySum::footprint || choice.backward == Backprojection::footprint;
   for (int64_t view = 0; view < std::ssize(geometry.views); ++view) {
     ViewRays& rays = rays_.emplace_back(rays_of(geometry, view, detector));
@@ -230,7 +237,15 @@ void Projector::project(Range views, std::span<const float> voxels, std::span<fl
   task.output = pixels.first(task.stack[0] * task.stack[1] * views.size());
   const bool is_joseph = choice_.forward == RaySum::joseph && !choice_.is_clipped();
   if (is_joseph || choice_.forward == RaySum::footprint) {
-    apply(task, is_joseph);
+    const std::vector<Range> shares = split(views, divide_up(views.size(), std::ssize(partners_) + 1));
+    on_each_card(shares.size() - 1, [&](size_t card) {
+      const int64_t view_pixels = task.stack[0] * task.stack[1];
+      Projection share = part(shares[card]);
+      share.input = voxels;
+      share.output =
+          pixels.subspan((shares[card].begin - views.begin) * view_pixels, shares[card].size() * view_pixels);
+      (card == 0 ? *this : *partners_[card - 1]).apply(share, is_joseph);
+    });
   } else {
     sum_samples(task, choice_, views.begin);
   }

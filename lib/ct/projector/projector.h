@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/backend.h"
 #include "backend/ct_operations.h"
 #include "ct/geometry/geometry.h"
 #include "ct/projector/device_parts.h"
@@ -35,7 +36,7 @@ class Projector {
  public:
   /// The backend gets as much of the volume and as many views at a time as the limits allow.
   Projector(Backend& backend, const Limits& limits, const Geometry& geometry, const Grid& detector, const Grid& volume,
-            const ProjectorChoice& choice = {});
+            const ProjectorChoice& choice = {}, std::span<const Partner> partners = {});
 
   void project(Range views, std::span<const float> voxels, std::span<float> pixels) const;
   /// Overwrites the voxels.
@@ -63,6 +64,7 @@ class Projector {
   Projection common_;
   std::vector<ViewRays> rays_;
   std::optional<DeviceParts> parts_;  // On a GPU, or if the host's memory is short.
+  std::vector<std::unique_ptr<Projector>> partners_;
 };
 
 }  // namespace twinvox::ct
