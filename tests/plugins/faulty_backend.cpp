@@ -5,6 +5,7 @@
 #include <atomic>
 #include <csignal>
 #include <mutex>
+#include <thread>
 
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
@@ -20,6 +21,7 @@ namespace {
 struct Calls {
   void next() {
     const std::scoped_lock lock(mutex);
+    ++begun;
     provoke(device, is_counting ? std::to_string(count++) : "check",
             [&](const std::string& what) { what == "wrong" ? void(is_wrong = true) : other(what); });
   }
@@ -30,6 +32,7 @@ struct Calls {
   int count = 0;
   bool is_counting = false;
   std::atomic<bool> is_wrong = false;
+  std::atomic<std::uint64_t> begun = 0;
 };
 
 class FaultyPipeline final : public FdkPipeline {
@@ -176,8 +179,10 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
     return size_from("TWINVOX_TEST_FREE_MEMORY");
   }
   std::int64_t context_bytes() const override { return inner_->context_bytes(); }
-  std::int64_t peak_device_bytes() const override { return inner_->peak_device_bytes(); }
-  std::uint64_t activity() const override { return inner_->activity(); }
+  std::int64_t peak_device_bytes() const override {
+    return inner_->is_gpu() ? inner_->peak_device_bytes() : largest_projection_;
+  }
+  std::uint64_t activity() const override { return inner_->is_gpu() ? inner_->activity() : calls_.begun.load(); }
   std::string stage() const override { return inner_->stage(); }
 
   Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const override {
@@ -201,6 +206,8 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   }
   void apply(const Projection& projection) override {
     calls_.next();
+    largest_projection_ =
+        std::max(largest_projection_, 4 * (std::ssize(projection.input) + std::ssize(projection.output)));
     inner_->ct().apply(projection);
   }
   void project_ellipsoids(std::span<const Ellipsoid> shapes, std::span<const ViewRays> views, const Size3& size,
@@ -225,6 +232,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
 
   std::unique_ptr<Backend> inner_;
   Calls calls_;
+  std::int64_t largest_projection_ = 0;  // In bytes: the peak of a pretended card.
   FaultyLoops loops_{calls_};
   FaultyRegistration registration_{inner_->registration(), calls_};
 };
@@ -238,7 +246,9 @@ void provoke(int device, const std::string& when, const std::function<void(const
     const std::string what(entry.substr(0, entry.find('@')));
     if (what == "abort") std::abort();
     if (what == "exit") _exit(0);
-    if (what == "kill" || what == "stop") {
+    if (what == "slow") {
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    } else if (what == "kill" || what == "stop") {
       raise(what == "kill" ? SIGKILL : SIGSTOP);
     } else if (fault_kind_named(what) == FaultKind::hang) {
       for (;;) pause();

@@ -7,7 +7,8 @@
 #include "backend/plugin.h"
 
 // TWINVOX_TEST_FAULT is a list of WHAT@DEVICE:WHEN, separated by blanks. WHEN is "open", "check" for the known-answer
-// check, or the number of a backend call after that, counted from 0.
+// check, or the number of a backend call after that, counted from 0. WHAT is a kind of fault, a way to die, or
+// "slow", which delays the call by 0.3 s.
 
 namespace twinvox::test {
 

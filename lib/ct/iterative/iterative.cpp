@@ -45,6 +45,7 @@ Iterative::Iterative(Scan& scan, const IterativeSettings& settings, ProjectorInp
       findings_(findings),
       placed_(scan, settings, true, findings) {
   outline_.units = settings.iterations;
+  outline_.takes_partners = true;
   Findings premature;
   settle_geometry(placed_.is_provisional() ? premature : findings);
   rays_.check(geometry(), scan.geometry_name(), scan.grid(), placed_.in_gantry(grid()), outline_, findings);
@@ -202,7 +203,8 @@ void Iterative::compute(Range units, const Context& context) {
   Context rest = context;
   rest.limits = memory.limits_left();
 
-  const Projector projector(context.backend, rest.limits, ordered, scan_.grid(), solved, rays_.read());
+  const Projector projector(context.backend, rest.limits, ordered, scan_.grid(), solved, rays_.read(),
+                            context.partners);
   problem.scan = projector.part({0, scan_.grid().size[2]});
   problem.state = memory.take(problem.state_size());
   problem.scratch = memory.take(problem.scratch_size());
@@ -223,7 +225,16 @@ void Iterative::compute(Range units, const Context& context) {
 
 std::unique_ptr<Solver> Iterative::start_solver(const SolverProblem& problem, const Projector& projector,
                                                 const Context& context) {
-  if (auto solver = device_solver(problem, projector, context.backend, context.limits.memory.device)) return solver;
+  if (auto solver = device_solver(problem, projector, context.backend, context.limits.memory.device)) {
+    if (!context.partners.empty())
+      context.monitor.note(
+          "GPUs: only the first is used, since it holds all the vectors, and that is faster than sharing");
+    return solver;
+  }
+  if (!context.partners.empty()) {
+    context.monitor.note(
+        fmt::format("GPUs: {} share each projection, and the host holds the vectors", context.partners.size() + 1));
+  }
   if (context.backend.is_gpu() && !std::exchange(has_shrunk_, true)) context.monitor.shrank_to_fit_device();
   return host_solver(problem, projector, *host_);
 }
