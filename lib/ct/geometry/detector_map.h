@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ct/geometry/geometry.h"
+#include "maths/footprint_steps.h"
 
 namespace twinvox::ct {
 
@@ -23,11 +24,9 @@ class DetectorMap {
   }
 
  private:
-  /// Where the ray meets the cylinder, once that is unrolled.
-  Vec3 unrolled(const Vec3& point) const;
-
   ViewRays rays_;
   PixelMap flat_;
+  ShadowFinder finder_;  // For a cylinder.
 };
 
 }  // namespace twinvox::ct
