@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <string>
@@ -33,6 +34,8 @@ struct Grid {
   Mat3 to_index() const;
   Vec3 position(const Vec3& index) const { return origin + index.x * step(0) + index.y * step(1) + index.z * step(2); }
 };
+
+inline double smallest_spacing(const Grid& grid) { return std::min({grid.spacing.x, grid.spacing.y, grid.spacing.z}); }
 
 /// A grid whose middle is the origin of the world.
 Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction = {});

@@ -105,12 +105,7 @@ std::vector<float> HelicalProblem::row_weights() const {
 }
 
 Interval HelicalProblem::heights_of(Range slices) const {
-  const Box box = slicing_.box(slices);
-  Interval heights;
-  each_corner(to_vector({box[0].begin, box[1].begin, box[2].begin}),
-              to_vector({box[0].end - 1, box[1].end - 1, box[2].end - 1}),
-              [&](const Vec3& index) { heights.add(slicing_.volume().position(index).y); });
-  return heights;
+  return ct::heights_of(slicing_.volume(), slicing_.box(slices));
 }
 
 HelicalProblem::Spread HelicalProblem::spread() const {

@@ -46,9 +46,9 @@ struct Travel {
 };
 
 Travel travel_of(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume) {
-  const Vec3 size = to_vector(detector.size), middle = middle_index(detector);
+  const Vec3 size = to_vector(detector.size);
   const Interval seen = over_views(geometry, [&](int64_t view) {
-    return nearest_to_axis(rays_of(geometry, view, detector).through(middle.x, middle.y)).y;
+    return nearest_to_axis(middle_ray(rays_of(geometry, view, detector), detector)).y;
   });
   const Interval sources = over_views(geometry, [&](int64_t view) { return geometry.views[view].vectors().source.y; });
   const double height = size.y * detector.spacing.y / geometry.magnification();
@@ -119,9 +119,7 @@ void check_circular_orbit(const Geometry& geometry, const Grid& detector, const 
         travel.seen, travel.height);
   }
   if (tilt <= harmless_degrees && elevation > harmless_degrees) {
-    const Vec3 middle = middle_index(detector);
-    const double usual =
-        degrees(std::asin(std::abs(rays_of(geometry, 0, detector).through(middle.x, middle.y).direction.y)));
+    const double usual = degrees(std::asin(std::abs(middle_ray(rays_of(geometry, 0, detector), detector).direction.y)));
     findings.warn(
         "every ray is tilted at least {:.3g} degrees out of the orbit's plane, so densities may be {}. Check "
         "SourceOffsetY, ProjectionOffsetY and the projections' origin",

@@ -119,11 +119,10 @@ FlatScan flat_circle(const Geometry& geometry, const Grid& detector) {
 FlatScan flat_laminography(const Geometry& geometry, const Grid& detector) {
   check_detector(detector);
   FlatScan scan{.geometry = geometry, .detector = detector, .is_laminography = true};
-  const Vec3 middle = middle_index(detector);
   const auto count = std::ssize(geometry.views);
   for (int64_t view = 0; view < count; ++view) {
     scan.origin_height +=
-        nearest_to_axis(rays_of(geometry, view, detector).through(middle.x, middle.y)).y / static_cast<double>(count);
+        nearest_to_axis(middle_ray(rays_of(geometry, view, detector), detector)).y / static_cast<double>(count);
   }
   // A cylinder touches its plane at a place that depends on the origin.
   if (geometry.cylinder_radius != 0) scan.origin_height = 0;

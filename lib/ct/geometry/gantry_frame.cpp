@@ -50,11 +50,6 @@ Mat3 rotation_to_y(const Vec3& axis) {
   return rotation_from_vector(std::asin(norm(hinge)) * normalised(hinge)) * axis_to_y(nearest);
 }
 
-Ray middle_ray(const View& view, const Grid& detector) {
-  const Vec3 middle = middle_index(detector);
-  return view.rays(detector).through(middle.x, middle.y);
-}
-
 /// For views that turn about some line along y: the point of it, at y = 0, from which the source always lies the same
 /// way in the view's own axes. A parallel beam has only its detector's place across the rays to show it.
 Vec3 foot_of_axis(const Geometry& geometry) {
@@ -87,7 +82,8 @@ double height_of_isocentre(const Geometry& geometry, const Grid& detector) {
   for (const View& view : geometry.views) {
     const Vec3 normal = view.vectors().normal();
     const bool faces_axis = !view.parallel() && std::abs(normal.y) < steepest_normal;
-    sum += nearest_to_axis(faces_axis ? Ray{view.vectors().source, normal} : middle_ray(view, detector)).y;
+    sum +=
+        nearest_to_axis(faces_axis ? Ray{view.vectors().source, normal} : middle_ray(view.rays(detector), detector)).y;
   }
   return sum / static_cast<double>(geometry.views.size());
 }
@@ -100,7 +96,7 @@ Vec3 meeting_point(const Geometry& geometry, const Grid& detector) {
   Eigen::Vector3d right = Eigen::Vector3d::Zero();
   Vec3 half_way;
   for (const View& view : geometry.views) {
-    const Ray ray = middle_ray(view, detector);
+    const Ray ray = middle_ray(view.rays(detector), detector);
     const Vec3 between = view.parallel() ? ray.origin : 0.5 * (ray.origin + view.vectors().source);
     const Eigen::Vector3d along = to_eigen(ray.direction);
     const Eigen::Matrix3d across = (1 + pull) * Eigen::Matrix3d::Identity() - along * along.transpose();

@@ -134,6 +134,14 @@ ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector) {
   return rays;
 }
 
+Interval heights_of(const Grid& volume, const Box& box) {
+  Interval heights;
+  each_corner(to_vector({box[0].begin, box[1].begin, box[2].begin}),
+              to_vector({box[0].end - 1, box[1].end - 1, box[2].end - 1}),
+              [&](const Vec3& index) { heights.add(volume.position(index).y); });
+  return heights;
+}
+
 Vec3 nearest_to_axis(const Ray& ray) {
   const Vec3 level{ray.direction.x, 0, ray.direction.z};
   return ray.origin - dot(ray.origin, level) / std::max(dot(level, level), 1e-12) * ray.direction;
@@ -152,7 +160,7 @@ bool is_seen(const Geometry& geometry, const Grid& detector, const Grid& volume)
     const View& view = geometry.views[number];
     if (!view.parallel() && view.rtk().sid == 0) return true;  // It has no depth to measure by.
     // A narrow beam may pass between those points, so the one nearest to where it passes the isocentre counts too.
-    const Ray middle = rays_of(geometry, number, detector).through((size.x - 1) / 2, (size.y - 1) / 2);
+    const Ray middle = middle_ray(rays_of(geometry, number, detector), detector);
     Vec3 index =
         volume.to_index() * (middle.origin - dot(middle.origin, middle.direction) * middle.direction - volume.origin);
     for (int axis = 0; axis < 3; ++axis) index[axis] = std::clamp(index[axis], -0.5, last_voxel[axis] + 0.5);

@@ -104,6 +104,17 @@ inline double column_position(const Grid& detector, double column) {
 /// For a flat or a cylindrical detector.
 ViewRays rays_of(const Geometry& geometry, int64_t view, const Grid& detector);
 
+inline Ray middle_ray(const ViewRays& rays, const Grid& detector) {
+  const Vec3 middle = middle_index(detector);
+  return rays.through(middle.x, middle.y);
+}
+
+/// Along the rotation axis, of the voxels' centres in a box of a volume.
+Interval heights_of(const Grid& volume, const Box& box);
+inline Interval heights_of(const Grid& volume) {
+  return heights_of(volume, planes_of(volume.size, {0, volume.size[2]}));
+}
+
 /// The point at which a ray passes the rotation axis.
 Vec3 nearest_to_axis(const Ray& ray);
 

@@ -42,13 +42,11 @@ Helix::Helix(const Geometry& geometry, const Grid& detector) {
 }
 
 void Helix::fit_sources(const Geometry& geometry, const Grid& detector) {
-  const Vec3 middle = middle_index(detector);
   const auto count = static_cast<double>(geometry.views.size());
   std::vector<Vec3> sources;
   for (int64_t view = 0; view < std::ssize(geometry.views); ++view) {
     Vec3 source = geometry.views[view].vectors().source;
-    if (geometry.parallel())
-      source.y = nearest_to_axis(rays_of(geometry, view, detector).through(middle.x, middle.y)).y;
+    if (geometry.parallel()) source.y = nearest_to_axis(middle_ray(rays_of(geometry, view, detector), detector)).y;
     sources.push_back(source);
     stations_.push_back({view, std::atan2(source.x, source.z)});
   }

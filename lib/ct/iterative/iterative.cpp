@@ -21,8 +21,6 @@ constexpr double usual_edge_share = 0.25;
 /// Beyond both of these, MBIR's residual is owed neither to noise nor to coarse voxels.
 constexpr double suspect_residual = 0.1, suspect_misfit_sigmas = 3;
 
-double smallest_spacing(const Grid& grid) { return std::min({grid.spacing.x, grid.spacing.y, grid.spacing.z}); }
-
 /// Whether the voxels of one grid are within a tenth of their size of those of another of the same size.
 bool lies_on(const Grid& grid, const Grid& other) {
   const Vec3 size = to_vector(other.size);

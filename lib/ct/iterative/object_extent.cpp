@@ -54,12 +54,6 @@ void take_in(Box& box, const Vec3& index) {
   }
 }
 
-Interval heights_of(const Grid& volume) {
-  Interval heights;
-  each_corner({}, last_index(volume), [&](const Vec3& index) { heights.add(volume.position(index).y); });
-  return heights;
-}
-
 }  // namespace
 
 ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry, bool turns_about_axis)
@@ -83,8 +77,7 @@ ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry, bo
   find_threshold();
   std::vector<Vec3> beams;
   beams.reserve(shadows_.size());
-  const Vec3 middle = middle_index(blocks_);
-  for (const Shadow& shadow : shadows_) beams.push_back(shadow.rays.through(middle.x, middle.y).direction);
+  for (const Shadow& shadow : shadows_) beams.push_back(middle_ray(shadow.rays, blocks_).direction);
   const std::optional<double> widening = turns_about_axis ? std::nullopt : widening_of_ball(beams);
   is_bounded_ = is_bounded_ || widening;
   find_bounds(blocks_.spacing.x / geometry.magnification(), widening);

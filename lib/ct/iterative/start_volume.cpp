@@ -10,7 +10,7 @@ bool start_from_fdk(const Geometry& geometry, const Source& views, const Grid& v
                     const Context& context, std::span<float> voxels) {
   // Fine detail converges last, so the start should have little noise and few streaks, rather than the sharpest edges.
   const double pixel = views.grid().spacing.x / geometry.magnification();
-  const double voxel = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z});
+  const double voxel = smallest_spacing(volume);
   const double cut = std::min(1.0, pixel / voxel);
   const RampOptions ramp{.pad = is_truncated ? 0.5 : 0, .hann = cut, .hann_y = views.grid().size[1] > 2 ? cut : 0};
   std::optional<FdkProblem> problem;

@@ -69,7 +69,7 @@ void ProjectorInputs::check(const Geometry& geometry, const std::string& geometr
   if (choice_.backward == Backprojection::voxel_based && geometry.cylinder_radius != 0)
     throw InputError("{} has a cylindrical detector; use --bp Joseph", geometry_name);
   const bool casts_rays = choice_.forward == RaySum::ray_cast || choice_.backward == Backprojection::ray_cast;
-  const double shortest_step = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z}) / 100;
+  const double shortest_step = smallest_spacing(volume) / 100;
   if (casts_rays && choice_.step > 0 && choice_.step < shortest_step)
     throw InputError("--step must be at least a hundredth of a voxel, which is {:g}", shortest_step);
 
