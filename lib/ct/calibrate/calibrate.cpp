@@ -79,6 +79,13 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
   }
   Findings mild;
   check_distances(geometry);
+  if (const OrbitKind kind = kind_of_orbit(geometry, detector, std::nullopt); kind != OrbitKind::circle) {
+    throw InputError(
+        "calibration compares the opposite rays of a circle, and {}. Calibrate on a circular scan, and give this one's "
+        "geometry without --calibrate",
+        kind == OrbitKind::helix ? "this scan travels along the rotation axis, as on a helix"
+                                 : "these rays are tilted out of the orbit's plane, as in laminography");
+  }
   check_circular_orbit(geometry, detector, std::nullopt, mild);
   const Orbit orbit(geometry.source_angles());
   const double arc = orbit.arc(), steps = std::max(1.0, static_cast<double>(orbit.without_repeats().size() - 1));

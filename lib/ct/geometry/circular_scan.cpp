@@ -97,13 +97,6 @@ OrbitKind kind_of_orbit(const Geometry& geometry, const Grid& detector, const st
 
 void check_circular_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
                           Findings& findings) {
-  if (const OrbitKind kind = kind_of_orbit(geometry, detector, volume); kind != OrbitKind::circle) {
-    throw InputError(
-        "calibration compares the opposite rays of a circle, and {}. Calibrate on a circular scan, and give this one's "
-        "geometry without --calibrate",
-        kind == OrbitKind::helix ? "this scan travels along the rotation axis, as on a helix"
-                                 : "these rays are tilted out of the orbit's plane, as in laminography");
-  }
   const double tilt = tilts_of(geometry).largest_size(), elevation = least_elevation(geometry, detector);
   if (tilt > harmless_degrees) {
     findings.warn(

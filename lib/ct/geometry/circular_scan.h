@@ -20,8 +20,7 @@ enum class OrbitKind { circle, helix, laminography };
 /// turn about y.
 OrbitKind kind_of_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume);
 
-/// The source circles the y axis in one plane, and the rays stay near that plane. Filtered backprojection has other
-/// ways for the other kinds of orbit, so their refusal names calibration.
+/// For an orbit of the kind `circle`: the source keeps to one plane and one radius, and the rays stay near that plane.
 void check_circular_orbit(const Geometry& geometry, const Grid& detector, const std::optional<Grid>& volume,
                           Findings& findings);
 
