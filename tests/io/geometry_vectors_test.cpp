@@ -65,7 +65,7 @@ TEST(GeometryVectors, WhatCouldBeMisreadIsNamed) {
            {(cone + "7 ").append(cone), "row 2 has 13 numbers"},
            {"0 -500 0 300 1 0\n", "row 1 has 6 numbers"},
            {transposed, "transpose it"},
-           {("about " + cone).append(cone), "could be a heading or a view"},
+           {("about " + cone).append(cone), "could be a heading or a row"},
            {(cone + "#N/A").append(cone.substr(1)), "line 2: '#N/A' is a spreadsheet's error"},
            {cone + "0 -500 0 0 300 0 1 0 0 2 0 0\n", "row 2: the last six numbers span no pixel"},
            {"0 300 0 5 300 0 1 0 0 0 0 1\n", "do not cross the detector"},

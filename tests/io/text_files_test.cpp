@@ -140,7 +140,9 @@ TEST(Tables, ThatCouldBeMisreadAreRefused) {
   for (const char* text : {"1,2,3\n1,,3\n", ",1,2\n3,4,5\n", "1\t2\t3\n1\t\t3\n"}) {
     EXPECT_THAT(input_error_of([&] { table_from(text); }), HasSubstr("line 2: a cell is empty")) << text;
   }
-  EXPECT_THAT(input_error_of([] { table_from("NA,5,6\n1,2,3\n"); }), HasSubstr("could be a heading or a row"));
+  for (const char* text : {"NA,5,6\n1,2,3\n", "about 4 5 6\n1 2 3\n", "NA 5 6\nx y z\n1 2 3\n"}) {
+    EXPECT_THAT(input_error_of([&] { table_from(text); }), HasSubstr("could be a heading or a row")) << text;
+  }
   EXPECT_THAT(input_error_of([] { table_from("1 2\r\n3 four\r\n"); }), HasSubstr("line 2: 'four'"));
   EXPECT_THAT(input_error_of([] {
                 table_from(

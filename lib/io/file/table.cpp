@@ -55,6 +55,17 @@ int64_t count_cells(std::string_view text) {
   return count;
 }
 
+/// A heading that may be a row of so many numbers with a stray word, or null.
+const std::string* heading_like_row(const Table& table, int64_t width) {
+  for (const std::string& heading : table.headings) {
+    const std::vector<std::string_view> cells = words(heading, separators);
+    const int64_t numbers = std::ranges::count_if(cells, is_number);
+    const bool lines_up = &heading == &table.headings.back() && std::ssize(cells) == width && numbers > 0;
+    if (lines_up || (numbers + 1 >= width && 2 * numbers > std::ssize(cells))) return &heading;
+  }
+  return nullptr;
+}
+
 /// For a table without rows, whose lines may be rows that start with a stray word.
 void reject_rows_among_headings(const Path& path, const Table& table) {
   for (const std::string& heading : table.headings) {
@@ -102,12 +113,9 @@ Table read_table(const Path& path, std::int64_t most_numbers) {
     const auto [ours, theirs] = std::ranges::mismatch(empties, first_empties);
     if (ours != empties.end() && theirs != first_empties.end())
       reject("a cell is empty here or in the first row; give every cell a number");
-    if (table.rows.empty() && !table.headings.empty()) {
-      const std::vector<std::string_view> above = words(table.headings.back(), separators);
-      if (above.size() == cells.size() && std::ranges::any_of(above, is_number)) {
-        reject(fmt::format("the line above, '{}', could be a heading or a row; correct it, or start it with #",
-                           excerpt(table.headings.back())));
-      }
+    if (const std::string* heading = table.rows.empty() ? heading_like_row(table, std::ssize(cells)) : nullptr) {
+      reject(fmt::format("a line above, '{}', could be a heading or a row; correct it, or start it with #",
+                         excerpt(*heading)));
     }
     std::vector<double>& row = table.rows.emplace_back();
     for (const std::string_view cell : cells) {

@@ -12,13 +12,7 @@ constexpr size_t view_numbers = 12;
 constexpr const char *cone_name = "cone_vec", *parallel_name = "parallel3d_vec";
 
 Rows rows_of_views(const Path& path) {
-  auto [rows, headings] = read_table(path, view_numbers * ct::max_views);
-  for (const std::string& heading : headings) {
-    const auto is_number = [](std::string_view cell) { return parse_number(cell).has_value(); };
-    if (std::ranges::count_if(words(heading, " \t,;\""), is_number) + 1 < int64_t{view_numbers}) continue;
-    throw InputError("{}: '{}' could be a heading or a view; correct it, or start it with #", path.string(),
-                     excerpt(heading));
-  }
+  Rows rows = read_table(path, view_numbers * ct::max_views).rows;
   // pandas heads the columns with their numbers.
   if (!rows.empty() && rows[0] == std::vector<double>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}) rows.erase(rows.begin());
   if (rows.empty()) {
@@ -29,7 +23,7 @@ Rows rows_of_views(const Path& path) {
   if (rows.size() == view_numbers && rows[0].size() > view_numbers + 1 && has_width(rows, rows[0].size()))
     throw InputError("{} has a column for each view; transpose it, so that each view is a row", path.string());
   const auto odd = std::ranges::find_if(rows, [](const auto& row) { return row.size() != view_numbers; });
-  if (odd == rows.end()) return std::move(rows);
+  if (odd == rows.end()) return rows;
   throw InputError(
       "{}: row {} has {}, and a view needs 12: x, y and z of the source, of the detector's middle, and of the steps to "
       "the next column and row. Leave out any column that only counts the views",
