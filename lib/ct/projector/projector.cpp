@@ -1,8 +1,8 @@
 #include "ct/projector/projector.h"
 
 #include <algorithm>
-#include <future>
 
+#include "backend/cards.h"
 #include "backend/require_within.h"
 #include "core/parallel.h"
 #include "ct/projector/footprint_projector.h"
@@ -183,19 +183,18 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   }
   if (choice.backward == Backprojection::voxel_based)
     for (const View& view : geometry.views) maps_.push_back(view.pixel_map(detector));
-  if (choice_.step == 0) choice_.step = std::min({volume.spacing.x, volume.spacing.y, volume.spacing.z});
+  if (choice_.step == 0) choice_.step = smallest_spacing(volume);
   common_.frame = {volume.origin, volume.to_index(), {volume.size[0], volume.size[1], volume.size[2]}};
   common_.stack = detector.size;
   const Projection scan = part({0, std::ssize(rays_)});
   const char* least = "one slice of the volume and one view";
   if (backend.is_gpu()) {
     const PartCost cost = cost_on_gpu();
-    const auto add_share = [&](Backend& card, int64_t bytes) {
-      require_within({{0, bytes}}, {0, cost.least(scan)}, least);
-      shares_.push_back({card, {scan, cost, bytes}});
-    };
-    add_share(backend, limits.memory.device);
-    for (const Partner& partner : partners) add_share(partner.backend, partner.device_bytes);
+    std::vector<Partner> cards{{backend, limits.memory.device}};
+    for (const Partner& partner : partners) cards.push_back(partner);
+    on_each_card(partners.size(),
+                 [&](size_t card) { require_within({{0, cards[card].device_bytes}}, {0, cost.least(scan)}, least); });
+    for (const auto& [card, bytes] : cards) shares_.push_back({card, {scan, cost, bytes}});
   } else if (limits.memory.host < 4 * volume.samples()) {
     // The CPU's kernels copy the volume. That is too much here, so they get copies of slabs.
     const PartCost cost{.voxel = 12, .pixel = 4};
@@ -255,12 +254,7 @@ void Projector::apply(const Projection& task, bool is_joseph) const {
     if (task.transposed) std::ranges::fill(task.output, 0.0F);
     return apply_on(backend_, task, is_joseph);
   }
-  // If one share fails, the futures still wait for the others.
-  std::vector<std::future<void>> others;
-  for (int64_t number = 1; number < std::ssize(shares_); ++number)
-    others.push_back(std::async(std::launch::async, [&, number] { apply_share(number, task, is_joseph); }));
-  apply_share(0, task, is_joseph);
-  for (std::future<void>& other : others) other.get();
+  on_each_card(shares_.size() - 1, [&](size_t card) { apply_share(static_cast<int64_t>(card), task, is_joseph); });
 }
 
 void Projector::project(Range views, std::span<const float> voxels, std::span<float> pixels) const {
