@@ -5,10 +5,15 @@ namespace twinvox::cuda {
 ProjectionStream::ProjectionStream(Device& device)
     : device_(device), copies_(device), uploaded_(device), computed_{Event(device), Event(device)} {}
 
+Staging& ProjectionStream::next_staging(const char* stage) {
+  device_.launched(stage);  // A sign of life, since a slab from the disk may take minutes.
+  return *staging_[pieces_++ % staging_.size()];
+}
+
 void ProjectionStream::upload(const StreamedProjection& task, Range floats, float* target) {
   const char* stage = "upload";
   for (const Range piece : split(floats, piece_floats_)) {
-    const Staging& staging = next_staging();
+    const Staging& staging = next_staging(stage);
     staging.copied.wait(stage);
     task.read(piece.begin, {staging.data(), static_cast<size_t>(piece.size())});
     device_.check(cudaMemcpyAsync(target + (piece.begin - floats.begin), staging.data(), 4 * piece.size(),
@@ -25,7 +30,7 @@ void ProjectionStream::download(const StreamedProjection& task, Range floats, co
   const char* stage = "download";
   computed.hold(copies_.get(), stage);
   const auto request = [&](Range piece) {
-    const Staging& staging = next_staging();
+    const Staging& staging = next_staging(stage);
     device_.check(cudaMemcpyAsync(staging.data(), source + (piece.begin - floats.begin), 4 * piece.size(),
                                   cudaMemcpyDeviceToHost, copies_.get()),
                   stage);

@@ -22,7 +22,7 @@ class ProjectionStream {
   /// Holds back the kernels from now on until the input is there.
   void upload(const StreamedProjection& task, Range floats, float* target);
   void download(const StreamedProjection& task, Range floats, const float* source, const Event& computed);
-  Staging& next_staging() { return *staging_[pieces_++ % staging_.size()]; }
+  Staging& next_staging(const char* stage);
 
   Device& device_;
   Stream copies_;

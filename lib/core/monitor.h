@@ -42,27 +42,33 @@ class Monitor {
   bool host_is_working() const { return *host_stages_ > 0; }
 
  private:
-  friend class HostStage;
+  friend class HostWork;
   std::shared_ptr<std::atomic<int>> host_stages_ = std::make_shared<std::atomic<int>>(0);
 };
 
-/// Times work that waits on no backend. While it lasts, silence from a GPU does not count as a hang.
+/// Marks work that waits on no backend. While it lasts, silence from a GPU does not count as a hang.
+class HostWork {
+ public:
+  explicit HostWork(const Monitor& monitor) : count_(monitor.host_stages_) { ++*count_; }
+  HostWork(const HostWork&) = delete;
+  HostWork& operator=(const HostWork&) = delete;
+  ~HostWork() { --*count_; }
+
+ private:
+  std::shared_ptr<std::atomic<int>> count_;
+};
+
+/// Also times it.
 class HostStage {
  public:
   /// `threads` says how many threads do such work side by side, so that their times add up to elapsed time.
   HostStage(Monitor& monitor, const char* stage, int threads = 1)
-      : monitor_(monitor), stage_(stage), threads_(threads) {
-    ++*monitor_.host_stages_;
-  }
-  HostStage(const HostStage&) = delete;
-  HostStage& operator=(const HostStage&) = delete;
-  ~HostStage() {
-    --*monitor_.host_stages_;
-    monitor_.add_seconds(stage_, clock_.seconds() / threads_);
-  }
+      : monitor_(monitor), work_(monitor), stage_(stage), threads_(threads) {}
+  ~HostStage() { monitor_.add_seconds(stage_, clock_.seconds() / threads_); }
 
  private:
   Monitor& monitor_;
+  HostWork work_;
   const char* stage_;
   int threads_;
   Stopwatch clock_;

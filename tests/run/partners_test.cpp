@@ -128,7 +128,7 @@ TEST_F(Partners, OneThatRunsOutOfMemoryGetsSmallerPieces) {
 TEST_F(Partners, OneThatIsStillAtWorkIsNoHang) {
   solve_on_one_card("cg -n 2");
   // So little memory makes many calls of one projection, and the first card has long finished its own.
-  share("slow@1:0 slow@1:1 slow@1:2 slow@1:3 slow@1:4", "--backend cuda:0,1 --gpu-memory 128K --gpu-timeout 1");
+  share("slow@1:0 slow@1:1 slow@1:2 slow@1:3 slow@1:4", "--backend cuda:0,1 --gpu-memory 160K --gpu-timeout 1");
   EXPECT_THAT(places(), ElementsAre("0+1"));
   EXPECT_THAT(fallbacks(), IsEmpty());
 }

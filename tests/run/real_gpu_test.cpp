@@ -46,6 +46,21 @@ TEST_F(RealGpu, DoesItAllAloneOrAsTwoWorkers) {
   succeed("twinvox verify -- " + reconstruction);
 }
 
+TEST_F(RealGpu, StreamsTheSolversThroughTooLittleMemoryAloneOrAsPartners) {
+  succeed("twinvox geometry -n 90 --sdd 1500 --in_angle 1 -o orbit.xml");
+  succeed("twinvox phantom projections -g orbit.xml --size 128 --spacing 3.2 -o views.mha");
+  for (const std::string method : {"cg -n 3", "sart -n 1 --nprojpersubset 30 --fp Footprint"}) {
+    const std::string command = "twinvox " + method + " -p . -r views.mha -g orbit.xml --size 128 --spacing 2 ";
+    succeed(command + "--backend cuda -o whole.mha");
+    for (const char* backend : {"cuda", "cuda:0,0"}) {
+      succeed(command + "--gpu-memory 32M -o streamed.mha --report r.json --backend " + backend);
+      EXPECT_EQ(json_in("r.json")["backend"], "cuda");
+      EXPECT_THAT(fallbacks_of(json_in("r.json")), IsEmpty());
+      EXPECT_LE(difference("streamed.mha", "whole.mha"), 1e-5) << method << " " << backend;
+    }
+  }
+}
+
 TEST_F(RealGpu, AKernelFaultIsBlamedOnItsOwnStage) {
   for (const char* fault : {"illegal_address@0:10", "trap@0:10"}) {
     const auto report = survive(provoking(fault));

@@ -101,10 +101,13 @@ class CellColumns {
     }
   }
   __device__ __forceinline__ Quad<int> load(int row, const int* cells) const {
-    if (IsVector) return *reinterpret_cast<const Quad<int>*>(cells + cells_[0] + row * tile_planes);
     Quad<int> found;
+    if constexpr (IsVector) {
+      found = *reinterpret_cast<const Quad<int>*>(cells + cells_[0] + row * tile_planes);
+    } else {
 #pragma unroll
-    for (int n = 0; n < quad; ++n) found.values[n] = cells[cells_[n] + row * tile_planes];
+      for (int n = 0; n < quad; ++n) found.values[n] = cells[cells_[n] + row * tile_planes];
+    }
     return found;
   }
 

@@ -234,7 +234,7 @@ std::unique_ptr<Solver> Iterative::start_solver(const SolverProblem& problem, co
         fmt::format("GPUs: {} share each projection, and the host holds the vectors", context.partners.size() + 1));
   }
   if (context.backend.is_gpu() && !std::exchange(has_shrunk_, true)) context.monitor.shrank_to_fit_device();
-  return host_solver(problem, projector, *host_);
+  return host_solver(problem, projector, *host_, context.monitor);
 }
 
 void Iterative::iterate(const SolverProblem& problem, const Projector& projector, SolverState& state, Range units,

@@ -7,22 +7,29 @@
 namespace twinvox::ct {
 namespace {
 
-/// Any pair of projectors, on Buffers of the host.
+/// Any pair of projectors, on Buffers of the host. The steps between two projections may take long, and leave a GPU
+/// idle.
 class HostProjector final : public ResidentProjector {
  public:
-  HostProjector(const Projector& projector, const SolverProblem& problem)
-      : projector_(projector), voxels_(problem.voxels()), view_pixels_(problem.view_pixels()) {}
+  HostProjector(const Projector& projector, const SolverProblem& problem, const Monitor& monitor)
+      : projector_(projector), voxels_(problem.voxels()), view_pixels_(problem.view_pixels()), monitor_(monitor) {}
 
   void project(Range views, const float* voxels, float* pixels) override {
+    steps_.reset();
     projector_.project(views, {voxels, voxels_}, {pixels, views.size() * view_pixels_});
+    steps_.emplace(monitor_);
   }
   void backproject(Range views, float* pixels, float* voxels) override {
+    steps_.reset();
     projector_.backproject(views, {pixels, views.size() * view_pixels_}, {voxels, voxels_});
+    steps_.emplace(monitor_);
   }
 
  private:
   const Projector& projector_;
   size_t voxels_, view_pixels_;
+  Monitor monitor_;
+  std::optional<HostWork> steps_{monitor_};
 };
 
 /// With momentum, the state holds the volume as last updated between iterations, and as moved on within one.
@@ -197,8 +204,9 @@ std::unique_ptr<Solver> device_solver(const SolverProblem& problem, const Projec
   return pair ? solver_for(fitted, projector, backend, std::move(pair)) : nullptr;
 }
 
-std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host) {
-  return solver_for(problem, projector, host, std::make_unique<HostProjector>(projector, problem));
+std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host,
+                                    const Monitor& monitor) {
+  return solver_for(problem, projector, host, std::make_unique<HostProjector>(projector, problem, monitor));
 }
 
 }  // namespace twinvox::ct

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/monitor.h"
 #include "ct/iterative/penalties.h"
 #include "ct/projector/projector.h"
 
@@ -102,6 +103,7 @@ std::unique_ptr<Solver> device_solver(const SolverProblem& problem, const Projec
 
 /// A solver whose vectors lie on the host, for the CPU and for a GPU that cannot hold them. `host` is the CPU's
 /// backend.
-std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host);
+std::unique_ptr<Solver> host_solver(const SolverProblem& problem, const Projector& projector, Backend& host,
+                                    const Monitor& monitor = {});
 
 }  // namespace twinvox::ct
