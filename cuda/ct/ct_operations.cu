@@ -2,8 +2,8 @@
 
 #include "cuda/backend.h"
 #include "cuda/ct/fdk_pipeline.h"
-#include "cuda/ct/joseph/projector.h"
 #include "cuda/ct/projection_stream.h"
+#include "cuda/ct/projector/projector.h"
 
 namespace twinvox::cuda {
 namespace {
@@ -70,6 +70,11 @@ class CudaCtOperations final : public CtOperations {
   std::unique_ptr<DeviceProjector> open_projector(const Projection& scan) override {
     device_.bind();
     return make_joseph_projector(device_, scan);
+  }
+
+  std::unique_ptr<DeviceProjector> open_footprints(const Projection& scan) override {
+    device_.bind();
+    return make_footprint_projector(device_, scan);
   }
 
   bool stream(const StreamedProjection& task, DeviceProjector& projector) override {

@@ -19,4 +19,8 @@ __device__ __forceinline__ float load_shared(unsigned address) {
   return *static_cast<const float*>(__cvta_shared_to_generic(address));
 }
 
+__device__ __forceinline__ void add_shared(unsigned address, unsigned value) {
+  atomicAdd(static_cast<unsigned*>(__cvta_shared_to_generic(address)), value);
+}
+
 }  // namespace twinvox::cuda

@@ -156,6 +156,8 @@ class CtOperations {
   virtual void apply(const Projection& projection) = 0;
   /// The same for vectors that stay on the device. Null on the CPU, where apply() copies nothing.
   virtual std::unique_ptr<DeviceProjector> open_projector(const Projection& /*scan*/) { return nullptr; }
+  /// The same for the footprint pair. Null if the backend leaves that scan to the pair's steps.
+  virtual std::unique_ptr<DeviceProjector> open_footprints(const Projection& /*scan*/) { return nullptr; }
   /// Passes a projection through a projector of this backend, which works on one batch while the next is copied.
   /// False, with nothing done, if the backend has no memory of its own.
   virtual bool stream(const StreamedProjection& /*task*/, DeviceProjector& /*projector*/) { return false; }

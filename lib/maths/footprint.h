@@ -59,6 +59,8 @@ struct Footprint {
   static TWINVOX_HOST_DEVICE float overlap(float middle, float length, float index) {
     return std::fmax(std::fmin(0.5F * (1 + length) - std::fabs(index - middle), std::fmin(length, 1.0F)), 0.0F);
   }
+  /// It touches the voxels that are nearer than this to its centre, on a or b.
+  TWINVOX_HOST_DEVICE float reach(int side) const { return (1 + width[side]) / 2; }
   TWINVOX_HOST_DEVICE float centre_on(float line) const { return centre[0] + shear * (line - centre[1]); }
   /// The part of its area that the voxel at i on a and j on b takes.
   TWINVOX_HOST_DEVICE float area_in(float i, float j) const {

@@ -40,11 +40,11 @@ struct SumBeam {
     double total = 0;
     for (int plane = beam.first; plane <= beam.last; ++plane) {
       const Footprint footprint = beam.on(static_cast<float>(plane));
-      const IndicesNear lines(footprint.centre[1], (1 + footprint.width[1]) / 2, count_b);
+      const IndicesNear lines(footprint.centre[1], footprint.reach(1), count_b);
       float sum = 0;
       for (int64_t j = lines.first; j < lines.end; ++j) {
         const float* line = voxels + plane * stride(beam.along) + j * stride_b;
-        const IndicesNear near(footprint.centre_on(static_cast<float>(j)), (1 + footprint.width[0]) / 2, count_a);
+        const IndicesNear near(footprint.centre_on(static_cast<float>(j)), footprint.reach(0), count_a);
         for (int64_t i = near.first; i < near.end; ++i)
           sum += footprint.area_in(static_cast<float>(i), static_cast<float>(j)) * line[i * stride_a];
       }

@@ -61,7 +61,7 @@ std::vector<double> walked_back(const Projection& scan, const std::vector<float>
 }
 
 // A GPU cuts a volume of this size into several layers, and several tiles on each side.
-TEST_P(Projectors, JosephsPairTakesEachRayOnceWhateverThePoseAndTheSizes) {
+TEST_P(Projectors, BothPairsTakeEachRayOnceWhateverThePoseAndTheSizes) {
   check_property(backend().is_gpu() ? 300 : 10, [] {
     const auto size = [] { return std::exp(any_real(-0.5, 0.5)); };
     const Grid volume =
@@ -84,6 +84,12 @@ TEST_P(Projectors, JosephsPairTakesEachRayOnceWhateverThePoseAndTheSizes) {
     const std::vector<float> aty = spread_by(projector, detector, y);
     RC_ASSERT(relative_l2(aty, expected) < 1e-5);
     RC_ASSERT(std::abs(dot_product(x, aty) / dot_product(projected_by(projector, detector, x), y) - 1) < 1e-5);
+
+    const ct::Projector beams(backend(), {}, geometry, detector, volume, footprint_pair);
+    const ct::Projector on_host(backend_named("cpu"), {}, geometry, detector, volume, footprint_pair);
+    const std::vector<float> spread = spread_by(beams, detector, y);
+    RC_ASSERT(relative_l2(spread, spread_by(on_host, detector, y)) < 1e-4);
+    RC_ASSERT(std::abs(dot_product(x, spread) / dot_product(projected_by(beams, detector, x), y) - 1) < 1e-5);
   });
 }
 

@@ -204,6 +204,9 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   std::unique_ptr<DeviceProjector> open_projector(const Projection& scan) override {
     return inner_->ct().open_projector(scan);
   }
+  std::unique_ptr<DeviceProjector> open_footprints(const Projection& scan) override {
+    return inner_->ct().open_footprints(scan);
+  }
   bool stream(const StreamedProjection& task, DeviceProjector& projector) override {
     if (inner_->is_gpu()) calls_.next();
     return inner_->ct().stream(task, projector);

@@ -6,8 +6,9 @@
 namespace twinvox::ct {
 namespace {
 
+constexpr int64_t most_beams = 1 << 19;  // They stay in a large card's cache.
+
 int64_t views_with_beams(const Projection& scan) {
-  constexpr int64_t most_beams = 1 << 19;  // They stay in a large card's cache.
   return std::min(std::max<int64_t>(most_beams / (scan.stack[0] * scan.stack[1]), 1), scan.stack[2]);
 }
 
@@ -41,8 +42,10 @@ ShadowFinder finder_with_reach(const Projection& scan, const ViewRays& view) {
 
 }  // namespace
 
-int64_t FootprintProjector::bytes_for(const Projection& scan) {
-  return scan.stack[2] * view_bytes + views_with_beams(scan) * scan.stack[0] * scan.stack[1] * int64_t{sizeof(Beam)};
+int64_t FootprintProjector::most_beam_bytes(const Projection& scan) {
+  static_assert(sizeof(ViewRays) + sizeof(ShadowFinder) <= Projection::table_view_bytes);
+  const int64_t view_pixels = scan.stack[0] * scan.stack[1];
+  return std::min(std::max(most_beams, view_pixels), view_pixels * scan.stack[2]) * int64_t{sizeof(Beam)};
 }
 
 FootprintProjector::FootprintProjector(Loops& loops, const Projection& scan)

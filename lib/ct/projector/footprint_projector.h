@@ -8,9 +8,8 @@ namespace twinvox::ct {
 /// The footprint pair (maths/footprint.h) as steps, on any backend.
 class FootprintProjector final : public DeviceProjector {
  public:
-  /// What it holds for each view. For the transpose it also holds a Beam for each pixel of a batch.
-  static constexpr int64_t view_bytes = sizeof(ViewRays) + sizeof(ShadowFinder);
-  static int64_t bytes_for(const Projection& scan);
+  /// What the transpose holds besides Projection::table_bytes_per_view(), for the scan or any part of it.
+  static int64_t most_beam_bytes(const Projection& scan);
 
   /// The scan's views must outlive it.
   FootprintProjector(Loops& loops, const Projection& scan);

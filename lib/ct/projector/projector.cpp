@@ -165,6 +165,7 @@ void apply_on(Backend& backend, const Projection& task, bool is_joseph) {
 std::unique_ptr<DeviceProjector> open_on(Backend& backend, const Projection& scan, bool is_joseph, const char* stage) {
   if (!backend.is_gpu()) return nullptr;
   if (is_joseph) return backend.ct().open_projector(scan);
+  if (auto pair = backend.ct().open_footprints(scan)) return pair;
   return std::make_unique<FootprintProjector>(backend.loops(stage), scan);
 }
 
@@ -189,12 +190,13 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   const Projection scan = part({0, std::ssize(rays_)});
   const char* least = "one slice of the volume and one view";
   if (backend.is_gpu()) {
-    const PartCost cost = cost_on_gpu();
     std::vector<Partner> cards{{backend, limits.memory.device}};
     for (const Partner& partner : partners) cards.push_back(partner);
-    on_each_card(partners.size(),
-                 [&](size_t card) { require_within({{0, cards[card].device_bytes}}, {0, cost.least(scan)}, least); });
-    for (const auto& [card, bytes] : cards) shares_.push_back({card, {scan, cost, bytes}});
+    on_each_card(partners.size(), [&](size_t card) {
+      const int64_t bytes = cards[card].device_bytes;
+      require_within({{0, bytes}}, {0, cost_on_gpu(bytes).least(scan)}, least);
+    });
+    for (const auto& [card, bytes] : cards) shares_.push_back({card, {scan, cost_on_gpu(bytes), bytes}});
   } else if (limits.memory.host < 4 * volume.samples()) {
     // The CPU's kernels copy the volume. That is too much here, so they get copies of slabs.
     const PartCost cost{.voxel = 12, .pixel = 4};
@@ -203,10 +205,13 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   }
 }
 
-PartCost Projector::cost_on_gpu() const {
-  const int64_t beam = choice_.backward == Backprojection::footprint ? sizeof(Beam) : 0;
-  const int64_t table = std::max(common_.table_bytes_per_view(), FootprintProjector::view_bytes);
-  return {.voxel = 4, .pixel = 8 + beam, .fixed = table * std::ssize(rays_)};
+PartCost Projector::cost_on_gpu(int64_t bytes) const {
+  const PartCost cost{.voxel = 4, .pixel = 8, .fixed = common_.table_bytes_per_view() * std::ssize(rays_)};
+  if (choice_.backward != Backprojection::footprint) return cost;
+  // The footprints' steps hold a Beam for each pixel of a batch, up to a limit.
+  const int64_t beams = FootprintProjector::most_beam_bytes(part({0, std::ssize(rays_)}));
+  return beams < bytes / 4 ? PartCost{cost.voxel, cost.pixel, cost.fixed + beams}
+                           : PartCost{cost.voxel, cost.pixel + int64_t{sizeof(Beam)}, cost.fixed};
 }
 
 Projection Projector::part(Range views) const {
@@ -223,10 +228,7 @@ std::unique_ptr<DeviceProjector> Projector::on_device() const {
   return open_on(backend_, part({0, std::ssize(rays_)}), is_joseph, "iterate");
 }
 
-int64_t Projector::device_bytes() const {
-  if (choice_.forward == RaySum::footprint) return FootprintProjector::bytes_for(part({0, std::ssize(rays_)}));
-  return cost_on_gpu().fixed;
-}
+int64_t Projector::device_bytes() const { return cost_on_gpu(INT64_MAX).fixed; }
 
 void Projector::apply_share(int64_t number, const Projection& task, bool is_joseph) const {
   const auto part_of = [&](int64_t count) {

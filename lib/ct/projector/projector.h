@@ -58,7 +58,7 @@ class Projector {
     ProjectionParts parts;
   };
 
-  PartCost cost_on_gpu() const;
+  PartCost cost_on_gpu(int64_t bytes) const;
   /// On the backends, with Joseph's pair or else with footprints. It overwrites the output.
   void apply(const Projection& task, bool is_joseph) const;
   void apply_share(int64_t number, const Projection& task, bool is_joseph) const;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/ct/fast_arithmetic.cuh"
-#include "cuda/ct/joseph/tiling.h"
+#include "cuda/ct/projector/tiling.h"
 
 // A tile in shared memory. The plane is its fastest index, so each plane has a bank to itself.
 
@@ -39,7 +39,8 @@ struct Tile {
   __device__ __forceinline__ float middle() const { return static_cast<float>(first_plane) + half_layer; }
   __device__ __forceinline__ int centre(int side) const { return (low[side] + high[side]) >> 1; }
   __device__ __forceinline__ int cells(int side) const { return high[side] - low[side] + kind.sides[side].halo; }
-  __device__ __forceinline__ int padded_width() const { return (cells(0) + tile_width_step - 1) & -tile_width_step; }
+  /// A warp copies eight columns at a time.
+  __device__ __forceinline__ int padded_width() const { return (cells(0) + 7) & ~7; }
   /// Where its cells begin on one of its planes.
   __device__ __forceinline__ int first_cell(int side, int plane) const {
     return low[side] - kind.sides[side].halo_before + kind.sides[side].shear(plane);
@@ -79,7 +80,7 @@ class CellColumns {
       const int b = from_edge(upright, tile.first_cell(1, plane));
       const int lowest = max(-b, 0), end = min(tile.cells(1), static_cast<int>(size[upright]) - b);
       const bool is_inside = k >= 0 && k < size[along] && a >= 0 && a < size[level] && column < tile.cells(0);
-      cells_[n] = column * tile_rows * tile_planes + plane;
+      cells_[n] = column < tile.cells(0) ? column * tile_rows * tile_planes + plane : -1;
       voxels_[n] = k * stride(along) + a * stride(level) + b * row_stride_;
       rows_inside_[n] = is_inside && lowest < end ? (1U << end) - (1U << lowest) : 0;
     }
@@ -94,19 +95,21 @@ class CellColumns {
 
   __device__ __forceinline__ void store(const Quad<float>& given, int row, float* cells) const {
     if constexpr (IsVector) {
-      *reinterpret_cast<Quad<float>*>(cells + cells_[0] + row * tile_planes) = given;
+      if (cells_[0] >= 0) *reinterpret_cast<Quad<float>*>(cells + cells_[0] + row * tile_planes) = given;
     } else {
 #pragma unroll
-      for (int n = 0; n < quad; ++n) cells[cells_[n] + row * tile_planes] = given.values[n];
+      for (int n = 0; n < quad; ++n) {
+        if (cells_[n] >= 0) cells[cells_[n] + row * tile_planes] = given.values[n];
+      }
     }
   }
   __device__ __forceinline__ Quad<int> load(int row, const int* cells) const {
     Quad<int> found;
     if constexpr (IsVector) {
-      found = *reinterpret_cast<const Quad<int>*>(cells + cells_[0] + row * tile_planes);
+      found = *reinterpret_cast<const Quad<int>*>(cells + max(cells_[0], 0) + row * tile_planes);
     } else {
 #pragma unroll
-      for (int n = 0; n < quad; ++n) found.values[n] = cells[cells_[n] + row * tile_planes];
+      for (int n = 0; n < quad; ++n) found.values[n] = cells[max(cells_[n], 0) + row * tile_planes];
     }
     return found;
   }
@@ -198,23 +201,30 @@ class PlaneOrder {
     for (int n = 0; n < fine; ++n) fine_[n] = static_cast<float>((lane ^ n) % fine);
   }
 
-  /// Calls `visit(values, origin)` with the values of some lines on the planes from `first` to `last`, which count from
-  /// the middle. cell_address() takes the origin.
+  /// Calls `visit(plane, origin)` on the planes from `first` to `last`, which count from the middle. cell_address()
+  /// takes the origin.
+  template <typename Visit>
+  __device__ __forceinline__ void each_between(float first, float last, const Visit& visit) const {
+#pragma unroll 1
+    for (int n = 0; n < tile_planes; ++n) {
+      const float plane = static_cast<float>(lane_index() ^ n) - half_layer;
+      const float origin = __shfl_xor_sync(whole_warp, origins_[0], n);
+      if (plane >= first && plane <= last) visit(plane, origin);
+    }
+  }
+
+  /// The same, but faster, with the values of some lines in place of the plane.
   template <int Lines, typename Visit>
   __device__ __forceinline__ void each(const float (&at_middle)[Lines], const float (&slopes)[Lines], float first,
                                        float last, const Visit& visit) const {
     const int lane = lane_index();
     float values[Lines];
     if (__any_sync(whole_warp, first > -half_layer || last < half_layer) != 0) {
-#pragma unroll 1
-      for (int n = 0; n < tile_planes; ++n) {
-        const float plane = static_cast<float>(lane ^ n) - half_layer;
-        const float origin = __shfl_xor_sync(whole_warp, origins_[0], n);
+      return each_between(first, last, [&](float plane, float origin) {
 #pragma unroll
         for (int line = 0; line < Lines; ++line) values[line] = fmaf(plane, slopes[line], at_middle[line]);
-        if (plane >= first && plane <= last) visit(values, origin);
-      }
-      return;
+        visit(values, origin);
+      });
     }
 #pragma unroll
     for (int coarse = 0; coarse < tile_planes; coarse += fine) {

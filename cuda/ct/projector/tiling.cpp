@@ -1,12 +1,12 @@
-#include "cuda/ct/joseph/tiling.h"
+#include "cuda/ct/projector/tiling.h"
 
 #include "core/error.h"
 
 namespace twinvox::cuda {
 namespace {
 
-/// It has no windows if the halo fills the cells. A run needs one more cell at each end.
-TileSide side_for(float least_slope, float slope_limit, int64_t voxels, int cells, int run) {
+/// It has no windows if the halo fills the cells.
+TileSide side_for(float least_slope, float slope_limit, int64_t voxels, int cells, float overreach) {
   constexpr float rounding = 0.01F;
   TileSide side{least_slope, slope_limit, static_cast<int>(0x8000 * (least_slope + slope_limit))};
   Interval strays;
@@ -14,9 +14,7 @@ TileSide side_for(float least_slope, float slope_limit, int64_t voxels, int cell
     for (const float slope : {least_slope, slope_limit})
       strays.add(slope * (static_cast<float>(plane) - half_layer) - static_cast<float>(side.shear(plane)));
   }
-  const auto cells_for = [&](double stray) {
-    return static_cast<int>(std::ceil(stray + rounding)) + (run > 1 ? 1 : 0);
-  };
+  const auto cells_for = [&](double stray) { return static_cast<int>(std::ceil(stray + overreach + rounding)); };
   side.halo_before = cells_for(-strays.low);
   side.halo = side.halo_before + cells_for(strays.high) + 1;
   if (side.halo >= cells) return side;
@@ -30,7 +28,7 @@ TileSide side_for(float least_slope, float slope_limit, int64_t voxels, int cell
 }
 
 /// Fewer parts have wider halos. This finds the equal parts of the slopes that make the fewest windows.
-std::vector<TileSide> sides_for(const Interval& slopes, int64_t voxels, int cells, int run) {
+std::vector<TileSide> sides_for(const Interval& slopes, int64_t voxels, int cells, float overreach) {
   constexpr int most_parts = 8;
   std::vector<TileSide> best;
   int fewest = INT32_MAX;
@@ -41,7 +39,7 @@ std::vector<TileSide> sides_for(const Interval& slopes, int64_t voxels, int cell
     std::vector<TileSide> sides;
     int windows = 0;
     for (int part = 0; part < parts; ++part)
-      windows += sides.emplace_back(side_for(bounds[part], bounds[part + 1], voxels, cells, run)).count;
+      windows += sides.emplace_back(side_for(bounds[part], bounds[part + 1], voxels, cells, overreach)).count;
     if (windows < fewest && std::ranges::all_of(sides, &TileSide::count)) best = sides, fewest = windows;
   }
   return best;
@@ -64,6 +62,7 @@ Tiling::Tiling(const Projection& scan, int tile_width)
     is_dense = is_dense && !slopes.back()[1] && has_dense_upright_columns(view, scan);
   }
   run = is_dense ? dense_run : 1;
+  if (is_dense) overreaches_ = {0, 1, 0, 1, 0, 1};
   for (int along = 0; along < 3; ++along) {
     of_axes_[along].begin = std::ssize(listed_views);
     for (int view = 0; view < std::ssize(views); ++view) {
@@ -73,6 +72,19 @@ Tiling::Tiling(const Projection& scan, int tile_width)
     }
     of_axes_[along].end = std::ssize(listed_views);
   }
+}
+
+bool Tiling::widen_to(const std::array<float, 6>& reaches) {
+  // Even the narrowest classes need so many cells, and a window of fewer than three is not worth its halo.
+  constexpr float least_cells = 7 + 3;
+  run = 1;
+  bool fits = true;
+  for (size_t at = 0; at < reaches.size(); ++at) {
+    overreaches_[at] = std::max(reaches[at] - 1, 0.0F);
+    fits = fits &&
+           least_cells + 2 * std::ceil(overreaches_[at]) <= static_cast<float>(at % 2 == 0 ? tile_width_ : tile_rows);
+  }
+  return fits;
 }
 
 std::vector<RayClass> Tiling::classes_of(Range some) const {
@@ -88,7 +100,8 @@ std::vector<RayClass> Tiling::classes_of(Range some) const {
     const auto cut = [&](int side) {
       Interval all;
       for (const SlopeBounds& own : slopes) all.add(own[side].low), all.add(own[side].high);
-      return sides_for(all, size_[side_axis(along, side)], side == 0 ? tile_width_ : tile_rows, side == 0 ? 1 : run);
+      return sides_for(all, size_[side_axis(along, side)], side == 0 ? tile_width_ : tile_rows,
+                       overreaches_[2 * along + side]);
     };
     const std::vector<TileSide> level = cut(0), upright = cut(1);
     for (const TileSide& a : level) {

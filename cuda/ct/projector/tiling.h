@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "cuda/ct/joseph/tiled_view.h"
+#include "cuda/ct/projector/tiled_view.h"
 
 // How Joseph's pair shares its work on a GPU. Rays are sorted into classes by their main axis and their two slopes. For
 // each class the volume is cut into layers of 32 planes, and each layer into tiles that are sheared along the class's
@@ -11,7 +11,7 @@
 
 namespace twinvox::cuda {
 
-inline constexpr int tile_planes = 32, tile_rows = 25, most_tile_width = 64, tile_width_step = 8;
+inline constexpr int tile_planes = 32, tile_rows = 25, most_tile_width = 64;
 inline constexpr int tile_column_bytes = 4 * tile_planes * tile_rows;
 /// From a layer's middle to its outermost planes.
 inline constexpr float half_layer = 0.5F * (tile_planes - 1);
@@ -46,6 +46,10 @@ class Tiling {
  public:
   Tiling(const Projection& scan, int tile_width);
 
+  /// For footprints, which touch voxels so far from their rays: on the two sides of each main axis in turn. False if a
+  /// tile cannot hold them.
+  bool widen_to(const std::array<float, 6>& reaches);
+
   /// Classes that hold each ray of some views once, in few tiles.
   std::vector<RayClass> classes_of(Range some) const;
 
@@ -57,6 +61,7 @@ class Tiling {
  private:
   Size3 size_;
   int tile_width_;
+  std::array<float, 6> overreaches_{};  // By how much more than one voxel.
   std::array<Range, 3> of_axes_;
   std::vector<SlopeBounds> listed_slopes_;
 };

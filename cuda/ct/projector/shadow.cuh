@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/ct/joseph/tile.cuh"
+#include "cuda/ct/projector/tile.cuh"
 
 // Which rays of a view belong to a tile.
 
@@ -13,7 +13,8 @@ struct TiledScan {
   const TiledView* views;
   const int* listed_views;
   int columns, rows;
-  bool is_bent;  ///< Whether any detector is a cylinder.
+  int first_view;  ///< The one with which the pixels begin.
+  bool is_bent;    ///< Whether any detector is a cylinder.
 };
 
 struct FlatTerms {
@@ -37,13 +38,6 @@ struct alignas(16) Shadow {
 /// Where a ray crosses a tile's middle plane, and how it goes on. Every tile of a layer finds the same bits.
 struct TileRay {
   float crossing[2], slope[2], per_along;
-
-  __device__ __forceinline__ float first_plane(const Shadow& shadow) const {
-    return per_along > 0 ? shadow.first_ahead : -INFINITY;
-  }
-  __device__ __forceinline__ float last_plane(const Shadow& shadow) const {
-    return per_along > 0 ? INFINITY : shadow.last_ahead;
-  }
 };
 
 /// A term of the crossing on one side, from that term of each axis.
@@ -130,29 +124,33 @@ struct PixelBounds {
 __device__ __forceinline__ PixelBounds bounds_of(const TiledView& view, const Vec3& corner, const Vec3 (&edges)[2]) {
   const int own = lane_index() % shadow_threads;
   const unsigned team = ((1U << shadow_threads) - 1) << (lane_index() - own);
-  // On a cylinder the edges' shadows bulge. Their middles are added, and a margin for what bulges between those.
+  const auto other = [&](auto value, int apart) { return __shfl_xor_sync(team, value, apart); };
+  // On a cylinder the edges' shadows are curves. They are nearly parabolas if the source sees them at a small angle.
   const bool is_flat = view.rays.cylinder.radius == 0;
-  double low[2] = {HUGE_VAL, HUGE_VAL}, high[2] = {-HUGE_VAL, -HUGE_VAL};
+  if (!is_flat && norm(edges[0]) + norm(edges[1]) > 0.5 * norm(corner - view.rays.source)) return {};
+  double own_corner[2] = {}, bulge[2] = {};
   unsigned sides_of_source = 0;
+  // The thread's corner, and then the middle of each edge that ends there.
 #pragma unroll 1
-  for (int point = 0; point < (is_flat ? 1 : 4); ++point) {
-    const double i = point % 2 == 0 ? own % 2 : 0.5, j = point < 2 ? own >> 1 : 0.5;
+  for (int point = 0; point < (is_flat ? 1 : 3); ++point) {
+    const double i = point == 1 ? 0.5 : own % 2, j = point == 2 ? 0.5 : own >> 1;
     const ShadowFinder::Place place = view.finder.place_of(view.rays, corner + i * edges[0] + j * edges[1]);
     sides_of_source |= place.magnification > 0 ? 1 : place.magnification < 0 ? 2 : 3;
-    for (int side = 0; side < 2; ++side)
-      low[side] = fmin(low[side], place.index[side]), high[side] = fmax(high[side], place.index[side]);
-  }
-  for (int apart = 1; apart < shadow_threads; apart *= 2) {
-    sides_of_source |= __shfl_xor_sync(team, sides_of_source, apart);
     for (int side = 0; side < 2; ++side) {
-      low[side] = fmin(low[side], __shfl_xor_sync(team, low[side], apart));
-      high[side] = fmax(high[side], __shfl_xor_sync(team, high[side], apart));
+      if (point == 0) own_corner[side] = place.index[side];
+      if (point > 0) bulge[side] += fabs(2 * place.index[side] - own_corner[side] - other(own_corner[side], point));
     }
   }
-  if (sides_of_source == 3) return {};
-  const double bulge = is_flat ? 0 : fmax(high[0] - low[0], high[1] - low[1]) / 16;
-  return {{(low[0] + high[0]) / 2, (low[1] + high[1]) / 2},
-          {(high[0] - low[0]) / 2 + bulge, (high[1] - low[1]) / 2 + bulge}};
+  PixelBounds bounds;
+  for (int side = 0; side < 2; ++side) {
+    double low = own_corner[side] - bulge[side], high = own_corner[side] + bulge[side];
+    for (int apart = 1; apart < shadow_threads; apart *= 2) {
+      low = fmin(low, other(low, apart)), high = fmax(high, other(high, apart));
+      sides_of_source |= other(sides_of_source, apart);
+    }
+    bounds.middle[side] = (low + high) / 2, bounds.reach[side] = (high - low) / 2;
+  }
+  return sides_of_source == 3 ? PixelBounds{} : bounds;
 }
 
 template <int Run>

@@ -1,4 +1,4 @@
-#include "cuda/ct/joseph/tiled_view.h"
+#include "cuda/ct/projector/tiled_view.h"
 
 namespace twinvox::cuda {
 namespace {
