@@ -11,8 +11,6 @@
 namespace twinvox::test {
 namespace {
 
-Vec3 any_vector(double reach) { return {any_real(-reach, reach), any_real(-reach, reach), any_real(-reach, reach)}; }
-
 /// Right angles are frequent, since Euler angles are singular there.
 Mat3 any_rotation() {
   const auto angle = [] { return any_integer(0, 1) == 0 ? 90.0 * any_integer(0, 3) : any_real(0, 360); };

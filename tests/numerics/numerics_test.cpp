@@ -10,7 +10,7 @@
 namespace twinvox::test {
 namespace {
 
-double inner(std::span<const float> a, std::span<const float> b) {
+double sum_of_products(std::span<const float> a, std::span<const float> b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
@@ -34,7 +34,8 @@ TEST(BandedMap, AppliesItsEntriesAlongAnyAxis) {
       RC_ASSERT(std::abs(mapped[at] - sum) < 1e-5);
     }
     const std::vector<float> other = noise(size.product(), 2);
-    RC_ASSERT(std::abs(inner(mapped, other) - inner(volume, map_lines(other, size, axis, transposed(map)))) < 1e-4);
+    RC_ASSERT(std::abs(sum_of_products(mapped, other) -
+                       sum_of_products(volume, map_lines(other, size, axis, transposed(map)))) < 1e-4);
   });
 }
 
@@ -70,7 +71,7 @@ TEST(SplineGrid, ReproducesAPlaneAndHasAnAdjoint) {
     const Int3 voxel = voxel_at(at, size);
     EXPECT_NEAR(values[at], voxel.x + 2 * voxel.y - voxel.z, 1e-5);
   }
-  EXPECT_NEAR(inner(plane, grid.adjoint(other)) / inner(values, other), 1, 1e-6);
+  EXPECT_NEAR(sum_of_products(plane, grid.adjoint(other)) / sum_of_products(values, other), 1, 1e-6);
 }
 
 }  // namespace

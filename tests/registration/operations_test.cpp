@@ -118,17 +118,13 @@ TEST(Similarity, ItsTableIsTheSlopeOfItsInformation) {
   }
 }
 
-Vec3 any_vector(double most) {
-  return {test::any_real(-most, most), test::any_real(-most, most), test::any_real(-most, most)};
-}
-
 TEST(Affine, AnglesDescribeEveryTurn) {
   test::check_property(200, [] {
-    Vec3 angles = any_vector(pi);
+    Vec3 angles = test::any_vector(pi);
     if (test::any_integer(0, 2) == 0) angles.x = pi / 2;
     const Mat3 turn = rotation_from_angles(angles);
     RC_ASSERT(is_rotation(turn, 1e-12));
-    const Vec3 point = any_vector(100);
+    const Vec3 point = test::any_vector(100);
     RC_ASSERT(norm(rotation_from_angles(angles_of(turn)) * point - turn * point) < 1e-10);
   });
 }
@@ -136,8 +132,8 @@ TEST(Affine, AnglesDescribeEveryTurn) {
 TEST(Affine, GridsOverlapIfAPointOfOneLiesInTheOtherAndNotIfTheyAreFarApart) {
   test::check_property(200, [] {
     const Grid from = centred_grid({30, 20, 1}, {1, 2, 0.5}), to = centred_grid({1, 10, 40}, {0.3, 1, 1});
-    const Vec3 own = any_vector(1), other = any_vector(1);
-    const Mat3 turn = rotation_from_vector(any_vector(2));
+    const Vec3 own = test::any_vector(1), other = test::any_vector(1);
+    const Mat3 turn = rotation_from_vector(test::any_vector(2));
     const Affine meeting{
         turn, Vec3{0.14 * other.x, 4.9 * other.y, 19 * other.z} - turn * Vec3{14 * own.x, 19 * own.y, 0.2 * own.z}};
     RC_ASSERT(overlaps(from, meeting, to));

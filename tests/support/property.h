@@ -5,6 +5,8 @@
 
 #include <sstream>
 
+#include "core/vector.h"
+
 namespace twinvox::test {
 
 /// Checks a RapidCheck property on the same cases in every run.
@@ -25,5 +27,9 @@ inline int any_integer(int low, int high) {
   return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
 }
 inline double any_real(double low, double high) { return low + (high - low) * any_integer(0, 100000) / 1e5; }
+
+inline Vec3 any_vector(double reach) {
+  return {any_real(-reach, reach), any_real(-reach, reach), any_real(-reach, reach)};
+}
 
 }  // namespace twinvox::test
