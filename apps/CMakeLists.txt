@@ -1,5 +1,6 @@
 add_executable(twinvox)
 twinvox_sources(twinvox .)
+twinvox_unit(apps ${CMAKE_CURRENT_SOURCE_DIR})
 # The commands only set up the work, and optimising them further would lengthen the build.
 target_compile_options(twinvox PRIVATE -O1)
 

@@ -8,12 +8,15 @@ twinvox_library(twinvox_ct ct)
 target_link_libraries(twinvox_ct PUBLIC twinvox_operation PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_registration registration)
+twinvox_unit(registration registration)
 target_link_libraries(twinvox_registration PUBLIC twinvox_operation twinvox_numerics PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_dwi dwi)
+twinvox_unit(dwi dwi)
 target_link_libraries(twinvox_dwi PUBLIC twinvox_registration PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_io io io/itk/dicom_module.cpp)
+twinvox_unit(files io/bids io/file io/fsl io/image io/job io/scanner io/transform)
 target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi PRIVATE
   ITKCommon ITKIOImageBase ITKIOMeta ITKNrrdIO ITKIOPNG niftilib isal pugixml::pugixml
@@ -32,6 +35,8 @@ twinvox_library(twinvox_report report)
 target_link_libraries(twinvox_report PUBLIC twinvox_io PRIVATE PNG::PNG nlohmann_json::nlohmann_json)
 
 twinvox_library(twinvox_run run)
+twinvox_unit(run run)
+target_compile_options(twinvox_run PRIVATE -O1)  # It only organises the work.
 target_link_libraries(twinvox_run PUBLIC twinvox_compare PRIVATE nlohmann_json::nlohmann_json)
 
 twinvox_library(twinvox_batch batch)

@@ -10,6 +10,8 @@ add_executable(twinvox-tests)
 foreach(folder api apps batch compare core ct dwi io numerics operation registration run support)
   twinvox_sources(twinvox-tests ${folder})
 endforeach()
+twinvox_unit(program api apps batch compare operation run support)
+twinvox_unit(methods core ct dwi io numerics registration)
 target_include_directories(twinvox-tests SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_link_libraries(twinvox-tests PRIVATE twinvox_batch twinvox_reference GTest::gmock GTest::gtest_main rapidcheck
   highway nlohmann_json::nlohmann_json pugixml::pugixml ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM TIFF::TIFF PNG::PNG ZLIB::ZLIB)

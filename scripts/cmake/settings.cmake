@@ -41,6 +41,15 @@ function(twinvox_sources target folder)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
 endfunction()
 
+# In a unity build these folders, and those below them, become the one unit `name`. They then share the parsing of
+# their headers and the instances of their templates, which is most of what the compiler and the linter do.
+function(twinvox_unit name)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE sources ${folder}/*.cpp)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${name})
+  endforeach()
+endfunction()
+
 function(twinvox_library name folder)
   add_library(${name} STATIC)
   twinvox_sources(${name} ${folder} ${ARGN})
