@@ -11,6 +11,11 @@ CudaBackend::CudaBackend(const DeviceInfo& info) : device_(info) {
   context_bytes_ = std::min(typical, info.total_bytes - CudaBackend::free_device_bytes());
 }
 
+CtOperations& CudaBackend::ct() {
+  device_.bind();  // A partner works on a thread of its own.
+  return *ct_;
+}
+
 Loops& CudaBackend::loops(const char* stage) {
   device_.bind();
   loops_.set_stage(stage);
@@ -18,6 +23,7 @@ Loops& CudaBackend::loops(const char* stage) {
 }
 
 std::int64_t CudaBackend::free_device_bytes() {
+  device_.bind();
   size_t free = 0, total = 0;
   device_.check(cudaMemGetInfo(&free, &total), "measuring free memory");
   return static_cast<std::int64_t>(free);

@@ -17,7 +17,7 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(const DeviceInfo& info);
 
   bool is_gpu() const override { return true; }
-  CtOperations& ct() override { return *ct_; }
+  CtOperations& ct() override;
   DwiOperations& dwi() override { return *dwi_; }
   RegistrationOperations& registration() override { return *registration_; }
   Loops& loops(const char* stage) override;

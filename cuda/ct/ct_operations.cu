@@ -68,12 +68,10 @@ class CudaCtOperations final : public CtOperations {
   }
 
   std::unique_ptr<DeviceProjector> open_projector(const Projection& scan) override {
-    device_.bind();
     return make_joseph_projector(device_, scan);
   }
 
   std::unique_ptr<DeviceProjector> open_footprints(const Projection& scan) override {
-    device_.bind();
     return make_footprint_projector(device_, scan);
   }
 

@@ -15,10 +15,6 @@ namespace {
 class Iterative : public OnBackend {};
 TWINVOX_ON_BOTH_BACKENDS(Iterative);
 
-double inner(const std::vector<float>& one, const std::vector<float>& other) {
-  return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
-}
-
 class OtherProjectors : public testing::Test {
  protected:
   ct::Projector projector(const ct::ProjectorChoice& choice) const {
@@ -72,7 +68,7 @@ TEST_F(OtherProjectors, ClippedPartsAddUpToTheWholeRayAndHaveTheirTranspose) {
     std::ranges::transform(both, part, both.begin(), std::plus());
     EXPECT_LT(relative_l2(both, whole), 1e-6);
     EXPECT_NEAR(relative_l2(part, whole), 0.6, 0.2);
-    EXPECT_NEAR(inner(backproject(front, pixels), voxels) / inner(part, pixels), 1, 1e-5);
+    EXPECT_NEAR(dot_product(backproject(front, pixels), voxels) / dot_product(part, pixels), 1, 1e-5);
   }
 }
 

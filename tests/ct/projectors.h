@@ -18,10 +18,6 @@ class Projectors : public OnBackend {};
 
 inline const ct::ProjectorChoice joseph_pair, footprint_pair{ct::RaySum::footprint, ct::Backprojection::footprint};
 
-inline double dot_product(const std::vector<float>& one, const std::vector<float>& other) {
-  return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
-}
-
 inline std::vector<float> projected_by(const ct::Projector& projector, const Grid& detector,
                                        const std::vector<float>& voxels) {
   std::vector<float> pixels(detector.samples(), NAN);

@@ -1,6 +1,7 @@
 #include "tests/support/data.h"
 
 #include <fstream>
+#include <numeric>
 #include <random>
 
 #include "core/error.h"
@@ -11,6 +12,10 @@
 namespace twinvox::test {
 
 namespace fs = std::filesystem;
+
+double dot_product(std::span<const float> one, std::span<const float> other) {
+  return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
+}
 
 std::vector<float> noise(int64_t count, unsigned seed) {
   std::minstd_rand random(seed);

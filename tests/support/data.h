@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace twinvox::test {
 
 /// Seeded white noise from 0 to 1: the hardest input for interpolation.
 std::vector<float> noise(int64_t count, unsigned seed = 1);
+
+double dot_product(std::span<const float> one, std::span<const float> other);
 
 template <typename Expected>
 double relative_l2(const std::vector<float>& found, const std::vector<Expected>& expected) {
