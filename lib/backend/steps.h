@@ -31,7 +31,7 @@ using AnyStep = std::variant<
     BackprojectHelix<1>, BackprojectHelix<gpu_helix_run>, BackprojectHelix<cpu_helix_run>,
     // Iterative CT
     SpreadableMisfit, RelaxVoxel, RelaxWithMomentum, WeighMisfit, AddQuadraticPenalties,
-    FindDiffusivity, CompleteGradient, UpdateDirection, PenaltyCurvature, MisfitCurvature,
+    FindDiffusivity, CompleteGradient, GradientGain, UpdateDirection, PenaltyCurvature, MisfitCurvature,
     StepFlows, ApplyFlows, FindEdgeCurvature, FindVoxelChange, ChangeVoxel, AverageGradients, SumWeightedMisfit,
     // The footprint projector
     SumBeam, LoadBeam, GatherBeams,

@@ -104,30 +104,39 @@ struct AddQuadraticPenalties {
   }
 };
 
-/// Adds the penalties to the gradient and confines it to the mask. Sums what it gains on the one before.
+/// Adds the penalties to the gradient and confines it to the mask.
 struct CompleteGradient {
   PenaltyBound bound;
-  const float *volume, *mask, *before;
+  const float *volume, *mask;
   float* gradient;
 
-  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
     const bool is_free = mask == nullptr || mask[at] != 0;
-    const float whole = is_free ? gradient[at] + static_cast<float>(bound.gradient(volume, at)) : 0;
-    gradient[at] = whole;
-    return double{whole} * (whole - before[at]);
+    gradient[at] = is_free ? gradient[at] + static_cast<float>(bound.gradient(volume, at)) : 0;
   }
 };
 
-/// Sums the cost's slope along the new direction.
+/// Polak and Ribière's numerator.
+struct GradientGain {
+  const float *gradient, *before;
+
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
+    return double{gradient[at]} * (gradient[at] - before[at]);
+  }
+};
+
+/// Takes the gradient less a share of the first one. Sums the cost's slope along the new direction.
 struct UpdateDirection {
-  double beta;
-  const float* gradient;
+  double beta, share;
+  const float *gradient, *first;
   float *before, *direction;
 
   TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
-    before[at] = gradient[at];
-    direction[at] = static_cast<float>(beta * direction[at] - gradient[at]);
-    return double{gradient[at]} * direction[at];
+    const double given = gradient[at], rest = given - share * first[at];
+    const auto next = static_cast<float>(beta * direction[at] - rest);
+    before[at] = static_cast<float>(rest);
+    direction[at] = next;
+    return given * next;
   }
 };
 

@@ -22,6 +22,12 @@ class BufferedSolver : public Solver {
   const float* input(std::span<const float> values) {
     return inputs_.emplace_back(Buffer<const float>::mirror(loops_, values)).data();
   }
+  Buffer<float> mirror_state() {
+    if (loops_.is_on_host()) return Buffer<float>::mirror(loops_, problem_.state);
+    Buffer<float> state(loops_, std::ssize(problem_.state));
+    state.upload(problem_.state.first(std::min(problem_.nonzero_floats, std::ssize(problem_.state))));
+    return state;
+  }
 
   SolverProblem problem_;
   Loops& loops_;
@@ -35,7 +41,7 @@ class BufferedSolver : public Solver {
   const float* penalty_weights_ = input(problem_.penalty_weights);
   PixelWeights weights_{input(problem_.column_weights), input(problem_.pixel_weights), problem_.scan.stack[0],
                         problem_.view_pixels()};
-  Buffer<float> state_ = Buffer<float>::mirror(loops_, problem_.state);
+  Buffer<float> state_ = mirror_state();
   float* volume_ = state_.data();
   Buffer<float> scratch_ = loops_.is_on_host() && !problem_.scratch.empty()
                                ? Buffer<float>::mirror(loops_, problem_.scratch)

@@ -213,7 +213,10 @@ void Iterative::compute(Range units, const Context& context) {
   }();
   // In memory, only the volume has been touched so far.
   if (!memory.is_on_disk()) rest.limits.memory.host = context.limits.memory.host - 4 * problem.voxels();
-  if (!is_resumed) set_start(state.volume(), rest);
+  if (!is_resumed) {
+    set_start(state.volume(), rest);
+    problem.nonzero_floats = images_.start || settings_.mbir ? problem.voxels() : 0;
+  }
   {
     const HostStage stage(context.monitor, "read");
     read_inputs(context.store, order, memory, problem);

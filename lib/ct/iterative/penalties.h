@@ -12,6 +12,8 @@ namespace twinvox::ct {
 /// The cost is ½ Σ weight (Ax − p)² + ½ tikhonov Σ x² + ½ laplacian Σ |∇x|² + variation Σ √(|∇x|² + smoothing²).
 struct Penalties {
   double tikhonov = 0, laplacian = 0, variation = 0, smoothing = 1e-3;
+
+  bool diffuse() const { return laplacian > 0 || variation > 0; }
 };
 
 /// Runs a step that has Neighbours, a few slices at a time.

@@ -33,13 +33,18 @@ SolverProgress progress_in(const Record& record) {
 }
 
 SolverState::SolverState(const SolverProblem& problem, int second_axis)
-    : size_(problem.size()), volumes_(problem.state_volumes()), second_axis_(second_axis), vectors_(problem.state) {}
+    : size_(problem.size()),
+      volumes_(problem.state_volumes()),
+      second_axis_(second_axis),
+      vectors_(problem.state.first(problem.state_size() - problem.first_gradient_size())),
+      first_gradient_(problem.state.last(problem.first_gradient_size())) {}
 
 bool SolverState::load(const Store& store) {
   const std::optional<Record> record = store.load(state_record);
-  if (!record || record->arrays.at("vectors").bytes != bytes()) return false;
+  if (!record || record->arrays.at("vectors").bytes != 4 * std::ssize(vectors_)) return false;
   progress = progress_in(*record);
   record->get("vectors", vectors_);
+  record->get("first_gradient", first_gradient_);
   if (record->arrays.contains("second_axis")) return true;
   // Earlier releases held the voxels in the order of the output.
   const auto axis = static_cast<int>(second_axis_);
@@ -52,6 +57,7 @@ void SolverState::save(Store& store) const {
   Record record = record_of(progress);
   record.put("second_axis", second_axis_);
   record.put("vectors", vectors_);
+  if (!first_gradient_.empty()) record.put("first_gradient", first_gradient_);
   store.save(state_record, record);
 }
 

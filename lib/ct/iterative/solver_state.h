@@ -17,7 +17,7 @@ class SolverState {
   SolverState(const SolverProblem& problem, int second_axis);
 
   std::span<float> volume() const { return vectors_.first(size_[0] * size_[1] * size_[2]); }
-  int64_t bytes() const { return 4 * std::ssize(vectors_); }
+  int64_t bytes() const { return 4 * (std::ssize(vectors_) + std::ssize(first_gradient_)); }
 
   /// False, leaving zeros, unless the store holds a state of this size.
   bool load(const Store& store);
@@ -30,7 +30,7 @@ class SolverState {
  private:
   Size3 size_;
   int64_t volumes_, second_axis_;
-  std::span<float> vectors_;
+  std::span<float> vectors_, first_gradient_;
 };
 
 }  // namespace twinvox::ct

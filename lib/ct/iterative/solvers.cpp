@@ -89,33 +89,51 @@ class NonlinearCg final : public BufferedSolver {
  public:
   using BufferedSolver::BufferedSolver;
 
-  void project_start() override { projector_->project(all_views_, volume_, volume_ + 3 * voxels_); }
+  void project_start() override { projector_->project(all_views_, volume_, projected_); }
 
   void iterate(SolverProgress& progress) override {
-    ++progress.iterations;
     const Penalties& penalties = problem_.penalties;
-    float *direction = volume_ + voxels_, *before = direction + voxels_, *projected = before + voxels_;
-    float *gradient = scratch_.data(), *diffusivity = gradient + voxels_, *stack = diffusivity + voxels_;
-    const bool diffuses = penalties.laplacian > 0 || penalties.variation > 0;
-    const PenaltyBound bound = penalty_bound(diffuses ? diffusivity : nullptr);
-    if (diffuses) {
+    float* stack = gradient_ + voxels_;
+    const PenaltyBound bound = penalty_bound(penalties.diffuse() ? stack + pixels_ : nullptr);
+    const bool is_penalised = penalties.diffuse() || penalties.tikhonov > 0;
+    if (penalties.diffuse()) {
       loops_.for_each(voxels_,
                       FindDiffusivity{bound, penalties.laplacian, penalties.variation, penalties.smoothing, volume_});
     }
-    loops_.for_each(pixels_, WeighMisfit{weights_, projected, measured_, stack});
-    projector_->backproject(all_views_, stack, gradient);
-    const double gain = loops_.sum(voxels_, CompleteGradient{bound, volume_, mask_, before, gradient});
-    const double earlier = loops_.sum(voxels_, Product{before, before});
-    const double beta = earlier > 0 ? std::max(gain / earlier, 0.0) : 0;
-    const double slope = loops_.sum(voxels_, UpdateDirection{beta, gradient, before, direction});
+    loops_.for_each(pixels_, WeighMisfit{weights_, projected_, measured_, stack});
+    projector_->backproject(all_views_, stack, gradient_);
+    if (is_penalised || mask_ != nullptr) loops_.for_each(voxels_, CompleteGradient{bound, volume_, mask_, gradient_});
+    if (progress.iterations++ == 0 && first_ != nullptr) loops_.for_each(voxels_, Copy{gradient_, first_});
+    const double slope = update_direction();
 
-    projector_->project(all_views_, direction, stack);
+    projector_->project(all_views_, direction_, stack);
     double curvature = loops_.sum(pixels_, MisfitCurvature{weights_, stack});
-    if (diffuses || penalties.tikhonov > 0) curvature += loops_.sum(voxels_, PenaltyCurvature{bound, direction});
+    if (is_penalised) curvature += loops_.sum(voxels_, PenaltyCurvature{bound, direction_});
     const double step = curvature > 0 ? -slope / curvature : 0;
-    loops_.for_each(voxels_, Combine<double>{step, direction, 1, volume_});
-    loops_.for_each(pixels_, Combine<double>{step, stack, 1, projected});
+    loops_.for_each(voxels_, Combine<double>{step, direction_, 1, volume_});
+    loops_.for_each(pixels_, Combine<double>{step, stack, 1, projected_});
   }
+
+ private:
+  /// The gradients of a quadratic cost are at right angles, but for rounding. Its part along the first one grows
+  /// severalfold in each iteration, until it costs a whole iteration and makes backends differ. So it is taken out.
+  double update_direction() {
+    const double earlier = loops_.sum(voxels_, Product{before_, before_});
+    double gain = earlier > 0 ? loops_.sum(voxels_, GradientGain{gradient_, before_}) : 0, share = 0;
+    if (earlier > 0 && first_ != nullptr) {
+      if (first_square_ == 0) first_square_ = loops_.sum(voxels_, Product{first_, first_});
+      if (first_square_ > 0) share = loops_.sum(voxels_, Product{gradient_, first_}) / first_square_;
+      gain -= share * share * first_square_;
+    }
+    const double beta = earlier > 0 ? std::max(gain / earlier, 0.0) : 0;
+    return loops_.sum(
+        voxels_, UpdateDirection{beta, share, gradient_, first_ != nullptr ? first_ : gradient_, before_, direction_});
+  }
+
+  float *direction_ = volume_ + voxels_, *before_ = direction_ + voxels_, *projected_ = before_ + voxels_;
+  float* first_ = problem_.first_gradient_size() > 0 ? projected_ + pixels_ : nullptr;
+  float* gradient_ = scratch_.data();
+  double first_square_ = 0;
 };
 
 /// Conjugate gradients on the equations B W (Ax − p) + penalties = 0, which needs no cost to descend. A backprojector
@@ -169,7 +187,7 @@ std::unique_ptr<Solver> solver_for(const SolverProblem& problem, const Projector
 
 int64_t SolverProblem::scratch_size() const {
   if (mbir) return mbir_scratch_size(*this);
-  if (!sart) return 2 * voxels() + pixels();
+  if (!sart) return (penalties.diffuse() ? 2 : 1) * voxels() + pixels();
   const int64_t updating =
       (sart->has_momentum() ? 3 : 2) * voxels() + 2 * std::min(sart->subset_views, scan.stack[2]) * view_pixels();
   return std::max(updating, sart->variation > 0 ? variation_copies * voxels() : 0);

@@ -59,16 +59,20 @@ struct SolverProblem {
   std::optional<MbirOptions> mbir{};
   /// All the vectors that one iteration hands to the next. The volume comes first, and only it need be other than zero
   /// at the start. Then come SART's velocity; or MBIR's two gradients; or the direction and the gradient of conjugate
-  /// gradients, and the volume's projections.
+  /// gradients, the volume's projections, and for a quadratic cost the first gradient.
   std::span<float> state{};
-  std::span<float> scratch{};  ///< For a solver on the host. If it is empty, the solver has its own.
+  int64_t nonzero_floats = INT64_MAX;  ///< The rest of the state is zero, and need not be copied to a GPU.
+  std::span<float> scratch{};          ///< For a solver on the host. If it is empty, the solver has its own.
 
   Size3 size() const { return {scan.frame.size[0], scan.frame.size[1], scan.frame.size[2]}; }
   int64_t voxels() const { return scan.voxels(); }
   int64_t view_pixels() const { return scan.stack[0] * scan.stack[1]; }
   int64_t pixels() const { return view_pixels() * scan.stack[2]; }
   int64_t state_volumes() const { return !sart ? 3 : sart->has_momentum() ? 2 : 1; }
-  int64_t state_size() const { return state_volumes() * voxels() + (sart || mbir ? 0 : pixels()); }
+  int64_t first_gradient_size() const { return sart || mbir || penalties.variation > 0 ? 0 : voxels(); }
+  int64_t state_size() const {
+    return state_volumes() * voxels() + (sart || mbir ? 0 : pixels()) + first_gradient_size();
+  }
   /// The floats that a solver works in, besides the state.
   int64_t scratch_size() const;
   int64_t input_size() const {
