@@ -6,6 +6,7 @@
 #include "backend/ct_operations.h"
 #include "cpu/backend.h"
 #include "ct/iterative/penalties.h"
+#include "ct/phantom/phantom.h"
 #include "tests/support/backends.h"
 #include "tests/support/data.h"
 
@@ -174,6 +175,33 @@ TEST_P(Iterative, DenoisingLowersAStepByTheWeightOverEachSidesWidth) {
       EXPECT_NEAR(positive[at], is_high(at) ? 2.8 : 0, 1e-4);
     }
   }
+}
+
+// A tilted orbit has one eigenvalue far above the rest, along which conjugate gradients amplify rounding.
+TEST_P(Iterative, ConjugateGradientsDoNotDependOnTheBackendOrOnTheLastBitOfTheViews) {
+  const Grid volume = centred_grid({24, 24, 24}, {4, 4, 4}), detector = centred_grid({24, 24, 48}, {8, 8, 1});
+  const ct::Geometry geometry = ct::circular_geometry({.out_of_plane = 30, .sid = 250, .sdd = 400}, 48, 360);
+  std::vector<float> measured(detector.samples());
+  ct::project(backend_named("cpu"), ct::shepp_logan({45, 45, 45}), geometry, detector, {0, 48}, measured);
+  const auto solve = [&](Backend& on, int64_t iterations) {
+    const ct::Projector projector(on, {}, geometry, detector, volume);
+    ct::SolverProblem problem{projector.part({0, 48}), measured};
+    std::vector<float> state(problem.state_size());
+    problem.state = state;
+    std::unique_ptr<ct::Solver> solver = ct::device_solver(problem, projector, on, INT64_MAX);
+    if (!solver) solver = ct::host_solver(problem, projector, on);
+    std::vector<std::vector<float>> volumes;
+    for (ct::SolverProgress progress; progress.iterations < iterations;) {
+      solver->iterate(progress);
+      solver->save(problem.voxels());
+      volumes.emplace_back(state.begin(), state.begin() + problem.voxels());
+    }
+    return volumes;
+  };
+  const auto expected = solve(backend_named("cpu"), 14);
+  for (size_t at = 0; at < measured.size(); at += 2) measured[at] *= 1 + FLT_EPSILON;
+  const auto found = solve(backend(), 14);
+  for (size_t done = 0; done < found.size(); ++done) EXPECT_LT(relative_l2(found[done], expected[done]), 1e-4) << done;
 }
 
 TEST_P(Iterative, BothSolversRecoverAVolume) {

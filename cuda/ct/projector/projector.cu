@@ -14,17 +14,13 @@ constexpr const char* allocating = "allocating memory";
 static_assert(sizeof(TiledView) + 3 * sizeof(int) <= Projection::table_view_bytes);
 static_assert(sizeof(PatchSizes) == Projection::table_patch_bytes && PatchSizes::side == Projection::table_patch_side);
 
-int knob(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // KNOB
-
 /// How a block shares out a multiprocessor's memory.
 struct BlockShape {
   explicit BlockShape(const Device& device) {
     constexpr int static_bytes = 64, ample_bytes = 96 << 10;
-    const int bytes = knob("K_BYTES", device.shared_bytes_per_block()) - static_bytes;
-    threads = knob("K_THREADS", bytes > ample_bytes ? most_tile_threads : most_tile_threads / 2);
-    shadows = knob("K_SHADOWS", bytes > 2 * ample_bytes ? most_shadows
-                                : bytes > ample_bytes   ? most_shadows / 2
-                                                        : most_shadows / 4);
+    const int bytes = device.shared_bytes_per_block() - static_bytes;
+    threads = bytes > ample_bytes ? most_tile_threads : most_tile_threads / 2;
+    shadows = bytes > 2 * ample_bytes ? most_shadows : bytes > ample_bytes ? most_shadows / 2 : most_shadows / 4;
     tile_width = std::min((bytes - tile_table_bytes(threads, shadows)) / tile_column_bytes, most_tile_width);
   }
 

@@ -42,6 +42,7 @@ std::vector<TileSide> sides_for(const Interval& slopes, int64_t voxels, int cell
       windows += sides.emplace_back(side_for(bounds[part], bounds[part + 1], voxels, cells, overreach)).count;
     if (windows < fewest && std::ranges::all_of(sides, &TileSide::count)) best = sides, fewest = windows;
   }
+  if (best.empty()) throw std::logic_error("the GPU's projector has no room for a tile");
   return best;
 }
 
