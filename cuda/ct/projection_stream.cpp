@@ -55,8 +55,9 @@ void ProjectionStream::run(const StreamedProjection& task, DeviceProjector& proj
   const DeviceArray<float> voxels(device_, scan.voxels(), "allocating memory");
   const DeviceArray<float> pixels(device_, std::min<int64_t>(std::ssize(batches), 2) * batch_pixels,
                                   "allocating memory");
-  const int64_t wanted = std::min(std::max(voxels.size(), batch_pixels), StreamedProjection::most_piece_floats);
+  const int64_t wanted = std::min(std::max(voxels.size(), batch_pixels), task.piece_floats);
   if (wanted > piece_floats_) {
+    piece_floats_ = 0;  // In case this fails.
     for (std::optional<Staging>& staging : staging_) staging.emplace(device_, wanted);
     piece_floats_ = wanted;
   }

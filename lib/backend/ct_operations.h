@@ -17,7 +17,7 @@ namespace twinvox {
 
 /// One use of the projector, from a volume to a stack of views, or of its transpose, which adds to the volume.
 struct Projection {
-  /// What a GPU holds besides the vectors, at most: for each view, and for each square patch of its pixels.
+  /// What a GPU holds besides the vectors, at most: for each view, and for each square patch of a batch.
   static constexpr int64_t table_view_bytes = 512, table_patch_bytes = 8, table_patch_side = 32;
 
   bool transposed = false;
@@ -32,9 +32,8 @@ struct Projection {
   Projection of_views(Range some) const {
     return {transposed, frame, views.subspan(some.begin, some.size()), {stack[0], stack[1], some.size()}};
   }
-  int64_t table_bytes_per_view() const {
-    return table_view_bytes +
-           table_patch_bytes * divide_up(stack[0], table_patch_side) * divide_up(stack[1], table_patch_side);
+  int64_t patch_bytes_per_view() const {
+    return table_patch_bytes * divide_up(stack[0], table_patch_side) * divide_up(stack[1], table_patch_side);
   }
 };
 
@@ -57,12 +56,14 @@ class DeviceProjector : public ResidentProjector {
 /// A projection whose vectors lie scattered on the host, so that they pass through two functions in order, a piece at
 /// a time. Each gets the place of the piece's first float.
 struct StreamedProjection {
-  static constexpr int64_t most_piece_floats = int64_t{1} << 22;
+  /// With more views in a batch, too little of the copying overlaps the work.
+  static constexpr int64_t most_batch_views = 128;
 
-  Projection scan;          ///< Its input and output are not used.
-  int64_t batch_views = 1;  ///< A GPU holds the volume and two such batches.
-  std::function<void(int64_t first, std::span<float> input)> read;
-  std::function<void(int64_t first, std::span<const float> output)> write;
+  Projection scan;           ///< Its input and output are not used.
+  int64_t batch_views = 1;   ///< A GPU holds the volume and two such batches.
+  int64_t piece_floats = 1;  ///< The host holds two such pieces.
+  std::function<void(int64_t first, std::span<float> input)> read{};
+  std::function<void(int64_t first, std::span<const float> output)> write{};
 };
 
 /// The filter of every view of a scan.

@@ -116,25 +116,32 @@ struct CompleteGradient {
   }
 };
 
-/// Polak and Ribière's numerator.
-struct GradientGain {
-  const float *gradient, *before;
+/// The gradient less a share of the first one.
+struct GradientRest {
+  double share;
+  const float *gradient, *first;
 
-  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
-    return double{gradient[at]} * (gradient[at] - before[at]);
-  }
+  TWINVOX_HOST_DEVICE double at(std::int64_t index) const { return gradient[index] - share * first[index]; }
 };
 
-/// Takes the gradient less a share of the first one. Sums the cost's slope along the new direction.
+/// Polak and Ribière's numerator.
+struct GradientGain {
+  GradientRest rest;
+  const float* before;
+
+  TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const { return rest.at(at) * (rest.at(at) - before[at]); }
+};
+
+/// Sums the cost's slope along the new direction.
 struct UpdateDirection {
-  double beta, share;
-  const float *gradient, *first;
+  GradientRest rest;
+  double beta;
   float *before, *direction;
 
   TWINVOX_HOST_DEVICE double operator()(std::int64_t at) const {
-    const double given = gradient[at], rest = given - share * first[at];
-    const auto next = static_cast<float>(beta * direction[at] - rest);
-    before[at] = static_cast<float>(rest);
+    const double given = rest.gradient[at], own = rest.at(at);
+    const auto next = static_cast<float>(beta * direction[at] - own);
+    before[at] = static_cast<float>(own);
     direction[at] = next;
     return given * next;
   }

@@ -204,6 +204,21 @@ TEST_P(Iterative, ConjugateGradientsDoNotDependOnTheBackendOrOnTheLastBitOfTheVi
   for (size_t done = 0; done < found.size(); ++done) EXPECT_LT(relative_l2(found[done], expected[done]), 1e-4) << done;
 }
 
+TEST_F(OtherProjectors, ConjugateGradientsStayAtASolutionThatTheFirstStepFinds) {
+  const ct::Projector pair(*backend, {}, geometry, detector, centred_grid({1, 1, 1}, {40, 40, 40}));
+  for (const double tikhonov : {0.0, 1e3, 1e5}) {
+    ct::SolverProblem problem{.scan = pair.part({0, 5}), .measured = pixels, .penalties = {.tikhonov = tikhonov}};
+    std::vector<float> state(problem.state_size());
+    problem.state = state;
+    const std::unique_ptr<ct::Solver> solver = ct::host_solver(problem, pair, *backend);
+    ct::SolverProgress progress;
+    solver->iterate(progress);
+    const float first = state[0];
+    while (progress.iterations < 40) solver->iterate(progress);
+    EXPECT_NEAR(state[0] / first, 1, 1e-5) << tikhonov;
+  }
+}
+
 TEST_P(Iterative, BothSolversRecoverAVolume) {
   const Grid volume = centred_grid({8, 4, 8}, {4, 4, 4}), detector = centred_grid({24, 12, 20}, {3, 3, 1});
   const ct::Projector projector(backend(), {}, ct::circular_geometry({.sid = 200, .sdd = 300}, 20, 360), detector,

@@ -124,6 +124,18 @@ TEST_P(Projectors, JosephsTransposeSumsVeryManyRaysInOneVoxel) {
   }
 }
 
+TEST_P(Projectors, JosephsTransposeKeepsItsDigitsOnLargeCylindersOfAnyRadius) {
+  const Grid volume = centred_grid({12, 12, 12}, {2, 2, 2}), detector = centred_grid({200, 40, 16}, {1.5, 1.5, 1});
+  const std::vector<float> pixels = noise(detector.samples());
+  for (const double radius : {250, 750, 10000}) {
+    ct::Geometry geometry = ct::circular_geometry({.sid = 500, .sdd = 750}, 16, 360);
+    geometry.cylinder_radius = radius;
+    const ct::Projector projector(backend(), {}, geometry, detector, volume);
+    EXPECT_LT(relative_l2(spread_by(projector, detector, pixels), walked_back(projector.part({0, 16}), pixels)), 2e-6)
+        << radius;
+  }
+}
+
 TEST(HostProjectors, FansTakeTheUprightViewsAndLeaveOnlyTheOthers) {
   const std::unique_ptr<Backend> backend = cpu::make_backend();
   const NamedScan scan = all_kinds_of_scan()[2];
@@ -172,8 +184,9 @@ TEST_P(Projectors, ProjectsAsTheDefinitionDoesHoweverTheViewsAreBatched) {
     const Vec3 pixel = -100 * to_source + (7.0 * (at % 13 - 6) + 11) * across + Vec3{0, 8.0 * (row - 4), 0};
     expected.push_back(joseph_sum(volume, voxels, 200 * to_source, pixel));
   }
-  const int64_t for_two_views =
-      4 * volume.samples() + 5 * Projection{.stack = detector.size}.table_bytes_per_view() + int64_t{2} * 8 * 13 * 9;
+  const int64_t for_two_views = 4 * volume.samples() +
+                                5 * (Projection::table_view_bytes + Projection::table_patch_bytes) +
+                                int64_t{2} * 8 * 13 * 9;
   for (const Limits& limits : {Limits{}, Limits{{INT64_MAX, for_two_views}}}) {
     const ct::Projector projector(backend(), limits, geometry, detector, volume);
     EXPECT_EQ(projector.shrank_to_fit_device(), backend().is_gpu() && limits.memory.device == for_two_views);

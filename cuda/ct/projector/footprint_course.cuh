@@ -12,7 +12,7 @@ __device__ __noinline__ Beam beam_at(const TiledScan& scan, int view, int column
 }
 
 /// Raises each of the reaches, which are bits of floats, to what the beams of some views need.
-__global__ void measure_beams(const __grid_constant__ TiledScan scan, unsigned* reaches) {
+__global__ void measure_beams(const TWINVOX_GRID_CONSTANT TiledScan scan, unsigned* reaches) {
   const auto pixel = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   if (pixel >= scan.columns * scan.rows) return;
   const Beam beam =
@@ -20,7 +20,7 @@ __global__ void measure_beams(const __grid_constant__ TiledScan scan, unsigned* 
   if (beam.first > beam.last) return;
   const int side = beam.a == level_axis(beam.along) ? 0 : 1;
   const auto raise = [&](int own_side, float reach) {
-    unsigned* most = reaches + 2 * beam.along + own_side;
+    unsigned* most = &reaches[2 * beam.along + own_side];
     if (__float_as_uint(reach) > *most) atomicMax(most, __float_as_uint(reach));
   };
   for (const int plane : {beam.first, beam.last}) {
@@ -77,9 +77,18 @@ class FootprintCourse {
         const float centre = footprint.centre_on(j), end = centre + footprint.reach(0);
         float i = ceilf(centre - footprint.reach(0));
         unsigned address = cell_address(origin, is_level_ ? i : j, is_level_ ? j : i);
+        const unsigned next = is_level_ ? next_column : next_row;
+        // Three cells at a time need not wait for each other. One beyond the footprint has no share, and no place.
+        constexpr int together = 3;
 #pragma unroll 1
-        for (; i < end; ++i, address += is_level_ ? next_column : next_row)
-          visit(address, of_line * Footprint::overlap(centre, footprint.width[0], i));
+        for (; i < end; i += together, address += together * next) {
+#pragma unroll
+          for (int n = 0; n < together; ++n) {
+            const bool is_inside = n == 0 || i + n < end;
+            visit(is_inside ? address + n * next : address,
+                  is_inside ? of_line * Footprint::overlap(centre, footprint.width[0], i + n) : 0);
+          }
+        }
       }
     });
   }

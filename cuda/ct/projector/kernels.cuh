@@ -25,8 +25,8 @@ struct BlockMemory {
     extern __shared__ float4 memory[];
     shadows = reinterpret_cast<Shadow*>(memory);
     auto* queues = reinterpret_cast<QueuedPixel*>(shadows + work.shadows);
-    queue = queues + warp_index() * queue_length;
-    cells = queues + warp_count() * queue_length;
+    queue = queues + int64_t{warp_index()} * queue_length;
+    cells = queues + int64_t{warp_count()} * queue_length;
   }
 
   __device__ __forceinline__ unsigned cells_address() const {
@@ -81,12 +81,12 @@ struct RayClasses {
 /// Adds one layer to the pixels. The blocks are tiles, parts of a class's views, and classes.
 template <typename Course>
 __global__ void __launch_bounds__(most_tile_threads)
-    project_tiles(const __grid_constant__ TileWork work, const RayClasses classes, int layer, const float* voxels,
+    project_tiles(const TWINVOX_GRID_CONSTANT TileWork work, const RayClasses classes, int layer, const float* voxels,
                   float* pixels) {
   constexpr int run = Course::run;
   const RayClass& kind = classes.each[blockIdx.z];
   const auto index = static_cast<int>(blockIdx.x);
-  if (index >= kind.tiles() || layer * tile_planes >= work.scan.frame.size[kind.along]) return;
+  if (index >= kind.tiles() || int64_t{layer} * tile_planes >= work.scan.frame.size[kind.along]) return;
   const Tile tile(kind, work.scan.frame, layer, index % kind.sides[0].count, index / kind.sides[0].count);
   const BlockMemory memory(work);
   const auto end = static_cast<int>(int64_t{kind.view_count} * (blockIdx.y + 1) / gridDim.y);
@@ -122,7 +122,7 @@ struct TileSet {
 /// Adds the rays of one class to the voxels. The blocks are tiles of the set, and layers.
 template <typename Course>
 __global__ void __launch_bounds__(most_tile_threads)
-    transpose_tiles(const __grid_constant__ TileWork work, const RayClass kind, const TileSet set,
+    transpose_tiles(const TWINVOX_GRID_CONSTANT TileWork work, const RayClass kind, const TileSet set,
                     const PatchSizes* patches, const float* __restrict__ pixels, float* voxels) {
   constexpr int run = Course::run;
   __shared__ ShadowSizes sizes;
@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(most_tile_threads)
     if (sizes.count == 0) continue;
 
     const SizeBands bands(sizes);
-    const float most_spread = 0x1p31F / static_cast<float>(sizes.weight) / static_cast<float>(sizes.count);
+    const float most_spread = 0x1p31F / sizes.most_weight();
     const float gain = 0.99F * fminf(Course::most_spread, most_spread) / set.longest_step;
     for (int band = 0; band < bands.count(); ++band) {
       const float per_scale = 1 / bands.scale(band);

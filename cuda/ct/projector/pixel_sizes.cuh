@@ -47,7 +47,13 @@ __global__ void measure_patches(const float* __restrict__ pixels, int columns, i
 struct ShadowSizes {
   unsigned largest;
   unsigned exponents, count;  ///< The sum of the mean exponents, and the shadows that are not all zeros.
-  unsigned weight;            ///< No view gives a voxel more, in steps of a ray.
+  /// What all the views, and any one of them, give a voxel at most, in steps of a ray. The first may have overflowed.
+  unsigned weights, heaviest;
+
+  __device__ __forceinline__ float most_weight() const {
+    return heaviest < UINT32_MAX / most_shadows ? static_cast<float>(weights)
+                                                : static_cast<float>(heaviest) * static_cast<float>(count);
+  }
 };
 
 template <int Run>
@@ -70,11 +76,11 @@ __device__ __forceinline__ void add_sizes(const TiledScan& scan, const Shadow& s
   if (largest == 0) return;
   const TiledView& view = scan.views[shadow.view];
   const float rays = static_cast<float>(shadow.count) * Run;
-  const float weight =
-      view.is_findable ? fminf(view.most_weight(fabsf(shadow.last_ahead) - half_layer - 1), rays) : rays;
+  const auto weight =
+      static_cast<unsigned>(ceilf(fminf(view.most_weight(fabsf(shadow.last_ahead) - half_layer - 1), rays)));
   atomicMax(&sizes.largest, largest);
   atomicAdd(&sizes.exponents, static_cast<unsigned>(rintf(exponents * reciprocal(count)))), atomicAdd(&sizes.count, 1U);
-  atomicMax(&sizes.weight, static_cast<unsigned>(ceilf(weight)));
+  atomicAdd(&sizes.weights, weight), atomicMax(&sizes.heaviest, weight);
 }
 
 /// A few pixels may dwarf the rest, as in SART those do whose rays graze the volume. So the pixels are sorted into

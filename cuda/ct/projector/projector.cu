@@ -123,7 +123,8 @@ class TileProjector final : public DeviceProjector {
     constexpr float most_weight = 2048;
     const TileWork work =
         work_on(views, std::clamp(static_cast<int>(most_weight / tiling_.usual_weight), 1, shape_.shadows));
-    for (const Range batch : batches_of(views, divide_up(std::ranges::max(scan_.frame.size), 4 * tile_planes))) {
+    for (const Range batch :
+         batches_of(views, divide_up(std::ranges::max(scan_.frame.size), int64_t{4} * tile_planes))) {
       for (const RayClass& kind : tiling_.classes_of(batch)) {
         const auto& [a, b] = kind.sides;
         const auto apart = [&](int side) {
@@ -181,8 +182,8 @@ class TileProjector final : public DeviceProjector {
   void measure(Range views, const float* pixels) {
     constexpr int warps = 8;
     const int64_t of_view = divide_up(scan_.stack[0], PatchSizes::side) * divide_up(scan_.stack[1], PatchSizes::side);
-    if (!patches_) patches_.emplace(device_, of_view * scan_.stack[2], allocating);
     const int64_t count = of_view * views.size();
+    if (!patches_ || patches_->size() < count) patches_.emplace(device_, count, allocating);
     measure_patches<<<divide_up(count, warps), warps * warp_threads, 0, device_.stream()>>>(
         pixels, tiled_scan_.columns, tiled_scan_.rows, count, patches_->data());
     device_.launched("backproject");

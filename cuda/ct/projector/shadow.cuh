@@ -4,6 +4,13 @@
 
 // Which rays of a view belong to a tile.
 
+/// Spares the copy of a kernel's argument whose address is taken, on the cards that can.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define TWINVOX_GRID_CONSTANT
+#else
+#define TWINVOX_GRID_CONSTANT __grid_constant__
+#endif
+
 namespace twinvox::cuda {
 
 struct TiledScan {

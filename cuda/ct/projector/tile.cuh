@@ -95,7 +95,7 @@ class CellColumns {
 
   __device__ __forceinline__ void store(const Quad<float>& given, int row, float* cells) const {
     if constexpr (IsVector) {
-      if (cells_[0] >= 0) *reinterpret_cast<Quad<float>*>(cells + cells_[0] + row * tile_planes) = given;
+      if (cells_[0] >= 0) *reinterpret_cast<Quad<float>*>(&cells[cells_[0] + row * tile_planes]) = given;
     } else {
 #pragma unroll
       for (int n = 0; n < quad; ++n) {
@@ -106,7 +106,7 @@ class CellColumns {
   __device__ __forceinline__ Quad<int> load(int row, const int* cells) const {
     Quad<int> found;
     if constexpr (IsVector) {
-      found = *reinterpret_cast<const Quad<int>*>(cells + max(cells_[0], 0) + row * tile_planes);
+      found = *reinterpret_cast<const Quad<int>*>(&cells[max(cells_[0], 0) + row * tile_planes]);
     } else {
 #pragma unroll
       for (int n = 0; n < quad; ++n) found.values[n] = cells[max(cells_[n], 0) + row * tile_planes];

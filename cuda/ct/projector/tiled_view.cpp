@@ -29,7 +29,7 @@ void set_terms(PixelTerms (&of_axes)[3], const VectorTerms& terms, double scale)
   }
 }
 
-/// Rays lie closest together at the corners of a flat detector.
+/// Rays lie closest together at the corners of a flat detector, and there or half way on a cylinder.
 void measure_rays(TiledView& view, const Projection& scan) {
   const int pieces = view.rays.cylinder.radius == 0 ? 1 : 4;
   double furthest = std::ranges::max(scan.frame.size);
@@ -51,12 +51,11 @@ void measure_rays(TiledView& view, const Projection& scan) {
   view.slack = static_cast<float>(0.01 + 4e-6 * furthest);
 }
 
-/// The shadows on a cylinder are smooth only if the source lies well within it.
-bool is_findable(const ViewRays& rays, const Size3& stack) {
+/// The shadows on a cylinder are smooth only if the source lies within it.
+bool is_findable(const ViewRays& rays) {
   const auto& [radius, tangent, normal] = rays.cylinder;
-  if (radius == 0) return true;
   const double off_axis = std::hypot(dot(rays.source, tangent), dot(rays.source - rays.first_pixel, normal) - radius);
-  return !rays.parallel && off_axis < 0.9 * std::abs(radius) && is_one_to_one(rays, stack);
+  return radius == 0 || (!rays.parallel && off_axis < std::abs(radius));
 }
 
 /// Every ray's direction is a mean of these. One row is added, on which the middle of a run may lie.
@@ -136,8 +135,10 @@ TiledView tiled_view(const ViewRays& rays, const Projection& scan) {
     moment[term] = rays.parallel ? cross(pixel[term], direction[0]) : cross(view.source, pixel[term]);
   set_terms(view.direction, direction, 1 / norm(direction[0]));
   set_terms(view.moment, moment, 1 / norm(direction[0]));
-  view.is_findable = is_findable(rays, scan.stack);
   measure_rays(view, scan);
+  const bool is_plain = is_one_to_one(rays, scan.stack);
+  view.is_findable = is_plain && is_findable(rays);
+  if (!is_plain) view.rays_per_area = INFINITY;  // Rays crowd without limit where a cylinder turns edge-on.
   return view;
 }
 

@@ -50,10 +50,12 @@ std::vector<TileSide> sides_for(const Interval& slopes, int64_t voxels, int cell
 
 Tiling::Tiling(const Projection& scan, int tile_width)
     : size_{scan.frame.size[0], scan.frame.size[1], scan.frame.size[2]}, tile_width_(tile_width) {
-  if (scan.stack[0] * scan.stack[1] > INT32_MAX / 2) {
-    throw BackendError({FaultKind::other, "planning", "a view has over 2^30 pixels, too many for the GPU's projector",
-                        "Bin the projections to use the GPU"});
-  }
+  const int64_t view_pixels = scan.stack[0] * scan.stack[1];
+  const auto refuse = [](const char* cause, const char* remedy) {
+    throw BackendError({FaultKind::other, "planning", cause, remedy});
+  };
+  if (view_pixels > INT32_MAX / 2)
+    refuse("a view has over 2^30 pixels, too many for the GPU's projector", "Bin the projections to use the GPU");
   std::vector<std::array<std::optional<SlopeBounds>, 3>> slopes;
   bool is_dense = scan.stack[1] >= dense_run;
   for (const ViewRays& rays : scan.views) {
@@ -61,6 +63,13 @@ Tiling::Tiling(const Projection& scan, int tile_width)
     usual_weight = std::max(usual_weight, view.most_weight(static_cast<float>(norm(view.source))));
     slopes.push_back(slopes_of(view, scan.stack));
     is_dense = is_dense && !slopes.back()[1] && has_dense_upright_columns(view, scan);
+  }
+  // The transpose must then allow for all of a view's rays in one voxel, which leaves too few digits for each.
+  constexpr int64_t most_crowded_pixels = 4096;
+  if (std::isinf(usual_weight) && view_pixels > most_crowded_pixels) {
+    refuse(
+        "the cylindrical detector bends so far that it hides part of itself, which the GPU's projector does not take",
+        "Check its radius");
   }
   run = is_dense ? dense_run : 1;
   if (is_dense) overreaches_ = {0, 1, 0, 1, 0, 1};

@@ -119,15 +119,13 @@ class NonlinearCg final : public BufferedSolver {
   /// severalfold in each iteration, until it costs a whole iteration and makes backends differ. So it is taken out.
   double update_direction() {
     const double earlier = loops_.sum(voxels_, Product{before_, before_});
-    double gain = earlier > 0 ? loops_.sum(voxels_, GradientGain{gradient_, before_}) : 0, share = 0;
-    if (earlier > 0 && first_ != nullptr) {
-      if (first_square_ == 0) first_square_ = loops_.sum(voxels_, Product{first_, first_});
-      if (first_square_ > 0) share = loops_.sum(voxels_, Product{gradient_, first_}) / first_square_;
-      gain -= share * share * first_square_;
-    }
-    const double beta = earlier > 0 ? std::max(gain / earlier, 0.0) : 0;
-    return loops_.sum(
-        voxels_, UpdateDirection{beta, share, gradient_, first_ != nullptr ? first_ : gradient_, before_, direction_});
+    const float* first = first_ != nullptr ? first_ : gradient_;
+    if (earlier > 0 && first_ != nullptr && first_square_ == 0)
+      first_square_ = loops_.sum(voxels_, Product{first, first});
+    const GradientRest rest{first_square_ > 0 ? loops_.sum(voxels_, Product{gradient_, first}) / first_square_ : 0,
+                            gradient_, first};
+    const double beta = earlier > 0 ? std::max(loops_.sum(voxels_, GradientGain{rest, before_}) / earlier, 0.0) : 0;
+    return loops_.sum(voxels_, UpdateDirection{rest, beta, before_, direction_});
   }
 
   float *direction_ = volume_ + voxels_, *before_ = direction_ + voxels_, *projected_ = before_ + voxels_;

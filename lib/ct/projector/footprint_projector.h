@@ -8,7 +8,7 @@ namespace twinvox::ct {
 /// The footprint pair (maths/footprint.h) as steps, on any backend.
 class FootprintProjector final : public DeviceProjector {
  public:
-  /// What the transpose holds besides Projection::table_bytes_per_view(), for the scan or any part of it.
+  /// What the transpose holds besides Projection::table_view_bytes, for the scan or any part of it.
   static int64_t most_beam_bytes(const Projection& scan);
 
   /// The scan's views must outlive it.

@@ -123,9 +123,7 @@ void ProjectionParts::apply_to_slab(const Projection& task, Range slices, const 
   part.views = views;
   part.stack = {columns_, height, std::ssize(views)};
 
-  // Several batches overlap the copies with the work, as long as each has enough work for its pass over the slab.
-  constexpr int64_t ample_batch_views = 128;
-  const int64_t most_views = std::min(views_beside(slices.size(), height), ample_batch_views);
+  const int64_t most_views = std::min(views_beside(slices.size(), height), StreamedProjection::most_batch_views);
   slab.batch_views = divide_up(part.stack[2], divide_up(part.stack[2], most_views));
   slab.read = [&](int64_t first, std::span<float> piece) {
     (task.transposed ? pixels : voxels).each(first, std::ssize(piece), [&](int64_t whole, int64_t own, int64_t count) {
@@ -142,7 +140,7 @@ void ProjectionParts::apply_to_slab(const Projection& task, Range slices, const 
       }
     });
   };
-  stream(slab);
+  stream(std::move(slab));
 }
 
 void apply_to_copies(const StreamedProjection& task, const std::function<void(const Projection&)>& apply) {

@@ -18,7 +18,7 @@ struct PartCost {
 /// the volume's second axis. A slab takes only the views and the band of rows that see it.
 class ProjectionParts {
  public:
-  using Stream = std::function<void(const StreamedProjection&)>;
+  using Stream = std::function<void(StreamedProjection)>;
 
   /// The bytes must be at least the cost's least().
   ProjectionParts(const Projection& scan, const PartCost& cost, int64_t bytes);

@@ -188,25 +188,32 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   common_.frame = {volume.origin, volume.to_index(), {volume.size[0], volume.size[1], volume.size[2]}};
   common_.stack = detector.size;
   const Projection scan = part({0, std::ssize(rays_)});
-  const char* least = "one slice of the volume and one view";
   if (backend.is_gpu()) {
     std::vector<Partner> cards{{backend, limits.memory.device}};
     for (const Partner& partner : partners) cards.push_back(partner);
     on_each_card(partners.size(), [&](size_t card) {
       const int64_t bytes = cards[card].device_bytes;
-      require_within({{0, bytes}}, {0, cost_on_gpu(bytes).least(scan)}, least);
+      require_within({{0, bytes}}, {0, cost_on_gpu(bytes, StreamedProjection::most_batch_views).least(scan)},
+                     "one slice of the volume, two views and the geometry");
     });
-    for (const auto& [card, bytes] : cards) shares_.push_back({card, {scan, cost_on_gpu(bytes), bytes}});
+    // Each card has two pieces, which take half of the host's memory at most. Larger ones are no faster.
+    piece_floats_ = std::clamp<int64_t>(limits.memory.host / 16 / std::ssize(cards), 1 << 16, 1 << 22);
+    for (const auto& [card, bytes] : cards)
+      shares_.push_back({card, {scan, cost_on_gpu(bytes, StreamedProjection::most_batch_views), bytes}});
   } else if (limits.memory.host < 4 * volume.samples()) {
     // The CPU's kernels copy the volume. That is too much here, so they get copies of slabs.
     const PartCost cost{.voxel = 12, .pixel = 4};
-    require_within(limits, {cost.least(scan), 0}, least);
+    require_within(limits, {cost.least(scan), 0}, "one slice of the volume and one view");
     shares_.push_back({backend, {scan, cost, limits.memory.host}});
   }
 }
 
-PartCost Projector::cost_on_gpu(int64_t bytes) const {
-  const PartCost cost{.voxel = 4, .pixel = 8, .fixed = common_.table_bytes_per_view() * std::ssize(rays_)};
+PartCost Projector::cost_on_gpu(int64_t bytes, int64_t batch_views) const {
+  const int64_t views = std::ssize(rays_);
+  const PartCost cost{
+      .voxel = 4,
+      .pixel = 8,
+      .fixed = Projection::table_view_bytes * views + common_.patch_bytes_per_view() * std::min(views, batch_views)};
   if (choice_.backward != Backprojection::footprint) return cost;
   // The footprints' steps hold a Beam for each pixel of a batch, up to a limit.
   const int64_t beams = FootprintProjector::most_beam_bytes(part({0, std::ssize(rays_)}));
@@ -228,7 +235,7 @@ std::unique_ptr<DeviceProjector> Projector::on_device() const {
   return open_on(backend_, part({0, std::ssize(rays_)}), is_joseph, "iterate");
 }
 
-int64_t Projector::device_bytes() const { return cost_on_gpu(INT64_MAX).fixed; }
+int64_t Projector::device_bytes() const { return cost_on_gpu(INT64_MAX, INT64_MAX).fixed; }
 
 void Projector::apply_share(int64_t number, const Projection& task, bool is_joseph) const {
   const auto part_of = [&](int64_t count) {
@@ -244,7 +251,8 @@ void Projector::apply_share(int64_t number, const Projection& task, bool is_jose
   }
   Backend& backend = shares_[number].backend;
   const Range slices = task.transposed ? part_of(task.frame.size[1]) : Range{0, task.frame.size[1]};
-  shares_[number].parts.apply(own, slices, [&](const StreamedProjection& slab) {
+  shares_[number].parts.apply(own, slices, [&](StreamedProjection slab) {
+    slab.piece_floats = piece_floats_;
     if (auto pair = open_on(backend, slab.scan, is_joseph, stage_of(task)); pair && backend.ct().stream(slab, *pair))
       return;
     apply_to_copies(slab, [&](const Projection& batch) { apply_on(backend, batch, is_joseph); });

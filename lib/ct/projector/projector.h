@@ -58,7 +58,7 @@ class Projector {
     ProjectionParts parts;
   };
 
-  PartCost cost_on_gpu(int64_t bytes) const;
+  PartCost cost_on_gpu(int64_t bytes, int64_t batch_views) const;
   /// On the backends, with Joseph's pair or else with footprints. It overwrites the output.
   void apply(const Projection& task, bool is_joseph) const;
   void apply_share(int64_t number, const Projection& task, bool is_joseph) const;
@@ -70,6 +70,7 @@ class Projector {
   Projection common_;
   std::vector<ViewRays> rays_;
   std::vector<Share> shares_;  // One for each GPU, or for a host whose memory is short.
+  int64_t piece_floats_ = 0;
 };
 
 }  // namespace twinvox::ct
