@@ -269,10 +269,12 @@ void Iterative::iterate(const SolverProblem& problem, const Projector& projector
     if (progress.iterations == 0 && images_.start) solver->project_start();
     const Stopwatch clock;
     solver->iterate(progress);
+    solver->wait();
     monitor.add_seconds("iterate", clock.seconds());
     if (problem.sart && problem.sart->variation > 0) {
       const Stopwatch denoising;
       solver->denoise();
+      solver->wait();
       monitor.add_seconds("tv", denoising.seconds());
     }
     if (has_momentum) watch_misfit();

@@ -95,6 +95,8 @@ class Solver {
   virtual double sampled_misfit() = 0;
   /// Brings the first `count` floats of the problem's state up to date.
   virtual void save(int64_t count) = 0;
+  /// A GPU may still be at work when the calls above return.
+  void wait() { save(1); }
 };
 
 /// Whether conjugate gradients need a solver that takes no total-variation penalty: for an unmatched pair of
