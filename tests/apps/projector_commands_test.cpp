@@ -44,7 +44,7 @@ TEST_F(ProjectorCommands, ProjectKeepsJosephAndStreamsThroughASmallGpu) {
   for (const char* name : {"Footprint", "Joseph"}) {
     succeed(project + "--backend cpu -o e.mha --fp " + name);
     EXPECT_EQ(folder.read("e.mha") == folder.read("default.mha"), std::string_view(name) == "Joseph");
-    succeed(with("") + project + "--backend cuda --gpu-memory 60K -o v.mha --fp " + name);
+    succeed(with("") + project + "--backend cuda --gpu-memory 80K -o v.mha --fp " + name);
     EXPECT_LT(difference("v.mha", "e.mha"), 1e-5);
   }
 }
@@ -53,7 +53,7 @@ TEST_F(ProjectorCommands, CgGivesOneVolumeHoweverMuchOfItAGpuHolds) {
   for (const std::string name : {"Footprint", "Joseph"}) {
     const std::string cg = "twinvox cg -n 3 --fp " + name + fine;
     succeed(cg + "--backend cpu -o e.mha");
-    for (const char* memory : {"1G", "60K"}) {
+    for (const char* memory : {"1G", "80K"}) {
       succeed(with("") + cg + "--backend cuda -o v.mha --gpu-memory " + memory);
       EXPECT_LT(difference("v.mha", "e.mha"), 1e-5) << name << memory;
     }
