@@ -4,10 +4,10 @@
 
 #include "cuda/ct/projector/tiled_view.h"
 
-// How Joseph's pair shares its work on a GPU. Rays are sorted into classes by their main axis and their two slopes. For
-// each class the volume is cut into layers of 32 planes, and each layer into tiles that are sheared along the class's
-// slopes. Within a layer a ray belongs to the tile whose window it crosses half way, and a tile has a halo that holds
-// all else that its rays touch. Indices count from the volume's middle voxel.
+// How the projectors share their work on a GPU. Rays are sorted into classes by their main axis and their two slopes.
+// For each class the volume is cut into layers of 32 planes, and each layer into tiles that are sheared along the
+// class's slopes. Within a layer a ray belongs to the tile whose window it crosses half way, and a tile has a halo that
+// holds all else that its rays touch. Indices count from the volume's middle voxel.
 
 namespace twinvox::cuda {
 

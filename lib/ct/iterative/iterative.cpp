@@ -214,11 +214,11 @@ void Iterative::compute(Range units, const Context& context) {
   // In memory, only the volume has been touched so far.
   if (!memory.is_on_disk()) rest.limits.memory.host = context.limits.memory.host - 4 * problem.voxels();
   if (!is_resumed) {
-    // Copying from a GPU to untouched pages would take them one by one.
-    if (context.backend.is_gpu() && !memory.is_on_disk())
-      host_->loops("iterate").for_each(problem.voxels(), Fill{0, state.volume().data()});
     set_start(state.volume(), rest);
     problem.nonzero_floats = images_.start || settings_.mbir ? problem.voxels() : 0;
+    // A start has touched the volume's pages. Otherwise copying from a GPU would take them one by one.
+    if (problem.nonzero_floats == 0 && context.backend.is_gpu() && !memory.is_on_disk())
+      host_->loops("iterate").for_each(problem.voxels(), Fill{0, state.volume().data()});
   }
   {
     const HostStage stage(context.monitor, "read");

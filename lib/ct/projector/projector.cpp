@@ -191,15 +191,16 @@ Projector::Projector(Backend& backend, const Limits& limits, const Geometry& geo
   if (backend.is_gpu()) {
     std::vector<Partner> cards{{backend, limits.memory.device}};
     for (const Partner& partner : partners) cards.push_back(partner);
+    std::vector<PartCost> costs(cards.size());
     on_each_card(partners.size(), [&](size_t card) {
       const int64_t bytes = cards[card].device_bytes;
-      require_within({{0, bytes}}, {0, cost_on_gpu(bytes, StreamedProjection::most_batch_views).least(scan)},
-                     "one slice of the volume, two views and the geometry");
+      costs[card] = cost_on_gpu(bytes, StreamedProjection::most_batch_views);
+      require_within({{0, bytes}}, {0, costs[card].least(scan)}, "one slice of the volume, two views and the geometry");
     });
     // Each card has two pieces, which take half of the host's memory at most. Larger ones are no faster.
     piece_floats_ = std::clamp<int64_t>(limits.memory.host / 16 / std::ssize(cards), 1 << 16, 1 << 22);
-    for (const auto& [card, bytes] : cards)
-      shares_.push_back({card, {scan, cost_on_gpu(bytes, StreamedProjection::most_batch_views), bytes}});
+    for (size_t card = 0; card < cards.size(); ++card)
+      shares_.push_back({cards[card].backend, {scan, costs[card], cards[card].device_bytes}});
   } else if (limits.memory.host < 4 * volume.samples()) {
     // The CPU's kernels copy the volume. That is too much here, so they get copies of slabs.
     const PartCost cost{.voxel = 12, .pixel = 4};
@@ -222,10 +223,9 @@ PartCost Projector::cost_on_gpu(int64_t bytes, int64_t batch_views) const {
 }
 
 Projection Projector::part(Range views) const {
-  Projection projection = common_;
-  projection.views = std::span(rays_).subspan(views.begin, views.size());
-  projection.stack[2] = views.size();
-  return projection;
+  Projection scan = common_;
+  scan.views = rays_;
+  return scan.of_views(views);
 }
 
 std::unique_ptr<DeviceProjector> Projector::on_device() const {
