@@ -1,10 +1,10 @@
 #pragma once
 
 #include "apps/cli/command.h"
+#include "apps/ct/output_options.h"
 #include "ct/geometry/placed_volume.h"
 #include "ct/phantom/phantom.h"
 #include "io/scanner/stored_views.h"
-#include "report/preview.h"
 
 namespace twinvox::cli {
 
@@ -72,19 +72,5 @@ class VolumeOptions {
 };
 
 inline constexpr const char* detector_title = "Detector (the third size is the number of views)";
-
-class OutputOptions {
- public:
-  OptionGroup group();
-  /// With its preview. `relative_l2` is how far the backends may differ.
-  FileSink& open(Job& job, double relative_l2) const;
-  const Path& path() const { return path_; }
-  std::optional<Window> window() const;
-
- private:
-  Path path_;
-  std::optional<Path> preview_;
-  std::vector<double> window_;
-};
 
 }  // namespace twinvox::cli
