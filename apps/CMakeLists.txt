@@ -29,7 +29,7 @@ file(CONFIGURE OUTPUT generated/topup_configurations.inc CONTENT "${entries}")
 target_include_directories(twinvox PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 target_link_libraries(twinvox PRIVATE twinvox_batch)
-add_dependencies(twinvox twinvox-dicom)
+add_dependencies(twinvox twinvox-dicom twinvox-hdf5 twinvox-compound)
 if(TARGET twinvox_cuda_plugin)
   add_dependencies(twinvox twinvox_cuda_plugin)
 endif()

@@ -15,7 +15,7 @@ twinvox_library(twinvox_dwi dwi)
 twinvox_unit(dwi dwi)
 target_link_libraries(twinvox_dwi PUBLIC twinvox_registration PRIVATE Eigen3::Eigen)
 
-twinvox_library(twinvox_io io io/itk/dicom_module.cpp)
+twinvox_library(twinvox_io io io/itk/dicom_module.cpp io/modules/hdf5_module.cpp io/modules/compound_module.cpp)
 twinvox_unit(files io/bids io/file io/fsl io/image io/job io/scanner io/transform)
 target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi PRIVATE
@@ -27,6 +27,14 @@ add_library(twinvox-dicom MODULE io/itk/dicom_module.cpp)
 target_include_directories(twinvox-dicom SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_include_directories(twinvox-dicom PRIVATE .)
 target_link_libraries(twinvox-dicom PRIVATE gdcmMSFF gdcmDSED gdcmCommon)
+
+# The same goes for HDF5, and for the compound files of Zeiss. libgsf's licence, the LGPL, asks for dynamic linking.
+add_library(twinvox-hdf5 MODULE io/modules/hdf5_module.cpp)
+target_include_directories(twinvox-hdf5 PRIVATE .)
+target_link_libraries(twinvox-hdf5 PRIVATE PkgConfig::hdf5)
+add_library(twinvox-compound MODULE io/modules/compound_module.cpp)
+target_include_directories(twinvox-compound PRIVATE .)
+target_link_libraries(twinvox-compound PRIVATE PkgConfig::gsf)
 
 twinvox_library(twinvox_compare compare)
 target_link_libraries(twinvox_compare PUBLIC twinvox_report PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)

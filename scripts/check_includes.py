@@ -29,7 +29,7 @@ MAY_USE = {
 # No layer uses cpu/ or cuda/, except that these create the CPU's backend. The GPU's is a plug-in.
 MAY_CREATE_BACKEND = ["lib/operation", "lib/run"]
 # Other projects' headers, and the one folder that may include them.
-CONFINED = {r"(itk|gdcm|NrrdIO).*": "lib/io/itk", r"(thrust|cub)/.*": "cuda"}
+CONFINED = {r"(itk|gdcm|NrrdIO).*": "lib/io/itk", r"(thrust|cub)/.*": "cuda", r"hdf5.h|gsf/.*": "lib/io/modules"}
 # Algorithms work on memory: they open no files, print nothing, and leave processes and signals alone.
 ALGORITHMS = ["lib/maths", "lib/numerics", "lib/ct", "lib/registration", "lib/dwi"]
 SYSTEM_ACCESS = ["fstream", "iostream", "cstdio", "stdio.h", "filesystem", "csignal", "signal.h", "spawn.h"]

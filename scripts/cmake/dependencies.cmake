@@ -5,6 +5,9 @@ find_package(pugixml REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(TIFF REQUIRED)
 find_package(PNG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5>=1.10.7)
+pkg_check_modules(gsf REQUIRED IMPORTED_TARGET libgsf-1)
 find_package(ITK REQUIRED COMPONENTS ITKCommon ITKIOImageBase ITKIOMeta ITKNrrdIO ITKIONRRD ITKIOPNG ITKIOGDCM)
 
 # Debian's CMake packages for some of these name files that it does not ship.

@@ -1,9 +1,10 @@
 # The parts find each other by relative paths, so the folders under the prefix are fixed, and the whole can be moved.
 set(documents share/doc/twinvox)
-set_target_properties(twinvox twinvox-dicom twinvox_api PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set(modules twinvox-dicom twinvox-hdf5 twinvox-compound)
+set_target_properties(twinvox ${modules} twinvox_api PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS twinvox DESTINATION bin)
-install(TARGETS twinvox-dicom DESTINATION lib/twinvox)
+install(TARGETS ${modules} DESTINATION lib/twinvox)
 # This includes those that scripts/add_plugin.sh has put there.
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/twinvox DESTINATION lib FILES_MATCHING PATTERN "libtwinvox-cuda*.so")
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION . PATTERN bin EXCLUDE)

@@ -1,14 +1,12 @@
-#include <dlfcn.h>
-
 #include <cstring>
 #include <numeric>
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/file/module.h"
 #include "io/image/formats.h"
 #include "io/image/image_stack.h"
 #include "io/itk/dicom_module.h"
-#include "operation/plugins.h"
 
 // Every kind of DICOM image is read by what its elements say, frame by frame (DICOM PS3.3, C.7.6 and C.8.8.3).
 
@@ -29,15 +27,7 @@ constexpr std::array all{image_type, modality,       slice_spacing, imager_spaci
                          slope,      modality_table, plane_spacing, frame_offsets,  dose_scaling};
 }  // namespace tag
 
-const DicomModule& dicom() {
-  static const DicomModule* const loaded = [] {
-    void* module = dlopen((module_folder() / "libtwinvox-dicom.so").c_str(), RTLD_NOW);
-    if (module == nullptr)
-      throw std::runtime_error(fmt::format("cannot load the DICOM reader: {}. Reinstall twinvox", dlerror()));
-    return reinterpret_cast<decltype(&twinvox_dicom)>(dlsym(module, "twinvox_dicom"))();
-  }();
-  return *loaded;
-}
+const DicomModule& dicom() { return load_module<DicomModule>("dicom"); }
 
 class DicomFile {
  public:
