@@ -6,7 +6,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/ct/view_filter.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "cpu/fft_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace twinvox::cpu::HWY_NAMESPACE {
@@ -16,7 +17,7 @@ constexpr int group = ColumnLayout::row_group;
 
 // One point of the transform is one column of a group of rows: half as real parts, half as imaginary ones.
 // The filter is real, so they do not mix, and the result is already in the backprojector's layout.
-using Rows = float __attribute__((vector_size(sizeof(float) * group / 2)));
+static_assert(group == 2 * fft_lanes);
 
 void apply_weights(const CosineWeight cosine, const float* HWY_RESTRICT column_weights, int columns, Range rows,
                    float* HWY_RESTRICT pixels) {
@@ -56,24 +57,12 @@ void interleave_rows(const ViewFilter& filter, const float* HWY_RESTRICT rows, i
   }
 }
 
-/// Convolves points first to first + count − 1. Finishing each quarter before the next keeps it in the cache.
-void convolve(const ViewFilter& filter, Complex<Rows>* points, int first, int count) {
-  constexpr int cached_points = 256;
-  const Twiddles<float>* twiddles = filter.twiddles.data();
-  const int begin = first / 4, end = (first + count) / 4;
-  const int last_quarter = count > cached_points ? count / 4 : has_pair_pass(count) ? 2 : 1;
-  for (int quarter = count / 4; quarter >= last_quarter; quarter /= 4) {
-    for (int index = begin; index < end; ++index) forward_butterfly(points, index, quarter, twiddles);
-  }
-  if (count > cached_points) {
-    for (int part = 0; part < 4; ++part) convolve(filter, points, first + part * (count / 4), count / 4);
-  } else {
+void convolve(const ViewFilter& filter, Complex<Lanes>* points) {
+  const auto multiply = [&](int first, int count) {
     const Complex<float>* spectrum = filter.spectrum.data();
-    for (int index = 2 * begin; index < 2 * end; ++index) multiply_pair(points, index, count, spectrum);
-  }
-  for (int quarter = last_quarter; quarter <= count / 4; quarter *= 4) {
-    for (int index = begin; index < end; ++index) inverse_butterfly(points, index, quarter, twiddles);
-  }
+    for (int index = first / 2; index < (first + count) / 2; ++index) multiply_pair(points, index, count, spectrum);
+  };
+  fft_passes<true, true>(points, 0, filter.length(), filter.twiddles.data(), multiply);
 }
 
 }  // namespace
@@ -93,9 +82,9 @@ void filter_view(const ViewFilter& filter, const Slab& slab, const CosineWeight&
       input = smoothed;
     }
     interleave_rows(filter, input, static_cast<int>(rows.size()), scratch);
-    auto* points = reinterpret_cast<Complex<Rows>*>(scratch);
+    auto* points = reinterpret_cast<Complex<Lanes>*>(scratch);
     for (int index = filter.row.input_columns(); index > 0; --index) points[index] = points[index] - points[index - 1];
-    convolve(filter, points, 0, filter.length());
+    convolve(filter, points);
     float* target = filtered + (rows.begin - slab.filtered_rows.begin);
     for (int64_t column = 0; column < layout.columns; ++column) {
       std::memcpy(target + column * layout.pitch, scratch + column * group, sizeof(float) * group);

@@ -1,4 +1,5 @@
 #include "cuda/ct/fdk_pipeline.h"
+#include "cuda/fft.cuh"
 
 namespace twinvox::cuda {
 namespace {
@@ -41,22 +42,10 @@ __device__ float input_sample(const FilterWork& work, const CosineWeight& cosine
 }
 
 __device__ __forceinline__ void convolve(const FilterWork& work, Complex<float>* points) {
-  const int thread = static_cast<int>(threadIdx.x), threads = static_cast<int>(blockDim.x);
-  const int butterflies = work.length / 4, last_quarter = has_pair_pass(work.length) ? 2 : 1;
-  for (int quarter = butterflies; quarter >= last_quarter; quarter /= 4) {
-    __syncthreads();
-#pragma unroll 1
-    for (int i = thread; i < butterflies; i += threads) forward_butterfly(points, i, quarter, work.twiddles);
-  }
   __syncthreads();
-#pragma unroll 1
-  for (int i = thread; i < 2 * butterflies; i += threads) multiply_pair(points, i, work.length, work.spectrum);
-  for (int quarter = last_quarter; quarter <= butterflies; quarter *= 4) {
-    __syncthreads();
-#pragma unroll 1
-    for (int i = thread; i < butterflies; i += threads) inverse_butterfly(points, i, quarter, work.twiddles);
-  }
-  __syncthreads();
+  forward_passes(points, work.length, work.twiddles);
+  for_each_point(work.length / 2, [&](int i) { multiply_pair(points, i, work.length, work.spectrum); });
+  inverse_passes(points, work.length, work.twiddles);
 }
 
 // The filter is real, so two rows pass through it as the real and imaginary parts of one.

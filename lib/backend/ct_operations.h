@@ -98,6 +98,8 @@ struct ViewTerms {
   PixelMap pixel;  ///< From a slab's index to the filtered image, whose row 0 is the first filtered row.
 };
 
+struct Gridding;
+
 /// The most that a pipeline is asked to hold.
 struct FdkCapacity {
   static constexpr int max_batch_views = 128;
@@ -108,6 +110,9 @@ struct FdkCapacity {
   int measured_rows = 0;
   int filtered_rows = 0;
   int threads = 1;  ///< How many call load_view, or read_slab, at once.
+  /// Selects the Fourier method (backend/gridding.h), and must outlive the pipeline. That keeps all filtered views of
+  /// a slab, which must come in order, and backprojects them in end_slab().
+  const Gridding* gridding = nullptr;
 };
 
 struct FdkSeconds {

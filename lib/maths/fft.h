@@ -2,8 +2,9 @@
 
 #include "core/host_device.h"
 
-// Circular convolution of a power-of-two length, in place. The forward passes leave the spectrum in bit-reversed
-// order and the inverse passes undo that, so nothing is ever permuted. T is a number, or a vector of rows.
+// Fourier transforms and circular convolution of a power-of-two length, in place. The forward passes leave the spectrum
+// in bit-reversed order and the inverse passes undo that, so nothing is ever permuted. Neither divides by the length.
+// `points` is indexed like an array of Complex<T>, where T is a number, or a vector of rows.
 // The passes are those of Cooley and Tukey (1965).
 
 namespace twinvox {
@@ -39,28 +40,28 @@ struct Twiddles {
 /// Where butterfly `index` of a pass finds the first of its four points, which lie `quarter` apart.
 TWINVOX_HOST_DEVICE int butterfly_start(int index, int quarter) { return 4 * index - 3 * (index & (quarter - 1)); }
 
-template <typename T, typename Scalar>
-TWINVOX_HOST_DEVICE void forward_butterfly(Complex<T>* points, int index, int quarter, const Twiddles<Scalar>* table) {
+template <typename Points, typename Scalar>
+TWINVOX_HOST_DEVICE void forward_butterfly(Points points, int index, int quarter, const Twiddles<Scalar>* table) {
   const int at = butterfly_start(index, quarter);
   const int second = at + quarter, third = second + quarter, fourth = third + quarter;
   const Twiddles<Scalar> w = table[quarter + (index & (quarter - 1))];
-  const Complex<T> even_sum = points[at] + points[third], even_difference = points[at] - points[third];
-  const Complex<T> odd_sum = points[second] + points[fourth], odd_difference = points[second] - points[fourth];
-  const Complex<T> rotated{odd_difference.im, -odd_difference.re};
+  const auto even_sum = points[at] + points[third], even_difference = points[at] - points[third];
+  const auto odd_sum = points[second] + points[fourth], odd_difference = points[second] - points[fourth];
+  const decltype(odd_sum) rotated{odd_difference.im, -odd_difference.re};
   points[at] = even_sum + odd_sum;
   points[second] = times(even_sum - odd_sum, w.twice);
   points[third] = times(even_difference + rotated, w.once);
   points[fourth] = times(even_difference - rotated, w.thrice);
 }
 
-template <typename T, typename Scalar>
-TWINVOX_HOST_DEVICE void inverse_butterfly(Complex<T>* points, int index, int quarter, const Twiddles<Scalar>* table) {
+template <typename Points, typename Scalar>
+TWINVOX_HOST_DEVICE void inverse_butterfly(Points points, int index, int quarter, const Twiddles<Scalar>* table) {
   const int at = butterfly_start(index, quarter);
   const int second = at + quarter, third = second + quarter, fourth = third + quarter;
   const Twiddles<Scalar> w = table[quarter + (index & (quarter - 1))];
-  const Complex<T> a = points[at], b = times_conjugate(points[second], w.twice);
-  const Complex<T> c = times_conjugate(points[third], w.once), d = times_conjugate(points[fourth], w.thrice);
-  const Complex<T> rotated{d.im - c.im, c.re - d.re};
+  const auto a = points[at], b = times_conjugate(points[second], w.twice);
+  const auto c = times_conjugate(points[third], w.once), d = times_conjugate(points[fourth], w.thrice);
+  const decltype(a) rotated{d.im - c.im, c.re - d.re};
   points[at] = (a + b) + (c + d);
   points[second] = (a - b) + rotated;
   points[third] = (a + b) - (c + d);
@@ -69,6 +70,29 @@ TWINVOX_HOST_DEVICE void inverse_butterfly(Complex<T>* points, int index, int qu
 
 /// Whether radix-4 passes leave a last pass of radix 2.
 TWINVOX_HOST_DEVICE bool has_pair_pass(int length) { return (length & 0x55555555) == 0; }
+
+/// That pass, which is the same forwards and backwards.
+template <typename Points>
+TWINVOX_HOST_DEVICE void pair_butterfly(Points points, int index) {
+  const int at = 2 * index;
+  const auto a = points[at], b = points[at + 1];
+  points[at] = a + b;
+  points[at + 1] = a - b;
+}
+
+/// Where the forward passes leave a frequency, which may be negative. From a place it gives the frequency, modulo the
+/// length, which must be at least 2.
+TWINVOX_HOST_DEVICE int bit_reversed(int index, int length) {
+  auto bits = static_cast<unsigned>(index);
+#ifdef __CUDA_ARCH__
+  return static_cast<int>(__brev(bits) >> (__clz(length) + 1));
+#else
+  bits = (bits & 0x55555555U) << 1 | (bits >> 1 & 0x55555555U);
+  bits = (bits & 0x33333333U) << 2 | (bits >> 2 & 0x33333333U);
+  bits = (bits & 0x0F0F0F0FU) << 4 | (bits >> 4 & 0x0F0F0F0FU);
+  return static_cast<int>(__builtin_bswap32(bits) >> (__builtin_clz(length) + 1));
+#endif
+}
 
 /// Multiplies points 2·index and 2·index + 1 by the spectrum, within the radix-2 passes if there are any.
 template <typename T>

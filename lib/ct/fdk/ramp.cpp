@@ -4,6 +4,8 @@
 #include <complex>
 #include <unsupported/Eigen/FFT>
 
+#include "numerics/twiddles.h"
+
 namespace twinvox::ct {
 namespace {
 
@@ -62,21 +64,6 @@ std::vector<float> taper_for(int columns, int room, double pad) {
     taper[index] = remaining > 0 ? static_cast<float>(std::pow(std::sin(pi * remaining / (2 * length - 2)), 0.75)) : 0;
   }
   return taper;
-}
-
-template <typename Scalar>
-std::vector<Twiddles<Scalar>> twiddle_table(int length) {
-  std::vector<Twiddles<Scalar>> table(length / 2);
-  for (int quarter = length / 4; quarter >= 1; quarter /= 4) {
-    for (int index = 0; index < quarter; ++index) {
-      const auto power = [&](int exponent) {
-        const double angle = -pi * exponent * index / (2.0 * quarter);
-        return Complex<Scalar>{static_cast<Scalar>(std::cos(angle)), static_cast<Scalar>(std::sin(angle))};
-      };
-      table[quarter + index] = {power(1), power(2), power(3)};
-    }
-  }
-  return table;
 }
 
 /// In the order in which the backends' forward passes leave it, and with the inverse transform's scale.
