@@ -20,11 +20,13 @@ constexpr uint32_t image_type = 0x00080008, modality = 0x00080060, slice_spacing
                    frames = 0x00280008, rows = 0x00280010, columns = 0x00280011, pixel_spacing = 0x00280030,
                    bits = 0x00280100, stored_bits = 0x00280101, is_signed = 0x00280103, intercept = 0x00281052,
                    slope = 0x00281053, modality_table = 0x00283000, plane_spacing = 0x30020011,
-                   frame_offsets = 0x3004000C, dose_scaling = 0x3004000E;
-constexpr std::array all{image_type, modality,       slice_spacing, imager_spacing, scanned_spacing, series,
-                         position,   orientation,    samples,       photometric,    frames,          rows,
-                         columns,    pixel_spacing,  bits,          stored_bits,    is_signed,       intercept,
-                         slope,      modality_table, plane_spacing, frame_offsets,  dose_scaling};
+                   frame_offsets = 0x3004000C, dose_scaling = 0x3004000E, series_number = 0x00200011,
+                   series_description = 0x0008103E;
+constexpr std::array all{image_type,    modality,      slice_spacing, imager_spacing, scanned_spacing,
+                         series,        position,      orientation,   samples,        photometric,
+                         frames,        rows,          columns,       pixel_spacing,  bits,
+                         stored_bits,   is_signed,     intercept,     slope,          modality_table,
+                         plane_spacing, frame_offsets, dose_scaling,  series_number,  series_description};
 }  // namespace tag
 
 const DicomModule& dicom() { return load_module<DicomModule>("dicom"); }
@@ -204,6 +206,9 @@ StoredImage inspect_dicom(const Path& path) {
   image.type = pixel_type(path, file);
   image.components = file.count(tag::samples, 1);
   image.series = file.text(tag::series);
+  image.series_number = file.text(tag::series_number);
+  image.series_description = file.text(tag::series_description);
+  image.is_localizer = file.text(tag::image_type).find("LOCALIZER") != std::string_view::npos;
   image.corrects_first_release = true;
   if (pixel_spacing_of(file, 0).empty()) image.sized_axes = 0;
   const std::vector<int64_t> order = stack_frames(file, image);

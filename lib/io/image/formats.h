@@ -19,9 +19,9 @@ std::string nifti_header(const Grid& grid, const Storage& storage);
 /// Copies a file of bare float32 pixels into a multi-page TIFF.
 void write_tiff(const Path& path, const Grid& grid, const File& pixels);
 
-/// Makes a call that reads a file, and throws an InputError if it aborts. GDCM and ITK's PNG reader do so on damaged
-/// input. Whatever the call held is leaked. Defined in abort_guard.cpp.
-void read_guarded(const Path& path, const std::function<void()>& call);
+/// Makes a call that reads a file, and throws an InputError if it aborts, crashes or computes for more than
+/// `most_seconds`, as libraries do on damaged input. Whatever the call held is leaked. Defined in abort_guard.cpp.
+void read_guarded(const Path& path, const std::function<void()>& call, int most_seconds = 0);
 
 /// The millimetres in the unit that an image's header names for an axis; nothing if it names none. One that is unknown
 /// makes the image no volume, though it may still be a stack of views.

@@ -55,8 +55,17 @@ void decode_whole(const StoredImage& image, const ByteSink& sink) {
   }
 }
 
-template <typename Value>
-void read_rows(const StoredImage& image, const File& file, int64_t offset, int component, std::span<Value> values) {
+/// Stands in for the file of an image that fetches its pixels. Offsets count from the start of the plane.
+struct FetchedPlane {
+  const StoredImage& image;
+  int64_t plane;
+  Path cache;
+
+  void read(int64_t offset, std::span<std::byte> bytes) const { image.fetch(plane, offset, bytes, cache); }
+};
+
+template <typename Bytes, typename Value>
+void read_rows(const StoredImage& image, const Bytes& file, int64_t offset, int component, std::span<Value> values) {
   constexpr PixelType native = sizeof(Value) == 4 ? PixelType::float32 : PixelType::float64;
   if (image.type == native && image.components == 1 && !image.byte_swapped) {
     file.read(offset, std::as_writable_bytes(values));
@@ -118,9 +127,12 @@ size_t ImageStack::index_of(int64_t plane) const {
   return std::ranges::upper_bound(first_planes_, plane) - first_planes_.begin() - 1;
 }
 
+Path ImageStack::cache_of(size_t index) const { return fmt::format("{}-{}", unpacked_.string(), index); }
+
 int64_t ImageStack::unpacked_bytes() const {
   int64_t bytes = 0;
-  for (const StoredImage& image : images_) bytes += image.decode ? image.planes() * image.plane_bytes() : 0;
+  for (const StoredImage& image : images_)
+    bytes += image.decode || image.fills_cache ? image.planes() * image.plane_bytes() : 0;
   return bytes;
 }
 
@@ -139,6 +151,10 @@ void ImageStack::unpack(const Path& scratch) {
   const File file = File::open_to_write(scratch);
   parallel_for(std::ssize(images_), [&](int64_t index) {
     const StoredImage& image = images_[index];
+    if (image.fills_cache) {
+      remove_all(cache_of(index));  // What an earlier run left may not have reached the disk.
+      create_directory(cache_of(index));
+    }
     if (!image.decode) return;
     int64_t next = first_planes_[index] * image.plane_bytes();
     decode_whole(image, [&](std::span<const std::byte> bytes) {
@@ -155,13 +171,17 @@ void ImageStack::read(int64_t plane, Range rows, std::span<Value> values, int co
     const int64_t at_plane = plane + row / height, count = std::min(rows.end - row, height - row % height);
     const size_t index = index_of(at_plane);
     const StoredImage& image = images_[index];
-    const int64_t offset =
-        image.decode ? at_plane * image.plane_bytes() : image.plane_offset(at_plane - first_planes_[index]);
+    const int64_t own_plane = at_plane - first_planes_[index], in_plane = row % height * image.row_bytes();
     const std::span<Value> part = values.subspan((row - rows.begin) * columns, count * columns);
-    // A series may have more files than a process may keep open.
-    read_rows(image, File::open_to_read(image.decode ? unpacked_ : image.data_file),
-              offset + row % height * image.row_bytes(), component, part);
-    rescale(image.rescale_of(at_plane - first_planes_[index]), part);
+    if (image.fetch) {
+      read_rows(image, FetchedPlane{image, own_plane, cache_of(index)}, in_plane, component, part);
+    } else {
+      const int64_t offset = image.decode ? at_plane * image.plane_bytes() : image.plane_offset(own_plane);
+      // A series may have more files than a process may keep open.
+      read_rows(image, File::open_to_read(image.decode ? unpacked_ : image.data_file), offset + in_plane, component,
+                part);
+    }
+    rescale(image.rescale_of(own_plane), part);
     row += count;
   }
 }

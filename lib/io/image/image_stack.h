@@ -34,6 +34,7 @@ class ImageStack {
 
  private:
   size_t index_of(int64_t plane) const;
+  Path cache_of(size_t index) const;
 
   std::vector<StoredImage> images_;
   std::vector<int64_t> first_planes_;

@@ -39,8 +39,10 @@ struct StoredImage {
   bool byte_swapped = false;
   std::vector<Rescale> rescales{Rescale()};  ///< One for all planes, or one for each.
 
-  int sized_axes = 3;                   ///< How many axes, from the first, have a spacing that the file states.
-  std::string series;                   ///< DICOM's Series Instance UID.
+  int sized_axes = 3;  ///< How many axes, from the first, have a spacing that the file states.
+  std::string series;  ///< DICOM's Series Instance UID.
+  std::string series_number, series_description;
+  bool is_localizer = false;
   std::string misplacement;             ///< Why the planes form no volume on `grid`, if they do not.
   bool corrects_first_release = false;  ///< See Findings.
 
@@ -49,6 +51,9 @@ struct StoredImage {
   std::vector<int64_t> offsets;
   /// Otherwise this decodes them, in order. It throws an InputError for a damaged file.
   std::function<void(const ByteSink&)> decode;
+  /// Or else this reads any part of a plane, on any thread. Only an ImageStack reads such an image.
+  std::function<void(int64_t plane, int64_t offset, std::span<std::byte>, const Path& cache)> fetch;
+  bool fills_cache = false;  ///< Whether it keeps what it has decoded in that folder.
 
   int64_t planes() const { return grid.size[2] * frames; }
   Rescale rescale_of(int64_t plane) const { return rescales[rescales.size() == 1 ? 0 : plane]; }

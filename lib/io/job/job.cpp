@@ -14,11 +14,11 @@ void Job::add_inputs(const std::vector<Path>& files) {
   std::ranges::copy_if(files, back_inserter(inputs), [](const Path& file) { return !file.empty(); });
 }
 
-const FileSource& Job::source(const Path& path) {
-  auto& series = keep<FileSource>(path, findings);
-  add_inputs(series.files());
-  add_images(series.stack());
-  return series;
+const FileSource& Job::source(const Path& path, const std::vector<std::string>& series) {
+  auto& images = keep<FileSource>(path, findings, series);
+  add_inputs(images.files());
+  add_images(images.stack());
+  return images;
 }
 
 const FileSource& Job::volume(const Path& path, bool is_placed) {
