@@ -27,6 +27,7 @@ struct TransformOutput {
 
 struct RegisterArguments {
   RegisteredImage fixed, moving;
+  SeriesOption series;
   registration::Settings settings;
   Path initial, parameters, preview;
   ResampledOutput image;  ///< Its path may be a transform's.
@@ -103,13 +104,15 @@ void declare_outputs(const RegisterArguments& given, const std::vector<Transform
 void register_job(const RegisterArguments& given, const Arguments& arguments, Job& job) {
   using namespace registration;
   const std::vector<TransformOutput> transforms = transform_outputs(given, arguments);
-  const auto open = [&](const char* role, const RegisteredImage& files, const FileSource*& image) {
-    image = &job.source(files.path);
+  const auto open = [&](const char* role, const RegisteredImage& files, const std::string& series,
+                        const FileSource*& image) {
+    image = &job.source(files.path, series);
     return RegisteredSeries(role, *image, files.mask.empty() ? nullptr : &job.source(files.mask), files.padding);
   };
   TransformEnds ends;
-  const RegisteredSeries fixed = open("fixed", given.fixed, ends.fixed),
-                         moving = open("moving", given.moving, ends.moving);
+  const std::array chosen = given.series.of({given.fixed.path, given.moving.path});
+  const RegisteredSeries fixed = open("fixed", given.fixed, chosen[0], ends.fixed),
+                         moving = open("moving", given.moving, chosen[1], ends.moving);
   RegisterSettings settings{given.settings};
   settings.starts_centred = std::ranges::count(centres_words, lower_case(given.initial.string())) > 0;
   if (!given.initial.empty() && !settings.starts_centred) {
@@ -150,6 +153,7 @@ Command register_command(CommonOptions& /*common*/) {
         required},
        {"-m, --moving IMAGE", "The image to align with it; a 4D image is registered volume by volume",
         input(given->moving.path), required},
+       given->series.option(),
        {"--fixed-mask IMAGE", "Compare only where this is not zero; any grid in the fixed image's space",
         input(given->fixed.mask)},
        {"--moving-mask IMAGE", "The same in the moving image's space", input(given->moving.mask)},

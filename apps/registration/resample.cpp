@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "io/fsl/fsl_image.h"
+#include "io/image/dicom_folder.h"
 #include "io/job/image_files.h"
 #include "io/transform/transform_files.h"
 
@@ -15,6 +16,7 @@ struct ResampleArguments {
   Path like;       ///< By default the input's own grid.
   Path transform;  ///< By default the identity.
   bool invert = false;
+  SeriesOption series;
   ResampledOutput output;
 };
 
@@ -54,8 +56,9 @@ void warn_of_gradients(const Source& input, const Grid& grid, std::span<const Af
 
 void resample_job(const ResampleArguments& given, const Arguments& arguments, Job& job) {
   if (given.invert && !arguments.has(&given.transform)) throw InputError("--invert needs a --transform to invert");
-  const FileSource& input = job.source(given.input);
-  const FileSource* like = given.like.empty() ? nullptr : &job.keep<FileSource>(given.like, job.findings);
+  const std::array chosen = given.series.of({given.input, given.like});
+  const FileSource& input = job.source(given.input, chosen[0]);
+  const FileSource* like = given.like.empty() ? nullptr : &job.keep<FileSource>(given.like, job.findings, chosen[1]);
   job.add_inputs((like != nullptr ? *like : input).files());
   const Grid& grid = like != nullptr ? like->grid() : input.grid();
   const registration::ResampledSeries series = given.output.open(input, std::nullopt, resample_tolerance, job);
@@ -73,6 +76,27 @@ void resample_job(const ResampleArguments& given, const Arguments& arguments, Jo
 }
 
 }  // namespace
+
+Option SeriesOption::option() {
+  return {"--series N[,M]",
+          "The number or UID of the series to take from a DICOM folder that holds several; two for the two images",
+          text(names_), added_later};
+}
+
+std::array<std::string, 2> SeriesOption::of(const std::array<Path, 2>& images) const {
+  if (names_.empty()) return {};
+  const std::vector<std::string_view> names = words(names_, ",");
+  std::array is_meant{is_directory(images[0]), is_directory(images[1])};
+  if (names.empty() || std::ssize(names) > std::ranges::count(is_meant, true))
+    throw InputError("--series takes one series for each DICOM folder that is read, and '{}' has more; leave those out",
+                     excerpt(names_));
+  if (names.size() == 1 && is_meant[0] && is_meant[1]) {
+    Findings ignored;
+    const std::array has_several{series_in(images[0], ignored).size() > 1, series_in(images[1], ignored).size() > 1};
+    if (has_several[0] || has_several[1]) is_meant = has_several;
+  }
+  return {std::string(is_meant[0] ? names.front() : ""), std::string(is_meant[1] ? names.back() : "")};
+}
 
 std::vector<Option> ResampledOutput::options() {
   using enum registration::Interpolation;
@@ -104,6 +128,7 @@ Command resample_command(CommonOptions& /*common*/) {
       {{"-i, --input IMAGE", "A 3D or 4D image in the moving image's space, or the folder of a DICOM series",
         input(given->input), required},
        {"--like IMAGE", "The fixed image, whose grid the output gets (default the input's grid)", input(given->like)},
+       given->series.option(),
        {"-t, --transform FILE",
         "As register writes it (default none): ITK text or ANTs .mat, from output positions to input ones, or a FLIRT "
         "matrix from --input to --like. NAME.tfm also stands for NAME_0000.tfm and so on",

@@ -19,4 +19,15 @@ struct ResampledOutput {
                                      Job& job) const;
 };
 
+/// --series, for a command that reads two images.
+class SeriesOption {
+ public:
+  Option option();
+  /// What to take from each; empty for one that is not meant.
+  std::array<std::string, 2> of(const std::array<Path, 2>& images) const;
+
+ private:
+  std::string names_;
+};
+
 }  // namespace twinvox::cli

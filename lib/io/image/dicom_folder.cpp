@@ -1,5 +1,7 @@
 #include "io/image/dicom_folder.h"
 
+#include <set>
+
 #include "core/error.h"
 #include "core/text.h"
 #include "io/image/file_series.h"
@@ -31,7 +33,9 @@ std::vector<StoredImage> images_in(const Path& folder, Findings& findings) {
     if (const size_t count = std::erase_if(slices, is_localizer); count > 0)
       findings.note("Left out {} in {}", counted(static_cast<int64_t>(count), "localizer"), folder.string());
   }
-  if (slices.empty() && volumes.size() != 1)
+  std::set<std::string> uids;
+  for (const StoredImage& volume : volumes) uids.insert(volume.series);
+  if (slices.empty() && (volumes.empty() || uids.size() < volumes.size()))
     throw InputError("{} holds no series of DICOM slices{}; name one image file instead", folder.string(), first_cause);
   if (slices.empty()) std::swap(slices, volumes);
   for (const StoredImage& volume : volumes) left_out.push_back(volume.path.filename().string());
@@ -73,19 +77,18 @@ std::string list_of(const std::vector<DicomSeries>& all) {
   return fmt::format("{}", fmt::join(entries, ", "));
 }
 
-DicomSeries slices_in(const Path& folder, const std::vector<std::string>& wanted, Findings& findings) {
+DicomSeries slices_in(const Path& folder, const std::string& wanted, Findings& findings) {
   const std::vector<DicomSeries> all = series_in(folder, findings);
   const auto is_wanted = [&](const DicomSeries& series) {
-    return wanted.empty() || std::ranges::any_of(wanted, [&](const std::string& name) {
-             const std::optional<double> number = parse_number(name);
-             return name == series.front().series || (number && number == parse_number(series.front().series_number));
-           });
+    const std::optional<double> number = parse_number(wanted);
+    return wanted.empty() || wanted == series.front().series ||
+           (number && number == parse_number(series.front().series_number));
   };
   const int64_t count = std::ranges::count_if(all, is_wanted);
   if (count == 1) return *std::ranges::find_if(all, is_wanted);
   if (count == 0) {
-    throw InputError("{} holds no series {}; give --series one of these: {}", folder.string(),
-                     excerpt(fmt::format("{}", fmt::join(wanted, " or "))), list_of(all));
+    throw InputError("{} holds no series {}; give --series one of these: {}", folder.string(), excerpt(wanted),
+                     list_of(all));
   }
   throw InputError("{} holds more than one volume, with different Series Instance UIDs; choose one with --series: {}",
                    folder.string(), list_of(all));

@@ -13,8 +13,8 @@ std::vector<DicomSeries> series_in(const Path& folder, Findings& findings);
 /// The number, description and slice count of each. The UID stands in for a number that is missing or shared.
 std::string list_of(const std::vector<DicomSeries>& all);
 
-/// The one series that has any of these numbers or UIDs or, without any, the only one.
-DicomSeries slices_in(const Path& folder, const std::vector<std::string>& wanted, Findings& findings);
+/// The series that has this number or UID or, if that is empty, the only one.
+DicomSeries slices_in(const Path& folder, const std::string& wanted, Findings& findings);
 
 /// The slices of a tilted gantry make a sheared grid.
 Grid grid_of_slices(const std::string& folder, const std::vector<StoredImage>& slices);

@@ -26,7 +26,7 @@ std::vector<std::byte> stored_labels(std::span<const float> labels, PixelType ty
 
 }  // namespace
 
-FileSource::FileSource(const Path& path, Findings& findings, const std::vector<std::string>& series)
+FileSource::FileSource(const Path& path, Findings& findings, const std::string& series)
     : FileSource(path, is_directory(path) ? slices_in(path, series, findings) : std::vector{require_image(path)}) {
   check_placement(header(), findings);
 }

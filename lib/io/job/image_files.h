@@ -15,7 +15,7 @@ namespace twinvox {
 class FileSource final : public Source {
  public:
   /// These read only headers.
-  FileSource(const Path& path, Findings& findings, const std::vector<std::string>& series = {});
+  FileSource(const Path& path, Findings& findings, const std::string& series = {});
   FileSource(const Path& path, const std::vector<StoredImage>& images);
 
   const Grid& grid() const override { return grid_; }

@@ -14,7 +14,7 @@ void Job::add_inputs(const std::vector<Path>& files) {
   std::ranges::copy_if(files, back_inserter(inputs), [](const Path& file) { return !file.empty(); });
 }
 
-const FileSource& Job::source(const Path& path, const std::vector<std::string>& series) {
+const FileSource& Job::source(const Path& path, const std::string& series) {
   auto& images = keep<FileSource>(path, findings, series);
   add_inputs(images.files());
   add_images(images.stack());

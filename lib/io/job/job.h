@@ -49,7 +49,7 @@ class Job final : public Operation {
   /// Images that the job reads in rows, and so unpacks first if they are compressed. They must live as long as it does.
   void add_images(ImageStack& images) { images_.push_back(&images); }
   /// One or more volumes, from a file or a folder of DICOM slices.
-  const FileSource& source(const Path& path, const std::vector<std::string>& series = {});
+  const FileSource& source(const Path& path, const std::string& series = {});
   /// A single volume in one file. The header of one that `is_placed` must say where it lies.
   const FileSource& volume(const Path& path, bool is_placed = true);
   FileSink& sink(const Path& path, std::optional<Tolerance> tolerance, const Storage& storage = {});
