@@ -145,12 +145,28 @@ OptionGroup ProjectionOptions::group() {
        {"--idark COUNT", "Dark level of counts (default 0)", number(steps.dark, {0})},
        {"--flat FILE,...", "Images of the open beam, which are averaged; in place of --i0",
         parsed(request_.flats, images_from, FileRole::input_list), repeats},
+       {"--flat-after FILE,...", "The same from the end of the scan; each view's flat then lies between the two",
+        parsed(request_.flats_after, images_from, FileRole::input_list), repeats | added_later},
        {"--dark FILE,...", "Images without the beam, which are averaged; needs --flat",
         parsed(request_.darks, images_from, FileRole::input_list), repeats},
        {"--bad-pixels", "Find dead, hot and stuck pixels, and fill them from their neighbours",
         turns_on(request_.faults.bad_pixels)},
        {"--rings PIXELS", "Suppress rings up to this many pixels wide; 2 suits most scans",
         integer(request_.faults.ring_width, {0, 64})},
+       {"--partial-rings", "With --rings: also those that last for only a quarter of the scan or more",
+        turns_on(request_.faults.partial_rings), added_later},
+       {"--zingers SHARE", "Remove spots that exceed their surroundings by this share of the open beam, such as 0.1",
+        number(steps.zingers, {1e-6, 1e6}), added_later},
+       {"--drift", "Correct changes in the source's intensity, by the pixels that always see air",
+        turns_on(steps.drift), added_later},
+       {"--paganin RATIO", "Retrieve the phase by Paganin's method, for this delta / beta; 100 to 1000 is usual",
+        number(steps.delta_beta, {1e-6, 1e9}), added_later},
+       {"--energy KEV", "With --paganin: energy of the photons (default as the scan records)",
+        number(request_.beam.energy_kev, {1e-3, 1e5}), added_later},
+       {"--propagation MM", "With --paganin: sample to detector (default as the scan records, or --sdd less --sid)",
+        number(request_.beam.propagation_mm, {1e-9, 1e9}), added_later},
+       {"--hardening A", "Correct beam hardening: a line integral p becomes p + A p^2; try 0 to 0.5",
+        number(hardening_, {-10, 10}), added_later},
        {"--nolineint", "Take no logarithm of 16-bit counts", turns_off(steps.logarithm)},
        {"--wpc C0,C1,...", "Water precorrection: a polynomial of the line integral",
         numbers(steps.water_polynomial, 32), repeats}}};
@@ -169,8 +185,15 @@ const StoredViews& ProjectionOptions::open_files(const Arguments& arguments, Job
         {&first.sid, &first.sdd, &orbit_.arc, &first.gantry, &first.offset_x, &first.offset_y, &first.in_plane},
         "--{} describes a scan that has no --geometry; leave one of them out");
   }
-  if (!request.darks.empty() && request.flats.empty())
-    throw InputError("--dark needs --flat; for one dark level, use --idark");
+  if (hardening_ != 0) {
+    arguments.refuse({&request_.steps.water_polynomial}, "--hardening is a short form of --{}; leave one of them out");
+    request.steps.water_polynomial = {0, 1, hardening_};
+  }
+  if (!request.steps.delta_beta)
+    arguments.refuse({&request_.beam.energy_kev, &request_.beam.propagation_mm},
+                     "--{} is used only by --paganin; give that too");
+  if (request.faults.partial_rings && request.faults.ring_width == 0)
+    throw InputError("--partial-rings needs --rings, for the width of the widest");
   if (request.steps.dark == 0.0) request.steps.dark.reset();
   if (scatter_.ratio != 0 || arguments.has(&scatter_.least_count)) request.steps.scatter = scatter_;
   return job.keep<StoredViews>(request, job);

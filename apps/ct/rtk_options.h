@@ -32,6 +32,7 @@ class ProjectionOptions {
   ProjectionsRequest request_;
   ct::SimpleOrbit orbit_;
   ct::Scatter scatter_;
+  double hardening_ = 0;
 };
 
 class GridOptions {

@@ -99,6 +99,7 @@ struct ViewTerms {
 };
 
 struct Gridding;
+struct ViewCorrection;
 
 /// The most that a pipeline is asked to hold.
 struct FdkCapacity {
@@ -113,6 +114,10 @@ struct FdkCapacity {
   /// Selects the Fourier method (backend/gridding.h), and must outlive the pipeline. That keeps all filtered views of
   /// a slab, which must come in order, and backprojects them in end_slab().
   const Gridding* gridding = nullptr;
+  /// For a backend that corrects_views(); it must outlive the pipeline. Views must then come in order, and `pixels` is
+  /// room for the bytes of the stored rows behind the measured ones.
+  const ViewCorrection* correction = nullptr;
+  int stored_rows = 0;
 };
 
 struct FdkSeconds {
@@ -150,6 +155,8 @@ class CtOperations {
  public:
   virtual ~CtOperations() = default;
 
+  /// Whether its pipeline can take views as they are stored (backend/view_correction.h).
+  virtual bool corrects_views() const { return false; }
   /// What start_fdk would allocate.
   virtual Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const = 0;
   /// The filter must outlive the pipeline.

@@ -1,6 +1,9 @@
 #include "ct/preprocess/line_integrals.h"
 
+#include "backend/view_correction.h"
 #include "core/error.h"
+#include "cpu/ct/row_correction.h"
+#include "ct/preprocess/corrected_counts.h"
 #include "ct/preprocess/pixel_levels.h"
 
 namespace twinvox::ct {
@@ -67,7 +70,7 @@ LineIntegrals::LineIntegrals(const Source& stored, StoredValues values, Preproce
 
   check_count_options();
   const double dark = steps_.dark.value_or(0);
-  if (!steps_.logarithm || (values != StoredValues::counts && !has_intensities())) {
+  if (!takes_logarithm()) {
     findings.note("Pixel values: taken as line integrals");
   } else if (values == StoredValues::transmissions) {
     findings.note("Pixel values: counts, divided by the flat image");
@@ -75,9 +78,6 @@ LineIntegrals::LineIntegrals(const Source& stored, StoredValues values, Preproce
     findings.note("Pixel values: counts, with open beam {} and dark level {}",
                   estimates_open_beam() ? "estimated for each view" : fmt::format("{}", open_beam()), dark);
   }
-  if (values != StoredValues::counts || !steps_.logarithm) return;
-  log_of_count_.resize(65536);
-  for (int count = 0; count <= brightest_count; ++count) log_of_count_[count] = std::log(std::max(count - dark, 1.0));
 }
 
 void LineIntegrals::check_count_options() const {
@@ -97,6 +97,9 @@ void LineIntegrals::check_count_options() const {
   if (!steps_.logarithm && of_logarithm != nullptr) {
     throw InputError("{} sets the logarithm, which --nolineint turns off; leave one of them out", of_logarithm);
   }
+  if (steps_.zingers > 0 && (!takes_logarithm() || estimates_open_beam()))
+    throw InputError("--zingers needs counts and their open beam, and {} lacks one; give --i0 a value, or --flat",
+                     name_);
   if (!estimates_open_beam() && steps_.dark.value_or(0) >= open_beam())
     throw InputError("--idark must lie below --i0, which is {}", open_beam());
 }
@@ -171,7 +174,7 @@ bool LineIntegrals::resamples() const {
 }
 
 int64_t LineIntegrals::scratch_bytes(int64_t rows) const {
-  if (needs_whole_view()) rows = grid_.size[1];
+  rows = needs_whole_view() ? grid_.size[1] : std::min(rows, cached_rows(stored_.grid().size[0] * steps_.binning[1]));
   const int64_t stored_rows = rows * steps_.binning[1] + 2 * steps_.median_radius[1];
   const int64_t copies = (resamples() ? 2 * steps_.median_radius[2] + 4 : 0) + (needs_whole_view() ? 1 : 0);
   return 4 * copies * stored_rows * stored_.grid().size[0] + stored_.scratch_bytes(stored_rows);
@@ -219,58 +222,81 @@ void LineIntegrals::read_binned(int64_t view, Range rows, std::span<float> pixel
     read_denoised(stored_view, stored_rows, stored);
     for (int64_t row = 0; row < stored_rows.size(); ++row) {
       double* line = &sums[row / bin[1] * columns];
-      for (int64_t x = 0; x < bin[0]; ++x) {
-        const float* source = &stored[row * width + binned_[0].begin + x];
-        for (int64_t column = 0; column < columns; ++column) line[column] += source[column * bin[0]];
-      }
+      const auto add = [&](auto step) {
+        const float* source = &stored[row * width + binned_[0].begin];
+        for (int64_t column = 0; column < columns; ++column)
+          for (int64_t x = 0; x < step; ++x) line[column] += source[column * step + x];
+      };
+      // A step that is known here lets the usual cases vectorise.
+      bin[0] == 1   ? add(std::integral_constant<int64_t, 1>())
+      : bin[0] == 2 ? add(std::integral_constant<int64_t, 2>())
+                    : add(bin[0]);
     }
   }
   const auto count = static_cast<double>(bin[0] * bin[1] * bin[2]);
-  const bool rounds = values_ != StoredValues::reals && values_ != StoredValues::transmissions && count > 1;
-  std::ranges::transform(sums, pixels.begin(), [&](double sum) {
-    return static_cast<float>(rounds ? std::floor(sum / count + 0.5) : sum / count);
-  });
+  const bool rounds = rounds_bins();
+  std::ranges::transform(sums, pixels.begin(), [&](double sum) { return bin_mean(sum, count, rounds); });
 }
 
-void LineIntegrals::take_logarithm(std::span<float> intensities) const {
-  if (values_ == StoredValues::transmissions) {
-    for (float& pixel : intensities) pixel = -std::log(std::max(pixel, 1e-5F));
-    return;
-  }
-  const double dark = steps_.dark.value_or(0), beam = open_beam() - dark;
+bool LineIntegrals::rounds_bins() const {
+  return values_ != StoredValues::reals && values_ != StoredValues::transmissions && steps_.binning != Size3{1, 1, 1};
+}
+
+Logarithm LineIntegrals::logarithm_for(double beam) const {
+  if (values_ == StoredValues::transmissions) return {};
+  const double dark = steps_.dark.value_or(0);
+  beam = values_ == StoredValues::counts ? std::max(beam - dark, 1.0) : beam - dark;
   // Reals may be on any scale, on which one count means nothing.
   const double least = values_ == StoredValues::reals ? std::min(1.0, beam / brightest_count) : 1;
-  const bool has_gaps = values_ == StoredValues::wide_counts;
-  for (float& pixel : intensities)
-    pixel = has_gaps && pixel == 0 ? 0 : static_cast<float>(std::log(beam / std::max(pixel - dark, least)));
+  return {static_cast<float>(dark), static_cast<float>(beam), static_cast<float>(least),
+          values_ == StoredValues::wide_counts};
+}
+
+float LineIntegrals::zinger_excess() const {
+  return static_cast<float>(steps_.zingers * (open_beam() - steps_.dark.value_or(0)));
+}
+
+bool LineIntegrals::describe(ViewCorrection& correction) const {
+  correction.stored = stored_.grid().size;
+  correction.first = {binned_[0].begin, binned_[1].begin, binned_[2].begin};
+  correction.bin = steps_.binning;
+  correction.size = grid_.size;
+  correction.rounds = rounds_bins();
+  if (takes_logarithm()) correction.logarithm = logarithm_for(open_beam());
+  correction.drift = drift_;
+  correction.polynomial = steps_.water_polynomial;
+  return !needs_whole_view() && steps_.median_radius == Size3{} && steps_.binning[2] == 1;
+}
+
+void LineIntegrals::integrate(int64_t view, double beam, std::span<float> pixels) const {
+  if (takes_logarithm()) cpu::take_logarithm(logarithm_for(beam), pixels);
+  if (!drift_.empty())
+    for (const float drift = drift_[view]; float& pixel : pixels) pixel -= drift;
+  if (!steps_.delta_beta) cpu::apply_polynomial(steps_.water_polynomial, pixels);
 }
 
 void LineIntegrals::read(int64_t view, Range rows, std::span<float> pixels) const {
-  double beam = open_beam();
-  if (needs_whole_view()) {
-    std::vector<float> whole(grid_.size[0] * grid_.size[1]);
-    read_binned(view, {0, grid_.size[1]}, whole);
-    if (steps_.scatter) subtract_scatter(*steps_.scatter, whole);
-    if (estimates_open_beam()) beam = estimate_open_beam(whole).value_or(0);
-    if (beam == 0) {
-      throw InputError("view {} of {} has no level common enough to be the open beam; give --i0 a value", view, name_);
+  const int64_t columns = grid_.size[0];
+  if (!needs_whole_view()) {
+    if (!resamples() && !takes_logarithm()) {
+      read_binned(view, rows, pixels);
+      return integrate(view, 0, pixels);
     }
-    std::copy_n(whole.begin() + rows.begin * grid_.size[0], pixels.size(), pixels.begin());
-  } else {
-    read_binned(view, rows, pixels);
+    for (const Range part : split(rows, cached_rows(stored_.grid().size[0] * steps_.binning[1]))) {
+      const std::span some = pixels.subspan((part.begin - rows.begin) * columns, part.size() * columns);
+      read_binned(view, part, some);
+      integrate(view, open_beam(), some);
+    }
+    return;
   }
-  if (!log_of_count_.empty()) {
-    const double log_of_open_beam = std::log(std::max(beam - steps_.dark.value_or(0), 1.0));
-    for (float& pixel : pixels) pixel = static_cast<float>(log_of_open_beam - log_of_count_[static_cast<int>(pixel)]);
-  }
-  if (has_intensities() && steps_.logarithm) take_logarithm(pixels);
-  const std::vector<double>& polynomial = steps_.water_polynomial;
-  if (polynomial.empty()) return;
-  for (float& pixel : pixels) {
-    double value = 0;
-    for (size_t power = polynomial.size(); power-- > 0;) value = value * pixel + polynomial[power];
-    pixel = static_cast<float>(value);
-  }
+  std::vector<float> whole(columns * grid_.size[1]);
+  read_binned(view, {0, grid_.size[1]}, whole);
+  if (steps_.scatter) subtract_scatter(*steps_.scatter, whole);
+  const double beam = estimates_open_beam() ? estimate_open_beam(whole).value_or(0) : open_beam();
+  if (beam == 0)
+    throw InputError("view {} of {} has no level common enough to be the open beam; give --i0 a value", view, name_);
+  std::copy_n(whole.begin() + rows.begin * columns, pixels.size(), pixels.begin());
+  integrate(view, beam, pixels);
 }
 
 }  // namespace twinvox::ct

@@ -5,39 +5,17 @@
 
 #include "core/findings.h"
 #include "ct/geometry/geometry.h"
+#include "ct/preprocess/settings.h"
 #include "operation/source.h"
+
+namespace twinvox {
+struct Logarithm;
+struct ViewCorrection;
+}  // namespace twinvox
 
 namespace twinvox::ct {
 
-/// The constant scatter estimate of Boellaard et al. (1997), as RTK applies it.
-struct Scatter {
-  double ratio = 0;          ///< Of scatter to primary.
-  double least_count = 20;   ///< No pixel is taken below this.
-  double air_count = 32000;  ///< Brighter pixels are air.
-};
-
-/// The steps from stored values to line integrals, in the order in which they apply.
-struct Preprocessing {
-  Size3 lower_crop{}, upper_crop{};
-  Size3 median_radius{};
-  double median_multiplier = 1;
-  Size3 binning{1, 1, 1};
-  std::optional<Scatter> scatter;
-  std::optional<double> open_beam;  ///< 0 estimates it for each view of 16-bit counts.
-  std::optional<double> dark;
-  bool logarithm = true;
-  std::vector<double> water_polynomial;
-};
-
-/// What the stored values are. Integers and reals are line integrals already, unless an open beam is given.
-enum class StoredValues {
-  counts,  ///< Of 16 bits.
-  integers,
-  reals,
-  wide_counts,   ///< Varian's, in which 0 marks a pixel without a reading.
-  transmissions  ///< Shares of the open beam.
-};
-
+/// Every step of Preprocessing but zingers and phase retrieval. With the latter it leaves out the polynomial too.
 class LineIntegrals final : public Source {
  public:
   /// `stored` must outlive this. `name` is how errors refer to it.
@@ -52,10 +30,15 @@ class LineIntegrals final : public Source {
   std::optional<std::string> warning_of_values(const Geometry& geometry) const;
 
   /// Whether these are the plain logarithms of counts.
-  bool is_logarithm() const {
-    return steps_.logarithm && (values_ == StoredValues::counts || has_intensities()) &&
-           steps_.water_polynomial.empty();
-  }
+  bool is_logarithm() const { return takes_logarithm() && steps_.water_polynomial.empty() && !steps_.delta_beta; }
+  /// What Preprocessing::zingers is in stored values.
+  float zinger_excess() const;
+  /// Subtracts one of these from each view, before the polynomial.
+  void set_drift(std::vector<float> drift) { drift_ = std::move(drift); }
+  bool has_drift() const { return !drift_.empty(); }
+  /// Fills in these steps for a backend. False if only the host takes one of them.
+  bool describe(ViewCorrection& correction) const;
+  bool needs_whole_view() const { return steps_.scatter || estimates_open_beam(); }
   /// The stored pixels that cropping leaves.
   const Box& cropped() const { return cropped_; }
   /// The stored views that go into these.
@@ -69,7 +52,8 @@ class LineIntegrals final : public Source {
 
  private:
   bool estimates_open_beam() const { return steps_.open_beam == 0.0; }
-  bool needs_whole_view() const { return steps_.scatter || estimates_open_beam(); }
+  bool takes_logarithm() const { return steps_.logarithm && (values_ == StoredValues::counts || has_intensities()); }
+  bool rounds_bins() const;
   bool resamples() const;
   void check_count_options() const;
   bool has_intensities() const {
@@ -77,7 +61,8 @@ class LineIntegrals final : public Source {
            (values_ == StoredValues::wide_counts || values_ == StoredValues::transmissions || steps_.open_beam);
   }
   double open_beam() const;
-  void take_logarithm(std::span<float> intensities) const;
+  Logarithm logarithm_for(double beam) const;
+  void integrate(int64_t view, double beam, std::span<float> pixels) const;
   void read_denoised(int64_t stored_view, Range stored_rows, std::span<float> pixels) const;
   void read_binned(int64_t view, Range rows, std::span<float> pixels) const;
 
@@ -87,7 +72,7 @@ class LineIntegrals final : public Source {
   std::string name_;
   Box cropped_, binned_;  // In stored pixels; the second holds whole bins.
   Grid grid_;
-  std::vector<double> log_of_count_;  // Empty if no logarithm is taken.
+  std::vector<float> drift_;
 };
 
 }  // namespace twinvox::ct

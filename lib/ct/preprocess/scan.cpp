@@ -4,20 +4,25 @@
 #include "core/finite.h"
 #include "core/parallel.h"
 #include "ct/geometry/circular_scan.h"
+#include "ct/preprocess/corrected_counts.h"
+#include "ct/preprocess/drift.h"
+#include "ct/preprocess/phase_retrieval.h"
 #include "ct/preprocess/pixel_levels.h"
+#include "ct/preprocess/raw_views.h"
 
 namespace twinvox::ct {
 namespace {
 
-constexpr int64_t band_pixels = 32768;  // So that a band is still in the cache when it is checked.
-constexpr const char* faults_record = "detector-faults";
+constexpr const char* drift_record = "source-drift";
 
 }  // namespace
 
 Scan::Scan(const Source& stored, ScanSettings settings, Rows rows, Findings& findings)
     : stored_(stored),
       settings_(std::move(settings)),
-      integrals_(stored, settings_.values, settings_.steps, stored.name(), findings) {
+      counts_(std::make_unique<CorrectedCounts>(stored, settings_.flat_field)),
+      integrals_(*counts_, settings_.values, settings_.steps, stored.name(), findings) {
+  counts_->set_zinger_excess(integrals_.zinger_excess());
   match_geometry();
   find_frame(findings);
   const Grid& detector = integrals_.grid();
@@ -34,9 +39,21 @@ Scan::Scan(const Source& stored, ScanSettings settings, Rows rows, Findings& fin
   if (rows == Rows::across_axis && is_rigid_ && upright_.emplace(integrals_, geometry_).transposes())
     findings.note("The rows run along the rotation axis, so the views are transposed");
   findings.corrects_first_release |=
-      !std::ranges::equal(geometry().views, geometry_.views, {}, &View::rtk, &View::rtk) ||
-      (upright_ && upright_->transposes()) || settings_.faults.any();
+      !std::ranges::equal(geometry().views, geometry_.views, {}, &View::rtk, &View::rtk) || transposes() ||
+      settings_.faults.any();
+  const Source* views = &unmended_views();
+  if (settings_.faults.any())
+    views = (mended_ =
+                 std::make_unique<MendedViews>(*views, settings_.faults, transposes() || integrals_.needs_whole_view()))
+                .get();
+  if (const std::optional<double> delta_beta = settings_.steps.delta_beta) {
+    retrieved_ = std::make_unique<RetrievedViews>(
+        *views, design_phase_filter(geometry(), grid(), settings_.beam, *delta_beta, findings),
+        settings_.steps.water_polynomial);
+  }
 }
+
+Scan::~Scan() = default;
 
 void Scan::match_geometry() {
   const int64_t stored = stored_.grid().size[2], used = integrals_.grid().size[2];
@@ -101,10 +118,22 @@ Affine Scan::to_gantry(std::optional<PatientPosition> given, Findings& findings)
 }
 
 void Scan::prepare(const Context& context, std::optional<Range> only_rows) const {
-  if (settings_.faults.any() || (upright_ && upright_->transposes())) only_rows.reset();
-  if (!settings_.is_finite) check_finite(only_rows);
+  if (transposes() || settings_.steps.drift) only_rows.reset();
+  if (only_rows && retrieved_) only_rows = retrieved_->rows_behind(*only_rows);
+  if (only_rows && mended_) only_rows = mended_->rows_behind(*only_rows);
+  // A flat field fills the pixels that hold no number.
+  if (!settings_.is_finite && settings_.flat_field == nullptr) check_finite(only_rows);
   if (const auto warning = integrals_.warning_of_values(geometry_)) context.monitor.warn(*warning);
-  if (settings_.faults.any()) context.store.save_value(faults_record, find_faults(unmended(), settings_.faults));
+  if (!settings_.steps.drift) return;
+  Preprocessing before_drift = settings_.steps;
+  before_drift.water_polynomial.clear();
+  Findings said_before;
+  const std::vector<float> drift =
+      find_drift(LineIntegrals(*counts_, settings_.values, before_drift, stored_.name(), said_before), stored_.name());
+  const auto [brightest, dimmest] = std::ranges::minmax(drift);
+  context.monitor.note(fmt::format("Drift: the source had {:.1f}% to {:.1f}% of the open beam",
+                                   100 * std::exp(-dimmest), 100 * std::exp(-brightest)));
+  context.store.save_value(drift_record, drift);
 }
 
 std::optional<std::string> Scan::warning_of_width() const {
@@ -121,10 +150,10 @@ std::optional<std::string> Scan::warning_of_width() const {
 void Scan::check_finite(std::optional<Range> only_rows) const {
   const Size3& size = stored_.grid().size;
   Box used = integrals_.cropped();
-  if (only_rows) used[1] = integrals_.rows_behind(*only_rows);
+  if (only_rows) used[1] = counts_->rows_behind(integrals_.rows_behind(*only_rows));
   if (used[1].empty()) return;
   parallel_for(used[2].size(), [&](int64_t index) {
-    const int64_t view = used[2].begin + index, step = std::min(used[1].size(), divide_up(band_pixels, size[0]));
+    const int64_t view = used[2].begin + index, step = std::min(used[1].size(), cached_rows(size[0]));
     std::vector<float> pixels(step * size[0]);
     for (const Range rows : split(used[1], step)) {
       stored_.read(view, rows, std::span(pixels).first(rows.size() * size[0]));
@@ -143,9 +172,29 @@ void Scan::check_finite(std::optional<Range> only_rows) const {
 }
 
 const Source& Scan::views(const Store& store) {
-  if (!settings_.faults.any()) return unmended();
-  if (!mended_) mended_.emplace(unmended(), store.load_value<std::vector<float>>(faults_record));
-  return *mended_;
+  if (settings_.steps.drift && !integrals_.has_drift())
+    integrals_.set_drift(store.load_value<std::vector<float>>(drift_record));
+  return retrieved_ ? *retrieved_ : mended_ ? *mended_ : unmended_views();
+}
+
+const RawViews* Scan::raw_views(const Store& store) {
+  views(store);
+  ViewCorrection correction{.holds_counts = static_cast<bool>(settings_.read_counts),
+                            .flat_field = settings_.flat_field,
+                            .zinger_excess = counts_->zinger_excess(),
+                            .faults = mended_ ? mended_->faults() : nullptr,
+                            .fault_sectors = mended_ ? mended_->fault_sectors() : 0,
+                            .phase = retrieved_ ? std::optional(retrieved_->filter()) : std::nullopt};
+  if (!integrals_.describe(correction) || transposes()) return nullptr;
+  if (!correction.holds_counts && !correction.logarithm && !retrieved_ && !mended_) return nullptr;
+  const auto read = [this, first = correction.first[2]](int64_t view, Range rows, std::span<std::byte> pixels) {
+    const size_t count = rows.size() * stored_.grid().size[0];
+    if (settings_.read_counts)
+      return settings_.read_counts(first + view, rows, {reinterpret_cast<uint16_t*>(pixels.data()), count});
+    stored_.read(first + view, rows, {reinterpret_cast<float*>(pixels.data()), count});
+  };
+  raw_ = std::make_unique<RawViews>(RawViews{correction, read, mended_.get()});
+  return raw_.get();
 }
 
 }  // namespace twinvox::ct

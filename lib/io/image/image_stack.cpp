@@ -66,7 +66,9 @@ struct FetchedPlane {
 
 template <typename Bytes, typename Value>
 void read_rows(const StoredImage& image, const Bytes& file, int64_t offset, int component, std::span<Value> values) {
-  constexpr PixelType native = sizeof(Value) == 4 ? PixelType::float32 : PixelType::float64;
+  constexpr PixelType native = sizeof(Value) == 2   ? PixelType::uint16
+                               : sizeof(Value) == 4 ? PixelType::float32
+                                                    : PixelType::float64;
   if (image.type == native && image.components == 1 && !image.byte_swapped) {
     file.read(offset, std::as_writable_bytes(values));
   } else {
@@ -186,6 +188,7 @@ void ImageStack::read(int64_t plane, Range rows, std::span<Value> values, int co
   }
 }
 
+template void ImageStack::read(int64_t, Range, std::span<uint16_t>, int) const;
 template void ImageStack::read(int64_t, Range, std::span<float>, int) const;
 template void ImageStack::read(int64_t, Range, std::span<double>, int) const;
 

@@ -112,6 +112,24 @@ RecordedScan open_described_scan(const ProjectionsRequest& request, Findings& fi
   return scan;
 }
 
+void use_given_flats(const ProjectionsRequest& request, RecordedScan& scan) {
+  const auto images_at = [](const std::vector<Path>& paths) {
+    std::vector<StoredImage> images;
+    std::ranges::transform(paths, back_inserter(images), require_image);
+    return images;
+  };
+  if (!request.flats.empty()) scan.flats = {images_at(request.flats)}, scan.flat_views = {};
+  if (!request.darks.empty() && scan.flats.empty())
+    throw InputError("--dark needs --flat; for one dark level, use --idark");
+  if (!request.darks.empty()) scan.darks = images_at(request.darks);
+  if (request.flats_after.empty()) return;
+  if (request.flats.empty()) throw InputError("--flat-after needs --flat, for the open beam before the scan");
+  if (!scan.exposures.empty())
+    throw InputError("{} records the tube's output in each view; leave out --flat-after", request.geometry.string());
+  scan.flats.push_back(images_at(request.flats_after));
+  scan.flat_views = {0, static_cast<double>(scan.stack.grid().size[request.sinogram ? 1 : 2] - 1)};
+}
+
 }  // namespace
 
 RecordedScan open_scan(const ProjectionsRequest& request, Findings& findings) {
@@ -119,7 +137,7 @@ RecordedScan open_scan(const ProjectionsRequest& request, Findings& findings) {
                                                : open_described_scan(request, findings);
   if (request.is_parallel && !(request.orbit ? request.orbit->first.parallel() : scan.geometry.parallel()))
     throw InputError("the geometry describes a cone beam; leave out --parallel");
-  if (!request.flats.empty()) scan.flats = {request.flats};
+  use_given_flats(request, scan);
   return scan;
 }
 

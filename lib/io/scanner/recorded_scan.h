@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/flat_field.h"
 #include "core/findings.h"
 #include "ct/geometry/geometry.h"
 #include "ct/preprocess/scan.h"
@@ -18,14 +19,9 @@ struct ProjectionsRequest {
   bool sinogram = false;  ///< Each row of the one image is a view.
   ct::Preprocessing steps;
   std::optional<ct::SimpleOrbit> orbit;  ///< In place of a geometry file.
-  std::vector<Path> flats, darks;
+  std::vector<Path> flats, flats_after, darks;
+  ct::Beam beam;
   ct::FaultSearch faults;
-};
-
-/// The open beam of a view: the sum of two flat images, each times its share.
-struct Exposure {
-  std::array<size_t, 2> flats{};
-  std::array<float, 2> shares{1, 0};
 };
 
 /// The images of a scan, and what its description says about them.
@@ -38,8 +34,12 @@ struct RecordedScan {
   bool is_centred = false;    ///< The geometry's offsets are those of the images' middle.
   bool mirrors_rows = false;  ///< v falls with the row.
   std::optional<double> open_beam;
-  std::vector<std::vector<Path>> flats;  ///< The files of each are averaged.
-  std::vector<Exposure> exposures;       ///< One for each image, or none if all have the first flat as it is.
+  std::vector<std::vector<StoredImage>> flats;  ///< The planes of each group are averaged, as are the darks'.
+  std::vector<StoredImage> darks;
+  std::vector<double> flat_views;   ///< If there are several groups: the view at which each was taken, in rising order.
+  std::vector<Exposure> exposures;  ///< In place of those, one for each view.
+  ct::Beam beam;
+  bool is_axial = false;  ///< See ScanSettings.
   std::optional<ct::PatientPosition> usual_position;
   std::vector<Path> other_inputs;
 };

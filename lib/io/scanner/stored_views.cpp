@@ -13,6 +13,9 @@ StoredViews::StoredViews(const ProjectionsRequest& request, Job& job)
                 .orbit = request.orbit,
                 .geometry_name = request.geometry,
                 .usual_position = scan_.usual_position,
+                .is_axial = scan_.is_axial,
+                .beam = {request.beam.energy_kev ? request.beam.energy_kev : scan_.beam.energy_kev,
+                         request.beam.propagation_mm ? request.beam.propagation_mm : scan_.beam.propagation_mm},
                 .steps = request.steps,
                 .faults = request.faults} {
   Findings& findings = job.findings;
@@ -23,8 +26,8 @@ StoredViews::StoredViews(const ProjectionsRequest& request, Job& job)
     findings.warn("{} has {} channels; using the first, unless --component names another", name(), channels);
   }
   place(request, findings);
-  if (!scan_.flats.empty()) flat_field_.emplace(scan_, request.darks, grid_, job);
-  if (!scan_.flats.empty() && request.flats.empty()) implied_options_ += " --flat " + scan_.flats[0][0].string();
+  if (!scan_.flats.empty()) settings_.flat_field = &flat_images_.emplace(scan_, grid_, job).field();
+  if (!scan_.flats.empty() && request.flats.empty()) implied_options_ += " --flat " + scan_.flats[0][0].path.string();
   complete_settings();
   if (scan_.usual_position)
     implied_options_ +=
@@ -43,8 +46,8 @@ StoredViews::StoredViews(const ProjectionsRequest& request, Job& job)
   job.add_inputs(scan_.stack.files());
   job.add_images(scan_.stack);
   findings.corrects_first_release |= std::ranges::any_of(scan_.stack.images(), &StoredImage::corrects_first_release);
-  if (flat_field_)
-    job.on_start.emplace_back([this] { flat_field_->load([&](std::span<float> pixels) { as_counts(pixels); }); });
+  if (flat_images_)
+    job.on_start.emplace_back([this] { flat_images_->load([&](std::span<float> pixels) { as_counts(pixels); }); });
 }
 
 void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
@@ -62,6 +65,8 @@ void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
   if (!request.spacing && scan_.spacing) {
     implied_options_ += fmt::format(" --newspacing {},{}", grid_.spacing.x, grid_.spacing.y);
   } else if (!request.spacing && scan_.stack.images().front().sized_axes == 0) {
+    if (request.steps.delta_beta)
+      throw InputError("--paganin needs the pixel size, and {} states none; give it in mm as --newspacing", name());
     findings.warn("{} states no pixel size, so it is taken as {:.4g}; give the true one as --newspacing", name(),
                   grid_.spacing.x);
   }
@@ -84,6 +89,13 @@ void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
 void StoredViews::complete_settings() {
   settings_.values = values();
   settings_.is_finite = !holds_reals();
+  if (const StoredImage& first = scan_.stack.images().front();
+      first.type == PixelType::uint16 && !holds_reals() && scanner_ == Scanner::none) {
+    settings_.read_counts = [this](int64_t view, Range rows, std::span<uint16_t> counts) {
+      const int64_t start = view * grid_.size[1];
+      scan_.stack.read(0, {start + rows.begin, start + rows.end}, counts, component_);
+    };
+  }
   ct::Preprocessing& steps = settings_.steps;
   // The rim of Elekta's panel holds no image.
   if (scanner_ == Scanner::elekta && steps.lower_crop == Size3{} && steps.upper_crop == Size3{})
@@ -99,10 +111,9 @@ void StoredViews::read(int64_t view, Range rows, std::span<float> pixels) const 
   const int64_t first = view * grid_.size[1];
   scan_.stack.read(0, {first + rows.begin, first + rows.end}, pixels, component_);
   as_counts(pixels);
-  if (!flat_field_) return;
   // In Varian's files 0 marks a pixel without a reading.
-  if (scanner_ == Scanner::varian_obi || scanner_ == Scanner::varian_xim) std::ranges::replace(pixels, 0.0F, NAN);
-  flat_field_->apply(view, rows, pixels);
+  if (flat_images_ && (scanner_ == Scanner::varian_obi || scanner_ == Scanner::varian_xim))
+    std::ranges::replace(pixels, 0.0F, NAN);
 }
 
 void StoredViews::as_counts(std::span<float> pixels) const {
@@ -116,7 +127,7 @@ bool StoredViews::holds_reals() const {
 }
 
 ct::StoredValues StoredViews::values() const {
-  if (flat_field_) return ct::StoredValues::transmissions;
+  if (flat_images_) return ct::StoredValues::transmissions;
   if (holds_reals()) return ct::StoredValues::reals;
   if (scanner_ == Scanner::varian_obi || scanner_ == Scanner::varian_xim) return ct::StoredValues::wide_counts;
   return scan_.stack.images().front().type == PixelType::uint16 ? ct::StoredValues::counts : ct::StoredValues::integers;

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "io/job/job.h"
-#include "io/scanner/flat_field.h"
+#include "io/scanner/flat_images.h"
 #include "io/scanner/recorded_scan.h"
 #include "io/scanner/scanner_images.h"
 
 namespace twinvox {
 
-/// The pixels of a scan's files, placed on the detector and divided by the flat image if there is one.
+/// The pixels of a scan's files, placed on the detector. With a flat field, NaN marks one without a reading.
 class StoredViews final : public Source {
  public:
   /// Reads headers only, and adds its files and findings to the job.
@@ -39,7 +39,7 @@ class StoredViews final : public Source {
   int component_;
   Scanner scanner_;
   ct::ScanSettings settings_;
-  std::optional<FlatField> flat_field_;
+  std::optional<FlatImages> flat_images_;
   std::string implied_options_;
 };
 

@@ -75,7 +75,7 @@ std::vector<double> outputs_of(const std::vector<XimProperties>& files) {
 }
 
 /// Between the blanks on either side of a gantry angle, round the circle.
-Exposure between(const std::map<double, size_t>& blanks, double angle) {
+Exposure between(const std::map<double, int>& blanks, double angle) {
   const auto above = blanks.upper_bound(wrap(angle, 360));
   const auto before = std::prev(above == blanks.begin() ? blanks.end() : above);
   const auto after = above == blanks.end() ? blanks.begin() : above;
@@ -106,15 +106,15 @@ void expose(const ProjectionsRequest& request, const pugi::xml_node& root, const
     outputs.assign(views.size(), 1);
     blank_outputs.assign(blanks.size(), 1);
   }
-  std::map<double, size_t> by_angle{{0, 0}};
+  std::map<double, int> by_angle{{0, 0}};
   if (are_given) {
     blank_outputs = {std::reduce(blank_outputs.begin(), blank_outputs.end()) / static_cast<double>(paths.size())};
   } else {
     findings.note("Blank scan: {}{}", paths.front().string(),
                   paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "");
     by_angle.clear();
-    for (size_t index = 0; index < paths.size(); ++index) {
-      scan.flats.push_back({paths[index]});
+    for (int index = 0; index < std::ssize(paths); ++index) {
+      scan.flats.push_back({require_image(paths[index])});
       by_angle[paths.size() > 1 ? wrap(blanks[index].required("GantryRtn"), 360) : 0] = index;
     }
   }
