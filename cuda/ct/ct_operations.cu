@@ -34,6 +34,8 @@ class CudaCtOperations final : public CtOperations {
  public:
   explicit CudaCtOperations(Device& device) : device_(device) {}
 
+  bool corrects_views() const override { return true; }
+
   Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const override {
     return fdk_pipeline_memory(device_, filter, capacity);
   }

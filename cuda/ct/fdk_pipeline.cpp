@@ -4,6 +4,7 @@
 
 #include "core/pool.h"
 #include "core/text.h"
+#include "cuda/ct/view_corrector.h"
 #include "cuda/resources.h"
 
 namespace twinvox::cuda {
@@ -15,6 +16,20 @@ int64_t staged_floats(const ViewFilter& filter, int64_t measured_rows) {
   return (measured_rows + 1) * filter.row.measured_columns;
 }
 
+/// What is uploaded of a view: its weights, and its measured rows or else the stored ones behind them.
+int64_t sent_floats(const ViewFilter& filter, const FdkCapacity& capacity, int64_t rows) {
+  if (capacity.correction == nullptr) return staged_floats(filter, rows);
+  return filter.row.measured_columns + divide_up(rows * capacity.correction->row_bytes(), 4);
+}
+
+int64_t most_sent_floats(const ViewFilter& filter, const FdkCapacity& capacity) {
+  return sent_floats(filter, capacity, capacity.correction == nullptr ? capacity.measured_rows : capacity.stored_rows);
+}
+
+int64_t corrected_floats(const ViewFilter& filter, const FdkCapacity& capacity) {
+  return capacity.correction == nullptr ? 0 : capacity.batch_views * staged_floats(filter, capacity.measured_rows);
+}
+
 int64_t filtered_floats(const ViewFilter& filter, const FdkCapacity& capacity) {
   return capacity.batch_views * FilteredLayout(filter.filtered_columns, capacity.filtered_rows).view_stride();
 }
@@ -22,7 +37,7 @@ int64_t filtered_floats(const ViewFilter& filter, const FdkCapacity& capacity) {
 // Pinning is slow, so the rings are just long enough to keep the threads that fill and drain them busy.
 int upload_buffers(const ViewFilter& filter, const FdkCapacity& capacity) {
   constexpr int64_t ring_bytes = 128 * mebibyte;
-  const int64_t affordable = ring_bytes / (4 * staged_floats(filter, capacity.measured_rows));
+  const int64_t affordable = ring_bytes / (4 * most_sent_floats(filter, capacity));
   return static_cast<int>(std::clamp<int64_t>(affordable, 2, std::min(capacity.threads, capacity.batch_views) + 2));
 }
 
@@ -40,6 +55,7 @@ class CudaFdkPipeline final : public FdkPipeline {
         filter_kernel_(device, filter),
         slabs_(device, capacity.slab_buffers * capacity.slab_voxels, allocating),
         staged_(device, 2 * batch_floats(), allocating),
+        corrected_(device, corrected_floats(filter, capacity), allocating),
         filtered_(device, filtered_floats(filter, capacity), allocating),
         device_views_(device, capacity.batch_views, allocating),
         views_(capacity.batch_views),
@@ -48,11 +64,12 @@ class CudaFdkPipeline final : public FdkPipeline {
         uploaded_(device),
         batches_{Batch(device), Batch(device), Batch(device)},
         slab_done_{Event(device), Event(device)},
-        upload_ring_(
-            upload_buffers(filter, capacity),
-            [this] { return std::make_unique<Staging>(device_, staged_floats(filter_, capacity_.measured_rows)); }),
+        upload_ring_(upload_buffers(filter, capacity),
+                     [this] { return std::make_unique<Staging>(device_, most_sent_floats(filter_, capacity_)); }),
         download_ring_(capacity.threads,
-                       [this] { return std::make_unique<Staging>(device_, download_floats(capacity_)); }) {}
+                       [this] { return std::make_unique<Staging>(device_, download_floats(capacity_)); }) {
+    if (capacity.correction != nullptr) corrector_.emplace(device, capacity);
+  }
 
   // Copies may still be on their way from buffers that are about to be freed.
   ~CudaFdkPipeline() override { cudaStreamSynchronize(uploads_.get()); }
@@ -60,6 +77,7 @@ class CudaFdkPipeline final : public FdkPipeline {
   void begin_slab(const Slab& slab, int buffer) override {
     slab_ = slab;
     buffer_ = buffer;
+    added_views_ = 0;
     device_.check(cudaMemsetAsync(voxels_of(buffer), 0, 4 * slab.voxels(), device_.stream()), "backproject");
   }
 
@@ -69,7 +87,7 @@ class CudaFdkPipeline final : public FdkPipeline {
     const auto staging = upload_ring_.borrow();
     staging->copied.wait(stage);
     const size_t columns = filter_.row.measured_columns;
-    const int64_t floats = staged_floats(filter_, slab_.measured_rows.size());
+    const int64_t floats = sent_view_floats();
     fill({staging->data(), columns}, {staging->data() + columns, floats - columns});
     device_.check(cudaMemcpyAsync(staged_batch() + slot * floats, staging->data(), 4 * floats, cudaMemcpyHostToDevice,
                                   uploads_.get()),
@@ -88,7 +106,7 @@ class CudaFdkPipeline final : public FdkPipeline {
     uploaded_.hold(stream, "upload");
 
     batch.started.record(stream, "filter");
-    filter_kernel_.launch(slab_, device_views_.data(), views, staged_batch(), filtered_.data());
+    filter_kernel_.launch(slab_, device_views_.data(), views, corrected_batch(views), filtered_.data());
     batch.filtered.record(stream, "filter");
     const FilteredLayout layout(filter_.filtered_columns, static_cast<int>(slab_.filtered_rows.size()));
     backproject(device_, slab_, terms, device_views_.data(), layout, filtered_.data(), voxels_of(buffer_));
@@ -131,8 +149,28 @@ class CudaFdkPipeline final : public FdkPipeline {
     bool is_timed = false;
   };
 
-  int64_t batch_floats() const { return capacity_.batch_views * staged_floats(filter_, capacity_.measured_rows); }
+  int64_t batch_floats() const { return capacity_.batch_views * most_sent_floats(filter_, capacity_); }
   float* staged_batch() const { return staged_.data() + batch_count_ % 2 * batch_floats(); }
+  int64_t sent_view_floats() const {
+    const Range rows = corrector_ ? capacity_.correction->stored_rows(slab_.measured_rows) : slab_.measured_rows;
+    return sent_floats(filter_, capacity_, rows.size());
+  }
+
+  /// Queues what turns the uploaded batch into weights and line integrals, and says where those will be.
+  const float* corrected_batch(int views) {
+    if (!corrector_) return staged_batch();
+    const int columns = filter_.row.measured_columns;
+    const int64_t stride = staged_floats(filter_, slab_.measured_rows.size());
+    if (added_views_ == 0) corrector_->begin_rows(slab_.measured_rows);
+    device_.check(cudaMemcpy2DAsync(corrected_.data(), 4 * stride, staged_batch(), 4 * sent_view_floats(),
+                                    size_t{4} * columns, views, cudaMemcpyDeviceToDevice, device_.stream()),
+                  "filter");
+    corrector_->launch({added_views_, added_views_ + views}, staged_batch() + columns, sent_view_floats(),
+                       {corrected_.data() + columns, stride, slab_.measured_rows, columns});
+    added_views_ += views;
+    return corrected_.data();
+  }
+
   float* voxels_of(int buffer) const { return slabs_.data() + buffer * capacity_.slab_voxels; }
 
   void collect_times(Batch& batch) {
@@ -146,7 +184,8 @@ class CudaFdkPipeline final : public FdkPipeline {
   const ViewFilter& filter_;
   FdkCapacity capacity_;
   ViewFilterKernel filter_kernel_;
-  DeviceArray<float> slabs_, staged_, filtered_;
+  DeviceArray<float> slabs_, staged_, corrected_, filtered_;
+  std::optional<ViewCorrector> corrector_;
   DeviceArray<ViewTerms> device_views_;
   std::vector<ViewTerms> views_;
   Stream uploads_, downloads_;
@@ -156,17 +195,18 @@ class CudaFdkPipeline final : public FdkPipeline {
   Pool<Staging> upload_ring_, download_ring_;
   Slab slab_;
   int buffer_ = 0;
-  int64_t batch_count_ = 0;
+  int64_t batch_count_ = 0, added_views_ = 0;
   FdkSeconds seconds_;
 };
 
 }  // namespace
 
 Memory fdk_pipeline_memory(const Device& device, const ViewFilter& filter, const FdkCapacity& capacity) {
-  const int64_t view_floats = staged_floats(filter, capacity.measured_rows);
+  const int64_t view_floats = most_sent_floats(filter, capacity);
   return {.host = 4 * (upload_buffers(filter, capacity) * view_floats + capacity.threads * download_floats(capacity)),
           .device = 4 * (capacity.slab_buffers * capacity.slab_voxels + 2 * view_floats * capacity.batch_views +
-                         filtered_floats(filter, capacity)) +
+                         corrected_floats(filter, capacity) + filtered_floats(filter, capacity)) +
+                    (capacity.correction != nullptr ? ViewCorrector::device_bytes(device, capacity) : 0) +
                     capacity.batch_views * int64_t{sizeof(ViewTerms)} + ViewFilterKernel::device_bytes(device, filter)};
 }
 

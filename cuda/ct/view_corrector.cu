@@ -107,7 +107,8 @@ int64_t stored_floats(const FdkCapacity& capacity) { return capacity.stored_rows
 
 /// Few enough to pass from one kernel to the next through the card's cache.
 int64_t views_at_once(const FdkCapacity& capacity) {
-  return std::clamp<int64_t>(4 * mebibyte / std::max<int64_t>(1, stored_floats(capacity)), 1, capacity.batch_views);
+  constexpr int64_t cached_floats = 1 << 22;
+  return std::clamp<int64_t>(cached_floats / std::max<int64_t>(1, stored_floats(capacity)), 1, capacity.batch_views);
 }
 
 int64_t work_floats(const FdkCapacity& capacity) { return 2 * views_at_once(capacity) * stored_floats(capacity); }

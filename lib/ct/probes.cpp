@@ -1,8 +1,10 @@
 #include "ct/probes.h"
 
+#include "backend/flat_field.h"
 #include "ct/fdk/reconstruct.h"
 #include "ct/iterative/solvers.h"
 #include "ct/phantom/phantom.h"
+#include "ct/preprocess/scan.h"
 #include "operation/operation.h"
 
 namespace twinvox::ct {
@@ -18,6 +20,28 @@ Probe fdk_probe(const char* name, const RtkView& view, const Grid& detector, con
             const std::vector<float> pixels = pattern(detector.samples());
             return reconstruct(problem, ArraySource(detector, pixels), backend);
           }};
+}
+
+std::vector<float> volume_from_counts(Backend& backend) {
+  const Grid detector = centred_grid({150, 90, 24}, {0.01, 0.01, 1});
+  const int64_t pixels = detector.size[0] * detector.size[1];
+  std::vector<float> counts = pattern(detector.samples());
+  for (float& count : counts) count = count < 0.01 ? 2000 : 100 + 400 * count;
+  FlatField flat{pattern(pixels), {std::vector<float>(pixels, 1000)}, std::vector<Exposure>(detector.size[2])};
+  flat.beams[0][pixels / 2 + 70] = NAN;
+  const ArraySource stored(detector, counts);
+  Findings ignored;
+  Scan scan(stored,
+            {.orbit = SimpleOrbit{{.sid = 100, .sdd = 150}},
+             .values = StoredValues::transmissions,
+             .beam = {.energy_kev = 20},
+             .flat_field = &flat,
+             .steps = {.zingers = 0.8, .delta_beta = 100, .water_polynomial = {0, 1, 0.1}},
+             .faults = {.ring_width = 2}},
+            Scan::Rows::across_axis, ignored);
+  const MemoryStore store;
+  const FdkProblem problem(scan.geometry(), detector, centred_grid({70, 60, 5}, {0.01, 0.01, 0.01}), {}, ignored);
+  return reconstruct(problem, scan.views(store), backend, {}, {}, scan.raw_views(store));
 }
 
 /// Three iterations of the method that `method` sets.
@@ -68,6 +92,7 @@ std::vector<Probe> probes() {
   return {
       fdk_probe("fdk: upright detector", upright, detector, volume),
       fdk_probe("fdk: displaced, windowed and padded", displaced, detector, volume, {0.2, 0.8, 0.8}),
+      {"fdk: corrections of counts", 1e-4, volume_from_counts},
       fdk_probe("fdk: rolled detector", rolled, detector, volume),
       fdk_probe("fdk: tilted orbit", tilted, detector, volume),
       fdk_probe("fdk: coarse voxels", upright, detector, coarse),

@@ -185,6 +185,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   std::uint64_t activity() const override { return inner_->is_gpu() ? inner_->activity() : calls_.begun.load(); }
   std::string stage() const override { return inner_->stage(); }
 
+  bool corrects_views() const override { return inner_->ct().corrects_views(); }
   Memory fdk_memory(const ViewFilter& filter, const FdkCapacity& capacity) const override {
     const Memory memory = inner_->ct().fdk_memory(filter, capacity);
     return inner_->is_gpu() ? memory : Memory{0, memory.host};

@@ -27,6 +27,8 @@ class CircularProblem {
   /// Gives a pipeline a slab's measured rows of one view, and the weights of their columns.
   void load(const Source& measured_views, int64_t view, Range rows, std::span<float> weights,
             std::span<float> pixels) const;
+  /// Whether load() gives the source's rows as they are, with the redundancy's weights.
+  bool takes_rows_as_measured() const { return !is_resampled() && !shears_rows(); }
   /// The memory that one call of load() takes for itself.
   int64_t scratch_bytes(const Source& measured_views, int64_t rows) const;
   /// The source's rows that some slices need, if not all.

@@ -83,7 +83,8 @@ void Fdk::compute(Range units, const Context& context) {
   const Source& views = scan_.views(context.store);
   if (settings_.calibrate) adopt_calibration(context.store);
   const Range slices{slices_.begin + units.begin, slices_.begin + units.end};
-  const FdkPlan plan = plan_fdk(*problem_, views, slices, context.backend, context.limits, settings_.wishes);
+  const FdkPlan plan = plan_fdk(*problem_, views, slices, context.backend, context.limits, settings_.wishes,
+                                scan_.raw_views(context.store));
   if (plan.shrank_to_fit_device) context.monitor.shrank_to_fit_device();
   context.monitor.note(fmt::format("Volume: {} voxels, {} slices and {} views at a time", to_text(volume_.grid().size),
                                    plan.slabs.front().size(), plan.capacity.batch_views));

@@ -6,6 +6,7 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "ct/fdk/helical_pipeline.h"
+#include "ct/preprocess/raw_views.h"
 
 namespace twinvox::ct {
 namespace {
@@ -57,8 +58,9 @@ Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, cons
   return {thickness, batch_views, is_gpu ? 2 : 1, thread_count()};
 }
 
-FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const Source& source, Range slices, Backend& backend) {
-  FdkPlan plan{split(slices, sizes.thickness)};
+FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const Source& source, const RawViews* raw,
+                  Range slices, Backend& backend) {
+  FdkPlan plan{.slabs = split(slices, sizes.thickness), .raw = raw};
   FdkCapacity& capacity = plan.capacity;
   capacity.slab_buffers = static_cast<int>(std::min(sizes.slab_buffers, std::ssize(plan.slabs)));
   capacity.batch_views = static_cast<int>(sizes.batch_views);
@@ -74,7 +76,11 @@ FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const Source& s
     const Slab slab = circle.slab(part);
     capacity.measured_rows = std::max(capacity.measured_rows, static_cast<int>(slab.measured_rows.size()));
     capacity.filtered_rows = std::max(capacity.filtered_rows, static_cast<int>(slab.filtered_rows.size()));
+    if (raw != nullptr && !slab.filtered_rows.empty())
+      capacity.stored_rows =
+          std::max(capacity.stored_rows, static_cast<int>(raw->correction.stored_rows(slab.measured_rows).size()));
   }
+  if (raw != nullptr) capacity.correction = &raw->correction;
   plan.memory = backend.ct().fdk_memory(circle.filter(), capacity);
   plan.memory.host += (sizes.threads + 2) * circle.scratch_bytes(source, capacity.measured_rows);
   return plan;
@@ -86,14 +92,17 @@ int64_t excess(const FdkPlan& plan, const Limits& limits) {
 }
 
 void add_views(const CircularProblem& problem, const Source& source, Range slices, const Slab& slab,
-               const FdkCapacity& capacity, FdkPipeline& pipeline, Monitor& monitor) {
+               const FdkPlan& plan, FdkPipeline& pipeline, Monitor& monitor) {
+  const FdkCapacity& capacity = plan.capacity;
   for (const Range batch : split({0, problem.views()}, capacity.batch_views)) {
     const auto readers = static_cast<int>(std::min<int64_t>(capacity.threads, batch.size()));
     parallel_for(batch.size(), [&](int64_t slot) {
       const int64_t view = batch.begin + slot;
       const auto fill = [&](std::span<float> column_weights, std::span<float> pixels) {
         const HostStage stage(monitor, "read", readers);
-        problem.load(source, view, slab.measured_rows, column_weights, pixels);
+        if (plan.raw == nullptr) return problem.load(source, view, slab.measured_rows, column_weights, pixels);
+        problem.redundancy().column_weights(view, column_weights);
+        plan.raw->read(view, plan.raw->correction.stored_rows(slab.measured_rows), std::as_writable_bytes(pixels));
       };
       pipeline.load_view(static_cast<int>(slot), problem.terms(view, slices, slab), fill);
     });
@@ -130,12 +139,11 @@ void reconstruct_helix(const FdkProblem& problem, const Source& source, const Fd
   }
 }
 
-}  // namespace
-
-FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, Backend& backend, const Limits& limits,
-                 const PlanWishes& wishes) {
+/// The smallest plan, if none fits.
+FdkPlan fastest_plan(const FdkProblem& problem, const Source& source, const RawViews* raw, Range slices,
+                     Backend& backend, const Limits& limits, const PlanWishes& wishes) {
   Sizes sizes = preferred_sizes(problem, slices, backend.is_gpu(), limits, wishes);
-  FdkPlan plan = plan_with(sizes, problem, source, slices, backend);
+  FdkPlan plan = plan_with(sizes, problem, source, raw, slices, backend);
   const bool overflows_device = plan.memory.device > limits.memory.device;
   // Halve whatever saves most: first while that costs little speed, and only then as far as it goes.
   for (const Sizes& least : {Sizes{64, 32, 1, sizes.threads}, Sizes{16, 8, 1, 4}, Sizes{1, 1, 1, 1}}) {
@@ -147,14 +155,27 @@ FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, 
         Sizes smaller = before;
         smaller.*size = std::max(least.*size, before.*size / 2);
         if (whole_tiles(smaller.thickness) < before.thickness) smaller.thickness = whole_tiles(smaller.thickness);
-        FdkPlan candidate = plan_with(smaller, problem, source, slices, backend);
+        FdkPlan candidate = plan_with(smaller, problem, source, raw, slices, backend);
         if (shrunk && excess(candidate, limits) >= excess(plan, limits)) continue;
         plan = std::move(candidate), sizes = smaller, shrunk = true;
       }
     }
   }
-  require_within(limits, plan.memory, "one slice and one view");
   plan.shrank_to_fit_device = overflows_device;
+  return plan;
+}
+
+}  // namespace
+
+FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, Backend& backend, const Limits& limits,
+                 const PlanWishes& wishes, const RawViews* raw) {
+  if (!backend.ct().corrects_views() || !problem.circle() || !problem.circle()->takes_rows_as_measured()) raw = nullptr;
+  FdkPlan plan = fastest_plan(problem, source, raw, slices, backend, limits, wishes);
+  if (raw != nullptr && excess(plan, limits) > 0) {
+    plan = fastest_plan(problem, source, nullptr, slices, backend, limits, wishes);
+    plan.shrank_to_fit_device = true;
+  }
+  require_within(limits, plan.memory, "one slice and one view");
   return plan;
 }
 
@@ -164,16 +185,26 @@ void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan&
   const CircularProblem& circle = *problem.circle();
   const std::unique_ptr<FdkPipeline> pipeline = backend.ct().start_fdk(circle.filter(), plan.capacity);
   std::vector<std::future<void>> writes(plan.capacity.slab_buffers);
+  std::future<void> next_faults;
   for (size_t index = 0; index < plan.slabs.size(); ++index) {
     const Range slices = plan.slabs[index];
     const auto buffer = static_cast<int>(index % writes.size());
     if (writes[buffer].valid()) writes[buffer].get();
     const Slab slab = circle.slab(slices);
+    if (plan.raw != nullptr) {
+      const HostStage stage(monitor, "read");
+      if (next_faults.valid()) next_faults.get();
+      plan.raw->find_faults(slab.measured_rows);
+    }
+    // The host searches the next slab's rows while the GPU works on these.
+    if (plan.raw != nullptr && index + 1 < plan.slabs.size())
+      next_faults = std::async(std::launch::async, &RawViews::find_faults, plan.raw,
+                               circle.slab(plan.slabs[index + 1]).measured_rows);
     pipeline->begin_slab(slab, buffer);
     if (slab.filtered_rows.empty()) {
       monitor.advance(static_cast<double>(slices.size()));
     } else {
-      add_views(circle, source, slices, slab, plan.capacity, *pipeline, monitor);
+      add_views(circle, source, slices, slab, plan, *pipeline, monitor);
     }
     pipeline->end_slab();
     writes[buffer] = std::async(std::launch::async, [&, slices, buffer] {
@@ -188,7 +219,7 @@ void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan&
 }
 
 std::vector<float> reconstruct(const FdkProblem& problem, const Source& source, Backend& backend, const Limits& limits,
-                               const PlanWishes& wishes) {
+                               const PlanWishes& wishes, const RawViews* raw) {
   const Range slices{0, problem.slices()};
   const Box whole = problem.box(slices);
   std::vector<float> volume(samples_in(whole));
@@ -196,7 +227,7 @@ std::vector<float> reconstruct(const FdkProblem& problem, const Source& source, 
     copy_into_box(voxels, box, offset, {whole[0].end, whole[1].end, whole[2].end}, volume);
   };
   Monitor silent;
-  reconstruct(problem, source, plan_fdk(problem, source, slices, backend, limits, wishes), backend, store, silent);
+  reconstruct(problem, source, plan_fdk(problem, source, slices, backend, limits, wishes, raw), backend, store, silent);
   return volume;
 }
 

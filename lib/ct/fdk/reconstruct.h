@@ -5,6 +5,8 @@
 
 namespace twinvox::ct {
 
+struct RawViews;
+
 /// What a user may ask of a plan. None of it changes the result by more than rounding.
 struct PlanWishes {
   int64_t least_slabs = 1;
@@ -16,12 +18,14 @@ struct FdkPlan {
   FdkCapacity capacity;
   Memory memory;
   bool shrank_to_fit_device = false;
-  int64_t half_turns = 1;  ///< Of a helix, whose batch holds `capacity.batch_views` wedges from each.
+  int64_t half_turns = 1;         ///< Of a helix, whose batch holds `capacity.batch_views` wedges from each.
+  const RawViews* raw = nullptr;  ///< If the backend corrects the views itself, it reads these and not the source.
 };
 
-/// Cuts some slices into the slabs and batches that run fastest within the limits.
+/// Cuts some slices into the slabs and batches that run fastest within the limits. `raw` is the source before its
+/// corrections, if it has any.
 FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, Backend& backend, const Limits& limits,
-                 const PlanWishes& wishes);
+                 const PlanWishes& wishes, const RawViews* raw = nullptr);
 
 /// Takes consecutive voxels of a box of the volume, starting `offset` voxels into it. Threads call it at once.
 using VolumeSink = std::function<void(const Box& box, int64_t offset, std::span<const float> voxels)>;
@@ -32,6 +36,6 @@ void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan&
 
 /// The whole volume, in memory, for any orbit that an FdkProblem takes.
 std::vector<float> reconstruct(const FdkProblem& problem, const Source& source, Backend& backend,
-                               const Limits& limits = {}, const PlanWishes& wishes = {});
+                               const Limits& limits = {}, const PlanWishes& wishes = {}, const RawViews* raw = nullptr);
 
 }  // namespace twinvox::ct
