@@ -70,14 +70,15 @@ __global__ void __launch_bounds__(most_fft_threads, 3) transform_lines(Work work
 
 template <typename Work>
 void LineFft::for_each_line(int64_t count, const Work& work) const {
-  device_.check(cudaFuncSetAttribute(transform_lines<true, Work>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                     device_.shared_bytes_per_block()),
-                stage_);
+  const int shared_bytes = long_lines_.size() == 0 ? static_cast<int>(line_bytes(length_)) : 0;
+  device_.check(
+      cudaFuncSetAttribute(transform_lines<true, Work>, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+      stage_);
   const BlockFft block{{long_lines_.data()}, length_, twiddles_.data()};
   const int threads = std::clamp(length_ / 8, 32, most_fft_threads);
   for (const Range lines : split({0, count}, device_.blocks_per_launch(8 * int64_t{length_}))) {
-    if (long_lines_.size() == 0) {
-      transform_lines<true><<<lines.size(), threads, line_bytes(length_), device_.stream()>>>(work, block, lines);
+    if (shared_bytes > 0) {
+      transform_lines<true><<<lines.size(), threads, shared_bytes, device_.stream()>>>(work, block, lines);
     } else {
       transform_lines<false><<<long_lines(device_, length_), threads, 0, device_.stream()>>>(work, block, lines);
     }

@@ -28,7 +28,8 @@ class LineFft {
  private:
   static int64_t line_bytes(int length) { return int64_t{sizeof(Complex<float>)} * length; }
   static int64_t long_lines(const Device& device, int length) {
-    return line_bytes(length) > device.shared_bytes_per_block() ? 2 * device.info().multiprocessors : 0;
+    constexpr int left_for_work = 1024;
+    return line_bytes(length) + left_for_work > device.shared_bytes_per_block() ? 2 * device.info().multiprocessors : 0;
   }
 
   Device& device_;

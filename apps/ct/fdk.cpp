@@ -87,7 +87,10 @@ Command fdk_command(CommonOptions& common) {
        {"--join N", "Make the output from the files of that many slabs", parsed(common.slabs, join_from), running}});
   OptionGroup method{
       "Reconstruction",
-      {{"--hann CUT", "Hann window along rows, cut off at this fraction of Nyquist (default none)",
+      {{"--method direct|fourier", "direct (default) takes any scan; fourier is faster, for parallel beams",
+        choice(settings.options.method, {{"direct", ct::FdkMethod::direct}, {"fourier", ct::FdkMethod::fourier}}),
+        added_later},
+       {"--hann CUT", "Hann window along rows, cut off at this fraction of Nyquist (default none)",
         number(ramp.hann, {0})},
        {"--hannY CUT", "The same across rows", number(ramp.hann_y, {0})},
        {"--pad FRACTION", "Extend truncated rows by this fraction of their length (default {})",

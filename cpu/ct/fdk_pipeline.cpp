@@ -1,11 +1,13 @@
 #include "cpu/ct/fdk_pipeline.h"
 
 #include <atomic>
+#include <optional>
 
 #include "core/monitor.h"
 #include "core/page_buffer.h"
 #include "core/parallel.h"
 #include "core/pool.h"
+#include "cpu/ct/fourier.h"
 
 namespace twinvox::cpu {
 namespace {
@@ -22,14 +24,18 @@ class CpuFdkPipeline final : public FdkPipeline {
       : filter_(filter),
         capacity_(capacity),
         layout_(filter.filtered_columns, capacity.filtered_rows),
-        filtered_(layout_.floats(capacity.batch_views)),
+        filtered_(layout_.floats(held_views(capacity))),
         slabs_(capacity.slab_buffers * capacity.slab_voxels),
         scratch_(loaders(capacity), [this] { return std::make_unique<PageBuffer>(loader_floats(filter_, capacity_)); }),
-        views_(capacity.batch_views) {}
+        views_(held_views(capacity)) {
+    if (capacity.gridding != nullptr) fourier_.emplace(*capacity.gridding, capacity.threads);
+  }
 
   void begin_slab(const Slab& slab, int buffer) override {
     slab_ = slab;
     voxels_ = voxels_of(buffer);
+    kept_views_ = 0;
+    if (fourier_ && !slab.filtered_rows.empty()) return;
     const std::vector<Range> parts = split({0, slab.voxels()}, max_read_voxels);
     parallel_for(std::ssize(parts), [&](int64_t i) { std::fill_n(voxels_ + parts[i].begin, parts[i].size(), 0.0F); });
   }
@@ -41,18 +47,28 @@ class CpuFdkPipeline final : public FdkPipeline {
     fill({staged, columns}, {staged + columns, columns * slab_.measured_rows.size()});
     const Stopwatch clock;
     filter_view(filter_, slab_, terms.cosine, staged, scratch->data(), layout_,
-                filtered_.data() + layout_.view_offset(slot));
-    views_[slot] = terms;
+                filtered_.data() + layout_.view_offset(kept_views_ + slot));
+    views_[kept_views_ + slot] = terms;
     filter_seconds_ += clock.seconds() / loaders(capacity_);
   }
 
   void add_batch(int views) override {
+    if (fourier_) {
+      kept_views_ += views;
+      return;
+    }
     const Stopwatch clock;
     backproject(slab_, std::span(views_).first(views), layout_, filtered_.data(), voxels_);
     backproject_seconds_ += clock.seconds();
   }
 
-  void end_slab() override {}
+  void end_slab() override {
+    if (kept_views_ == 0) return;
+    const Stopwatch clock;
+    fourier_->backproject(slab_, views_, layout_, filtered_.data(), voxels_);
+    backproject_seconds_ += clock.seconds();
+  }
+
   void wait_for_slab(int /*buffer*/) override {}
 
   void read_slab(int buffer, Range voxels, const std::function<void(std::span<const float>)>& use) override {
@@ -71,6 +87,8 @@ class CpuFdkPipeline final : public FdkPipeline {
   PageBuffer slabs_;
   Pool<PageBuffer> scratch_;
   std::vector<ViewTerms> views_;
+  std::optional<FourierBackprojector> fourier_;
+  int kept_views_ = 0;  // For the Fourier method.
   Slab slab_;
   float* voxels_ = nullptr;
   std::atomic<double> filter_seconds_ = 0;
@@ -81,8 +99,10 @@ class CpuFdkPipeline final : public FdkPipeline {
 
 Memory fdk_pipeline_memory(const ViewFilter& filter, const FdkCapacity& capacity) {
   const ColumnLayout layout(filter.filtered_columns, capacity.filtered_rows);
-  return {.host = 4 * (layout.floats(capacity.batch_views) + capacity.slab_buffers * capacity.slab_voxels +
-                       loaders(capacity) * loader_floats(filter, capacity))};
+  const int64_t fourier =
+      capacity.gridding != nullptr ? FourierBackprojector::host_bytes(*capacity.gridding, capacity.threads) : 0;
+  return {.host = fourier + 4 * (layout.floats(held_views(capacity)) + capacity.slab_buffers * capacity.slab_voxels +
+                                 loaders(capacity) * loader_floats(filter, capacity))};
 }
 
 std::unique_ptr<FdkPipeline> make_fdk_pipeline(const ViewFilter& filter, const FdkCapacity& capacity) {

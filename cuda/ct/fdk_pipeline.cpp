@@ -1,9 +1,11 @@
 #include "cuda/ct/fdk_pipeline.h"
 
+#include <optional>
 #include <utility>
 
 #include "core/pool.h"
 #include "core/text.h"
+#include "cuda/ct/fourier.h"
 #include "cuda/ct/view_corrector.h"
 #include "cuda/resources.h"
 
@@ -31,7 +33,7 @@ int64_t corrected_floats(const ViewFilter& filter, const FdkCapacity& capacity) 
 }
 
 int64_t filtered_floats(const ViewFilter& filter, const FdkCapacity& capacity) {
-  return capacity.batch_views * FilteredLayout(filter.filtered_columns, capacity.filtered_rows).view_stride();
+  return held_views(capacity) * FilteredLayout(filter.filtered_columns, capacity.filtered_rows).view_stride();
 }
 
 // Pinning is slow, so the rings are just long enough to keep the threads that fill and drain them busy.
@@ -69,6 +71,7 @@ class CudaFdkPipeline final : public FdkPipeline {
         download_ring_(capacity.threads,
                        [this] { return std::make_unique<Staging>(device_, download_floats(capacity_)); }) {
     if (capacity.correction != nullptr) corrector_.emplace(device, capacity);
+    if (capacity.gridding != nullptr) fourier_.emplace(device, capacity);
   }
 
   // Copies may still be on their way from buffers that are about to be freed.
@@ -106,10 +109,17 @@ class CudaFdkPipeline final : public FdkPipeline {
     uploaded_.hold(stream, "upload");
 
     batch.started.record(stream, "filter");
-    filter_kernel_.launch(slab_, device_views_.data(), views, corrected_batch(views), filtered_.data());
-    batch.filtered.record(stream, "filter");
     const FilteredLayout layout(filter_.filtered_columns, static_cast<int>(slab_.filtered_rows.size()));
-    backproject(device_, slab_, terms, device_views_.data(), layout, filtered_.data(), voxels_of(buffer_));
+    filter_kernel_.launch(slab_, device_views_.data(), views, corrected_batch(views),
+                          filtered_.data() + std::ssize(kept_views_) * layout.view_stride());
+    batch.filtered.record(stream, "filter");
+    if (!fourier_) {
+      backproject(device_, slab_, terms, device_views_.data(), layout, filtered_.data(), voxels_of(buffer_));
+    } else {
+      kept_views_.insert(kept_views_.end(), terms.begin(), terms.end());
+      if (std::ssize(kept_views_) == held_views(capacity_))
+        fourier_->backproject(slab_, std::exchange(kept_views_, {}), layout, filtered_.data(), voxels_of(buffer_));
+    }
     batch.added.record(stream, "backproject");
     batch.is_timed = true;
 
@@ -188,6 +198,8 @@ class CudaFdkPipeline final : public FdkPipeline {
   std::optional<ViewCorrector> corrector_;
   DeviceArray<ViewTerms> device_views_;
   std::vector<ViewTerms> views_;
+  std::optional<FourierBackprojector> fourier_;
+  std::vector<ViewTerms> kept_views_;  // For the Fourier method.
   Stream uploads_, downloads_;
   Event uploaded_;
   std::array<Batch, 3> batches_;
@@ -207,6 +219,7 @@ Memory fdk_pipeline_memory(const Device& device, const ViewFilter& filter, const
           .device = 4 * (capacity.slab_buffers * capacity.slab_voxels + 2 * view_floats * capacity.batch_views +
                          corrected_floats(filter, capacity) + filtered_floats(filter, capacity)) +
                     (capacity.correction != nullptr ? ViewCorrector::device_bytes(device, capacity) : 0) +
+                    (capacity.gridding != nullptr ? FourierBackprojector::device_bytes(device, capacity) : 0) +
                     capacity.batch_views * int64_t{sizeof(ViewTerms)} + ViewFilterKernel::device_bytes(device, filter)};
 }
 

@@ -11,12 +11,12 @@ namespace twinvox::ct {
 namespace {
 
 Probe fdk_probe(const char* name, const RtkView& view, const Grid& detector, const Grid& volume,
-                const RampOptions& ramp = {}, double turns = 1, double feed = 0) {
+                const RampOptions& ramp = {}, double turns = 1, double feed = 0, FdkMethod method = FdkMethod::direct) {
   return {name, 1e-4, [=](Backend& backend) {
             Findings ignored;
             Geometry geometry = circular_geometry(view, detector.size[2], 360 * turns);
             if (feed != 0) make_helix(geometry, feed * turns / static_cast<double>(detector.size[2]));
-            const FdkProblem problem(geometry, detector, volume, {.ramp = ramp}, ignored);
+            const FdkProblem problem(geometry, detector, volume, {.ramp = ramp, .method = method}, ignored);
             const std::vector<float> pixels = pattern(detector.samples());
             return reconstruct(problem, ArraySource(detector, pixels), backend);
           }};
@@ -102,6 +102,7 @@ std::vector<Probe> probes() {
       fdk_probe("fdk: laminography", {.out_of_plane = 35, .sid = 500, .sdd = 750}, detector, volume),
       fdk_probe("fdk: helix", upright, narrow, volume, {}, 8, 20),
       fdk_probe("fdk: helix, oblique volume", upright, narrow, rotated(volume, axis_rotation(0, 20)), {}, 8, 20),
+      fdk_probe("fdk: Fourier method", {.in_plane = 1, .sid = 500}, detector, volume, {}, 0.5, 0, FdkMethod::fourier),
       {"weight", 1e-6,
        [=](Backend& backend) {
          std::vector<float> pixels = pattern(stack.samples());

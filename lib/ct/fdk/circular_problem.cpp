@@ -113,6 +113,11 @@ CircularProblem::CircularProblem(FlatScan scan, const Grid& volume, const FdkOpt
                       .padded_columns = static_cast<int>(redundancy_.padded_columns()),
                       .first_measured = static_cast<int>(redundancy_.first_measured_column())};
   filter_ = design_filter(row, detector, columns_, options.ramp);
+  if (options.method == FdkMethod::fourier) {
+    const auto first = static_cast<double>(columns_.begin);
+    gridding_ = design_gridding(maps_, static_cast<int>(slicing_.size(0)), static_cast<int>(slicing_.size(2)),
+                                {whole.u.low - first, whole.u.high - first}, filter_);
+  }
 }
 
 CircularProblem::Shadow CircularProblem::shadow(Range slices) const {

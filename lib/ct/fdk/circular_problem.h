@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ct/fdk/fdk_options.h"
+#include "ct/fdk/gridding.h"
 #include "ct/fdk/row_shear.h"
 #include "ct/fdk/slicing.h"
 #include "ct/geometry/flat_scan.h"
@@ -19,6 +20,8 @@ class CircularProblem {
   int64_t views() const { return std::ssize(maps_); }
   bool is_laminography() const { return is_laminography_; }
   const ViewFilter& filter() const { return filter_; }
+  /// Null for the direct method.
+  const Gridding* gridding() const { return gridding_ ? &*gridding_ : nullptr; }
   const Redundancy& redundancy() const { return redundancy_; }
 
   Slab slab(Range slices) const;
@@ -60,6 +63,7 @@ class CircularProblem {
   bool reversed_ = false;       // A slab's y runs against the slices, so that rows rise with it.
   Range columns_;
   ViewFilter filter_;
+  std::optional<Gridding> gridding_;
   mutable std::map<int64_t, Shadow> shadows_;
 };
 

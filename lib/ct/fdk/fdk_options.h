@@ -5,11 +5,14 @@
 
 namespace twinvox::ct {
 
+enum class FdkMethod { direct, fourier };
+
 struct FdkOptions {
   RedundancyOptions redundancy;
   RampOptions ramp;
   /// The caller fits or masks the volume, and needs no warning that it reaches past the ends of a helix.
   bool minds_field_of_view = false;
+  FdkMethod method = FdkMethod::direct;
 };
 
 }  // namespace twinvox::ct

@@ -15,6 +15,13 @@ void check_sides(const Size3& size) {
   }
 }
 
+void check_suits_fourier(const Geometry& geometry, OrbitKind kind) {
+  if (!std::ranges::all_of(geometry.views, &View::parallel))
+    refuse_fourier("needs a parallel beam, and this is a cone");
+  if (kind == OrbitKind::helix) refuse_fourier("does not take a helix");
+  if (kind != OrbitKind::circle) refuse_fourier("does not take the tilted beam of laminography");
+}
+
 }  // namespace
 
 FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Grid& volume, const FdkOptions& options,
@@ -26,6 +33,7 @@ FdkProblem::FdkProblem(const Geometry& geometry, const Grid& detector, const Gri
   findings.details["orbit"] = std::string(kind == OrbitKind::circle  ? "circle"
                                           : kind == OrbitKind::helix ? "helix"
                                                                      : "laminography");
+  if (options.method == FdkMethod::fourier) check_suits_fourier(geometry, kind);
   if (kind == OrbitKind::helix) {
     helix_.emplace(geometry, detector, volume, options, findings);
     return;

@@ -44,6 +44,10 @@ Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, cons
   const int64_t bytes = 4 * samples_in(problem.box(slices));
   int64_t slabs = is_gpu ? std::clamp<int64_t>(bytes / least_gpu_slab_bytes, 1, most_gpu_slabs)
                          : divide_up(slices.size(), most_cpu_slices);
+  if (problem.circle() && problem.circle()->gridding() != nullptr) {
+    constexpr int64_t most_fourier_slices = 128;  // It keeps their rows of all views, and reads few rows twice.
+    slabs = std::max(slabs, divide_up(slices.size(), most_fourier_slices));
+  }
   if (problem.slice_axis() == 0) slabs = 1;  // Such slabs lie scattered through the file.
   if (problem.helix() && is_gpu) slabs = 1;  // The host, which is the slower, rebins again what slabs share.
   int64_t thickness = whole_tiles(divide_up(slices.size(), slabs));
@@ -72,6 +76,7 @@ FdkPlan plan_with(const Sizes& sizes, const FdkProblem& problem, const Source& s
     return plan;
   }
   const CircularProblem& circle = *problem.circle();
+  capacity.gridding = circle.gridding();
   for (const Range part : plan.slabs) {
     const Slab slab = circle.slab(part);
     capacity.measured_rows = std::max(capacity.measured_rows, static_cast<int>(slab.measured_rows.size()));
