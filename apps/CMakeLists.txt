@@ -9,7 +9,7 @@ set(commands
   fdk weight project sart cg mbir geometry calibrate phantom_projections phantom_volume
   dwi eddy topup applytopup phantom_dwi
   register resample
-  compare verify batch devices env reference)
+  info compare verify batch devices env reference)
 foreach(name IN LISTS commands)
   string(APPEND declarations "Command ${name}_command(CommonOptions&);\n")
   string(APPEND calls "${name}_command(common), ")

@@ -16,7 +16,7 @@ twinvox_unit(dwi dwi)
 target_link_libraries(twinvox_dwi PUBLIC twinvox_registration PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_io io io/itk/dicom_module.cpp io/modules/hdf5_module.cpp io/modules/compound_module.cpp)
-twinvox_unit(files io/bids io/file io/fsl io/image io/job io/scanner io/transform)
+twinvox_unit(files io/bids io/file io/fsl io/hdf5 io/image io/job io/scanner io/transform)
 target_include_directories(twinvox_io SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi PRIVATE
   ITKCommon ITKIOImageBase ITKIOMeta ITKNrrdIO ITKIOPNG niftilib isal pugixml::pugixml

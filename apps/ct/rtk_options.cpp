@@ -102,21 +102,28 @@ OptionGroup ProjectionOptions::group() {
   return {
       "Projections",
       {{"-g, --geometry FILE",
-        "RTK geometry XML, a table of 12 numbers a view as in ASTRA, Nikon .xtekct, Varian scan XML or Elekta "
-        "_Frames.xml",
+        "RTK geometry XML, a table of 12 numbers a view as in ASTRA, or a scan: HDF5 (Data Exchange or NeXus), Zeiss "
+        ".txrm, Bruker .log, Waygate .pca, Nikon .xtekct, Varian scan XML or Elekta _Frames.xml",
         input(request_.geometry)},
-       parallel_option(request_.is_parallel),
-       {"-p, --path FOLDER", "Folder of the projections (required, except with .xtekct or a TrueBeam's Scan.xml)",
-        folder},
+       {"--entry NAME", "The scan to take from an HDF5 file that holds several", text(request_.entry), added_later},
+       {"--parallel",
+        "The beam is parallel: in place of --sid and --sdd, or for a table whose rows start with the rays' direction",
+        turns_on(request_.is_parallel), added_later},
+       {"-p, --path FOLDER", "Folder of the projections (required, unless the scanner's file finds them)", folder},
        {"-r, --regexp PATTERN", "Regular expression that their names contain (required likewise)", text(files.pattern)},
        {"--sid MM", "In place of --geometry: source to isocentre", orbit_number(first.sid)},
        {"--sdd MM", "With --sid: source to detector; 0 for a parallel beam", orbit_number(first.sdd)},
-       {"--arc DEGREES", "With --sid: arc that the views share (default {}); negative turns the other way",
+       {"--arc DEGREES", "Without --geometry: arc that the views share (default {}); negative turns the other way",
         orbit_number(orbit_.arc)},
-       {"--first_angle DEGREES", "With --sid: gantry angle of the first view (default {})", orbit_number(first.gantry)},
-       {"--proj_iso_x MM", "With --sid: offset of the detector along its rows", orbit_number(first.offset_x)},
-       {"--proj_iso_y MM", "With --sid: offset of the detector along the axis", orbit_number(first.offset_y)},
-       {"--in_angle DEGREES", "With --sid: roll about the central ray", orbit_number(first.in_plane)},
+       {"--first_angle DEGREES", "Without --geometry: gantry angle of the first view (default {})",
+        orbit_number(first.gantry)},
+       {"--proj_iso_x MM", "Without --geometry: offset of the detector along its rows", orbit_number(first.offset_x)},
+       {"--proj_iso_y MM", "Without --geometry: offset of the detector along the axis", orbit_number(first.offset_y)},
+       {"--in_angle DEGREES", "Without --geometry: roll about the central ray", orbit_number(first.in_plane)},
+       {"--angles FILE", "The angle of each view in degrees, one to a line; in place of --arc, or of a scanner's own",
+        input(request_.angles), added_later},
+       {"--axis-column COLUMN", "Where the rotation axis lies in the stored images, counted from 0, such as 1023.5",
+        number(request_.axis_column, {0, max_axis_samples}), added_later},
        {"--nsort", "Order the files by number, not alphabetically", turns_on(files.numeric)},
        {"--submatch N", "Group of the pattern that orders them (default {}, the whole match)",
         integer(files.sort_group, {0, 99})},
@@ -172,13 +179,19 @@ OptionGroup ProjectionOptions::group() {
         numbers(steps.water_polynomial, 32), repeats}}};
 }
 
-const StoredViews& ProjectionOptions::open_files(const Arguments& arguments, Job& job) const {
+const StoredViews& ProjectionOptions::open_files(const Arguments& arguments, Job& job, const Path& geometry) const {
   ProjectionsRequest request = request_;
+  if (!geometry.empty()) request.geometry = geometry;
   const ct::RtkView& first = orbit_.first;
   if (request.geometry.empty()) {
-    if (!arguments.has(&first.sid) || !arguments.has(&first.sdd))
-      throw InputError("--geometry FILE is required, or else --sid and --sdd; --help shows an example");
-    if (first.sid == 0 || orbit_.arc == 0) throw InputError("neither --sid nor --arc may be 0");
+    if (!request.is_parallel && (!arguments.has(&first.sid) || !arguments.has(&first.sdd)))
+      throw InputError("--geometry FILE is required, or else --sid and --sdd, or --parallel; --help shows an example");
+    if ((first.sid == 0 && !request.is_parallel) || orbit_.arc == 0)
+      throw InputError("neither --sid nor --arc may be 0");
+    if (!request.angles.empty())
+      arguments.refuse({&orbit_.arc, &first.gantry}, "--angles takes the place of --{}; leave one of them out");
+    if (request.axis_column)
+      arguments.refuse({&first.offset_x}, "--axis-column takes the place of --{}; leave one of them out");
     request.orbit = orbit_;
   } else {
     arguments.refuse(

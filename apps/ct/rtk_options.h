@@ -25,7 +25,10 @@ Option poisson_option(ct::Noise& noise);
 class ProjectionOptions {
  public:
   OptionGroup group();
-  const StoredViews& open_files(const Arguments& arguments, Job& job) const;
+  bool names_geometry() const { return !request_.geometry.empty(); }
+  bool names_images() const { return !request_.files.folder.empty() || !request_.files.pattern.empty(); }
+  /// `geometry` stands in for that option.
+  const StoredViews& open_files(const Arguments& arguments, Job& job, const Path& geometry = {}) const;
   ct::Scan& open(const Arguments& arguments, Job& job, ct::Scan::Rows rows = ct::Scan::Rows::across_axis) const;
 
  private:

@@ -76,6 +76,17 @@ void GzipWriter::append(std::span<const std::byte> bytes) {
   file_.write(end_of_blocks_, std::as_bytes(std::span(ending)));
 }
 
+bool inflate_whole(std::span<std::byte> packed, std::span<std::byte> bytes) {
+  const auto state = std::make_unique_for_overwrite<inflate_state>();
+  isal_inflate_init(state.get());
+  state->crc_flag = ISAL_ZLIB;
+  state->next_in = reinterpret_cast<std::uint8_t*>(packed.data());
+  state->avail_in = packed.size();
+  state->next_out = reinterpret_cast<std::uint8_t*>(bytes.data());
+  state->avail_out = bytes.size();
+  return isal_inflate_stateless(state.get()) == ISAL_DECOMP_OK && state->total_out == bytes.size();
+}
+
 std::function<void(const ByteSink&)> inflater(const Path& path, int64_t offset, int64_t skip) {
   return [=](const ByteSink& sink) {
     // ISA-L must see a member's header in one piece.

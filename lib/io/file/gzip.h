@@ -22,6 +22,9 @@ class GzipWriter {
   std::uint32_t checksum_ = 0, length_ = 0;  // The format keeps the length modulo 2^32.
 };
 
+/// Decodes a zlib stream in memory. False unless it is sound, and just fills `bytes`.
+bool inflate_whole(std::span<std::byte> packed, std::span<std::byte> bytes);
+
 /// Decodes a zlib or gzip stream that starts at `offset`, leaving out its first `skip` bytes.
 std::function<void(const ByteSink&)> inflater(const Path& path, int64_t offset, int64_t skip = 0);
 

@@ -12,6 +12,7 @@ StoredImage inspect_png(const Path& path);
 StoredImage inspect_dicom(const Path& path);
 StoredImage inspect_nifti(const Path& path);
 StoredImage inspect_tiff(const Path& path);
+StoredImage inspect_edf(const Path& path);
 
 /// Headers are made apart from the pixels so that any process can write any part of an image, in any order.
 std::string nifti_header(const Grid& grid, const Storage& storage);

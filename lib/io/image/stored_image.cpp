@@ -21,7 +21,8 @@ Inspector inspector_for(const Path& path) {
   if (has({".tif", ".tiff"})) return inspect_tiff;
   if (has({".png"})) return inspect_png;
   if (scanner_of(path) != Scanner::none) return inspect_scanner_image;
-  if (has({".hnc", ".edf", ".ora.xml"})) {
+  if (has({".edf"})) return inspect_edf;
+  if (has({".hnc", ".ora.xml"})) {
     throw InputError("{} is in a scanner's own format, which twinvox does not read; convert it with rtkprojections",
                      path.string());
   }

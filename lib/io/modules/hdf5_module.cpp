@@ -111,7 +111,9 @@ class LibraryReader final : public Hdf5Reader {
  public:
   std::optional<Hdf5Place> link(const Hdf5Place& place) override {
     const hid_t root = open({place.file, "/"});
-    if (H5Lexists(root, place.name.c_str(), H5P_DEFAULT) <= 0) return std::nullopt;
+    const hid_t parent = open({place.file, place.name.substr(0, std::max<size_t>(1, place.name.rfind('/')))});
+    if (H5Iget_type(parent) != H5I_GROUP || checked(H5Lexists(root, place.name.c_str(), H5P_DEFAULT)) == 0)
+      return std::nullopt;
     H5L_info_t info{};
     checked(H5Lget_info(root, place.name.c_str(), &info, H5P_DEFAULT));
     if (info.type == H5L_TYPE_HARD) return Hdf5Place();

@@ -1,82 +1,20 @@
-#include <map>
-
 #include "core/error.h"
 #include "core/text.h"
+#include "io/scanner/numbered_views.h"
 #include "io/scanner/scanner_files.h"
 
 namespace twinvox {
 namespace {
 
-/// The keys of the section [XTekCT], and those before any section.
-class XtekctFile {
- public:
-  explicit XtekctFile(Path path) : path_(std::move(path)) {
-    const std::string content = read_text(path_, mebibyte);
-    bool is_in_section = true;
-    for (std::string_view line : words(content, "\r\n")) {
-      line = trimmed(line);
-      if (line.starts_with('[')) is_in_section = lower_case(line).starts_with("[xtekct]");
-      const size_t sign = line.find('=');
-      if (is_in_section && sign != std::string_view::npos)
-        entries_.emplace(lower_case(trimmed(line.substr(0, sign))), trimmed(line.substr(sign + 1)));
-    }
-  }
+IniSection read_xtekct(const Path& path) { return {path, "XTekCT", "DetectorPixelSizeX"}; }
 
-  const Path& path() const { return path_; }
-  bool has(const char* key) const { return entries_.contains(lower_case(key)); }
-
-  std::string text(const char* key) const {
-    const auto [first, end] = entries_.equal_range(lower_case(key));
-    for (auto entry = first; entry != end; ++entry) {
-      if (entry->second == first->second) continue;
-      throw InputError("{} gives {} twice, as '{}' and '{}'; remove the wrong line", path_.string(), key,
-                       excerpt(first->second), excerpt(entry->second));
-    }
-    return first == end ? "" : first->second;
-  }
-
-  double number(const char* key) const {
-    std::string value = text(key);
-    // A comma in a pixel size cannot group thousands, so it shows how the whole file writes its numbers.
-    if (text("DetectorPixelSizeX").find(',') != std::string::npos && value.find('.') == std::string::npos)
-      std::ranges::replace(value, ',', '.');
-    return scanner_number(path_, key, value);
-  }
-
-  double number_or(const char* key, double fallback = 0) const { return text(key).empty() ? fallback : number(key); }
-
-  double positive(const char* key) const {
-    if (number(key) <= 0) throw InputError("{}: {} must be above 0; export it again", path_.string(), key);
-    return number(key);
-  }
-
- private:
-  Path path_;
-  std::multimap<std::string, std::string> entries_;
-};
-
-std::string literal_pattern(std::string_view text) {
-  std::string pattern;
-  for (const char letter : text) {
-    if (std::string_view(".[\\()*+?{|^$").find(letter) != std::string_view::npos) pattern += '\\';
-    pattern += letter;
-  }
-  return pattern;
-}
-
-FileSeries images_of(const XtekctFile& file, const FileSeries& given) {
-  FileSeries images = given;
-  if (given.pattern.empty()) {
-    const std::string name = file.text("Name").empty() ? file.path().stem().string() : file.text("Name");
-    const std::string separator = file.has("InputSeparator") ? file.text("InputSeparator") : "_";
-    images.pattern = "^" + literal_pattern(name + separator) + "([0-9]+)\\.[tT][iI][fF][fF]?$";
-    images.sort_group = 1;
-    images.numeric = true;
-  }
-  if (!given.folder.empty()) return images;
+FileSeries images_of(const IniSection& file, const ProjectionsRequest& request) {
+  const std::string name = file.text("Name").empty() ? file.path().stem().string() : file.text("Name");
+  FileSeries images =
+      numbered_tiffs(request, name + (file.has("InputSeparator") ? file.text("InputSeparator") : "_"), 0);
+  if (!request.files.folder.empty()) return images;
   std::string subfolder = file.text("InputFolderName");
   std::ranges::replace(subfolder, '\\', '/');
-  images.folder = std::filesystem::absolute(file.path()).parent_path();
   // It may name a drive of the scanner's computer.
   if (std::error_code ignored; !subfolder.empty() && is_directory(images.folder / subfolder, ignored))
     images.folder /= subfolder;
@@ -84,8 +22,8 @@ FileSeries images_of(const XtekctFile& file, const FileSeries& given) {
 }
 
 /// The scanner numbers its images from 1, and ends with the first view again. That one could stand in for a lost one.
-ImageStack open_views(const XtekctFile& file, const ProjectionsRequest& request, int64_t count, Findings& findings) {
-  std::vector<StoredImage> images = open_series(images_of(file, request.files), findings).images();
+ImageStack open_views(const IniSection& file, const ProjectionsRequest& request, int64_t count, Findings& findings) {
+  std::vector<StoredImage> images = open_series(images_of(file, request), findings).images();
   const auto [name, first] = numbered_name(images.front().path);
   const bool is_one_series = std::ranges::all_of(
       images, [&, &name = name](const StoredImage& image) { return numbered_name(image.path).first == name; });
@@ -99,14 +37,14 @@ ImageStack open_views(const XtekctFile& file, const ProjectionsRequest& request,
 }
 
 /// How far the axis lies from the central ray, towards higher columns.
-double axis_offset_in(const XtekctFile& file, double magnification) {
+double axis_offset_in(const IniSection& file, double magnification) {
   const double at_detector = (file.number_or("CentreOfRotationTop") + file.number_or("CentreOfRotationBottom")) / 2;
   return file.number_or("ObjectOffsetX") != 0 ? file.number("ObjectOffsetX") : at_detector / magnification;
 }
 
-void warn_of_unused_settings(const XtekctFile& file, Findings& findings) {
+void warn_of_unused_settings(const IniSection& file, Findings& findings) {
   const auto warn = [&](std::string_view setting, const char* remedy) {
-    findings.warn("{} sets {}, which is not applied; {}", file.path().string(), setting, remedy);
+    warn_unapplied(file.path(), setting, remedy, findings);
   };
   // No scan has confirmed the signs of these.
   const char* calibrate = "calibration finds the axis offset and the roll";
@@ -115,18 +53,26 @@ void warn_of_unused_settings(const XtekctFile& file, Findings& findings) {
   }
   if (file.number_or("CentreOfRotationTop") != file.number_or("CentreOfRotationBottom"))
     warn("a roll, by CentreOfRotationTop and CentreOfRotationBottom", calibrate);
-  for (const char* key : {"Scattering", "CoefX0", "CoefX1", "CoefX2", "CoefX3", "CoefX4"}) {
-    const double neutral = std::string_view(key) == "CoefX1" ? 1 : 0;
-    if (file.number_or(key, neutral) != neutral) warn(key, "see --spr for scatter and --wpc for beam hardening");
-  }
+  if (file.number_or("Scattering") != 0) warn("Scattering", "see --spr");
+}
+
+/// The scanner's correction of beam hardening; empty if it changes nothing.
+std::vector<double> hardening_polynomial(const IniSection& file) {
+  const std::vector<double> identity{0, 1, 0, 0, 0};
+  std::vector<double> terms = identity;
+  for (size_t power = 0; power < terms.size(); ++power)
+    terms[power] = file.number_or("Scale", 1) * file.number_or(fmt::format("CoefX{}", power).c_str(), identity[power]);
+  if (std::count(terms.begin() + 1, terms.end(), 0) == 4)
+    throw InputError("{}: Scale, or all of CoefX1 to CoefX4, are 0; give --wpc 0,1", file.path().string());
+  return terms == identity ? std::vector<double>() : terms;
 }
 
 /// The scanner's own reconstruction leaves the axis that it found in a second file.
-double recorded_axis_offset(const XtekctFile& file, double magnification, RecordedScan& scan, Findings& findings) {
+double recorded_axis_offset(const IniSection& file, double magnification, RecordedScan& scan, Findings& findings) {
   const Path& path = file.path();
   const Path later = path.parent_path() / (path.stem().string() + "_recon" + path.extension().string());
   const bool takes_later = axis_offset_in(file, magnification) == 0 && is_regular_file(later);
-  const XtekctFile source = takes_later ? XtekctFile(later) : file;
+  const IniSection source = takes_later ? read_xtekct(later) : file;
   if (takes_later) scan.other_inputs.push_back(later);
   warn_of_unused_settings(file, findings);
   if (takes_later) warn_of_unused_settings(source, findings);
@@ -139,7 +85,7 @@ double recorded_axis_offset(const XtekctFile& file, double magnification, Record
 }
 
 /// How many of the detector's pixels make one of the images, along each axis.
-double binning_of(const XtekctFile& file, const Size3& size, Findings& findings) {
+double binning_of(const IniSection& file, const Size3& size, Findings& findings) {
   const auto columns = static_cast<double>(size[0]), rows = static_cast<double>(size[1]);
   const double width = file.number_or("DetectorPixelsX", columns), height = file.number_or("DetectorPixelsY", rows);
   if (width == columns && height == rows) return 1;
@@ -158,10 +104,8 @@ double binning_of(const XtekctFile& file, const Size3& size, Findings& findings)
 }  // namespace
 
 RecordedScan open_nikon_scan(const ProjectionsRequest& request, Findings& findings) {
-  const XtekctFile file(request.geometry);
-  const double count = file.positive("Projections");
-  if (count != std::floor(count) || count > ct::max_views)
-    throw InputError("{}: Projections must be a whole number up to {}", file.path().string(), ct::max_views);
+  const IniSection file = read_xtekct(request.geometry);
+  const int64_t count = file.count("Projections", ct::max_views);
   // The turntable turns against RTK's gantry.
   ct::RtkView first{.gantry = -file.number_or("InitialAngle"),
                     .sid = file.positive("SrcToObject"),
@@ -169,13 +113,19 @@ RecordedScan open_nikon_scan(const ProjectionsRequest& request, Findings& findin
   const double step = -file.number("AngularStep"), white_level = file.positive("WhiteLevel");
   if (step == 0) throw InputError("{}: AngularStep may not be 0; export it again", file.path().string());
   const double width = file.positive("DetectorPixelSizeX"), height = file.positive("DetectorPixelSizeY");
+  note_scanner("Nikon", count, first, findings);
 
-  RecordedScan scan(open_views(file, request, std::llround(count), findings));
+  RecordedScan scan(open_views(file, request, count, findings));
   const double binning = request.spacing ? 1 : binning_of(file, scan.stack.grid().size, findings);
   scan.spacing = {binning * width, binning * height, 1};
   scan.open_beam = white_level;
-  first.source_x = first.offset_x = -recorded_axis_offset(file, first.magnification(), scan, findings);
-  scan.geometry = ct::circular_geometry(first, std::llround(count), count * step);
+  scan.sense = -1;
+  if (request.steps.water_polynomial.empty() && request.steps.logarithm)
+    scan.water_polynomial = hardening_polynomial(file);
+  if (request.axis_column) warn_of_unused_settings(file, findings);
+  if (!request.axis_column)
+    first.source_x = first.offset_x = -recorded_axis_offset(file, first.magnification(), scan, findings);
+  scan.geometry = ct::circular_geometry(first, count, static_cast<double>(count) * step);
   findings.corrects_first_release = true;
   return scan;
 }

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/hdf5/hdf5_files.h"
 #include "io/scanner/geometry_vectors.h"
 #include "io/scanner/geometry_xml.h"
 #include "io/scanner/scanner_files.h"
@@ -58,13 +59,45 @@ pugi::xml_document scanner_xml(const Path& path) {
   return document;
 }
 
+using ScanReader = RecordedScan (*)(const ProjectionsRequest&, Findings&);
+
+ScanReader reader_for(const Path& path) {
+  static const std::map<std::string, ScanReader> readers{{".xtekct", open_nikon_scan},
+                                                         {".log", open_bruker_scan},
+                                                         {".pca", open_waygate_scan},
+                                                         {".txrm", open_zeiss_scan},
+                                                         {".txm", open_zeiss_scan}};
+  const auto found = readers.find(lower_case(path.extension().string()));
+  return found != readers.end() ? found->second : is_hdf5(path) ? open_hdf5_scan : nullptr;
+}
+
+bool holds_images(ScanReader reader) { return reader == open_zeiss_scan || reader == open_hdf5_scan; }
+
+/// What --path and --regexp name, for a geometry from elsewhere.
+RecordedScan open_images_of_scan(const ProjectionsRequest& request, Findings& findings) {
+  const std::vector<Path> files = list_named_images(request.files, findings);
+  if (lower_case(files.front().extension().string()) == ".edf") return open_edf_scan(request, files, findings);
+  const ScanReader reader = files.size() == 1 ? reader_for(files.front()) : nullptr;
+  if (!holds_images(reader)) return RecordedScan(open_images(files, findings));
+  if (request.geometry.empty())
+    throw InputError("{} records its own geometry; give it as --geometry", files.front().string());
+  ProjectionsRequest own = request;
+  own.geometry = files.front();
+  Findings of_its_own;
+  RecordedScan scan = reader(own, of_its_own);
+  std::ranges::copy(of_its_own.warnings, back_inserter(findings.warnings));
+  scan.sense.reset();
+  scan.is_centred = false;
+  return scan;
+}
+
 RecordedScan open_scan_of_vectors(const ProjectionsRequest& request, Findings& findings) {
   ct::Geometry geometry = read_any_geometry(request.geometry, request.is_parallel, findings);
   if (request.spacing || request.origin || request.direction) {
     throw InputError("the vectors of {} place the pixels; leave out --newspacing, --neworigin and --newdirection",
                      request.geometry.string());
   }
-  RecordedScan scan(open_named_images(request.files, findings));
+  RecordedScan scan = open_images_of_scan(request, findings);
   scan.spacing = geometry.pixel_size;
   scan.is_centred = true;
   // The methods expect the detector's normal to point to the source.
@@ -82,7 +115,11 @@ RecordedScan open_scan_of_vectors(const ProjectionsRequest& request, Findings& f
 RecordedScan open_described_scan(const ProjectionsRequest& request, Findings& findings) {
   const Path& path = request.geometry;
   const std::string extension = lower_case(path.extension().string());
-  if (extension == ".xtekct") return open_nikon_scan(request, findings);
+  if (const ScanReader reader = reader_for(path)) {
+    if (holds_images(reader) && (!request.files.folder.empty() || !request.files.pattern.empty() || request.sinogram))
+      throw InputError("{} holds its own views; leave out --path, --regexp and --sinogram", path.string());
+    return reader(request, findings);
+  }
   if (extension == ".dbf") {
     throw InputError("{} is a table of XVI before version 5; convert it with rtkelektasynergygeometry", path.string());
   }
@@ -90,13 +127,13 @@ RecordedScan open_described_scan(const ProjectionsRequest& request, Findings& fi
   const pugi::xml_document document = scanner_xml(path);
   if (document.document_element().empty()) {
     ct::Geometry geometry = read_geometry(path, findings);
-    RecordedScan scan(open_named_images(request.files, findings));
+    RecordedScan scan = open_images_of_scan(request, findings);
     scan.geometry = std::move(geometry);
     return scan;
   }
   const bool finds_own_images = !element_named(document, "SAD").empty() && request.files.pattern.empty();
   RecordedScan scan(finds_own_images ? open_images(truebeam_images(request, findings), findings)
-                                     : open_named_images(request.files, findings));
+                                     : open_images(list_named_images(request.files, findings), findings));
   const Scanner scanner = scanner_of(scan.stack.images().front().path);
   const pugi::xml_node frame = element_named(document, "Frame");
   scan.is_centred = scanner != Scanner::none;
@@ -110,6 +147,27 @@ RecordedScan open_described_scan(const ProjectionsRequest& request, Findings& fi
                   : frame.empty()                ? read_geometry(path, findings)
                                                  : elekta_geometry(path, frame);
   return scan;
+}
+
+void use_given_angles(const ProjectionsRequest& request, RecordedScan& scan, Findings& findings) {
+  if (!request.orbit && !scan.sense && (!request.angles.empty() || request.axis_column)) {
+    throw InputError("{} gives each view's angle and offset; leave out --{}", request.geometry.string(),
+                     request.axis_column ? "axis-column" : "angles");
+  }
+  if (request.angles.empty()) return;
+  const std::vector<double> angles = read_angles(request.angles, findings);
+  const int64_t views = scan.stack.grid().size[request.sinogram ? 1 : 2];
+  if (std::ssize(angles) != views) {
+    throw InputError("{} has {}, and the scan {}; give one for each, and none for flats or darks",
+                     request.angles.string(), counted(std::ssize(angles), "angle"), counted(views, "view"));
+  }
+  if (request.orbit) scan.geometry = geometry_at(request.orbit->first, angles);
+  if (std::ssize(scan.geometry.views) != views)
+    return;  // The scanner's file and its images disagree, which Scan refuses.
+  const double* next = angles.data();
+  scan.geometry.change_parameters(
+      [&](ct::RtkView& view) { view.gantry = wrap(scan.sense.value_or(1) * *next++, 360); });
+  scan.other_inputs.push_back(request.angles);
 }
 
 void use_given_flats(const ProjectionsRequest& request, RecordedScan& scan) {
@@ -132,19 +190,58 @@ void use_given_flats(const ProjectionsRequest& request, RecordedScan& scan) {
 
 }  // namespace
 
+bool is_described_by_scanner(const Path& path) { return reader_for(path) != nullptr; }
+
 RecordedScan open_scan(const ProjectionsRequest& request, Findings& findings) {
-  RecordedScan scan = request.geometry.empty() ? RecordedScan(open_named_images(request.files, findings))
-                                               : open_described_scan(request, findings);
+  RecordedScan scan =
+      request.geometry.empty() ? open_images_of_scan(request, findings) : open_described_scan(request, findings);
   if (request.is_parallel && !(request.orbit ? request.orbit->first.parallel() : scan.geometry.parallel()))
     throw InputError("the geometry describes a cone beam; leave out --parallel");
+  if (!request.entry.empty() && !is_hdf5(scan.stack.images().front().path))
+    throw InputError("--entry chooses a scan within an HDF5 file; leave it out");
+  use_given_angles(request, scan, findings);
   use_given_flats(request, scan);
   return scan;
 }
 
-ImageStack open_named_images(const FileSeries& images, Findings& findings) {
+std::vector<Path> list_named_images(const FileSeries& images, Findings& findings) {
   if (images.folder.empty()) throw InputError("--path FOLDER is required; --help shows an example");
   if (images.pattern.empty()) throw InputError("--regexp PATTERN is required; --help shows an example");
-  return open_series(images, findings);
+  return list_files(images, findings);
+}
+
+double recorded_axis(const ProjectionsRequest& request, std::optional<double> column, int64_t columns,
+                     Findings& findings) {
+  if (request.axis_column) return 0;
+  const std::string name = request.geometry.filename().string();
+  const auto last = static_cast<double>(columns - 1);
+  if (column && (*column < 0 || *column > last)) {
+    warn_unapplied(request.geometry, fmt::format("the axis at column {:g}, outside the images", *column),
+                   "calibration finds it, or give --axis-column", findings);
+    column.reset();
+  }
+  if (column) {
+    findings.note("Axis: at column {:.6g}, as {} records", *column, name);
+  } else {
+    findings.note("Axis: {} records none, so it is taken to be in the middle; --calibrate finds it", name);
+  }
+  return column ? *column - last / 2 : 0;
+}
+
+void warn_without_flats(const ProjectionsRequest& request, const RecordedScan& scan, Findings& findings) {
+  if (scan.flats.empty() && wants_recorded_flats(request))
+    findings.warn("{} holds no flat image; if its views are counts, give --flat or --i0", request.geometry.string());
+  if (scan.flats.empty() && request.flats.empty() && !scan.darks.empty() && !request.steps.dark)
+    findings.warn("without a flat image, the darks of {} are not used; give --idark", request.geometry.string());
+}
+
+void warn_unapplied(const Path& path, std::string_view setting, std::string_view remedy, Findings& findings) {
+  findings.warn("{} sets {}, which is not applied; {}", path.string(), setting, remedy);
+}
+
+void note_scanner(std::string_view maker, int64_t views, const ct::RtkView& view, Findings& findings) {
+  findings.note("Scanner: {}, set for {}, at {:.6g} mm from source to axis and {:.6g} mm to the detector", maker,
+                counted(views, "view"), view.sid, view.sdd);
 }
 
 double scanner_number(const Path& path, std::string_view name, std::string_view text) {

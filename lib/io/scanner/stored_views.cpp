@@ -26,16 +26,18 @@ StoredViews::StoredViews(const ProjectionsRequest& request, Job& job)
     findings.warn("{} has {} channels; using the first, unless --component names another", name(), channels);
   }
   place(request, findings);
+  complete_geometry(request, findings);
   if (!scan_.flats.empty()) settings_.flat_field = &flat_images_.emplace(scan_, grid_, job).field();
-  if (!scan_.flats.empty() && request.flats.empty()) implied_options_ += " --flat " + scan_.flats[0][0].path.string();
-  complete_settings();
+  if (!scan_.flats.empty() && request.flats.empty() && !scan_.is_axial)
+    implied_options_ += " --flat " + scan_.flats[0][0].path.string();
+  complete_settings(findings);
   if (scan_.usual_position)
     implied_options_ +=
         fmt::format(" --patient-position {}", ct::patient_position_names[static_cast<int>(*scan_.usual_position)]);
   if (!scan_.exposures.empty())
     implied_options_ += ". Even so the views lose their own tube output and blank, which 'fdk --calibrate' keeps";
 
-  if (const auto gap = gap_in_numbers(scan_.stack.images()); gap && request.orbit) {
+  if (const auto gap = gap_in_numbers(scan_.stack.images()); gap && settings_.orbit) {
     findings.warn(
         "the files' numbers skip {}, and the views are taken as evenly spread; if any are missing, give a --geometry",
         *gap);
@@ -86,7 +88,32 @@ void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
   ct::check_detector(grid_);
 }
 
-void StoredViews::complete_settings() {
+void StoredViews::complete_geometry(const ProjectionsRequest& request, Findings& findings) {
+  if (!request.orbit && !scan_.sense) return;
+  if (!request.angles.empty()) settings_.orbit.reset();
+  if (request.geometry.empty()) settings_.geometry_name = request.angles;
+  double axis = 0;
+  if (const std::optional<double> column = request.axis_column) {
+    if (*column > static_cast<double>(grid_.size[0] - 1))
+      throw InputError("--axis-column {} lies outside {}, whose last column is {}", *column, name(), grid_.size[0] - 1);
+    if (std::abs(grid_.direction.column(0).x) < 0.9 ||
+        (request.orbit && std::abs(std::cos(radians(request.orbit->first.in_plane))) < 0.9))
+      throw InputError("the axis does not run along the columns of {}; give --proj_iso_x in place of --axis-column",
+                       name());
+    axis = ct::column_position(grid_, *column);
+    findings.note("Axis: at column {:.6g}, as given", *column);
+  }
+  // A parallel beam's detector may be anywhere outside the volume. Further away it would only cost digits.
+  const double distance = 4 * (norm(grid_.origin) + norm(grid_.position(ct::last_index(grid_)) - grid_.origin));
+  const auto complete = [&](ct::RtkView& view) {
+    view.offset_x -= axis;
+    if (view.parallel() && view.sid == 0) view.sid = distance;
+  };
+  settings_.geometry.change_parameters(complete);
+  if (settings_.orbit) complete(settings_.orbit->first);
+}
+
+void StoredViews::complete_settings(Findings& findings) {
   settings_.values = values();
   settings_.is_finite = !holds_reals();
   if (const StoredImage& first = scan_.stack.images().front();
@@ -100,7 +127,15 @@ void StoredViews::complete_settings() {
   // The rim of Elekta's panel holds no image.
   if (scanner_ == Scanner::elekta && steps.lower_crop == Size3{} && steps.upper_crop == Size3{})
     steps.lower_crop = steps.upper_crop = {4, 4, 0};
-  if (steps.open_beam || !steps.logarithm || values() != ct::StoredValues::counts) return;
+  if (!scan_.water_polynomial.empty()) {
+    steps.water_polynomial = scan_.water_polynomial;
+    const std::string option = fmt::format("--wpc {}", fmt::join(steps.water_polynomial, ","));
+    findings.note("Beam hardening: the scanner's polynomial, as {}; --wpc 0,1 turns it off", option);
+    implied_options_ += " " + option;
+  }
+  // Bruker's and Waygate's images are counts in any type. Nikon's floats have always been line integrals.
+  const bool are_counts = values() == ct::StoredValues::counts || (scan_.is_axial && !flat_images_);
+  if (steps.open_beam || !steps.logarithm || !are_counts) return;
   if (scanner_ == Scanner::elekta) steps.open_beam = 65536;
   if (!scan_.open_beam) return;
   steps.open_beam = scan_.open_beam;

@@ -22,13 +22,15 @@ class StoredViews final : public Source {
 
   /// The request's settings, with what the scanner implies for those that were left open.
   const ct::ScanSettings& settings() const { return settings_; }
+  const RecordedScan& recorded() const { return scan_; }
   /// What was added to the origin unasked.
   const Vec3& centring() const { return centring_; }
   const std::string& implied_options() const { return implied_options_; }
 
  private:
   void place(const ProjectionsRequest& request, Findings& findings);
-  void complete_settings();
+  void complete_geometry(const ProjectionsRequest& request, Findings& findings);
+  void complete_settings(Findings& findings);
   ct::StoredValues values() const;
   bool holds_reals() const;
   void as_counts(std::span<float> pixels) const;
