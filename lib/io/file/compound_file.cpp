@@ -30,7 +30,7 @@ CompoundFile::CompoundFile(Path path) : path_(std::move(path)) {
                        excerpt(error.what()));
     }
   };
-  read_guarded(path_, find_streams, 20 + static_cast<int>(size / gibibyte));
+  read_guarded(path_, find_streams, 5 + static_cast<int>(size / (128 * mebibyte)));
 }
 
 const CompoundStream* CompoundFile::find(const std::string& name) const {

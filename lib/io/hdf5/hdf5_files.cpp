@@ -47,8 +47,7 @@ Hdf5Files::~Hdf5Files() {
   std::ignore = reader_.release();
 }
 
-void Hdf5Files::call(const Path& file, const std::function<void(Hdf5Reader&)>& calls) const {
-  constexpr int most_seconds = 20;
+void Hdf5Files::call(const Path& file, const std::function<void(Hdf5Reader&)>& calls, int most_seconds) const {
   static std::mutex one_at_a_time;
   static std::optional<InputError> crash;  // The library cannot be entered again after one.
   const std::lock_guard lock(one_at_a_time);

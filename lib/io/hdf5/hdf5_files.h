@@ -41,8 +41,8 @@ class Hdf5Files {
   /// Of an attribute or, without a name, of the data set.
   std::string text(const Hdf5Place& place, const std::string& attribute = "") const;
 
-  /// Makes calls of the library, which read `file`.
-  void call(const Path& file, const std::function<void(Hdf5Reader&)>& calls) const;
+  /// Makes calls of the library, which read `file`. Damage can make it loop, so their time on the CPU is limited.
+  void call(const Path& file, const std::function<void(Hdf5Reader&)>& calls, int most_seconds = 5) const;
 
  private:
   Hdf5Target walk(Hdf5Place at, std::string_view path, int& links_left) const;

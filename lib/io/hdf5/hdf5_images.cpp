@@ -20,6 +20,9 @@ constexpr int deflate_filter = 1, shuffle_filter = 2;
 constexpr int64_t most_located_chunks = 10'000;
 constexpr int64_t least_block_bytes = 256 << 10, most_block_bytes = 4 * gibibyte;
 
+/// More than the slowest filter needs.
+int seconds_for(int64_t bytes) { return 5 + static_cast<int>(bytes / mebibyte); }
+
 /// The shuffle filter stores all first bytes of the values, then all second ones, and so on.
 template <size_t width>
 void unshuffle(const Bytes& from, Bytes& to) {
@@ -145,8 +148,9 @@ class Hdf5Planes {
 
   Bytes decode_chunk(const Hdf5Part& part, const Shape& corner, int64_t bytes) const {
     Hdf5Chunk chunk;
-    files_->call(part.place.file,
-                 [&](Hdf5Reader& reader) { chunk = reader.read_chunk(part.place, corner, 2 * bytes + 4096); });
+    files_->call(
+        part.place.file, [&](Hdf5Reader& reader) { chunk = reader.read_chunk(part.place, corner, 2 * bytes + 4096); },
+        seconds_for(bytes));
     bool is_sound = true;
     for (int64_t at = std::ssize(part.set.filters) - 1; at >= 0 && is_sound; --at) {
       const int filter = part.set.filters[at].id;
@@ -202,8 +206,9 @@ class Hdf5Planes {
   void read_by_library(const Hdf5Part& part, const Shape& corner, const Shape& sizes, Bytes& bytes) const {
     using enum Hdf5Reader::As;
     const auto as = part.set.kind == Hdf5Dataset::Kind::other_number ? float32 : stored;
-    files_->call(part.place.file,
-                 [&](Hdf5Reader& reader) { reader.read(part.place, corner, sizes, as, bytes.data()); });
+    files_->call(
+        part.place.file, [&](Hdf5Reader& reader) { reader.read(part.place, corner, sizes, as, bytes.data()); },
+        seconds_for(std::ssize(bytes)));
   }
 
   std::shared_ptr<Hdf5Files> files_;

@@ -64,7 +64,8 @@ bool is_scan_file(const Path& path) {
 std::vector<Path> scan_files_in(const Path& folder) {
   std::vector<Path> scans;
   bool has_nexus = false;
-  for (const Path file : std::filesystem::directory_iterator(folder)) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const Path& file = entry.path();
     const std::string name = lower_case(file.filename().string()), extension = Path(name).extension();
     if (name.starts_with("._") || !is_regular_file(file) || name.ends_with("_rec.log") ||
         name.ends_with("_recon.xtekct"))
@@ -121,7 +122,7 @@ void describe_folder(const Path& folder, Findings& findings) {
     if (first.series.empty()) {
       findings.note("Images: {}, such as {}; for a scan, name its views with --path and --regexp", series.size(),
                     first.path.filename().string());
-      describe_grid(first.grid, first, findings);
+      findings.note("The first: {} {} pixels", to_text(first.grid.size), name_of(first.type));
       continue;
     }
     findings.note("Series {}, with the UID {}", list_of({series}), first.series);

@@ -120,8 +120,15 @@ RecordedScan open_nikon_scan(const ProjectionsRequest& request, Findings& findin
   scan.spacing = {binning * width, binning * height, 1};
   scan.open_beam = white_level;
   scan.sense = -1;
-  if (request.steps.water_polynomial.empty() && request.steps.logarithm)
-    scan.water_polynomial = hardening_polynomial(file);
+  if (request.steps.water_polynomial.empty()) scan.water_polynomial = hardening_polynomial(file);
+  // Other images have been processed since, perhaps with it.
+  if (!request.steps.logarithm || scan.stack.images().front().type != PixelType::uint16) {
+    for (size_t power = 0; power < scan.water_polynomial.size(); ++power) {
+      if (scan.water_polynomial[power] != (power == 1 ? 1 : 0))
+        warn_unapplied(file.path(), fmt::format("CoefX{}", power), "see --wpc for beam hardening", findings);
+    }
+    scan.water_polynomial.clear();
+  }
   if (request.axis_column) warn_of_unused_settings(file, findings);
   if (!request.axis_column)
     first.source_x = first.offset_x = -recorded_axis_offset(file, first.magnification(), scan, findings);

@@ -53,8 +53,9 @@ std::vector<double> read_angles(const Path& path, Findings& findings) {
   std::vector<double> angles;
   for (const std::vector<double>& row : rows)
     angles.insert(angles.end(), row.begin() + (is_numbered ? 1 : 0), row.end());
-  // "0,25", "1,25", … could be numbered angles too, but those would not stand still or fall back so often.
-  if (is_numbered && std::ranges::adjacent_find(angles) != angles.end())
+  // "0,25", "1,25", … may be either.
+  const std::string text = is_numbered ? read_text(path, 256 * mebibyte) : "";
+  if (text.find(',') != std::string::npos && text.find('.') == std::string::npos)
     throw InputError("{} has two columns, or decimal commas; write one angle to a line, with a decimal point",
                      path.string());
   const std::string heading = table.headings.empty() ? "" : lower_case(table.headings.back());
