@@ -160,7 +160,7 @@ OptionGroup ProjectionOptions::group() {
         turns_on(request_.faults.bad_pixels)},
        {"--rings PIXELS", "Suppress rings up to this many pixels wide; 2 suits most scans",
         integer(request_.faults.ring_width, {0, 64})},
-       {"--partial-rings", "With --rings: also those that last for only a quarter of the scan or more",
+       {"--partial-rings", "With --rings: also thin ones that last for only part of the scan, down to a sixth",
         turns_on(request_.faults.partial_rings), added_later},
        {"--zingers SHARE", "Remove spots that exceed their surroundings by this share of the open beam, such as 0.1",
         number(steps.zingers, {1e-6, 1e6}), added_later},

@@ -212,6 +212,31 @@ TEST_F(Scans, DividesByTheFlatImageAndBridgesDeadPixels) {
   expect_refusal("twinvox weight -p . -o out.mha " + input + "--flat dark.mha --dark flat.mha", "swapped");
 }
 
+TEST_F(Scans, InterpolatesTheFlatsFromBeforeAndAfterAndHardens) {
+  write_image(folder / "before.mha", {{.size = {2, 1, 2}}, {900, 1900, 1100, 2100}});
+  write_image(folder / "after.nii.gz", {{.size = {2, 1, 1}}, {600, 1200}});
+  write_image(folder / "p.mha", {{.size = {2, 1, 3}}, {500, 1000, 400, 800, 300, 600}});
+  const std::string input = "-r '^p.mha$' --sid 100 --sdd 200 --flat before.mha --flat-after after.nii.gz";
+  const float half = std::log(2.0F);
+  EXPECT_THAT(integrals(input), testing::Each(testing::FloatNear(half, 1e-6F)));
+  EXPECT_THAT(integrals(input + " --hardening 0.5"),
+              testing::Each(testing::FloatNear(half + 0.5F * half * half, 1e-6F)));
+}
+
+TEST_F(Scans, RefusesCorrectionsThatLackWhatTheyNeed) {
+  write_image(folder / "p.mha", {{.size = {8, 8, 4}}, std::vector<float>(256, 0.5F)});
+  for (const auto& [flags, cause] : std::map<std::string, std::string>{
+           {"--paganin 100", "give --energy"},
+           {"--paganin 100 --energy 20", "give --propagation"},
+           {"--paganin 1000 --energy 20 --propagation 100 --newspacing 1e-6", "are in mm"},
+           {"--energy 20", "only by --paganin"},
+           {"--zingers 0.1", "needs counts"},
+           {"--partial-rings", "needs --rings"},
+           {"--flat-after p.mha", "needs --flat"},
+           {"--hardening 0.1 --wpc 0,1", "short form of --wpc"}})
+    expect_refusal("twinvox fdk" + scan + "--sid 100 --sdd 0 --size 4 -o v.mha " + flags, cause);
+}
+
 TEST_F(Scans, TakesARowThatTheFlatImageLeavesDarkForAir) {
   const Grid rows = centred_grid({2, 2, 1}, {1, 1, 1});
   write_image(folder / "p.mha", {rows, {50, 50, 0, 0}});

@@ -1,5 +1,7 @@
 #include "ct/preprocess/detector_faults.h"
 
+#include <numeric>
+
 #include "core/parallel.h"
 #include "cpu/ct/row_correction.h"
 #include "ct/preprocess/gaps.h"
@@ -8,15 +10,9 @@
 namespace twinvox::ct {
 namespace {
 
-/// A fault shows in many sectors of the scan and the object's detail in few, so a median over sectors keeps the fault
-/// alone. For partial rings it runs over a few neighbouring sectors.
-struct Sectors {
-  Sectors(const FaultSearch& search, int64_t views)
-      : count(std::min<int64_t>(search.partial_rings ? 18 : 9, views)),
-        voting(search.partial_rings ? std::min<int64_t>(7, count) : count) {}
-
-  int64_t count, voting;
-};
+int64_t sectors_for(const FaultSearch& search, int64_t views) {
+  return std::min<int64_t>(search.partial_rings ? 27 : 9, views);
+}
 
 /// Sums over the views, for each pixel of a band.
 struct BandHistory {
@@ -58,18 +54,42 @@ void mark_bad_pixels(const BandHistory& history, int64_t first, double views, st
   }
 }
 
-/// For each sector. `bad` is NaN for a pixel to leave out, and otherwise zero.
-std::vector<std::vector<float>> stripes_of_sectors(const BandHistory& history, int64_t first,
-                                                   std::span<const float> bad, int64_t widest) {
+/// The stripes of each of `count` equal runs of sectors, once the row has lost the faults that are `known`.
+std::vector<std::vector<float>> stripes_of_sectors(const BandHistory& history, int64_t first, int64_t count,
+                                                   std::span<const float> known, int64_t widest) {
+  const int64_t sectors = std::ssize(history.sums);
   std::vector<std::vector<float>> stripes;
-  std::vector<float> line(bad.size());
-  for (size_t sector = 0; sector < history.sums.size(); ++sector) {
-    const double share = 1 / history.views_in[sector], *sums = &history.sums[sector][first];
-    for (size_t x = 0; x < line.size(); ++x) line[x] = static_cast<float>(share * sums[x]) + bad[x];
+  for (int64_t run = 0; run < count; ++run) {
+    const Range some{run * sectors / count, (run + 1) * sectors / count};
+    const double share = 1 / std::reduce(history.views_in.begin() + some.begin, history.views_in.begin() + some.end);
+    std::vector<float> line(known.size());
+    for (int64_t sector = some.begin; sector < some.end; ++sector)
+      for (size_t x = 0; x < line.size(); ++x) line[x] += static_cast<float>(share * history.sums[sector][first + x]);
+    std::ranges::transform(line, known, line.begin(), std::minus());
     bridge_gaps(line, std::ssize(line), 0);
     stripes.push_back(stripes_in(line, widest));
   }
   return stripes;
+}
+
+/// A fault shows in every sector of the scan and the object's detail in few, so the median keeps the fault alone.
+void add_rings(const BandHistory& history, int64_t first, int64_t widest, std::span<float> faults) {
+  const int64_t count = std::min<int64_t>(9, std::ssize(history.sums));  // Odd, so that their median is one of them.
+  std::ranges::transform(faults, median_line(stripes_of_sectors(history, first, count, faults, widest)), faults.begin(),
+                         std::plus());
+}
+
+/// For each sector, from the median over a few around it. A wide detail of the object would stay in place for as long.
+std::vector<std::vector<float>> partial_rings(const BandHistory& history, int64_t first, int64_t widest,
+                                              std::span<const float> faults) {
+  constexpr int64_t most_width = 3;
+  const int64_t count = std::ssize(history.sums), voting = std::min<int64_t>(7, count);
+  const auto stripes = stripes_of_sectors(history, first, count, faults, std::min(widest, most_width));
+  std::vector<std::vector<float>> rings(count);
+  for (int64_t sector = 0; sector < count; ++sector)
+    rings[sector] =
+        median_line(std::span(stripes).subspan(std::clamp<int64_t>(sector - voting / 2, 0, count - voting), voting));
+  return rings;
 }
 
 }  // namespace
@@ -78,7 +98,7 @@ MendedViews::MendedViews(const Source& views, const FaultSearch& search, bool re
     : views_(views),
       search_(search),
       band_rows_(reads_whole_views ? 64 : 16),
-      fault_sectors_(search.partial_rings ? Sectors(search, grid().size[2]).count : 1),
+      fault_sectors_(search.partial_rings ? sectors_for(search, grid().size[2]) : 1),
       faults_(fault_sectors_ * grid().size[0] * grid().size[1]),
       bands_(divide_up(grid().size[1], band_rows_)) {}
 
@@ -93,19 +113,17 @@ void MendedViews::search_band(int64_t band, bool waits) const {
   if (!lock || bands_[band].is_searched) return;
   const auto [width, height, views] = grid().size;
   const Range rows = rows_behind({band * band_rows_, band * band_rows_ + 1});
-  const Sectors sectors(search_, views);
-  const BandHistory history(views_, rows, sectors.count);
+  const BandHistory history(views_, rows, sectors_for(search_, views));
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t first = (row - rows.begin) * width;
-    std::vector<float> bad(width), rings(width);
-    if (search_.bad_pixels) mark_bad_pixels(history, first, static_cast<double>(views), bad);
-    std::vector<std::vector<float>> stripes;
-    if (search_.ring_width > 0) stripes = stripes_of_sectors(history, first, bad, search_.ring_width);
-    for (int64_t sector = 0; sector < fault_sectors_; ++sector) {
-      const int64_t from = std::clamp<int64_t>(sector - sectors.voting / 2, 0, sectors.count - sectors.voting);
-      if (!stripes.empty()) rings = median_line(std::span(stripes).subspan(from, sectors.voting));
-      std::ranges::transform(bad, rings, faults_.data() + (sector * height + row) * width, std::plus());
-    }
+    std::vector<float> lasting(width);
+    if (search_.bad_pixels) mark_bad_pixels(history, first, static_cast<double>(views), lasting);
+    if (search_.ring_width > 0) add_rings(history, first, search_.ring_width, lasting);
+    const std::vector<std::vector<float>> passing = search_.partial_rings
+                                                        ? partial_rings(history, first, search_.ring_width, lasting)
+                                                        : std::vector(1, std::vector<float>(width));
+    for (int64_t sector = 0; sector < fault_sectors_; ++sector)
+      std::ranges::transform(lasting, passing[sector], faults_.data() + (sector * height + row) * width, std::plus());
   }
   bands_[band].is_searched = true;
 }
@@ -128,7 +146,7 @@ void MendedViews::read(int64_t view, Range rows, std::span<float> pixels) const 
 }
 
 int64_t MendedViews::scratch_bytes(int64_t rows) const {
-  const int64_t history = (8 * Sectors(search_, grid().size[2]).count + 12) * band_rows_ * grid().size[0];
+  const int64_t history = (8 * sectors_for(search_, grid().size[2]) + 12) * band_rows_ * grid().size[0];
   return history + faults_.bytes() / thread_count() + views_.scratch_bytes(std::max(rows, band_rows_));
 }
 
