@@ -26,6 +26,26 @@ SlabChoice slab_from(const Value& value) {
   return {std::llround(part(0)), std::llround(part(1))};
 }
 
+Range slices_from(const Value& value) {
+  const std::vector<std::string_view> ends = words(value.text, ":");
+  const auto end = [&](size_t index) { return ends.size() == 2 ? parse_number(ends[index]).value_or(0) : 0; };
+  if (value.text.find_first_not_of("0123456789:") != std::string::npos || std::ranges::count(value.text, ':') != 1 ||
+      end(0) >= end(1) || end(1) > max_axis_samples) {
+    throw InputError(
+        "--slices takes the first slice, from 0, and the one after the last, such as 100:101 for one slice, not '{}'",
+        excerpt(value.text));
+  }
+  return {std::llround(end(0)), std::llround(end(1))};
+}
+
+ct::RampWindow window_from(const Value& value) {
+  const size_t comma = value.text.find(',');
+  const Value name{value.name, value.text.substr(0, comma)};
+  const auto shape = static_cast<ct::WindowShape>(name.choice({ct::window_names.begin(), ct::window_names.end()}));
+  if (comma == std::string::npos) return {shape, shape == ct::WindowShape::butterworth ? 0.5 : 1};
+  return {shape, Value{value.name, value.text.substr(comma + 1)}.number({1e-3, 1})};
+}
+
 SlabChoice join_from(const Value& value) { return {0, value.integer({1, max_axis_samples})}; }
 
 std::unique_ptr<Source> open_slab(const Path& output, int64_t count, int64_t number, const Grid& wanted) {
@@ -47,12 +67,19 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
         "motion compensation (--signal, --dvf) is not supported; leave both out, or use rtkfdk for this scan");
   }
   if (arguments.count(&common.slabs) > 1) throw InputError("give --slab or --join, not both");
+  arguments.refuse_both(&given.settings.options.ramp.hann, &given.settings.options.ramp.window);
   ct::FdkSettings settings = given.settings;
+  settings.slices = common.slices;
+  if (settings.slices) {
+    arguments.refuse({&common.slabs}, "--slices does not go with --slab or --join; leave one of them out");
+    settings.prefers_axial = true;
+  }
   settings.slabs = common.slabs;
   if (!given.displaced_weights) settings.options.redundancy.displaced = ct::DisplacedWeights::none;
   settings.fit = given.volume.fit(arguments);
   ct::Scan& scan = given.projections.open(arguments, job);
   settings.volume = given.volume.grid(job);
+  settings.has_chosen_axes = given.volume.has_chosen_axes();
   const Path &path = given.output.path(), &page = common.run.page;
   if (settings.slabs.number > 0) {
     job.set_operation<ct::Fdk>(scan, settings, job.sink(slab_file(path, settings.slabs), Tolerance{fdk_tolerance}));
@@ -85,6 +112,9 @@ Command fdk_command(CommonOptions& common) {
       {html_option(common, "Also write a page with slices, the weights and the field of view"),
        {"--slab K/N", "Compute only slab K of N, from 1, into OUTPUT.slab-K-of-N.mha", parsed(common.slabs, slab_from)},
        {"--join N", "Make the output from the files of that many slabs", parsed(common.slabs, join_from), running}});
+  const OptionGroup volume = given->volume.group().add(
+      {{"--slices A:B", "Only the axial slices from A up to, but not including, B; the first is 0",
+        parsed(common.slices, slices_from), before_job | added_later}});
   OptionGroup method{
       "Reconstruction",
       {{"--method direct|fourier", "direct (default) takes any scan; fourier is faster, for parallel beams",
@@ -93,6 +123,10 @@ Command fdk_command(CommonOptions& common) {
        {"--hann CUT", "Hann window along rows, cut off at this fraction of Nyquist (default none)",
         number(ramp.hann, {0})},
        {"--hannY CUT", "The same across rows", number(ramp.hann_y, {0})},
+       {"--filter NAME[,CUT]",
+        "In place of --hann: ramp (default), shepp-logan, cosine, hamming, hann, parzen or butterworth; CUT is 1, or "
+        "0.5 for the last",
+        parsed(ramp.window, window_from), added_later},
        {"--pad FRACTION", "Extend truncated rows by this fraction of their length (default {})",
         number(ramp.pad, {0, 100})},
        {"--nodisplaced", "Apply no displaced-detector weights", turns_off(given->displaced_weights)},
@@ -115,7 +149,7 @@ Command fdk_command(CommonOptions& common) {
       .name = "fdk",
       .summary = "Reconstruct a cone-beam or parallel-beam CT scan, like rtkfdk.",
       .example = "twinvox fdk -p scan -r '.*\\.tif' -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
-      .groups = {given->projections.group(), given->volume.group(), outputs, method, from_rtk},
+      .groups = {given->projections.group(), volume, outputs, method, from_rtk},
       .make_job = [given, &common](const Arguments& arguments, Job& job) { fdk_job(*given, arguments, common, job); },
       .can_split = true};
 }

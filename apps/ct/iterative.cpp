@@ -154,6 +154,7 @@ void iterative_job(const IterativeArguments& given, const Arguments& arguments, 
   const Source* start = given.start.empty() ? nullptr : &job.volume(given.start);
   settings.volume = given.volume.grid(job);
   if (start != nullptr) settings.volume = start->grid();
+  settings.has_chosen_axes = start != nullptr || given.volume.has_chosen_axes();
   const ct::ProjectorInputs rays = given.projector.open(job);
   const ct::IterativeImages images{start, values_in(given.pixel_weights, job), values_in(given.penalty_weights, job),
                                    values_in(given.mask, job)};

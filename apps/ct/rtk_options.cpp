@@ -260,7 +260,18 @@ Grid GridOptions::detector(const ct::Geometry& geometry, const Arguments& argume
   return ct::centred_detector(grid(job).size, *geometry.pixel_size);
 }
 
-OptionGroup VolumeOptions::group() { return grid_.group("Volume").add({position_option(settings_.position)}); }
+OptionGroup VolumeOptions::group() {
+  const auto sets_axial = [this](bool is_axial) {
+    return parsed(settings_.axial, [is_axial](const Value&) { return is_axial; });
+  };
+  return grid_.group("Volume").add(
+      {position_option(settings_.position),
+       {"--axial",
+        "Store the same voxels in slices across the rotation axis (default for HDF5, Zeiss, Bruker and Waygate scans, "
+        "and for a file a slice)",
+        sets_axial(true), added_later},
+       {"--no-axial", "Store them along the grid's own axes", sets_axial(false), added_later}});
+}
 
 std::vector<Option> VolumeOptions::corrections(unsigned traits) {
   return {{"--calibrate", "First find the axis offset and the detector roll, as 'twinvox calibrate' does",
@@ -273,6 +284,7 @@ std::vector<Option> VolumeOptions::corrections(unsigned traits) {
 }
 
 std::optional<ct::VolumeFit> VolumeOptions::fit(const Arguments& arguments) const {
+  if (arguments.count(&settings_.axial) > 1) throw InputError("give --axial or --no-axial, not both");
   if (!fits_) return std::nullopt;
   const bool has_size = grid_.has_size(arguments), has_spacing = grid_.has_spacing(arguments);
   if (grid_.is_placed() || (has_size && has_spacing))

@@ -49,6 +49,7 @@ class GridOptions {
 
   bool has_size(const Arguments& arguments) const { return arguments.has(&size_); }
   bool has_spacing(const Arguments& arguments) const { return arguments.has(&spacing_); }
+  bool has_chosen_axes() const { return like_ || direction_; }
   bool is_placed() const { return like_ || !origin_.empty() || direction_; }
 
  private:
@@ -68,6 +69,7 @@ class VolumeOptions {
   std::vector<Option> corrections(unsigned traits = 0);
   std::optional<ct::VolumeFit> fit(const Arguments& arguments) const;
   Grid grid(Job& job) const { return grid_.grid(job); }
+  bool has_chosen_axes() const { return grid_.has_chosen_axes(); }
 
  private:
   ct::VolumeSettings& settings_;

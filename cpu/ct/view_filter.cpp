@@ -65,10 +65,10 @@ void convolve(const ViewFilter& filter, Complex<Lanes>* points) {
   fft_passes<true, true>(points, 0, filter.length(), filter.twiddles.data(), multiply);
 }
 
-}  // namespace
-
-void filter_view(const ViewFilter& filter, const Slab& slab, const CosineWeight& cosine, float* staged, float* scratch,
-                 const ColumnLayout& layout, float* filtered) {
+/// Calls `store` with each group of rows, counted from the first filtered one, while `scratch` holds its columns.
+template <typename Store>
+HWY_INLINE void filter_groups(const ViewFilter& filter, const Slab& slab, const CosineWeight& cosine, float* staged,
+                              float* scratch, const Store& store) {
   const int64_t columns = filter.row.measured_columns;
   float* pixels = staged + columns;
   float* smoothed = scratch + int64_t{filter.length()} * group;
@@ -85,11 +85,31 @@ void filter_view(const ViewFilter& filter, const Slab& slab, const CosineWeight&
     auto* points = reinterpret_cast<Complex<Lanes>*>(scratch);
     for (int index = filter.row.input_columns(); index > 0; --index) points[index] = points[index] - points[index - 1];
     convolve(filter, points);
-    float* target = filtered + (rows.begin - slab.filtered_rows.begin);
-    for (int64_t column = 0; column < layout.columns; ++column) {
-      std::memcpy(target + column * layout.pitch, scratch + column * group, sizeof(float) * group);
-    }
+    store(Range{rows.begin - slab.filtered_rows.begin, rows.end - slab.filtered_rows.begin});
   }
+}
+
+}  // namespace
+
+void filter_view_by_rows(const ViewFilter& filter, const Slab& slab, const CosineWeight& cosine, float* staged,
+                         float* scratch, const ColumnLayout& layout, float* filtered) {
+  const RowByRow by_rows(layout);
+  std::fill_n(filtered, (slab.filtered_rows.size() + 3) * by_rows.pitch + 1, 0.0F);
+  filter_groups(filter, slab, cosine, staged, scratch, [&](Range rows) HWY_ATTR {
+    for (int64_t row = 0; row < rows.size(); ++row) {
+      float* target = filtered + by_rows.origin() + (rows.begin + row) * by_rows.pitch;
+      for (int64_t column = 0; column < layout.columns; ++column) target[column] = scratch[column * group + row];
+    }
+  });
+}
+
+void filter_view(const ViewFilter& filter, const Slab& slab, const CosineWeight& cosine, float* staged, float* scratch,
+                 const ColumnLayout& layout, float* filtered) {
+  filter_groups(filter, slab, cosine, staged, scratch, [&](Range rows) HWY_ATTR {
+    for (int64_t column = 0; column < layout.columns; ++column) {
+      std::memcpy(filtered + rows.begin + column * layout.pitch, scratch + column * group, sizeof(float) * group);
+    }
+  });
   for (int64_t column = 0; column < layout.columns; ++column) {
     std::fill_n(filtered + column * layout.pitch + slab.filtered_rows.size(), 2, 0.0F);
   }
@@ -102,6 +122,12 @@ HWY_AFTER_NAMESPACE();
 namespace twinvox::cpu {
 
 HWY_EXPORT(filter_view);
+HWY_EXPORT(filter_view_by_rows);
+
+void filter_view_by_rows(const ViewFilter& filter, const Slab& slab, const CosineWeight& cosine, float* staged,
+                         float* scratch, const ColumnLayout& layout, float* filtered) {
+  HWY_DYNAMIC_DISPATCH(filter_view_by_rows)(filter, slab, cosine, staged, scratch, layout, filtered);
+}
 
 void filter_view(const ViewFilter& filter, const Slab& slab, const CosineWeight& cosine, float* staged, float* scratch,
                  const ColumnLayout& layout, float* filtered) {

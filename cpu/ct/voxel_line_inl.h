@@ -32,17 +32,22 @@ struct Line {
 
 HWY_INLINE void add_to(float* sums, Floats values) { hn::Store(hn::Add(hn::Load(floats, sums), values), floats, sums); }
 
+/// What a view adds to one voxel, given the pixel map's u, v and w there.
+template <typename Pixel>
+float backprojected(const Vec3& at, int columns, int rows, const Pixel& pixel) {
+  const double u = at.x / at.z, v = at.y / at.z;
+  if (!(at.z > min_depth && u > -1 && u < columns && v > -1 && v < rows)) return 0;
+  const double column = std::floor(u), row = std::floor(v);
+  const float value = interpolate(static_cast<int>(column), static_cast<int>(row), static_cast<float>(u - column),
+                                  static_cast<float>(v - row), columns, rows, pixel);
+  return static_cast<float>(value / (at.z * at.z));
+}
+
 /// For lines that reach the plane of the source, where nothing can be assumed.
 inline void add_voxel_by_voxel(const Image& image, const Line& line) {
   for (int slice = 0; slice < line.slices; ++slice) {
-    const Vec3 at = line.start + slice * line.step;
-    const double u = at.x / at.z, v = at.y / at.z;
-    if (!(at.z > min_depth && u > -1 && u < image.columns && v > -1 && v < image.rows)) continue;
-    const double column = std::floor(u), row = std::floor(v);
-    const float value = interpolate(static_cast<int>(column), static_cast<int>(row), static_cast<float>(u - column),
-                                    static_cast<float>(v - row), image.columns, image.rows,
-                                    [&](int c, int r) { return image.column(c)[r]; });
-    line.sums[slice] += static_cast<float>(value / (at.z * at.z));
+    line.sums[slice] += backprojected(line.start + slice * line.step, image.columns, image.rows,
+                                      [&](int column, int row) { return image.column(column)[row]; });
   }
 }
 

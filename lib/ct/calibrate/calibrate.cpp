@@ -1,8 +1,9 @@
 #include "ct/calibrate/calibrate.h"
 
 #include "core/error.h"
-#include "core/parallel.h"
+#include "ct/calibrate/axis_search.h"
 #include "ct/calibrate/opposite_rays.h"
+#include "ct/calibrate/seam.h"
 #include "ct/fdk/reconstruct.h"
 #include "ct/geometry/circular_scan.h"
 #include "ct/geometry/field_of_view.h"
@@ -11,21 +12,27 @@
 namespace twinvox::ct {
 namespace {
 
-// Pairs of rays, which bound the time: for each offset of the search, for each way of rotation, and for the last fit.
-constexpr int64_t search_pairs = 20'000, rough_pairs = 200'000, final_pairs = 3'000'000;
-constexpr int rough_iterations = 12, final_iterations = 5;
+/// What a fit may spend: views to read, and pairs of rays to compare in each step.
+struct Effort {
+  int64_t slots, pairs;
+};
+constexpr Effort rough_effort{128, 30'000};
+constexpr std::array final_efforts{Effort{128, 120'000}, Effort{400, 1'000'000}, Effort{400, 3'000'000}};
+constexpr int rough_iterations = 12, reversed_iterations = 3, final_iterations = 5;
+/// A fit is not worth more effort once it places the axis this well, in the reduced scan's columns.
+constexpr double ample_axis_columns = 0.02;
 
-/// Takes the offset to the whole pixel at which opposite rays agree best.
-Misalignment search_offsets(const Geometry& rough, const ReducedScan& scan) {
-  const int64_t reach = scan.grid().size[0] / 4;
-  const auto change_at = [&](int64_t index) {
-    return Misalignment{static_cast<double>(index - reach) * scan.grid().spacing.x};
-  };
-  std::vector<double> agreements(2 * reach + 1);
-  parallel_for(std::ssize(agreements), [&](int64_t index) {
-    agreements[index] = agreement_in(OppositeRays(rough, scan, change_at(index)).values(search_pairs));
-  });
-  return change_at(std::ranges::max_element(agreements) - agreements.begin());
+/// Small views cost so little to read that more are taken.
+int64_t slots_for(const Effort& effort, const Grid& detector) {
+  constexpr int64_t cheap_pixels = 1 << 22;
+  return std::clamp(cheap_pixels / (detector.size[0] * detector.size[1]) / 2 * 2, effort.slots,
+                    final_efforts.back().slots);
+}
+
+/// How far a fit may put the axis from its place at the end of the detector, in columns.
+double axis_error_of(const Calibration& found, const Grid& detector) {
+  const double half_height = static_cast<double>(detector.size[1]) / 2 * detector.spacing.y;
+  return std::hypot(found.deviation.offset, radians(found.deviation.roll) * half_height) / detector.spacing.x;
 }
 
 /// Gauss-Newton steps on about as many pairs of rays.
@@ -39,10 +46,64 @@ Calibration refine(const Geometry& rough, const ReducedScan& scan, const Misalig
     const Eigen::Vector2d stride = steps / std::max(1.0, steps.norm() / longest_stride);
     found.change = {found.change.offset + stride[0] * step.offset, found.change.roll + stride[1] * step.roll};
     found.deviation = {step.offset * std::sqrt(variance(0, 0)), step.roll * std::sqrt(variance(1, 1))};
+    if (found.fits_roll) found.offset_per_roll = step.offset / step.roll * variance(0, 1) / variance(1, 1);
     if (stride.norm() < settled) break;
   }
   found.agreement = agreement_in(OppositeRays(rough, scan, found.change).values(pairs));
   return found;
+}
+
+constexpr double least_rough_agreement = 0.1;  // Unrelated rays give 0.
+
+Calibration fit_opposite_rays(const Geometry& rough, const Source& views) {
+  const auto chosen = [&](const Effort& effort) {
+    return views_with_opposites(rough, views.grid(), slots_for(effort, views.grid()));
+  };
+  ReducedScan scan(views, chosen(rough_effort));
+  const auto rough_fit = [&](const Geometry& geometry, double roll, int iterations) {
+    Calibration best{.agreement = -HUGE_VAL};
+    for (const Misalignment& likely : likely_offsets(geometry, scan)) {
+      const Calibration fit = refine(geometry, scan, {likely.offset, roll}, rough_effort.pairs, iterations);
+      if (fit.agreement > best.agreement) best = fit;
+    }
+    return best;
+  };
+  Calibration found = rough_fit(rough, 0, rough_iterations);
+  Geometry reversed = rough;
+  bool looks_reversed = false;
+  if (!rough.parallel()) {
+    reversed.change_parameters([](RtkView& view) { view.gantry = wrap(-view.gantry, 360); });
+    constexpr double fair_agreement = 0.7;  // The other direction then only has to improve on this fit.
+    const Calibration backwards = found.agreement > fair_agreement
+                                      ? rough_fit(reversed, found.change.roll, reversed_iterations)
+                                      : rough_fit(reversed, 0, rough_iterations);
+    // Over a bare 180 degrees a smooth object fits either way, to about a thousandth.
+    constexpr double least_gain = 2e-3, least_share_of_misfit = 0.05;
+    looks_reversed =
+        backwards.agreement - found.agreement > std::max(least_share_of_misfit * (1 - found.agreement), least_gain);
+    if (looks_reversed) found = backwards;
+  }
+  if (found.agreement < least_rough_agreement) return found;
+  for (const Effort& effort : final_efforts) {
+    if (ChosenViews more = chosen(effort); std::ssize(more.views) > scan.grid().size[2])
+      scan = ReducedScan(views, std::move(more));
+    found = refine(looks_reversed ? reversed : rough, scan, found.change, effort.pairs, final_iterations);
+    if (axis_error_of(found, scan.grid()) < ample_axis_columns) break;
+  }
+  found.looks_reversed = looks_reversed;
+  return found;
+}
+
+/// An upright detector has much faster kernels, and a roll that is neither sure nor large is not worth them.
+void drop_negligible_roll(const Geometry& rough, const Grid& detector, Calibration& found) {
+  constexpr double within_errors = 3, most_pixels = 0.2;
+  const double given = std::remainder(rough.views.front().rtk().in_plane, 180), roll = given + found.change.roll;
+  const double corner =
+      norm({last_index(detector).x * detector.spacing.x, last_index(detector).y * detector.spacing.y, 0}) / 2;
+  if (!found.fits_roll || std::abs(roll) > within_errors * found.deviation.roll ||
+      std::abs(radians(roll)) * corner > most_pixels * detector.spacing.x)
+    return;
+  found.change = {found.change.offset - found.offset_per_roll * roll, 0 - given};
 }
 
 constexpr const char* calibration_record = "calibration";
@@ -52,6 +113,8 @@ constexpr double least_agreement = 0.4;
 constexpr double sure_offset_pixels = 0.1, sure_roll_degrees = 0.05;
 /// An axis that is further off doubles the edges by more than a pixel.
 constexpr double usable_axis_pixels = 0.5;
+/// A half turn shows its axis only at its ends, and a wrong axis there smears edges without doubling them.
+constexpr double usable_share_in_half_turn = 1.0 / 400;
 constexpr int64_t most_panel_pixels = 512;
 
 }  // namespace
@@ -97,32 +160,23 @@ void check_calibratable(const Geometry& geometry, const Grid& detector) {
 
 Calibration calibrate(const Geometry& rough, const Source& views) {
   check_calibratable(rough, views.grid());
-  const ReducedScan scan(views, Orbit(rough.source_angles()).without_repeats());
-  Geometry reversed = rough;
-  reversed.change_parameters([](RtkView& view) { view.gantry = wrap(-view.gantry, 360); });
-  const auto rough_fit = [&](const Geometry& geometry) {
-    return refine(geometry, scan, search_offsets(geometry, scan), rough_pairs, rough_iterations);
-  };
-  const Calibration forwards = rough_fit(rough), backwards = rough_fit(reversed);
-  constexpr double least_rough_agreement = 0.1;  // Unrelated rays give 0.
-  if (std::max(forwards.agreement, backwards.agreement) < least_rough_agreement) {
+  Calibration found =
+      is_half_turn(rough)
+          ? fit_seam(rough, ReducedScan(views, views_near_ends(rough, slots_for(rough_effort, views.grid()))))
+          : fit_opposite_rays(rough, views);
+  if (found.agreement < least_rough_agreement) {
     throw InputError(
-        "opposite rays agree for no position of the axis. Check the angles and the order of the files, and that the "
-        "rough geometry puts the axis within a quarter of the detector's width of its place (see --neworigin)");
+        "opposite rays agree for no position of the axis. Check the angles and the order of the files. Unless the scan "
+        "is a whole turn, the axis must be within a quarter of the detector's width of its middle, or of where the "
+        "rough geometry puts it (see --neworigin)");
   }
-  // Over a bare 180 degrees a smooth object fits either way, to about a thousandth.
-  constexpr double least_gain = 2e-3, least_share_of_misfit = 0.05;
-  const bool looks_reversed =
-      backwards.agreement - forwards.agreement > std::max(least_share_of_misfit * (1 - forwards.agreement), least_gain);
-  Calibration found = refine(looks_reversed ? reversed : rough, scan, (looks_reversed ? backwards : forwards).change,
-                             final_pairs, final_iterations);
-  found.looks_reversed = looks_reversed;
+  drop_negligible_roll(rough, views.grid(), found);
   return found;
 }
 
 void calibrate_into_store(Scan& scan, PoorFit poor_fit, const Context& context, Findings& findings) {
   Monitor& monitor = context.monitor;
-  const Source& views = scan.views(context.store);
+  const Source& views = scan.unmended_views();
   const HostStage stage(monitor, "calibrate");
   const Calibration found = calibrate(scan.geometry(), views);
   const Geometry geometry = corrected(scan.geometry(), found.change);
@@ -132,7 +186,7 @@ void calibrate_into_store(Scan& scan, PoorFit poor_fit, const Context& context, 
   monitor.note(found.fits_roll
                    ? fmt::format("Detector roll: changed by {:+.3f} +- {:.3f} degrees, to {:.3f}", found.change.roll,
                                  found.deviation.roll, std::remainder(geometry.views.front().rtk().in_plane, 360))
-                   : "Detector roll: kept, as the detector has too few rows to show it");
+                   : "Detector roll: kept, as the views do not show it");
   const bool is_sure = found.agreement > least_agreement && offset_error < sure_offset_pixels &&
                        found.deviation.roll < sure_roll_degrees;
   monitor.note(
@@ -144,15 +198,16 @@ void calibrate_into_store(Scan& scan, PoorFit poor_fit, const Context& context, 
                            {"opposite_ray_correlation", found.agreement},
                            {"confidence", std::string(is_sure ? "high" : "low")},
                            {"looks_reversed", found.looks_reversed}});
-  // How far the fit may put the axis from its place, at the end of the detector.
-  const double half_height = static_cast<double>(views.grid().size[1]) / 2 * views.grid().spacing.y / pixel;
-  const double axis_error = std::hypot(offset_error, radians(found.deviation.roll) * half_height);
+  const double axis_error = axis_error_of(found, views.grid());
+  const double usable =
+      std::max(usable_axis_pixels,
+               is_half_turn(geometry) ? usable_share_in_half_turn * static_cast<double>(views.grid().size[0]) : 0);
   if (poor_fit == PoorFit::refuses && found.looks_reversed) {
     throw InputError(
         "the rotation direction looks reversed: opposite rays agree better with the angles negated. Negate them, or "
         "the --arc; to keep them, leave out --calibrate");
   }
-  if (poor_fit == PoorFit::refuses && !(found.agreement > least_agreement && axis_error < usable_axis_pixels)) {
+  if (poor_fit == PoorFit::refuses && !(found.agreement > least_agreement && axis_error < usable)) {
     throw InputError(
         "the calibration cannot be trusted: opposite rays correlate by {:.2f}, and the axis is uncertain by {:.1f} "
         "pixels. Against noise, try --binning; or judge the fit by 'twinvox calibrate --sheet', or leave out "

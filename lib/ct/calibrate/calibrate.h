@@ -3,6 +3,7 @@
 #include "ct/preprocess/scan.h"
 
 // It follows no one published method: a search over whole pixels, then Gauss-Newton steps, to match opposite rays.
+// For half a turn of a parallel beam, see seam.h.
 
 namespace twinvox::ct {
 
@@ -14,9 +15,10 @@ struct Misalignment {
 
 struct Calibration {
   Misalignment change;
-  Misalignment deviation;  ///< Standard errors, from the noise and from how far parts of the scan disagree.
-  double agreement = 0;    ///< The correlation between opposite rays, at most 1.
-  bool fits_roll = true;   ///< A detector of a few rows does not show its roll.
+  Misalignment deviation;      ///< Standard errors, from the noise and from how far parts of the scan disagree.
+  double offset_per_roll = 0;  ///< How the best offset changes if the roll is held at another value.
+  double agreement = 0;        ///< The correlation between opposite rays, at most 1.
+  bool fits_roll = true;       ///< A detector of a few rows does not show its roll.
   bool looks_reversed = false;
 };
 
@@ -25,8 +27,9 @@ Geometry corrected(Geometry geometry, const Misalignment& change);
 /// Throws an InputError for a scan that calibrate() cannot work on.
 void check_calibratable(const Geometry& geometry, const Grid& detector);
 
-/// Finds the change under which rays that were measured from both ends agree best. The axis may lie up to a quarter
-/// of the detector's width from where `rough` has it. The result does not depend on the number of threads.
+/// Finds the change under which rays that were measured from both ends agree best. It reads a few of the views, and
+/// more if those leave the fit uncertain. A negligible roll becomes exactly zero. The result does not depend on the
+/// number of threads.
 Calibration calibrate(const Geometry& rough, const Source& views);
 
 /// What becomes of a fit that may be worse than none.

@@ -3,61 +3,37 @@
 #include "core/parallel.h"
 
 namespace twinvox::ct {
-namespace {
 
-constexpr int64_t most_columns = 1024, most_rows = 96, most_slots = 400;  // These bound the time and the memory.
-
-}  // namespace
-
-ReducedScan::ReducedScan(const Source& views, std::vector<size_t> candidates)
-    : candidates_(std::move(candidates)),
-      grid_(views.grid()),
-      bin_{divide_up(grid_.size[0], most_columns), divide_up(grid_.size[1], most_rows),
-           divide_up(std::ssize(candidates_), most_slots)} {
-  grid_.origin = grid_.position(0.5 * to_vector({bin_[0] - 1, bin_[1] - 1, 0}));
-  for (int axis = 0; axis < 2; ++axis) {
-    grid_.size[axis] /= bin_[axis];
-    grid_.spacing[axis] *= static_cast<double>(bin_[axis]);
-  }
-  grid_.size[2] = divide_up(std::ssize(candidates_), bin_[2]);
-  values_.resize(grid_.samples());
-  parallel_for(grid_.size[2], [&](int64_t slot) { load(views, slot); });
-}
-
-void ReducedScan::load(const Source& views, int64_t slot) {
-  constexpr int reach = 3;
-  constexpr double variance = 1.45;  // Of the Gaussian blur, in pixels squared.
-  const int64_t full_width = views.grid().size[0], width = grid_.size[0], height = grid_.size[1];
-  std::vector<float> band(full_width * bin_[1]), line(width), across(width * height);
-  std::array<float, reach + 1> kernel{};
-  for (int k = 0; k <= reach; ++k) kernel[k] = static_cast<float>(k == 0 ? 0.5 : std::exp(-k * k / (2 * variance)));
-  for (int64_t row = 0; row < height; ++row) {
-    views.read(view_in(slot), {row * bin_[1], (row + 1) * bin_[1]}, band);
-    std::ranges::fill(line, 0);
-    for (int64_t y = 0; y < bin_[1]; ++y)
-      for (int64_t x = 0; x < width * bin_[0]; ++x) line[x / bin_[0]] += band[y * full_width + x];
-    float* blurred = &across[row * width];
-    for (int64_t x = 0; x < width; ++x)
-      for (int k = 0; k <= reach; ++k)
-        blurred[x] += kernel[k] * (line[std::min(x + k, width - 1)] + line[std::max<int64_t>(x - k, 0)]);
-  }
-  for (int64_t row = 0; row < height; ++row) {
-    float* blurred = &values_[(slot * height + row) * width];
-    for (int k = 0; k <= reach; ++k) {
-      const int64_t above = std::max<int64_t>(row - k, 0) * width, below = std::min(row + k, height - 1) * width;
-      for (int64_t x = 0; x < width; ++x) blurred[x] += kernel[k] * (across[above + x] + across[below + x]);
-    }
-  }
-}
-
-OppositeRays::OppositeRays(const Geometry& rough, const ReducedScan& scan, const Misalignment& change) : scan_(scan) {
-  const Grid& grid = scan.grid();
-  for (int64_t slot = 0; slot < grid.size[2]; ++slot) {
-    angles_.push_back(geometry_.views.emplace_back(rough.views[scan.view_in(slot)]).source_angle());
-    order_.emplace_back(angles_.back(), slot);
-  }
+SlotAngles::SlotAngles(const Geometry& slots, double widest_gap)
+    : angles_(slots.source_angles()), widest_gap_(widest_gap) {
+  for (int64_t slot = 0; slot < std::ssize(angles_); ++slot) order_.emplace_back(angles_[slot], slot);
   std::ranges::sort(order_);
-  geometry_ = corrected(geometry_, change);
+}
+
+std::optional<OtherEnd> SlotAngles::other_end(int64_t slot, double fan_angle) const {
+  const double angle = wrap(angles_[slot] + pi - 2 * fan_angle);
+  const auto count = std::ssize(order_);
+  const int64_t next = std::ranges::lower_bound(order_, std::pair(angle, int64_t{0})) - order_.begin();
+  constexpr double reach_steps = 1.501;  // From the middle of a gap. A scan of 180 degrees needs a step past its end.
+  for (const int64_t shift : {0, -1, 1}) {
+    const auto& [from, before] = order_[(next + shift + 2 * count - 1) % count];
+    const auto& [to, after] = order_[(next + shift + count) % count];
+    const double gap = wrap(to - from), fraction = std::remainder(angle - from, 2 * pi) / gap;
+    if (gap > 1e-9 && gap <= widest_gap_ && std::abs(fraction - 0.5) <= reach_steps)
+      return OtherEnd{before, after, static_cast<float>(fraction)};
+  }
+  return std::nullopt;
+}
+
+int64_t SlotAngles::neighbour(int64_t slot, int direction) const {
+  const int64_t place = std::ranges::lower_bound(order_, std::pair(angles_[slot], slot)) - order_.begin();
+  const auto& [angle, next] = order_[(place + direction + std::ssize(order_)) % std::ssize(order_)];
+  return wrap(direction * (angle - angles_[slot])) <= widest_gap_ ? next : slot;
+}
+
+OppositeRays::OppositeRays(const Geometry& rough, const ReducedScan& scan, const Misalignment& change)
+    : scan_(scan), geometry_(corrected(scan.of_slots(rough), change)), angles_(geometry_, scan.widest_gap()) {
+  const Grid& grid = scan.grid();
   const auto [offset, roll] = steps(scan);
   const std::array<Misalignment, 5> trials{{{}, {offset / 2, 0}, {-offset / 2, 0}, {0, roll / 2}, {0, -roll / 2}}};
   for (size_t trial = 0; trial < trials.size(); ++trial)
@@ -67,8 +43,8 @@ OppositeRays::OppositeRays(const Geometry& rough, const ReducedScan& scan, const
   const double reach = std::min(-low, high), width = high - low;
   // Rays fall anywhere between pixels, so that the smoothing of noise by interpolation favours no offset.
   pitch_ = std::numbers::phi * width / last_index(grid).x;
-  constexpr double least_reach = 0.03;  // Of the width. A narrower strip has too few rays to compare.
-  if (reach >= least_reach * width) columns_ = static_cast<int64_t>(2 * reach / pitch_);
+  constexpr double least_reach = 3;  // In pitches. A narrower strip has too few rays to compare.
+  if (reach >= least_reach * pitch_) columns_ = static_cast<int64_t>(2 * reach / pitch_);
 }
 
 Misalignment OppositeRays::steps(const ReducedScan& scan) {
@@ -90,30 +66,9 @@ Vec3 OppositeRays::foot_of(int64_t slot, int64_t column) const {
   return position_of(column) * std::cos(fan) * Vec3{std::cos(angle), 0, -std::sin(angle)};
 }
 
-std::optional<OppositeRays::OtherEnd> OppositeRays::other_end(int64_t slot, int64_t column) const {
-  const double angle = wrap(angles_[slot] + pi - 2 * fan_angle(slot, column));
-  const auto count = std::ssize(order_);
-  const int64_t next = std::ranges::lower_bound(order_, std::pair(angle, int64_t{0})) - order_.begin();
-  constexpr double reach_steps = 1.501;  // From the middle of a gap. A scan of 180 degrees needs a step past its end.
-  for (const int64_t shift : {0, -1, 1}) {
-    const auto& [from, before] = order_[(next + shift + 2 * count - 1) % count];
-    const auto& [to, after] = order_[(next + shift + count) % count];
-    const double gap = wrap(to - from), fraction = std::remainder(angle - from, 2 * pi) / gap;
-    if (gap > 1e-9 && gap <= widest_gap() && std::abs(fraction - 0.5) <= reach_steps)
-      return OtherEnd{before, after, static_cast<float>(fraction)};
-  }
-  return std::nullopt;
-}
-
-int64_t OppositeRays::neighbour(int64_t slot, int direction) const {
-  const int64_t place = std::ranges::lower_bound(order_, std::pair(angles_[slot], slot)) - order_.begin();
-  const auto& [angle, next] = order_[(place + direction + std::ssize(order_)) % std::ssize(order_)];
-  return wrap(direction * (angle - angles_[slot])) <= widest_gap() ? next : slot;
-}
-
 Overlap OppositeRays::overlap(int64_t pairs, bool linearises) const {
   std::vector<int64_t> slots;
-  for (const auto& [angle, slot] : order_)
+  for (const auto& [angle, slot] : angles_.in_order())
     if (columns_ > 0 && (other_end(slot, 0) || other_end(slot, columns_ - 1))) slots.push_back(slot);
   if (slots.empty()) return Overlap({0, 0, 0});
   const int64_t rows = divide_up(2 * scan_.grid().size[1], 3);
@@ -133,7 +88,7 @@ void OppositeRays::fill_view(Overlap& overlap, int64_t z, int64_t slot, bool lin
   std::vector<double> heights(overlap.size[1]), cone(heights.size());
   for (size_t y = 0; y < heights.size(); ++y)
     heights[y] = view.height_of_row(scan_.grid(), row_pitch * (static_cast<double>(y) + 0.5));
-  const int64_t earlier = neighbour(slot, -1), later = neighbour(slot, 1);
+  const int64_t earlier = angles_.neighbour(slot, -1), later = angles_.neighbour(slot, 1);
   const double swept = wrap(angles_[later] - angles_[earlier]);
   const double source_height = geometry_.views[slot].vectors().source.y;
   const bool has_cone = !view.parallel() && swept > 1e-9 && scan_.shows_roll();

@@ -3,6 +3,8 @@
 #include <Eigen/Eigenvalues>
 #include <optional>
 
+#include "core/parallel.h"
+
 namespace twinvox::ct {
 namespace {
 
@@ -15,17 +17,20 @@ constexpr double prior_steps = 10;                        // The error of a fit 
 
 Overlap coarser(const Overlap& fine, const Size3& bin) {
   Overlap coarse({divide_up(fine.size[0], bin[0]), divide_up(fine.size[1], bin[1]), divide_up(fine.size[2], bin[2])});
-  for (int64_t z = 0; z < fine.size[2]; ++z) {
-    for (int64_t y = 0; y < fine.size[1]; ++y) {
-      for (int64_t x = 0; x < fine.size[0]; ++x) {
-        const RayPair& pair = fine.at(x, y, z);
-        if (pair.weight == 0) continue;
-        RayPair& mean = coarse.at(x / bin[0], y / bin[1], z / bin[2]);
-        mean.weight += pair.weight;
-        mean.ends += pair.weight / mean.weight * (pair.ends - mean.ends);
+  parallel_for(coarse.size[1], [&](int64_t row) {
+    for (int64_t z = 0; z < fine.size[2]; ++z) {
+      for (int64_t y = row * bin[1]; y < std::min((row + 1) * bin[1], fine.size[1]); ++y) {
+        RayPair* means = &coarse.at(0, row, z / bin[2]);
+        for (int64_t x = 0; x < fine.size[0]; ++x) {
+          const RayPair& pair = fine.at(x, y, z);
+          if (pair.weight == 0) continue;
+          RayPair& mean = means[x / bin[0]];
+          mean.weight += pair.weight;
+          mean.ends += pair.weight / mean.weight * (pair.ends - mean.ends);
+        }
       }
     }
-  }
+  });
   return coarse;
 }
 
@@ -101,9 +106,15 @@ std::vector<Range> even_parts(int64_t count, int64_t least_size) {
 Correction fit_all_widths(Overlap overlap, int64_t patch_slopes, int64_t patch_rows) {
   NormalEquations all;
   while (overlap.size[0] > 1) {
+    const std::vector<Range> bands = even_parts(overlap.size[1], patch_rows);
+    std::vector<NormalEquations> of_bands(bands.size());
+    parallel_for(std::ssize(bands), [&](int64_t band) {
+      for (const Range slopes : even_parts(overlap.size[0] / 2, patch_slopes))
+        add_patch(overlap, slopes, bands[band], of_bands[band]);
+    });
     NormalEquations level;
-    for (const Range rows : even_parts(overlap.size[1], patch_rows))
-      for (const Range slopes : even_parts(overlap.size[0] / 2, patch_slopes)) add_patch(overlap, slopes, rows, level);
+    for (const NormalEquations& band : of_bands)
+      level.hessian += band.hessian, level.rhs += band.rhs, level.scatter += band.scatter;
     // Each pair is here from both its ends, and shares noise with its neighbours. Parts that disagree count less still.
     constexpr double times_counted = 3;
     const double inflation = times_counted * std::max(1.0, (level.solved().variance * level.scatter).trace() / 2);
@@ -138,8 +149,10 @@ Correction correction_for(Overlap overlap) {
   // The mean of a full scan has little noise, and is symmetric however wide the cone. But uneven lighting tilts it,
   // and leaves alone what changes from view to view.
   const Overlap mean = coarser(overlap, {1, 1, std::max<int64_t>(overlap.size[2], 1)});
-  for (size_t at = 0; at < overlap.pairs.size(); ++at)
-    overlap.pairs[at].ends -= mean.pairs[at % mean.pairs.size()].ends;
+  parallel_for(overlap.size[2], [&](int64_t z) {
+    for (size_t at = 0; at < mean.pairs.size(); ++at)
+      overlap.pairs[z * mean.pairs.size() + at].ends -= mean.pairs[at].ends;
+  });
   const Correction changing = fit_all_widths(std::move(overlap), /*patch_slopes=*/8, /*patch_rows=*/4);
   Correction steady = fit_all_widths(mean, /*patch_slopes=*/4, /*patch_rows=*/32);
 

@@ -46,7 +46,11 @@ void Fdk::set_problem(Findings& findings) {
   problem_.emplace(placed_.geometry(), scan_.grid(), placed_.in_gantry(placed_.grid()), options, findings);
   if (settings_.slabs.count > problem_->slices())
     throw InputError("the volume has only {} slices; ask for no more slabs than that", problem_->slices());
-  slices_ = settings_.slabs.number > 0 ? slices_of(settings_.slabs.number) : Range{0, problem_->slices()};
+  slices_ = settings_.slabs.number > 0 ? slices_of(settings_.slabs.number)
+                                       : settings_.slices.value_or(Range{0, problem_->slices()});
+  if (slices_.end > problem_->slices())
+    throw InputError("--slices reaches beyond the volume, whose slices are 0:{}; choose some of those",
+                     problem_->slices());
   volume_.set_layout(grid_of(slices_), 1);
   findings_.details["views"] = problem_->views();
   findings_.details["voxels"] = volume_.grid().samples();
@@ -69,14 +73,21 @@ Grid Fdk::grid_of(Range slices) const {
 void Fdk::prepare(const Context& context) {
   Monitor& monitor = context.monitor;
   // If each slab read every row, more machines would save no time.
-  scan_.prepare(context,
-                settings_.slabs.number > 0 && !settings_.calibrate ? problem_->rows_read(slices_) : std::nullopt);
+  const bool is_part = settings_.slabs.number > 0 || settings_.slices;
+  // Only a calibrated geometry says which rows the slices need.
+  const bool checks_later = settings_.slices && settings_.calibrate;
+  scan_.prepare(context, checks_later                      ? Range{}
+                         : is_part && !settings_.calibrate ? problem_->rows_read(slices_)
+                                                           : std::nullopt);
   if (const auto warning = scan_.warning_of_width(); warning && settings_.options.ramp.pad == 0) monitor.warn(*warning);
   if (!settings_.calibrate) return;
   placed_.calibrate(context, findings_);
   Findings late;
   set_problem(late);
   announce_late(late, findings_, monitor);
+  if (!checks_later) return;
+  Monitor said_before(monitor);
+  scan_.prepare({context.backend, context.limits, said_before, context.store}, problem_->rows_read(slices_));
 }
 
 void Fdk::compute(Range units, const Context& context) {
@@ -89,8 +100,8 @@ void Fdk::compute(Range units, const Context& context) {
   context.monitor.note(fmt::format("Volume: {} voxels, {} slices and {} views at a time", to_text(volume_.grid().size),
                                    plan.slabs.front().size(), plan.capacity.batch_views));
   const auto write = [&](Box box, int64_t offset, std::span<const float> voxels) {
-    std::vector<float> finished;
     if (placed_.changes_values()) {
+      thread_local std::vector<float> finished;  // New pages for each piece would cost more than the copy.
       finished.assign(voxels.begin(), voxels.end());
       placed_.change_values(box, offset, finished);
       voxels = finished;

@@ -14,9 +14,10 @@ struct FdkSettings : VolumeSettings {
   FdkOptions options;
   PlanWishes wishes;
   SlabChoice slabs;
+  std::optional<Range> slices;  ///< Only these, in place of a slab.
 };
 
-/// Filtered backprojection (see FdkProblem) of the whole volume, or of one slab as an image of its own.
+/// Filtered backprojection (see FdkProblem) of the whole volume, or of some slices as an image of its own.
 /// The units are slices.
 class Fdk : public Operation {
  public:

@@ -21,27 +21,51 @@ int rtk_length(int64_t samples) {
   }
 }
 
-std::vector<double> hann_windowed(const std::vector<double>& kernel, double cut_off) {
+/// At a frequency of `x` times the cut-off.
+double gain_of(WindowShape shape, double x) {
+  using enum WindowShape;
+  if (x >= 1 && shape != butterworth) return 0;
+  switch (shape) {
+    case shepp_logan:
+      return x > 0 ? std::sin(pi / 2 * x) / (pi / 2 * x) : 1;
+    case cosine:
+      return std::cos(pi / 2 * x);
+    case hamming:
+      return 0.54 + 0.46 * std::cos(pi * x);
+    case hann:
+      return (1 + std::cos(pi * x)) / 2;
+    case parzen:
+      return x < 0.5 ? 1 - 6 * x * x * (1 - x) : 2 * std::pow(1 - x, 3);
+    case butterworth:
+      return 1 / (1 + std::pow(x, 4));
+    case ramp:
+      break;
+  }
+  return 1;
+}
+
+std::vector<double> windowed_by(const RampWindow& window, const std::vector<double>& kernel) {
+  if (window.shape == WindowShape::ramp && window.cut >= 1) return kernel;
   const auto length = static_cast<int>(kernel.size());
   const int bins = length / 2 + 1;
-  const double width = std::max(1.0, std::round(bins * std::min(cut_off, 1.0)));
+  const double width = std::max(1.0, std::round(bins * std::min(window.cut, 1.0)));
   Eigen::FFT<double> fft;
   std::vector<std::complex<double>> spectrum;
   fft.fwd(spectrum, kernel);
   for (int bin = 0; bin < length; ++bin) {
     const int frequency = std::min(bin, length - bin);
-    spectrum[bin] *= frequency < width ? (1 + std::cos(pi * frequency / width)) / 2 : 0;
+    spectrum[bin] *= gain_of(window.shape, frequency / width);
   }
   std::vector<double> windowed;
   fft.inv(windowed, spectrum);
   return windowed;
 }
 
-std::vector<double> ramp_kernel(int length, double pitch, double hann) {
+std::vector<double> ramp_kernel(int length, double pitch) {
   std::vector<double> kernel(length);
   kernel[0] = 1 / (4 * pitch);
   for (int n = 1; n < length / 2; n += 2) kernel[n] = kernel[length - n] = -1 / (pi * pi * n * n * pitch);
-  return hann > 0 ? hann_windowed(kernel, hann) : kernel;
+  return kernel;
 }
 
 /// The window as taps, so that a slab needs only nearby rows.
@@ -49,7 +73,7 @@ std::vector<float> vertical_taps(int64_t rows, double hann) {
   if (hann == 0 || rows == 1) return {1};
   std::vector<double> impulse(rtk_length(rows));
   impulse[0] = 1;
-  const std::vector<double> kernel = hann_windowed(impulse, hann);
+  const std::vector<double> kernel = windowed_by({WindowShape::hann, hann}, impulse);
   constexpr double least_tap = 1e-6;  // As a share of the middle one. They fall off as 1/n³.
   int64_t count = rows;
   while (std::abs(kernel[count - 1]) < least_tap * kernel[0]) --count;
@@ -93,7 +117,8 @@ ViewFilter design_filter(RowLayout row, const Grid& detector, Range wanted, cons
   filter.vertical_taps = vertical_taps(detector.size[1], options.hann_y);
   filter.filtered_columns = static_cast<int>(wanted.size());
 
-  const std::vector<double> ramp = ramp_kernel(period, detector.spacing.x, options.hann);
+  const RampWindow window = options.hann > 0 ? RampWindow{WindowShape::hann, options.hann} : options.window;
+  const std::vector<double> ramp = windowed_by(window, ramp_kernel(period, detector.spacing.x));
   const auto length =
       static_cast<int>(std::bit_ceil<unsigned>(std::max(16, row.input_columns() + filter.filtered_columns)));
   // Differences need the ramp's running sum. They add up to zero, so its constant is free, and is chosen small.

@@ -4,10 +4,22 @@
 
 namespace twinvox::ct {
 
+enum class WindowShape { ramp, shepp_logan, cosine, hamming, hann, parzen, butterworth };
+
+inline constexpr std::array window_names{"ramp", "shepp-logan", "cosine", "hamming", "hann", "parzen", "butterworth"};
+
+/// What the ramp's spectrum is multiplied by.
+struct RampWindow {
+  WindowShape shape = WindowShape::ramp;
+  double cut =
+      1;  ///< As a fraction of the Nyquist frequency. Butterworth's window is a half there, and the others end.
+};
+
 struct RampOptions {
   double pad = 0;     ///< Truncation padding, as a fraction of the row.
   double hann = 0;    ///< Cut-off along rows, as a fraction of the Nyquist frequency; 0 for none.
   double hann_y = 0;  ///< The same across rows.
+  RampWindow window;  ///< Along rows, unless `hann` is set.
 };
 
 /// Designs the filter that yields the `wanted` columns of a widened row, and fills in `row.taper_length`. The ramp is

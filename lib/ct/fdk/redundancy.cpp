@@ -243,6 +243,11 @@ void Redundancy::assess_detector(const RedundancyOptions& options, Findings& fin
     findings.note("Displaced-detector weighting: none (the detector is nearly centred)");
     return;
   }
+  // Half a turn of a parallel beam measures every line through an object that stays in view, and Scan warns of one that
+  // does not.
+  if (coverage_ == Coverage::parallel_partial_scan && 2 * found.overlap_pixels > static_cast<double>(detector_.size[0]))
+    return findings.note("Displaced-detector weighting: none (part of a turn; the field of view is {:.1f} pixels wide)",
+                         found.overlap_pixels);
   if (!full_scan) {
     findings.warn(
         "a displaced detector needs a whole turn, and this short scan spans {:.1f} degrees; only what lies within the "

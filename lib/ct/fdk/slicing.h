@@ -2,6 +2,7 @@
 
 #include "backend/ct_operations.h"
 #include "core/interval.h"
+#include "ct/geometry/voxel_order.h"
 
 namespace twinvox::ct {
 
@@ -9,8 +10,7 @@ namespace twinvox::ct {
 class Slicing {
  public:
   explicit Slicing(const Grid& volume) : volume_(volume) {
-    const auto alignment = [&](int axis) { return std::abs(volume.step(axis).y) / norm(volume.step(axis)); };
-    const int along = std::ranges::max({1, 2, 0}, {}, alignment);
+    const int along = axis_along_y(volume);
     axes_ = {along == 0 ? 1 : 0, along, along == 2 ? 1 : 2};
   }
 

@@ -1,6 +1,7 @@
 #include "ct/geometry/field_of_view.h"
 
 #include <Eigen/LU>
+#include <ranges>
 
 #include "core/error.h"
 #include "ct/geometry/circular_scan.h"
@@ -175,11 +176,26 @@ void SeenRegion::bound_circle(const Geometry& geometry, const Grid& detector, bo
   cones_ = {{-low_, 1, taper * std::abs(low_)}, {high_, -1, taper * std::abs(high_)}};
 }
 
-bool SeenRegion::contains(const Vec3& point) const {
+double SeenRegion::clearance(const Vec3& point) const {
   const double radius = norm({point.x - circle_.x, 0, point.z - circle_.z});
-  return radius <= circle_.radius && std::ranges::all_of(cones_, [&](const Cone& cone) {
-           return cone.offset + cone.per_height * point.y >= cone.per_radius * radius;
-         });
+  double least = circle_.radius - radius;
+  for (const Cone& cone : cones_)
+    least = std::min(least, cone.offset + cone.per_height * point.y - cone.per_radius * radius);
+  return least;
+}
+
+Range SeenRegion::part_of_line(const Vec3& start, const Vec3& step, Range indices) const {
+  const auto at = [&](int64_t index) { return clearance(start + static_cast<double>(index) * step); };
+  const auto end_of = [](int64_t begin, int64_t end, const auto& holds) {
+    const auto candidates = std::views::iota(begin, end);
+    return begin + static_cast<int64_t>(std::ranges::partition_point(candidates, holds) - candidates.begin());
+  };
+  int64_t inside = indices.begin + indices.size() / 2;
+  if (at(inside) < 0)
+    inside = end_of(indices.begin, indices.end - 1, [&](int64_t index) { return at(index) < at(index + 1); });
+  if (at(inside) < 0) return {inside, inside};
+  return {end_of(indices.begin, inside, [&](int64_t index) { return at(index) < 0; }),
+          end_of(inside, indices.end, [&](int64_t index) { return at(index) >= 0; })};
 }
 
 Grid SeenRegion::grid(const std::optional<Size3>& size, const std::optional<Vec3>& spacing,

@@ -37,7 +37,9 @@ class SeenRegion {
   /// no circle, helix or laminography about the y axis.
   SeenRegion(const Geometry& geometry, const Grid& detector, bool half_fan);
 
-  bool contains(const Vec3& point) const;
+  bool contains(const Vec3& point) const { return clearance(point) >= 0; }
+  /// Those of some indices for which it contains start + index × step. The region is convex, so they are a range.
+  Range part_of_line(const Vec3& start, const Vec3& step, Range indices) const;
   /// The grid that just holds it. Lacking both a size and a spacing, voxels are pixels as seen at the axis.
   /// `to_frame` rotates by right angles into the frame in which the size, the spacing and the result are given.
   Grid grid(const std::optional<Size3>& size, const std::optional<Vec3>& spacing, const Mat3& to_frame = {}) const;
@@ -48,6 +50,8 @@ class SeenRegion {
     double offset = 0, per_height = 0, per_radius = 0;
   };
 
+  /// Negative outside. It is a concave function.
+  double clearance(const Vec3& point) const;
   void bound_circle(const Geometry& geometry, const Grid& detector, bool half_fan);
   void bound_helix(const Helix& helix);
   void bound_laminography(const FlatScan& scan);

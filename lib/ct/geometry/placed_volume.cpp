@@ -1,11 +1,26 @@
 #include "ct/geometry/placed_volume.h"
 
 #include "ct/calibrate/calibrate.h"
+#include "ct/geometry/voxel_order.h"
 
 namespace twinvox::ct {
+namespace {
+
+bool is_made_axial(const Scan& scan, const VolumeSettings& settings) {
+  if (!settings.axial)
+    return scan.turns_about_axis() && (settings.prefers_axial || (scan.is_axial() && !settings.has_chosen_axes));
+  if (*settings.axial) scan.require_axis("--axial");
+  return *settings.axial;
+}
+
+}  // namespace
 
 PlacedVolume::PlacedVolume(Scan& scan, const VolumeSettings& settings, bool half_fan, Findings& findings)
-    : scan_(scan), settings_(settings), half_fan_(half_fan), to_gantry_(scan.to_gantry(settings.position, findings)) {
+    : scan_(scan),
+      settings_(settings),
+      half_fan_(half_fan),
+      is_axial_(is_made_axial(scan, settings)),
+      to_gantry_(scan.to_gantry(settings.position, findings)) {
   if (settings.fit) scan.require_axis("--fit");
   if (settings.mask) scan.require_axis("--fov-mask");
   if (settings.calibrate) {
@@ -17,6 +32,8 @@ PlacedVolume::PlacedVolume(Scan& scan, const VolumeSettings& settings, bool half
     corrected_ = corrected(scan.geometry(), {map.u({}) / map.w({}) - middle});
   }
   fit_to_geometry();
+  order_axes();
+  if (is_axial_) findings.note("Axial: the volume's third axis runs along the rotation axis");
 }
 
 void PlacedVolume::calibrate(const Context& context, Findings& findings) {
@@ -28,6 +45,11 @@ void PlacedVolume::adopt_calibration(const Store& store) {
   corrected_ = calibrated_geometry(scan_, store);
   is_calibrated_ = true;
   fit_to_geometry();
+  order_axes();
+}
+
+void PlacedVolume::order_axes() {
+  grid_ = is_axial_ ? with_third_axis(given_grid(), axis_along_y(in_gantry(given_grid()))) : given_grid();
 }
 
 void PlacedVolume::fit_to_geometry() {
@@ -41,11 +63,16 @@ void PlacedVolume::fit_to_geometry() {
 }
 
 void PlacedVolume::change_values(const Box& box, int64_t offset, std::span<float> voxels) const {
-  for (int64_t at = 0; settings_.mask && at < std::ssize(voxels); ++at) {
-    const int64_t line = (offset + at) / box[0].size();
-    const Size3 index{box[0].begin + (offset + at) % box[0].size(), box[1].begin + line % box[1].size(),
-                      box[2].begin + line / box[1].size()};
-    if (!seen_->contains(to_gantry_(grid().position(to_vector(index))))) voxels[at] = 0;
+  const Grid placed = in_gantry(grid());
+  for (int64_t at = 0; settings_.mask && at < std::ssize(voxels);) {
+    const int64_t line = (offset + at) / box[0].size(), first = box[0].begin + (offset + at) % box[0].size();
+    const std::span<float> run = voxels.subspan(at, std::min(box[0].end - first, std::ssize(voxels) - at));
+    const Size3 start{0, box[1].begin + line % box[1].size(), box[2].begin + line / box[1].size()};
+    const Range kept =
+        seen_->part_of_line(placed.position(to_vector(start)), placed.step(0), {first, first + std::ssize(run)});
+    std::ranges::fill(run.first(kept.begin - first), 0.0F);
+    std::ranges::fill(run.subspan(kept.end - first), 0.0F);
+    at += std::ssize(run);
   }
   if (const std::optional<double> water = settings_.water)
     for (float& value : voxels) value = static_cast<float>(1000 * (value / *water - 1));

@@ -19,6 +19,10 @@ struct VolumeSettings {
   std::optional<VolumeFit> fit;  ///< Replaces `volume`.
   bool mask = false;             ///< Voxels outside the field of view become air.
   std::optional<double> water;   ///< Its attenuation, for a result in Hounsfield units.
+  /// Whether the same voxels are stored with their third axis along the rotation axis. Unset, they are if the output
+  /// `prefers_axial`, or if the scan does and the user has not chosen the axes.
+  std::optional<bool> axial;
+  bool prefers_axial = false, has_chosen_axes = false;
 };
 
 /// A volume's grid and the geometry that it is reconstructed with. Calibration may change both.
@@ -36,7 +40,9 @@ class PlacedVolume {
   void adopt_calibration(const Store& store);
 
   const Geometry& geometry() const { return corrected_ ? *corrected_ : scan_.geometry(); }
-  const Grid& grid() const { return settings_.volume; }
+  const Grid& grid() const { return grid_; }
+  /// The same voxels, before they were made axial.
+  const Grid& given_grid() const { return settings_.volume; }
   Grid in_gantry(const Grid& grid) const { return moved(grid, to_gantry_); }
 
   bool changes_values() const { return settings_.mask || settings_.water; }
@@ -45,11 +51,13 @@ class PlacedVolume {
 
  private:
   void fit_to_geometry();
+  void order_axes();
 
   Scan& scan_;
   VolumeSettings settings_;
-  bool half_fan_, is_calibrated_ = false;
+  bool half_fan_, is_axial_, is_calibrated_ = false;
   Affine to_gantry_;
+  Grid grid_;
   std::optional<Geometry> corrected_;
   std::optional<SeenRegion> seen_;
 };

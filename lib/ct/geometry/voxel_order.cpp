@@ -34,4 +34,16 @@ void make_second_axis(const Size3& size, int axis, std::span<float> samples) {
   });
 }
 
+int axis_along_y(const Grid& grid) {
+  return std::ranges::max({1, 2, 0}, {}, [&](int axis) { return std::abs(grid.step(axis).y) / norm(grid.step(axis)); });
+}
+
+Grid with_third_axis(Grid grid, int axis) {
+  if (axis == 2) return grid;
+  if (axis == 0) return with_second_axis(with_second_axis(grid, 0), 2);
+  grid.origin = grid.position({0, 0, last_index(grid).z});
+  for (Vec3& row : grid.direction.rows) row.z = 0 - row.z;  // Headers should not show −0.
+  return with_second_axis(grid, 2);
+}
+
 }  // namespace twinvox::ct

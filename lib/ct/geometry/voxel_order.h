@@ -20,4 +20,10 @@ Grid with_second_axis(Grid grid, int axis);
 /// Reorders the samples of a grid of this size. It takes a copy of them for a moment.
 void make_second_axis(const Size3& size, int axis, std::span<float> samples);
 
+/// The axis of a grid in the gantry's frame that lies nearest to the rotation axis.
+int axis_along_y(const Grid& grid);
+/// The same samples with `axis` as the third, running the same way, and with the same handedness. So (x, y, z) becomes
+/// (y, z, x) or (x, −z, y), which is how a patient who lies head first and supine is stored.
+Grid with_third_axis(Grid grid, int axis);
+
 }  // namespace twinvox::ct

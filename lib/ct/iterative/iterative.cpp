@@ -84,8 +84,10 @@ std::optional<SartOptions> Iterative::sart_options() const {
 
 void Iterative::check_images(Findings& findings) const {
   if (images_.pixel_weights) require_size(*images_.pixel_weights, scan_.grid().size, "the projections have");
-  for (const Source* image : {images_.penalty_weights, images_.mask}) {
+  for (const Source* image : {images_.start, images_.penalty_weights, images_.mask}) {
     if (image == nullptr) continue;
+    if (!lies_on(image->grid(), grid()) && lies_on(image->grid(), placed_.given_grid()))
+      throw InputError("the volume is to be stored in axial slices, and {} is not; give --no-axial", image->name());
     require_size(*image, grid().size, "the volume has");
     if (lies_on(image->grid(), grid())) continue;
     findings.warn("{} has another spacing, origin or direction than the volume, and is applied voxel by voxel",

@@ -59,6 +59,7 @@ class Scan {
 
   /// Whether the geometry was given in another frame than the gantry's.
   bool has_frame_of_its_own() const { return is_moved_; }
+  bool is_axial() const { return settings_.is_axial; }
   /// Whether a rigid detector turns about one axis.
   bool turns_about_axis() const { return frame_.has_axis && is_rigid_; }
   /// Throws an InputError that says what `method`, such as "fdk" or "--fit", lacks otherwise.

@@ -1,0 +1,244 @@
+#include "ct/calibrate/seam.h"
+
+#include <Eigen/LU>
+
+#include "core/parallel.h"
+#include "ct/calibrate/level_views.h"
+#include "ct/geometry/orbit.h"
+
+namespace twinvox::ct {
+namespace {
+
+/// The axis's column in the middle row, and how far to the side of that it is in the last row.
+using AxisPlace = Eigen::Vector2d;
+
+/// For each slot, its share in the value at the seam of its own end. Together they fit a cubic in the angle with a step
+/// at the seam, through the views within `reach` of it.
+std::vector<double> seam_weights(const std::vector<double>& from_seam, double reach) {
+  std::vector<double> distances(from_seam.size());
+  std::ranges::transform(from_seam, distances.begin(), [](double angle) { return std::abs(angle); });
+  std::ranges::sort(distances);
+  constexpr size_t least_views = 6, least_for_cubic = 12;
+  reach = std::max(reach, 1.001 * distances[least_views - 1]);
+  const bool is_cubic = distances[least_for_cubic - 1] < reach;
+  const auto terms = [&](size_t slot) {
+    const double x = from_seam[slot] / reach, side = 2 * slot < from_seam.size() ? 1 : -1;
+    return std::abs(x) < 1 ? Eigen::Vector3d(side, x, is_cubic ? x * x * x : 0) : Eigen::Vector3d::Zero().eval();
+  };
+  Eigen::Matrix3d normal = 1e-9 * Eigen::Matrix3d::Identity();
+  for (size_t slot = 0; slot < from_seam.size(); ++slot) normal += terms(slot) * terms(slot).transpose();
+  const Eigen::Vector3d of_step = normal.inverse().col(0);
+  std::vector<double> weights(from_seam.size());
+  std::array<double, 2> sums{};
+  for (size_t slot = 0; slot < weights.size(); ++slot)
+    sums[2 * slot / weights.size()] += weights[slot] = of_step.dot(terms(slot));
+  for (size_t slot = 0; slot < weights.size(); ++slot) weights[slot] /= sums[2 * slot / weights.size()];
+  return weights;
+}
+
+/// The slopes across the axis at both sides of the seam, smoothed by a Gaussian.
+class SeamDetail {
+ public:
+  SeamDetail(const LevelViews& views, const std::vector<double>& from_seam, double sigma)
+      : width_(views.size()[0]), rows_(views.size()[1]), aspect_(views.aspect()), sigma_(sigma) {
+    constexpr double most_movement = 5;  // Of a point at the rim of the field of view, in sigmas.
+    const std::vector<double> weights =
+        seam_weights(from_seam, most_movement * sigma / (0.5 * static_cast<double>(width_)));
+    const auto reach = static_cast<int64_t>(3 * sigma);
+    for (std::vector<float>& end : ends_) end.resize(width_ * rows_ + 1);
+    parallel_for(2 * rows_, [&](int64_t task) {
+      const int64_t end = task % 2, row = task / 2, slots = std::ssize(weights);
+      std::vector<float> line(width_ + 2 * reach);
+      float *const middle = &line[reach], *const slopes = &ends_[end][row * width_];
+      for (int64_t slot = 0; slot < slots; ++slot) {
+        if (2 * slot / slots != end || weights[slot] == 0) continue;
+        for (int64_t x = 0; x < width_; ++x) middle[x] += static_cast<float>(weights[slot]) * views.line(slot, row)[x];
+      }
+      std::fill_n(line.begin(), reach, middle[0]);
+      std::fill_n(middle + width_, reach, middle[width_ - 1]);
+      for (int64_t k = 1; k <= reach; ++k) {
+        const double z = static_cast<double>(k) / sigma;
+        const auto tap = static_cast<float>(z * std::exp(-z * z / 2));
+        for (int64_t x = 0; x < width_; ++x) slopes[x] += tap * (middle[x + k] - middle[x - k]);
+      }
+    });
+  }
+
+  struct Match {
+    double correlation = 0;
+    double evidence = 0;  ///< The logarithm of how much likelier that is if the ends are related.
+  };
+
+  /// Over what both ends see with the axis at `anchor`, so that nearby trials compare the same points.
+  Match match(const AxisPlace& axis, const AxisPlace& anchor, double most_rows) const {
+    // Points fall anywhere between pixels, so that the smoothing of noise by interpolation favours no trial.
+    constexpr double pitch = std::numbers::phi;
+    const double middle = 0.5 * static_cast<double>(rows_ - 1), step = pitch / 2 * sigma_;
+    const double reach =
+        std::min(anchor[0], static_cast<double>(width_ - 1) - anchor[0]) - std::abs(anchor[1]) - 1.5 * sigma_ - 1;
+    const double height = middle - std::abs(slope_of(anchor)) * reach / aspect_, slope = slope_of(axis);
+    const auto across = static_cast<int64_t>(reach / step);
+    const auto lines = static_cast<int64_t>(std::clamp(std::ceil(2 * height / pitch), 1.0, most_rows));
+    double product = 0, energy = 0;
+    for (int64_t line = 0; line < lines; ++line) {
+      const double y = height * static_cast<double>(2 * line + 1 - lines) / static_cast<double>(lines);
+      const double column = axis[0] + slope * y * aspect_;
+      for (int64_t point = -across; point < across; ++point) {
+        const double x = step * (static_cast<double>(point) + 0.5), drop = slope * x / aspect_;
+        const double start = at(0, column + x, middle + y - drop), end = at(1, column - x, middle + y + drop);
+        product -= 2 * start * end, energy += start * start + end * end;
+      }
+    }
+    if (!(product > 0)) return {};
+    constexpr double least_misfit = 1e-3, related_sigmas = 3, related_rows = 3;
+    const double correlation = product / energy;
+    const double independent =
+        2 * reach / (related_sigmas * sigma_) * std::clamp(2 * height / related_rows, 1.0, static_cast<double>(lines));
+    return {correlation,
+            -independent / 2 * std::log((1 - correlation * correlation + least_misfit) / (1 + least_misfit))};
+  }
+
+  double slope_of(const AxisPlace& axis) const { return axis[1] / (0.5 * static_cast<double>(rows_) * aspect_); }
+
+ private:
+  double at(int end, double column, double row) const {
+    column = std::clamp(column, 0.0, static_cast<double>(width_ - 1)),
+    row = std::clamp(row, 0.0, static_cast<double>(rows_ - 1));
+    const auto x = static_cast<int64_t>(column), y = static_cast<int64_t>(row);
+    const auto along = [&](int64_t line) {
+      const float* pair = &ends_[end][line * width_ + x];
+      return pair[0] + (column - static_cast<double>(x)) * (pair[1] - pair[0]);
+    };
+    const double upper = along(y);
+    return upper + (row - static_cast<double>(y)) * (along(std::min(y + 1, rows_ - 1)) - upper);
+  }
+
+  int64_t width_, rows_;
+  double aspect_, sigma_;
+  std::array<std::vector<float>, 2> ends_;
+};
+
+/// Detail that is all noise, or moves too fast for the views, reaches this evidence somewhere by chance.
+constexpr double chance_evidence = 6;
+constexpr double all_rows = HUGE_VAL;
+
+class Seam {
+ public:
+  explicit Seam(const LevelViews& views) : width_(views.size()[0]) {
+    const std::vector<double> angles = views.geometry().source_angles();
+    const double overshoot = (wrap(angles.back() - angles.front()) - pi) / 2;
+    std::vector<double> from_seam;
+    for (const double angle : angles)
+      from_seam.push_back(wrap(angle - angles.front()) - overshoot - (2 * from_seam.size() < angles.size() ? 0 : pi));
+    constexpr double finest = 1.5, widest_share = 1.0 / 24;
+    details_.emplace_back(views, from_seam, finest);
+    for (double sigma = 2 * finest; sigma < widest_share * static_cast<double>(width_); sigma *= 2)
+      details_.emplace_back(views, from_seam, sigma);
+  }
+
+  /// To a whole column, without a roll.
+  AxisPlace search() const {
+    constexpr double rows = 12;
+    const int64_t rim = width_ / 16;
+    std::vector<double> scores(width_ - 2 * rim);
+    const auto place = [&](int64_t index) { return AxisPlace(static_cast<double>(rim + index), 0); };
+    parallel_for(std::ssize(scores), [&](int64_t index) { scores[index] = score(place(index), place(index), rows); });
+    return place(std::ranges::max_element(scores) - scores.begin());
+  }
+
+  /// A compass search, with steps that halve from 2 columns to 1/128.
+  AxisPlace climb(AxisPlace axis, bool rolls) const {
+    constexpr int levels = 9, most_moves = 16;
+    const std::array<AxisPlace, 5> ways{{{0, 0}, {1, 0}, {-1, 0}, {0, 2}, {0, -2}}};
+    for (int level = 0; level < levels; ++level) {
+      const double step = std::ldexp(2.0, -level);
+      for (int move = 0; move < most_moves; ++move) {
+        std::vector<double> scores(rolls ? 5 : 3);
+        parallel_for(std::ssize(scores),
+                     [&](int64_t way) { scores[way] = score(axis + step * ways[way], axis, all_rows); });
+        const auto best = std::ranges::max_element(scores) - scores.begin();
+        if (best == 0) break;
+        axis += step * ways[best];
+      }
+    }
+    return axis;
+  }
+
+  /// The standard error along one coordinate: from the sharpness of the peak, and from how far the widths disagree.
+  double deviation(const AxisPlace& axis, int coordinate) const {
+    constexpr double step = 0.1;
+    const AxisPlace change = step * AxisPlace::Unit(coordinate);
+    double sharpness = 0, scatter = 0, count = 0;
+    for (const SeamDetail& detail : details_) {
+      const auto evidence = [&](const AxisPlace& trial) { return detail.match(trial, axis, all_rows).evidence; };
+      const double here = evidence(axis), above = evidence(axis + change), below = evidence(axis - change);
+      const double curvature = (2 * here - above - below) / (step * step);
+      if (here < chance_evidence || curvature <= 0) continue;
+      sharpness += curvature, scatter += std::pow((above - below) / (2 * step), 2) / curvature, ++count;
+    }
+    if (count == 0) return static_cast<double>(width_);
+    return std::sqrt(std::max(1.0, scatter / std::max(1.0, count - 1)) / sharpness);
+  }
+
+  /// The best correlation of a width that is well beyond chance.
+  double agreement(const AxisPlace& axis) const {
+    double best = 0;
+    for (const SeamDetail& detail : details_) {
+      const SeamDetail::Match found = detail.match(axis, axis, all_rows);
+      if (found.evidence > 1.5 * chance_evidence) best = std::max(best, found.correlation);
+    }
+    return best;
+  }
+
+  LevelViews::Axis line_of(const AxisPlace& axis) const { return {axis[0], details_.front().slope_of(axis)}; }
+
+ private:
+  /// Each width either shows the axis or does not.
+  double score(const AxisPlace& axis, const AxisPlace& anchor, double most_rows) const {
+    double sum = 0;
+    for (const SeamDetail& detail : details_) {
+      const double excess = detail.match(axis, anchor, most_rows).evidence - chance_evidence;
+      sum += std::max(excess, 0.0) + std::log1p(std::exp(-std::abs(excess)));
+    }
+    return sum;
+  }
+
+  int64_t width_;
+  std::vector<SeamDetail> details_;
+};
+
+}  // namespace
+
+bool is_half_turn(const Geometry& geometry) {
+  constexpr double most_degrees = 185;
+  return geometry.parallel() && Orbit(geometry.source_angles()).arc() < radians(most_degrees);
+}
+
+Calibration fit_seam(const Geometry& rough, const ReducedScan& scan) {
+  const LevelViews views(rough, scan, scan.grid().size[1]);
+  const Seam seam(views);
+  Calibration found{.fits_roll = scan.shows_roll()};
+  AxisPlace axis = seam.climb(seam.search(), found.fits_roll);
+  double lean_error = found.fits_roll ? seam.deviation(axis, 1) : 0;
+  // A beamline's axis is usually upright, so a roll that is both uncertain and insignificant would do more harm than
+  // good.
+  constexpr double sure_columns = 0.25, significant_errors = 3;
+  if (lean_error > sure_columns && std::abs(axis[1]) < significant_errors * lean_error) {
+    found.fits_roll = false, lean_error = 0;
+    axis = seam.climb({axis[0], 0}, false);
+  }
+  const auto change_at = [&](const AxisPlace& place) { return views.change_for(seam.line_of(place)); };
+  found.change = change_at(axis);
+  const Misalignment shifted = change_at(axis + AxisPlace(1, 0));
+  found.deviation.offset = std::abs(shifted.offset - found.change.offset) * seam.deviation(axis, 0);
+  if (found.fits_roll) {
+    const Misalignment leant = change_at(axis + AxisPlace(0, 1));
+    found.deviation.roll = std::abs(leant.roll - found.change.roll) * lean_error;
+    found.offset_per_roll = (leant.offset - found.change.offset) / (leant.roll - found.change.roll);
+    found.deviation.offset = std::hypot(found.deviation.offset, found.offset_per_roll * found.deviation.roll);
+  }
+  found.agreement = seam.agreement(axis);
+  return found;
+}
+
+}  // namespace twinvox::ct
