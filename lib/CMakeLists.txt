@@ -26,7 +26,7 @@ target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi PRIVATE
 add_library(twinvox-dicom MODULE io/itk/dicom_module.cpp)
 target_include_directories(twinvox-dicom SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_include_directories(twinvox-dicom PRIVATE .)
-target_link_libraries(twinvox-dicom PRIVATE gdcmMSFF gdcmDSED gdcmCommon)
+target_link_libraries(twinvox-dicom PRIVATE gdcmMSFF gdcmDICT gdcmDSED gdcmCommon)
 
 # The same goes for HDF5, and for the compound files of Zeiss. libgsf's licence, the LGPL, asks for dynamic linking.
 add_library(twinvox-hdf5 MODULE io/modules/hdf5_module.cpp)

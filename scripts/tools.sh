@@ -7,7 +7,7 @@ venv=${TWINVOX_BUILD_DIR:-$root/build}/venv
 # The tests and the linters may both ask at once.
 exec 8<"$0"
 flock 8
-"$root/scripts/packages.sh" python3-venv mrtrix3 groff-base zsh tcsh fish slurmctld slurmd slurm-client
+"$root/scripts/packages.sh" python3-venv mrtrix3 dcm2niix dicom3tools groff-base zsh tcsh fish slurmctld slurmd slurm-client
 cmp -s "$root/tests/requirements.txt" "$venv/requirements.txt" && exit 0
 python3 -m venv "$venv"
 "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$root/tests/requirements.txt"

@@ -76,6 +76,8 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
   }
   settings.slabs = common.slabs;
   if (!given.displaced_weights) settings.options.redundancy.displaced = ct::DisplacedWeights::none;
+  settings.prefers_axial |= given.output.is_a_file_a_slice();
+  settings.wants_foretelling = given.output.finds_range(settings);
   settings.fit = given.volume.fit(arguments);
   ct::Scan& scan = given.projections.open(arguments, job);
   settings.volume = given.volume.grid(job);
@@ -86,12 +88,12 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
     return;
   }
 
-  FileSink& volume = given.output.open(job, fdk_tolerance);
-  const ct::Fdk& fdk =
-      settings.slabs.count == 0
-          ? job.set_operation<ct::Fdk>(scan, settings, volume)
-          : job.set_operation<ct::JoinSlabs>(scan, settings, std::bind_front(open_slab, path, settings.slabs.count),
-                                             !page.empty(), volume);
+  FileSink& volume = given.output.open_volume(job, fdk_tolerance, settings, scan);
+  ct::Fdk& fdk = settings.slabs.count == 0 ? job.set_operation<ct::Fdk>(scan, settings, volume)
+                                           : job.set_operation<ct::JoinSlabs>(
+                                                 scan, settings, std::bind_front(open_slab, path, settings.slabs.count),
+                                                 !page.empty(), volume);
+  if (fdk.foretells()) volume.foretell_by(std::bind_front(&ct::Fdk::foretell, &fdk));
   if (page.empty()) return;
   job.outputs.push_back({page});
   job.on_finish.emplace_back([&, page, window = given.output.window()](Monitor&) {
@@ -108,7 +110,7 @@ Command fdk_command(CommonOptions& common) {
   const auto given = std::make_shared<FdkArguments>();
   ct::FdkSettings& settings = given->settings;
   ct::RampOptions& ramp = settings.options.ramp;
-  const OptionGroup outputs = given->output.group().add(
+  const OptionGroup outputs = given->output.volume_group().add(
       {html_option(common, "Also write a page with slices, the weights and the field of view"),
        {"--slab K/N", "Compute only slab K of N, from 1, into OUTPUT.slab-K-of-N.mha", parsed(common.slabs, slab_from)},
        {"--join N", "Make the output from the files of that many slabs", parsed(common.slabs, join_from), running}});

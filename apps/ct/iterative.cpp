@@ -119,7 +119,7 @@ std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::
       {"--iteration-file-name PATTERN", "Their names, with %d or %03d for the count (default {})",
        text(given.snapshot_pattern)}};
   from_rtk.insert(from_rtk.end(), own_from_rtk.begin(), own_from_rtk.end());
-  return {given.projections.group(), given.volume.group(), given.output.group(),
+  return {given.projections.group(), given.volume.group(), given.output.volume_group(),
           method.add(own_method).add(given.volume.corrections(added_later)),
           rtk_projector_group(given.projector, from_rtk)};
 }
@@ -142,11 +142,6 @@ void iterative_job(const IterativeArguments& given, const Arguments& arguments, 
   if (settings.fit && !given.start.empty()) throw InputError("--input sets the volume's grid; leave it out, or --fit");
   if (settings.water && !given.start.empty())
     throw InputError("--input must hold attenuations, and --hounsfield writes none; leave one of them out");
-  FileSink& volume = given.output.open(job, settings.mbir ? mbir_tolerance(*settings.mbir) : projector_tolerance);
-  std::map<int64_t, Sink*> snapshots;
-  for (const auto& [done, path] : snapshots_of(settings.iterations, given.snapshot_interval, given.snapshot_pattern))
-    snapshots[done] = &job.sink(path, std::nullopt);
-
   const bool has_pixel_images =
       !given.pixel_weights.empty() || !given.projector.near_clip.empty() || !given.projector.far_clip.empty();
   ct::Scan& scan = given.projections.open(arguments, job,
@@ -158,6 +153,12 @@ void iterative_job(const IterativeArguments& given, const Arguments& arguments, 
   const ct::ProjectorInputs rays = given.projector.open(job);
   const ct::IterativeImages images{start, values_in(given.pixel_weights, job), values_in(given.penalty_weights, job),
                                    values_in(given.mask, job)};
+  settings.prefers_axial = given.output.is_a_file_a_slice();
+  FileSink& volume = given.output.open_volume(job, settings.mbir ? mbir_tolerance(*settings.mbir) : projector_tolerance,
+                                              settings, scan);
+  std::map<int64_t, Sink*> snapshots;
+  for (const auto& [done, path] : snapshots_of(settings.iterations, given.snapshot_interval, given.snapshot_pattern))
+    snapshots[done] = &job.sink(path, std::nullopt);
   job.set_operation<ct::Iterative>(scan, settings, rays, images, volume, snapshots);
 }
 

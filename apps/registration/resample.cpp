@@ -113,7 +113,7 @@ registration::ResampledSeries ResampledOutput::open(const FileSource& input, std
   const bool holds_labels = interpolation == registration::Interpolation::nearest && header.type < PixelType::float32 &&
                             !input.stack().is_rescaled() && !lower_case(path.extension().string()).starts_with(".tif");
   const PixelType type = holds_labels ? header.type : PixelType::float32;
-  FileSink& image = job.sink(path, Tolerance{relative_l2}, {.type = type, .frame_seconds = header.frame_seconds});
+  FileSink& image = job.sink(path, Tolerance{relative_l2}, {{.type = type, .frame_seconds = header.frame_seconds}});
   if (!holds_labels) return {input, image, interpolation, static_cast<float>(fill)};
   if (holds_label(type, fill))
     return {job.keep<LabelSource>(input, padding, fill), image, interpolation, label_bits(fill), true};
@@ -136,7 +136,7 @@ Command resample_command(CommonOptions& /*common*/) {
        {"--invert", "Go the other way: --input is in the fixed image's space, and --like is the moving image",
         turns_on(given->invert)}}};
   options.add(given->output.options());
-  options.add({{"-o, --output FILE", ".nii, .nii.gz, .mha, .mhd, .nrrd, .nhdr or .tif", output(given->output.path),
+  options.add({{"-o, --output FILE", ".nii, .nii.gz, .mha, .mhd, .nrrd, .nhdr, .tif or .h5", output(given->output.path),
                 required | keeps_checkpoint}});
   return {.name = "resample",
           .summary = "Put an image on another grid, through an ITK transform or a FLIRT matrix.",

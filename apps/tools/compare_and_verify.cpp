@@ -102,9 +102,17 @@ void check_folder(const Path& folder) {
 void keep_outputs(Execution& run, const Path& folder) {
   std::filesystem::create_directories(folder);
   for (const Output& output : run.job().outputs) {
+    const Path staged = run.workspace().staged(output.path);
+    if (is_directory(staged)) {
+      const ClaimedFolder copies(unique_name_beside(folder));  // Slices are renamed, so they must be on that disk.
+      const Path copy = copies.workspace().staged(output.path);
+      std::filesystem::copy(staged, copy);
+      sync_output(copy);
+      move_output_into_place(copy, folder / output.path.filename());
+      continue;
+    }
     const Path copy = run.workspace().scratch("copy");
-    std::filesystem::copy_file(run.workspace().staged(output.path), copy,
-                               std::filesystem::copy_options::overwrite_existing);
+    std::filesystem::copy_file(staged, copy, std::filesystem::copy_options::overwrite_existing);
     move_into_place(copy, folder / output.path.filename());
   }
 }

@@ -28,6 +28,7 @@ class PlannedOutputs {
   /// A guess may also be what the names of several outputs start with.
   void add(const std::string& path, size_t task, bool is_guess) {
     files_[path] = task;
+    if (SlicePattern::in(path)) bases_[Path(path).parent_path()] = task;  // A later job may read the folder.
     bases_[base_name_of(path)] = task;
     if (is_guess) guesses_[base_name_of(path)] = task;
   }
@@ -287,7 +288,7 @@ void Plan::clear_leftovers() const {
     const Path workspace = checkpoint_folder(task.found.outputs.front());
     std::error_code gone;
     if (!exists(workspace) ||
-        last_write_time(workspace / "lock", gone) > last_write_time(Path(task.found.outputs.front())))
+        last_write_time(workspace / "lock", gone) > last_write_time(files_of_output(task.found.outputs.front()).at(0)))
       continue;
     try {
       ClaimedFolder(workspace).keep(false);

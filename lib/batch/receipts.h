@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "batch/records.h"
+#include "io/file/slice_files.h"
 #include "io/job/workspace.h"
 #include "run/interrupts.h"
 #include "run/workspace/checkpoint.h"
@@ -37,7 +38,7 @@ class ReceiptStore {
     if (!receipt) return {};
     if (receipt->request != request_) return {.message = "its options have changed"};
     if (receipt->inputs != inputs_) return {.message = "an input has changed"};
-    if (!std::ranges::all_of(outputs_, [](const Path& output) { return exists(output); }) ||
+    if (!std::ranges::all_of(outputs_, [](const Path& output) { return !files_of_output(output).empty(); }) ||
         !std::ranges::includes(present_outputs(), receipt->outputs)) {
       return {.message = "an output is missing or has changed"};
     }
@@ -53,8 +54,11 @@ class ReceiptStore {
     std::map<std::string, std::string> stamps;
     for (const Path& output : outputs) {
       // After a power cut a file can have its size and time, and not its content.
-      sync_if_present(workspace.staged(output));
-      stamps[digest_of(resolved(output).string())] = size_and_time(workspace.staged(output));
+      const Path staged = workspace.staged(output), target = resolved(output);
+      sync_output(staged);
+      for (const Path& file : files_of_output(staged))
+        stamps[digest_of((file == staged ? target : target.parent_path() / file.filename()).string())] =
+            size_and_time(file);
     }
     store(outcome, std::move(stamps));
   }
@@ -73,7 +77,7 @@ class ReceiptStore {
       if (is_regular_file(file)) stamps[digest_of(file.string())] = size_and_time(file);
     };
     for (const Path& output : outputs_) {
-      note(output);
+      std::ranges::for_each(files_of_output(output), note);
       if (is_directory(output)) std::ranges::for_each(std::filesystem::directory_iterator(output), note);
     }
     return stamps;

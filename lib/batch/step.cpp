@@ -85,7 +85,7 @@ class JobStep {
     }
     if (!is_finished && !earlier.message.empty()) fmt::print(stderr, "Running again, since {}\n", earlier.message);
     if (order_.make_folders) {
-      for (const Path& output : files_.outputs) create_directories(output.parent_path());
+      for (const Path& output : files_.outputs) create_directories(anchor_of(output).parent_path());
     }
     if (work_.run) return run_plainly(receipts);
     if (order_.verify) {
@@ -122,8 +122,9 @@ class JobStep {
   }
 
   bool lacks_folders() const {
-    return order_.make_folders &&
-           std::ranges::any_of(files_.outputs, [](const Path& output) { return !exists(output.parent_path()); });
+    return order_.make_folders && std::ranges::any_of(files_.outputs, [](const Path& output) {
+             return !exists(anchor_of(output).parent_path());
+           });
   }
 
   Outcome run_plainly(const ReceiptStore& receipts) const {

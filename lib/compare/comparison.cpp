@@ -162,8 +162,8 @@ void compare_tables(const CompareRequest& request, Comparison& result) {
   result.largest_at = {difference.largest_at / columns, difference.largest_at % columns};
 }
 
-void judge(const CompareRequest& request, const Difference& difference, std::vector<std::string>& failures) {
-  const Tolerance& limit = request.tolerance;
+void judge(const CompareRequest& request, const Tolerance& limit, const Difference& difference,
+           std::vector<std::string>& failures) {
   if (request.allow_nan ? difference.non_finite_mismatches > 0
                         : difference.non_finite_references + difference.non_finite_values > 0) {
     failures.push_back(fmt::format("{} and {} values are NaN or infinite", difference.non_finite_references,
@@ -224,7 +224,10 @@ Comparison compare(const CompareRequest& request) {
                      (a ? request.candidate : request.reference).string());
   }
   a ? compare_images(request, *a, *b, result) : compare_tables(request, result);
-  if (result.difference) judge(request, *result.difference, result.failures);
+  if (!result.difference) return result;
+  if (Tolerance& limit = result.tolerance; limit.rounding > 0 && limit.relative_l2 && result.difference->rms() > 0)
+    *limit.relative_l2 += limit.rounding * result.difference->relative_l2() / result.difference->rms();
+  judge(request, result.tolerance, *result.difference, result.failures);
   return result;
 }
 

@@ -28,7 +28,7 @@ void check_outputs(const Job& job, const RunOptions& options) {
   outputs.insert(outputs.end(), options.callers_outputs.begin(), options.callers_outputs.end());
   std::set<Path> targets;
   for (const Path& output : outputs) {
-    check_writable(output);
+    job.check_output(output);
     if (!targets.insert(resolved(output)).second)
       throw InputError("{} is named for two outputs; give each its own name", output.string());
   }
@@ -37,7 +37,11 @@ void check_outputs(const Job& job, const RunOptions& options) {
     if (!names.insert(output.path.filename()).second)
       throw InputError("two outputs are called {}; give each its own name", output.path.filename().string());
   }
-  if (std::ranges::none_of(outputs, [](const Path& output) { return std::filesystem::exists(output); })) return;
+  bool replaces_files = false;
+  for (const Path& output : outputs) {
+    for (const Path& file : files_of_output(output)) targets.insert(resolved(file)), replaces_files = true;
+  }
+  if (!replaces_files) return;
   std::vector<Path> inputs = job.inputs;
   if (!options.config.empty()) inputs.push_back(options.config);
   for (const Path& input : inputs) {
@@ -51,7 +55,8 @@ void check_outputs(const Job& job, const RunOptions& options) {
 }
 
 Path checkpoint_folder(const Path& main_output) {
-  return main_output.parent_path() / (short_name_of(main_output) + ".checkpoint");
+  const Path anchor = anchor_of(main_output);
+  return anchor.parent_path() / (short_name_of(anchor) + ".checkpoint");
 }
 
 Execution::Execution(RunOptions options, std::string label)
@@ -86,7 +91,7 @@ void Execution::start_gpus() {
 }
 
 void Execution::open_workspace() {
-  const Path first = resolved(job_->outputs.front().path);
+  const Path first = anchor_of(resolved(job_->outputs.front().path));
   const auto partial = [&](const std::string& label) {
     return first.parent_path() / fmt::format(".{}.{}", short_name_of(first), label);
   };
@@ -112,6 +117,7 @@ void Execution::open_workspace() {
     for (const std::string& warning : checkpoint_->earlier_warnings()) log_.warn(warning);
   }
   log_.begin(job_->outline().units, resumed, [this, first_warning](const RangeSet& finished) {
+    job_->completed(finished);
     if (!checkpoint_ || since_checkpoint_.seconds() < options_.checkpoint_interval) return;
     folder_->confirm();
     folder_->keep(true);
@@ -121,7 +127,7 @@ void Execution::open_workspace() {
 }
 
 void Execution::check_space() {
-  const DiskNeed& need = job_->disk;
+  const DiskNeed need = job_->whole_disk();
   const std::optional<int64_t> free = free_bytes(workspace().folder());
   if (!free || need.most <= *free) return;
   const auto shortage = [&](const char* needs, int64_t bytes) {
@@ -138,13 +144,13 @@ void Execution::commit() {
   // Whatever needs space comes first; renaming hardly ever fails.
   const Path report = workspace().scratch("report.json");
   if (!options_.report.empty()) write_atomically(report, report_of(record(), options_, outputs));
-  for (const Path& output : outputs) sync_if_present(workspace().staged(output));
+  for (const Path& output : outputs) sync_output(workspace().staged(output));
   {
     const auto held = hold_interrupts();
     folder_->confirm();
     // The main output comes last, so that its presence means that the others are there.
     for (size_t index = outputs.size(); index-- > 0;)
-      move_into_place(workspace().staged(outputs[index]), outputs[index]);
+      move_output_into_place(workspace().staged(outputs[index]), outputs[index]);
     if (!options_.report.empty()) move_into_place(report, options_.report);
     folder_->keep(false);
   }

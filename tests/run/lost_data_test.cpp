@@ -58,12 +58,11 @@ TEST_F(LostData, AWriteThatFailsLateKeepsTheEarlierOutputs) {
 }
 
 TEST_F(LostData, TooLittleSpaceShowsBeforeTheWork) {
-  // A TIFF is made from a plain copy, so these 4 TiB count twice.
   const Outcome outcome =
       run("twinvox fdk -p . -r '^p.mha$' -g g.xml --size 16384,4096,16384 --spacing 0.01 --backend cpu -o v.tif");
   EXPECT_EQ(outcome.code, 4);
   EXPECT_THAT(outcome.err,
-              testing::AllOf(HasSubstr("no space"), HasSubstr("8 TiB"), testing::Not(HasSubstr("Backend"))));
+              testing::AllOf(HasSubstr("no space"), HasSubstr("4 TiB"), testing::Not(HasSubstr("Backend"))));
 }
 
 TEST_F(LostData, ASecondRunIsRefusedWithOrWithoutLocksAndResume) {

@@ -2,22 +2,18 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <cstring>
 #include <mutex>
 #include <random>
 #include <system_error>
 #include <utility>
 
 #include "core/error.h"
-#include "core/parallel.h"
-#include "core/range.h"
 #include "core/text.h"
+#include "io/file/shared_file.h"
 
 namespace twinvox {
 namespace {
@@ -53,9 +49,6 @@ struct Sibling {
 /// The first error that closing a written file gave. A destructor cannot throw it, and it is reported only once.
 std::mutex late_error_mutex;
 std::optional<std::pair<Path, int>> late_error;
-
-constexpr int64_t huge_page = int64_t{2} << 20;
-constexpr int collapse = 25;  // MADV_COLLAPSE, from Linux 6.1.
 
 }  // namespace
 
@@ -122,7 +115,7 @@ void File::write(int64_t offset, std::span<const std::byte> bytes) const {
   }
 }
 
-void File::reserve(int64_t bytes) const {
+void File::resize(int64_t bytes) const {
   struct statfs system{};
   struct stat status{};
   if (fstatfs(descriptor_, &system) != 0 || fstat(descriptor_, &status) != 0) fail_to_write(path_, errno);
@@ -133,42 +126,12 @@ void File::reserve(int64_t bytes) const {
                     path_.string(), format_bytes(bytes), format_bytes(available)));
   }
   if (ftruncate(descriptor_, bytes) != 0) fail_to_write(path_, errno);
-  if (in_memory_) MappedFile(descriptor_, bytes).allocate_huge_pages();
-  if (bytes > 0 && fallocate(descriptor_, 0, 0, bytes) != 0 && errno != EOPNOTSUPP) fail_to_write(path_, errno);
 }
 
-MappedFile::MappedFile(int descriptor, int64_t bytes)
-    : bytes_(round_up(bytes, huge_page)),
-      addresses_(mmap(nullptr, bytes_ + huge_page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-  if (addresses_ == MAP_FAILED) return;
-  const auto start = reinterpret_cast<int64_t>(addresses_);
-  std::byte* aligned = static_cast<std::byte*>(addresses_) + (round_up(start, huge_page) - start);
-  if (mmap(aligned, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, 0) == aligned) data_ = aligned;
-}
-
-MappedFile::~MappedFile() {
-  if (addresses_ != MAP_FAILED) munmap(addresses_, bytes_ + huge_page);
-}
-
-void MappedFile::allocate_huge_pages() const {
-  std::atomic<bool> works = exists();
-  parallel_for(bytes_ / huge_page - 1, [&](int64_t index) {
-    if (!works) return;
-    std::byte* page = data_ + index * huge_page;
-    // The kernel collapses only a range that has a page in it.
-    if (madvise(page, 1, MADV_POPULATE_WRITE) != 0 || (madvise(page, huge_page, collapse) != 0 && errno != EAGAIN))
-      works = false;
-    madvise(page, huge_page, MADV_DONTNEED);
-  });
-}
-
-void MappedFile::write(int64_t offset, std::span<const std::byte> bytes) const {
-  constexpr int64_t fault_around = 65536;  // A fault maps its neighbours within such a block.
-  const int64_t begin = offset / fault_around * fault_around;
-  const int64_t length = round_up(offset + std::ssize(bytes), fault_around) - begin;
-  madvise(data_ + begin, length, MADV_POPULATE_READ);
-  std::memcpy(data_ + offset, bytes.data(), bytes.size());
-  madvise(data_ + begin, length, MADV_DONTNEED);
+void File::allocate(int64_t begin, int64_t end) const {
+  if (begin >= end) return;
+  if (in_memory_) MappedFile(descriptor_, end).allocate_huge_pages(begin);
+  if (fallocate(descriptor_, 0, begin, end - begin) != 0 && errno != EOPNOTSUPP) fail_to_write(path_, errno);
 }
 
 void throw_late_write_error() {

@@ -37,7 +37,10 @@ class File {
 
   void write(std::int64_t offset, std::span<const std::byte> bytes) const;
   /// Sets the size and claims the space now, so that a full disk shows before the work starts.
-  void reserve(std::int64_t bytes) const;
+  void reserve(std::int64_t bytes) const { resize(bytes), allocate(0, bytes); }
+  /// The two halves of that. The first only checks that the space is free.
+  void resize(std::int64_t bytes) const;
+  void allocate(std::int64_t begin, std::int64_t end) const;
 
  private:
   File(Path path, int descriptor);
@@ -45,30 +48,6 @@ class File {
   Path path_;
   int descriptor_;
   bool in_memory_ = false, is_written_ = false;
-};
-
-/// A writable mapping of a whole file on tmpfs, where write() would make threads take turns.
-class MappedFile {
- public:
-  MappedFile(int descriptor, std::int64_t bytes);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
-
-  /// False if there was no address space for it.
-  bool exists() const { return data_ != nullptr; }
-
-  /// Backs the file with huge pages, on all threads, as far as the kernel can. Allocating small ones is several
-  /// times slower, and does not get faster with more threads.
-  void allocate_huge_pages() const;
-
-  /// The space must be allocated already. The pages do not stay in this process's resident set.
-  void write(std::int64_t offset, std::span<const std::byte> bytes) const;
-
- private:
-  std::int64_t bytes_;
-  void* addresses_;
-  std::byte* data_ = nullptr;
 };
 
 /// The bytes of some files. Those of a compressed one are not known until it is written.

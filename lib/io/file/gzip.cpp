@@ -12,37 +12,12 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "io/file/checksum.h"
+#include "io/file/shared_file.h"
 
 namespace twinvox {
 namespace {
 
 constexpr std::array<uint8_t, 10> gzip_header{0x1F, 0x8B, Z_DEFLATED, 0, 0, 0, 0, 0, 0, 0xFF};
-
-struct PackedBlock {
-  std::unique_ptr<std::byte[]> bytes;
-  int64_t size = 0, offset = 0;
-  uint32_t checksum = 0;
-};
-
-/// It refers to nothing before it, ends on a byte, and is not marked as the last, so that another can follow.
-PackedBlock packed(std::span<const std::byte> plain) {
-  thread_local const auto stream = std::make_unique<isal_zstream>();
-  thread_local std::vector<uint8_t> tables(ISAL_DEF_LVL1_DEFAULT);
-  const size_t room = plain.size() + plain.size() / 64 + 1024;
-  PackedBlock block{.bytes = std::make_unique_for_overwrite<std::byte[]>(room), .checksum = checksum_of(plain)};
-  isal_deflate_stateless_init(stream.get());
-  stream->level = 1;
-  stream->level_buf = tables.data();
-  stream->level_buf_size = tables.size();
-  stream->flush = FULL_FLUSH;
-  stream->next_in = reinterpret_cast<uint8_t*>(const_cast<std::byte*>(plain.data()));
-  stream->avail_in = plain.size();
-  stream->next_out = reinterpret_cast<uint8_t*>(block.bytes.get());
-  stream->avail_out = room;
-  if (isal_deflate_stateless(stream.get()) != COMP_OK) throw std::runtime_error("cannot compress an output");
-  block.size = stream->total_out;
-  return block;
-}
 
 bool starts_gzip_member(const File& file, int64_t offset) {
   std::array<unsigned char, 2> magic{};
@@ -52,23 +27,54 @@ bool starts_gzip_member(const File& file, int64_t offset) {
 
 }  // namespace
 
+std::span<std::byte> GzipBlock::room() {
+  constexpr size_t most = most_plain_bytes + most_plain_bytes / 64;
+  if (!memory) memory = std::make_unique_for_overwrite<std::byte[]>(most);
+  return {memory.get(), most};
+}
+
+void GzipBlock::pack(std::span<const std::byte> plain) {
+  thread_local const auto stream = std::make_unique<isal_zstream>();
+  thread_local std::vector<uint8_t> tables(ISAL_DEF_LVL1_DEFAULT);
+  isal_deflate_stateless_init(stream.get());
+  stream->level = 1;
+  stream->level_buf = tables.data();
+  stream->level_buf_size = tables.size();
+  stream->flush = FULL_FLUSH;
+  stream->next_in = reinterpret_cast<uint8_t*>(const_cast<std::byte*>(plain.data()));
+  stream->avail_in = plain.size();
+  stream->next_out = reinterpret_cast<uint8_t*>(room().data());
+  stream->avail_out = room().size();
+  if (isal_deflate_stateless(stream.get()) != COMP_OK) throw std::runtime_error("cannot compress an output");
+  size = stream->total_out;
+  plain_size = std::ssize(plain);
+  checksum = checksum_of(plain);
+}
+
+int64_t append_blocks(const File& file, int64_t offset, std::span<const GzipBlock> blocks) {
+  std::vector<std::span<const std::byte>> parts(blocks.size());
+  std::ranges::transform(blocks, parts.begin(), &GzipBlock::bytes);
+  return append_parts(file, offset, parts);
+}
+
 GzipWriter::GzipWriter(const File& file) : file_(file), end_of_blocks_(gzip_header.size()) {
   file.write(0, std::as_bytes(std::span(gzip_header)));
 }
 
 void GzipWriter::append(std::span<const std::byte> bytes) {
-  const std::vector<Range> parts = split({0, std::ssize(bytes)}, mebibyte / 2);
-  std::vector<PackedBlock> blocks(parts.size());
+  const std::vector<Range> parts = split({0, std::ssize(bytes)}, GzipBlock::most_plain_bytes);
+  std::vector<GzipBlock> blocks(parts.size());
   parallel_for(std::ssize(parts),
-               [&](int64_t index) { blocks[index] = packed(bytes.subspan(parts[index].begin, parts[index].size())); });
-  for (size_t index = 0; index < parts.size(); ++index) {
-    blocks[index].offset = std::exchange(end_of_blocks_, end_of_blocks_ + blocks[index].size);
-    checksum_ = crc32_combine(checksum_, blocks[index].checksum, parts[index].size());
+               [&](int64_t index) { blocks[index].pack(bytes.subspan(parts[index].begin, parts[index].size())); });
+  append(blocks);
+}
+
+void GzipWriter::append(std::span<const GzipBlock> blocks) {
+  for (const GzipBlock& block : blocks) {
+    checksum_ = crc32_combine(checksum_, block.checksum, block.plain_size);
+    length_ += block.plain_size;
   }
-  length_ += bytes.size();
-  parallel_for(std::ssize(blocks), [&](int64_t index) {
-    file_.write(blocks[index].offset, {blocks[index].bytes.get(), static_cast<size_t>(blocks[index].size)});
-  });
+  end_of_blocks_ = append_blocks(file_, end_of_blocks_, blocks);
   // An empty last block, and the trailer. The next blocks overwrite both.
   std::array<uint8_t, 10> ending{3, 0};
   std::memcpy(&ending[2], &checksum_, sizeof(checksum_));

@@ -33,6 +33,9 @@ std::vector<StoredImage> images_in(const Path& folder, Findings& findings) {
     if (const size_t count = std::erase_if(slices, is_localizer); count > 0)
       findings.note("Left out {} in {}", counted(static_cast<int64_t>(count), "localizer"), folder.string());
   }
+  // A picture beside the slices says nothing of where it lies.
+  const auto is_picture = [](const StoredImage& image) { return image.series.empty() && image.sized_axes < 3; };
+  if (!std::ranges::all_of(slices, is_picture)) std::erase_if(slices, is_picture);
   std::set<std::string> uids;
   for (const StoredImage& volume : volumes) uids.insert(volume.series);
   if (slices.empty() && (volumes.empty() || uids.size() < volumes.size()))
@@ -53,8 +56,8 @@ std::vector<DicomSeries> series_in(const Path& folder, Findings& findings) {
   for (StoredImage& image : images_in(folder, findings)) by_uid[image.series].push_back(std::move(image));
   std::vector<DicomSeries> all;
   for (auto& [uid, slices] : by_uid) {
-    const Mat3& axes = slices.front().grid.direction;
-    const Vec3 normal = cross(axes.column(0), axes.column(1));
+    // A DICOM slice's third axis is its normal. That of twinvox's TIFF slices may point the other way.
+    const Vec3 normal = slices.front().grid.direction.column(2);
     std::ranges::stable_sort(slices, {}, [&](const StoredImage& slice) { return dot(normal, slice.grid.origin); });
     all.push_back(std::move(slices));
   }

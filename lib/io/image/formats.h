@@ -2,7 +2,7 @@
 
 #include "io/image/stored_image.h"
 
-// The readers behind inspect_image, one for each library, the writers behind ImageWriter, and what they share.
+// The readers behind inspect_image, one for each library, and what they share.
 
 namespace twinvox {
 
@@ -13,12 +13,11 @@ StoredImage inspect_dicom(const Path& path);
 StoredImage inspect_nifti(const Path& path);
 StoredImage inspect_tiff(const Path& path);
 StoredImage inspect_edf(const Path& path);
-
-/// Headers are made apart from the pixels so that any process can write any part of an image, in any order.
-std::string nifti_header(const Grid& grid, const Storage& storage);
-
-/// Copies a file of bare float32 pixels into a multi-page TIFF.
-void write_tiff(const Path& path, const Grid& grid, const File& pixels);
+/// One that twinvox wrote.
+bool is_hdf5_volume(const Path& path);
+StoredImage inspect_hdf5_volume(const Path& path);
+/// A folder of slices, or those that a SlicePattern names, as one image.
+StoredImage inspect_slices(const Path& path);
 
 /// Makes a call that reads a file, and throws an InputError if it aborts, crashes or computes for more than
 /// `most_seconds`, as libraries do on damaged input. Whatever the call held is leaked. Defined in abort_guard.cpp.

@@ -1,178 +1,195 @@
 #include "io/image/image_writer.h"
 
-#include <fmt/format.h>
-
-#include <utility>
+#include <map>
 
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/text.h"
 #include "io/file/checksum.h"
-#include "io/file/gzip.h"
-#include "io/image/formats.h"
+#include "io/file/gzip_copy.h"
+#include "io/image/dicom_output.h"
+#include "io/image/headers.h"
+#include "io/image/image_stack.h"
+#include "io/image/rounding.h"
 #include "operation/sink.h"
 
 namespace twinvox {
-namespace {
 
-std::string joined(const Vec3& values, const char* separator) {
-  // Adding zero turns −0 into 0.
-  return fmt::format("{1}{0}{2}{0}{3}", separator, values.x + 0.0, values.y + 0.0, values.z + 0.0);
-}
-
-/// What a fourth axis adds to a header; nothing if there is none.
-struct FourthAxis {
-  explicit FourthAxis(const Storage& storage)
-      : exists(storage.frames > 1), step(storage.frame_seconds > 0 ? storage.frame_seconds : 1) {}
-  std::string operator()(const std::string& text) const { return exists ? text : ""; }
-
-  bool exists;
-  double step;
-};
-
-/// `data_file` is the name of a separate file of pixels, or empty if they follow the header.
-std::string metaimage_header(const Grid& grid, const Storage& storage, const std::string& data_file) {
-  constexpr std::array types{"UCHAR", "CHAR",       "USHORT",    "SHORT", "UINT",
-                             "INT",   "ULONG_LONG", "LONG_LONG", "FLOAT", "DOUBLE"};
-  const FourthAxis fourth(storage);
-  const auto row = [&](const Vec3& values) { return joined(values, " ") + fourth(" 0"); };
-  return fmt::format(
-      "ObjectType = Image\nNDims = {}\nBinaryData = True\nBinaryDataByteOrderMSB = False\nCompressedData = False\n"
-      "TransformMatrix = {} {} {}{}\nOffset = {}\nCenterOfRotation = {}\nElementSpacing = {}{}\nDimSize = {}{}\n"
-      "ElementType = MET_{}\nElementDataFile = {}\n",
-      fourth.exists ? 4 : 3, row(grid.direction.column(0)), row(grid.direction.column(1)),
-      row(grid.direction.column(2)), fourth(" 0 0 0 1"), row(grid.origin), row({}), joined(grid.spacing, " "),
-      fourth(fmt::format(" {}", fourth.step)), fmt::join(grid.size, " "), fourth(fmt::format(" {}", storage.frames)),
-      types[static_cast<int>(storage.type)], data_file.empty() ? "LOCAL" : data_file);
-}
-
-std::string nrrd_header(const Grid& grid, const Storage& storage, const std::string& data_file) {
-  const std::string type = storage.type == PixelType::float32   ? "float"
-                           : storage.type == PixelType::float64 ? "double"
-                                                                : name_of(storage.type);
-  const FourthAxis fourth(storage);
-  const auto vector = [](const Vec3& values) { return "(" + joined(values, ",") + ")"; };
-  const std::string timing = storage.frame_seconds > 0
-                                 ? fmt::format("spacings: nan nan nan {}\nunits: \"\" \"\" \"\" \"s\"\n", fourth.step)
-                                 : "";
-  return fmt::format(
-      "NRRD0004\ntype: {}\ndimension: {}\nspace: left-posterior-superior\nsizes: {}{}\n"
-      "space directions: {} {} {}{}\nkinds: domain domain domain{}\n{}endian: little\nencoding: raw\n"
-      "space origin: {}\n{}\n",
-      type, fourth.exists ? 4 : 3, fmt::join(grid.size, " "), fourth(fmt::format(" {}", storage.frames)),
-      vector(grid.step(0)), vector(grid.step(1)), vector(grid.step(2)), fourth(" none"), fourth(" list"),
-      fourth(timing), vector(grid.origin), data_file.empty() ? "" : "data file: " + data_file);
-}
-
-void write_gzip(const Path& path, const File& source) {
-  const File target = File::open_to_write(path);
-  target.reserve(0);
-  GzipWriter gzip(target);
-  for (const Range round : split({0, source.size()}, mebibyte * 2 * thread_count())) {
-    std::vector<std::byte> plain(round.size());
-    source.read(round.begin, plain);
-    gzip.append(plain);
-  }
-}
-
-}  // namespace
-
-ImageWriter::ImageWriter(const Path& path, const Grid& grid, const Storage& storage)
-    : path_(path), pixel_file_(path), grid_(grid), storage_(storage) {
-  const std::string name = lower_case(path.filename().string());
-  std::string detached_name;
-  if (name.ends_with(".mhd") || name.ends_with(".nhdr")) {
-    packing_ = Packing::detached;
-    detached_name = pixel_file_.replace_extension(".raw").filename().string();
-    if (detached_name.find_first_of("%\r\n") != std::string::npos || detached_name.starts_with("LIST") ||
-        detached_name.starts_with(' ')) {
+ImageWriter::ImageWriter(const Path& path, const Grid& grid, const Storage& storage, Meaning meaning)
+    : path_(path),
+      pixel_file_(path),
+      grid_(grid),
+      storage_(storage),
+      meaning_(std::move(meaning)),
+      slices_(SlicePattern::in(path)) {
+  choose_format();
+  meaning_.is_for_imagej |= slices_ || meaning_.rescale;
+  if (is_packed_) pixel_file_ += ".pixels";
+  if (is_detached_) {
+    const std::string name = pixel_file_.replace_extension(".raw").filename().string();
+    if (name.find_first_of("%\r\n") != std::string::npos || name.starts_with("LIST") || name.starts_with(' ')) {
       throw InputError("a header cannot refer to a file named '{}'; rename the output, or write .mha or .nrrd",
-                       excerpt(detached_name));
+                       excerpt(name));
     }
   }
-  if (name.ends_with(".mha") || name.ends_with(".mhd")) {
-    header_ = metaimage_header(grid, storage, detached_name);
-  } else if (name.ends_with(".nrrd") || name.ends_with(".nhdr")) {
-    header_ = nrrd_header(grid, storage, detached_name);
-  } else if (name.ends_with(".nii") || name.ends_with(".nii.gz")) {
-    header_ = nifti_header(grid, storage);
-    if (name.ends_with(".gz")) packing_ = Packing::gzip;
-  } else if (name.ends_with(".tif") || name.ends_with(".tiff")) {
-    if (storage.frames > 1 || storage.type != PixelType::float32)
-      throw InputError(
-          "{} would be a TIFF, which twinvox writes only as one float32 volume; name it .nii, .mha or .nrrd",
-          path.string());
-    packing_ = Packing::tiff;
-  } else {
-    throw InputError("cannot tell the format of {}; end its name with .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz or .tif",
-                     path.string());
+  const auto [header, trailer] = wrapping_of(0);
+  pixel_offset_ = is_detached_ ? 0 : std::ssize(header);
+  pixel_bytes_ = bytes_of(storage.type) * storage.frames * grid.samples() / file_count();
+  file_bytes_ = pixel_offset_ + pixel_bytes_ + std::ssize(trailer);
+  for (int64_t file = 0; file < file_count(); ++file) shared_.emplace_back(pixel_file(file), file_bytes_, file_count());
+}
+
+void ImageWriter::choose_format() {
+  using enum Format;
+  static const std::map<std::string, Format> formats{
+      {".mha", metaimage}, {".mhd", metaimage}, {".nrrd", nrrd}, {".nhdr", nrrd}, {".nii", nifti}, {".nii.gz", nifti},
+      {".tif", tiff},      {".tiff", tiff},     {".dcm", dicom}, {".h5", hdf5},   {".hdf5", hdf5}};
+  const std::string name = lower_case(path_.filename().string());
+  const auto found = std::ranges::find_if(formats, [&](const auto& format) { return name.ends_with(format.first); });
+  if (found == formats.end()) {
+    throw InputError(
+        "cannot tell the format of {}; end its name with .mha, .mhd, .nrrd, .nhdr, .nii, .nii.gz, .tif or .h5",
+        path_.string());
   }
-  if (packing_ == Packing::gzip || packing_ == Packing::tiff) pixel_file_ += ".pixels";
+  format_ = found->second;
+  is_detached_ = name.ends_with(".mhd") || name.ends_with(".nhdr");
+  is_packed_ = name.ends_with(".gz");
+  if (format_ == tiff && (storage_.frames > 1 || (storage_.type != PixelType::float32 && !meaning_.rescale))) {
+    throw InputError("{} would be a TIFF, which twinvox writes only as one float32 volume; name it .nii, .mha or .nrrd",
+                     path_.string());
+  }
+  if (format_ == hdf5 && (storage_.frames > 1 || storage_.type == PixelType::float64))
+    throw InputError("{} would be HDF5, which twinvox writes only as one volume; name it .nii, .mha or .nrrd",
+                     path_.string());
+  if (format_ == dicom && !meaning_.dicom) {
+    throw InputError("{} would be DICOM, which twinvox writes only for a reconstruction; name it .nii, .mha or .nrrd",
+                     path_.string());
+  }
+  if (format_ == dicom && !slices_)
+    throw InputError("DICOM has a file a slice, so {} needs a number, as in ct/%04d.dcm", path_.string());
+}
+
+Wrapping ImageWriter::wrapping_of(int64_t file) const {
+  const std::string data_file = is_detached_ ? pixel_file_.filename().string() : "";
+  const Grid part = slices_ ? part_of(grid_, planes_of(grid_.size, {file, file + 1})) : grid_;
+  if (format_ == Format::metaimage) return {metaimage_header(grid_, storage_, meaning_, data_file)};
+  if (format_ == Format::nrrd) return {nrrd_header(grid_, storage_, meaning_, data_file)};
+  if (format_ == Format::nifti) return {nifti_header(grid_, storage_, meaning_.rescale.value_or(Rescale()))};
+  if (format_ == Format::dicom) return {meaning_.dicom->header(part, file, storage_.type, meaning_)};
+  if (format_ == Format::hdf5) return hdf5_wrapping(grid_, storage_, meaning_);
+  return tiff_wrapping(part, storage_.type, meaning_);
+}
+
+template <typename Visit>
+void ImageWriter::each_stretch(Range samples, const Visit& visit) const {
+  const int64_t begin = bytes_of(storage_.type) * samples.begin, end = bytes_of(storage_.type) * samples.end;
+  for (int64_t at = begin; at < end;) {
+    const int64_t start = at % pixel_bytes_, count = std::min(end - at, pixel_bytes_ - start);
+    visit(at / pixel_bytes_, Range{pixel_offset_ + start, pixel_offset_ + start + count}, at - begin);
+    at += count;
+  }
 }
 
 std::vector<Path> ImageWriter::files() const {
-  return packing_ == Packing::detached ? std::vector{path_, pixel_file_} : std::vector{path_};
+  return is_detached_ ? std::vector{path_, pixel_file_} : std::vector{path_};
 }
 
 DiskNeed ImageWriter::disk() const {
-  DiskNeed need = DiskNeed::exactly(packing_ == Packing::tiff ? 2 * bytes() : bytes());
-  if (packing_ == Packing::gzip) need += DiskNeed::up_to(bytes());
+  DiskNeed need = DiskNeed::exactly(file_count() * file_bytes_);
+  if (is_packed_) need += DiskNeed::up_to(file_bytes_);
   return need;
 }
 
-bool ImageWriter::is_reserved() const {
-  std::error_code missing;
-  return std::cmp_equal(std::filesystem::file_size(pixel_file_, missing), bytes());
+bool ImageWriter::is_reserved() const { return std::ranges::all_of(shared_, &SharedFile::has_its_size); }
+
+bool ImageWriter::create() const {
+  if (slices_) std::filesystem::create_directory(path_);
+  parallel_for(file_count(), [&](int64_t file) { File::open_to_write(pixel_file(file)).resize(file_bytes_); });
+  return File::open_to_write(pixel_file(0)).is_in_memory() && MappedFile::notices_full_disk();
 }
 
-void ImageWriter::reserve() const { File::open_to_write(pixel_file_).reserve(bytes()); }
+void ImageWriter::allocate() const {
+  parallel_for(file_count(), [&](int64_t file) { File::open_to_write(pixel_file(file)).allocate(0, file_bytes_); });
+}
 
-void ImageWriter::write(const Box& box, int64_t offset, std::span<const float> samples) const {
-  require_no_overflow(samples, path_.filename());
-  for (const Run& run : runs_of(grid_.size, box, {offset, offset + std::ssize(samples)}))
-    write_stored(run.in_grid, std::as_bytes(samples.subspan(run.in_box - offset, run.count)));
+int64_t ImageWriter::write(const Box& box, int64_t offset, std::span<const float> samples) const {
+  if (!meaning_.rescale) require_no_overflow(samples, path_.filename());
+  constexpr int64_t most_rounded = mebibyte / 2;
+  int64_t clipped = 0;
+  for (const Run& run : runs_of(grid_.size, box, {offset, offset + std::ssize(samples)})) {
+    const std::span<const float> values = samples.subspan(run.in_box - offset, run.count);
+    if (!meaning_.rescale) write_stored(run.in_grid, std::as_bytes(values));
+    for (int64_t done = 0; meaning_.rescale && done < run.count; done += most_rounded) {
+      thread_local std::vector<std::byte> stored(2 * most_rounded);
+      const int64_t count = std::min(most_rounded, run.count - done);
+      clipped += round_values(values.subspan(done, count), *meaning_.rescale, storage_.type, stored.data());
+      write_stored(run.in_grid + done, std::span(stored).first(count * bytes_of(storage_.type)));
+    }
+  }
+  if (clipped > 0) require_no_overflow(samples, path_.filename());
+  return clipped;
 }
 
 void ImageWriter::write_stored(int64_t offset, std::span<const std::byte> samples) const {
-  std::call_once(opening_, [&] {
-    if (!is_reserved()) throw std::runtime_error(pixel_file_.string() + " was removed or changed during the run");
-    if (file_.emplace(File::open_to_write(pixel_file_)).is_in_memory()) mapping_.emplace(file_->descriptor(), bytes());
+  each_stretch({offset, offset + std::ssize(samples) / bytes_of(storage_.type)},
+               [&](int64_t file, Range bytes, int64_t before) {
+                 shared_[file].write(bytes.begin, samples.subspan(before, bytes.size()));
+               });
+}
+
+void ImageWriter::read_run(int64_t offset, std::span<float> samples) const {
+  const int64_t width = bytes_of(storage_.type);
+  each_stretch({offset, offset + std::ssize(samples)}, [&](int64_t file, Range bytes, int64_t before) {
+    read_all_pixels({.grid = {.size = {bytes.size() / width, 1, 1}},
+                     .type = storage_.type,
+                     .rescales = {meaning_.rescale.value_or(Rescale())},
+                     .data_file = pixel_file(file),
+                     .offsets = {bytes.begin}},
+                    samples.subspan(before / width, bytes.size() / width));
   });
-  constexpr size_t worth_mapping = 65536;
-  const int64_t at = pixel_offset() + bytes_of(storage_.type) * offset;
-  mapping_ && mapping_->exists() && samples.size() >= worth_mapping ? mapping_->write(at, samples)
-                                                                    : file_->write(at, samples);
 }
 
 std::vector<float> ImageWriter::read(std::span<const int64_t> offsets) const {
-  const File file = File::open_to_read(pixel_file_);
   std::vector<float> samples(offsets.size());
-  std::array<float, 1024> nearby{};
-  Range loaded;
-  for (size_t at = 0; at < offsets.size(); ++at) {
-    if (offsets[at] < loaded.begin || offsets[at] >= loaded.end) {
-      loaded = {offsets[at], std::min(offsets[at] + std::ssize(nearby), grid_.samples())};
-      file.read(pixel_offset() + 4 * loaded.begin, std::as_writable_bytes(std::span(nearby).first(loaded.size())));
+  const std::vector<Range> parts = split({0, std::ssize(offsets)}, 16384);
+  parallel_for(std::ssize(parts), [&](int64_t part) {
+    std::array<float, 1024> nearby{};
+    Range loaded;
+    for (int64_t at = parts[part].begin; at < parts[part].end; ++at) {
+      if (!loaded.contains(offsets[at])) {
+        loaded = {offsets[at], std::min(offsets[at] + std::ssize(nearby), grid_.samples())};
+        read_run(loaded.begin, std::span(nearby).first(loaded.size()));
+      }
+      samples[at] = nearby[offsets[at] - loaded.begin];
     }
-    samples[at] = nearby[offsets[at] - loaded.begin];
-  }
+  });
   return samples;
 }
 
 uint32_t ImageWriter::checksum(const Box& box, uint32_t so_far) const {
-  const int64_t sample_bytes = bytes_of(storage_.type);
-  std::vector<Range> stretches;
+  std::map<int64_t, std::vector<Range>> stretches;
   for (const Run& run : runs_of(grid_.size, box, {0, samples_in(box)})) {
-    const int64_t start = pixel_offset() + sample_bytes * run.in_grid;
-    stretches.push_back({start, start + sample_bytes * run.count});
+    each_stretch({run.in_grid, run.in_grid + run.count},
+                 [&](int64_t file, Range bytes, int64_t /*before*/) { stretches[file].push_back(bytes); });
   }
-  return checksum_of(pixel_file_, stretches, so_far);
+  for (const auto& [file, bytes] : stretches) so_far = checksum_of(pixel_file(file), bytes, so_far);
+  return so_far;
 }
 
-void ImageWriter::finish() const {
-  File::open_to_write(packing_ == Packing::detached ? path_ : pixel_file_).write(0, std::as_bytes(std::span(header_)));
-  if (packing_ == Packing::gzip) write_gzip(path_, File::open_to_read(pixel_file_));
-  if (packing_ == Packing::tiff) write_tiff(path_, grid_, File::open_to_read(pixel_file_));
+std::unique_ptr<GzipCopy> ImageWriter::start_packing() const {
+  return is_packed_ ? std::make_unique<GzipCopy>(pixel_file_, wrapping_of(0).header, path_) : nullptr;
+}
+
+void ImageWriter::finish(GzipCopy* started) const {
+  if (is_packed_) return started != nullptr ? started->finish() : start_packing()->finish();
+  parallel_for(file_count(), [&](int64_t index) {
+    const auto [header, trailer] = wrapping_of(index);
+    if (!is_detached_ && std::ssize(header) != pixel_offset_)
+      throw std::logic_error("the headers of " + path_.filename().string() + " differ in length");
+    const File file = File::open_to_write(is_detached_ ? path_ : pixel_file(index));
+    file.write(0, std::as_bytes(std::span(header)));
+    file.write(pixel_offset_ + pixel_bytes_, std::as_bytes(std::span(trailer)));
+  });
 }
 
 }  // namespace twinvox

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "io/file/gzip.h"
 #include "io/image/formats.h"
+#include "io/image/headers.h"
 
 namespace twinvox {
 namespace {
@@ -103,7 +104,7 @@ StoredImage inspect_nifti(const Path& path) {
   return image;
 }
 
-std::string nifti_header(const Grid& grid, const Storage& storage) {
+std::string nifti_header(const Grid& grid, const Storage& storage, const Rescale& rescale) {
   const std::array<int64_t, 8> dimensions{
       storage.frames > 1 ? 4 : 3, grid.size[0], grid.size[1], grid.size[2], storage.frames, 1, 1, 1};
   const NiftiImage image(nifti_make_new_nim(dimensions.data(), nifti_datatypes[static_cast<int>(storage.type)], 0),
@@ -119,7 +120,8 @@ std::string nifti_header(const Grid& grid, const Storage& storage) {
   image->qform_code = is_sheared(grid) ? NIFTI_XFORM_UNKNOWN : NIFTI_XFORM_SCANNER_ANAT;
   image->xyz_units = NIFTI_UNITS_MM;
   if (storage.frame_seconds > 0) image->dt = storage.frame_seconds, image->time_units = NIFTI_UNITS_SEC;
-  image->scl_slope = 1;
+  image->scl_slope = rescale.slope;
+  image->scl_inter = rescale.intercept;
   const bool fits_version_1 = std::ranges::max(dimensions) <= INT16_MAX;
   image->nifti_type = fits_version_1 ? NIFTI_FTYPE_NIFTI1_1 : NIFTI_FTYPE_NIFTI2_1;
   const std::string no_extensions(4, '\0');

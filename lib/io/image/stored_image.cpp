@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/file/slice_files.h"
 #include "io/image/formats.h"
 #include "io/scanner/scanner_images.h"
 
@@ -19,6 +20,7 @@ Inspector inspector_for(const Path& path) {
   if (has({".nrrd", ".nhdr"})) return inspect_nrrd;
   if (has({".nii", ".nii.gz", ".hdr", ".hdr.gz"})) return inspect_nifti;
   if (has({".tif", ".tiff"})) return inspect_tiff;
+  if (has({".h5", ".hdf5"}) && is_hdf5_volume(path)) return inspect_hdf5_volume;
   if (has({".png"})) return inspect_png;
   if (scanner_of(path) != Scanner::none) return inspect_scanner_image;
   if (has({".edf"})) return inspect_edf;
@@ -73,6 +75,9 @@ std::string name_of(PixelType type) {
 }
 
 std::optional<StoredImage> inspect_image(const Path& path) {
+  std::error_code unreadable;
+  if (is_directory(path, unreadable) || (SlicePattern::in(path) && !exists(path, unreadable)))
+    return inspect_slices(path);
   const Inspector inspect = inspector_for(path);
   if (inspect == nullptr) return std::nullopt;
   if (File::open_to_read(path).size() == 0) throw InputError("{} is empty; copy or export it again", path.string());

@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "io/image/formats.h"
+#include "io/image/headers.h"
 
 namespace twinvox {
 namespace {
@@ -139,8 +140,6 @@ void apply_resolution(uint16_t unit, const std::array<float, 2>& resolution, Sto
 // TIFF has no tags for an origin, a direction or a distance between pages, so programs keep them in the first page's
 // description: twinvox, ImageJ and OME each in their own way.
 
-constexpr std::string_view grid_key = "twinvox_grid_v1=";
-
 /// What follows `key` on a line.
 std::string_view described(std::string_view description, std::string_view key) {
   for (const std::string_view line : words(description, "\n")) {
@@ -168,7 +167,8 @@ void apply_imagej(const Path& path, std::string_view description, const std::arr
   };
   split_pages(path, number("channels=", 1), number("slices=", 1), number("frames=", 1), image);
   if (const double function = number("cf=", -1); function == 0) {
-    image.rescales = {{number("c1=", 1), number("c0=", 0)}};
+    const double shift = image.type == PixelType::int16 ? imagej_int16_shift : 0;
+    image.rescales = {{number("c1=", 1), number("c0=", 0) + shift * number("c1=", 1)}};
   } else if (function > 0) {
     throw InputError("{} has an ImageJ calibration that is no straight line; save it as 32-bit", path.string());
   }
@@ -204,16 +204,6 @@ void apply_ome(const Path& path, std::string_view description, StoredImage& imag
   }
 }
 
-/// The spacing, the origin, and the direction matrix by rows.
-std::string tiff_description(const Grid& grid) {
-  std::string text(grid_key);
-  const Mat3& axes = grid.direction;
-  for (const Vec3& part : {grid.spacing, grid.origin, axes.rows[0], axes.rows[1], axes.rows[2]}) {
-    text += fmt::format("{} {} {} ", part.x, part.y, part.z);
-  }
-  return text + "\n";
-}
-
 /// The count of planes that ImageJ wrote, or 0.
 int64_t imagej_planes(std::string_view description) {
   const double count = parse_number(described(description, "images=")).value_or(0);
@@ -224,11 +214,13 @@ int64_t imagej_planes(std::string_view description) {
 /// pixels for each unit, or zeros.
 void apply_tiff_description(const Path& path, std::string_view description, const std::array<float, 2>& resolution,
                             StoredImage& image) {
-  if (const std::vector<std::string_view> numbers = words(described(description, grid_key)); numbers.size() == 15) {
+  if (const std::vector<std::string_view> numbers = words(described(description, tiff_grid_key));
+      numbers.size() == 15) {
     const auto at = [&](size_t first) {
       const auto number = [&](size_t index) { return parse_number(numbers[first + index]).value_or(NAN); };
       return Vec3{number(0), number(1), number(2)};
     };
+    if (description.starts_with("ImageJ=")) apply_imagej(path, description, resolution, image);
     image.grid = {image.grid.size, at(0), at(3), {{at(6), at(9), at(12)}}};
     image.sized_axes = 3;
     return;
@@ -279,35 +271,6 @@ StoredImage inspect_tiff(const Path& path) {
     for_each_page(path, again, [&] { decode_page(path, again, sink); });
   };
   return image;
-}
-
-void write_tiff(const Path& path, const Grid& grid, const File& pixels) {
-  const int64_t plane_bytes = 4 * grid.size[0] * grid.size[1];
-  const Tiff tiff = open_tiff(path, (plane_bytes + 512) * grid.size[2] < 4 * gibibyte - mebibyte ? "w" : "w8");
-  const auto require = [&](bool succeeded) {
-    if (!succeeded)
-      throw std::runtime_error(
-          fmt::format("cannot write {}: {}. Free some space on its disk", path.string(), last_error));
-  };
-  require(tiff != nullptr);
-  std::vector<std::byte> plane(plane_bytes);
-  for (int64_t page = 0; page < grid.size[2]; ++page) {
-    using Tag = std::pair<uint32_t, int64_t>;
-    for (const auto& [tag, value] :
-         {Tag{TIFFTAG_IMAGEWIDTH, grid.size[0]}, Tag{TIFFTAG_IMAGELENGTH, grid.size[1]},
-          Tag{TIFFTAG_ROWSPERSTRIP, grid.size[1]}, Tag{TIFFTAG_BITSPERSAMPLE, 32},
-          Tag{TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_IEEEFP}, Tag{TIFFTAG_SAMPLESPERPIXEL, 1},
-          Tag{TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK}, Tag{TIFFTAG_RESOLUTIONUNIT, RESUNIT_CENTIMETER}}) {
-      TIFFSetField(tiff.get(), tag, static_cast<uint32_t>(value));
-    }
-    TIFFSetField(tiff.get(), TIFFTAG_XRESOLUTION, 10 / grid.spacing.x);
-    TIFFSetField(tiff.get(), TIFFTAG_YRESOLUTION, 10 / grid.spacing.y);
-    if (page == 0) TIFFSetField(tiff.get(), TIFFTAG_IMAGEDESCRIPTION, tiff_description(grid).c_str());
-    pixels.read(page * plane_bytes, plane);
-    require(TIFFWriteRawStrip(tiff.get(), 0, plane.data(), plane_bytes) == plane_bytes &&
-            TIFFWriteDirectory(tiff.get()) != 0);
-  }
-  sync_descriptor(TIFFFileno(tiff.get()), path);  // libtiff ignores what closing reports.
 }
 
 }  // namespace twinvox

@@ -1,11 +1,15 @@
 #include "io/itk/dicom_module.h"
 
+#include <gdcmDicts.h>
+#include <gdcmGlobal.h>
 #include <gdcmImageChangePlanarConfiguration.h>
 #include <gdcmPixmapReader.h>
 #include <gdcmSequenceOfItems.h>
 #include <gdcmTrace.h>
+#include <gdcmWriter.h>
 
 #include <fstream>
+#include <sstream>
 
 namespace twinvox {
 namespace {
@@ -92,12 +96,31 @@ std::vector<char> read_pixels(const std::string& path) {
                                                                                           : std::vector<char>();
 }
 
+std::string encode_header(const DicomElements& elements, std::uint32_t pixel_bytes) {
+  gdcm::Writer writer;
+  for (const auto& [number, value] : elements) {
+    const gdcm::Tag tag(number);
+    const gdcm::VR kind = gdcm::Global::GetInstance().GetDicts().GetDictEntry(tag).GetVR();
+    const std::string even = value + std::string(value.size() % 2, kind == gdcm::VR::UI ? '\0' : ' ');
+    gdcm::DataElement element(tag, 0, kind);
+    element.SetByteValue(even.data(), even.size());
+    writer.GetFile().GetDataSet().Insert(element);
+  }
+  writer.GetFile().GetHeader().SetDataSetTransferSyntax(gdcm::TransferSyntax::ExplicitVRLittleEndian);
+  std::ostringstream stream;
+  writer.SetStream(stream);
+  if (!writer.Write()) return {};
+  // GDCM would want the pixels themselves, so their element is begun here.
+  stream.write("\xE0\x7F\x10\0OW\0", 8).write(reinterpret_cast<const char*>(&pixel_bytes), sizeof(pixel_bytes));
+  return stream.str();
+}
+
 }  // namespace
 }  // namespace twinvox
 
 const twinvox::DicomModule* twinvox_dicom() {
   gdcm::Trace::WarningOff();
   gdcm::Trace::ErrorOff();
-  static constexpr twinvox::DicomModule module{twinvox::read_header, twinvox::read_pixels};
+  static constexpr twinvox::DicomModule module{twinvox::read_header, twinvox::read_pixels, twinvox::encode_header};
   return &module;
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-// The part of reading DICOM that needs GDCM: parsing and decompression. image/dicom_format.cpp interprets the result.
+// The part of DICOM that needs GDCM: parsing, decompression and encoding. image/dicom_format.cpp interprets the result.
 
 namespace twinvox {
 
@@ -27,6 +27,8 @@ struct DicomModule {
   std::optional<DicomHeader> (*read_header)(const std::string& path, std::span<const std::uint32_t> tags);
   /// The stored values of all frames. Empty if they do not decode.
   std::vector<char> (*read_pixels)(const std::string& path);
+  /// The start of an explicit little-endian file, up to its 16-bit pixels. Empty if the elements make none.
+  std::string (*encode_header)(const DicomElements& elements, std::uint32_t pixel_bytes);
 };
 
 }  // namespace twinvox

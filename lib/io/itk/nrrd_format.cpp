@@ -149,6 +149,12 @@ StoredImage inspect_nrrd(const Path& path) {
 
   const HeaderFields header(path, ':', "");
   image.corrects_first_release = header.has("space units") || header.has("units") || nrrd->dim > 3;
+  // The standard has no rescale, so twinvox writes one as pairs of the form key:=value.
+  const auto paired = [&](const char* key) {
+    const std::string value = header[key];
+    return value.starts_with('=') ? parse_number(value.substr(1)) : std::nullopt;
+  };
+  image.rescales = {{paired("rescale_slope").value_or(1), paired("rescale_intercept").value_or(0)}};
   const std::string data_name = header["data file"] + header["datafile"], encoding = lower_case(header["encoding"]);
   if (!std::ranges::is_sorted(roles.order()) || image.components > 1 || names_several_files(data_name) ||
       header.count("line skip") + header.count("lineskip") != 0 ||

@@ -11,19 +11,6 @@ namespace {
 
 bool is_signed(PixelType type) { return name_of(type).starts_with("int"); }
 
-std::vector<std::byte> stored_labels(std::span<const float> labels, PixelType type) {
-  const size_t width = bytes_of(type);
-  const bool keeps_sign = is_signed(type);
-  std::vector<std::byte> bytes(width * labels.size() + sizeof(int64_t));
-  for (size_t at = 0; at < labels.size(); ++at) {
-    const int64_t value =
-        keeps_sign ? int64_t{std::bit_cast<int32_t>(labels[at])} : std::bit_cast<uint32_t>(labels[at]);
-    std::memcpy(&bytes[at * width], &value, sizeof value);  // The next one overwrites the high bytes that are too many.
-  }
-  bytes.resize(width * labels.size());
-  return bytes;
-}
-
 }  // namespace
 
 FileSource::FileSource(const Path& path, Findings& findings, const std::string& series)
@@ -46,29 +33,25 @@ std::vector<Path> FileSource::files() const {
   return all;
 }
 
-void FileSink::set_layout(const Grid& grid, int64_t volumes) {
-  Sink::set_layout(grid, volumes);
-  storage_.frames = volumes;
-  writer_.emplace(staged_, grid, storage_);
-}
-
-void FileSink::stage_in(const Workspace& workspace) {
-  staged_ = workspace.staged(path_);
-  writer_.emplace(staged_, grid(), storage_);
-}
-
-void FileSink::write(const Box& box, int64_t offset, std::span<const float> samples) const {
-  if (storage_.type == PixelType::float32) return writer_->write(box, offset, samples);
-  for (const Run& run : runs_of(grid().size, box, {offset, offset + std::ssize(samples)}))
-    writer_->write_stored(run.in_grid, stored_labels(samples.subspan(run.in_box - offset, run.count), storage_.type));
-}
-
 bool holds_label(PixelType type, double value) {
   const double count = std::exp2(8 * std::min(4, bytes_of(type))), lowest = is_signed(type) ? -count / 2 : 0;
   return value >= lowest && value < lowest + count && value == std::floor(value);
 }
 
 float label_bits(double value) { return std::bit_cast<float>(static_cast<uint32_t>(static_cast<int64_t>(value))); }
+
+std::vector<std::byte> stored_labels(std::span<const float> labels, PixelType type) {
+  const size_t width = bytes_of(type);
+  const bool keeps_sign = is_signed(type);
+  std::vector<std::byte> bytes(width * labels.size() + sizeof(int64_t));
+  for (size_t at = 0; at < labels.size(); ++at) {
+    const int64_t value =
+        keeps_sign ? int64_t{std::bit_cast<int32_t>(labels[at])} : std::bit_cast<uint32_t>(labels[at]);
+    std::memcpy(&bytes[at * width], &value, sizeof value);  // The next one overwrites the high bytes that are too many.
+  }
+  bytes.resize(width * labels.size());
+  return bytes;
+}
 
 void LabelSource::read(int64_t plane, Range rows, std::span<float> labels) const {
   std::vector<double> values(labels.size());

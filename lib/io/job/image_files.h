@@ -2,12 +2,9 @@
 
 #include "core/findings.h"
 #include "io/image/image_stack.h"
-#include "io/image/image_writer.h"
-#include "io/job/workspace.h"
-#include "operation/sink.h"
 #include "operation/source.h"
 
-// Image files as the sources and sinks of operations.
+// Image files as the sources of operations.
 
 namespace twinvox {
 
@@ -36,30 +33,12 @@ class FileSource final : public Source {
   ImageStack stack_;
 };
 
-/// An image file that is written in a workspace. If it stores integers, each sample is a label.
-class FileSink final : public Sink {
- public:
-  FileSink(Path path, const Storage& storage) : path_(std::move(path)), staged_(path_), storage_(storage) {}
-
-  void set_layout(const Grid& grid, int64_t volumes) override;
-  std::string name() const override { return path_.string(); }
-  void write(const Box& box, int64_t offset, std::span<const float> samples) const override;
-
-  /// Closes the file, if it is open.
-  void stage_in(const Workspace& workspace);
-  const ImageWriter& file() const { return *writer_; }
-
- private:
-  Path path_, staged_;
-  Storage storage_;
-  std::optional<ImageWriter> writer_;
-};
-
 // Labels travel through an operation as the 32 bits of an integer in the place of a float, which could not hold them
 // all. Only an operation that merely copies samples may take them.
 
 bool holds_label(PixelType type, double value);
 float label_bits(double value);
+std::vector<std::byte> stored_labels(std::span<const float> labels, PixelType type);
 
 /// The integers of a file, which must outlive this, as labels. `padding` becomes `fill`.
 class LabelSource final : public Source {

@@ -34,9 +34,10 @@ const FileSource& Job::volume(const Path& path, bool is_placed) {
   return single;
 }
 
-FileSink& Job::sink(const Path& path, std::optional<Tolerance> tolerance, const Storage& storage) {
-  for (const Path& file : ImageWriter(path, {}).files()) outputs.push_back({file, std::exchange(tolerance, {})});
-  return *sinks_.emplace_back(&keep<FileSink>(path, storage));
+FileSink& Job::sink(const Path& path, std::optional<Tolerance> tolerance, const OutputForm& form) {
+  for (const Path& file : ImageWriter(path, {}, {}, form.meaning).files())
+    outputs.push_back({file, std::exchange(tolerance, {})});
+  return *sinks_.emplace_back(&keep<FileSink>(path, form));
 }
 
 void Job::adopt(Operation& operation) {
@@ -47,7 +48,20 @@ void Job::adopt(Operation& operation) {
     on_start.clear();
   }
   for (const ImageStack* images : images_) disk += DiskNeed::exactly(images->unpacked_bytes());
-  for (const FileSink* sink : sinks_) disk += sink->file().disk();
+}
+
+DiskNeed Job::whole_disk() const {
+  DiskNeed need = disk;
+  for (const FileSink* sink : sinks_) need += sink->disk();
+  return need;
+}
+
+void Job::check_output(const Path& output) const {
+  if (!SlicePattern::in(output)) return check_writable(output);
+  const auto sink = std::ranges::find(sinks_, output.string(), &FileSink::name);
+  if (sink == sinks_.end())
+    throw InputError("{} is no volume, and cannot be written as slices; rename it", output.string());
+  check_slices_writable(output, (*sink)->grid().size[2]);
 }
 
 void Job::write_all_in_last_unit() {
@@ -56,7 +70,8 @@ void Job::write_all_in_last_unit() {
 
 void Job::work_in(const Workspace& workspace) {
   workspace_ = workspace;
-  store_.emplace(workspace, disk.most - disk.least);
+  const DiskNeed need = whole_disk();
+  store_.emplace(workspace, need.most - need.least);
   for (size_t k = 0; k < images_.size(); ++k) images_[k]->use_unpacked(unpacked_file(k));
   for (FileSink* sink : sinks_) sink->stage_in(workspace);
 }
@@ -70,7 +85,7 @@ void Job::prepare(const Context& context) {
   parallel_for(std::ssize(images_), [&](int64_t k) { images_[k]->unpack(unpacked_file(k)); });
   start();
   operation_->prepare(context);
-  for (const FileSink* sink : sinks_) sink->file().reserve();
+  for (FileSink* sink : sinks_) sink->prepare(context, outline_.share_granule > 0);
   throw_late_write_error();
 }
 
@@ -83,6 +98,7 @@ void Job::preload() {
 
 void Job::compute(Range units, const Context& context) {
   start();
+  for (FileSink* sink : sinks_) sink->start(context.store);
   // Closing a file reports a write that failed late, and lets NFS remove it.
   const auto close_sinks = [&] {
     for (FileSink* sink : sinks_) sink->stage_in(workspace_);
@@ -96,12 +112,28 @@ void Job::compute(Range units, const Context& context) {
   close_sinks();
 }
 
+void Job::completed(const RangeSet& units) {
+  // Where each unit needs the one before it, only the last writes much, and a job may have thousands of sinks.
+  if (outline_.share_granule == 0) return;
+  for (FileSink* sink : sinks_) {
+    std::vector<Box> boxes;
+    for (const Range range : units.ranges()) boxes.push_back(operation_->written_by(range, *sink));
+    sink->completed(std::move(boxes));
+  }
+}
+
 void Job::finish(const Context& context) {
   operation_->finish(context);
   if (!on_finish.empty() || !sinks_.empty()) {
     const HostStage stage(context.monitor, "write");
     for (const std::function<void(Monitor&)>& step : on_finish) step(context.monitor);
-    for (const FileSink* sink : sinks_) sink->file().finish();
+    for (FileSink* sink : sinks_) sink->finish(context.monitor, findings);
+  }
+  for (const FileSink* sink : sinks_) {
+    if (sink->step() == 0) continue;
+    // Two values that are rounded apart differ by at most 0.41 steps in the mean.
+    std::optional<Tolerance>& tolerance = std::ranges::find(outputs, Path(sink->name()), &Output::path)->tolerance;
+    if (tolerance) tolerance->rounding = sink->step() / 2;
   }
   throw_late_write_error();
 }
@@ -113,7 +145,7 @@ bool Job::resume(const RangeSet& finished, const Store& store) {
            !exists(staged(output.path));
   };
   return operation_->resume(finished, store) && std::ranges::none_of(outputs, is_lost) &&
-         std::ranges::all_of(sinks_, [](const FileSink* sink) { return sink->file().is_reserved(); });
+         std::ranges::all_of(sinks_, [&](FileSink* sink) { return sink->resume(store); });
 }
 
 std::uint32_t Job::checksum(Range units) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "io/job/file_sink.h"
 #include "io/job/file_store.h"
 #include "io/job/image_files.h"
 #include "operation/operation.h"
@@ -12,6 +13,7 @@ struct Tolerance {
   std::optional<double> max_absolute;
   std::optional<double> min_psnr;
   std::optional<double> rms;
+  double rounding = 0;  ///< The RMS difference that storing integers may add to `relative_l2`.
 };
 
 struct Output {
@@ -32,7 +34,7 @@ class Job final : public Operation {
   // A batch's receipts hold a digest of these two lists, so a released command must keep their order.
   std::vector<Path> inputs;     ///< Every file that the result depends on.
   std::vector<Output> outputs;  ///< The workspace is made beside the first.
-  DiskNeed disk;                ///< In the workspace.
+  DiskNeed disk;                ///< In the workspace, besides the sinks'.
   Findings findings;
   /// These run in each process before it reads a sample, and once after the last unit while the sinks can be read.
   std::vector<std::function<void()>> on_start;
@@ -52,7 +54,7 @@ class Job final : public Operation {
   const FileSource& source(const Path& path, const std::string& series = {});
   /// A single volume in one file. The header of one that `is_placed` must say where it lies.
   const FileSource& volume(const Path& path, bool is_placed = true);
-  FileSink& sink(const Path& path, std::optional<Tolerance> tolerance, const Storage& storage = {});
+  FileSink& sink(const Path& path, std::optional<Tolerance> tolerance, const OutputForm& form = {});
 
   /// The operation's constructor gets the findings as its last argument.
   template <typename Kind, typename... Values>
@@ -64,6 +66,10 @@ class Job final : public Operation {
   /// For an operation whose last unit writes all the outputs.
   void write_all_in_last_unit();
 
+  DiskNeed whole_disk() const;
+  /// Throws an InputError unless the file or the slices of an output could be written.
+  void check_output(const Path& output) const;
+
   /// Comes before all that follows.
   void work_in(const Workspace& workspace);
   Path staged(const Path& output) const { return workspace_.staged(output); }
@@ -73,6 +79,8 @@ class Job final : public Operation {
   void prepare(const Context& context) override;
   void preload() override;
   void compute(Range units, const Context& context) override;
+  /// All units that any process has finished so far. Returns at once.
+  void completed(const RangeSet& units);
   /// Leaves each output whole at its staged path.
   void finish(const Context& context) override;
   bool resume(const RangeSet& finished, const Store& store) override;

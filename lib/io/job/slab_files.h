@@ -3,14 +3,14 @@
 #include <fmt/core.h>
 
 #include "ct/fdk/fdk.h"
-#include "io/file/file.h"
+#include "io/file/slice_files.h"
 
 namespace twinvox {
 
 using ct::SlabChoice;
 
 inline Path slab_file(const Path& output, const SlabChoice& slab) {
-  return fmt::format("{}.slab-{}-of-{}.mha", output.string(), slab.number, slab.count);
+  return fmt::format("{}.slab-{}-of-{}.mha", anchor_of(output).string(), slab.number, slab.count);
 }
 
 }  // namespace twinvox

@@ -5,6 +5,7 @@
 #include <list>
 
 #include "io/modules/hdf5_handle.h"
+#include "io/modules/hdf5_outline.h"
 
 namespace twinvox {
 namespace {
@@ -252,6 +253,8 @@ const twinvox::Hdf5Module* twinvox_hdf5() {
       .make_reader = []() -> std::unique_ptr<twinvox::Hdf5Reader> {
         return std::make_unique<twinvox::LibraryReader>();
       },
+      .write_outline = twinvox::write_outline,
+      .read_numbers = twinvox::read_numbers,
   };
   return &module;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -84,8 +85,22 @@ class Hdf5Reader {
   virtual std::int64_t chunk_offset(const Hdf5Place& place, const Shape& corner) = 0;
 };
 
+/// A file of one contiguous, little-endian data set.
+struct Hdf5Outline {
+  std::string name;
+  Shape shape;
+  Hdf5Dataset::Kind kind = Hdf5Dataset::Kind::real;
+  int bytes = 4;
+  std::map<std::string, std::vector<double>> numbers;  ///< Its attributes.
+  std::map<std::string, std::string> texts;
+};
+
 struct Hdf5Module {
   std::unique_ptr<Hdf5Reader> (*make_reader)();
+  /// Writes all of such a file but its values, which stay a hole, and returns where they start.
+  std::int64_t (*write_outline)(const std::string& file, const Hdf5Outline& outline);
+  /// None if there is no such attribute, or a long one.
+  std::vector<double> (*read_numbers)(const Hdf5Place& place, const std::string& attribute);
 };
 
 }  // namespace twinvox
