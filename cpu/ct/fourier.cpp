@@ -155,8 +155,11 @@ void transform_strip(const SliceGroup& group, int first, const Twiddles<float>* 
       const SampleRun run =
           whole.reaching(static_cast<float>(start), static_cast<float>(start + strip_cells - 1), line.inverse_x);
       if (run.empty()) continue;
-      for (auto k = static_cast<int>(run.first); k <= static_cast<int>(run.last); ++k)
+      for (auto k = static_cast<int>(run.first); k <= static_cast<int>(run.last); ++k) {
+        // The next line meets the strip at about the same samples.
+        if (index + 1 < gridding.views()) __builtin_prefetch(samples + k + gridding.line_samples());
         spread(kernel, samples[k], k * double{line.x} - start, k * double{line.z}, cells_z, pitch, strip);
+      }
     }
   }
 

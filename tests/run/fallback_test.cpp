@@ -65,6 +65,14 @@ TEST_F(Fallback, EveryKindOfFailureEndsInTheCpusResult) {
   }
 }
 
+TEST_F(Fallback, TheFourierMethodKeepsItsFinishedSlabs) {
+  succeed("twinvox geometry -n 36 --arc 180 --sid 1000 --sdd 0 -o g.xml");
+  succeed(fdk + " --method fourier --backend cpu -o expected.mha");
+  const auto report = survive(with("kill@0:12"), "--method fourier");
+  EXPECT_THAT(fallbacks_of(report), ElementsAre("crash>cpu"));
+  EXPECT_GT(slices_on(report, "cuda"), 0);
+}
+
 TEST_F(Fallback, OtherCommandsSurviveToo) {
   for (const std::string command :
        {"twinvox weight -p . -r '^p.mha$' -g g.xml", "twinvox phantom volume --size 32 --spacing 8 --noise 0.1",
