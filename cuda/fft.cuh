@@ -62,7 +62,7 @@ struct BlockFft {
 inline constexpr int most_fft_threads = 512;
 
 template <bool InSharedMemory, typename Work>
-__global__ void __launch_bounds__(most_fft_threads, 3) transform_lines(Work work, BlockFft block, Range lines) {
+__global__ void __launch_bounds__(most_fft_threads, 2) transform_lines(Work work, BlockFft block, Range lines) {
   extern __shared__ Complex<float> shared_line[];
   block.points.points = InSharedMemory ? shared_line : block.points.points + int64_t{blockIdx.x} * block.length;
   for (int64_t line = lines.begin + blockIdx.x; line < lines.end; line += gridDim.x) work(line, block);
