@@ -1,4 +1,5 @@
 twinvox_library(twinvox_cpu .)
+twinvox_sources(twinvox_cpu ../lib/simd)
 target_link_libraries(twinvox_cpu PUBLIC twinvox_core PRIVATE highway)
 target_compile_options(twinvox_cpu PRIVATE -ffp-contract=fast -Wno-psabi)
 # SSSE3 would add a copy of every kernel for processors from before 2008.

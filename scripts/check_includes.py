@@ -12,9 +12,10 @@ MAY_USE = {
     "lib/maths": ["lib/core"],
     "lib/numerics": ["lib/maths"],
     "lib/backend": ["lib/numerics"],
-    "cpu": ["lib/backend"],
+    "lib/simd": ["lib/maths"],
+    "cpu": ["lib/backend", "lib/simd"],
     "cuda": ["lib/backend"],
-    "lib/operation": ["lib/backend"],
+    "lib/operation": ["lib/backend", "lib/simd"],
     "lib/ct": ["lib/operation"],
     "lib/registration": ["lib/operation"],
     "lib/dwi": ["lib/registration"],
@@ -31,7 +32,7 @@ MAY_CREATE_BACKEND = ["lib/operation", "lib/run"]
 # Other projects' headers, and the one folder that may include them.
 CONFINED = {r"(itk|gdcm|NrrdIO).*": "lib/io/itk", r"(thrust|cub)/.*": "cuda", r"hdf5.h|gsf/.*": "lib/io/modules"}
 # Algorithms work on memory: they open no files, print nothing, and leave processes and signals alone.
-ALGORITHMS = ["lib/maths", "lib/numerics", "lib/ct", "lib/registration", "lib/dwi"]
+ALGORITHMS = ["lib/maths", "lib/numerics", "lib/simd", "lib/ct", "lib/registration", "lib/dwi"]
 SYSTEM_ACCESS = ["fstream", "iostream", "cstdio", "stdio.h", "filesystem", "csignal", "signal.h", "spawn.h"]
 MOST_FILES_IN_FOLDER = 40
 

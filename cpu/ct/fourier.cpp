@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/ct/fourier.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/fft_inl.h"
+#include "simd/fft_inl.h"
 
 #ifndef TWINVOX_CPU_FOURIER_ONCE
 #define TWINVOX_CPU_FOURIER_ONCE

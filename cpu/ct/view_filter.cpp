@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "cpu/ct/view_filter.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/fft_inl.h"
+#include "simd/fft_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace twinvox::cpu::HWY_NAMESPACE {

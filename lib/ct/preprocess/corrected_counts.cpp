@@ -1,7 +1,7 @@
 #include "ct/preprocess/corrected_counts.h"
 
-#include "cpu/ct/row_correction.h"
 #include "ct/preprocess/gaps.h"
+#include "simd/row_correction.h"
 
 namespace twinvox::ct {
 

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "core/parallel.h"
-#include "cpu/ct/row_correction.h"
 #include "ct/preprocess/gaps.h"
 #include "ct/preprocess/stripes.h"
+#include "simd/row_correction.h"
 
 namespace twinvox::ct {
 namespace {

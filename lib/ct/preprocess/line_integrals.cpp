@@ -2,9 +2,9 @@
 
 #include "backend/view_correction.h"
 #include "core/error.h"
-#include "cpu/ct/row_correction.h"
 #include "ct/preprocess/corrected_counts.h"
 #include "ct/preprocess/pixel_levels.h"
+#include "simd/row_correction.h"
 
 namespace twinvox::ct {
 namespace {

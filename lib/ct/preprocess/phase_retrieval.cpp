@@ -3,9 +3,9 @@
 #include <bit>
 
 #include "core/error.h"
-#include "cpu/ct/row_correction.h"
-#include "cpu/fft.h"
 #include "numerics/twiddles.h"
+#include "simd/fft.h"
+#include "simd/row_correction.h"
 
 namespace twinvox::ct {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "core/quantile.h"
 #include "core/range.h"
-#include "cpu/ct/row_correction.h"
+#include "simd/row_correction.h"
 
 namespace twinvox::ct {
 namespace {

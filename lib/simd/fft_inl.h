@@ -8,7 +8,7 @@
 
 #include <hwy/highway.h>
 
-#include "cpu/fft.h"
+#include "simd/fft.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace twinvox::cpu::HWY_NAMESPACE {

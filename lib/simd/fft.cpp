@@ -1,10 +1,10 @@
-#include "cpu/fft.h"
+#include "simd/fft.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/fft.cpp"
+#define HWY_TARGET_INCLUDE "simd/fft.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/fft_inl.h"
+#include "simd/fft_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace twinvox::cpu::HWY_NAMESPACE {

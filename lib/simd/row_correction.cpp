@@ -1,10 +1,10 @@
-#include "cpu/ct/row_correction.h"
+#include "simd/row_correction.h"
 
 #include <algorithm>
 #include <bit>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/ct/row_correction.cpp"
+#define HWY_TARGET_INCLUDE "simd/row_correction.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 // After the two above.
