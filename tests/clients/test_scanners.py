@@ -149,6 +149,7 @@ def test_zeiss(twinvox, volume, meant):
 def test_bruker(twinvox, volume, meant):
     same(volume("-g", write.bruker()), meant(COUNTS / 9500, -18.5 * numpy.arange(VIEWS), **CONE))
     numpy.savetxt("angles.txt", TURN)
+    edit("b2.log", "Camera Pixel", "Camera\u00a0Pixel")
     expected = meant(COUNTS / 9500, -TURN, **CONE, right=1.5)
     same(volume("-g", "b2.log", "--angles=angles.txt", "--axis-column=10"), expected)
     os.remove("b20011.tif")
@@ -193,10 +194,15 @@ def test_an_edf_series_with_its_angles(twinvox, volume, meant):
         "\ufeffangle (deg)\r\n" + "\r\n".join(map(str, HALF_TURN)),
         ", ".join(map(str, numpy.radians(HALF_TURN))),
         "".join(f"{number}\t{angle}\n" for number, angle in enumerate(HALF_TURN, 1)),
+        "theta;ring\n" + "".join(f"{angle};200\n" for angle in HALF_TURN),
     ]:
         Path("a.txt").write_text(text)
         same(volume(*options), expected)
-    for text, cause in ("0\n90\n", "2 angles"), ("".join(f"{k},{k}5\n" for k in range(VIEWS)), "decimal"):
+    for text, cause in [
+        ("0\n90\n", "2 angles"),
+        ("".join(f"{k},{k}5\n" for k in range(VIEWS)), "decimal"),
+        ("view,angle\n" + "".join(f"{k},\n" for k in range(VIEWS)), "no list"),
+    ]:
         Path("a.txt").write_text(text)
         assert cause in twinvox("info", *options, code=2)
     assert "--axis-column" in twinvox("info", "-g", "meant.xml", "-p.", "-r", "edf$", "--axis-column=3", code=2)
@@ -245,7 +251,7 @@ def test_damage_is_refused_or_harmless_to_the_program(build):
     for name, options in damaged_scans():
         whole = numpy.fromfile(name, "u1")
         # Damage to pixels shows nothing, and most of a header is zeros.
-        places = numpy.flatnonzero(numpy.convolve(whole == 0, numpy.ones(5), "same") > 1)
+        places = numpy.flatnonzero(numpy.isin(numpy.convolve(whole == 0, numpy.ones(5), "same"), [2, 3, 4]))
         places = places if len(places) > 100 else numpy.flatnonzero(whole != 32)[:600]
         for seed in range(int(os.environ.get("TWINVOX_FUZZ", 6))):
             random, content = numpy.random.default_rng(seed), whole.copy()

@@ -16,9 +16,10 @@ using Bytes = std::vector<std::byte>;
 using Hdf5Part = Hdf5Array::Part;
 
 constexpr int deflate_filter = 1, shuffle_filter = 2;
-/// libhdf5 1.10 finds a chunk's place by going through all of them, which for this many takes about a second.
-constexpr int64_t most_located_chunks = 10'000;
 constexpr int64_t least_block_bytes = 256 << 10, most_block_bytes = 4 * gibibyte;
+
+/// libhdf5 1.10 finds a chunk's place by going through all of them, each in the time that copying 64 bytes takes.
+bool is_worth_locating(int64_t chunks, int64_t chunk_bytes) { return chunks <= std::max<int64_t>(4000, chunk_bytes / 64); }
 
 /// More than the slowest filter needs.
 int seconds_for(int64_t bytes) { return 5 + static_cast<int>(bytes / mebibyte); }
@@ -132,7 +133,7 @@ class Hdf5Planes {
     if (set.layout == Hdf5Dataset::Layout::contiguous)
       layer.offset = std::min(set.offset, int64_t{1} << 60) + first * plane_bytes();
     if (set.layout == Hdf5Dataset::Layout::chunked && set.filters.empty() && rows == size_[1] && columns == size_[0] &&
-        set.written_chunks <= most_located_chunks) {
+        is_worth_locating(set.written_chunks, depth * plane_bytes())) {
       files_->call(part.place.file, [&](Hdf5Reader& reader) {
         layer.offset = std::min(reader.chunk_offset(part.place, index_in(part, first, 0, 0)), int64_t{1} << 60);
       });

@@ -5,6 +5,14 @@
 #include "io/scanner/scanner_files.h"
 
 namespace twinvox {
+namespace {
+
+/// A no-break space, in Latin-1 or UTF-8, would hide the key.
+std::string ini_key(std::string_view text) {
+  return lower_case(trimmed(with_escapes(text, {{'\xA0', " "}, {'\xC2', ""}})));
+}
+
+}  // namespace
 
 IniSection::IniSection(Path path, std::string_view name, const char* length)
     : path_(std::move(path)), content_(read_text(path_, mebibyte)) {
@@ -27,7 +35,7 @@ void IniSection::parse(std::string_view name, bool takes_top) {
     if (line.starts_with('[')) is_in_section = lower_case(line).starts_with(heading);
     const size_t sign = line.find('=');
     if (is_in_section && sign != std::string_view::npos)
-      entries_.emplace(lower_case(trimmed(line.substr(0, sign))), trimmed(line.substr(sign + 1)));
+      entries_.emplace(ini_key(line.substr(0, sign)), trimmed(line.substr(sign + 1)));
   }
 }
 
