@@ -57,12 +57,13 @@ add_test(NAME Clients.MRtrix3 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CM
 add_test(NAME Clients.Nipype COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_nipype.py)
 add_test(NAME Clients.Formats COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_formats.py)
 add_test(NAME Clients.Outputs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_outputs.py)
+add_test(NAME Clients.Scanners COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_scanners.py)
 add_test(NAME Stored COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/stored)
 add_test(NAME Scripts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 foreach(part bids faults invariance)
   add_test(NAME Studies.${part} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/studies/test_${part}.py)
 endforeach()
 set_tests_properties(Reference.IsCurrent Installed Clients.MRtrix3 Clients.Nipype Clients.Formats Stored Scripts
-  Clients.Outputs Studies.bids Studies.faults Studies.invariance PROPERTIES
+  Clients.Outputs Clients.Scanners Studies.bids Studies.faults Studies.invariance PROPERTIES
   ENVIRONMENT TWINVOX_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 600 COST 100
   SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "= [0-9]+ skipped in ")

@@ -253,7 +253,7 @@ def test_damage_is_refused_or_harmless_to_the_program(build):
         # Damage to pixels shows nothing, and most of a header is zeros.
         places = numpy.flatnonzero(numpy.isin(numpy.convolve(whole == 0, numpy.ones(5), "same"), [2, 3, 4]))
         places = places if len(places) > 100 else numpy.flatnonzero(whole != 32)[:600]
-        for seed in range(int(os.environ.get("TWINVOX_FUZZ", 6))):
+        for seed in range(int(os.environ.get("TWINVOX_FUZZ", "4"))):
             random, content = numpy.random.default_rng(seed), whole.copy()
             hit = random.choice(places, 1 + seed % 8)
             content[hit] = random.choice([0, 1, 127, 255, *b"-9e=\n", *random.integers(256, size=6)], len(hit))

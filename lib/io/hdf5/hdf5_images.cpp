@@ -19,7 +19,9 @@ constexpr int deflate_filter = 1, shuffle_filter = 2;
 constexpr int64_t least_block_bytes = 256 << 10, most_block_bytes = 4 * gibibyte;
 
 /// libhdf5 1.10 finds a chunk's place by going through all of them, each in the time that copying 64 bytes takes.
-bool is_worth_locating(int64_t chunks, int64_t chunk_bytes) { return chunks <= std::max<int64_t>(4000, chunk_bytes / 64); }
+bool is_worth_locating(int64_t chunks, int64_t chunk_bytes) {
+  return chunks <= std::max<int64_t>(4000, chunk_bytes / 64);
+}
 
 /// More than the slowest filter needs.
 int seconds_for(int64_t bytes) { return 5 + static_cast<int>(bytes / mebibyte); }

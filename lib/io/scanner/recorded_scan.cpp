@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "io/hdf5/hdf5_files.h"
+#include "io/image/formats.h"
 #include "io/scanner/geometry_vectors.h"
 #include "io/scanner/geometry_xml.h"
 #include "io/scanner/scanner_files.h"
@@ -68,7 +69,7 @@ ScanReader reader_for(const Path& path) {
                                                          {".txrm", open_zeiss_scan},
                                                          {".txm", open_zeiss_scan}};
   const auto found = readers.find(lower_case(path.extension().string()));
-  return found != readers.end() ? found->second : is_hdf5(path) ? open_hdf5_scan : nullptr;
+  return found != readers.end() ? found->second : is_hdf5(path) && !is_hdf5_volume(path) ? open_hdf5_scan : nullptr;
 }
 
 bool holds_images(ScanReader reader) { return reader == open_zeiss_scan || reader == open_hdf5_scan; }

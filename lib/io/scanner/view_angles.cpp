@@ -44,11 +44,12 @@ ct::Geometry geometry_at(ct::RtkView view, const std::vector<double>& angles) {
 void check_angles(const std::string& name, const std::vector<double>& angles) {
   const auto odd = std::ranges::find_if_not(angles, [](double angle) { return std::abs(angle) < 1e9; });
   if (odd != angles.end()) {
-    throw InputError("{} gives view {}, counted from 0, the angle {}; list the true angles in a file for --angles", name,
-                     odd - angles.begin(), *odd);
+    throw InputError("{} gives view {}, counted from 0, the angle {}; list the true angles in a file for --angles",
+                     name, odd - angles.begin(), *odd);
   }
   if (angles.size() > 1 && std::ranges::min(angles) == std::ranges::max(angles))
-    throw InputError("{} gives every view the angle {}; list the true angles in a file for --angles", name, angles.front());
+    throw InputError("{} gives every view the angle {}; list the true angles in a file for --angles", name,
+                     angles.front());
 }
 
 std::vector<double> in_degrees(const std::string& name, std::vector<double> angles, std::string_view unit,
@@ -79,12 +80,14 @@ std::vector<double> read_angles(const Path& path, Findings& findings) {
     angles = column_of(rows, named - names.begin());
   } else if (rows.size() == 1) {
     angles = rows.front();
-  } else if (has_width(rows, 1) && (heading.empty() || !counts_lines(rows) || (names.size() == 1 && named != names.end()))) {
+  } else if (has_width(rows, 1) &&
+             (heading.empty() || !counts_lines(rows) || (names.size() == 1 && named != names.end()))) {
     angles = column_of(rows, 0);
   } else if (has_width(rows, 2) && counts_lines(rows) && !may_have_decimal_commas(path)) {
     angles = column_of(rows, 1);
   } else {
-    throw InputError("{} is no list of angles; write one to a line, in degrees and with a decimal point", path.string());
+    throw InputError("{} is no list of angles; write one to a line, in degrees and with a decimal point",
+                     path.string());
   }
   const std::vector<std::string_view> parts = words(is_named ? *named : heading, " \t,;\"()[]_/");
   const auto unit = std::ranges::find_if(parts, [](std::string_view part) {
