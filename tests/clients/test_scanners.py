@@ -106,6 +106,11 @@ def test_nxtomo_and_bare_nexus(twinvox, volume, meant):
     through = corrected(between(FLATS[:2].mean(0), FLATS[2:].mean(0), -0.5, VIEWS - 0.5))
     expected = meant(through, HALF_TURN, right=-0.75)
     same(volume("-g", write.nxtomo()), expected)
+    with h5py.File(write.nxtomo("moved.h5"), "a") as file:
+        file.move("entry0000/sample", "entry0000/data")
+        for name in "data", "image_key":
+            file.move(f"entry0000/instrument/detector/{name}", f"entry0000/data/{name}")
+    same(volume("-g", "moved.h5"), expected)
     assert "Energy: 19 keV" in twinvox("info", ".")
     with h5py.File("b.nxs", "w") as file:
         file["entry/instrument/camera/image_key"] = file["entry/instrument/absent/image_key"] = write.KEYS

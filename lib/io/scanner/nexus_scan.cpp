@@ -42,6 +42,14 @@ void add_detectors(const Hdf5Files& files, const NexusGroup& entry, std::vector<
   }
 }
 
+/// NXtomo has links to its fields in the group `data`, and some files have only those.
+std::string path_of_field(const Hdf5Files& files, const NexusDetector& detector, const std::string& field) {
+  const std::string own = "instrument/" + detector.name + "/" + field, shared = "data/" + field;
+  const bool takes_shared = detector.name == "detector" && !files.follow(detector.entry, own).place &&
+                            files.follow(detector.entry, shared).place;
+  return takes_shared ? shared : own;
+}
+
 NexusDetector choose_detector(const ProjectionsRequest& request, const Hdf5Files& files) {
   const std::string name = request.geometry.string();
   std::vector<NexusDetector> all;
@@ -70,7 +78,7 @@ NexusDetector choose_detector(const ProjectionsRequest& request, const Hdf5Files
   std::vector<Hdf5Place> seen;
   std::vector<std::string> breaks;
   for (const NexusDetector& one : all) {
-    const Hdf5Target data = files.follow(one.group, "data");
+    const Hdf5Target data = files.follow(one.entry, path_of_field(files, one, "data"));
     if (!data.break_in_link.empty()) breaks.push_back(data.break_in_link);
     const std::optional<Hdf5Dataset> set = data.place ? files.dataset(*data.place) : std::nullopt;
     // Each NXtomo entry is a scan, so one whose frames are missing is not passed over.
@@ -100,9 +108,9 @@ struct SortedFrames {
 
 SortedFrames sort_frames(Hdf5Files& files, const NexusDetector& detector, int64_t count, Findings& findings) {
   enum Key { alignment = -1, view, flat, dark, invalid };
-  const std::optional<Hdf5Place> own = files.find(detector.group, "image_key"),
-                                 control = files.find(detector.group, "image_key_control");
-  const Hdf5Place place = own ? *own : files.require(detector.entry, "data/image_key");
+  const Hdf5Place place = files.require(detector.entry, path_of_field(files, detector, "image_key"));
+  const std::optional<Hdf5Place> control =
+      files.find(detector.entry, path_of_field(files, detector, "image_key_control"));
   const std::vector<double> keys = one_for_each_frame(files, place, count),
                             controls = control ? one_for_each_frame(files, *control, count) : keys;
   SortedFrames sorted;
@@ -130,12 +138,14 @@ SortedFrames sort_frames(Hdf5Files& files, const NexusDetector& detector, int64_
 /// Without NXtomo, the angles lie among other readings in the NXdata group that has the detector's name.
 Hdf5Place find_nexus_angles(const BeamlineFile& file, const NexusDetector& detector, int64_t frames) {
   Hdf5Files& files = *file.files;
+  std::vector<std::string> breaks;
   for (const char* path : {"sample/rotation_angle", "data/rotation_angle"}) {
-    if (const std::optional<Hdf5Place> place = files.find(detector.entry, path)) return *place;
+    const Hdf5Target target = files.follow(detector.entry, path);
+    if (target.place) return *target.place;
+    if (!target.break_in_link.empty()) breaks.push_back(target.break_in_link);
   }
   const std::optional<Hdf5Place> data = files.follow(detector.entry, detector.name).place;
   const std::string axis = data ? files.text(*data, "axes") : "";
-  std::vector<std::string> breaks;
   std::map<std::string, Hdf5Place> turning;
   for (const std::string& name : data ? files.members(*data) : std::vector<std::string>()) {
     const std::string lower = lower_case(name);
@@ -184,7 +194,7 @@ BeamlineScan read_nexus(const ProjectionsRequest& request, const BeamlineFile& f
   Hdf5Files& files = *file.files;
   const NexusDetector detector = choose_detector(request, files);
   const Hdf5Place& group = detector.group;
-  const Hdf5Images frames(file.files, files.require(group, "data"));
+  const Hdf5Images frames(file.files, files.require(detector.entry, path_of_field(files, detector, "data")));
   const SortedFrames sorted = sort_frames(files, detector, frames.frames(), findings);
   BeamlineScan scan{frames.image_of(sorted.views)};
   for (const auto& [views_before, flats] : sorted.flats) {

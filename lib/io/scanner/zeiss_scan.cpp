@@ -101,7 +101,10 @@ RecordedScan open_zeiss_scan(const ProjectionsRequest& request, Findings& findin
   StoredImage views = file.images(streams, "ImageInfo/DataType");
 
   findings.note("Scanner: Zeiss");
-  const bool is_cone = file.integer("ImageInfo/XrayGeometry") == 1;
+  const bool has_source = file.reals_or_zeros("ImageInfo/StoRADistance", 1).front() != 0;
+  const bool is_cone = file.integer_or("ImageInfo/XrayGeometry", has_source ? 1 : 0) == 1;
+  if (!file.has("ImageInfo/XrayGeometry"))
+    findings.warn("{} gives no XrayGeometry, so the beam is taken as {}", name, is_cone ? "a cone" : "parallel");
   const std::vector<double> none(count),
       angles = request.angles.empty() ? file.numbers<float>("ImageInfo/Angles", count) : none,
       sources = is_cone ? file.numbers<float>("ImageInfo/StoRADistance", count) : none,
