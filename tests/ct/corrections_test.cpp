@@ -89,7 +89,7 @@ class Corrections : public OnBackend {
 
   /// Minus the logarithm of what `transmissions` makes of each stored view.
   static std::vector<float> expected(const RawScan& raw,
-                                     const std::function<reference::View(reference::View, int64_t)>& transmissions,
+                                     const std::function<reference::Frame(reference::Frame, int64_t)>& transmissions,
                                      double hardening = 0) {
     std::vector<float> integrals;
     for (int64_t view = raw.settings.steps.lower_crop[2]; view < size[2]; ++view) {
@@ -111,7 +111,7 @@ TEST_P(Corrections, InterpolateFlatsFillTheirGapsRemoveZingersAndHarden) {
   raw.settings.values = ct::StoredValues::transmissions;
   raw.settings.flat_field = &field;
   raw.settings.steps = {.zingers = 0.9, .lower_crop = {3, 3, 1}, .binning = {2, 2, 1}, .water_polynomial = {0, 1, 0.2}};
-  const auto corrected = [&](reference::View counts, int64_t view) {
+  const auto corrected = [&](reference::Frame counts, int64_t view) {
     for (size_t at = 0; at < counts.pixels.size(); ++at) {
       counts.pixels[at] -= field.dark[at];
       counts.pixels[at] /=
@@ -130,7 +130,7 @@ TEST_P(Corrections, RetrieveThePhaseOfParallelAndConeBeams) {
     raw.settings.steps = {.open_beam = 25000, .delta_beta = delta_beta, .water_polynomial = {0, 1, 0.1}};
     raw.settings.beam = {.energy_kev = 20, .propagation_mm = magnification == 1 ? std::optional(30.0) : std::nullopt};
     const double distance = magnification == 1 ? 30 : 300 / magnification, pixel = 0.01 / magnification;
-    const auto retrieved = [&](reference::View counts, int64_t /*view*/) {
+    const auto retrieved = [&](reference::Frame counts, int64_t /*view*/) {
       for (double& count : counts.pixels) count /= 25000;
       return paganin_filtered(counts, pi * 1.23984e-6 / 20 * distance * delta_beta / (pixel * pixel));
     };

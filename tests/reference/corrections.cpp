@@ -8,8 +8,8 @@ namespace twinvox::reference {
 namespace {
 
 template <typename Value>
-View view_of(int64_t columns, int64_t rows, const Value& value) {
-  View view{columns, rows, {}};
+Frame view_of(int64_t columns, int64_t rows, const Value& value) {
+  Frame view{columns, rows, {}};
   for (int64_t row = 0; row < rows; ++row)
     for (int64_t column = 0; column < columns; ++column) view.pixels.push_back(value(column, row));
   return view;
@@ -17,11 +17,11 @@ View view_of(int64_t columns, int64_t rows, const Value& value) {
 
 }  // namespace
 
-double View::at(int64_t column, int64_t row) const {
+double Frame::at(int64_t column, int64_t row) const {
   return pixels[std::clamp<int64_t>(row, 0, rows - 1) * columns + std::clamp<int64_t>(column, 0, columns - 1)];
 }
 
-View with_gaps_filled(const View& view, double if_none) {
+Frame with_gaps_filled(const Frame& view, double if_none) {
   return view_of(view.columns, view.rows, [&](int64_t column, int64_t row) {
     int64_t left = column, right = column;
     while (left >= 0 && std::isnan(view.at(left, row))) --left;
@@ -33,7 +33,7 @@ View with_gaps_filled(const View& view, double if_none) {
   });
 }
 
-View without_zingers(const View& view, double excess) {
+Frame without_zingers(const Frame& view, double excess) {
   return view_of(view.columns, view.rows, [&](int64_t column, int64_t row) {
     std::vector<double> around(9);
     for (int k = 0; k < 9; ++k) around[k] = view.at(column + k % 3 - 1, row + k / 3 - 1);
@@ -42,7 +42,7 @@ View without_zingers(const View& view, double excess) {
   });
 }
 
-View binned(const View& view, int64_t first, int64_t bin) {
+Frame binned(const Frame& view, int64_t first, int64_t bin) {
   return view_of((view.columns - first) / bin, (view.rows - first) / bin, [&](int64_t column, int64_t row) {
     double sum = 0;
     for (int64_t k = 0; k < bin * bin; ++k) sum += view.at(first + column * bin + k % bin, first + row * bin + k / bin);
@@ -50,19 +50,19 @@ View binned(const View& view, int64_t first, int64_t bin) {
   });
 }
 
-View paganin_filtered(const View& view, double strength) {
+Frame paganin_filtered(const Frame& view, double strength) {
   constexpr int64_t reach = 30, frequencies = 2 * reach + 1;
   const auto cosine = [](int64_t frequency, int64_t distance) {
     return std::cos(2 * std::numbers::pi * static_cast<double>(frequency * distance) / frequencies);
   };
   // The kernel is the inverse transform of the filter, one axis after the other.
-  const View across = view_of(reach + 1, reach + 1, [&](int64_t x, int64_t fy) {
+  const Frame across = view_of(reach + 1, reach + 1, [&](int64_t x, int64_t fy) {
     double sum = 0;
     for (int64_t fx = -reach; fx <= reach; ++fx)
       sum += cosine(fx, x) / (1 + strength * static_cast<double>(fx * fx + fy * fy) / (frequencies * frequencies));
     return sum / frequencies;
   });
-  const View kernel = view_of(reach + 1, reach + 1, [&](int64_t x, int64_t y) {
+  const Frame kernel = view_of(reach + 1, reach + 1, [&](int64_t x, int64_t y) {
     double sum = 0;
     for (int64_t fy = -reach; fy <= reach; ++fy) sum += cosine(fy, y) * across.at(x, std::abs(fy));
     return sum / frequencies;

@@ -7,7 +7,7 @@
 
 namespace twinvox::reference {
 
-struct View {
+struct Frame {
   int64_t columns = 0, rows = 0;
   std::vector<double> pixels;
 
@@ -16,11 +16,11 @@ struct View {
 };
 
 /// NaN becomes the value on the straight line between the nearest numbers of its row.
-View with_gaps_filled(const View& view, double if_none);
-View without_zingers(const View& view, double excess);
+Frame with_gaps_filled(const Frame& view, double if_none);
+Frame without_zingers(const Frame& view, double excess);
 /// Whole bins, from the pixel (first, first) on.
-View binned(const View& view, int64_t first, int64_t bin);
+Frame binned(const Frame& view, int64_t first, int64_t bin);
 /// Divides the spectrum of transmissions by 1 + strength × f², with f in cycles per pixel.
-View paganin_filtered(const View& view, double strength);
+Frame paganin_filtered(const Frame& view, double strength);
 
 }  // namespace twinvox::reference
