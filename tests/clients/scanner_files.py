@@ -139,7 +139,7 @@ def waygate(name="w 1.pca"):
         f"[CalibValue]; NumberImages=18; [CT]; NumberImages={VIEWS}; RotationSector=360.0; "
         f"[Image]; DimX={COLUMNS}; DimY={ROWS}; FreeRay=9500; [Detector]; PixelsizeX=0.1; [Helixscan]; Active=0; "
     )
-    return ini(name, text, "w 1%05d.tif", [*COUNTS, COUNTS[0]], 1)
+    return ini(name, text, Path(name).stem + "%05d.tif", [*COUNTS, COUNTS[0]], 1)
 
 
 def edf(name, *frames):

@@ -168,6 +168,7 @@ def test_bruker(twinvox, volume, meant):
 def test_waygate(twinvox, volume, meant):
     pose = CONE | {"right": 1.25, "down": -1}
     same(volume("-g", write.waygate()), meant(COUNTS / 9500, TURN, **pose))
+    twinvox("info", write.waygate("20200131100000123.pca"))
     os.truncate("w 1.pcp", os.path.getsize("w 1.pcp") - 58)
     assert "w 1.pcp: the line" in twinvox("info", "w 1.pca", code=2)
     os.remove("w 1.pcp")

@@ -1,5 +1,7 @@
 #include "io/hdf5/hdf5_array.h"
 
+#include <fmt/format.h>
+
 #include "core/error.h"
 #include "core/grid.h"
 #include "core/text.h"

@@ -63,6 +63,7 @@ NexusDetector choose_detector(const ProjectionsRequest& request, const Hdf5Files
   }
   const auto list = [](const std::vector<NexusDetector>& some) {
     std::vector<std::string> paths;
+    paths.reserve(some.size());
     for (const NexusDetector& one : some)
       paths.push_back(one.is_nxtomo && one.name == "detector" ? Path(one.path).parent_path().parent_path().string()
                                                               : one.path);

@@ -25,7 +25,11 @@ std::vector<StoredImage> open_numbered_views(const ProjectionsRequest& request, 
   const ImageStack stack = open_series(files, findings);
   const std::vector<StoredImage>& images = stack.images();
   // The prefix may end in digits, so only the last few count.
-  const auto number = [&](size_t at) { return std::fmod(numbered_name(images[at].path).second, 1e4); };
+  const auto number = [&](size_t at) {
+    const std::string stem = images[at].path.stem();
+    const size_t end = stem.find_last_of("0123456789") + 1, digits = std::min<size_t>(end, 4);
+    return numbered_name(stem.substr(end - digits, digits) + ".tif").second;
+  };
   const auto file = [&](size_t at) { return images[at].path.filename().string(); };
   for (size_t at = 0; at < images.size() && !std::isnan(number(at)); ++at) {
     if (number(at) == static_cast<double>((first + at) % 10'000)) continue;
