@@ -32,17 +32,21 @@ class CoarseViews final : public Source {
   }
 
   const Grid& grid() const override { return grid_; }
-  int64_t scratch_bytes(int64_t rows) const override {
-    return views_.scratch_bytes(rows * block_[1]) + 4 * rows * block_[1] * views_.grid().size[0];
+  int64_t scratch_bytes(int64_t /*rows*/) const override {
+    return views_.scratch_bytes(band_rows * block_[1]) + 4 * band_rows * block_[1] * views_.grid().size[0];
   }
 
   void read(int64_t plane, Range rows, std::span<float> samples) const override {
     const int64_t width = views_.grid().size[0];
-    std::vector<float> fine(rows.size() * block_[1] * width);
-    views_.read(chosen_[plane], {skip_[1] + rows.begin * block_[1], skip_[1] + rows.end * block_[1]}, fine);
+    std::vector<float> fine(band_rows * block_[1] * width);
     const float weight = 1 / static_cast<float>(block_[0] * block_[1]);
     for (int64_t row = 0; row < rows.size(); ++row) {
-      float* sums = &fine[row * block_[1] * width];
+      if (row % band_rows == 0) {
+        const int64_t first = skip_[1] + (rows.begin + row) * block_[1];
+        const int64_t count = std::min(band_rows, rows.size() - row) * block_[1];
+        views_.read(chosen_[plane], {first, first + count}, std::span(fine).first(count * width));
+      }
+      float* sums = &fine[row % band_rows * block_[1] * width];
       for (int64_t line = 1; line < block_[1]; ++line)
         std::transform(sums, sums + width, sums + line * width, sums, std::plus());
       for (int64_t column = 0; column < grid_.size[0]; ++column) {
@@ -53,6 +57,8 @@ class CoarseViews final : public Source {
   }
 
  private:
+  static constexpr int64_t band_rows = 16;  // Coarse ones that are read together, and stay in the cache.
+
   const Source& views_;
   std::vector<int64_t> chosen_;
   Grid grid_;

@@ -42,7 +42,8 @@ void MappedFile::allocate_huge_pages(int64_t begin) const {
   if (pages.empty()) return;
   // Each call interrupts every processor, so it takes several pages.
   constexpr int64_t most_pages = 8;
-  const std::vector<Range> groups = split(pages, std::clamp<int64_t>(pages.size() / thread_count(), 1, most_pages));
+  const int64_t shared_out = std::clamp<int64_t>(pages.size() / thread_count(), 1, most_pages);
+  const std::vector<Range> groups = split(pages, pages.size() <= most_pages ? most_pages : shared_out);
   std::atomic<bool> works = data_ != nullptr;
   parallel_for(std::ssize(groups), [&](int64_t index) {
     // The kernel collapses only a range that has a page in it.
