@@ -265,7 +265,7 @@ Command mbir_command(CommonOptions& /*common*/) {
   return {.name = "mbir",
           .summary = "Reconstruct a noisy or sparse CT scan by model-based iteration, with nothing to tune.",
           .example = "twinvox mbir -p . -r projections.mha -g geometry.xml --size 256 -o volume.mha",
-          .groups = {given->projections.group(), given->volume.group(), given->output.group(), method},
+          .groups = {given->projections.group(), given->volume.group(), given->output.volume_group(), method},
           .make_job = [given](const Arguments& arguments, Job& job) { iterative_job(*given, arguments, job); }};
 }
 

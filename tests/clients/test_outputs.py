@@ -38,9 +38,13 @@ def twinvox(build, succeed, scan, monkeypatch):
     monkeypatch.chdir(folder)
 
     def run(words, code=0, fault=None):
-        variables = {"TWINVOX_PLUGIN_PATH": str(build / "lib/twinvox-test/libpretend-gpu.so")}
+        variables = {
+            "TWINVOX_PLUGIN_PATH": str(build / "lib/twinvox-test/libpretend-gpu.so")
+        }
         variables["TWINVOX_TEST_FAULT"] = fault or ""
-        return succeed(build / "bin/twinvox", *words.split(), code=code, env=os.environ | variables)
+        return succeed(
+            build / "bin/twinvox", *words.split(), code=code, env=os.environ | variables
+        )
 
     return run
 
@@ -50,13 +54,20 @@ def values_of(name):
     if name.endswith(".tif"):
         with tifffile.TiffFile(name) as file:
             stored, notes = file.asarray(), file.imagej_metadata
-        return (stored + (32768.0 if stored.dtype == "i2" else 0)) * notes["c1"] + notes["c0"]
+        return (stored + (32768.0 if stored.dtype == "i2" else 0)) * notes[
+            "c1"
+        ] + notes["c0"]
     if name.endswith(".h5"):
         with h5py.File(name) as file:
-            return file["volume"][:] * file["volume"].attrs["scale_factor"] + file["volume"].attrs["add_offset"]
+            return (
+                file["volume"][:] * file["volume"].attrs["scale_factor"]
+                + file["volume"].attrs["add_offset"]
+            )
     if name.endswith(".nrrd"):
         stored, header = nrrd.read(name)
-        return stored.T * float(header["rescale_slope"]) + float(header["rescale_intercept"])
+        return stored.T * float(header["rescale_slope"]) + float(
+            header["rescale_intercept"]
+        )
     return nibabel.load(name).get_fdata().T
 
 
@@ -66,12 +77,18 @@ def contents(folder="slices"):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("v.tif", "uint16"), ("v.tif", "int16"), ("v.nii.gz", "uint8"), ("v.nrrd", "int16"), ("v.h5", "uint16")],
+    [
+        ("v.tif", "uint16"),
+        ("v.tif", "int16"),
+        ("v.nii.gz", "uint8"),
+        ("v.nrrd", "int16"),
+        ("v.h5", "uint16"),
+    ],
 )
 def test_integers_are_read_back_as_values(twinvox, name, kind):
     twinvox(f"{FDK} -o true.nii")
     truth = values_of("true.nii")
-    said = twinvox(f"{FDK} --type {kind} -o {name} --preview p.png --report r.json")
+    said = twinvox(f"{FDK} --type {kind} -o {name} --report r.json")
     low, high = json.loads(Path("r.json").read_text())["details"]["range"]
     step = (high - low) / (255 if kind == "uint8" else 65535)
     assert "warning" not in said
@@ -83,13 +100,20 @@ def test_integers_are_read_back_as_values(twinvox, name, kind):
 def test_clipped_voxels_are_counted_once(twinvox):
     twinvox(f"{FDK} -o true.nii")
     truth = values_of("true.nii")
-    said = twinvox(f"{FDK} --type uint8 --range 0,1.275 -d 4 -o v.mha --report r.json", fault="kernel_fault@0:6")
+    said = twinvox(
+        f"{FDK} --type uint8 --range 0,1.275 -d 4 -o v.mha --report r.json",
+        fault="kernel_fault@0:6",
+    )
     assert "Using the CPU" in said
     assert "wider --range" in said
     outside = numpy.count_nonzero((truth < -0.0025) | (truth > 1.2775))
-    assert json.loads(Path("r.json").read_text())["details"]["clipped_voxels"] == outside
+    assert (
+        json.loads(Path("r.json").read_text())["details"]["clipped_voxels"] == outside
+    )
     twinvox("resample -i v.mha -o back.nii")
-    numpy.testing.assert_allclose(values_of("back.nii"), truth.clip(0, 1.275), atol=0.00251)
+    numpy.testing.assert_allclose(
+        values_of("back.nii"), truth.clip(0, 1.275), atol=0.00251
+    )
 
 
 def test_slices_are_axial_and_read_back(twinvox):
@@ -102,6 +126,7 @@ def test_slices_are_axial_and_read_back(twinvox):
         numpy.testing.assert_array_equal(file.asarray(), values_of("true.nii")[5])
     twinvox(f"{FDK} -o other.mha --preview slices/picture.png")
     twinvox("resample -i slices -o back.h5")
+    assert "20 x 22 x 12" in twinvox("info back.h5")
     for name in "slices", SLICES, "back.h5":
         twinvox(f"compare true.nii {name} --max-abs 0")
 
@@ -136,7 +161,10 @@ def test_every_way_to_run_gives_the_same_slices(twinvox):
     twinvox(f"verify --keep both -- {command}")
     assert contents("both/cpu") == contents("expected")
     shutil.rmtree("slices")
-    jobs = [{"name": "a", "args": command.split()}, {"name": "b", "args": ["compare", "expected", "slices"]}]
+    jobs = [
+        {"name": "a", "args": command.split()},
+        {"name": "b", "args": ["compare", "expected", "slices"]},
+    ]
     Path("jobs.json").write_text(json.dumps({"version": 1, "jobs": jobs[:1]}))
     twinvox("batch jobs.json --split 2")
     Path("jobs.json").write_text(json.dumps({"version": 1, "jobs": jobs}))
@@ -165,24 +193,43 @@ def test_names_and_options_that_mean_no_slices(twinvox):
 
 def test_a_dicom_series_is_valid_and_in_place(twinvox, succeed, need):
     plan = Path(pydicom.__file__).parent / "data/test_files/CT_small.dcm"
-    command = f"sart -n 1 {SCAN} --size 20,22,12 --origin -90,-100,-40 --patient-position FFP --hounsfield 1"
+    command = f"mbir -n 1 {SCAN} --size 20,22,12 --origin -90,-100,-40 --patient-position FFP --hounsfield 1"
     twinvox(f"{command} -o true.nii")
     twinvox(f"{command} -o ct/%04d.dcm --like-dicom {plan}")
-    slices, earlier = [pydicom.dcmread(file) for file in sorted(Path("ct").iterdir())], pydicom.dcmread(plan)
+    slices, earlier = (
+        [pydicom.dcmread(file) for file in sorted(Path("ct").iterdir())],
+        pydicom.dcmread(plan),
+    )
     assert len({one.SOPInstanceUID for one in slices}) == 12
     for number, one in enumerate(slices):
         assert one.ImagePositionPatient == [-90, -100, -40 + 10 * number]
-        assert (one.ImageOrientationPatient, one.PixelSpacing) == ([1, 0, 0, 0, 1, 0], [9, 11])
-        assert (one.PatientPosition, one.RescaleType, one.RescaleSlope, one.RescaleIntercept) == ("FFP", "HU", 1, 0)
-        assert (one.PatientName, one.StudyInstanceUID) == (earlier.PatientName, earlier.StudyInstanceUID)
+        assert (one.ImageOrientationPatient, one.PixelSpacing) == (
+            [1, 0, 0, 0, 1, 0],
+            [9, 11],
+        )
+        assert (
+            one.PatientPosition,
+            one.RescaleType,
+            one.RescaleSlope,
+            one.RescaleIntercept,
+        ) == ("FFP", "HU", 1, 0)
+        assert (one.PatientName, one.StudyInstanceUID) == (
+            earlier.PatientName,
+            earlier.StudyInstanceUID,
+        )
         assert one.FrameOfReferenceUID != earlier.FrameOfReferenceUID
-        numpy.testing.assert_allclose(one.pixel_array, values_of("true.nii")[number], atol=0.51)
+        numpy.testing.assert_allclose(
+            one.pixel_array, values_of("true.nii")[number], atol=0.51
+        )
     need("dciodvfy")
     need("dcm2niix")
     twinvox(f"{FDK} -o bare/%d.dcm")
     for name in "ct/0003.dcm", "bare/10.dcm":
         assert not re.search("^Error", succeed("dciodvfy", name), re.MULTILINE)
     succeed("dcm2niix", "-f", "converted", "-o", ".", "ct")
-    found, truth = (nibabel.as_closest_canonical(nibabel.load(name)) for name in ("converted.nii", "true.nii"))
+    found, truth = (
+        nibabel.as_closest_canonical(nibabel.load(name))
+        for name in ("converted.nii", "true.nii")
+    )
     numpy.testing.assert_allclose(found.affine, truth.affine, atol=1e-3)
     numpy.testing.assert_allclose(found.get_fdata(), truth.get_fdata(), atol=0.51)

@@ -9,7 +9,7 @@ namespace twinvox::ct {
 namespace {
 
 /// Along each axis. The streaks of so few views only widen the range a little.
-constexpr int64_t coarse_pixels = 128, coarse_voxels = 96, coarse_views = 90, scattered_voxels = 192;
+constexpr int64_t coarse_pixels = 128, coarse_voxels = 96, coarse_views = 64, scattered_voxels = 192;
 /// A true slice reads all views, so it is chosen among those that need at most this many rows.
 constexpr int64_t most_slice_rows = 32;
 

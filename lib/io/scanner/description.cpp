@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "io/hdf5/hdf5_files.h"
 #include "io/image/dicom_folder.h"
+#include "io/image/formats.h"
 #include "io/scanner/geometry_vectors.h"
 #include "io/scanner/geometry_xml.h"
 
@@ -57,7 +58,7 @@ void describe_geometry(const ct::Geometry& geometry, Findings& findings) {
 }  // namespace
 
 bool is_scan_file(const Path& path) {
-  if (is_described_by_scanner(path)) return true;
+  if (is_described_by_scanner(path)) return !is_hdf5_volume(path);
   return is_xml(path) && start_of_xml(path).find("<rtkthreed") == std::string::npos;
 }
 
@@ -72,7 +73,8 @@ std::vector<Path> scan_files_in(const Path& folder) {
       continue;
     if (extension == ".log" && File::open_to_read(file).read_start(8192).find("[Acquisition]") == std::string::npos)
       continue;
-    if (name == "scan.xml" || (extension != ".txm" && is_described_by_scanner(file))) scans.push_back(file);
+    if (name == "scan.xml" || (extension != ".txm" && is_described_by_scanner(file) && !is_hdf5_volume(file)))
+      scans.push_back(file);
     has_nexus |= extension.starts_with(".nx");
   }
   if (has_nexus) std::erase_if(scans, [](const Path& file) { return file.extension() == ".h5"; });
