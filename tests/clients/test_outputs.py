@@ -101,7 +101,7 @@ def test_clipped_voxels_are_counted_once(twinvox):
     twinvox(f"{FDK} -o true.nii")
     truth = values_of("true.nii")
     said = twinvox(
-        f"{FDK} --type uint8 --range 0,1.275 -d 4 -o v.mha --report r.json",
+        f"{FDK} --type uint8 --range 0,1.275 -d 4 -o v.mha --preview p.png --report r.json",
         fault="kernel_fault@0:6",
     )
     assert "Using the CPU" in said
@@ -124,7 +124,7 @@ def test_slices_are_axial_and_read_back(twinvox):
         assert file.imagej_metadata["unit"] == "mm"
         assert file.pages.first.get_resolution() == pytest.approx((1 / 11, 1 / 10))
         numpy.testing.assert_array_equal(file.asarray(), values_of("true.nii")[5])
-    twinvox(f"{FDK} -o other.mha --preview slices/picture.png")
+    tifffile.imwrite("slices/picture.tif", numpy.zeros((3, 5), "u1"))
     twinvox("resample -i slices -o back.h5")
     assert "20 x 22 x 12" in twinvox("info back.h5")
     for name in "slices", SLICES, "back.h5":
