@@ -2,6 +2,7 @@
 #include "cpu/ct/fdk_pipeline.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/interval.h"
 #include "core/parallel.h"
@@ -77,23 +78,46 @@ void add_gathered(const RowImage& image, const Patch& patch) {
   });
 }
 
-/// Each vector blends `count` of some rows. From its first lane, the others lie at most `back` columns to the left,
-/// and `above` rows up.
+/// Where the lanes of a vector fall.
+struct Footprint {
+  int back;             ///< They lie at most this many columns left of the first lane,
+  float above;          ///< and this many rows above it.
+  int rows;             ///< Those of the whole patch.
+  int count;            ///< How many of them a vector blends.
+  bool is_between_two;  ///< Whether the whole patch lies between its first two rows.
+};
+
 template <int Vectors>
-HWY_INLINE void add_blended(const RowImage& image, const Patch& patch, int back, float above, Range rows, int count) {
+HWY_INLINE void add_blended(const RowImage& image, const Patch& patch, const Footprint lanes_at) {
   const float* origin = image.pixels + patch.row * image.pitch + patch.column;
-  const auto top = static_cast<int>(rows.begin), last_top = static_cast<int>(rows.end) - count;
+  struct Window {
+    const float* first;
+    Ints index;
+    Floats fraction;
+  };
+  const auto window_at = [&](Floats u) HWY_ATTR {
+    // Adding this leaves a whole number in the low bits, which is quicker than a conversion that guards against
+    // overflow.
+    constexpr float shifter = 0x1.8p23F;
+    const Floats column = hn::Floor(u);
+    const Ints bits = hn::BitCast(ints, hn::Add(column, hn::Set(floats, shifter)));
+    const int32_t left = hn::GetLane(bits) - lanes_at.back;
+    return Window{origin + (left - std::bit_cast<int32_t>(shifter)), hn::Sub(bits, hn::Set(ints, left)),
+                  hn::Sub(u, column)};
+  };
+  if (lanes_at.is_between_two) {
+    return patch.add(image, [&](Floats u, Floats v) HWY_ATTR {
+      const auto [line, index, fraction] = window_at(u);
+      return lerp(interpolate_within<Vectors>(line, index, fraction),
+                  interpolate_within<Vectors>(line + image.pitch, index, fraction), v);
+    });
+  }
   patch.add(image, [&](Floats u, Floats v) HWY_ATTR {
-    const Floats column = hn::Floor(u), fraction = hn::Sub(u, column);
-    const Ints columns = hn::ConvertTo(ints, column);
-    const int left = hn::GetLane(columns) - back;
-    const Ints index = hn::Sub(columns, hn::Set(ints, left));
-    int row = top;
-    if (last_top > top)
-      row = std::clamp(top + static_cast<int>(hn::GetLane(v) - (above + static_cast<float>(top))), top, last_top);
-    const float* line = origin + row * image.pitch + left;
+    const auto [first, index, fraction] = window_at(u);
+    const int row = std::clamp(static_cast<int>(hn::GetLane(v) - lanes_at.above), 0, lanes_at.rows - lanes_at.count);
+    const float* line = first + row * image.pitch;
     Floats sum = hn::Zero(floats), below = hn::Sub(v, hn::Set(floats, static_cast<float>(row)));
-    for (int done = 0; done < count; ++done, line += image.pitch, below = hn::Sub(below, splat(1)))
+    for (int done = 0; done < lanes_at.count; ++done, line += image.pitch, below = hn::Sub(below, splat(1)))
       sum = hn::MulAdd(tent(below), interpolate_within<Vectors>(line, index, fraction), sum);
     return sum;
   });
@@ -124,17 +148,15 @@ void add_view(const RowImage& image, Patch patch) {
   for (Vec3* terms : {&patch.corner, &patch.per_x, &patch.per_z})
     *terms = *terms - terms->z * to_vector({patch.column, patch.row, 0});
 
-  const Range rows{0, within(std::ceil(v.high), image.rows) + 1 - patch.row};
+  const auto rows = static_cast<int>(within(std::ceil(v.high), image.rows) + 1 - patch.row);
   const double back = std::ceil(-across.low), span = back + std::ceil(across.high) + 1;
-  const double count = std::min(static_cast<double>(rows.size()), std::ceil(down.length()) + 2);
+  const double count = std::min(static_cast<double>(rows), std::ceil(down.length()) + 2);
   if (count > most_blended_rows || span > 4 * lanes()) return add_gathered(image, patch);
-  const auto blend = [&](auto vectors) HWY_ATTR {
-    add_blended<decltype(vectors)::value>(image, patch, static_cast<int>(back), static_cast<float>(-down.low), rows,
-                                          static_cast<int>(count));
-  };
-  if (span <= lanes()) return blend(std::integral_constant<int, 1>());
-  if (span <= 2 * lanes()) return blend(std::integral_constant<int, 2>());
-  blend(std::integral_constant<int, 4>());
+  const Footprint lanes_at{static_cast<int>(back), static_cast<float>(-down.low), rows, static_cast<int>(count),
+                           rows == 2 && v.low >= 0 && v.high <= image.rows - 1};
+  if (span <= lanes()) return add_blended<1>(image, patch, lanes_at);
+  if (span <= 2 * lanes()) return add_blended<2>(image, patch, lanes_at);
+  add_blended<4>(image, patch, lanes_at);
 }
 
 }  // namespace

@@ -15,6 +15,9 @@ struct MisalignedScan {
   Grid detector = centred_grid({128, 96, 120}, {2.5, 2.5, 1});
   Vec3 head{100, 70, 90};
   double shading = 0;  ///< Of the line integrals, from one side of the detector to the other.
+  double photons = 40'000;
+  double stripes = 0;  ///< The largest error of every fifth column. With any, one column is dead too.
+  double guess_pixels = 10;
   std::function<double(int64_t view)> extra_angle = [](int64_t /*view*/) { return 0; };
 
   ct::Geometry orbit(const ct::RtkView& first) const {
@@ -24,21 +27,29 @@ struct MisalignedScan {
     return geometry;
   }
 
-  /// The error of a fit from 10 pixels out, in pixels and degrees.
+  /// The error of a fit from `guess_pixels` out, in pixels and degrees.
   ct::Misalignment error_of_fit() const {
     const int64_t views = detector.size[2];
     std::vector<float> pixels(detector.samples());
     ct::project(*cpu::make_backend(), ct::shepp_logan(head, {0.15, 0.05, -0.1}), orbit(pose), detector, {0, views},
                 pixels);
-    ct::add_noise({.photons = 40'000}, 0, pixels);
+    ct::add_noise({.photons = photons}, 0, pixels);
     for (int64_t at = 0; at < std::ssize(pixels); ++at)
       pixels[at] += static_cast<float>(shading * (at % detector.size[0]) / detector.size[0]);
+    const std::vector<float> gains = noise(detector.size[0]);
+    for (int64_t at = 0; stripes > 0 && at < std::ssize(pixels); ++at) {
+      const int64_t column = at % detector.size[0];
+      if (gains[(7 * column) % detector.size[0]] < 0.2)
+        pixels[at] += static_cast<float>(stripes * (2 * gains[column] - 1));
+      if (column == 50) pixels[at] = 1000;
+    }
     ct::RtkView guess = pose;
     guess.in_plane = detector.size[1] > 1 ? 0 : pose.in_plane;
-    guess.offset_x += 10 * detector.spacing.x;
+    guess.offset_x += guess_pixels * detector.spacing.x;
     const ct::Calibration found = ct::calibrate(orbit(guess), ArraySource(detector, pixels));
     EXPECT_FALSE(found.looks_reversed);
-    return {10 + found.change.offset / detector.spacing.x, guess.in_plane + found.change.roll - pose.in_plane};
+    return {guess_pixels + found.change.offset / detector.spacing.x,
+            guess.in_plane + found.change.roll - pose.in_plane};
   }
 
   void expect_fit(double most_degrees = 0.03) const {
@@ -92,13 +103,76 @@ TEST(Calibration, KeepsTheRollOfASingleRow) {
       .expect_fit();
 }
 
+TEST(Calibration, FindsTheAxisOfANoisyStripedTruncatedHalfTurn) {
+  check_property(10, [] {
+    const MisalignedScan scan{.pose = {.gantry = any_real(0, 360), .sid = 1000, .offset_x = any_real(-20, 20)},
+                              .arc = any_integer(0, 1) == 0 ? 180.0 : -180.0 * 240 / 239,
+                              .detector = centred_grid({256, 1, 240}, {0.6, 0.6, 1}),
+                              .photons = 10'000,
+                              .stripes = 5,
+                              .guess_pixels = any_real(-60, 60)};
+    RC_ASSERT(std::abs(scan.error_of_fit().offset) < 0.5);
+  });
+}
+
+TEST(Calibration, FindsTheRollOfAHalfTurn) {
+  const MisalignedScan scan{.pose = {.in_plane = 1.2, .sid = 1000, .offset_x = 13, .offset_y = 15},
+                            .arc = 180,
+                            .detector = centred_grid({128, 96, 120}, {1.8, 1.8, 1})};
+  const ct::Misalignment error = scan.error_of_fit();
+  EXPECT_NEAR(error.offset, 0, 0.05);
+  EXPECT_NEAR(error.roll, 0, 0.1);
+}
+
+TEST(Calibration, FindsAnAxisNearTheEdgeOfAWholeTurnWithoutAGuess) {
+  for (const double side : {-1, 1}) {
+    const MisalignedScan scan{.pose = {.sid = 1000, .offset_x = side * 0.45 * 128},
+                              .detector = centred_grid({256, 4, 120}, {0.5, 0.5, 1}),
+                              .photons = 1e6,
+                              .stripes = 1,
+                              .guess_pixels = -side * 0.45 * 256};
+    EXPECT_NEAR(scan.error_of_fit().offset, 0, 0.1);
+  }
+}
+
+TEST(Calibration, FindsAFarAxisInAShortScanThatBarelyOverlaps) {
+  const MisalignedScan scan{.pose = {.sid = 1000, .sdd = 1500, .offset_x = 75},
+                            .arc = 188,
+                            .detector = centred_grid({400, 8, 300}, {1, 1, 1}),
+                            .head = {70, 70, 60},
+                            .stripes = 1,
+                            .guess_pixels = -75};
+  EXPECT_NEAR(scan.error_of_fit().offset, 0, 0.1);
+}
+
+TEST(Calibration, ANegligibleRollBecomesExactlyZero) {
+  EXPECT_EQ((MisalignedScan{.pose = {.sid = 1000, .sdd = 1500}}.error_of_fit().roll), 0);
+}
+
+TEST(Calibration, FindsTheAxisOfAMeasuredHalfTurnHoweverItIsCropped) {
+  TWINVOX_NEEDS_SHARED_DATA();
+  const Image sinogram = read_image(shared_data() / "ct/dendrite/sinogram.tif");
+  const int64_t width = sinogram.grid.size[0], views = sinogram.grid.size[1];
+  for (const Range kept : {Range{0, width}, {150, width}, {0, width - 200}, {100, width - 150}}) {
+    std::vector<float> pixels;
+    for (int64_t view = 0; view < views; ++view)
+      std::copy_n(&sinogram.samples[view * width + kept.begin], kept.size(), std::back_inserter(pixels));
+    const ct::Calibration found = ct::calibrate(ct::circular_geometry({.sid = 1000}, views, 180),
+                                                ArraySource(centred_grid({kept.size(), 1, views}, {1, 1, 1}), pixels));
+    // Two other methods put it at 627.75 and 629.7.
+    EXPECT_NEAR(0.5 * static_cast<double>(kept.begin + kept.end - 1) - found.change.offset, 628, 2);
+  }
+}
+
 TEST(Calibration, RefusesNoise) {
   const Grid detector = centred_grid({64, 32, 60}, {1, 1, 1});
   const std::vector<float> pixels = noise(detector.samples());
-  const ct::Geometry geometry = ct::circular_geometry({.sid = 1000, .sdd = 1500}, 60, 360);
-  EXPECT_TRUE(input_error_of([&] {
-                ct::calibrate(geometry, ArraySource(detector, pixels));
-              }).starts_with("opposite rays agree for no position"));
+  for (const ct::Geometry& geometry :
+       {ct::circular_geometry({.sid = 1000, .sdd = 1500}, 60, 360), ct::circular_geometry({.sid = 1000}, 60, 180)}) {
+    EXPECT_TRUE(input_error_of([&] {
+                  ct::calibrate(geometry, ArraySource(detector, pixels));
+                }).starts_with("opposite rays agree for no position"));
+  }
 }
 
 }  // namespace

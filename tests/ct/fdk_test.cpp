@@ -87,6 +87,14 @@ std::vector<Scan> scans() {
     for (const ct::RtkView& view : {upright, rolled, tilted})
       all.push_back({"voxel sizes", view, wide, voxels_of(size)});
   }
+  // The CPU has another kernel for a few slices. These lie where the rows of a line of voxels differ most.
+  for (const double size : {0.3, 1.0, 2.5, 6.0}) {
+    for (const ct::RtkView& view : {upright, tilted}) {
+      Grid slices = centred_grid({70, 2, 35}, {size, 3, size});
+      slices.origin.y += 100;
+      all.push_back({"few slices", view, wide, slices});
+    }
+  }
   return all;
 }
 
@@ -97,6 +105,27 @@ TEST_P(Fdk, MatchesTheReferenceOnNoise) {
   for (const Scan& scan : scans()) {
     EXPECT_LE(scan.error_on_noise(backend()), on_noise / 2)
         << scan.name << ", voxel " << scan.volume.spacing.x << ", roll " << scan.view.in_plane;
+  }
+}
+
+TEST_P(Fdk, MatchesTheReferenceWithEveryWindow) {
+  using enum ct::WindowShape;
+  const std::vector<std::pair<ct::WindowShape, double (*)(double)>> windows{
+      {ramp, [](double x) { return x < 1 ? 1.0 : 0; }},
+      {shepp_logan, [](double x) { return x < 1 ? std::sph_bessel(0, pi * x / 2) : 0; }},
+      {cosine, [](double x) { return x < 1 ? std::sin(pi * (1 - x) / 2) : 0; }},
+      {hamming, [](double x) { return x < 1 ? 0.08 + 0.92 * std::pow(std::cos(pi * x / 2), 2) : 0; }},
+      {hann, nullptr},
+      {parzen, [](double x) { return 2 * std::pow(std::max(1 - x, 0.0), 3) - std::pow(std::max(1 - 2 * x, 0.0), 3); }},
+      {butterworth, [](double x) { return 1 / (1 + x * x * x * x); }}};
+  for (const auto& [shape, gain] : windows) {
+    const Scan scan{.detector = centred_grid({67, 8, 5}, {1.5, 1.5, 1}),
+                    .volume = centred_grid({37, 3, 21}, {1, 1, 1}),
+                    .ramp = {.window = {shape, 0.7}}};
+    const std::vector<float> pixels = noise(scan.detector.samples());
+    const reference::Fdk expected(scan.geometry(), scan.detector, pixels, {.hann = 0.7, .window = gain});
+    EXPECT_LE(relative_l2(scan.reconstruct(backend(), pixels), expected.volume(scan.volume)), on_noise / 2)
+        << ct::window_names[static_cast<int>(shape)];
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "cpu/backend.h"
 #include "ct/fdk/reconstruct.h"
+#include "ct/geometry/field_of_view.h"
 #include "ct/phantom/phantom.h"
 #include "ct/projector/projector.h"
 #include "tests/support/backends.h"
@@ -22,6 +23,17 @@ ct::ViewVectors any_skewed_view(bool parallel) {
   const auto [u, v, normal] = any_rotation().rows;
   return {parallel ? any_vector(0.3) - normal : 300 * normal + any_vector(40), -100 * normal + any_vector(10),
           u + any_vector(0.15), v + any_vector(0.15), parallel};
+}
+
+TEST(SeenRegion, ThePartOfALineIsWhatItContains) {
+  check_property(200, [] {
+    const ct::RtkView view{.sid = 300, .sdd = any_integer(0, 1) * 450.0, .offset_x = any_real(-40, 40)};
+    const ct::SeenRegion seen(ct::circular_geometry(view, 24, 360), centred_grid({64, 48, 24}, {2, 2, 1}), true);
+    const Vec3 start = any_vector(50), step = any_real(0.5, 3) * any_rotation().rows[0];
+    const Range indices{any_integer(-80, 0), any_integer(1, 80)}, part = seen.part_of_line(start, step, indices);
+    for (int64_t index = indices.begin; index < indices.end; ++index)
+      RC_ASSERT(part.contains(index) == seen.contains(start + static_cast<double>(index) * step));
+  });
 }
 
 TEST(View, VectorsComeBackFromTheirParameters) {

@@ -160,6 +160,11 @@ TEST(Findings, WarnOfMissingData) {
   EXPECT_THAT(findings_of(two_arcs).warnings, Contains(HasSubstr("second gap")));
 }
 
+TEST(Findings, AnAxisOffCentreInAParallelHalfTurnIsNoDisplacedDetector) {
+  EXPECT_THAT(findings_of(scan_of({.sid = 600}, 180, 40)).warnings, testing::IsEmpty());
+  EXPECT_THAT(findings_of(scan_of({.sid = 600}, 180, 150)).warnings, Contains(HasSubstr("needs a whole turn")));
+}
+
 TEST(Findings, RefuseWhatNoWeightsCanMend) {
   for (const double arc : {360, 220}) {
     EXPECT_THAT(input_error_of([&] { findings_of(scan_of(usual, arc, 200)); }), HasSubstr("axis misses the detector"));

@@ -90,7 +90,7 @@ int64_t transform_length(int64_t samples) {
 }
 
 /// The kernel is even, so its transform is a sum of cosines.
-Row windowed(const Row& kernel, double cut) {
+Row windowed(const Row& kernel, double cut, double (*window)(double) = nullptr) {
   if (cut == 0) return kernel;
   const auto length = static_cast<int>(kernel.size());
   const double width = std::round((std::floor(length / 2.0) + 1) * std::min(cut, 1.0));
@@ -98,8 +98,8 @@ Row windowed(const Row& kernel, double cut) {
   for (int bin = 0; bin < length; ++bin) {
     const int frequency = std::min(bin, length - bin);
     double gain = 0;
-    for (int n = 0; n < length && frequency < width; ++n) gain += kernel[n] * std::cos(2 * pi * bin * n / length);
-    gain *= (1 + std::cos(pi * frequency / width)) / 2;
+    for (int n = 0; n < length; ++n) gain += kernel[n] * std::cos(2 * pi * bin * n / length);
+    gain *= window != nullptr ? window(frequency / width) : (1 + std::cos(pi * std::min(frequency / width, 1.0))) / 2;
     for (int n = 0; n < length; ++n) result[n] += gain * std::cos(2 * pi * bin * n / length) / length;
   }
   return result;
@@ -174,7 +174,7 @@ Fdk::Fdk(ct::Geometry geometry, const Grid& detector, const std::vector<float>& 
   for (size_t n = 1; n < ramp.size() / 2; n += 2)
     ramp[n] = ramp[ramp.size() - n] = -1 / (std::pow(pi * static_cast<double>(n), 2) * detector.spacing.x);
   across_rows[0] = 1;
-  ramp = windowed(ramp, settings.hann);
+  ramp = windowed(ramp, settings.hann, settings.window);
   across_rows = windowed(across_rows, settings.hann_y);
 
   filtered_.resize(detector_.samples());

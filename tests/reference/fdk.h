@@ -8,6 +8,8 @@ namespace twinvox::reference {
 
 struct FdkSettings {
   double pad = 0, hann = 0, hann_y = 0;
+  /// In place of Hann's window along rows: the gain at a multiple of the cut-off `hann`.
+  double (*window)(double) = nullptr;
 };
 
 /// FDK from the published formulas, plainly and in double precision, with the basic displaced-detector weights.

@@ -16,17 +16,17 @@ namespace {
 struct Effort {
   int64_t slots, pairs;
 };
-constexpr Effort rough_effort{128, 30'000};
-constexpr std::array final_efforts{Effort{128, 120'000}, Effort{400, 1'000'000}, Effort{400, 3'000'000}};
+constexpr Effort rough_effort{128, 20'000};
+constexpr int64_t seam_slots = 64;
+constexpr std::array final_efforts{Effort{128, 100'000}, Effort{400, 1'000'000}, Effort{400, 3'000'000}};
 constexpr int rough_iterations = 12, reversed_iterations = 3, final_iterations = 5;
 /// A fit is not worth more effort once it places the axis this well, in the reduced scan's columns.
 constexpr double ample_axis_columns = 0.02;
 
 /// Small views cost so little to read that more are taken.
-int64_t slots_for(const Effort& effort, const Grid& detector) {
+int64_t slots_for(int64_t slots, const Grid& detector) {
   constexpr int64_t cheap_pixels = 1 << 22;
-  return std::clamp(cheap_pixels / (detector.size[0] * detector.size[1]) / 2 * 2, effort.slots,
-                    final_efforts.back().slots);
+  return std::clamp(cheap_pixels / (detector.size[0] * detector.size[1]) / 2 * 2, slots, final_efforts.back().slots);
 }
 
 /// How far a fit may put the axis from its place at the end of the detector, in columns.
@@ -57,7 +57,7 @@ constexpr double least_rough_agreement = 0.1;  // Unrelated rays give 0.
 
 Calibration fit_opposite_rays(const Geometry& rough, const Source& views) {
   const auto chosen = [&](const Effort& effort) {
-    return views_with_opposites(rough, views.grid(), slots_for(effort, views.grid()));
+    return views_with_opposites(rough, views.grid(), slots_for(effort.slots, views.grid()));
   };
   ReducedScan scan(views, chosen(rough_effort));
   const auto rough_fit = [&](const Geometry& geometry, double roll, int iterations) {
@@ -162,7 +162,7 @@ Calibration calibrate(const Geometry& rough, const Source& views) {
   check_calibratable(rough, views.grid());
   Calibration found =
       is_half_turn(rough)
-          ? fit_seam(rough, ReducedScan(views, views_near_ends(rough, slots_for(rough_effort, views.grid()))))
+          ? fit_seam(rough, ReducedScan(views, views_near_ends(rough, slots_for(seam_slots, views.grid()))))
           : fit_opposite_rays(rough, views);
   if (found.agreement < least_rough_agreement) {
     throw InputError(

@@ -39,11 +39,12 @@ std::vector<double> seam_weights(const std::vector<double>& from_seam, double re
 /// The slopes across the axis at both sides of the seam, smoothed by a Gaussian.
 class SeamDetail {
  public:
-  SeamDetail(const LevelViews& views, const std::vector<double>& from_seam, double sigma)
+  /// The views are those over which a point at the detector's edge moves by `movement` sigmas.
+  SeamDetail(const LevelViews& views, const std::vector<double>& from_seam, double sigma, double movement)
       : width_(views.size()[0]), rows_(views.size()[1]), aspect_(views.aspect()), sigma_(sigma) {
-    constexpr double most_movement = 5;  // Of a point at the rim of the field of view, in sigmas.
+    constexpr double most_radians = 0.8;
     const std::vector<double> weights =
-        seam_weights(from_seam, most_movement * sigma / (0.5 * static_cast<double>(width_)));
+        seam_weights(from_seam, std::min(movement * sigma / (0.5 * static_cast<double>(width_)), most_radians));
     const auto reach = static_cast<int64_t>(3 * sigma);
     for (std::vector<float>& end : ends_) end.resize(width_ * rows_ + 1);
     parallel_for(2 * rows_, [&](int64_t task) {
@@ -75,7 +76,7 @@ class SeamDetail {
     constexpr double pitch = std::numbers::phi;
     const double middle = 0.5 * static_cast<double>(rows_ - 1), step = pitch / 2 * sigma_;
     const double reach =
-        std::min(anchor[0], static_cast<double>(width_ - 1) - anchor[0]) - std::abs(anchor[1]) - 1.5 * sigma_ - 1;
+        std::min(anchor[0], static_cast<double>(width_ - 1) - anchor[0]) - std::abs(anchor[1]) - sigma_ - 2;
     const double height = middle - std::abs(slope_of(anchor)) * reach / aspect_, slope = slope_of(axis);
     const auto across = static_cast<int64_t>(reach / step);
     const auto lines = static_cast<int64_t>(std::clamp(std::ceil(2 * height / pitch), 1.0, most_rows));
@@ -122,6 +123,12 @@ class SeamDetail {
 constexpr double chance_evidence = 6;
 constexpr double all_rows = HUGE_VAL;
 
+/// A width of detail either shows the axis or does not.
+double beyond_chance(double evidence) {
+  const double excess = evidence - chance_evidence;
+  return std::max(excess, 0.0) + std::log1p(std::exp(-std::abs(excess)));
+}
+
 class Seam {
  public:
   explicit Seam(const LevelViews& views) : width_(views.size()[0]) {
@@ -130,32 +137,41 @@ class Seam {
     std::vector<double> from_seam;
     for (const double angle : angles)
       from_seam.push_back(wrap(angle - angles.front()) - overshoot - (2 * from_seam.size() < angles.size() ? 0 : pi));
-    constexpr double finest = 1.5, widest_share = 1.0 / 24;
-    details_.emplace_back(views, from_seam, finest);
-    for (double sigma = 2 * finest; sigma < widest_share * static_cast<double>(width_); sigma *= 2)
-      details_.emplace_back(views, from_seam, sigma);
+    constexpr double finest = 1.5, widest_share = 1.0 / 12;
+    for (double sigma = finest; sigma < widest_share * static_cast<double>(width_); sigma *= 2) {
+      // More views have less noise, but an object that is wider than the detector moves faster.
+      std::vector<SeamDetail>& choices = widths_.emplace_back();
+      for (const double movement : {2.5, 5.0, 10.0}) choices.emplace_back(views, from_seam, sigma, movement);
+    }
   }
 
   /// To a whole column, without a roll.
   AxisPlace search() const {
-    constexpr double rows = 12;
+    constexpr double rows = 6;
     const int64_t rim = width_ / 16;
     std::vector<double> scores(width_ - 2 * rim);
     const auto place = [&](int64_t index) { return AxisPlace(static_cast<double>(rim + index), 0); };
-    parallel_for(std::ssize(scores), [&](int64_t index) { scores[index] = score(place(index), place(index), rows); });
+    parallel_for(std::ssize(scores), [&](int64_t index) {
+      for (const std::vector<SeamDetail>& choices : widths_) {
+        double best = 0;
+        for (const SeamDetail& detail : choices)
+          best = std::max(best, detail.match(place(index), place(index), rows).evidence);
+        scores[index] += beyond_chance(best);
+      }
+    });
     return place(std::ranges::max_element(scores) - scores.begin());
   }
 
-  /// A compass search, with steps that halve from 2 columns to 1/128.
-  AxisPlace climb(AxisPlace axis, bool rolls) const {
-    constexpr int levels = 9, most_moves = 16;
+  /// A compass search, with steps that halve from 2 columns to 1/64.
+  AxisPlace climb(AxisPlace axis, bool rolls) {
+    constexpr int levels = 8, most_moves = 16;
     const std::array<AxisPlace, 5> ways{{{0, 0}, {1, 0}, {-1, 0}, {0, 2}, {0, -2}}};
     for (int level = 0; level < levels; ++level) {
       const double step = std::ldexp(2.0, -level);
+      if (level % 3 == 0) choose_views(axis);
       for (int move = 0; move < most_moves; ++move) {
         std::vector<double> scores(rolls ? 5 : 3);
-        parallel_for(std::ssize(scores),
-                     [&](int64_t way) { scores[way] = score(axis + step * ways[way], axis, all_rows); });
+        parallel_for(std::ssize(scores), [&](int64_t way) { scores[way] = score(axis + step * ways[way], axis); });
         const auto best = std::ranges::max_element(scores) - scores.begin();
         if (best == 0) break;
         axis += step * ways[best];
@@ -169,7 +185,8 @@ class Seam {
     constexpr double step = 0.1;
     const AxisPlace change = step * AxisPlace::Unit(coordinate);
     double sharpness = 0, scatter = 0, count = 0;
-    for (const SeamDetail& detail : details_) {
+    for (const std::vector<SeamDetail>& choices : widths_) {
+      const SeamDetail& detail = choices.front();
       const auto evidence = [&](const AxisPlace& trial) { return detail.match(trial, axis, all_rows).evidence; };
       const double here = evidence(axis), above = evidence(axis + change), below = evidence(axis - change);
       const double curvature = (2 * here - above - below) / (step * step);
@@ -183,28 +200,37 @@ class Seam {
   /// The best correlation of a width that is well beyond chance.
   double agreement(const AxisPlace& axis) const {
     double best = 0;
-    for (const SeamDetail& detail : details_) {
+    for (const std::vector<SeamDetail>& choices : widths_) {
+      const SeamDetail& detail = choices.front();
       const SeamDetail::Match found = detail.match(axis, axis, all_rows);
       if (found.evidence > 1.5 * chance_evidence) best = std::max(best, found.correlation);
     }
     return best;
   }
 
-  LevelViews::Axis line_of(const AxisPlace& axis) const { return {axis[0], details_.front().slope_of(axis)}; }
+  LevelViews::Axis line_of(const AxisPlace& axis) const { return {axis[0], widths_.front().front().slope_of(axis)}; }
 
  private:
-  /// Each width either shows the axis or does not.
-  double score(const AxisPlace& axis, const AxisPlace& anchor, double most_rows) const {
+  /// Puts first, for each width, the number of views that matches best.
+  void choose_views(const AxisPlace& axis) {
+    parallel_for(std::ssize(widths_), [&](int64_t width) {
+      std::vector<SeamDetail>& choices = widths_[width];
+      std::vector<double> evidence(choices.size());
+      std::ranges::transform(choices, evidence.begin(),
+                             [&](const SeamDetail& detail) { return detail.match(axis, axis, all_rows).evidence; });
+      std::iter_swap(choices.begin(), choices.begin() + (std::ranges::max_element(evidence) - evidence.begin()));
+    });
+  }
+
+  double score(const AxisPlace& axis, const AxisPlace& anchor) const {
     double sum = 0;
-    for (const SeamDetail& detail : details_) {
-      const double excess = detail.match(axis, anchor, most_rows).evidence - chance_evidence;
-      sum += std::max(excess, 0.0) + std::log1p(std::exp(-std::abs(excess)));
-    }
+    for (const std::vector<SeamDetail>& choices : widths_)
+      sum += beyond_chance(choices.front().match(axis, anchor, all_rows).evidence);
     return sum;
   }
 
   int64_t width_;
-  std::vector<SeamDetail> details_;
+  std::vector<std::vector<SeamDetail>> widths_;
 };
 
 }  // namespace
@@ -216,7 +242,7 @@ bool is_half_turn(const Geometry& geometry) {
 
 Calibration fit_seam(const Geometry& rough, const ReducedScan& scan) {
   const LevelViews views(rough, scan, scan.grid().size[1]);
-  const Seam seam(views);
+  Seam seam(views);
   Calibration found{.fits_roll = scan.shows_roll()};
   AxisPlace axis = seam.climb(seam.search(), found.fits_roll);
   double lean_error = found.fits_roll ? seam.deviation(axis, 1) : 0;
