@@ -55,11 +55,9 @@ TEST_F(Slices, AreThoseOfTheWholeVolume) {
 }
 
 TEST_F(Slices, NeedOnlyTheirRowsAndNoGpu) {
-  Image views = read_image(folder / "p.mha");
-  views.samples[3] = NAN;
-  write_image(folder / "p.mha", views);
-  EXPECT_THAT(run(fdk + " --slices 0:1 --calibrate -o v.mha").err + run(fdk + " -o v.mha").err,
-              testing::HasSubstr("NaN"));
+  std::string views = folder.read("p.mha");
+  folder.write("p.mha", views.replace(views.size() - 8, 4, 4, '\xff'));  // A NaN in the last row.
+  EXPECT_THAT(run(fdk + " --slices 31:32 --calibrate -o v.mha").err, testing::HasSubstr("NaN"));
   for (const auto& [more, backend] : {std::pair{"--threads 4", "cpu"}, {"--threads 1", "cuda"}}) {
     succeed(with("") + fdk + " --slices 16:17 --calibrate -o v.mha --report r.json " + more);
     EXPECT_EQ(json_in("r.json")["backend"], backend);
@@ -79,7 +77,8 @@ TEST_F(Slices, WrongRequestsAreRefusedByName) {
     EXPECT_EQ(outcome.code, 2) << options;
     EXPECT_THAT(outcome.err, testing::HasSubstr(cause));
   }
-  succeed(fdk + " --hann 0.7 -o one.mha --backend cpu && " + fdk + " --filter Hann,0.7 -o other.mha --backend cpu");
+  succeed(fdk + " --hann 0.7 -o one.mha --backend cpu");
+  succeed(fdk + " --filter Hann,0.7 -o other.mha --backend cpu");
   EXPECT_EQ(difference("one.mha", "other.mha"), 0);
 }
 

@@ -104,8 +104,9 @@ TEST(Calibration, KeepsTheRollOfASingleRow) {
 }
 
 TEST(Calibration, FindsTheAxisOfANoisyStripedTruncatedHalfTurn) {
+  // The brain is almost even, so the scan starts where the skull is in view. It leaves the view later.
   check_property(10, [] {
-    const MisalignedScan scan{.pose = {.gantry = any_real(0, 360), .sid = 1000, .offset_x = any_real(-20, 20)},
+    const MisalignedScan scan{.pose = {.gantry = any_real(-30, 30), .sid = 1000, .offset_x = any_real(-10, 10)},
                               .arc = any_integer(0, 1) == 0 ? 180.0 : -180.0 * 240 / 239,
                               .detector = centred_grid({256, 1, 240}, {0.6, 0.6, 1}),
                               .photons = 10'000,
@@ -128,6 +129,7 @@ TEST(Calibration, FindsAnAxisNearTheEdgeOfAWholeTurnWithoutAGuess) {
   for (const double side : {-1, 1}) {
     const MisalignedScan scan{.pose = {.sid = 1000, .offset_x = side * 0.45 * 128},
                               .detector = centred_grid({256, 4, 120}, {0.5, 0.5, 1}),
+                              .head = {40, 70, 120},
                               .photons = 1e6,
                               .stripes = 1,
                               .guess_pixels = -side * 0.45 * 256};

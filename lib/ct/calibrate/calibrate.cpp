@@ -20,8 +20,8 @@ constexpr Effort rough_effort{128, 20'000};
 constexpr int64_t seam_slots = 64;
 constexpr std::array final_efforts{Effort{128, 100'000}, Effort{400, 1'000'000}, Effort{400, 3'000'000}};
 constexpr int rough_iterations = 12, reversed_iterations = 3, final_iterations = 5;
-/// A fit is not worth more effort once it places the axis this well, in the reduced scan's columns.
-constexpr double ample_axis_columns = 0.02;
+/// A fit is not worth more effort once it places the axis this well, in the reduced scan's columns, and the roll.
+constexpr double ample_axis_columns = 0.02, ample_roll_degrees = 0.007;
 
 /// Small views cost so little to read that more are taken.
 int64_t slots_for(int64_t slots, const Grid& detector) {
@@ -88,7 +88,7 @@ Calibration fit_opposite_rays(const Geometry& rough, const Source& views) {
     if (ChosenViews more = chosen(effort); std::ssize(more.views) > scan.grid().size[2])
       scan = ReducedScan(views, std::move(more));
     found = refine(looks_reversed ? reversed : rough, scan, found.change, effort.pairs, final_iterations);
-    if (axis_error_of(found, scan.grid()) < ample_axis_columns) break;
+    if (axis_error_of(found, scan.grid()) < ample_axis_columns && found.deviation.roll < ample_roll_degrees) break;
   }
   found.looks_reversed = looks_reversed;
   return found;

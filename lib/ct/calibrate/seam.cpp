@@ -121,6 +121,7 @@ class SeamDetail {
 
 /// Detail that is all noise, or moves too fast for the views, reaches this evidence somewhere by chance.
 constexpr double chance_evidence = 6;
+constexpr double fine_step = 0.1;  // In columns.
 constexpr double all_rows = HUGE_VAL;
 
 /// A width of detail either shows the axis or does not.
@@ -128,6 +129,49 @@ double beyond_chance(double evidence) {
   const double excess = evidence - chance_evidence;
   return std::max(excess, 0.0) + std::log1p(std::exp(-std::abs(excess)));
 }
+
+/// A function at 3 × 3 places of the axis, or at 3 if it does not roll.
+class Stencil {
+ public:
+  Stencil(const AxisPlace& centre, double step, bool rolls, const std::function<double(const AxisPlace&)>& function)
+      : step_(step), rolls_(rolls) {
+    parallel_for(rolls ? 9 : 3, [&](int64_t index) {
+      const int64_t across = index % 3, leaning = rolls ? index / 3 : 1;
+      values_(across, leaning) = function(centre + way_to(across, leaning));
+    });
+    if (!rolls) values_.col(0) = values_.col(2) = (values_.col(1).array() - 1).matrix().eval();
+  }
+
+  double best() const { return values_.maxCoeff(); }
+  AxisPlace best_way() const {
+    Eigen::Index across = 1, leaning = 1;
+    if (best() > values_(1, 1)) values_.maxCoeff(&across, &leaning);
+    return way_to(across, leaning);
+  }
+  /// The second derivatives, negated.
+  Eigen::Matrix2d curvature() const {
+    const double mixed = (values_(0, 2) + values_(2, 0) - values_(0, 0) - values_(2, 2)) / 4;
+    return Eigen::Matrix2d{{3 * values_(1, 1) - values_.col(1).sum(), mixed},
+                           {mixed, 3 * values_(1, 1) - values_.row(1).sum()}} /
+           (step_ * step_);
+  }
+  std::optional<AxisPlace> way_to_peak() const {
+    if (!(curvature()(0, 0) > 0 && curvature().determinant() > 0)) return std::nullopt;
+    AxisPlace way =
+        curvature().inverse() * AxisPlace(values_(2, 1) - values_(0, 1), values_(1, 2) - values_(1, 0)) / (2 * step_);
+    if (!rolls_) way[1] = 0;
+    return way;
+  }
+
+ private:
+  AxisPlace way_to(int64_t across, int64_t leaning) const {
+    return step_ * AxisPlace(static_cast<double>(across - 1), static_cast<double>(leaning - 1));
+  }
+
+  double step_;
+  bool rolls_;
+  Eigen::Matrix3d values_;
+};
 
 class Seam {
  public:
@@ -162,39 +206,44 @@ class Seam {
     return place(std::ranges::max_element(scores) - scores.begin());
   }
 
-  /// A compass search, with steps that halve from 2 columns to 1/64.
+  /// Newton's steps on ever finer stencils, or a step to a stencil's best point if that is better.
   AxisPlace climb(AxisPlace axis, bool rolls) {
-    constexpr int levels = 8, most_moves = 16;
-    const std::array<AxisPlace, 5> ways{{{0, 0}, {1, 0}, {-1, 0}, {0, 2}, {0, -2}}};
-    for (int level = 0; level < levels; ++level) {
-      const double step = std::ldexp(2.0, -level);
-      if (level % 3 == 0) choose_views(axis);
+    constexpr int most_moves = 12;
+    constexpr double longest_steps = 8;
+    for (const double step : {2.0, 0.5, fine_step}) {
+      choose_views(axis);
       for (int move = 0; move < most_moves; ++move) {
-        std::vector<double> scores(rolls ? 5 : 3);
-        parallel_for(std::ssize(scores), [&](int64_t way) { scores[way] = score(axis + step * ways[way], axis); });
-        const auto best = std::ranges::max_element(scores) - scores.begin();
-        if (best == 0) break;
-        axis += step * ways[best];
+        const Stencil around(axis, step, rolls, [&](const AxisPlace& trial) { return score(trial, axis); });
+        AxisPlace way = around.best_way();
+        if (const auto newton = around.way_to_peak()) {
+          const AxisPlace held = *newton / std::max(1.0, newton->norm() / (longest_steps * step));
+          if (way.isZero() && held.norm() < step / 2) {
+            axis += held;
+            break;
+          }
+          if (score(axis + held, axis) > around.best()) way = held;
+        }
+        if (way.isZero()) break;
+        axis += way;
       }
     }
     return axis;
   }
 
-  /// The standard error along one coordinate: from the sharpness of the peak, and from how far the widths disagree.
-  double deviation(const AxisPlace& axis, int coordinate) const {
-    constexpr double step = 0.1;
-    const AxisPlace change = step * AxisPlace::Unit(coordinate);
-    double sharpness = 0, scatter = 0, count = 0;
+  /// From the sharpness of the peak, and from how far the widths disagree.
+  Eigen::Matrix2d variance(const AxisPlace& axis, bool rolls) const {
+    const auto width = static_cast<double>(width_);
+    Eigen::Matrix2d sharpness = Eigen::Matrix2d::Identity() / (width * width);
+    double scatter = 0, count = 0;
     for (const std::vector<SeamDetail>& choices : widths_) {
-      const SeamDetail& detail = choices.front();
-      const auto evidence = [&](const AxisPlace& trial) { return detail.match(trial, axis, all_rows).evidence; };
-      const double here = evidence(axis), above = evidence(axis + change), below = evidence(axis - change);
-      const double curvature = (2 * here - above - below) / (step * step);
-      if (here < chance_evidence || curvature <= 0) continue;
-      sharpness += curvature, scatter += std::pow((above - below) / (2 * step), 2) / curvature, ++count;
+      const Stencil around(axis, fine_step, rolls, [&](const AxisPlace& trial) {
+        return choices.front().match(trial, axis, all_rows).evidence;
+      });
+      const std::optional<AxisPlace> way = around.way_to_peak();
+      if (around.best() < chance_evidence || !way) continue;
+      sharpness += around.curvature(), scatter += way->dot(around.curvature() * *way), ++count;
     }
-    if (count == 0) return static_cast<double>(width_);
-    return std::sqrt(std::max(1.0, scatter / std::max(1.0, count - 1)) / sharpness);
+    return std::max(1.0, scatter / ((rolls ? 2 : 1) * std::max(1.0, count - 1))) * sharpness.inverse();
   }
 
   /// The best correlation of a width that is well beyond chance.
@@ -233,6 +282,36 @@ class Seam {
   std::vector<std::vector<SeamDetail>> widths_;
 };
 
+Calibration fit_once(const Geometry& rough, const ReducedScan& scan, bool is_near) {
+  const LevelViews views(rough, scan, scan.grid().size[1]);
+  Seam seam(views);
+  Calibration found{.fits_roll = scan.shows_roll()};
+  AxisPlace axis = seam.climb(is_near ? AxisPlace(views.axis_under({}).column, 0) : seam.search(), found.fits_roll);
+  Eigen::Matrix2d variance = seam.variance(axis, found.fits_roll);
+  // A beamline's axis is usually upright, so a roll that is uncertain and insignificant would do more harm than good.
+  constexpr double sure_columns = 0.25, significant_errors = 3;
+  if (const double error = std::sqrt(variance(1, 1));
+      !is_near && found.fits_roll && error > sure_columns && std::abs(axis[1]) < significant_errors * error) {
+    found.fits_roll = false;
+    axis = seam.climb({axis[0], 0}, false);
+    variance = seam.variance(axis, false);
+  }
+  const auto change_at = [&](const AxisPlace& place) {
+    const Misalignment change = views.change_for(seam.line_of(place));
+    return Eigen::Vector2d(change.offset, change.roll);
+  };
+  const Eigen::Vector2d change = change_at(axis);
+  Eigen::Matrix2d response;
+  response << change_at(axis + AxisPlace(1, 0)) - change,
+      change_at(axis + AxisPlace(0, found.fits_roll ? 1 : 0)) - change;
+  variance = response * variance * response.transpose();
+  found.change = {change[0], change[1]};
+  found.deviation = {std::sqrt(variance(0, 0)), std::sqrt(variance(1, 1))};
+  if (found.fits_roll) found.offset_per_roll = variance(0, 1) / variance(1, 1);
+  found.agreement = seam.agreement(axis);
+  return found;
+}
+
 }  // namespace
 
 bool is_half_turn(const Geometry& geometry) {
@@ -241,29 +320,20 @@ bool is_half_turn(const Geometry& geometry) {
 }
 
 Calibration fit_seam(const Geometry& rough, const ReducedScan& scan) {
-  const LevelViews views(rough, scan, scan.grid().size[1]);
-  Seam seam(views);
-  Calibration found{.fits_roll = scan.shows_roll()};
-  AxisPlace axis = seam.climb(seam.search(), found.fits_roll);
-  double lean_error = found.fits_roll ? seam.deviation(axis, 1) : 0;
-  // A beamline's axis is usually upright, so a roll that is both uncertain and insignificant would do more harm than
-  // good.
-  constexpr double sure_columns = 0.25, significant_errors = 3;
-  if (lean_error > sure_columns && std::abs(axis[1]) < significant_errors * lean_error) {
-    found.fits_roll = false, lean_error = 0;
-    axis = seam.climb({axis[0], 0}, false);
+  Calibration found = fit_once(rough, scan, false);
+  // Slopes are taken along the rows of the geometry that is tried, so a round outline shows only a share of the roll
+  // that is left. The secant method finds where none is.
+  constexpr int most_passes = 4;
+  constexpr double least_share = 0.2;
+  double left = found.change.roll, moved = left, share = 1;
+  for (int pass = 0; pass < most_passes && std::abs(left) > (pass == 0 ? 2 : 1) * found.deviation.roll; ++pass) {
+    const Misalignment so_far = found.change;
+    found = fit_once(corrected(rough, so_far), scan, true);
+    share = std::clamp((left - found.change.roll) / moved, least_share, 1.0);
+    left = found.change.roll, moved = left / share;
+    found.change = {so_far.offset + found.change.offset + found.offset_per_roll * (moved - left), so_far.roll + moved};
   }
-  const auto change_at = [&](const AxisPlace& place) { return views.change_for(seam.line_of(place)); };
-  found.change = change_at(axis);
-  const Misalignment shifted = change_at(axis + AxisPlace(1, 0));
-  found.deviation.offset = std::abs(shifted.offset - found.change.offset) * seam.deviation(axis, 0);
-  if (found.fits_roll) {
-    const Misalignment leant = change_at(axis + AxisPlace(0, 1));
-    found.deviation.roll = std::abs(leant.roll - found.change.roll) * lean_error;
-    found.offset_per_roll = (leant.offset - found.change.offset) / (leant.roll - found.change.roll);
-    found.deviation.offset = std::hypot(found.deviation.offset, found.offset_per_roll * found.deviation.roll);
-  }
-  found.agreement = seam.agreement(axis);
+  found.deviation.roll /= share;
   return found;
 }
 
