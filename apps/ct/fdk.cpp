@@ -77,7 +77,7 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
   settings.slabs = common.slabs;
   if (!given.displaced_weights) settings.options.redundancy.displaced = ct::DisplacedWeights::none;
   settings.prefers_axial |= given.output.is_a_file_a_slice();
-  settings.wants_foretelling = given.output.finds_range(settings);
+  settings.wants_value_sample = given.output.finds_range(settings);
   settings.fit = given.volume.fit(arguments);
   ct::Scan& scan = given.projections.open(arguments, job);
   settings.volume = given.volume.grid(job);
@@ -93,7 +93,7 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
                                            : job.set_operation<ct::JoinSlabs>(
                                                  scan, settings, std::bind_front(open_slab, path, settings.slabs.count),
                                                  !page.empty(), volume);
-  if (fdk.foretells()) volume.foretell_by(std::bind_front(&ct::Fdk::foretell, &fdk));
+  if (fdk.samples_values()) volume.take_range_from(std::bind_front(&ct::Fdk::sample_values, &fdk));
   if (page.empty()) return;
   job.outputs.push_back({page});
   job.on_finish.emplace_back([&, page, window = given.output.window()](Monitor&) {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "core/text.h"
-#include "ct/fdk/foretelling.h"
+#include "ct/fdk/value_sample.h"
 #include "ct/fdk/reconstruct.h"
 #include "io/file/gzip_copy.h"
 #include "io/image/image_writer.h"
@@ -39,7 +39,7 @@ TEST(Outputs, ARangeIgnoresAWildVoxelAndKeepsAGrainOfMetal) {
   EXPECT_GT(robust_range({7, 7}, {7, 7}, PixelType::uint8).length(), 0);
 }
 
-TEST(Outputs, AForetoldRangeHoldsTheVolumeWithItsNoise) {
+TEST(Outputs, AnEstimatedRangeHoldsTheVolumeWithItsNoise) {
   const ct::Geometry geometry = ct::circular_geometry({.sid = 500, .sdd = 750}, 200, 360);
   Image views = integrals_of(beaded_body(), geometry, centred_grid({261, 21, 1}, {0.7, 0.7, 1}));
   const std::vector<float> grain = noise(views.grid.samples());
@@ -53,7 +53,7 @@ TEST(Outputs, AForetoldRangeHoldsTheVolumeWithItsNoise) {
   std::vector<float> volume = ct::reconstruct({geometry, views.grid, grid, {}, findings}, source, *host_backend());
   placed.change_values(whole, 0, volume);
 
-  const Interval range = foretold_range(ct::foretell_values(placed, whole, source, {}, {}), PixelType::uint8);
+  const Interval range = range_from_sample(ct::sample_of_values(placed, whole, source, source, {}, {}), PixelType::uint8);
   const auto [low, high] = std::ranges::minmax(volume);
   EXPECT_LT(std::ranges::count_if(volume, [&](float value) { return !range.contains(value); }), volume.size() / 2000);
   EXPECT_LT(range.length(), 1.5 * (high - low));

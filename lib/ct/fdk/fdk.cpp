@@ -3,7 +3,7 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "ct/calibrate/calibrate.h"
-#include "ct/fdk/foretelling.h"
+#include "ct/fdk/value_sample.h"
 #include "ct/fdk/reconstruct.h"
 
 namespace twinvox::ct {
@@ -34,7 +34,7 @@ Fdk::Fdk(Scan& scan, const FdkSettings& settings, Sink& volume, Findings& findin
   scan.require_axis("fdk");
   Findings premature;
   set_problem(placed_.is_provisional() ? premature : findings);
-  foretells_ = settings.wants_foretelling && is_worth_foretelling(*problem_, slices_);
+  samples_values_ = settings.wants_value_sample && is_worth_sampling(*problem_, slices_);
   outline_.units = slices_.size();
   // Whole tiles of the GPU's kernel, where that leaves enough shares.
   outline_.share_granule = slices_.size() >= 256 ? 64 : slices_.size() >= 64 ? 16 : 1;
@@ -92,8 +92,8 @@ void Fdk::prepare(const Context& context) {
   scan_.prepare({context.backend, context.limits, said_before, context.store}, problem_->rows_read(slices_));
 }
 
-std::vector<float> Fdk::foretell(const Context& context) {
-  return foretell_values(placed_, problem_->box(slices_), scan_.views(context.store), settings_.options,
+std::vector<float> Fdk::sample_values(const Context& context) {
+  return sample_of_values(placed_, problem_->box(slices_), scan_.views(context.store), scan_.unmended_views(), settings_.options,
                          context.limits);
 }
 
@@ -135,7 +135,7 @@ JoinSlabs::JoinSlabs(Scan& scan, const FdkSettings& settings, OpenSlab open_slab
     : Fdk(scan, settings, volume, findings), open_slab_(std::move(open_slab)) {
   outline_ = {.units = settings.slabs.count,
               .share_granule = 1,
-              .reads_sources = foretells() || (settings.calibrate && (settings.fit || wants_geometry))};
+              .reads_sources = samples_values() || (settings.calibrate && (settings.fit || wants_geometry))};
 }
 
 void JoinSlabs::prepare(const Context& context) {

@@ -12,7 +12,7 @@ struct SlabChoice {
 
 struct FdkSettings : VolumeSettings {
   FdkOptions options;
-  bool wants_foretelling = false;  ///< The output would like to know its values before they are computed.
+  bool wants_value_sample = false;  ///< The output would like to know its values before they are computed.
   PlanWishes wishes;
   SlabChoice slabs;
   std::optional<Range> slices;  ///< Only these, in place of a slab.
@@ -30,9 +30,9 @@ class Fdk : public Operation {
   Box written_by(Range units, const Sink& sink) const override;
 
   /// Whether that is wanted, and cheaper than a second pass over the volume.
-  bool foretells() const { return foretells_; }
+  bool samples_values() const { return samples_values_; }
   /// After prepare(): values like those that the output will hold.
-  std::vector<float> foretell(const Context& context);
+  std::vector<float> sample_values(const Context& context);
 
   const FdkProblem& problem() const { return *problem_; }
   /// The output's grid in the gantry's frame.
@@ -55,7 +55,7 @@ class Fdk : public Operation {
   PlacedVolume placed_;
   std::optional<FdkProblem> problem_;
   Range slices_;
-  bool foretells_ = false;
+  bool samples_values_ = false;
 };
 
 /// Makes the volume from its slabs, which are the units. It stands for the reconstruction, and has the same inputs.

@@ -74,7 +74,7 @@ Interval robust_range(std::vector<float> samples, const Interval& extremes, Pixe
   return tidied({std::max(extremes.low, usual.low - reach), std::min(extremes.high, usual.high + reach)});
 }
 
-Interval foretold_range(std::vector<float> samples, PixelType type) {
+Interval range_from_sample(std::vector<float> samples, PixelType type) {
   const auto [low, high] = std::ranges::minmax(samples);
   // What the samples miss is mostly thin and dense.
   const double spare = (double{high} - low) * (bytes_of(type) == 1 ? 0.1 : 1);

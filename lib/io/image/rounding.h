@@ -19,7 +19,7 @@ int64_t round_values(std::span<const float> values, const Rescale& rescale, Pixe
 /// A range of round numbers for an image of which these are a fair sample, and whose values reach to `extremes`. It
 /// gives up the rarest values only where they would cost the others too many of the type's levels.
 Interval robust_range(std::vector<float> samples, const Interval& extremes, PixelType type);
-/// The same for samples that only foretell the image, and may miss its fine details.
-Interval foretold_range(std::vector<float> samples, PixelType type);
+/// The same for samples that were computed apart from the image, and may miss its fine details.
+Interval range_from_sample(std::vector<float> samples, PixelType type);
 
 }  // namespace twinvox

@@ -41,8 +41,8 @@ void FileSink::set_layout(const Grid& grid, int64_t volumes) {
   open_writers();
 }
 
-void FileSink::foretell_by(Foreteller foretell) {
-  foretell_ = std::move(foretell);
+void FileSink::take_range_from(ValueSampler sampler) {
+  sampler_ = std::move(sampler);
   open_writers();
 }
 
@@ -55,7 +55,7 @@ void FileSink::open_writers() {
   writer_ = std::make_shared<ImageWriter>(workspace_ ? workspace_->staged(path_) : path_, grid(), form_.storage,
                                           form_.meaning);
   draft_.reset();
-  if (form_.finds_range && !foretell_)
+  if (form_.finds_range && !sampler_)
     draft_ = std::make_shared<ImageWriter>(workspace_.value_or(Workspace("")).scratch("unrounded.mha"), grid());
 }
 
@@ -72,12 +72,12 @@ bool FileSink::adopt_range(const Store& store) {
   return true;
 }
 
-bool FileSink::resume(const Store& store) { return (!foretell_ || adopt_range(store)) && file().is_reserved(); }
+bool FileSink::resume(const Store& store) { return (!sampler_ || adopt_range(store)) && file().is_reserved(); }
 
 void FileSink::prepare(const Context& context, bool streams) {
-  if (foretell_ && !adopt_range(context.store)) {
+  if (sampler_ && !adopt_range(context.store)) {
     const HostStage stage(context.monitor, "range");
-    context.store.save_value(range_record, foretold_range(foretell_(context), form_.storage.type));
+    context.store.save_value(range_record, range_from_sample(sampler_(context), form_.storage.type));
     start(context.store);
   }
   if (draft_) draft_->reserve();
@@ -91,7 +91,7 @@ void FileSink::prepare(const Context& context, bool streams) {
 }
 
 void FileSink::start(const Store& store) {
-  if (foretell_ && !adopt_range(store)) store.require(range_record);
+  if (sampler_ && !adopt_range(store)) store.require(range_record);
 }
 
 void FileSink::write(const Box& box, int64_t offset, std::span<const float> samples) const {

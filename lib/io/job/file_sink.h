@@ -17,11 +17,11 @@ struct OutputForm {
 
 /// An image file that is written in a workspace. A Job takes it through the steps below, in their order.
 ///
-/// A range that has to be found comes from samples that foretell the image, if there are any. Otherwise the image is
+/// A range that has to be found comes from samples that are computed beforehand, if there are any. Otherwise the image is
 /// first written as float32, and rounded once it is whole.
 class FileSink final : public Sink {
  public:
-  using Foreteller = std::function<std::vector<float>(const Context&)>;
+  using ValueSampler = std::function<std::vector<float>(const Context&)>;
 
   FileSink(Path path, OutputForm form);
   ~FileSink() override;
@@ -33,7 +33,7 @@ class FileSink final : public Sink {
   const ImageWriter& file() const { return draft_ ? *draft_ : *writer_; }
 
   /// It is called once, after the operation is prepared.
-  void foretell_by(Foreteller foretell);
+  void take_range_from(ValueSampler sampler);
   DiskNeed disk() const;
   /// Closes the file, if it is open.
   void stage_in(const Workspace& workspace);
@@ -59,7 +59,7 @@ class FileSink final : public Sink {
 
   Path path_;
   OutputForm form_;
-  Foreteller foretell_;
+  ValueSampler sampler_;
   std::optional<Workspace> workspace_;
   std::shared_ptr<const ImageWriter> writer_, draft_;
   std::unique_ptr<GzipCopy> packing_;

@@ -1,4 +1,4 @@
-#include "ct/fdk/foretelling.h"
+#include "ct/fdk/value_sample.h"
 
 #include <numeric>
 
@@ -119,12 +119,12 @@ int64_t fullest_slice(const FdkProblem& whole, const Lattice& lattice, std::span
 
 }  // namespace
 
-bool is_worth_foretelling(const FdkProblem& problem, Range slices) {
+bool is_worth_sampling(const FdkProblem& problem, Range slices) {
   constexpr int64_t least_voxels = int64_t{1} << 26;
   return problem.circle() && samples_in(problem.box(slices)) > least_voxels;
 }
 
-std::vector<float> foretell_values(const PlacedVolume& placed, const Box& box, const Source& views,
+std::vector<float> sample_of_values(const PlacedVolume& placed, const Box& box, const Source& views, const Source& unmended,
                                    const FdkOptions& options, const Limits& limits) {
   const FdkOptions direct{options.redundancy, options.ramp};
   const Grid volume = placed.in_gantry(placed.grid());
@@ -143,7 +143,7 @@ std::vector<float> foretell_values(const PlacedVolume& placed, const Box& box, c
     few.views.clear();
     for (const int64_t view : chosen) few.views.push_back(geometry.views[view]);
     try {
-      values = values_on(spread, few, CoarseViews(views, chosen));
+      values = values_on(spread, few, CoarseViews(unmended, chosen));
       break;
     } catch (const InputError&) {
       if (few.views.size() == geometry.views.size()) throw;  // Otherwise the few may have left too wide a gap.
