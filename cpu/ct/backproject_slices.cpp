@@ -163,7 +163,12 @@ void add_view(const RowImage& image, Patch patch) {
 
 void backproject_slices(const Slab& slab, std::span<const ViewTerms> views, const ColumnLayout& layout,
                         const float* filtered, float* voxels) {
-  const auto xs = split({0, slab.size[0]}, patch_x), zs = split({0, slab.size[2]}, patch_z);
+  // Where a voxel spans many pixels, smaller patches keep the coordinates short, and so precise.
+  const auto& [columns, rows, depth] = views.front().pixel;
+  const double pixels_per_voxel =
+      std::hypot(columns.slope.x, columns.slope.z) / std::max(depth(0.5 * to_vector(slab.size)), double{min_depth});
+  const int shrink = pixels_per_voxel > 12 ? 4 : pixels_per_voxel > 6 ? 2 : 1;
+  const auto xs = split({0, slab.size[0]}, patch_x / shrink), zs = split({0, slab.size[2]}, patch_z / shrink / shrink);
   parallel_for(std::ssize(xs) * std::ssize(zs) * slab.size[1], [&](int64_t task) {
     const int64_t y = task % slab.size[1], place = task / slab.size[1];
     const Range across = xs[place % xs.size()], along = zs[place / xs.size()];

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "core/text.h"
-#include "ct/fdk/value_sample.h"
 #include "ct/fdk/reconstruct.h"
+#include "ct/fdk/value_sample.h"
 #include "io/file/gzip_copy.h"
 #include "io/image/image_writer.h"
 #include "io/image/rounding.h"
@@ -53,7 +53,8 @@ TEST(Outputs, AnEstimatedRangeHoldsTheVolumeWithItsNoise) {
   std::vector<float> volume = ct::reconstruct({geometry, views.grid, grid, {}, findings}, source, *host_backend());
   placed.change_values(whole, 0, volume);
 
-  const Interval range = range_from_sample(ct::sample_of_values(placed, whole, source, source, {}, {}), PixelType::uint8);
+  const Interval range =
+      range_from_sample(ct::sample_of_values(placed, whole, source, source, {}, {}), PixelType::uint8);
   const auto [low, high] = std::ranges::minmax(volume);
   EXPECT_LT(std::ranges::count_if(volume, [&](float value) { return !range.contains(value); }), volume.size() / 2000);
   EXPECT_LT(range.length(), 1.5 * (high - low));

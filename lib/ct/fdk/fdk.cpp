@@ -3,8 +3,8 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "ct/calibrate/calibrate.h"
-#include "ct/fdk/value_sample.h"
 #include "ct/fdk/reconstruct.h"
+#include "ct/fdk/value_sample.h"
 
 namespace twinvox::ct {
 namespace {
@@ -93,8 +93,8 @@ void Fdk::prepare(const Context& context) {
 }
 
 std::vector<float> Fdk::sample_values(const Context& context) {
-  return sample_of_values(placed_, problem_->box(slices_), scan_.views(context.store), scan_.unmended_views(), settings_.options,
-                         context.limits);
+  return sample_of_values(placed_, problem_->box(slices_), scan_.views(context.store), scan_.unmended_views(),
+                          settings_.options, context.limits);
 }
 
 void Fdk::compute(Range units, const Context& context) {

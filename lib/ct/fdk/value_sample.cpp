@@ -124,8 +124,8 @@ bool is_worth_sampling(const FdkProblem& problem, Range slices) {
   return problem.circle() && samples_in(problem.box(slices)) > least_voxels;
 }
 
-std::vector<float> sample_of_values(const PlacedVolume& placed, const Box& box, const Source& views, const Source& unmended,
-                                   const FdkOptions& options, const Limits& limits) {
+std::vector<float> sample_of_values(const PlacedVolume& placed, const Box& box, const Source& views,
+                                    const Source& unmended, const FdkOptions& options, const Limits& limits) {
   const FdkOptions direct{options.redundancy, options.ramp};
   const Grid volume = placed.in_gantry(placed.grid());
   const Geometry& geometry = placed.geometry();

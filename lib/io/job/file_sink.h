@@ -17,8 +17,8 @@ struct OutputForm {
 
 /// An image file that is written in a workspace. A Job takes it through the steps below, in their order.
 ///
-/// A range that has to be found comes from samples that are computed beforehand, if there are any. Otherwise the image is
-/// first written as float32, and rounded once it is whole.
+/// A range that has to be found comes from samples that are computed beforehand, if there are any. Otherwise the image
+/// is first written as float32, and rounded once it is whole.
 class FileSink final : public Sink {
  public:
   using ValueSampler = std::function<std::vector<float>(const Context&)>;
