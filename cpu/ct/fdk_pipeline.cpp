@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <optional>
-#include <utility>
 
 #include "core/monitor.h"
 #include "core/page_buffer.h"
@@ -12,9 +11,6 @@
 
 namespace twinvox::cpu {
 namespace {
-
-/// A line of voxels along the axis costs about as much as this many slices, however short it is.
-constexpr int64_t most_thin_slices = 16;
 
 int loaders(const FdkCapacity& capacity) { return std::min(capacity.threads, capacity.batch_views); }
 
@@ -37,9 +33,6 @@ class CpuFdkPipeline final : public FdkPipeline {
 
   void begin_slab(const Slab& slab, int buffer) override {
     slab_ = slab;
-    // Views that lay row by row have overwritten the zeros around the columns.
-    if (std::exchange(is_thin_, !fourier_ && slab.size[1] <= most_thin_slices) && !is_thin_)
-      std::fill_n(filtered_.data(), layout_.floats(capacity_.batch_views), 0.0F);
     voxels_ = voxels_of(buffer);
     kept_views_ = 0;
     if (fourier_ && !slab.filtered_rows.empty()) return;
@@ -53,8 +46,8 @@ class CpuFdkPipeline final : public FdkPipeline {
     const size_t columns = filter_.row.measured_columns;
     fill({staged, columns}, {staged + columns, columns * slab_.measured_rows.size()});
     const Stopwatch clock;
-    (is_thin_ ? filter_view_by_rows : filter_view)(filter_, slab_, terms.cosine, staged, scratch->data(), layout_,
-                                                   filtered_.data() + layout_.view_offset(kept_views_ + slot));
+    (is_thin() ? filter_view_by_rows : filter_view)(filter_, slab_, terms.cosine, staged, scratch->data(), layout_,
+                                                    filtered_.data() + layout_.view_offset(kept_views_ + slot));
     views_[kept_views_ + slot] = terms;
     filter_seconds_ += clock.seconds() / loaders(capacity_);
   }
@@ -65,8 +58,8 @@ class CpuFdkPipeline final : public FdkPipeline {
       return;
     }
     const Stopwatch clock;
-    (is_thin_ ? backproject_slices : backproject)(slab_, std::span(views_).first(views), layout_, filtered_.data(),
-                                                  voxels_);
+    (is_thin() ? backproject_slices : backproject)(slab_, std::span(views_).first(views), layout_, filtered_.data(),
+                                                   voxels_);
     backproject_seconds_ += clock.seconds();
   }
 
@@ -86,6 +79,7 @@ class CpuFdkPipeline final : public FdkPipeline {
   FdkSeconds seconds() override { return {filter_seconds_, backproject_seconds_}; }
 
  private:
+  bool is_thin() const { return capacity_.has_few_slices && !fourier_; }
   float* voxels_of(int buffer) const { return slabs_.data() + buffer * capacity_.slab_voxels; }
 
   const ViewFilter& filter_;
@@ -98,7 +92,6 @@ class CpuFdkPipeline final : public FdkPipeline {
   std::optional<FourierBackprojector> fourier_;
   int kept_views_ = 0;  // For the Fourier method.
   Slab slab_;
-  bool is_thin_ = false;
   float* voxels_ = nullptr;
   std::atomic<double> filter_seconds_ = 0;
   double backproject_seconds_ = 0;

@@ -104,6 +104,8 @@ struct ViewCorrection;
 /// The most that a pipeline is asked to hold.
 struct FdkCapacity {
   static constexpr int max_batch_views = 128;
+  /// On the CPU a line of voxels along the axis costs about as much as this many slices, however short it is.
+  static constexpr int64_t few_slices = 16;
 
   int64_t slab_voxels = 0;
   int slab_buffers = 1;  ///< With two, one slab is read out while the next is computed.
@@ -111,6 +113,8 @@ struct FdkCapacity {
   int measured_rows = 0;
   int filtered_rows = 0;
   int threads = 1;  ///< How many call load_view, or read_slab, at once.
+  /// Whether the whole output is that thin. It picks a kernel, which must not depend on how a run is cut into slabs.
+  bool has_few_slices = false;
   /// Selects the Fourier method (backend/gridding.h), and must outlive the pipeline. That keeps all filtered views of
   /// a slab, which must come in order, and backprojects them in end_slab().
   const Gridding* gridding = nullptr;

@@ -1,6 +1,7 @@
 #include "ct/calibrate/calibrate.h"
 
 #include "core/error.h"
+#include "core/text.h"
 #include "ct/calibrate/axis_search.h"
 #include "ct/calibrate/opposite_rays.h"
 #include "ct/calibrate/seam.h"
@@ -226,7 +227,13 @@ void calibrate_into_store(Scan& scan, PoorFit poor_fit, const Context& context, 
 bool holds_calibration(const Store& store) { return store.load(calibration_record).has_value(); }
 
 Geometry calibrated_geometry(const Scan& scan, const Store& store) {
-  return corrected(scan.geometry(), store.load_value<Misalignment>(calibration_record));
+  Geometry geometry = corrected(scan.geometry(), store.load_value<Misalignment>(calibration_record));
+  // To the digits of a geometry file, so that calibrating first gives the same bits as --calibrate.
+  geometry.change_parameters([](RtkView& view) {
+    for (double* value : {&view.offset_x, &view.in_plane})
+      *value = parse_number(fmt::format("{:.15g}", *value)).value_or(*value);
+  });
+  return geometry;
 }
 
 Calibrate::Calibrate(Scan& scan, GeometrySink geometry, SheetSink sheet, Findings& findings)

@@ -32,6 +32,7 @@ Fdk::Fdk(Scan& scan, const FdkSettings& settings, Sink& volume, Findings& findin
       findings_(findings),
       placed_(scan, settings, settings.options.redundancy.displaced != DisplacedWeights::none, findings) {
   scan.require_axis("fdk");
+  if (settings.slices) settings_.wishes.output_slices = settings.slices->size();
   Findings premature;
   set_problem(placed_.is_provisional() ? premature : findings);
   samples_values_ = settings.wants_value_sample && is_worth_sampling(*problem_, slices_);

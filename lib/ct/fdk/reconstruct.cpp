@@ -166,6 +166,7 @@ FdkPlan fastest_plan(const FdkProblem& problem, const Source& source, const RawV
       }
     }
   }
+  plan.capacity.has_few_slices = wishes.output_slices.value_or(problem.slices()) <= FdkCapacity::few_slices;
   plan.shrank_to_fit_device = overflows_device;
   return plan;
 }

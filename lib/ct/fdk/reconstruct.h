@@ -11,6 +11,7 @@ struct RawViews;
 struct PlanWishes {
   int64_t least_slabs = 1;
   int64_t most_batch_views = max_views;
+  std::optional<int64_t> output_slices;  ///< If they are fewer than the volume's.
 };
 
 struct FdkPlan {
