@@ -58,7 +58,7 @@ TEST_F(Slices, NeedOnlyTheirRowsAndNoGpu) {
   std::string views = folder.read("p.mha");
   folder.write("p.mha", views.replace(views.size() - 8, 4, 4, '\xff'));  // A NaN in the last row.
   EXPECT_THAT(run(fdk + " --slices 31:32 --calibrate -o v.mha").err, testing::HasSubstr("NaN"));
-  for (const auto& [more, backend] : {std::pair{"--threads 4", "cpu"}, {"--threads 1", "cuda"}}) {
+  for (const auto& [more, backend] : {std::pair{"--threads 8", "cpu"}, {"--threads 1", "cuda"}}) {
     succeed(with("") + fdk + " --slices 16:17 --calibrate -o v.mha --report r.json " + more);
     EXPECT_EQ(json_in("r.json")["backend"], backend);
   }
