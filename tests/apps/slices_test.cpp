@@ -64,6 +64,22 @@ TEST_F(Slices, NeedOnlyTheirRowsAndNoGpu) {
   }
 }
 
+TEST_F(Slices, OfAHalfAcquisitionNeedNoGuessAndGetNoWarning) {
+  const auto simulate = [&](const std::string& offset, const std::string& columns) {
+    succeed("twinvox geometry -n 90 --sid 1000 --sdd 0 -o g.xml --proj_iso_x=" + offset);
+    succeed(
+        "twinvox phantom projections --backend cpu -g g.xml --spacing 2 --phantomscale 190,100,170 -o p.mha --size " +
+        columns + ",2");
+  };
+  const std::string command = "twinvox fdk --backend cpu -p . -r '^p.mha$' --sid 1000 --sdd 0 --fov-mask ";
+  simulate("-84", "100");
+  EXPECT_THAT(succeed(command + "--calibrate --fit -o half.mha").err, testing::Not(testing::HasSubstr("warning")));
+  EXPECT_NEAR(read_image(folder / "half.mha").grid.size[0], 184, 1);
+  simulate("0", "184");
+  succeed(command + "--like half.mha -o whole.mha");
+  EXPECT_LT(difference("half.mha", "whole.mha"), 0.01);
+}
+
 TEST_F(Slices, WrongRequestsAreRefusedByName) {
   for (const auto& [options, cause] : {std::pair{"--slices 4:4", "such as 100:101"},
                                        {"--slices 1.5:4", "such as 100:101"},

@@ -82,9 +82,11 @@ void Fdk::prepare(const Context& context) {
   scan_.prepare(context, checks_later                      ? Range{}
                          : is_part && !settings_.calibrate ? problem_->rows_read(slices_)
                                                            : std::nullopt);
-  if (const auto warning = scan_.warning_of_width(); warning && settings_.options.ramp.pad == 0) monitor.warn(*warning);
+  if (settings_.calibrate) placed_.calibrate(context, findings_);
+  // The object may well cross the edge that lies beside the axis.
+  if (const auto warning = scan_.warning_of_width(placed_.geometry()); warning && settings_.options.ramp.pad == 0)
+    monitor.warn(*warning);
   if (!settings_.calibrate) return;
-  placed_.calibrate(context, findings_);
   Findings late;
   set_problem(late);
   announce_late(late, findings_, monitor);

@@ -136,8 +136,8 @@ void Scan::prepare(const Context& context, std::optional<Range> only_rows) const
   context.store.save_value(drift_record, drift);
 }
 
-std::optional<std::string> Scan::warning_of_width() const {
-  const std::optional<PixelLevels> levels = levels_of(integrals_, geometry_);
+std::optional<std::string> Scan::warning_of_width(const Geometry& geometry) const {
+  const std::optional<PixelLevels> levels = levels_of(integrals_, upright_ ? upright_->as_stored(geometry) : geometry);
   constexpr double most_air = 0.2, air_share = 0.25;  // A line integral, and a share of the highest.
   if (!levels || levels->rim_high < std::max(most_air, air_share * levels->highest) || levels->has_bright_rim())
     return std::nullopt;

@@ -70,8 +70,8 @@ class Scan {
   /// Makes sure that every pixel is finite, or those behind some rows of grid(), and finds the source's drift. Warns
   /// if the values do not look like what they were taken for.
   void prepare(const Context& context, std::optional<Range> only_rows = std::nullopt) const;
-  /// A warning if the object is wider than the detector.
-  std::optional<std::string> warning_of_width() const;
+  /// A warning if the object is wider than the detector, for a geometry of grid() that may be calibrated.
+  std::optional<std::string> warning_of_width(const Geometry& geometry) const;
   /// Once some process has called prepare().
   const Source& views(const Store& store);
   /// The same for a backend that corrects views itself. Null if there is nothing to correct, or only the host can.
