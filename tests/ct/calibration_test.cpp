@@ -1,5 +1,7 @@
 #include "ct/calibrate/calibrate.h"
 
+#include <gmock/gmock.h>
+
 #include "cpu/backend.h"
 #include "ct/phantom/phantom.h"
 #include "tests/support/data.h"
@@ -114,6 +116,59 @@ TEST(Calibration, FindsTheAxisOfANoisyStripedTruncatedHalfTurn) {
                               .guess_pixels = any_real(-60, 60)};
     RC_ASSERT(std::abs(scan.error_of_fit().offset) < 0.5);
   });
+}
+
+/// A parallel half turn of a round sample with round grains, through a detector whose columns have errors.
+struct GrainyHalfTurn {
+  static constexpr int64_t width = 400, views = 180;
+  static constexpr double axis = 215.3;
+  double radius = 500;
+  int64_t grains = 60;
+  double density = 1e-4;
+  std::function<double(int64_t column)> pattern = [](int64_t /*column*/) { return 0; };
+
+  double error_of_fit() const {
+    const std::vector<float> places = noise(3 * grains + 1);
+    std::vector<float> pixels = noise(width * views);
+    const auto chord = [](double half, double x) { return 2 * std::sqrt(std::max(half * half - x * x, 0.0)); };
+    for (int64_t at = 0; at < std::ssize(pixels); ++at)
+      pixels[at] =
+          static_cast<float>(0.01 * pixels[at] + pattern(at % width) + density * chord(radius, at % width - axis));
+    for (int64_t view = 0; view < views; ++view) {
+      for (int64_t grain = 0; grain < grains; ++grain) {
+        const float* place = &places[3 * grain];
+        const double centre =
+            axis + 0.8 * radius * std::sqrt(place[0]) * std::cos(pi * view / views + 2 * pi * place[1]);
+        for (int64_t x = 0; x < width; ++x)
+          pixels[view * width + x] +=
+              static_cast<float>(2 * density * chord(radius * (0.04 + 0.1 * place[2]), x - centre));
+      }
+    }
+    const ct::Calibration found = ct::calibrate(ct::circular_geometry({.sid = 1000}, views, 180),
+                                                ArraySource(centred_grid({width, 1, views}, {1, 1, 1}), pixels));
+    return 0.5 * (width - 1) - found.change.offset - axis;
+  }
+};
+
+TEST(Calibration, FindsTheAxisOfAWeakSampleBehindWideStripes) {
+  const std::vector<float> gains = noise(GrainyHalfTurn::width);
+  for (const int64_t stripe : {6, 10, 25}) {
+    const GrainyHalfTurn scan{.pattern = [&](int64_t column) { return 0.2 * gains[column / stripe]; }};
+    EXPECT_NEAR(scan.error_of_fit(), 0, 1) << stripe;
+  }
+  const GrainyHalfTurn one{.pattern = [](int64_t column) { return column / 12 == 11 ? 0.2 : 0; }};
+  EXPECT_NEAR(one.error_of_fit(), 0, 1);
+}
+
+TEST(Calibration, AHalfTurnInWhichNothingMovesNeedsAnOutline) {
+  const auto lighting = [](int64_t column) { return 0.06 * column / GrainyHalfTurn::width; };
+  GrainyHalfTurn scan{.radius = 140, .grains = 0, .density = 1e-3, .pattern = lighting};
+  EXPECT_NEAR(scan.error_of_fit(), 0, 0.1);
+  scan.radius = 500;
+  EXPECT_THAT(input_error_of([&] { scan.error_of_fit(); }), testing::HasSubstr("does not show its axis"));
+  const std::vector<float> gains = noise(GrainyHalfTurn::width);
+  scan.density = 1e-4, scan.pattern = [&](int64_t column) { return 0.2 * gains[column / 10]; };
+  EXPECT_THAT(input_error_of([&] { scan.error_of_fit(); }), testing::HasSubstr("axis"));
 }
 
 TEST(Calibration, FindsTheRollOfAHalfTurn) {

@@ -2,122 +2,13 @@
 
 #include <Eigen/LU>
 
+#include "core/error.h"
 #include "core/parallel.h"
-#include "ct/calibrate/level_views.h"
+#include "ct/calibrate/seam_detail.h"
 #include "ct/geometry/orbit.h"
 
 namespace twinvox::ct {
 namespace {
-
-/// The axis's column in the middle row, and how far to the side of that it is in the last row.
-using AxisPlace = Eigen::Vector2d;
-
-/// For each slot, its share in the value at the seam of its own end. Together they fit a cubic in the angle with a step
-/// at the seam, through the views within `reach` of it.
-std::vector<double> seam_weights(const std::vector<double>& from_seam, double reach) {
-  std::vector<double> distances(from_seam.size());
-  std::ranges::transform(from_seam, distances.begin(), [](double angle) { return std::abs(angle); });
-  std::ranges::sort(distances);
-  constexpr size_t least_views = 6, least_for_cubic = 12;
-  reach = std::max(reach, 1.001 * distances[least_views - 1]);
-  const bool is_cubic = distances[least_for_cubic - 1] < reach;
-  const auto terms = [&](size_t slot) {
-    const double x = from_seam[slot] / reach, side = 2 * slot < from_seam.size() ? 1 : -1;
-    return std::abs(x) < 1 ? Eigen::Vector3d(side, x, is_cubic ? x * x * x : 0) : Eigen::Vector3d::Zero().eval();
-  };
-  Eigen::Matrix3d normal = 1e-9 * Eigen::Matrix3d::Identity();
-  for (size_t slot = 0; slot < from_seam.size(); ++slot) normal += terms(slot) * terms(slot).transpose();
-  const Eigen::Vector3d of_step = normal.inverse().col(0);
-  std::vector<double> weights(from_seam.size());
-  std::array<double, 2> sums{};
-  for (size_t slot = 0; slot < weights.size(); ++slot)
-    sums[2 * slot / weights.size()] += weights[slot] = of_step.dot(terms(slot));
-  for (size_t slot = 0; slot < weights.size(); ++slot) weights[slot] /= sums[2 * slot / weights.size()];
-  return weights;
-}
-
-/// The slopes across the axis at both sides of the seam, smoothed by a Gaussian.
-class SeamDetail {
- public:
-  /// The views are those over which a point at the detector's edge moves by `movement` sigmas.
-  SeamDetail(const LevelViews& views, const std::vector<double>& from_seam, double sigma, double movement)
-      : width_(views.size()[0]), rows_(views.size()[1]), aspect_(views.aspect()), sigma_(sigma) {
-    constexpr double most_radians = 0.8;
-    const std::vector<double> weights =
-        seam_weights(from_seam, std::min(movement * sigma / (0.5 * static_cast<double>(width_)), most_radians));
-    const auto reach = static_cast<int64_t>(3 * sigma);
-    for (std::vector<float>& end : ends_) end.resize(width_ * rows_ + 1);
-    parallel_for(2 * rows_, [&](int64_t task) {
-      const int64_t end = task % 2, row = task / 2, slots = std::ssize(weights);
-      std::vector<float> line(width_ + 2 * reach);
-      float *const middle = &line[reach], *const slopes = &ends_[end][row * width_];
-      for (int64_t slot = 0; slot < slots; ++slot) {
-        if (2 * slot / slots != end || weights[slot] == 0) continue;
-        for (int64_t x = 0; x < width_; ++x) middle[x] += static_cast<float>(weights[slot]) * views.line(slot, row)[x];
-      }
-      std::fill_n(line.begin(), reach, middle[0]);
-      std::fill_n(middle + width_, reach, middle[width_ - 1]);
-      for (int64_t k = 1; k <= reach; ++k) {
-        const double z = static_cast<double>(k) / sigma;
-        const auto tap = static_cast<float>(z * std::exp(-z * z / 2));
-        for (int64_t x = 0; x < width_; ++x) slopes[x] += tap * (middle[x + k] - middle[x - k]);
-      }
-    });
-  }
-
-  struct Match {
-    double correlation = 0;
-    double evidence = 0;  ///< The logarithm of how much likelier that is if the ends are related.
-  };
-
-  /// Over what both ends see with the axis at `anchor`, so that nearby trials compare the same points.
-  Match match(const AxisPlace& axis, const AxisPlace& anchor, double most_rows) const {
-    // Points fall anywhere between pixels, so that the smoothing of noise by interpolation favours no trial.
-    constexpr double pitch = std::numbers::phi;
-    const double middle = 0.5 * static_cast<double>(rows_ - 1), step = pitch / 2 * sigma_;
-    const double reach =
-        std::min(anchor[0], static_cast<double>(width_ - 1) - anchor[0]) - std::abs(anchor[1]) - sigma_ - 2;
-    const double height = middle - std::abs(slope_of(anchor)) * reach / aspect_, slope = slope_of(axis);
-    const auto across = static_cast<int64_t>(reach / step);
-    const auto lines = static_cast<int64_t>(std::clamp(std::ceil(2 * height / pitch), 1.0, most_rows));
-    double product = 0, energy = 0;
-    for (int64_t line = 0; line < lines; ++line) {
-      const double y = height * static_cast<double>(2 * line + 1 - lines) / static_cast<double>(lines);
-      const double column = axis[0] + slope * y * aspect_;
-      for (int64_t point = -across; point < across; ++point) {
-        const double x = step * (static_cast<double>(point) + 0.5), drop = slope * x / aspect_;
-        const double start = at(0, column + x, middle + y - drop), end = at(1, column - x, middle + y + drop);
-        product -= 2 * start * end, energy += start * start + end * end;
-      }
-    }
-    if (!(product > 0)) return {};
-    constexpr double least_misfit = 1e-3, related_sigmas = 3, related_rows = 3;
-    const double correlation = product / energy;
-    const double independent =
-        2 * reach / (related_sigmas * sigma_) * std::clamp(2 * height / related_rows, 1.0, static_cast<double>(lines));
-    return {correlation,
-            -independent / 2 * std::log((1 - correlation * correlation + least_misfit) / (1 + least_misfit))};
-  }
-
-  double slope_of(const AxisPlace& axis) const { return axis[1] / (0.5 * static_cast<double>(rows_) * aspect_); }
-
- private:
-  double at(int end, double column, double row) const {
-    column = std::clamp(column, 0.0, static_cast<double>(width_ - 1)),
-    row = std::clamp(row, 0.0, static_cast<double>(rows_ - 1));
-    const auto x = static_cast<int64_t>(column), y = static_cast<int64_t>(row);
-    const auto along = [&](int64_t line) {
-      const float* pair = &ends_[end][line * width_ + x];
-      return pair[0] + (column - static_cast<double>(x)) * (pair[1] - pair[0]);
-    };
-    const double upper = along(y);
-    return upper + (row - static_cast<double>(y)) * (along(std::min(y + 1, rows_ - 1)) - upper);
-  }
-
-  int64_t width_, rows_;
-  double aspect_, sigma_;
-  std::array<std::vector<float>, 2> ends_;
-};
 
 /// Detail that is all noise, or moves too fast for the views, reaches this evidence somewhere by chance.
 constexpr double chance_evidence = 6;
@@ -189,8 +80,23 @@ class Seam {
     }
   }
 
+  Seam difference() const {
+    Seam result = *this;
+    for (std::vector<SeamDetail>& choices : result.widths_)
+      for (SeamDetail& detail : choices) detail = detail.difference();
+    return result;
+  }
+
+  struct Peak {
+    AxisPlace axis;
+    double score = 0;
+    double rival = 0;  ///< The best score of another peak, or far from this one.
+
+    bool stands_out() const { return score > 2 * rival; }
+  };
+
   /// To a whole column, without a roll.
-  AxisPlace search() const {
+  Peak search() const {
     constexpr double rows = 6;
     const int64_t rim = width_ / 16;
     std::vector<double> scores(width_ - 2 * rim);
@@ -203,7 +109,17 @@ class Seam {
         scores[index] += beyond_chance(best);
       }
     });
-    return place(std::ranges::max_element(scores) - scores.begin());
+    const int64_t best = std::ranges::max_element(scores) - scores.begin();
+    Peak peak{place(best), scores[best]};
+    for (const int64_t way : {-1, 1}) {
+      double valley = peak.score;
+      for (int64_t index = best; index >= 0 && index < std::ssize(scores); index += way) {
+        valley = std::min(valley, scores[index]);
+        if (std::abs(index - best) > rim || scores[index] > valley + chance_evidence)
+          peak.rival = std::max(peak.rival, scores[index]);
+      }
+    }
+    return peak;
   }
 
   /// Newton's steps on ever finer stencils, or a step to a stencil's best point if that is better.
@@ -240,7 +156,8 @@ class Seam {
         return choices.front().match(trial, axis, all_rows).evidence;
       });
       const std::optional<AxisPlace> way = around.way_to_peak();
-      if (around.best() < chance_evidence || !way) continue;
+      // A peak that lies further off than the detail is wide is only a flat stretch.
+      if (around.best() < chance_evidence || !way || std::abs(way->x()) > choices.front().sigma()) continue;
       sharpness += around.curvature(), scatter += way->dot(around.curvature() * *way), ++count;
     }
     return std::max(1.0, scatter / ((rolls ? 2 : 1) * std::max(1.0, count - 1))) * sharpness.inverse();
@@ -259,7 +176,6 @@ class Seam {
 
   LevelViews::Axis line_of(const AxisPlace& axis) const { return {axis[0], widths_.front().front().slope_of(axis)}; }
 
- private:
   /// Puts first, for each width, the number of views that matches best.
   void choose_views(const AxisPlace& axis) {
     parallel_for(std::ssize(widths_), [&](int64_t width) {
@@ -278,15 +194,68 @@ class Seam {
     return sum;
   }
 
+ private:
   int64_t width_;
   std::vector<std::vector<SeamDetail>> widths_;
 };
 
-Calibration fit_once(const Geometry& rough, const ReducedScan& scan, bool is_near) {
+/// What an axis is found from.
+enum class Basis { both_ends, difference };
+
+struct Located {
+  AxisPlace axis;
+  Basis basis;
+};
+
+/// Stripes and lighting have symmetries of their own. So the difference between the ends says where the axis is, if it
+/// can. The ends themselves are more precise if they are clean, and alone show an object that is round about the axis.
+Located locate(Seam& ends, Seam& difference, bool rolls) {
+  // Correlations. Stripes reach 0.8 by chance, and a single one 0.96.
+  constexpr double good = 0.85, beyond_doubt = 0.97;
+  const Seam::Peak moving = difference.search(), still = ends.search();
+  const auto support_for = [&](const AxisPlace& axis) {
+    difference.choose_views(axis);
+    return difference.score(axis, axis);
+  };
+  const auto refuse = [] {
+    return InputError(
+        "this half turn does not show its axis: too little changes between its ends to tell the sample from stripes "
+        "or uneven lighting. Check the flat field and the angles, or leave out --calibrate and give the axis with "
+        "--proj_iso_x");
+  };
+  if (moving.stands_out() && moving.score > 2 * chance_evidence) {
+    const AxisPlace rough = difference.climb(moving.axis, rolls);
+    const double score = support_for(rough), agreement = difference.agreement(rough);
+    const AxisPlace fine = ends.climb(rough, rolls);
+    if (ends.score(fine, fine) > score && support_for(fine) > score / 2) return {fine, Basis::both_ends};
+    // A beam that drifts leaves a trace of a round object in the difference, and that matches itself here and there.
+    if (agreement < beyond_doubt && still.stands_out() && support_for(still.axis) < score / 2 &&
+        ends.agreement(ends.climb(still.axis, rolls)) > beyond_doubt)
+      throw refuse();
+    difference.choose_views(rough);
+    return {rough, Basis::difference};
+  }
+  const AxisPlace axis = ends.climb(still.axis, rolls);
+  const double agreement = ends.agreement(axis), support = support_for(axis);
+  constexpr double least_support = 2;
+  const bool is_supported = support > std::max(least_support, moving.score / 2);
+  if (agreement > 0 && !(still.stands_out() && agreement > (is_supported ? good : beyond_doubt))) throw refuse();
+  return {axis, Basis::both_ends};
+}
+
+/// Without a basis, it searches the whole detector and chooses one. With one, the rough axis is near.
+Calibration fit_once(const Geometry& rough, const ReducedScan& scan, std::optional<Basis>& basis) {
   const LevelViews views(rough, scan, scan.grid().size[1]);
-  Seam seam(views);
+  Seam ends(views), difference = ends.difference();
+  const auto seam_of = [&](Basis which) -> Seam& { return which == Basis::difference ? difference : ends; };
   Calibration found{.fits_roll = scan.shows_roll()};
-  AxisPlace axis = seam.climb(is_near ? AxisPlace(views.axis_under({}).column, 0) : seam.search(), found.fits_roll);
+  const bool is_near = basis.has_value();
+  const Located located =
+      basis ? Located{seam_of(*basis).climb({views.axis_under({}).column, 0}, found.fits_roll), *basis}
+            : locate(ends, difference, found.fits_roll);
+  basis = located.basis;
+  Seam& seam = seam_of(located.basis);
+  AxisPlace axis = located.axis;
   Eigen::Matrix2d variance = seam.variance(axis, found.fits_roll);
   // A beamline's axis is usually upright, so a roll that is uncertain and insignificant would do more harm than good.
   constexpr double sure_columns = 0.25, significant_errors = 3;
@@ -320,7 +289,8 @@ bool is_half_turn(const Geometry& geometry) {
 }
 
 Calibration fit_seam(const Geometry& rough, const ReducedScan& scan) {
-  Calibration found = fit_once(rough, scan, false);
+  std::optional<Basis> basis;
+  Calibration found = fit_once(rough, scan, basis);
   // Slopes are taken along the rows of the geometry that is tried, so a round outline shows only a share of the roll
   // that is left. The secant method finds where none is.
   constexpr int most_passes = 4;
@@ -328,7 +298,7 @@ Calibration fit_seam(const Geometry& rough, const ReducedScan& scan) {
   double left = found.change.roll, moved = left, share = 1;
   for (int pass = 0; pass < most_passes && std::abs(left) > (pass == 0 ? 2 : 1) * found.deviation.roll; ++pass) {
     const Misalignment so_far = found.change;
-    found = fit_once(corrected(rough, so_far), scan, true);
+    found = fit_once(corrected(rough, so_far), scan, basis);
     share = std::clamp((left - found.change.roll) / moved, least_share, 1.0);
     left = found.change.roll, moved = left / share;
     found.change = {so_far.offset + found.change.offset + found.offset_per_roll * (moved - left), so_far.roll + moved};

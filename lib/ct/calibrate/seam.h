@@ -13,7 +13,8 @@ namespace twinvox::ct {
 /// Whether a scan is that, or too little more to match opposite rays.
 bool is_half_turn(const Geometry& geometry);
 
-/// The change that leaves the least seam. Its agreement is zero if no detail matches better than by chance.
+/// The change that leaves the least seam. Its agreement is zero if no detail matches better than by chance. Throws
+/// an InputError if what matches may as well be stripes or lighting.
 Calibration fit_seam(const Geometry& rough, const ReducedScan& scan);
 
 }  // namespace twinvox::ct
