@@ -235,6 +235,22 @@ TEST_P(CtAssumptions, ValuesThatAreNotWhatTheySeemAreNamed) {
   expect_refusal(command + " --newdirection 0.8,0,-0.6,0,1,0,0.6,0,0.8", "out of the detector's plane");
 }
 
+TEST_P(CtAssumptions, OnlyAWholeTurnMayCrossTheEdgeBesideTheAxis) {
+  for (const double offset : {-30, 30}) {
+    const ct::RtkView pose{.sid = 400, .offset_x = offset};
+    const Grid detector = centred_grid({72, 4, 1}, {2.8, 2.8, 1});
+    const std::string command = "fdk --size 16,1,16 --spacing 4";
+    shapes = {ellipsoid_of({}, {90, 900, 90}, 0.02)};
+    simulate(ct::circular_geometry(pose, 60, 360), detector);
+    EXPECT_EQ(warnings_of(command), "[]");
+    simulate(ct::circular_geometry(pose, 30, 180), detector);
+    EXPECT_THAT(warnings_of(command), HasSubstr("wider than the detector"));
+    shapes = {ellipsoid_of({}, {60, 900, 60}, 0.02)};
+    simulate(ct::circular_geometry(pose, 30, 180), detector);
+    EXPECT_EQ(warnings_of(command), "[]");
+  }
+}
+
 TEST_P(CtAssumptions, RingRemovalKeepsCentredEdges) {
   shapes = {ellipsoid_of({}, {50.3, 900, 50.3}, 0.02), ellipsoid_of({}, {38, 900, 38}, -0.02),
             ellipsoid_of({}, {60, 900, 60}, 0.02), ellipsoid_of({}, {57.3, 900, 57.3}, -0.02)};

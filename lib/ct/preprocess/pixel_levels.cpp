@@ -9,6 +9,7 @@ std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geomet
   const Size3& size = views.grid().size;
   std::vector<float> all, line(size[0]);
   std::vector<double> distances;
+  std::vector<bool> sides;
   // Rows may run along the axis, and then the rim is in the outer ones.
   std::vector<int64_t> rows = spread_over(size[1], most_lines);
   if (size[1] > most_lines) rows.insert(rows.end(), {size[1] / 50, size[1] - 1 - size[1] / 50});
@@ -19,7 +20,10 @@ std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geomet
       for (const int64_t column : spread_over(size[0], most_columns)) {
         if (!std::isfinite(line[column])) continue;
         all.push_back(line[column]);
-        distances.push_back(distance_from_axis(nearest_to_axis(rays.through(column, row))));
+        const Ray ray = rays.through(column, row);
+        const Vec3 nearest = nearest_to_axis(ray);
+        distances.push_back(distance_from_axis(nearest));
+        sides.push_back(cross(nearest, ray.direction).y > 0);
       }
     }
   }
@@ -33,11 +37,22 @@ std::optional<PixelLevels> levels_of(const Source& views, const Geometry& geomet
     if (distances[at] <= core_to * furthest) core.push_back(all[at]);
   }
   if (rim.empty() || inner_rim.empty() || core.empty()) return std::nullopt;
+  double either_rim_high = -HUGE_VAL;
+  for (const bool side : {false, true}) {
+    double reach = 0;
+    for (size_t at = 0; at < all.size(); ++at)
+      if (sides[at] == side) reach = std::max(reach, distances[at]);
+    std::vector<float> edge;
+    for (size_t at = 0; at < all.size(); ++at)
+      if (sides[at] == side && distances[at] >= rim_from * reach) edge.push_back(all[at]);
+    if (!edge.empty()) either_rim_high = std::max<double>(either_rim_high, quantile_of(edge, 0.75));
+  }
   return PixelLevels{.median = quantile_of(all, 0.5),
                      .highest = quantile_of(all, 0.99),
                      .rim_low = quantile_of(rim, 0.25),
                      .rim = quantile_of(rim, 0.5),
                      .rim_high = quantile_of(rim, 0.75),
+                     .either_rim_high = either_rim_high,
                      .inner_rim_low = quantile_of(inner_rim, 0.25),
                      .core_low = quantile_of(core, 0.05),
                      .core = quantile_of(core, 0.5)};

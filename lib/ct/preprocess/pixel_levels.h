@@ -13,6 +13,7 @@ struct PixelLevels {
   /// The quartiles of the rays that pass furthest from the axis. Unless the object is truncated,
   /// they see air.
   double rim_low = 0, rim = 0, rim_high = 0;
+  double either_rim_high = 0;     ///< The higher upper quartile of the two edges, however near the axis one is.
   double inner_rim_low = 0;       ///< Just within those, clear of a collimator's shadow.
   double core_low = 0, core = 0;  ///< The 5th percentile and the median of the rays near the axis.
 

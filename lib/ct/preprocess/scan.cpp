@@ -4,6 +4,7 @@
 #include "core/finite.h"
 #include "core/parallel.h"
 #include "ct/geometry/circular_scan.h"
+#include "ct/geometry/orbit.h"
 #include "ct/preprocess/corrected_counts.h"
 #include "ct/preprocess/drift.h"
 #include "ct/preprocess/phase_retrieval.h"
@@ -139,12 +140,14 @@ void Scan::prepare(const Context& context, std::optional<Range> only_rows) const
 std::optional<std::string> Scan::warning_of_width(const Geometry& geometry) const {
   const std::optional<PixelLevels> levels = levels_of(integrals_, upright_ ? upright_->as_stored(geometry) : geometry);
   constexpr double most_air = 0.2, air_share = 0.25;  // A line integral, and a share of the highest.
-  if (!levels || levels->rim_high < std::max(most_air, air_share * levels->highest) || levels->has_bright_rim())
-    return std::nullopt;
+  if (!levels || levels->has_bright_rim()) return std::nullopt;
+  // Only a whole turn measures, from the other side, what crosses the edge beside the axis.
+  const double edge = Orbit(geometry.source_angles()).has_gap() ? levels->either_rim_high : levels->rim_high;
+  if (edge < std::max(most_air, air_share * levels->highest)) return std::nullopt;
   return fmt::format(
       "the line integrals are still {:.3g} at the detector's edge, so the volume will brighten towards its rim. If the "
       "object is wider than the detector, give --pad; otherwise check the level of the open beam",
-      levels->rim_high);
+      edge);
 }
 
 void Scan::check_finite(std::optional<Range> only_rows) const {
