@@ -5,6 +5,7 @@ twinvox_library(twinvox_operation operation)
 target_link_libraries(twinvox_operation PUBLIC twinvox_cpu Threads::Threads ${CMAKE_DL_LIBS})
 
 twinvox_library(twinvox_ct ct)
+twinvox_unit(ct ct)
 target_link_libraries(twinvox_ct PUBLIC twinvox_operation PRIVATE Eigen3::Eigen)
 
 twinvox_library(twinvox_registration registration)

@@ -31,7 +31,7 @@ PhaseFilter::Axis phase_axis(int64_t pixels, double decay) {
 
 }  // namespace
 
-PhaseFilter design_phase_filter(const Geometry& geometry, const Grid& detector, const Beam& beam, double delta_beta,
+PhaseFilter design_phase_filter(const Geometry& geometry, const Grid& detector, const Illumination& beam, double delta_beta,
                                 Findings& findings) {
   constexpr double kev_millimetres = 1.23984193e-6, longest_decay = 200;
   const RtkView& view = geometry.views.front().rtk();

@@ -12,7 +12,7 @@
 namespace twinvox::ct {
 
 /// Lengths are in mm. Throws an InputError if the beam is not known well enough.
-PhaseFilter design_phase_filter(const Geometry& geometry, const Grid& detector, const Beam& beam, double delta_beta,
+PhaseFilter design_phase_filter(const Geometry& geometry, const Grid& detector, const Illumination& beam, double delta_beta,
                                 Findings& findings);
 
 /// Line integrals whose transmissions have gone through the filter, and which then go through a polynomial.

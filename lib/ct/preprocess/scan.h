@@ -31,7 +31,7 @@ struct ScanSettings {
   StoredValues values = StoredValues::reals;
   bool is_finite = false;  ///< Whether every pixel is known to be, as integers are.
   bool is_axial = false;  ///< Whether its volumes are stored in slices across the axis, unless the user says otherwise.
-  Beam beam;
+  Illumination beam;
   const FlatField* flat_field = nullptr;  ///< It must hold its images by the time that pixels are read.
   /// If the stored pixels are uint16, this may give them as such, which halves what goes to a GPU.
   std::function<void(int64_t view, Range rows, std::span<uint16_t> counts)> read_counts;

@@ -50,7 +50,7 @@ struct FaultSearch {
 };
 
 /// What phase retrieval must know.
-struct Beam {
+struct Illumination {
   std::optional<double> energy_kev;
   std::optional<double> propagation_mm;  ///< From the sample to the detector.
 };

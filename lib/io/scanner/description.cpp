@@ -97,7 +97,7 @@ void describe_scan(const StoredViews& files, const ct::Scan& scan, Findings& fin
   findings.note("Flats: {}{}; darks: {}", flats,
                 recorded.flats.size() > 1 ? fmt::format(", in {} groups", recorded.flats.size()) : "",
                 flats == 0 ? 0 : planes_in(recorded.darks));
-  const ct::Beam& beam = files.settings().beam;
+  const ct::Illumination& beam = files.settings().beam;
   if (beam.energy_kev) findings.note("Energy: {:.6g} keV", *beam.energy_kev);
   if (beam.propagation_mm) findings.note("Sample to detector: {:.6g} mm", *beam.propagation_mm);
   scan.to_gantry(std::nullopt, findings);

@@ -15,7 +15,7 @@ struct BeamlineScan {
   std::vector<StoredImage> darks;
   std::vector<double> angles;  ///< In degrees. Empty if the user gives them.
   std::optional<double> pixel_width, pixel_height, axis_column;
-  ct::Beam beam;
+  ct::Illumination beam;
 };
 
 /// Reads the small values of a scan, which beamlines often leave unset, NaN or dangling.

@@ -23,7 +23,7 @@ struct ProjectionsRequest {
   ct::Preprocessing steps;
   std::optional<ct::SimpleOrbit> orbit;  ///< In place of a geometry file.
   std::vector<Path> flats, flats_after, darks;
-  ct::Beam beam;
+  ct::Illumination beam;
   ct::FaultSearch faults;
 };
 
@@ -44,7 +44,7 @@ struct RecordedScan {
   std::vector<double> flat_views;   ///< If there are several groups: the view at which each was taken, in rising order.
   std::vector<Exposure> exposures;  ///< In place of those, one for each view.
   std::vector<double> water_polynomial;
-  ct::Beam beam;
+  ct::Illumination beam;
   bool is_axial = false;  ///< See ScanSettings.
   std::optional<ct::PatientPosition> usual_position;
   std::vector<Path> other_inputs;
