@@ -198,7 +198,7 @@ const StoredViews& ProjectionOptions::open_files(const Arguments& arguments, Job
         {&first.sid, &first.sdd, &orbit_.arc, &first.gantry, &first.offset_x, &first.offset_y, &first.in_plane},
         "--{} describes a scan that has no --geometry; leave one of them out");
   }
-  if (hardening_ != 0) {
+  if (arguments.has(&hardening_)) {
     arguments.refuse({&request_.steps.water_polynomial}, "--hardening is a short form of --{}; leave one of them out");
     request.steps.water_polynomial = {0, 1, hardening_};
   }

@@ -146,8 +146,9 @@ def test_a_run_replaces_all_earlier_slices_and_nothing_else(twinvox, notes):
     assert set(contents()) == {f"s_{n:04}.tif" for n in range(5)} | set(notes)
     assert notes.items() <= contents().items()
     assert os.listdir() == ["slices"]
-    Path("slices/s_0007.tif").write_text("mine")
-    assert "s_0007.tif would pass for a further slice" in twinvox(shorter, code=2)
+    for name in "s_0007.tif", "s_0002.tif":
+        Path("slices", name).write_text("mine")
+        assert f"{name} has the name of a slice" in twinvox(shorter, code=2)
 
 
 def test_every_way_to_run_gives_the_same_slices(twinvox):

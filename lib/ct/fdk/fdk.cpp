@@ -1,5 +1,7 @@
 #include "ct/fdk/fdk.h"
 
+#include <atomic>
+
 #include "core/parallel.h"
 #include "core/text.h"
 #include "ct/calibrate/calibrate.h"
@@ -154,11 +156,20 @@ void JoinSlabs::compute(Range units, const Context& context) {
     const std::unique_ptr<Source> slab = open_slab_(unit + 1, grid_of(slices));
     const Size3& size = slab->grid().size;
     const std::vector<Range> bands = split({0, size[1] * size[2]}, divide_up(mebibyte / 2, size[0]));
+    std::atomic<bool> reaches_one = false;
     parallel_for(std::ssize(bands), [&](int64_t band) {
       std::vector<float> voxels(bands[band].size() * size[0]);
       slab->read(0, bands[band], voxels);
+      if (settings_.water && std::ranges::any_of(voxels, [](float value) { return std::abs(value) >= 1; }))
+        reaches_one = true;
       volume_.write(problem().box(slices), bands[band].begin * size[0], voxels);
     });
+    if (settings_.water && !reaches_one) {
+      context.monitor.warn(
+          fmt::format("{} lies wholly between -1 and 1, so it was probably made without --hounsfield, which --join "
+                      "does not apply; make the slabs again with it",
+                      slab->name()));
+    }
     context.monitor.advance(1);
     context.monitor.finished({unit, unit + 1});
   }

@@ -31,8 +31,8 @@ PhaseFilter::Axis phase_axis(int64_t pixels, double decay) {
 
 }  // namespace
 
-PhaseFilter design_phase_filter(const Geometry& geometry, const Grid& detector, const Illumination& beam, double delta_beta,
-                                Findings& findings) {
+PhaseFilter design_phase_filter(const Geometry& geometry, const Grid& detector, const Illumination& beam,
+                                double delta_beta, Findings& findings) {
   constexpr double kev_millimetres = 1.23984193e-6, longest_decay = 200;
   const RtkView& view = geometry.views.front().rtk();
   const double distance = beam.propagation_mm.value_or(view.parallel() ? 0 : std::abs(view.sdd) - std::abs(view.sid));
@@ -109,10 +109,15 @@ void RetrievedViews::read(int64_t view, Range rows, std::span<float> pixels) con
   const int64_t width = grid().size[0], height = grid().size[1];
   const PhaseFilter::Axis &across = filter_.x, &along = filter_.y;
   const Range behind = rows_behind(rows), tile_rows = along.tiles_of(rows);
-  std::vector<float> transmissions(behind.size() * width);
+  // The allocator would keep several of these for each thread, if they were freed.
+  thread_local std::vector<float> transmissions;
+  thread_local std::vector<FftPoint> tile, line;
+  transmissions.reserve(most_rows_behind(rows.size()) * width);
+  transmissions.resize(behind.size() * width);
   views_.read(view, behind, transmissions);
   cpu::take_exponential(transmissions);
-  std::vector<FftPoint> tile(across.transform / lanes * along.transform), line(across.transform);
+  tile.resize(across.transform / lanes * along.transform);
+  line.resize(across.transform);
   const auto point = [&](int64_t x, int64_t y) -> FftPoint& { return tile[x / lanes * along.transform + y]; };
   for (int64_t tile_row = tile_rows.begin; tile_row < tile_rows.end; ++tile_row) {
     // The filter is real, so two neighbouring tiles pass through it as the real and imaginary parts of one.
@@ -141,7 +146,7 @@ void RetrievedViews::read(int64_t view, Range rows, std::span<float> pixels) con
 }
 
 int64_t RetrievedViews::scratch_bytes(int64_t rows) const {
-  rows = std::min(grid().size[1], rows + int64_t{2} * filter_.y.transform);
+  rows = most_rows_behind(rows);
   return 4 * rows * grid().size[0] + 8 * (filter_.y.transform + lanes) * filter_.x.transform +
          views_.scratch_bytes(rows);
 }

@@ -12,8 +12,8 @@
 namespace twinvox::ct {
 
 /// Lengths are in mm. Throws an InputError if the beam is not known well enough.
-PhaseFilter design_phase_filter(const Geometry& geometry, const Grid& detector, const Illumination& beam, double delta_beta,
-                                Findings& findings);
+PhaseFilter design_phase_filter(const Geometry& geometry, const Grid& detector, const Illumination& beam,
+                                double delta_beta, Findings& findings);
 
 /// Line integrals whose transmissions have gone through the filter, and which then go through a polynomial.
 class RetrievedViews final : public Source {
@@ -29,6 +29,9 @@ class RetrievedViews final : public Source {
   Range rows_behind(Range rows) const { return filter_.y.behind(rows, grid().size[1]); }
 
  private:
+  int64_t most_rows_behind(int64_t rows) const {
+    return std::min(grid().size[1], rows + int64_t{2} * filter_.y.transform);
+  }
   void filter_tile_pair(float* strips, float* line) const;
 
   const Source& views_;

@@ -134,6 +134,12 @@ void Scan::prepare(const Context& context, std::optional<Range> only_rows) const
   const auto [brightest, dimmest] = std::ranges::minmax(drift);
   context.monitor.note(fmt::format("Drift: the source had {:.1f}% to {:.1f}% of the open beam",
                                    100 * std::exp(-dimmest), 100 * std::exp(-brightest)));
+  if (constexpr float dim_air = 0.1F; brightest > dim_air) {
+    context.monitor.warn(
+        fmt::format("what --drift takes for air has at most {:.0f}% of the open beam; if that is the sample, which "
+                    "then fills the view, densities will be too low",
+                    100 * std::exp(-brightest)));
+  }
   context.store.save_value(drift_record, drift);
 }
 

@@ -138,7 +138,7 @@ Path anchor_of(const Path& output) {
   return can_be_replaced(folder) ? Path(folder.string() + "." + name) : folder / name;
 }
 
-void check_slices_writable(const Path& pattern, int64_t count) {
+void check_slices_writable(const Path& pattern) {
   const Path folder = resolved(pattern).parent_path();
   if (fs::exists(folder) && !fs::is_directory(folder))
     throw InputError("cannot write {}: {} is no folder. Choose another name", pattern.string(), folder.string());
@@ -147,11 +147,9 @@ void check_slices_writable(const Path& pattern, int64_t count) {
   for (const Path& file : names.files_in(folder)) {
     check_writable(file);
     constexpr int64_t header_bytes = 4096;
-    if (*names.slice_named(file) < count ||
-        File::open_to_read(file).read_start(header_bytes).find("twinvox") != std::string::npos)
-      continue;
+    if (File::open_to_read(file).read_start(header_bytes).find("twinvox") != std::string::npos) continue;
     throw InputError(
-        "{} would pass for a further slice of {}, and twinvox did not write it; move it, or choose "
+        "{} has the name of a slice of {}, and twinvox did not write it; move it, or choose "
         "another folder or name",
         file.string(), pattern.string());
   }

@@ -35,8 +35,8 @@ std::vector<Path> files_of_output(const Path& output);
 /// their folder if it can be, since that may not exist yet. Any other output is its own.
 Path anchor_of(const Path& output);
 
-/// Throws an InputError unless `count` slices could be written, and twinvox wrote all higher ones that are there.
-void check_slices_writable(const Path& pattern, std::int64_t count);
+/// Throws an InputError unless slices could be written, and twinvox wrote all that are there.
+void check_slices_writable(const Path& pattern);
 
 /// Waits until a staged file or folder of slices is on the disk.
 void sync_output(const Path& staged);

@@ -58,10 +58,9 @@ DiskNeed Job::whole_disk() const {
 
 void Job::check_output(const Path& output) const {
   if (!SlicePattern::in(output)) return check_writable(output);
-  const auto sink = std::ranges::find(sinks_, output.string(), &FileSink::name);
-  if (sink == sinks_.end())
+  if (std::ranges::count(sinks_, output.string(), &FileSink::name) == 0)
     throw InputError("{} is no volume, and cannot be written as slices; rename it", output.string());
-  check_slices_writable(output, (*sink)->grid().size[2]);
+  check_slices_writable(output);
 }
 
 void Job::write_all_in_last_unit() {

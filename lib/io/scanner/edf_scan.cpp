@@ -49,6 +49,8 @@ RecordedScan open_edf_scan(const ProjectionsRequest& request, std::vector<Path> 
   }
   if (!flats.empty() && scan.darks.empty() && request.darks.empty())
     findings.warn("there is no dark.edf beside {}, so the dark level is taken as 0; give --dark", first.string());
+  if (flats.empty() && request.flats.empty() && !scan.darks.empty() && !request.steps.dark)
+    findings.warn("without a flat image, {} is not used; give --flat or --idark", scan.darks.front().path.string());
   return scan;
 }
 
