@@ -81,11 +81,6 @@ RunOptions Invocation::run_options() const {
   // Joining slabs only copies.
   options.backend = common->joined_slabs() > 0 ? BackendChoice{BackendChoice::Kind::cpu} : common->chosen_backend();
   options.threads = common->threads ? *common->threads : default_thread_count();
-  // A GPU takes most of a second to start, in which this many threads finish a slice of 2048² from 1800 views.
-  constexpr int threads_per_slice = 8;
-  if (options.backend.kind == BackendChoice::Kind::automatic && common->slices &&
-      common->slices->size() * threads_per_slice <= options.threads)
-    options.backend.kind = BackendChoice::Kind::cpu;
   options.config = arguments.config();
   options.command_line = words;
   options.settings = arguments.settings();

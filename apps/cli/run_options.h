@@ -12,7 +12,6 @@ struct CommonOptions {
   std::optional<BackendChoice> backend;  ///< It overrides that of `run`, which RTK's --hardware sets.
   std::optional<int> threads;
   SlabChoice slabs;
-  std::optional<Range> slices;
   bool help = false, version = false;
 
   BackendChoice chosen_backend() const { return backend.value_or(run.backend); }

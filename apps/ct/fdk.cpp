@@ -69,7 +69,6 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
   if (arguments.count(&common.slabs) > 1) throw InputError("give --slab or --join, not both");
   arguments.refuse_both(&given.settings.options.ramp.hann, &given.settings.options.ramp.window);
   ct::FdkSettings settings = given.settings;
-  settings.slices = common.slices;
   if (settings.slices) {
     arguments.refuse({&common.slabs}, "--slices does not go with --slab or --join; leave one of them out");
     settings.prefers_axial = true;
@@ -116,7 +115,7 @@ Command fdk_command(CommonOptions& common) {
        {"--join N", "Make the output from the files of that many slabs", parsed(common.slabs, join_from), running}});
   const OptionGroup volume = given->volume.group().add(
       {{"--slices A:B", "Only the axial slices from A up to, but not including, B; the first is 0",
-        parsed(common.slices, slices_from), before_job | added_later}});
+        parsed(settings.slices, slices_from), added_later}});
   OptionGroup method{
       "Reconstruction",
       {{"--method direct|fourier", "direct (default) takes any scan; fourier is faster, for parallel beams",

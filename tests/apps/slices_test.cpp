@@ -54,14 +54,11 @@ TEST_F(Slices, AreThoseOfTheWholeVolume) {
   EXPECT_EQ(expect_within(fitted + " --slices 5:8", "whole.mha", 1e-5).size[2], 3);
 }
 
-TEST_F(Slices, NeedOnlyTheirRowsAndNoGpu) {
+TEST_F(Slices, NeedOnlyTheirRows) {
   std::string views = folder.read("p.mha");
   folder.write("p.mha", views.replace(views.size() - 8, 4, 4, '\xff'));  // A NaN in the last row.
   EXPECT_THAT(run(fdk + " --slices 31:32 --calibrate -o v.mha").err, testing::HasSubstr("NaN"));
-  for (const auto& [more, backend] : {std::pair{"--threads 8", "cpu"}, {"--threads 1", "cuda"}}) {
-    succeed(with("") + fdk + " --slices 16:17 --calibrate -o v.mha --report r.json " + more);
-    EXPECT_EQ(json_in("r.json")["backend"], backend);
-  }
+  succeed(fdk + " --slices 16:17 --calibrate -o v.mha");
 }
 
 TEST_F(Slices, OfAHalfAcquisitionNeedNoGuessAndGetNoWarning) {

@@ -40,8 +40,9 @@ HelicalCapacity helical_capacity(const FdkPlan& plan) {
 Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, const Limits& limits,
                       const PlanWishes& wishes) {
   // A GPU writes one slab while it computes the next, but neighbouring slabs share rows, which are read twice.
-  constexpr int64_t least_gpu_slab_bytes = 128 * mebibyte, most_gpu_slabs = 4, most_cpu_slices = 256;
+  constexpr int64_t least_gpu_slab_bytes = 128 * mebibyte, most_cpu_slices = 256;
   const int64_t bytes = 4 * samples_in(problem.box(slices));
+  const int64_t most_gpu_slabs = bytes > 16 * gibibyte ? 8 : 4;  // Nothing hides the writing of the last.
   int64_t slabs = is_gpu ? std::clamp<int64_t>(bytes / least_gpu_slab_bytes, 1, most_gpu_slabs)
                          : divide_up(slices.size(), most_cpu_slices);
   if (problem.circle() && problem.circle()->gridding() != nullptr) {
