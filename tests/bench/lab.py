@@ -4,8 +4,8 @@
   lab.py --backend cuda full full-uint16 slice binned fourier parallel-slice
   lab.py --backend cpu --size 256 plain full
 
-It simulates the scans, which needs numpy and tifffile, unless --cone or --parallel names a folder that holds one. Such a
-folder has the flags that read it in args.txt. At the default size a scan takes 15 GB, and a volume up to 34 GB.
+It simulates the scans, which needs numpy and tifffile, unless --cone or --parallel names a folder that holds one. That
+has the flags that read it in args.txt. At the default size a scan takes 15 GB, and a volume up to 34 GB.
 Arguments after -- go to `twinvox fdk`.
 """
 
