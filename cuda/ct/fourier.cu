@@ -237,7 +237,7 @@ void FourierBackprojector::gather(int pairs) {
                         .reach = static_cast<float>(reach(step)),
                         .spectra = spectra_.data(),
                         .grids = grids_.data()};
-  const int64_t squares = grid_points(gridding_) / (gather_side * gather_side);
+  const int64_t squares = grid_points(gridding_) / gather_side / gather_side;
   const int64_t updates = spectrum_points(gridding_) * GriddingKernel::width * GriddingKernel::width * gathered_pairs;
   for (const Range part : split({0, squares}, device_.blocks_per_launch(divide_up(updates, squares)))) {
     gather_cells<<<part.size(), gather_side * gather_side, 0, device_.stream()>>>(work, part.begin);

@@ -95,7 +95,7 @@ struct Integrate {
         fault_sectors > 0 ? faults.row(sector_of(first_view + view, views, fault_sectors), row) : nullptr;
     const float air = drift != nullptr ? drift[first_view + view] : 0;
     const auto at = [&](int x) {
-      const float value = binned(pixels + x * bin_x);
+      const float value = binned(pixels + int64_t{x} * bin_x);
       const float integral = takes_logarithm ? -logf(logarithm.transmission(value)) : value;
       return polynomial_of(integral - air, polynomial, terms) - (fault != nullptr ? fault[x] : 0);
     };

@@ -116,7 +116,7 @@ struct FdkCapacity {
   /// Whether the whole output is that thin. It picks a kernel, which must not depend on how a run is cut into slabs.
   bool has_few_slices = false;
   /// Selects the Fourier method (backend/gridding.h), and must outlive the pipeline. That keeps all filtered views of
-  /// a slab, which must come in order, and backprojects them in end_slab().
+  /// a slab, which must come in order, and backprojects them once the last is there.
   const Gridding* gridding = nullptr;
   /// For a backend that corrects_views(); it must outlive the pipeline. Views must then come in order, and `pixels` is
   /// room for the bytes of the stored rows behind the measured ones.

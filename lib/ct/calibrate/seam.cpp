@@ -70,6 +70,7 @@ class Seam {
     const std::vector<double> angles = views.geometry().source_angles();
     const double overshoot = (wrap(angles.back() - angles.front()) - pi) / 2;
     std::vector<double> from_seam;
+    from_seam.reserve(angles.size());
     for (const double angle : angles)
       from_seam.push_back(wrap(angle - angles.front()) - overshoot - (2 * from_seam.size() < angles.size() ? 0 : pi));
     constexpr double finest = 1.5, widest_share = 1.0 / 12;

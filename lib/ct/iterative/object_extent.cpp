@@ -9,7 +9,7 @@
 namespace twinvox::ct {
 namespace {
 
-constexpr int64_t most_views = 64, most_blocks = 128, face_samples = 32;  // Samples, which bound the time.
+constexpr int64_t extent_views = 64, most_blocks = 128, face_samples = 32;  // Samples, which bound the time.
 
 /// Whether a line comes within `margin` of the voxels.
 bool meets(const Ray& ray, const Grid& volume, const Mat3& to_index, double margin) {
@@ -67,7 +67,7 @@ ObjectExtent::ObjectExtent(const Source& integrals, const Geometry& geometry, bo
   blocks_ = binned.grid();
   // Pixels past the last whole block are at most a block from its middle.
   block_radius_ = norm(detector_.steps() * (to_vector(block) - Vec3{1, 1, 1})) / geometry.magnification();
-  const std::vector<int64_t> views = spread_over(detector_.size[2], most_views);
+  const std::vector<int64_t> views = spread_over(detector_.size[2], extent_views);
   shadows_.resize(views.size());
   parallel_for(std::ssize(views), [&](int64_t index) {
     shadows_[index] = {rays_of(geometry, views[index], blocks_), geometry.views[views[index]].pixel_map(blocks_),

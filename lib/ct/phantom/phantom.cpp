@@ -13,7 +13,7 @@ struct Part {
   double rotation_degrees, density;
 };
 
-constexpr Part head[] = {
+constexpr Part head_parts[] = {
     {{0.69, 0.90, 0.92}, {0, 0, 0}, 0, 2},
     {{0.6624, 0.88, 0.874}, {0, 0, 0}, 0, -0.98},
     {{0.41, 0.21, 0.16}, {-0.22, -0.25, 0}, 108, -0.02},
@@ -41,7 +41,7 @@ double noisy(const Noise& noise, double value, SplitMix random) {
 std::vector<Ellipsoid> shepp_logan(const Vec3& scale, const Vec3& offset) {
   const Vec3 unscale{1 / scale.x, 1 / scale.y, 1 / scale.z};
   std::vector<Ellipsoid> shapes;
-  for (const Part& part : head) {
+  for (const Part& part : head_parts) {
     Mat3 axes = axis_rotation(1, part.rotation_degrees);
     for (int axis = 0; axis < 3; ++axis) axes.rows[axis] = 1 / part.semi_axes[axis] * scaled(axes.rows[axis], unscale);
     shapes.push_back({scaled(part.centre + offset, scale), axes, part.density});

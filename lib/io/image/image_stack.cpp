@@ -32,6 +32,16 @@ constexpr std::array converters{convert<uint8_t, Value>,  convert<int8_t, Value>
                                 convert<uint64_t, Value>, convert<int64_t, Value>,  convert<float, Value>,
                                 convert<double, Value>};
 
+/// Only uint16 is read as uint16.
+template <typename Value>
+auto converter_for(PixelType type) {
+  if constexpr (std::is_integral_v<Value>) {
+    return convert<uint16_t, Value>;
+  } else {
+    return converters<Value>[static_cast<int>(type)];
+  }
+}
+
 template <typename Value>
 void rescale(const Rescale& by, std::span<Value> values) {
   if (by == Rescale()) return;
@@ -77,8 +87,7 @@ void read_rows(const StoredImage& image, const Bytes& file, int64_t offset, int 
     std::vector<std::byte> bytes(step * pixel_bytes);
     for (const Range part : split({0, std::ssize(values)}, step)) {
       file.read(offset + part.begin * pixel_bytes, std::span(bytes).first(part.size() * pixel_bytes));
-      converters<Value>[static_cast<int>(image.type)](image, bytes.data(), component,
-                                                      values.subspan(part.begin, part.size()));
+      converter_for<Value>(image.type)(image, bytes.data(), component, values.subspan(part.begin, part.size()));
     }
   }
 }
@@ -89,7 +98,7 @@ void decode_as_floats(const StoredImage& image, std::span<float> values) {
   decode_whole(image, [&](std::span<const std::byte> bytes) {
     pending.insert(pending.end(), bytes.begin(), bytes.end());
     const std::span<float> part = values.first(pending.size() / pixel_bytes);
-    converters<float>[static_cast<int>(image.type)](image, pending.data(), 0, part);
+    converter_for<float>(image.type)(image, pending.data(), 0, part);
     pending.erase(pending.begin(), pending.begin() + static_cast<int64_t>(part.size() * pixel_bytes));
     values = values.subspan(part.size());
   });

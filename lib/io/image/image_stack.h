@@ -25,7 +25,7 @@ class ImageStack {
   /// Reads from a scratch file that unpack() has filled, perhaps in another process.
   void use_unpacked(const Path& scratch) { unpacked_ = scratch; }
 
-  /// Reads one channel. The rows may run on into later planes.
+  /// Reads one channel, as float or double, or uint16 as it is. The rows may run on into later planes.
   template <typename Value>
   void read(int64_t plane, Range rows, std::span<Value> values, int component = 0) const;
 

@@ -29,6 +29,15 @@ template <typename Stored>
   return clipped;
 }
 
+#ifdef __x86_64__
+[[gnu::target_clones("avx2", "default")]]
+#endif
+int64_t round_to_type(std::span<const float> values, const Rescale& rescale, PixelType type, std::byte* stored) {
+  if (type == PixelType::uint8) return round_to<uint8_t>(values, rescale, stored);
+  return type == PixelType::int16 ? round_to<int16_t>(values, rescale, stored)
+                                  : round_to<uint16_t>(values, rescale, stored);
+}
+
 /// Without the rarest at either end.
 Interval usual_values(std::vector<float>& samples) {
   constexpr double rare_share = 1e-4;
@@ -57,13 +66,8 @@ Rescale rescale_for(const Interval& range, PixelType type) {
   return {slope, range.low - slope * ends_of(type).low};
 }
 
-#ifdef __x86_64__
-[[gnu::target_clones("avx2", "default")]]
-#endif
 int64_t round_values(std::span<const float> values, const Rescale& rescale, PixelType type, std::byte* stored) {
-  if (type == PixelType::uint8) return round_to<uint8_t>(values, rescale, stored);
-  return type == PixelType::int16 ? round_to<int16_t>(values, rescale, stored)
-                                  : round_to<uint16_t>(values, rescale, stored);
+  return round_to_type(values, rescale, type, stored);
 }
 
 Interval robust_range(std::vector<float> samples, const Interval& extremes, PixelType type) {
