@@ -6,7 +6,7 @@
 namespace twinvox::cuda {
 namespace {
 
-constexpr const char* stage = "backproject";
+constexpr const char* backproject_stage = "backproject";
 
 // Tiles by the pixels that one voxel spans: up to about 1.6, 2.5, 4.5, and more.
 using FineTile = TileShape<16, 16, 64, 256, 2, 48>;
@@ -79,14 +79,15 @@ bool launch_if_fitting(Launch launch, double tolerated) {
   const auto kernel = launch.tilt == Tilt::none   ? backproject_tiles<Shape, Tilt::none>
                       : launch.tilt == Tilt::roll ? backproject_tiles<Shape, Tilt::roll>
                                                   : backproject_tiles<Shape, Tilt::any>;
-  device.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 8 * available_floats), stage);
+  device.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 8 * available_floats),
+               backproject_stage);
   const int64_t* size = launch.work.size;
   const int64_t tiles = divide_up(size[0], Shape::x) * divide_up(size[1], Shape::slices) * divide_up(size[2], Shape::z);
   const int64_t updates = int64_t{Shape::x} * Shape::z * Shape::slices * launch.work.view_count;
   for (const Range part : split({0, tiles}, divide_up(tiles, divide_up(tiles, device.blocks_per_launch(updates))))) {
     launch.work.first_tile = part.begin;
     kernel<<<part.size(), Shape::threads, 8 * launch.work.footprint_floats, device.stream()>>>(launch.work);
-    device.launched(stage);
+    device.launched(backproject_stage);
   }
   return true;
 }

@@ -5,7 +5,7 @@ namespace twinvox::cuda {
 namespace {
 
 constexpr int most_threads = 512;
-constexpr const char* stage = "filter";
+constexpr const char* filter_stage = "filter";
 
 struct FilterWork {
   RowLayout row;
@@ -102,14 +102,14 @@ int64_t ViewFilterKernel::device_bytes(const Device& device, const ViewFilter& f
 ViewFilterKernel::ViewFilterKernel(Device& device, const ViewFilter& filter)
     : device_(device),
       filter_(filter),
-      taper_(device, filter.taper, stage),
-      vertical_taps_(device, filter.vertical_taps, stage),
-      spectrum_(device, filter.spectrum, stage),
-      twiddles_(device, filter.twiddles, stage),
-      long_rows_(device, long_row_blocks(device, filter) * filter.length(), stage) {
+      taper_(device, filter.taper, filter_stage),
+      vertical_taps_(device, filter.vertical_taps, filter_stage),
+      spectrum_(device, filter.spectrum, filter_stage),
+      twiddles_(device, filter.twiddles, filter_stage),
+      long_rows_(device, long_row_blocks(device, filter) * filter.length(), filter_stage) {
   device.check(cudaFuncSetAttribute(filter_row_pairs<true>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                     device.shared_bytes_per_block()),
-               stage);
+               filter_stage);
 }
 
 void ViewFilterKernel::launch(const Slab& slab, const ViewTerms* views, int count, const float* staged,
@@ -138,7 +138,7 @@ void ViewFilterKernel::launch(const Slab& slab, const ViewTerms* views, int coun
     } else {
       filter_row_pairs<false><<<long_row_blocks(device_, filter_), threads, 0, device_.stream()>>>(work, pairs);
     }
-    device_.launched(stage);
+    device_.launched(filter_stage);
   }
 }
 
