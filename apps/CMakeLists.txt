@@ -17,18 +17,9 @@ endforeach()
 file(CONFIGURE OUTPUT generated/commands.inc CONTENT
   "${declarations}static std::vector<Command> listed_commands(CommonOptions& common) { return {${calls}}; }\n")
 
-# topup's usual configurations are part of the program, so that their bare names work anywhere.
-file(GLOB configurations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/flirtsch/*.cnf)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configurations})
-foreach(path IN LISTS configurations)
-  cmake_path(GET path FILENAME name)
-  file(READ ${path} text)
-  string(APPEND entries "{\"${name}\", R\"(${text})\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT generated/topup_configurations.inc CONTENT "${entries}")
 target_include_directories(twinvox PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-target_link_libraries(twinvox PRIVATE twinvox_batch)
+target_link_libraries(twinvox PRIVATE twinvox_batch twinvox_options twinvox_itk)
 add_dependencies(twinvox twinvox-dicom twinvox-hdf5 twinvox-compound)
 if(TARGET twinvox_cuda_plugin)
   add_dependencies(twinvox twinvox_cuda_plugin)

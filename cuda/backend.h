@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/caller_memory.h"
 #include "backend/ct_operations.h"
 #include "backend/dwi_operations.h"
 #include "backend/registration_operations.h"
@@ -8,6 +9,7 @@
 
 namespace twinvox::cuda {
 
+std::unique_ptr<CallerMemory> make_caller_memory(Device& device);
 std::unique_ptr<CtOperations> make_ct_operations(Device& device);
 std::unique_ptr<DwiOperations> make_dwi_operations(Device& device);
 std::unique_ptr<RegistrationOperations> make_registration_operations(Device& device);
@@ -21,6 +23,7 @@ class CudaBackend final : public Backend {
   DwiOperations& dwi() override { return *dwi_; }
   RegistrationOperations& registration() override { return *registration_; }
   Loops& loops(const char* stage) override;
+  CallerMemory* caller_memory() override { return caller_memory_.get(); }
   std::int64_t free_device_bytes() override;
   std::int64_t context_bytes() const override { return context_bytes_; }
   std::int64_t peak_device_bytes() const override { return device_.peak_bytes(); }
@@ -34,6 +37,7 @@ class CudaBackend final : public Backend {
   std::unique_ptr<CtOperations> ct_ = make_ct_operations(device_);
   std::unique_ptr<DwiOperations> dwi_ = make_dwi_operations(device_);
   std::unique_ptr<RegistrationOperations> registration_ = make_registration_operations(device_);
+  std::unique_ptr<CallerMemory> caller_memory_ = make_caller_memory(device_);
   CudaLoops loops_{device_, "computing"};
   std::int64_t context_bytes_ = 0;
 };

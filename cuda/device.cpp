@@ -61,6 +61,21 @@ std::int64_t Device::blocks_per_launch(std::int64_t work_per_block) const {
   return info_.multiprocessors * std::clamp<std::int64_t>(work_per_multiprocessor / work_per_block, 1, 1 << 20);
 }
 
+void Device::copy_runs(Runs<const float> from, Runs<float> to, std::int64_t runs, std::int64_t run_floats,
+                       cudaStream_t stream, const char* stage) const {
+  constexpr std::int64_t widest_pitch_bytes = INT32_MAX;  // CUDA's limit for a copy in two dimensions.
+  if (4 * std::max(from.pitch, to.pitch) <= widest_pitch_bytes) {
+    return check(cudaMemcpy2DAsync(to.first, 4 * to.pitch, from.first, 4 * from.pitch, 4 * run_floats, runs,
+                                   cudaMemcpyDefault, stream),
+                 stage);
+  }
+  for (std::int64_t run = 0; run < runs; ++run) {
+    check(cudaMemcpyAsync(to.first + run * to.pitch, from.first + run * from.pitch, 4 * run_floats, cudaMemcpyDefault,
+                          stream),
+          stage);
+  }
+}
+
 void* Device::allocate(std::int64_t bytes, const char* stage) {
   void* memory = nullptr;
   check(cudaMalloc(&memory, bytes), stage);

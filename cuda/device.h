@@ -40,6 +40,16 @@ class Device {
   /// How many blocks of `work_per_block` voxel updates one launch may have and stay well inside a display watchdog.
   std::int64_t blocks_per_launch(std::int64_t work_per_block) const;
 
+  /// Runs of floats whose starts lie `pitch` floats apart, on the host or the device.
+  template <typename Float>
+  struct Runs {
+    Float* first;
+    std::int64_t pitch;
+  };
+  /// Queues the copy.
+  void copy_runs(Runs<const float> from, Runs<float> to, std::int64_t runs, std::int64_t run_floats,
+                 cudaStream_t stream, const char* stage) const;
+
   void* allocate(std::int64_t bytes, const char* stage);
   void release(void* memory, std::int64_t bytes) noexcept;
   std::int64_t peak_bytes() const { return peak_bytes_; }

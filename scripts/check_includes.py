@@ -19,13 +19,15 @@ MAY_USE = {
     "lib/ct": ["lib/operation"],
     "lib/registration": ["lib/operation"],
     "lib/dwi": ["lib/registration"],
-    "lib/api": ["lib/ct", "lib/dwi"],
     "lib/io": ["lib/ct", "lib/dwi"],
+    "lib/options": ["lib/io"],
+    "lib/api": ["lib/options"],
+    "lib/python": ["lib/api"],
     "lib/report": ["lib/io"],
     "lib/compare": ["lib/report"],
     "lib/run": ["lib/compare"],
     "lib/batch": ["lib/run"],
-    "apps": ["lib/batch"],
+    "apps": ["lib/batch", "lib/options"],
 }
 # No layer uses cpu/ or cuda/, except that these create the CPU's backend. The GPU's is a plug-in.
 MAY_CREATE_BACKEND = ["lib/operation", "lib/run"]

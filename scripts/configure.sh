@@ -4,9 +4,12 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
 
-"$root/scripts/packages.sh" g++ cmake ninja-build patchelf dpkg-dev file libinsighttoolkit5-dev libnifti2-dev \
-  libeigen3-dev libhwy-dev libtbb-dev libisal-dev zlib1g-dev libpng-dev libtiff-dev libpugixml-dev libfmt-dev \
-  nlohmann-json3-dev pkg-config libhdf5-dev libgsf-1-dev libgtest-dev libgmock-dev librapidcheck-dev
+xargs "$root/scripts/packages.sh" <"$root/scripts/packages.txt"
+
+if [[ " $* " == *" -DTWINVOX_PYTHON=ON "* ]]; then
+  "$root/scripts/python.sh" "$root/lib/python/build-requirements.txt"
+  set -- "-DPython_EXECUTABLE=$(realpath "$build")/venv/bin/python" "$@"
+fi
 
 # Parsing headers is most of the cost of compiling and linting, so a folder's files go through together.
 [[ -e $build/CMakeCache.txt ]] || set -- -G Ninja -DCMAKE_UNITY_BUILD=ON "$@"

@@ -4,7 +4,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
 
-"$root/scripts/configure.sh" "$@"
+"$root/scripts/configure.sh" -DTWINVOX_PYTHON=ON "$@"
 "$root/scripts/tools.sh" &
 trap wait EXIT
 cmake --build "$build" --parallel "$(nproc)"

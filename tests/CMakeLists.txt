@@ -13,7 +13,7 @@ endforeach()
 twinvox_unit(program api apps batch compare operation run support)
 twinvox_unit(methods core ct dwi io numerics registration)
 target_include_directories(twinvox-tests SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
-target_link_libraries(twinvox-tests PRIVATE twinvox_batch twinvox_reference GTest::gmock GTest::gtest_main rapidcheck
+target_link_libraries(twinvox-tests PRIVATE twinvox_batch twinvox_itk twinvox_reference GTest::gmock GTest::gtest_main rapidcheck
   highway nlohmann_json::nlohmann_json pugixml::pugixml ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM TIFF::TIFF PNG::PNG ZLIB::ZLIB)
 # Optimising the tests themselves would double the time of the build.
 target_compile_options(twinvox-tests PRIVATE -O0)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "apps/cli/arguments.h"
 #include "io/job/job.h"
+#include "options/arguments.h"
 
 namespace twinvox::cli {
 

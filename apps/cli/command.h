@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "apps/cli/arguments.h"
 #include "apps/cli/run_options.h"
 #include "core/error.h"
 #include "io/job/job.h"
+#include "options/arguments.h"
 #include "run/failure.h"
 
 namespace twinvox::cli {

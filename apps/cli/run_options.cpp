@@ -68,6 +68,11 @@ Option html_option(CommonOptions& common, const char* help) {
   return {"--html FILE", help, output(common.run.page), running | not_empty};
 }
 
+std::vector<Option> fsl_running_options(CommonOptions& common) {
+  return {nthr_option(common),
+          {"--very_verbose", "Print the time of each stage", turns_on(common.run.verbose), running}};
+}
+
 Option nthr_option(CommonOptions& common) {
   return {"--nthr N", "CPU threads", integer(common.threads, thread_counts), running | gives_way};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "apps/cli/option.h"
 #include "io/job/slab_files.h"
+#include "options/option.h"
 #include "run/options.h"
 
 namespace twinvox::cli {
@@ -34,5 +34,7 @@ Option gpu_timeout_option(CommonOptions& common);
 Option html_option(CommonOptions& common, const char* help);
 /// FSL's name for --threads.
 Option nthr_option(CommonOptions& common);
+/// That and the others of eddy's that say how to run.
+std::vector<Option> fsl_running_options(CommonOptions& common);
 
 }  // namespace twinvox::cli

@@ -29,7 +29,7 @@ void write_geometry(const StoredViews& files, const Path& path, const Job& job, 
 }
 
 void calibrate_job(const CalibrateArguments& given, const Arguments& arguments, Job& job) {
-  const StoredViews& files = given.projections.open_files(arguments, job);
+  const auto& files = job.keep<StoredViews>(given.projections.request(arguments), job);
   job.outputs.push_back({given.output});
   ct::Calibrate::SheetSink sheet;
   if (!given.sheet.empty()) {

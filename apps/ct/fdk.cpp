@@ -13,7 +13,7 @@ struct FdkArguments {
   ProjectionOptions projections;
   VolumeOptions volume{settings};
   OutputOptions output;
-  bool displaced_weights = true;
+  FilterOptions filter;
   std::optional<Path> signal, dvf;
 };
 
@@ -38,14 +38,6 @@ Range slices_from(const Value& value) {
   return {std::llround(end(0)), std::llround(end(1))};
 }
 
-ct::RampWindow window_from(const Value& value) {
-  const size_t comma = value.text.find(',');
-  const Value name{value.name, value.text.substr(0, comma)};
-  const auto shape = static_cast<ct::WindowShape>(name.choice({ct::window_names.begin(), ct::window_names.end()}));
-  if (comma == std::string::npos) return {shape, shape == ct::WindowShape::butterworth ? 0.5 : 1};
-  return {shape, Value{value.name, value.text.substr(comma + 1)}.number({1e-3, 1})};
-}
-
 SlabChoice join_from(const Value& value) { return {0, value.integer({1, max_axis_samples})}; }
 
 std::unique_ptr<Source> open_slab(const Path& output, int64_t count, int64_t number, const Grid& wanted) {
@@ -67,18 +59,17 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
         "motion compensation (--signal, --dvf) is not supported; leave both out, or use rtkfdk for this scan");
   }
   if (arguments.count(&common.slabs) > 1) throw InputError("give --slab or --join, not both");
-  arguments.refuse_both(&given.settings.options.ramp.hann, &given.settings.options.ramp.window);
   ct::FdkSettings settings = given.settings;
+  settings.options = given.filter.options(arguments);
   if (settings.slices) {
     arguments.refuse({&common.slabs}, "--slices does not go with --slab or --join; leave one of them out");
     settings.prefers_axial = true;
   }
   settings.slabs = common.slabs;
-  if (!given.displaced_weights) settings.options.redundancy.displaced = ct::DisplacedWeights::none;
   settings.prefers_axial |= given.output.is_a_file_a_slice();
   settings.wants_value_sample = given.output.finds_range(settings);
   settings.fit = given.volume.fit(arguments);
-  ct::Scan& scan = given.projections.open(arguments, job);
+  ct::Scan& scan = open_scan(given.projections.request(arguments), job);
   settings.volume = given.volume.grid(job);
   settings.has_chosen_axes = given.volume.has_chosen_axes();
   const Path &path = given.output.path(), &page = common.run.page;
@@ -105,10 +96,8 @@ void fdk_job(const FdkArguments& given, const Arguments& arguments, const Common
 }  // namespace
 
 Command fdk_command(CommonOptions& common) {
-  using enum ct::DisplacedWeights;
   const auto given = std::make_shared<FdkArguments>();
   ct::FdkSettings& settings = given->settings;
-  ct::RampOptions& ramp = settings.options.ramp;
   const OptionGroup outputs = given->output.volume_group().add(
       {html_option(common, "Also write a page with slices, the weights and the field of view"),
        {"--slab K/N", "Compute only slab K of N, from 1, into OUTPUT.slab-K-of-N.mha", parsed(common.slabs, slab_from)},
@@ -116,25 +105,7 @@ Command fdk_command(CommonOptions& common) {
   const OptionGroup volume = given->volume.group().add(
       {{"--slices A:B", "Only the axial slices from A up to, but not including, B; the first is 0",
         parsed(settings.slices, slices_from), added_later}});
-  OptionGroup method{
-      "Reconstruction",
-      {{"--method direct|fourier", "direct (default) takes any scan; fourier is faster, for parallel beams",
-        choice(settings.options.method, {{"direct", ct::FdkMethod::direct}, {"fourier", ct::FdkMethod::fourier}}),
-        added_later},
-       {"--hann CUT", "Hann window along rows, cut off at this fraction of Nyquist (default none)",
-        number(ramp.hann, {0})},
-       {"--hannY CUT", "The same across rows", number(ramp.hann_y, {0})},
-       {"--filter NAME[,CUT]",
-        "In place of --hann: ramp (default), shepp-logan, cosine, hamming, hann, parzen or butterworth; CUT is 1, or "
-        "0.5 for the last",
-        parsed(ramp.window, window_from), added_later},
-       {"--pad FRACTION", "Extend truncated rows by this fraction of their length (default {})",
-        number(ramp.pad, {0, 100})},
-       {"--nodisplaced", "Apply no displaced-detector weights", turns_off(given->displaced_weights)},
-       {"--displaced-weights fov|basic", "fov (default) matches rtkfdk on the CPU; basic matches it with CUDA",
-        choice(settings.options.redundancy.displaced, {{"fov", field_of_view}, {"basic", basic}})},
-       {"--short DEGREES", "Gap between views from which Parker weights apply (default 20); 361 turns them off",
-        number(settings.options.redundancy.short_gap, {0})}}};
+  OptionGroup method{"Reconstruction", given->filter.rows()};
   method.add(given->volume.corrections());
   const OptionGroup from_rtk{"From rtkfdk",
                              {hardware_option(common),

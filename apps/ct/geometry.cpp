@@ -7,28 +7,13 @@
 namespace twinvox::cli {
 namespace {
 
-struct GeometryArguments {
+struct GeometryArguments : OrbitOptions {
   Path input, output, like;
   int64_t views = 0;
-  ct::SimpleOrbit orbit{.first = {.sid = 1000, .sdd = 1536}};
-  double cylinder_radius = 0, feed = 0;
-  bool is_parallel = false, is_quiet = false;
+  bool is_quiet = false;
   int axis = 1;
   std::optional<Vec3> pixel;
 };
-
-ct::Geometry new_geometry(const GeometryArguments& given, const Arguments& arguments) {
-  if (given.views == 0) throw InputError("--nproj N is required; --help shows an example");
-  ct::RtkView first = given.orbit.first;
-  if (given.is_parallel && arguments.has(&given.orbit.first.sdd) && first.sdd != 0)
-    throw InputError("a parallel beam has no distance from source to detector; leave out --sdd or --parallel");
-  if (given.is_parallel) first.sdd = 0;
-  ct::Geometry geometry = ct::circular_geometry(first, given.views, given.orbit.arc);
-  geometry.cylinder_radius = given.cylinder_radius;
-  if (given.feed != 0)
-    ct::make_helix(geometry, given.feed * std::abs(given.orbit.arc) / 360 / static_cast<double>(given.views));
-  return geometry;
-}
 
 ct::Geometry given_geometry(const GeometryArguments& given, const Arguments& arguments, Findings& findings) {
   const ct::RtkView& first = given.orbit.first;
@@ -65,8 +50,9 @@ ct::Geometry with_axis(const GeometryArguments& given, const ct::Geometry& geome
 
 std::string text_of(const GeometryArguments& given, const Arguments& arguments, Findings& findings) {
   arguments.refuse_both(&given.pixel, &given.like);
+  if (given.input.empty() && given.views == 0) throw InputError("--nproj N is required; --help shows an example");
   ct::Geometry geometry =
-      given.input.empty() ? new_geometry(given, arguments) : given_geometry(given, arguments, findings);
+      given.input.empty() ? given.geometry(given.views, arguments) : given_geometry(given, arguments, findings);
   const std::optional<Grid> detector = pixels_of(given, geometry);
   if (arguments.has(&given.axis)) geometry = with_axis(given, geometry, detector.value_or(Grid()));
   if (detector && !is_named_xml(given.output)) return geometry_vectors(geometry, *detector);
@@ -97,28 +83,12 @@ std::string text_of(const GeometryArguments& given, const Arguments& arguments, 
 
 Command geometry_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<GeometryArguments>();
-  ct::RtkView& first = given->orbit.first;
-  const OptionGroup orbit{
-      "Geometry",
-      {{"-o, --output FILE", "RTK geometry XML or, once the pixels are known, a table of vectors",
-        output(given->output), required},
-       {"-n, --nproj N", "Number of views (required, except with --input)", integer(given->views, {1, ct::max_views})},
-       {"-f, --first_angle DEGREES", "Gantry angle of the first view (default {})", orbit_number(first.gantry)},
-       {"-a, --arc DEGREES", "Arc that the views share, its end left out (default {})", orbit_number(given->orbit.arc)},
-       {"--sid MM", "Source to isocentre (default {})", orbit_number(first.sid)},
-       {"--sdd MM", "Source to detector (default {}); 0 for a parallel beam", orbit_number(first.sdd)},
-       {"--proj_iso_x MM", "Offset of the detector along its rows", orbit_number(first.offset_x)},
-       {"--proj_iso_y MM", "Offset of the detector along the axis", orbit_number(first.offset_y)},
-       {"--source_x MM", "Offset of the source along the rows", orbit_number(first.source_x)},
-       {"--source_y MM", "Offset of the source along the axis", orbit_number(first.source_y)},
-       {"--out_angle DEGREES", "Tilt out of the plane of the orbit, as in laminography",
-        orbit_number(first.out_of_plane)},
-       {"--in_angle DEGREES", "Roll about the central ray", orbit_number(first.in_plane)},
-       {"--rad_cyl MM", "Radius of a cylindrical detector (default {}, flat)", orbit_number(given->cylinder_radius)},
-       {"--feed MM", "Make a helix, centred on the origin, that climbs this far along the axis in each turn",
-        orbit_number(given->feed), added_later},
-       config_option(),
-       {"--quiet", "Print only warnings", turns_on(given->is_quiet)}}};
+  OptionGroup orbit{"Geometry",
+                    {{"-o, --output FILE", "RTK geometry XML or, once the pixels are known, a table of vectors",
+                      output(given->output), required},
+                     {"-n, --nproj N", "Number of views (required, except with --input)",
+                      integer(given->views, {1, ct::max_views})}}};
+  orbit.add(given->group()).add({config_option(), {"--quiet", "Print only warnings", turns_on(given->is_quiet)}});
   const auto pixel_from = [](const Value& value) {
     const std::vector<double> sides = value.numbers(2, {1e-12, 1e12});
     return Vec3{sides.front(), sides.back(), 1};
@@ -126,7 +96,7 @@ Command geometry_command(CommonOptions& /*common*/) {
   const OptionGroup vectors{
       "Vectors",
       {{"-i, --input FILE", "Convert this RTK geometry or table of vectors instead", input(given->input), added_later},
-       {"--parallel", "The beam is parallel", turns_on(given->is_parallel), added_later},
+       given->parallel_option(),
        {"--pixel U,V", "Write vectors for centred images whose pixels have this size", parsed(given->pixel, pixel_from),
         added_later | takes_fractions},
        {"--like FILE", "Write vectors for these projections, as their header places them", input(given->like),

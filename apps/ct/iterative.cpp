@@ -29,11 +29,6 @@ Option refused_rtk_option(const char* form) {
   return {form, "Refused", refused("is not supported; leave it out, or use RTK for this scan")};
 }
 
-Option step_option(const char* form, ct::ProjectorRequest& projector) {
-  return {form, "Between the samples of CudaRayCast (default: the smallest voxel spacing)",
-          number(projector.step, {0, 1e12})};
-}
-
 /// The options that all three commands share come after a command's own.
 OptionGroup rtk_projector_group(ProjectorOptions& projector, const std::vector<Option>& own) {
   return OptionGroup{"From RTK", own}.add(
@@ -66,9 +61,7 @@ void project_job(const ProjectArguments& given, const Arguments& arguments, Job&
   job.set_operation<ct::Project>(volume, std::move(geometry), given.geometry, rays, settings, projections);
 }
 
-struct IterativeArguments {
-  ct::IterativeSettings settings;
-  Path start, pixel_weights, penalty_weights, mask;
+struct IterativeArguments : SolverOptions {
   ProjectorOptions projector;
   ProjectionOptions projections;
   VolumeOptions volume{settings};
@@ -77,51 +70,17 @@ struct IterativeArguments {
   std::string snapshot_pattern = "iter%d.mha";
 };
 
-std::vector<Option> weights_and_overhang(ct::IterativeSettings& settings) {
-  return {{"--nodisplaced", "Apply no displaced-detector weights", turns_off(settings.displaced_weights)},
-          {"--overhang solve|ignore",
-           "solve (default) also solves for what the rays cross around the volume; ignore does not, like RTK",
-           choice(settings.solves_overhang, {{"solve", true}, {"ignore", false}})}};
-}
-
-Option pixel_weights_option(Path& weights) {
-  return {"-w, --weights FILE", "How far each pixel counts: a stack of the projections' size", input(weights)};
-}
-
 /// Those of sart and cg, with a command's own options for its method and from RTK.
-std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::vector<Option>& own_method,
+std::vector<OptionGroup> iterative_groups(IterativeArguments& given, const std::vector<Option>& method,
                                           const std::vector<Option>& own_from_rtk) {
-  using enum ct::Backprojection;
-  ct::IterativeSettings& settings = given.settings;
-  ct::ProjectorRequest& projector = given.projector.choice;
-  OptionGroup method{
-      "Reconstruction",
-      {{"-n, --niterations N", "Iterations (default {})", integer(settings.iterations, {1, 100'000})},
-       {"-i, --input FILE", "Start from this volume, and on its grid (default zeros)", input(given.start)}}};
-  method.add(weights_and_overhang(settings));
-  std::vector<Option> from_rtk{
-      {"-f, --fp NAME",
-       "Joseph (default), Footprint (default for voxels finer than the rays), or on the CPU only CudaRayCast",
-       choice(projector.forward, {{"Joseph", ct::RaySum::joseph},
-                                  {"Footprint", ct::RaySum::footprint},
-                                  {"CudaRayCast", ct::RaySum::ray_cast}})},
-      {"-b, --bp NAME",
-       "Joseph or Footprint (default as --fp), or on the CPU only VoxelBasedBackProjection, CudaVoxelBased or "
-       "CudaRayCast",
-       choice(projector.backward, {{"Joseph", joseph},
-                                   {"Footprint", footprint},
-                                   {"VoxelBasedBackProjection", voxel_based},
-                                   {"CudaVoxelBased", voxel_based},
-                                   {"CudaRayCast", ray_cast}})},
-      step_option("--step LENGTH", projector),
-      {"--output-every N", "Keep the volume of every Nth iteration; these files appear with the output",
-       integer(given.snapshot_interval, {0})},
-      {"--iteration-file-name PATTERN", "Their names, with %d or %03d for the count (default {})",
-       text(given.snapshot_pattern)}};
-  from_rtk.insert(from_rtk.end(), own_from_rtk.begin(), own_from_rtk.end());
+  OptionGroup from_rtk{"", projector_pair_options(given.projector.choice)};
+  from_rtk.add({{"--output-every N", "Keep the volume of every Nth iteration; these files appear with the output",
+                 integer(given.snapshot_interval, {0})},
+                {"--iteration-file-name PATTERN", "Their names, with %d or %03d for the count (default {})",
+                 text(given.snapshot_pattern)}});
   return {given.projections.group(), given.volume.group(), given.output.volume_group(),
-          method.add(own_method).add(given.volume.corrections(added_later)),
-          rtk_projector_group(given.projector, from_rtk)};
+          OptionGroup{"Reconstruction", method}.add(given.volume.corrections(added_later)),
+          rtk_projector_group(given.projector, from_rtk.add(own_from_rtk).options)};
 }
 
 std::map<int64_t, Path> snapshots_of(int64_t iterations, int64_t every, const std::string& pattern) {
@@ -136,16 +95,14 @@ std::map<int64_t, Path> snapshots_of(int64_t iterations, int64_t every, const st
 }
 
 void iterative_job(const IterativeArguments& given, const Arguments& arguments, Job& job) {
-  arguments.refuse_without(&given.settings.penalties.smoothing, &given.settings.penalties.variation);
+  given.check(arguments);
   ct::IterativeSettings settings = given.settings;
   settings.fit = given.volume.fit(arguments);
   if (settings.fit && !given.start.empty()) throw InputError("--input sets the volume's grid; leave it out, or --fit");
-  if (settings.water && !given.start.empty())
-    throw InputError("--input must hold attenuations, and --hounsfield writes none; leave one of them out");
   const bool has_pixel_images =
       !given.pixel_weights.empty() || !given.projector.near_clip.empty() || !given.projector.far_clip.empty();
-  ct::Scan& scan = given.projections.open(arguments, job,
-                                          has_pixel_images ? ct::Scan::Rows::as_stored : ct::Scan::Rows::across_axis);
+  ct::Scan& scan = open_scan(given.projections.request(arguments), job,
+                             has_pixel_images ? ct::Scan::Rows::as_stored : ct::Scan::Rows::across_axis);
   const Source* start = given.start.empty() ? nullptr : &job.volume(given.start);
   settings.volume = given.volume.grid(job);
   if (start != nullptr) settings.volume = start->grid();
@@ -194,25 +151,10 @@ Command project_command(CommonOptions& /*common*/) {
 
 Command sart_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<IterativeArguments>();
-  ct::IterativeSettings& settings = given->settings;
-  ct::SartOptions& sart = settings.sart.emplace();
-  const std::vector<Option> method{
-      {"-l, --lambda FACTOR", "Relaxation, up to 2, or 1 with a displaced detector (default {})",
-       number(sart.relaxation, {0, 2})},
-      {"--nprojpersubset N", "Views in each update (default {})", integer(sart.subset_views, {1, ct::max_views})},
-      {"--positivity", "Set negative voxels to zero after each update", turns_on(sart.positive)},
-      {"--tv WEIGHT", "Reduce the total variation after each iteration; about the noise to remove (default {})",
-       number(sart.variation, {0, 1e12})},
-      {"--divisionthreshold LENGTH",
-       "Leave out rays and voxels with no more weight than this (default 1e-5 of a voxel)",
-       number(settings.least_divisor, {0})}};
+  const std::vector<Option> method = given->choose_sart();
   const std::vector<Option> from_rtk{
-      {"--reset_nesterov N", "Carry momentum through N subsets at a time (default {}, for none)",
-       integer(sart.momentum_subsets, {1})},
-      refused_rtk_option("--signal VALUE"),
-      refused_rtk_option("-c, --windowcenter VALUE"),
-      refused_rtk_option("-w, --windowwidth VALUE"),
-      refused_rtk_option("-s, --windowshape VALUE")};
+      given->momentum_option(), refused_rtk_option("--signal VALUE"), refused_rtk_option("-c, --windowcenter VALUE"),
+      refused_rtk_option("-w, --windowwidth VALUE"), refused_rtk_option("-s, --windowshape VALUE")};
   return {.name = "sart",
           .summary = "Reconstruct a CT scan by SART, like rtksart.",
           .example = "twinvox sart -p . -r projections.mha -g geometry.xml --size 256 --positivity -o volume.mha",
@@ -222,19 +164,7 @@ Command sart_command(CommonOptions& /*common*/) {
 
 Command cg_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<IterativeArguments>();
-  ct::IterativeSettings& settings = given->settings;
-  ct::Penalties& penalties = settings.penalties;
-  const std::vector<Option> method{
-      {"--tikhonov WEIGHT", "Penalty on squared values (default {})", number(penalties.tikhonov, {0, 1e12})},
-      {"--gamma WEIGHT", "Penalty on the squared gradient, per unit of length (default {})",
-       number(penalties.laplacian, {0, 1e12})},
-      {"--tv WEIGHT", "Total-variation penalty, which keeps edges (default {})",
-       number(penalties.variation, {0, 1e12})},
-      {"--tv-smoothing VALUE", "Differences below this count as noise, not as edges (default {})",
-       number(penalties.smoothing, {1e-12, 1e12})},
-      pixel_weights_option(given->pixel_weights),
-      {"--regweights FILE", "How far the penalties count at each voxel", input(given->penalty_weights)},
-      {"-m, --mask FILE", "Voxels that are zero in this volume keep their starting value", input(given->mask)}};
+  const std::vector<Option> method = given->choose_cg();
   const std::vector<Option> from_rtk{
       {"--nocudacg", "No effect; the solver's vectors stay on the GPU if they fit", {}, keeps_checkpoint},
       {"-t, --time", "No effect; the report always has the times", {}, keeps_checkpoint}};
@@ -247,21 +177,8 @@ Command cg_command(CommonOptions& /*common*/) {
 
 Command mbir_command(CommonOptions& /*common*/) {
   const auto given = std::make_shared<IterativeArguments>();
-  ct::IterativeSettings& settings = given->settings;
-  ct::MbirOptions& mbir = settings.mbir.emplace();
-  settings.iterations = 200;
-  OptionGroup method{
-      "Reconstruction",
-      {{"--strength FACTOR", "Of the prior; it has no units. More smooths more, and less keeps more noise (default {})",
-        number(mbir.strength, {0, 1e4})},
-       {"--tolerance SHARE", "Stop once an iteration changes the volume by no more than this (default {})",
-        number(mbir.tolerance, {0, 1})},
-       {"-n, --niterations N", "Stop after this many at the latest (default {})",
-        integer(settings.iterations, {1, 100'000})},
-       {"-i, --input FILE", "Start from this volume, and on its grid (default filtered backprojection)",
-        input(given->start)},
-       pixel_weights_option(given->pixel_weights)}};
-  method.add(weights_and_overhang(settings)).add(given->volume.corrections()).add({config_option()});
+  OptionGroup method{"Reconstruction", given->choose_mbir()};
+  method.add(given->volume.corrections()).add({config_option()});
   return {.name = "mbir",
           .summary = "Reconstruct a noisy or sparse CT scan by model-based iteration, with nothing to tune.",
           .example = "twinvox mbir -p . -r projections.mha -g geometry.xml --size 256 -o volume.mha",

@@ -2,41 +2,21 @@
 
 #include "apps/cli/command.h"
 #include "apps/ct/output_options.h"
-#include "ct/geometry/placed_volume.h"
 #include "ct/phantom/phantom.h"
 #include "io/scanner/stored_views.h"
+#include "options/reconstruction_options.h"
+#include "options/scan_options.h"
 
 namespace twinvox::cli {
-
-/// Entries that the list lacks repeat its first.
-Vec3 vector_from(const Value& value, Bounds bounds = {});
-
-/// For an angle or a length of an orbit.
-Binding orbit_number(double& member);
 
 Option geometry_option(Path& geometry);
 Option parallel_option(bool& is_parallel);
 Option config_option();
 Option hardware_option(CommonOptions& common);
-Option position_option(std::optional<ct::PatientPosition>& position);
 Option seed_option(ct::Noise& noise);
 Option poisson_option(ct::Noise& noise);
 
-class ProjectionOptions {
- public:
-  OptionGroup group();
-  bool names_geometry() const { return !request_.geometry.empty(); }
-  bool names_images() const { return !request_.files.folder.empty() || !request_.files.pattern.empty(); }
-  /// `geometry` stands in for that option.
-  const StoredViews& open_files(const Arguments& arguments, Job& job, const Path& geometry = {}) const;
-  ct::Scan& open(const Arguments& arguments, Job& job, ct::Scan::Rows rows = ct::Scan::Rows::across_axis) const;
-
- private:
-  ProjectionsRequest request_;
-  ct::SimpleOrbit orbit_;
-  ct::Scatter scatter_;
-  double hardening_ = 0;
-};
+ct::Scan& open_scan(const ProjectionsRequest& request, Job& job, ct::Scan::Rows rows = ct::Scan::Rows::across_axis);
 
 class GridOptions {
  public:
@@ -66,7 +46,7 @@ class VolumeOptions {
 
   OptionGroup group();
   /// `traits` are added to each.
-  std::vector<Option> corrections(unsigned traits = 0);
+  std::vector<Option> corrections(unsigned traits = 0) { return volume_corrections(settings_, fits_, traits); }
   std::optional<ct::VolumeFit> fit(const Arguments& arguments) const;
   Grid grid(Job& job) const { return grid_.grid(job); }
   bool has_chosen_axes() const { return grid_.has_chosen_axes(); }

@@ -30,7 +30,7 @@ Command weight_command(CommonOptions& common) {
       options.offset_bounds = ct::OffsetBounds{*given->low, *given->high};
     }
     FileSink& weighted = given->output.open(job, weight_tolerance);
-    ct::Scan& scan = given->projections.open(arguments, job, ct::Scan::Rows::as_stored);
+    ct::Scan& scan = open_scan(given->projections.request(arguments), job, ct::Scan::Rows::as_stored);
     scan.require_axis("weighting");
     job.set_operation<ct::Weight>(scan, options, weighted);
     if (!scan.geometry().pixel_size) return;

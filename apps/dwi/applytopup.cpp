@@ -4,6 +4,7 @@
 #include "io/fsl/field_files.h"
 #include "io/fsl/fsl_writer.h"
 #include "io/fsl/scan_tables.h"
+#include "options/topup_options.h"
 
 namespace twinvox::cli {
 namespace {
@@ -98,14 +99,11 @@ Command applytopup_command(CommonOptions& /*common*/) {
        {"-x, --inindex LIST", "The row of that table for each series, from 1", integers(given->rows, most_series, {1}),
         required},
        {"-t, --topup BASE", "The field, as topup wrote it", input(given->topup), required},
-       {"-o, --out IMAGE", "The corrected series", text(given->base, FileRole::output_image), required},
-       {"-m, --method NAME", "lsr (default) restores from opposite encodings; jac resamples and scales",
-        choice(given->settings.restores, {{"lsr", true}, {"jac", false}})},
-       {"-n, --interp METHOD", "spline (default) or trilinear",
-        choice(given->settings.interpolates_linearly, {{"spline", false}, {"trilinear", true}})},
-       {"-d, --datatype TYPE", "float (default), char, short, int or double",
-        choice(given->pixels,
-               {{"float", float32}, {"char", uint8}, {"short", int16}, {"int", int32}, {"double", float64}})}}};
+       {"-o, --out IMAGE", "The corrected series", text(given->base, FileRole::output_image), required}}};
+  group.add(applytopup_options(given->settings))
+      .add({{"-d, --datatype TYPE", "float (default), char, short, int or double",
+             choice(given->pixels,
+                    {{"float", float32}, {"char", uint8}, {"short", int16}, {"int", int32}, {"double", float64}})}});
   for (Option& option : group.options) option.traits |= letter_takes_equals;
   return {
       .name = "applytopup",

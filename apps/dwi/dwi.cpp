@@ -1,5 +1,3 @@
-#include "apps/dwi/eddy.h"
-#include "apps/dwi/topup.h"
 #include "apps/tools/batch.h"
 #include "core/text.h"
 #include "dwi/pipeline/pipeline.h"
@@ -7,6 +5,8 @@
 #include "io/bids/session_reader.h"
 #include "io/fsl/dwi_outputs.h"
 #include "io/fsl/field_files.h"
+#include "options/eddy_options.h"
+#include "options/topup_options.h"
 #include "report/dwi_pages.h"
 
 namespace twinvox::cli {
@@ -79,7 +79,7 @@ Arguments passed_on(const Value& options, const std::vector<OptionGroup>& groups
 TopupSettings topup_settings_for(const Value& options, Path& configuration) {
   TopupModelOptions model;
   Arguments own = passed_on(options, {model.group()});
-  if (own.config().empty()) own.read_config("b02b0.cnf");
+  if (own.config().empty()) own.read_config(usual_topup_configuration);
   own.apply();
   configuration = configuration_file(own.config());
   return model.settings(own);
@@ -91,11 +91,9 @@ EddyRequest eddy_request_for(const DwiSession& session, const DwiOutputs& dwi, c
   CommonOptions unused;
   EddyOptions given;
   EddyRequest& eddy = given.request;
-  const std::vector<OptionGroup> groups = given.groups(unused);
-  // dwi settles these, and every file that eddy uses.
-  std::vector<const void*> settled{&eddy.multiband,          &eddy.removed_slice,    &eddy.fill_empty_planes,
-                                   &eddy.settings.reference, &given.unweighted_only, &given.weighted_only,
-                                   &given.restores,          &unused.threads};
+  const std::vector<OptionGroup> groups = given.groups(fsl_running_options(unused));
+  std::vector<const void*> settled = given.settled_by_dwi();
+  settled.push_back(&unused.threads);
   for (const Option& option : options_in(groups)) {
     const Binding& binding = option.binding;
     if (binding.role != FileRole::none && binding.member != &given.obsolete_session) settled.push_back(binding.member);
@@ -108,22 +106,10 @@ EddyRequest eddy_request_for(const DwiSession& session, const DwiOutputs& dwi, c
   if (session.has_field()) eddy.field = dwi.field_base;
   if (session.has_field() && eddy.field.empty()) throw InputError("--field is empty; name a file, or leave it out");
   if (!session.slice_groups().empty()) eddy.slspec = base + slspec_suffix;
-  eddy.settings = inferred_eddy_settings(session);
-  if (!replaces_outliers) eddy.settings.outliers.replace = false;
   eddy.base = base;
   eddy.contrast_maps = true;
-  own.apply();
-  if (session.slice_groups().empty() && eddy.settings.within.order > 0)
-    throw InputError("--mporder needs the order of the slices; add the same SliceTiming to each series' .json");
-
-  // The outputs list the options with which eddy would do the same, and some of them even at their defaults.
-  for (const Option& option : own.options()) {
-    if (option.binding.show && option.binding.show() != option.default_text) own.assume(option);
-  }
-  own.assume(own.option(&eddy.mask));
-  own.assume(own.option(&eddy.settings.reference));
-  if (allows_movement_within_volumes(session)) own.assume(own.option(&eddy.settings.within.order));
-  return given.completed(own, own.options());
+  eddy.output_type = output_type_from_environment();
+  return given.completed_for(session, replaces_outliers, own);
 }
 
 void dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& page, Job& job) {
@@ -231,18 +217,17 @@ ExitCode run_dwi_bids(const DwiArguments& given, const Arguments& arguments, con
 
 Command dwi_command(CommonOptions& common) {
   const auto given = std::make_shared<DwiArguments>();
-  const OptionGroup files{
+  OptionGroup files{
       "Files",
-      {{"-o, --out BASE", "What the names of the outputs start with", text(given->base, FileRole::output_base)},
-       {"--mask IMAGE", "The brain in the first series (default made from the images)", input(given->mask)},
-       {"--field-in IMAGE", "A measured field in Hz, on any grid, in place of a reversed series", input(given->field)},
-       // It is read with the series, whose number bounds it.
-       {"--field-only N", "The last N series only serve the field, whatever they hold", {&given->files.field_only}},
-       {"--mask-out IMAGE", "The brain in the corrected series (default BASE_mask)",
-        text(given->mask_output, FileRole::output_image)},
-       {"--field-out IMAGE", "Where to write the susceptibility field, in Hz (default BASE_field)",
-        text(given->field_output, FileRole::output_image)},
-       html_option(common, "Also write a page with movement, outliers, the field, the mask, and before and after")}};
+      {{"-o, --out BASE", "What the names of the outputs start with", text(given->base, FileRole::output_base)}}};
+  // The count is read with the series, whose number bounds it.
+  files.add(session_options(given->mask, given->field, {&given->files.field_only}))
+      .add({{"--mask-out IMAGE", "The brain in the corrected series (default BASE_mask)",
+             text(given->mask_output, FileRole::output_image)},
+            {"--field-out IMAGE", "Where to write the susceptibility field, in Hz (default BASE_field)",
+             text(given->field_output, FileRole::output_image)},
+            html_option(common,
+                        "Also write a page with movement, outliers, the field, the mask, and before and after")});
   // With --bids, each session's job reads these.
   const auto is_one_session = [given] { return !given->is_bids; };
   const OptionGroup correction{
@@ -251,8 +236,7 @@ Command dwi_command(CommonOptions& common) {
         only_if(is_one_session, parsed(given->files.directions, directions_from))},
        {"--readout LIST", "The total readout time in seconds, of all series or of each (likewise)",
         only_if(is_one_session, numbers(given->files.readouts, most_joined_series, {1e-6, 1}))},
-       {"--keep-outliers", "Report slices that lost signal, and do not replace them",
-        turns_off(given->replaces_outliers)},
+       keep_outliers_option(given->replaces_outliers),
        {"--eddy-options OPTIONS", "For the correction, in one pair of quotes, such as '--mporder=0 --residuals'",
         text(given->eddy_options)},
        {"--topup-options OPTIONS", "For the field, likewise, such as '--config=b02b0_1.cnf'",

@@ -15,26 +15,17 @@ constexpr double aligned_tolerance = 1e-2;
 constexpr const char* corners_stand_in = "corners.txt";
 constexpr Tolerance corner_tolerance{.max_absolute = 0.005};
 
-struct RegisteredImage {
-  Path path, mask;
-  std::optional<float> padding;
-};
-
 struct TransformOutput {
   Path path;
   bool is_flirt = false;
 };
 
-struct RegisterArguments {
-  RegisteredImage fixed, moving;
+struct RegisterArguments : RegistrationOptions {
   SeriesOption series;
-  registration::Settings settings;
-  Path initial, parameters, preview;
+  Path parameters, preview;
   ResampledOutput image;  ///< Its path may be a transform's.
   std::optional<Path> transform, flirt;
 };
-
-const std::vector<std::string> centres_words{"centres", "centers"};
 
 /// Nothing for a name that is no transform's.
 std::optional<TransformOutput> transform_named(const Path& path) {
@@ -114,7 +105,7 @@ void register_job(const RegisterArguments& given, const Arguments& arguments, Jo
   const RegisteredSeries fixed = open("fixed", given.fixed, chosen[0], ends.fixed),
                          moving = open("moving", given.moving, chosen[1], ends.moving);
   RegisterSettings settings{given.settings};
-  settings.starts_centred = std::ranges::count(centres_words, lower_case(given.initial.string())) > 0;
+  settings.starts_centred = given.starts_centred();
   if (!given.initial.empty() && !settings.starts_centred) {
     job.inputs.push_back(given.initial);
     settings.initial = read_transform(given.initial, ends);
@@ -141,42 +132,13 @@ void register_job(const RegisterArguments& given, const Arguments& arguments, Jo
 }  // namespace
 
 Command register_command(CommonOptions& /*common*/) {
-  using enum registration::Metric;
-  using enum registration::Model;
   const auto given = std::make_shared<RegisterArguments>();
-  registration::Settings& settings = given->settings;
-  Binding initial = input(given->initial);
-  initial.keywords = centres_words;
-  const OptionGroup images{
-      "Images",
-      {{"-f, --fixed IMAGE", "The image that stays: a file, or the folder of a DICOM series", input(given->fixed.path),
-        required},
-       {"-m, --moving IMAGE", "The image to align with it; a 4D image is registered volume by volume",
-        input(given->moving.path), required},
-       given->series.option(),
-       {"--fixed-mask IMAGE", "Compare only where this is not zero; any grid in the fixed image's space",
-        input(given->fixed.mask)},
-       {"--moving-mask IMAGE", "The same in the moving image's space", input(given->moving.mask)},
-       {"--fixed-padding VALUE", "Leave out voxels of this value, as NaN always is (default a CT's evident padding)",
-        number(given->fixed.padding, voxel_values)},
-       {"--moving-padding VALUE", "The same for the moving image", number(given->moving.padding, voxel_values)}}};
-  const OptionGroup method{
-      "Registration",
-      {{"--model rigid|affine", "6 parameters (default) or 12",
-        choice(settings.model, {{"rigid", rigid}, {"affine", affine}})},
-       {"--metric NAME", "mi (mutual information, the default), correlation, or squares (of differences)",
-        choice(settings.metric,
-               {{"mi", mutual_information}, {"correlation", correlation}, {"squares", squared_differences}})},
-       {"--initial FILE|centres",
-        "Start from an ITK transform or a FLIRT matrix, or with the images' centres together (default where their "
-        "headers put them)",
-        initial},
-       {"--search DEGREES",
-        "Try shifts, and turns up to this, around the start (default {}); 0 only refines it, and 180 finds any "
-        "orientation",
-        number(settings.search_degrees, {0, 180})},
-       {"--iterations N", "At most this many at each resolution (default {})",
-        integer(settings.iterations, {1, 10000})}}};
+  OptionGroup images{"Images",
+                     {{"-f, --fixed IMAGE", "The image that stays: a file, or the folder of a DICOM series",
+                       input(given->fixed.path), required},
+                      {"-m, --moving IMAGE", "The image to align with it; a 4D image is registered volume by volume",
+                       input(given->moving.path), required},
+                      given->series.option()}};
   OptionGroup outputs{
       "Output",
       {{"-o, --output FILE",
@@ -198,7 +160,7 @@ Command register_command(CommonOptions& /*common*/) {
   return {.name = "register",
           .summary = "Align a volume with another of any contrast, rigidly or affinely.",
           .example = "twinvox register --fixed planning_ct --moving cbct.mha -o aligned.mha --preview overlay.png",
-          .groups = {images, method, outputs.add(given->image.options())},
+          .groups = {images.add(given->mask_options()), given->method_group(), outputs.add(given->image.options())},
           .make_job = [given](const Arguments& arguments, Job& job) { register_job(*given, arguments, job); }};
 }
 

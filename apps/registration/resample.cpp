@@ -98,15 +98,6 @@ std::array<std::string, 2> SeriesOption::of(const std::array<Path, 2>& images) c
   return {std::string(is_meant[0] ? names.front() : ""), std::string(is_meant[1] ? names.back() : "")};
 }
 
-std::vector<Option> ResampledOutput::options() {
-  using enum registration::Interpolation;
-  return {
-      {"--interpolation KIND",
-       "linear (default), spline (cubic) or nearest, which suits labels and keeps an integer type",
-       choice(interpolation, {{"linear", linear}, {"spline", spline}, {"nearest", nearest}})},
-      {"--fill VALUE", "For voxels outside the image, and in place of NaN (default {})", number(fill, voxel_values)}};
-}
-
 registration::ResampledSeries ResampledOutput::open(const FileSource& input, std::optional<float> padding,
                                                     double relative_l2, Job& job) const {
   const StoredImage& header = input.header();

@@ -1,19 +1,14 @@
 #pragma once
 
 #include "apps/cli/command.h"
-#include "registration/resample/resample.h"
+#include "options/registration_options.h"
 
 namespace twinvox::cli {
 
-inline constexpr Bounds voxel_values{-1e30, 1e30};
-
 /// The moving image on another grid. It is float32, but for the nearest neighbours of integers.
-struct ResampledOutput {
+struct ResampledOutput : InterpolationOptions {
   Path path;
-  registration::Interpolation interpolation = registration::Interpolation::linear;
-  double fill = 0;
 
-  std::vector<Option> options();
   /// `padding` is the input's, and `relative_l2` how far the backends may differ.
   registration::ResampledSeries open(const FileSource& input, std::optional<float> padding, double relative_l2,
                                      Job& job) const;

@@ -19,7 +19,7 @@ void describe_path(Path path, const ProjectionOptions& projections, const Argume
     path = scans.front();
   }
   if (!path.empty() && !projections.names_images() && !is_scan_file(path)) return describe_file(path, job.findings);
-  const StoredViews& files = projections.open_files(arguments, job, path);
+  const auto& files = job.keep<StoredViews>(projections.request(arguments, path), job);
   const ct::Scan scan(files, files.settings(), ct::Scan::Rows::as_stored, job.findings);
   describe_scan(files, scan, job.findings);
 }

@@ -48,7 +48,7 @@ int64_t download_floats(const FdkCapacity& capacity) {
 }
 
 /// While the GPU works on one batch of views, host threads upload the next and download the last slab.
-class CudaFdkPipeline final : public FdkPipeline {
+class CudaFdkPipeline final : public FdkPipeline, public ResidentFdk {
  public:
   CudaFdkPipeline(Device& device, const ViewFilter& filter, const FdkCapacity& capacity)
       : device_(device),
@@ -152,6 +152,24 @@ class CudaFdkPipeline final : public FdkPipeline {
     return seconds_;
   }
 
+  ResidentFdk* resident() override { return this; }
+
+  void load_views(std::span<const ViewTerms> terms, std::span<const float> weights, const float* rows,
+                  int64_t view_floats) override {
+    const int64_t columns = filter_.row.measured_columns, floats = sent_view_floats(), views = std::ssize(terms);
+    device_.copy_runs({weights.data(), columns}, {staged_batch(), floats}, views, columns, uploads_.get(), "upload");
+    device_.copy_runs({rows, view_floats}, {staged_batch() + columns, floats}, views, floats - columns, uploads_.get(),
+                      "upload");
+    std::ranges::copy(terms, views_.begin());
+  }
+
+  void copy_slab(int buffer, int64_t runs, int64_t run_voxels, int64_t pitch, float* voxels) override {
+    const char* stage = "download";
+    device_.bind();
+    device_.copy_runs({voxels_of(buffer), run_voxels}, {voxels, pitch}, runs, run_voxels, downloads_.get(), stage);
+    device_.check(cudaStreamSynchronize(downloads_.get()), stage);
+  }
+
  private:
   struct Batch {
     explicit Batch(const Device& device) : started(device), filtered(device), added(device) {}
@@ -172,9 +190,8 @@ class CudaFdkPipeline final : public FdkPipeline {
     const int columns = filter_.row.measured_columns;
     const int64_t stride = staged_floats(filter_, slab_.measured_rows.size());
     if (added_views_ == 0) corrector_->begin_rows(slab_.measured_rows);
-    device_.check(cudaMemcpy2DAsync(corrected_.data(), 4 * stride, staged_batch(), 4 * sent_view_floats(),
-                                    size_t{4} * columns, views, cudaMemcpyDeviceToDevice, device_.stream()),
-                  "filter");
+    device_.copy_runs({staged_batch(), sent_view_floats()}, {corrected_.data(), stride}, views, columns,
+                      device_.stream(), "filter");
     corrector_->launch({added_views_, added_views_ + views}, staged_batch() + columns, sent_view_floats(),
                        {corrected_.data() + columns, stride, slab_.measured_rows, columns});
     added_views_ += views;

@@ -1,9 +1,17 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(TWINVOX_SCANNER_FILES)
+  list(FILTER sources EXCLUDE REGEX /no_scan_files.cpp$)
+else()
+  list(FILTER sources EXCLUDE REGEX /scan_files.cpp$)
+endif()
 add_library(twinvox_api SHARED ${sources})
+# Only one file has loops over samples. The others set up the work, and optimising them would lengthen the build.
+target_compile_options(twinvox_api PRIVATE -O1)
+set_source_files_properties(samples.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_include_directories(twinvox_api PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(twinvox_api PUBLIC cxx_std_20)
-target_link_libraries(twinvox_api PRIVATE twinvox_ct twinvox_dwi)
+target_link_libraries(twinvox_api PRIVATE twinvox_options)
 target_link_options(twinvox_api PRIVATE
   LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # It finds the plug-ins in the folder twinvox beside itself.

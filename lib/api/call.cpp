@@ -1,148 +1,142 @@
 #include "api/call.h"
 
-#include <dlfcn.h>
-
-#include <future>
-
-#include "core/finite.h"
+#include "api/checkpoints.h"
+#include "api/samples.h"
 #include "core/parallel.h"
 #include "ct/probes.h"
-#include "operation/host.h"
-#include "operation/runner.h"
+#include "io/file/checksum.h"
 
 namespace twinvox::v1 {
-
-struct RunOptions::Values : RunSettings {
-  std::optional<int> wanted_threads;
-};
-
-struct Report::Values {
-  Backend backend = Backend::cpu;
-  std::string device;
-  std::vector<Fallback> fallbacks;
-  std::vector<std::string> warnings;
-};
-
 namespace {
 
-/// Found while the library is loaded, since its name may be relative to a folder that the caller later leaves.
-const std::filesystem::path plugin_folder = [] {
-  Dl_info library{};
-  dladdr(&plugin_folder, &library);
-  std::error_code ignored;
-  return std::filesystem::canonical(library.dli_fname, ignored).parent_path() / "twinvox";
-}();
-
-Report report_from(const RunRecord& record) {
-  return Hidden::changed(Report(), [&](auto& values) {
-    const Place& last = record.pieces.back().place;
-    values.backend = last.backend == "cpu" ? Backend::cpu : Backend::cuda;
-    values.device = values.backend == Backend::cpu ? processor_name() : last.device;
-    for (const auto& [fault, device, reaction] : record.fallbacks)
-      values.fallbacks.push_back({name_of(fault.kind), name_of(reaction), describe(fault)});
-    values.warnings = record.findings.warnings;
+uint32_t checksum_of_samples(const Source& source) {
+  const Size3& size = source.grid().size;
+  std::vector<uint32_t> of_planes(size[2] * source.volumes());
+  parallel_for(std::ssize(of_planes), [&](int64_t plane) {
+    std::vector<float> samples(size[0] * size[1]);
+    source.read(plane, {0, size[1]}, samples);
+    of_planes[plane] = checksum_of(std::as_bytes(std::span(samples)));
   });
+  return checksum_of(std::as_bytes(std::span(of_planes)));
 }
-
-Report run_in_process(Operation& operation, const Findings& findings, const RunSettings& settings) {
-  Display nowhere;
-  RunLog log(nowhere);
-  std::unique_ptr<Gpus> gpus;
-  if (settings.backend.kind != BackendChoice::Kind::cpu)
-    gpus = in_process_gpus(settings, plugin_folder, ct::known_answer(), log);
-  announce(operation.outline(), findings, settings, log);
-  log.begin(operation.outline().units, {});
-  MemoryStore store;
-  run(operation, store, settings, gpus.get(), log);
-  return report_from(log.record());
-}
-
-/// The count also limits the caller's own use of oneTBB, so it must not outlast the call.
-class ThreadsForCall {
- public:
-  explicit ThreadsForCall(int count) { set_thread_count(count); }
-  ThreadsForCall(const ThreadsForCall&) = delete;
-  ThreadsForCall& operator=(const ThreadsForCall&) = delete;
-  ~ThreadsForCall() { set_thread_count(before_); }
-
- private:
-  int before_ = thread_count();
-};
 
 }  // namespace
 
-void check_between(const char* name, double value, double low, double high) {
-  if (!(value >= low && value <= high)) refuse("{} is {:g}; give a value from {:g} to {:g}", name, value, low, high);
+// Later parts refer to earlier ones.
+Call::~Call() {
+  while (!parts_.empty()) parts_.pop_back();
 }
 
-void check_length(const char* name, std::size_t length, std::int64_t needed) {
-  if (std::cmp_not_equal(length, needed)) refuse("{} has {} elements, and the sizes call for {}", name, length, needed);
-}
-
-void check_finite(const char* name, std::span<const float> values) {
-  const std::vector<Range> parts = split({0, std::ssize(values)}, 1 << 20);
-  parallel_for(std::ssize(parts), [&](int64_t index) {
-    const std::span<const float> part = values.subspan(parts[index].begin, parts[index].size());
-    if (all_finite(part)) return;
-    const float& bad = *std::ranges::find_if_not(part, [](float value) { return std::isfinite(value); });
-    refuse("{}[{}] is {}, which would spoil the whole result; replace such values", name, &bad - values.data(), bad);
-  });
-}
-
-void check_apart(std::span<const float> input, std::span<const float> output) {
-  const std::less<> is_before;
-  if (is_before(input.data(), output.data() + output.size()) && is_before(output.data(), input.data() + input.size()))
-    refuse("the output overlaps the input; give it an array of its own");
-}
-
-Report call(const RunOptions& options, const std::function<Operation&(Findings&)>& make) {
-  static std::mutex one_at_a_time;
-  const std::scoped_lock lock(one_at_a_time);
-  const auto compute = [&] {
-    const auto& given = Hidden::values_of(options);
-    RunSettings settings = given;
-    settings.threads = affordable_threads(given.wanted_threads.value_or(default_thread_count()));
-    const ThreadsForCall threads(settings.threads);
-    Findings findings;
-    return run_in_process(make(findings), findings, settings);
-  };
-  try {
-    // CUDA's current device belongs to a thread, so a thread of our own leaves the caller's alone.
-    return std::async(std::launch::async, compute).get();
-  } catch (const twinvox::InputError& error) {
-    throw InputError(error.what());
-  } catch (const twinvox::BackendError& error) {
-    throw BackendError(error.what());
+cli::Arguments Call::parse(std::vector<cli::Option> rows, const Hidden::ValuesOf<Options>& options, bool applies) {
+  cli::Arguments arguments(std::move(rows), options.texts);
+  for (const auto& [name, image] : options.images) {
+    if (std::ranges::find(arguments.options(), name, &cli::Option::name)->binding.role == cli::FileRole::none)
+      refuse("--{} takes no image; give a number or a word", name);
+    images_.emplace(name, image);
   }
+  if (applies) arguments.apply();
+  for (const std::string& warning : arguments.warnings()) findings.warnings.push_back(warning);
+  for (const auto& [name, text] : arguments.settings()) depends_on(fmt::format("--{}={}", name, text));
+  return arguments;
 }
 
-const char* version() { return TWINVOX_VERSION; }
-
-RunOptions RunOptions::with_backend(Backend backend) const {
-  using enum BackendChoice::Kind;
-  return Hidden::changed(*this, [&](Values& values) {
-    values.backend.kind = backend == Backend::cpu ? cpu : backend == Backend::cuda ? cuda : automatic;
-  });
+const ImageSource* Call::image(const Path& option) {
+  if (option.empty()) return nullptr;
+  if (!images_.contains(option))
+    refuse("'{}' is the name of a file, where the library takes an image; read it first", option.string());
+  return &source(images_.at(option), "--" + option.string());
 }
 
-RunOptions RunOptions::with_device(int index) const {
-  check_between("the device", index, 0, 9999);
-  return Hidden::changed(*this, [&](Values& values) { values.backend.devices = {index}; });
+SharedCard* Call::card_of(std::optional<int> device, std::span<const float> samples, const std::string& name) {
+  if (!device) return nullptr;
+  const std::vector<int>& chosen = options_.backend.devices;
+  if (const int wanted = card_ ? card_->index() : chosen.empty() ? *device : chosen.front(); wanted != *device)
+    refuse("{} lies on cuda:{}, and the call uses cuda:{}; keep its arrays on that card", name, *device, wanted);
+  if (!card_) {
+    card_ = SharedCard::open(*device, log_);
+    const std::scoped_lock lock(card_->mutex());
+    card_->memory().work_after(options_.stream);
+    if (!only_queues) card_->memory().wait();
+  }
+  if (!samples.empty()) card_->check_holds(samples, name);
+  return card_.get();
 }
 
-RunOptions RunOptions::with_threads(int count) const {
-  check_between("the number of threads", count, 1, 1024);
-  return Hidden::changed(*this, [&](Values& values) { values.wanted_threads = count; });
+const ImageSource& Call::source(const Image& image, const std::string& name, bool as_labels) {
+  Hidden::ValuesOf<Image> values = Hidden::values_of(image);
+  if (values.volumes == 0) refuse("{} is no image; give it a grid and samples", name);
+  if (values.name.empty()) values.name = name;
+  if (as_labels && (values.read || values.type <= SampleType::float64))
+    refuse("labels come from an array of integers on the host, which {} is not; give an output of floats", values.name);
+  SharedCard* card =
+      card_of(values.device, {values.floats(), values.device ? values.samples() : size_t{0}}, values.name);
+  depends_on(values.grid);
+  return *sources_.emplace_back(&keep<ImageSource>(std::move(values), as_labels, card));
 }
 
-RunOptions RunOptions::with_gpu_memory(std::int64_t bytes) const {
-  if (bytes < 1) refuse("the limit on GPU memory is {}; give a positive number of bytes", bytes);
-  return Hidden::changed(*this, [&](Values& values) { values.gpu_memory = bytes; });
+OutputSink& Call::sink(const Output& output, bool takes_labels) {
+  const auto& values = Hidden::values_of(output);
+  if (!values.is_wanted()) refuse("the output is empty; give it room for the result");
+  if (values.holds_labels && !takes_labels) refuse("only nearest neighbours give labels; give an output of floats");
+  depends_on(values.holds_labels ? "labels" : "floats");
+  return *(sink_ = &keep<OutputSink>(values, card_of(values.device, values.samples, "the output")));
 }
 
-Backend Report::backend() const { return Hidden::values_of(*this).backend; }
-std::string Report::device() const { return Hidden::values_of(*this).device; }
-std::vector<Fallback> Report::fallbacks() const { return Hidden::values_of(*this).fallbacks; }
-std::vector<std::string> Report::warnings() const { return Hidden::values_of(*this).warnings; }
+void Call::depends_on(std::span<const double> numbers) {
+  if (!options_.checkpoints.empty()) depends_on(fmt::format("{:08x}", checksum_of(std::as_bytes(numbers))));
+}
+
+void Call::depends_on(const twinvox::Grid& grid) {
+  const Grid shown = public_grid(grid);
+  depends_on(to_text(grid.size));
+  for (const std::span<const double> numbers :
+       {std::span<const double>(shown.spacing), {shown.origin}, {shown.direction}})
+    depends_on(numbers);
+}
+
+std::string Call::identity() const {
+  std::string text = identity_;
+  for (const ImageSource* source : sources_)
+    text += fmt::format("{} of type {}: {:08x}\n", source->volumes(), static_cast<int>(source->image().type),
+                        checksum_of_samples(*source));
+  return text;
+}
+
+RunSettings Call::settings_for(int threads) const {
+  RunSettings settings = options_;
+  settings.threads = threads;
+  settings.resume = !options_.checkpoints.empty();
+  settings.gpu_fault = fault_of_fork();
+  if (computes_on_host) settings.backend.kind = BackendChoice::Kind::cpu;
+  if (card_ && settings.backend.kind != BackendChoice::Kind::cpu)
+    settings.backend = {BackendChoice::Kind::cuda, {card_->index()}};
+  return settings;
+}
+
+void Call::run(Operation& operation, int threads) {
+  const RunSettings settings = settings_for(threads);
+  std::optional<InProcessGpus> gpus;
+  if (settings.backend.kind != BackendChoice::Kind::cpu && !settings.gpu_fault && !operation.outline().needs_cpu)
+    gpus.emplace(settings, ct::known_answer(), idle_sessions(), log_);
+  for (const ImageSource* source : sources_)
+    if (sink_ != nullptr) check_apart(memory_of(source->image()), std::as_bytes(sink_->output().samples));
+  announce(operation.outline(), findings, settings, log_);
+  for (const std::function<void()>& step : on_start) step();
+
+  MemoryStore memory;
+  std::optional<Checkpoints> checkpoints;
+  if (settings.resume) checkpoints.emplace(options_.checkpoints, name_, identity(), sink_);
+  const size_t first_warning = log_.record().findings.warnings.size();
+  log_.begin(operation.outline().units, checkpoints ? checkpoints->load(operation, log_) : RangeSet(),
+             [&](const RangeSet& finished) {
+               if (checkpoints)
+                 checkpoints->save(finished, std::span(log_.record().findings.warnings).subspan(first_warning));
+             });
+  twinvox::run(operation, checkpoints ? checkpoints->store() : memory, settings, gpus ? &*gpus : nullptr, log_);
+  if (sink_ != nullptr) sink_->finish();
+  if (on_finish) on_finish();
+  log_.record().findings.details = findings.details;
+  if (checkpoints) checkpoints->remove();
+}
 
 }  // namespace twinvox::v1

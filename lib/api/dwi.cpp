@@ -1,142 +1,236 @@
-#include <twinvox/dwi.h>
-
-#include "api/call.h"
-#include "dwi/eddy.h"
-#include "dwi/eddy/results.h"
+#include "api/acquisition.h"
+#include "api/option_rows.h"
+#include "dwi/topup/topup.h"
 
 namespace twinvox::v1 {
 
-struct EddyOptions::Values {
-  EddySettings settings;
-  std::shared_ptr<const std::vector<float>> field_hz;
-};
+struct TopupResult::Values {
+  /// Where one of topup's series lay in its first b=0 volume.
+  struct Position {
+    twinvox::Encoding scan;
+    Pose from_field;
+  };
 
-struct EddyResult::Values {
   Report report;
+  Image field, corrected;
   std::vector<std::array<double, 6>> movements;
-  std::vector<std::array<double, 3>> gradients;
-  std::vector<Outlier> outliers;
+  SplineField spline;
+  std::vector<Position> positions;
 };
 
 namespace {
 
-twinvox::Grid checked_grid(const Series& series) {
-  for (const int64_t count : series.size)
-    check_between("a size of the series", static_cast<double>(count), 4, max_volume_axis);
-  for (const double mm : series.voxel_mm) check_between("a size of the voxels", mm, 1e-3, 1e3);
-  const twinvox::Grid grid{series.size, {series.voxel_mm[0], series.voxel_mm[1], series.voxel_mm[2]}};
-  check_between("the number of voxels in a volume", static_cast<double>(grid.samples()), 1, max_volume_voxels);
-  return grid;
+constexpr const char* phase_encodings = "the phase encodings";
+const TableNames table_names{"the b-values", "the gradient table", phase_encodings, phase_encodings};
+
+TopupSettings topup_settings(Call& call, const Options& options) {
+  cli::TopupModelOptions model;
+  Hidden::ValuesOf<Options> values = Hidden::values_of(options);
+  values.texts.emplace("config", cli::usual_topup_configuration);
+  return model.settings(call.parse(model.group().options, values));
 }
 
-twinvox::Encoding checked_encoding(const Encoding& given, size_t volume) {
-  const auto name = [&](const char* member) { return fmt::format("encodings[{}].{}", volume, member); };
-  check_between(name("b_value").c_str(), given.b_value, 0, 1e6);
-  check_between(name("phase_axis").c_str(), given.phase_axis, 0, 2);
-  check_between(name("readout_seconds").c_str(), given.readout_seconds, 1e-6, 1);
-  if (given.phase_sign != 1 && given.phase_sign != -1)
-    refuse("{} is {}; give 1 or -1", name("phase_sign"), given.phase_sign);
-  twinvox::Encoding scan{
-      .b = given.b_value, .axis = given.phase_axis, .readout = given.phase_sign * given.readout_seconds};
-  const Vec3 vector{given.gradient[0], given.gradient[1], given.gradient[2]};
-  if (std::isfinite(norm(vector)) && norm(vector) > 1e-6) {
-    scan.gradient = (1 / norm(vector)) * vector;
-  } else if (scan.is_weighted()) {
-    refuse("{} has no direction at b={:g}; give one, or leave out a trace image", name("gradient"), scan.b);
-  }
-  return scan;
+GivenField field_of_topup(Call& call, const Hidden::ValuesOf<TopupResult>& fitted, const SeriesSource& series) {
+  if (fitted.positions.empty()) refuse("the field is empty; give what topup() returned");
+  series.require_grid_of(JoinedVolumes(call.source(fitted.field, "topup's field")), "Run topup on images of this grid");
+  const Int3 knots = fitted.spline.counts(), spacings = fitted.spline.spacings();
+  return {.image = std::make_shared<ArraySeries>("topup's field", twinvox::Grid{{knots.x, knots.y, knots.z}},
+                                                 fitted.spline.coefficients),
+          .grid = series.grid(),
+          .knot_voxels = narrowed(to_vector({spacings.x, spacings.y, spacings.z}))};
 }
 
-std::vector<twinvox::Encoding> checked_encodings(const Series& series, Findings& findings) {
-  std::vector<twinvox::Encoding> scans;
-  std::vector<Vec3> vectors;
-  for (const Encoding& given : series.encodings) {
-    scans.push_back(checked_encoding(given, scans.size()));
-    vectors.push_back({given.gradient[0], given.gradient[1], given.gradient[2]});
+/// From where the field was measured to each series.
+std::vector<Pose> poses_of(Call& call, const Hidden::ValuesOf<TopupResult>& fitted,
+                           const std::vector<AcquiredSeries>& series) {
+  const auto is_like = [](const AcquiredSeries& one, const auto& position) {
+    return is_encoded_alike(one.scans[0], position.scan);
+  };
+  const bool has_same_order = std::ranges::equal(series, fitted.positions, is_like);
+  std::vector<Pose> poses;
+  for (const AcquiredSeries& one : series) {
+    const auto found = has_same_order ? fitted.positions.begin() + std::ssize(poses)
+                                      : std::ranges::find_if(fitted.positions, std::bind_front(is_like, one));
+    if (found == fitted.positions.end())
+      call.findings.warn("topup had no series with the phase encoding of {}, which is taken to be unmoved",
+                         one.image->name());
+    call.depends_on(to_eddy(poses.emplace_back(found == fitted.positions.end() ? Pose() : found->from_field)));
   }
-  const VectorLengths meaning = meaning_of_lengths(scans, vectors);
-  if (meaning == VectorLengths::shells || meaning == VectorLengths::unclear) {
-    findings.warn(
-        "the gradients differ in length, and only their directions are used; if the lengths stand for lower "
-        "b-values, give those");
-  }
-  return scans;
+  return poses;
 }
 
-EddyResult result_of(const Report& report, const EddyProblem& problem, const Estimate& estimate, int64_t slices) {
-  return Hidden::changed(EddyResult(), [&](auto& values) {
-    values.report = report;
-    for (int64_t n = 0; n < problem.volumes(); ++n) {
-      const Vec3 gradient = gradient_in_head(estimate.parameters[n], problem.scans[n]);
-      values.movements.push_back(to_eddy(estimate.parameters[n].pose));
-      values.gradients.push_back({gradient.x, gradient.y, gradient.z});
-    }
-    for (int64_t k = 0; k < std::ssize(estimate.scores); ++k) {
-      if (estimate.scores[k].is_outlier != 0) values.outliers.push_back({k / slices, k % slices});
-    }
-  });
+/// Null if the option is not given.
+std::shared_ptr<const SeriesSource> one_volume(Call& call, const Path& option) {
+  const Source* image = call.image(option);
+  if (image == nullptr) return nullptr;
+  if (image->volumes() != 1) refuse("{} has {} volumes; give one", image->name(), image->volumes());
+  return call.keep<std::shared_ptr<JoinedVolumes>>(std::make_shared<JoinedVolumes>(*image));
+}
+
+/// Knows all of eddy's options, as its checks need, and refuses those that the library does not take.
+cli::Arguments eddy_arguments(Call& call, cli::EddyOptions& given, const Options& options) {
+  const cli::Arguments known(eddy_rows(given), Hidden::values_of(options).texts);
+  return call.parse(all_eddy_rows(given), Hidden::values_of(options), false);
+}
+
+SliceGroups shared_slice_groups(const std::vector<AcquiredSeries>& series) {
+  for (const AcquiredSeries& one : series) {
+    if (one.slice_groups != series.front().slice_groups)
+      refuse("{} does not share the slice timing of {}; give all series the same, or none", one.image->name(),
+             series.front().image->name());
+  }
+  return series.front().slice_groups;
 }
 
 }  // namespace
 
-EddyOptions EddyOptions::with_field(std::span<const float> hertz) const {
-  const auto copy = std::make_shared<const std::vector<float>>(hertz.begin(), hertz.end());
-  return Hidden::changed(*this, [&](Values& values) { values.field_hz = copy; });
-}
+Report TopupResult::report() const { return Hidden::values_of(*this).report; }
+Image TopupResult::field() const { return Hidden::values_of(*this).field; }
+Image TopupResult::corrected() const { return Hidden::values_of(*this).corrected; }
+std::vector<std::array<double, 6>> TopupResult::movements() const { return Hidden::values_of(*this).movements; }
 
-EddyOptions EddyOptions::with_iterations(int count) const {
-  check_between("the number of iterations", count, 1, 1000);
-  return Hidden::changed(*this, [&](Values& values) { values.settings.fwhm_mm.assign(count, 0); });
-}
-
-EddyOptions EddyOptions::with_outliers_replaced(bool replace) const {
-  return Hidden::changed(*this, [&](Values& values) { values.settings.outliers.replace = replace; });
-}
-
-EddyOptions EddyOptions::with_reference(std::int64_t volume) const {
-  return Hidden::changed(*this, [&](Values& values) { values.settings.reference = volume; });
-}
-
-Report EddyResult::report() const { return Hidden::values_of(*this).report; }
-std::vector<std::array<double, 6>> EddyResult::movements() const { return Hidden::values_of(*this).movements; }
-std::vector<std::array<double, 3>> EddyResult::rotated_gradients() const { return Hidden::values_of(*this).gradients; }
-std::vector<Outlier> EddyResult::outliers() const { return Hidden::values_of(*this).outliers; }
-
-EddyResult correct(const Series& series, std::span<float> corrected, const EddyOptions& options,
-                   const RunOptions& run) {
-  std::vector<float> mask;
-  std::optional<ArraySeries> volumes, brain;
-  std::optional<Eddy> eddy;
-  Estimate result;
-  const auto take_result = [&](Estimation& estimation, const Estimate& estimate) {
-    result = estimate;
-    auto next = corrected.begin();
-    corrected_series(estimation, estimate, estimation.problem().settings.outliers.replace,
-                     [&](std::span<float> samples) { next = std::ranges::copy(samples, next).out; });
-  };
-  const Report report = call(run, [&](Findings& findings) -> Operation& {
-    const auto& [settings, field] = Hidden::values_of(options);
-    const twinvox::Grid grid = checked_grid(series);
-    check_series_size(volumes.emplace("the series", grid, series.samples), std::ssize(series.encodings));
-    check_length("samples", series.samples.size(), std::ssize(series.encodings) * grid.samples());
-    check_length("corrected", corrected.size(), std::ssize(series.samples));
-    check_length("mask", series.mask.size(), grid.samples());
-    check_apart(series.samples, corrected);
-    mask.assign(series.mask.begin(), series.mask.end());
-    EddyInputs inputs{.series = *volumes,
-                      .mask = brain.emplace("array", grid, mask),
-                      .scans = checked_encodings(series, findings),
-                      .tables = {"encodings", "encodings", "encodings", "encodings"}};
-    if (field) {
-      check_length("the field", field->size(), grid.samples());
-      check_finite("field", *field);
-      inputs.field = {std::make_shared<ArraySeries>("the field", grid, *field), volumes->grid()};
-    }
-    eddy.emplace(std::move(inputs), settings, take_result, findings);
-    check_finite("samples", series.samples);
-    return *eddy;
+TopupResult topup(std::span<const Acquisition> series, const Options& options, const RunOptions& run) {
+  Hidden::ValuesOf<TopupResult> result;
+  result.report = call("topup", run, [&](Call& call) -> Operation& {
+    const TopupSettings settings = topup_settings(call, options);
+    const std::vector<AcquiredSeries> opened = open_series(call, series, call.findings);
+    const auto is_unweighted = std::not_fn(&twinvox::Encoding::is_weighted);
+    std::vector<twinvox::Encoding> scans;
+    const JoinedVolumes& volumes = join_series(call, opened, is_unweighted, scans);
+    const auto take = [&, opened, is_unweighted](const FieldEstimate& estimate, const FieldResult& found) {
+      result = {.field = image_like(volumes, found.hz),
+                .corrected = image_like(volumes, found.corrected),
+                .spline = found.stored};
+      std::ranges::transform(estimate.to_reference, back_inserter(result.movements), to_eddy);
+      int64_t first = 0;
+      for (const AcquiredSeries& one : opened) {
+        result.positions.push_back({one.scans[0], rigid_inverse(estimate.to_reference[first])});
+        first += std::ranges::count_if(one.scans, is_unweighted);
+      }
+    };
+    return call.keep<Topup>(volumes, scans, "the list of series", settings, take, call.findings);
   });
-  return result_of(report, eddy->problem(), result, series.size[2]);
+  return Hidden::made<TopupResult>(std::move(result));
+}
+
+Report applytopup(std::span<const Acquisition> series, const TopupResult& field, const Output& corrected,
+                  const Options& options, const RunOptions& run) {
+  return call("applytopup", run, [&](Call& call) -> Operation& {
+    ApplyTopupSettings settings;
+    call.parse(cli::applytopup_options(settings), Hidden::values_of(options));
+    const auto& opened = call.keep<std::vector<AcquiredSeries>>(open_series(call, series, call.findings));
+    const SeriesSource& first = *opened.front().image;
+    const GivenField given = field_of_topup(call, Hidden::values_of(field), first);
+    std::vector<DistortedSeries> distorted;
+    for (const Pose& pose : poses_of(call, Hidden::values_of(field), opened))
+      distorted.push_back({opened[distorted.size()].image.get(), opened[distorted.size()].scans[0], pose});
+    Sink& sink = call.sink(corrected);
+    sink.set_layout(first.stored_grid(), first.volumes());
+    const auto open_sink = [&](Monitor&) -> VolumeSink {
+      return [&, next = int64_t{0}](std::span<float> samples) mutable {
+        first.reorient(samples);
+        const int64_t start = std::exchange(next, next + std::ssize(samples) / first.grid().slice_voxels());
+        sink.write_planes({start, next}, samples);
+      };
+    };
+    return call.keep<ApplyTopup>(distorted, phase_encodings, given, settings, open_sink, call.findings);
+  });
+}
+
+EddyResult eddy(std::span<const Acquisition> series, const Options& options, const TopupResult& field,
+                const RunOptions& run) {
+  Hidden::ValuesOf<EddyResult> result;
+  result.report = call("eddy", run, [&](Call& call) -> Operation& {
+    const auto& fitted = Hidden::values_of(field);
+    const std::vector<AcquiredSeries> opened = open_series(call, series, call.findings);
+    const SliceGroups groups = shared_slice_groups(opened);
+    cli::EddyOptions given;
+    const cli::Arguments arguments = eddy_arguments(call, given, options);
+    arguments.apply();
+    if (given.request.mask.empty()) refuse("eddy needs --mask, the brain on the grid of the series");
+    if (!fitted.positions.empty() && !given.request.field.empty())
+      refuse("give the result of topup or --field, not both");
+    if (groups.empty() && given.request.settings.within.order > 0)
+      refuse("--mporder needs the order of the slices; give each series its slice times");
+    // The checks know these two by the files that they would come from.
+    if (!fitted.positions.empty()) given.request.topup = "topup";
+    if (!groups.empty()) given.request.sidecar = "slice times";
+    const EddyRequest request = given.completed(arguments, {});
+
+    std::vector<twinvox::Encoding> scans;
+    const JoinedVolumes& volumes = join_series(call, opened, [](const twinvox::Encoding&) { return true; }, scans);
+    const SeriesSource& mask = *one_volume(call, request.mask);
+    EddyInputs inputs{
+        .series = volumes,
+        .mask = mask,
+        .scans = scans,
+        .slice_groups =
+            groups.empty() ? multiband_groups(volumes.grid().size.z, request.multiband, request.removed_slice) : groups,
+        .tables = table_names,
+        .fills_empty_planes = request.fill_empty_planes};
+    if (!fitted.positions.empty()) inputs.field = field_of_topup(call, fitted, volumes);
+    if (const std::shared_ptr<const SeriesSource> hz = one_volume(call, request.field)) {
+      hz->require_grid_of(volumes);
+      inputs.field = {hz, volumes.grid()};
+    }
+    const auto take = [&, request](Estimation& estimation, const Estimate& estimate) {
+      take_tables(estimation, estimate, result);
+      take_images(request, volumes, estimation, estimate, result);
+      const std::vector<uint8_t> brain = read_mask(mask, volumes);
+      result.mask = image_like(volumes, {brain.begin(), brain.end()});
+    };
+    auto& operation = call.keep<Eddy>(inputs, request.settings, take, call.findings);
+    if (fitted.positions.empty()) return operation;
+    auto next = operation.start().parameters.begin();
+    const std::vector<Pose> poses = poses_of(call, fitted, opened);
+    for (size_t k = 0; k < poses.size(); ++k)
+      next = std::fill_n(next, opened[k].scans.size(), VolumeParameters{poses[k]});
+    return operation;
+  });
+  return Hidden::made<EddyResult>(std::move(result));
+}
+
+EddyResult dwi(std::span<const Acquisition> series, const Options& options, const Options& for_eddy,
+               const Options& for_topup, const RunOptions& run) {
+  Hidden::ValuesOf<EddyResult> result;
+  result.report = call("dwi", run, [&](Call& call) -> Operation& {
+    DwiChoices choices;
+    call.parse(choices.rows(), Hidden::values_of(options));
+    Findings of_tables;
+    std::vector<AcquiredSeries> opened = open_series(call, series, of_tables);
+    if (choices.field_only >= std::ssize(opened))
+      refuse("--field-only must be at most {}, to leave a series to correct", opened.size() - 1);
+    if (std::ranges::none_of(opened, &AcquiredSeries::has_b_values))
+      refuse("no series has b-values; give them and their vectors");
+    if (!choices.field.empty() && !Hidden::values_of(for_topup).texts.empty())
+      refuse("topup's options have no field to fit, since --field-in gives one; leave one out");
+    DwiInputs inputs{
+        .session = {std::move(opened), static_cast<size_t>(choices.field_only), !choices.field.empty(), of_tables},
+        .mask = one_volume(call, choices.mask).get(),
+        .tables = table_names};
+    const SeriesSource& first = inputs.session.first();
+    if (const std::shared_ptr<const SeriesSource> hz = one_volume(call, choices.field)) {
+      inputs.field = {.image = hz, .grid = first.grid(), .is_measured = true};
+      if (!hz->has_grid_of(first)) inputs.field->to_field = first.pose_to(*hz);
+    }
+
+    cli::EddyOptions given;
+    cli::Arguments own = eddy_arguments(call, given, for_eddy);
+    std::vector<const void*> settled = given.settled_by_dwi();
+    settled.insert(settled.end(), {&given.request.mask, &given.request.field});
+    own.refuse(settled, "the whole correction settles --{} itself; leave it out, or run eddy");
+    if (inputs.session.has_field()) given.request.field = "field";
+    if (!inputs.session.slice_groups().empty()) given.request.slspec = "slice times";
+    const EddyRequest request = given.completed_for(inputs.session, choices.replaces_outliers, own);
+    const auto take = [&, request](const DwiResults& found, const CorrectedSummary& summary) {
+      take_tables(found.estimation, found.estimate, result);
+      take_images(request, first, found.estimation, found.estimate, result);
+      result.mask = image_like(first, {summary.mask.begin(), summary.mask.end()});
+    };
+    return call.keep<DwiPipeline>(std::move(inputs), topup_settings(call, for_topup), request.settings, take,
+                                  call.findings);
+  });
+  return Hidden::made<EddyResult>(std::move(result));
 }
 
 }  // namespace twinvox::v1

@@ -6,6 +6,7 @@
 
 namespace twinvox {
 
+class CallerMemory;
 class CtOperations;
 class DwiOperations;
 class Loops;
@@ -36,6 +37,8 @@ class Backend {
   /// Memory, and element-wise steps over it (backend/loops.h). Their faults are blamed on `stage`, which must be a
   /// literal, until the next call.
   virtual Loops& loops(const char* stage) = 0;
+  /// Null on the CPU.
+  virtual CallerMemory* caller_memory() { return nullptr; }
 
   /// Device memory that could be allocated now. It promises nothing: other processes share the card.
   virtual std::int64_t free_device_bytes() { return 0; }

@@ -129,6 +129,19 @@ struct FdkSeconds {
   double backproject = 0;
 };
 
+/// A GPU's pipeline, for views and volumes that the library's caller keeps on that card.
+class ResidentFdk {
+ public:
+  virtual ~ResidentFdk() = default;
+
+  /// Fills the first slots of the batch, for a capacity with a correction. `weights` has a row for each view. The
+  /// stored rows that the first needs start at `rows`, and those of the next `view_floats` later.
+  virtual void load_views(std::span<const ViewTerms> terms, std::span<const float> weights, const float* rows,
+                          int64_t view_floats) = 0;
+  /// Copies a complete slab to `runs` runs of voxels that start `pitch` apart, and waits for that.
+  virtual void copy_slab(int buffer, int64_t runs, int64_t run_voxels, int64_t pitch, float* voxels) = 0;
+};
+
 /// Weights, filters and backprojects batches of views into one slab after another.
 class FdkPipeline {
  public:
@@ -153,6 +166,9 @@ class FdkPipeline {
 
   /// The time spent so far. Waits for work in progress.
   virtual FdkSeconds seconds() = 0;
+
+  /// Null on the CPU.
+  virtual ResidentFdk* resident() { return nullptr; }
 };
 
 class CtOperations {

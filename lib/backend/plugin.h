@@ -43,7 +43,7 @@ class Plugin {
 };
 
 /// Raise it with any change to a type that lib/backend declares or passes. A new step counts by itself.
-inline constexpr int interface_number = 5;
+inline constexpr int interface_number = 6;
 
 /// The interfaces here are private to one version of twinvox, so program and plug-in must match.
 inline std::string plugin_version() {

@@ -26,7 +26,7 @@ namespace twinvox {
 // clang-format off
 using AnyStep = std::variant<
     // Vectors
-    Fill, Copy, Combine<float>, Combine<double>, AddScaled, Multiply, SubtractRows, Product, Magnitude,
+    Fill, Copy, Combine<float>, Combine<double>, AddScaled, Multiply, SubtractRows, Product, Magnitude, GatherStrided,
     // Filtered backprojection
     BackprojectHelix<1>, BackprojectHelix<gpu_helix_run>, BackprojectHelix<cpu_helix_run>,
     // Iterative CT

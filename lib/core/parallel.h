@@ -5,8 +5,9 @@
 
 namespace twinvox {
 
-/// How many threads parallel_for uses, in the whole process.
+/// How many threads parallel_for uses: those of this thread's team, or else those of the whole process.
 int thread_count();
+/// For the whole process, and so also for its other users of oneTBB.
 void set_thread_count(int threads);
 
 /// Calls `task` with every index below `count`, in any order. Rethrows the first exception.

@@ -23,6 +23,18 @@ struct Copy {
   TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const { to[at] = from[at]; }
 };
 
+/// Fills a volume of `width` × `height` × any number of voxels from one whose axes lie in another order.
+struct GatherStrided {
+  const float* from;
+  std::int64_t width, height, stride[3];
+  float* to;
+
+  TWINVOX_HOST_DEVICE void operator()(std::int64_t at) const {
+    const std::int64_t line = at / width, z = line / height;
+    to[at] = from[(at - line * width) * stride[0] + (line - z * height) * stride[1] + z * stride[2]];
+  }
+};
+
 /// y = a x + b y, with products in Scalar.
 template <typename Scalar>
 struct Combine {

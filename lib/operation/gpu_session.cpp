@@ -1,5 +1,7 @@
 #include "operation/gpu_session.h"
 
+#include <unistd.h>
+
 #include <mutex>
 #include <utility>
 
@@ -56,7 +58,7 @@ int64_t allowed_bytes(const Backend& card, int64_t gpu_bytes, Monitor& monitor) 
 }  // namespace
 
 GpuSession::GpuSession(const CardAddress& address, Probe known_answer, std::function<void(const Event&)> tell)
-    : known_answer_(std::move(known_answer)), tell_(std::move(tell)) {
+    : plugin_(address.plugin), known_answer_(std::move(known_answer)), tell_(std::move(tell)) {
   cards_.push_back(open(address, tell_));
 }
 
@@ -76,7 +78,7 @@ GpuSession::Card GpuSession::open(const CardAddress& address, const std::functio
   }
   tell(message::Listed{devices, chosen});
   tell(message::Pulse{"creating a context"});
-  Card card{devices[chosen], plugin.open(chosen)};
+  Card card{devices[chosen], {devices, chosen}, plugin.open(chosen)};
   tell(message::Pulse{"known-answer check"});
   if (const ProbeResult result = run(known_answer_, *card.backend); !result.passed()) {
     throw BackendError(
@@ -87,6 +89,17 @@ GpuSession::Card GpuSession::open(const CardAddress& address, const std::functio
   tell(message::Ready{card.backend->free_device_bytes(), clock.seconds()});
   card.checked_activity = card.backend->activity();
   return card;
+}
+
+bool GpuSession::serves(const CardAddress& address) const {
+  const auto& [devices, chosen] = cards_.front().listed;
+  return address.plugin == plugin_ &&
+         (address.device == best_device ? ranked(devices).front() : address.device) == chosen;
+}
+
+void GpuSession::continue_with(std::function<void(const Event&)> tell) {
+  tell_ = std::move(tell);
+  tell_(cards_.front().listed);
 }
 
 void GpuSession::open_partners(std::span<const CardAddress> partners) {
@@ -166,6 +179,28 @@ void GpuSession::compute(Operation& operation, Range units, const GpuBudget& bud
       has_explained = true;
     }
   }
+}
+
+std::unique_ptr<GpuSession> IdleSessions::take(const CardAddress& address, const Probe& known_answer,
+                                               const std::function<void(const GpuSession::Event&)>& tell) {
+  std::unique_lock lock(mutex_);
+  const auto found = std::ranges::find_if(idle_, [&](const auto& session) { return session->serves(address); });
+  if (found == idle_.end()) {
+    lock.unlock();
+    auto opened = std::make_unique<GpuSession>(address, known_answer, tell);
+    opener_ = getpid();
+    return opened;
+  }
+  std::unique_ptr<GpuSession> session = std::move(*found);
+  idle_.erase(found);
+  session->continue_with(tell);
+  return session;
+}
+
+void IdleSessions::keep(std::unique_ptr<GpuSession> session) {
+  session->continue_with([](const GpuSession::Event&) {});
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(std::move(session));
 }
 
 }  // namespace twinvox

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <variant>
 
 #include "backend/plugin.h"
@@ -65,6 +66,11 @@ class GpuSession {
   /// answer to the probe is not the CPU's.
   GpuSession(const CardAddress& address, Probe known_answer, std::function<void(const Event&)> tell);
 
+  /// Whether opening this address would give the same card through the same plug-in.
+  bool serves(const CardAddress& address) const;
+  /// For another run, which hears of the card as if it had just been opened.
+  void continue_with(std::function<void(const Event&)> tell);
+
   /// Opens and checks more cards, of which `tell` hears only pulses. Throws a CardError if one is unusable.
   void open_partners(std::span<const CardAddress> partners);
 
@@ -83,15 +89,33 @@ class GpuSession {
  private:
   struct Card {
     DeviceInfo info;
+    message::Listed listed;
     std::unique_ptr<Backend> backend;
     std::uint64_t checked_activity = 0;  // That of the known-answer check.
   };
 
   Card open(const CardAddress& address, const std::function<void(const Event&)>& tell) const;
 
+  std::string plugin_;
   Probe known_answer_;
   std::function<void(const Event&)> tell_;
   std::vector<Card> cards_;
+};
+
+/// Keeps sound sessions from one run to the next, so that a process opens and checks a card once. Any thread may call.
+class IdleSessions {
+ public:
+  /// Opens one if none is idle.
+  std::unique_ptr<GpuSession> take(const CardAddress& address, const Probe& known_answer,
+                                   const std::function<void(const GpuSession::Event&)>& tell);
+  void keep(std::unique_ptr<GpuSession> session);
+  /// The number of the process that has opened a card, which a forked child inherits; 0 if none has.
+  int opener() const { return opener_; }
+
+ private:
+  std::atomic<int> opener_ = 0;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<GpuSession>> idle_;
 };
 
 }  // namespace twinvox

@@ -11,20 +11,23 @@ namespace {
 
 using Path = std::filesystem::path;
 
-std::string search_path(const Path& own_folder) {
+std::string search_path() {
   const char* listed = std::getenv("TWINVOX_PLUGIN_PATH");
-  return listed == nullptr ? own_folder.string() : listed;
+  return listed == nullptr ? module_folder().string() : listed;
 }
 
 }  // namespace
 
-Path module_folder() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "twinvox";
+Path& module_folder() {
+  std::error_code no_proc;
+  static Path folder =
+      std::filesystem::read_symlink("/proc/self/exe", no_proc).parent_path().parent_path() / "lib/twinvox";
+  return folder;
 }
 
-std::vector<Path> find_plugins(const Path& own_folder) {
+std::vector<Path> find_plugins() {
   std::vector<Path> plugins;
-  const std::string places = search_path(own_folder);
+  const std::string places = search_path();
   for (const Path place : words(places, ":")) {
     std::error_code unreadable;
     if (std::filesystem::is_regular_file(place, unreadable)) plugins.push_back(std::filesystem::absolute(place));
@@ -38,9 +41,8 @@ std::vector<Path> find_plugins(const Path& own_folder) {
   return plugins;
 }
 
-Fault no_plugin_fault(const Path& own_folder) {
-  return {FaultKind::no_plugin, "finding a plug-in",
-          fmt::format("there is no CUDA plug-in in {}", search_path(own_folder)),
+Fault no_plugin_fault() {
+  return {FaultKind::no_plugin, "finding a plug-in", fmt::format("there is no CUDA plug-in in {}", search_path()),
           "To use a GPU, build twinvox with nvcc on the PATH"};
 }
 

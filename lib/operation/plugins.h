@@ -8,15 +8,16 @@
 
 namespace twinvox {
 
-/// The program's plug-ins lie in lib/twinvox, beside its own folder.
-std::filesystem::path module_folder();
+/// Where the plug-ins and the other modules lie: lib/twinvox, beside the program's own folder. The library sets
+/// another.
+std::filesystem::path& module_folder();
 
-/// The CUDA plug-ins, newest toolkit first: those in `own_folder`, or else those in the files and folders that
-/// TWINVOX_PLUGIN_PATH lists.
-std::vector<std::filesystem::path> find_plugins(const std::filesystem::path& own_folder = module_folder());
+/// The CUDA plug-ins, newest toolkit first: those in the files and folders that TWINVOX_PLUGIN_PATH lists, or else
+/// those in the module folder.
+std::vector<std::filesystem::path> find_plugins();
 
 /// What to say when there is none.
-Fault no_plugin_fault(const std::filesystem::path& own_folder = module_folder());
+Fault no_plugin_fault();
 
 /// Loads a plug-in into this process, for good. A bad driver can then crash or hang it.
 Plugin& load_plugin(const std::filesystem::path& path);

@@ -24,6 +24,8 @@ class Sink {
 
   /// Takes consecutive samples of a box, starting `offset` samples into it. Planes run on through the volumes.
   virtual void write(const Box& box, int64_t offset, std::span<const float> samples) const = 0;
+  /// Its samples, if they lie on the card that computes. An operation may then put them there itself.
+  virtual float* on_device() const { return nullptr; }
   /// Whole planes, on all threads.
   void write_planes(Range planes, std::span<const float> samples) const;
 

@@ -27,6 +27,9 @@ class Source {
   /// The memory that one call of read() takes for itself.
   virtual int64_t scratch_bytes(int64_t /*rows*/) const { return 0; }
 
+  /// Its samples as floats, if they lie on the card that computes.
+  virtual const float* on_device() const { return nullptr; }
+
   /// On all threads.
   void read_volume(int64_t volume, std::span<float> samples) const;
 };

@@ -86,7 +86,7 @@ void Execution::start_gpus() {
   if (options_.supervised) {
     gpus_ = supervised_gpus(options_, log_, [this] { return workspace().folder().string(); });
   } else {
-    gpus_ = in_process_gpus(options_, module_folder(), ct::known_answer(), log_);
+    gpus_ = std::make_unique<InProcessGpus>(options_, ct::known_answer(), idle_sessions_, log_);
   }
 }
 

@@ -53,6 +53,7 @@ class Execution {
   std::unique_ptr<Job> job_;
   std::optional<ClaimedFolder> folder_;
   std::optional<Checkpoint> checkpoint_;
+  IdleSessions idle_sessions_;
   std::unique_ptr<Gpus> gpus_;  // Last, so that workers end before their workspace goes.
 };
 

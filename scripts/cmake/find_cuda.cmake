@@ -1,3 +1,12 @@
+if(TWINVOX_CUDA AND SKBUILD AND NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  # pip has installed a toolkit for this build. nvcc looks for its libraries in lib64, and they lie in lib.
+  find_program(toolkit_nvcc nvcc PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES nvidia/cu13/bin NO_DEFAULT_PATH NO_CACHE)
+  if(toolkit_nvcc)
+    set(ENV{CUDACXX} ${toolkit_nvcc})
+    cmake_path(GET toolkit_nvcc PARENT_PATH toolkit)
+    set(ENV{CUDAFLAGS} "$ENV{CUDAFLAGS} -L${toolkit}/../lib")
+  endif()
+endif()
 if(TWINVOX_CUDA)
   include(CheckLanguage)
   check_language(CUDA)

@@ -172,6 +172,7 @@ class FaultyBackend final : public Backend, public CtOperations, public DwiOpera
   DwiOperations& dwi() override { return *this; }
   Loops& loops(const char* stage) override { return loops_.around(inner_->loops(stage)); }
   RegistrationOperations& registration() override { return registration_; }
+  CallerMemory* caller_memory() override { return inner_->caller_memory(); }
   // A worker first asks this once the known-answer check is over.
   std::int64_t free_device_bytes() override {
     calls_.is_counting = true;

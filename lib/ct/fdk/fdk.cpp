@@ -123,7 +123,8 @@ void Fdk::compute(Range units, const Context& context) {
     volume_.write(box, offset, voxels);
   };
   SlabMonitor within_slab(context.monitor, slices_.begin);
-  reconstruct(*problem_, views, plan, context.backend, write, within_slab);
+  const bool is_plain = !placed_.changes_values() && slices_.size() == problem_->slices();
+  reconstruct(*problem_, views, plan, context.backend, write, within_slab, is_plain ? volume_.on_device() : nullptr);
 }
 
 bool Fdk::resume(const RangeSet& /*finished*/, const Store& store) {

@@ -1,10 +1,9 @@
 #include "ct/fdk/reconstruct.h"
 
-#include <future>
-
 #include "backend/require_within.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "core/thread_team.h"
 #include "ct/fdk/helical_pipeline.h"
 #include "ct/preprocess/raw_views.h"
 
@@ -97,28 +96,49 @@ int64_t excess(const FdkPlan& plan, const Limits& limits) {
          std::max<int64_t>(0, plan.memory.device - limits.memory.device);
 }
 
+void load_views(const CircularProblem& problem, const Source& source, Range batch, Range slices, const Slab& slab,
+                const FdkPlan& plan, FdkPipeline& pipeline, Monitor& monitor) {
+  const auto readers = static_cast<int>(std::min<int64_t>(plan.capacity.threads, batch.size()));
+  parallel_for(batch.size(), [&](int64_t slot) {
+    const int64_t view = batch.begin + slot;
+    const auto fill = [&](std::span<float> column_weights, std::span<float> pixels) {
+      const HostStage stage(monitor, "read", readers);
+      if (plan.raw == nullptr) return problem.load(source, view, slab.measured_rows, column_weights, pixels);
+      problem.redundancy().column_weights(view, column_weights);
+      plan.raw->read(view, plan.raw->correction.stored_rows(slab.measured_rows), std::as_writable_bytes(pixels));
+    };
+    pipeline.load_view(static_cast<int>(slot), problem.terms(view, slices, slab), fill);
+  });
+}
+
+void load_resident_views(const CircularProblem& problem, const RawViews& raw, Range batch, Range slices,
+                         const Slab& slab, ResidentFdk& pipeline) {
+  const int64_t columns = problem.filter().row.measured_columns;
+  std::vector<ViewTerms> terms(batch.size());
+  std::vector<float> weights(batch.size() * columns);
+  parallel_for(batch.size(), [&](int64_t slot) {
+    terms[slot] = problem.terms(batch.begin + slot, slices, slab);
+    problem.redundancy().column_weights(batch.begin + slot, std::span(weights).subspan(slot * columns, columns));
+  });
+  const Size3& stored = raw.correction.stored;
+  const int64_t first_row = batch.begin * stored[1] + raw.correction.stored_rows(slab.measured_rows).begin;
+  pipeline.load_views(terms, weights, raw.on_device + first_row * stored[0], stored[0] * stored[1]);
+}
+
 void add_views(const CircularProblem& problem, const Source& source, Range slices, const Slab& slab,
                const FdkPlan& plan, FdkPipeline& pipeline, Monitor& monitor) {
-  const FdkCapacity& capacity = plan.capacity;
-  for (const Range batch : split({0, problem.views()}, capacity.batch_views)) {
-    const auto readers = static_cast<int>(std::min<int64_t>(capacity.threads, batch.size()));
-    parallel_for(batch.size(), [&](int64_t slot) {
-      const int64_t view = batch.begin + slot;
-      const auto fill = [&](std::span<float> column_weights, std::span<float> pixels) {
-        const HostStage stage(monitor, "read", readers);
-        if (plan.raw == nullptr) return problem.load(source, view, slab.measured_rows, column_weights, pixels);
-        problem.redundancy().column_weights(view, column_weights);
-        plan.raw->read(view, plan.raw->correction.stored_rows(slab.measured_rows), std::as_writable_bytes(pixels));
-      };
-      pipeline.load_view(static_cast<int>(slot), problem.terms(view, slices, slab), fill);
-    });
+  for (const Range batch : split({0, problem.views()}, plan.capacity.batch_views)) {
+    if (plan.raw != nullptr && plan.raw->on_device != nullptr && pipeline.resident() != nullptr) {
+      load_resident_views(problem, *plan.raw, batch, slices, slab, *pipeline.resident());
+    } else {
+      load_views(problem, source, batch, slices, slab, plan, pipeline, monitor);
+    }
     pipeline.add_batch(static_cast<int>(batch.size()));
     monitor.advance(static_cast<double>(slices.size() * batch.size()) / static_cast<double>(problem.views()));
   }
 }
 
 void write_slab(const Box& box, int buffer, FdkPipeline& pipeline, const VolumeSink& sink, Monitor& monitor) {
-  pipeline.wait_for_slab(buffer);
   const std::vector<Range> parts = split({0, samples_in(box)}, FdkPipeline::max_read_voxels);
   const auto writers = static_cast<int>(std::min<int64_t>(thread_count(), std::ssize(parts)));
   parallel_for(std::ssize(parts), [&](int64_t part) {
@@ -127,6 +147,15 @@ void write_slab(const Box& box, int buffer, FdkPipeline& pipeline, const VolumeS
       sink(box, parts[part].begin, voxels);
     });
   });
+}
+
+void copy_slab(const FdkProblem& problem, Range slices, int buffer, ResidentFdk& pipeline, float* volume) {
+  const Box whole = problem.box({0, problem.slices()});
+  int64_t slice_run = 1;  // The voxels of a slice that follow each other.
+  for (int axis = 0; axis < problem.slice_axis(); ++axis) slice_run *= whole[axis].size();
+  const int64_t pitch = slice_run * problem.slices();
+  pipeline.copy_slab(buffer, samples_in(whole) / pitch, slice_run * slices.size(), pitch,
+                     volume + slice_run * slices.begin);
 }
 
 void reconstruct_helix(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
@@ -187,7 +216,7 @@ FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, 
 }
 
 void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
-                 const VolumeSink& sink, Monitor& monitor) {
+                 const VolumeSink& sink, Monitor& monitor, float* device_volume) {
   if (problem.helix()) return reconstruct_helix(problem, source, plan, backend, sink, monitor);
   const CircularProblem& circle = *problem.circle();
   const std::unique_ptr<FdkPipeline> pipeline = backend.ct().start_fdk(circle.filter(), plan.capacity);
@@ -205,8 +234,8 @@ void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan&
     }
     // The host searches the next slab's rows while the GPU works on these.
     if (plan.raw != nullptr && index + 1 < plan.slabs.size())
-      next_faults = std::async(std::launch::async, &RawViews::find_faults, plan.raw,
-                               circle.slab(plan.slabs[index + 1]).measured_rows);
+      next_faults = in_background(
+          std::bind_front(&RawViews::find_faults, plan.raw, circle.slab(plan.slabs[index + 1]).measured_rows));
     pipeline->begin_slab(slab, buffer);
     if (slab.filtered_rows.empty()) {
       monitor.advance(static_cast<double>(slices.size()));
@@ -214,8 +243,13 @@ void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan&
       add_views(circle, source, slices, slab, plan, *pipeline, monitor);
     }
     pipeline->end_slab();
-    writes[buffer] = std::async(std::launch::async, [&, slices, buffer] {
-      write_slab(problem.box(slices), buffer, *pipeline, sink, monitor);
+    writes[buffer] = in_background([&, slices, buffer] {
+      pipeline->wait_for_slab(buffer);
+      if (device_volume != nullptr && pipeline->resident() != nullptr) {
+        copy_slab(problem, slices, buffer, *pipeline->resident(), device_volume);
+      } else {
+        write_slab(problem.box(slices), buffer, *pipeline, sink, monitor);
+      }
       monitor.finished(slices);
     });
   }

@@ -31,9 +31,10 @@ FdkPlan plan_fdk(const FdkProblem& problem, const Source& source, Range slices, 
 /// Takes consecutive voxels of a box of the volume, starting `offset` voxels into it. Threads call it at once.
 using VolumeSink = std::function<void(const Box& box, int64_t offset, std::span<const float> voxels)>;
 
-/// Reconstructs the slabs of a plan. The monitor's units are slices.
+/// Reconstructs the slabs of a plan. The monitor's units are slices. If the sink leads to a whole volume on the
+/// backend's card, `device_volume` may name that, and slabs then go there by the shortest way.
 void reconstruct(const FdkProblem& problem, const Source& source, const FdkPlan& plan, Backend& backend,
-                 const VolumeSink& sink, Monitor& monitor);
+                 const VolumeSink& sink, Monitor& monitor, float* device_volume = nullptr);
 
 /// The whole volume, in memory, for any orbit that an FdkProblem takes.
 std::vector<float> reconstruct(const FdkProblem& problem, const Source& source, Backend& backend,

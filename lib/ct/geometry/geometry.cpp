@@ -83,6 +83,15 @@ Geometry circular_geometry(const RtkView& first, int64_t count, double arc) {
   return geometry;
 }
 
+Geometry geometry_at(RtkView view, std::span<const double> angles) {
+  Geometry geometry;
+  for (const double angle : angles) {
+    view.gantry = wrap(angle, 360);
+    geometry.views.emplace_back(view);
+  }
+  return geometry;
+}
+
 void make_helix(Geometry& geometry, double rise) {
   double place = -static_cast<double>(geometry.views.size() - 1) / 2;
   geometry.change_parameters([&](RtkView& view) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/affine.h"
@@ -76,6 +77,14 @@ struct Geometry {
 
 /// `count` copies of a view, evenly spread over an arc whose end is left out.
 Geometry circular_geometry(const RtkView& first, int64_t count, double arc);
+
+/// A copy of a view at each gantry angle.
+Geometry geometry_at(RtkView view, std::span<const double> angles);
+
+/// A parallel beam's detector may be anywhere outside the volume. Further away than this it would only cost digits.
+inline double parallel_beam_distance(const Grid& detector) {
+  return 4 * (norm(detector.origin) + norm(detector.position(last_index(detector)) - detector.origin));
+}
 
 /// Moves each view `rise` further along y than the one before, and the middle of the scan not at all.
 void make_helix(Geometry& geometry, double rise);

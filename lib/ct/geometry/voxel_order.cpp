@@ -22,16 +22,24 @@ Grid with_second_axis(Grid grid, int axis) {
   return grid;
 }
 
-void make_second_axis(const Size3& size, int axis, std::span<float> samples) {
-  if (axis == 1) return;
-  const std::vector<float> stored(samples.begin(), samples.end());
+GatherStrided to_second_axis(const Size3& size, int axis, const float* from, float* to) {
   const Size3 turned = with_second_axis(size, axis),
               stride = with_second_axis(Size3{1, size[0], size[0] * size[1]}, axis);
-  parallel_for(turned[2], [&](int64_t z) {
-    float* out = &samples[z * turned[1] * turned[0]];
-    for (int64_t y = 0; y < turned[1]; ++y)
-      for (int64_t x = 0; x < turned[0]; ++x) *out++ = stored[x * stride[0] + y * stride[1] + z * stride[2]];
+  return {from, turned[0], turned[1], {stride[0], stride[1], stride[2]}, to};
+}
+
+void copy_to_second_axis(const Size3& size, int axis, const float* from, float* to) {
+  const GatherStrided order = to_second_axis(size, axis, from, to);
+  parallel_for(with_second_axis(size, axis)[2], [&](int64_t z) {
+    float* out = to + z * order.height * order.width;
+    for (int64_t y = 0; y < order.height; ++y)
+      for (int64_t x = 0; x < order.width; ++x)
+        *out++ = from[x * order.stride[0] + y * order.stride[1] + z * order.stride[2]];
   });
+}
+
+void make_second_axis(const Size3& size, int axis, std::span<float> samples) {
+  if (axis != 1) copy_to_second_axis(size, axis, std::vector(samples.begin(), samples.end()).data(), samples.data());
 }
 
 int axis_along_y(const Grid& grid) {

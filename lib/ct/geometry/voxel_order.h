@@ -3,6 +3,7 @@
 #include <span>
 
 #include "ct/geometry/geometry.h"
+#include "maths/vector_steps.h"
 
 // The projectors are fastest if the detector's columns run along the volume's second axis. A volume that is stored
 // another way is therefore held with that axis and its second exchanged.
@@ -17,6 +18,10 @@ inline Size3 with_second_axis(Size3 values, int axis) {
   return values;
 }
 Grid with_second_axis(Grid grid, int axis);
+/// The step that copies the samples of a grid of this size into that order. It is its own inverse.
+GatherStrided to_second_axis(const Size3& size, int axis, const float* from, float* to);
+/// The same on the host's threads.
+void copy_to_second_axis(const Size3& size, int axis, const float* from, float* to);
 /// Reorders the samples of a grid of this size. It takes a copy of them for a moment.
 void make_second_axis(const Size3& size, int axis, std::span<float> samples);
 

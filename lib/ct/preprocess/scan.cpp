@@ -195,14 +195,17 @@ const RawViews* Scan::raw_views(const Store& store) {
                             .fault_sectors = mended_ ? mended_->fault_sectors() : 0,
                             .phase = retrieved_ ? std::optional(retrieved_->filter()) : std::nullopt};
   if (!integrals_.describe(correction) || transposes()) return nullptr;
-  if (!correction.holds_counts && !correction.logarithm && !retrieved_ && !mended_) return nullptr;
+  const float* on_device = stored_.on_device();
+  if (on_device == nullptr && !correction.holds_counts && !correction.logarithm && !retrieved_ && !mended_)
+    return nullptr;
+  if (on_device != nullptr) on_device += correction.first[2] * correction.stored[0] * correction.stored[1];
   const auto read = [this, first = correction.first[2]](int64_t view, Range rows, std::span<std::byte> pixels) {
     const size_t count = rows.size() * stored_.grid().size[0];
     if (settings_.read_counts)
       return settings_.read_counts(first + view, rows, {reinterpret_cast<uint16_t*>(pixels.data()), count});
     stored_.read(first + view, rows, {reinterpret_cast<float*>(pixels.data()), count});
   };
-  raw_ = std::make_unique<RawViews>(RawViews{correction, read, mended_.get()});
+  raw_ = std::make_unique<RawViews>(RawViews{correction, read, mended_.get(), on_device});
   return raw_.get();
 }
 

@@ -51,6 +51,8 @@ class Scan {
   const Geometry& geometry() const { return upright_ ? upright_->geometry() : geometry_; }
   const std::string& geometry_name() const { return settings_.geometry_name; }
   const Grid& grid() const { return unmended_views().grid(); }
+  /// The same before any transposing, which is what as_stored() goes with.
+  const Grid& stored_grid() const { return integrals_.grid(); }
   /// From the frame of the volume to the gantry's. They differ if the geometry has another axis than y, and by a
   /// patient position, be it given or usual for the scanner; this says which.
   Affine to_gantry(std::optional<PatientPosition> given, Findings& findings) const;

@@ -1,10 +1,14 @@
 #include "dwi/acquisition/series.h"
 
+#include "backend/dwi_operations.h"
 #include "core/error.h"
 #include "core/parallel.h"
 
 namespace twinvox {
 namespace {
+
+/// Sums of the squares of larger values would overflow float32.
+constexpr float largest_value = 1e12F;
 
 std::string describe(const Grid& grid) {
   std::string axes;
@@ -19,6 +23,13 @@ std::string describe(const Grid& grid) {
 }
 
 }  // namespace
+
+void check_volume_size(const Grid& grid, const std::string& name) {
+  if (grid.samples() > max_volume_voxels || std::ranges::max(grid.size) > max_volume_axis) {
+    throw InputError("{} has {} voxels; the limits are {} along an axis and {} in a volume. Crop it", name,
+                     to_text(grid.size), max_volume_axis, max_volume_voxels);
+  }
+}
 
 Mat3 fsl_axes(const Mat3& direction) {
   return determinant(direction) > 0 ? direction * Mat3{{{-1, 0, 0}, {0, 1, 0}, {0, 0, 1}}} : direction;
@@ -58,8 +69,23 @@ Pose SeriesSource::pose_to(const SeriesSource& other) const {
   return rigid_inverse(to_scanner(other.stored_grid_)) * to_scanner(stored_grid_);
 }
 
+void SeriesSource::check_values(std::span<const float> samples) const {
+  const int64_t voxels = grid().voxels();
+  const auto is_bad = [](float value) { return !(std::abs(value) <= largest_value); };
+  std::vector<int64_t> bad(volumes());
+  parallel_for(volumes(),
+               [&](int64_t n) { bad[n] = std::ranges::count_if(samples.subspan(n * voxels, voxels), is_bad); });
+  if (std::ranges::max(bad) == 0) return;
+  const int64_t first = std::ranges::find_if(samples, is_bad) - samples.begin();
+  const Int3 at = voxel_at(first % voxels, grid().size);
+  throw InputError("{} holds {} at voxel ({}, {}, {}) of volume {}; {}", name(),
+                   std::isnan(samples[first]) ? "NaN" : fmt::format("{:g}", samples[first]), at.x, at.y, at.z,
+                   first / voxels,
+                   std::isfinite(samples[first]) ? "scale it to values below 1e12" : "replace such values by zero");
+}
+
 void SeriesSource::reorient(std::span<float> samples) const {
-  if (is_placed_ && determinant(stored_grid_.direction) > 0) reverse_rows(samples, grid_);
+  if (is_reversed()) reverse_rows(samples, grid_);
 }
 
 std::vector<float> SeriesSource::read_like(const SeriesSource& other) const {

@@ -18,6 +18,9 @@ Mat3 fsl_axes(const Mat3& direction);
 /// The size and the spacing alone.
 inline CentredGrid centred(const Grid& grid) { return {as_int3(grid.size), narrowed(grid.spacing)}; }
 
+/// Throws an InputError if a volume is too large for the diffusion operations.
+void check_volume_size(const Grid& grid, const std::string& name);
+
 void reverse_rows(std::span<float> samples, const CentredGrid& grid);
 
 /// What a Source is to the other operations: one or more volumes, in a file or an array. These are read whole, so a
@@ -34,6 +37,10 @@ class SeriesSource {
   int64_t volumes() const { return volumes_; }
   int64_t samples() const { return volumes_ * grid_.voxels(); }
 
+  const Grid& stored_grid() const { return stored_grid_; }
+  /// Whether the stored first axis runs against that of FSL's frame.
+  bool is_reversed() const { return is_placed_ && determinant(stored_grid_.direction) > 0; }
+
   bool has_grid_of(const SeriesSource& other) const;
   /// Throws an InputError that shows both grids unless they are the same.
   void require_grid_of(const SeriesSource& other, const std::string& remedy = "Resample it to that grid") const;
@@ -49,6 +56,10 @@ class SeriesSource {
   void reorient(std::span<float> samples) const;
   /// Every volume in FSL's frame of an image on the same grid, which may be this one.
   std::vector<float> read_like(const SeriesSource& other) const;
+
+ protected:
+  /// For read(). Throws an InputError for a value that is not finite, or too large.
+  void check_values(std::span<const float> samples) const;
 
  private:
   std::string name_;

@@ -114,18 +114,6 @@ std::vector<Path> companions_of(const Path& image, const std::string& extension)
   return found;
 }
 
-std::optional<PhaseDirection> parse_phase_direction(std::string_view text) {
-  const std::string lower = lower_case(trimmed(text));
-  const size_t letter = std::string_view("ijkxyz").find(lower.empty() ? ' ' : lower.front());
-  if (letter == std::string_view::npos || lower.size() > 2) return std::nullopt;
-  if (lower.size() == 2 && lower.back() != '-' && lower.back() != '+') return std::nullopt;
-  return PhaseDirection{static_cast<int>(letter % 3), lower.back() == '-' ? -1 : 1};
-}
-
-std::string to_text(PhaseDirection direction) {
-  return fmt::format("{}{}", "ijk"[direction.axis], direction.sign < 0 ? "-" : "");
-}
-
 Sidecar read_sidecars(const Path& image) {
   Sidecar sidecar{.files = companions_of(image, ".json")};
   for (const Path& path : sidecar.files) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "dwi/acquisition/tables.h"
 #include "io/file/file.h"
 
 // The files that dcm2niix writes beside an image, and the data sets that BIDS makes of them.
@@ -12,16 +13,6 @@ namespace twinvox {
 /// The files of one extension, such as ".bval", that apply to an image, with the closest first: the one of the same
 /// name, then those that it inherits if it lies in a BIDS data set.
 std::vector<Path> companions_of(const Path& image, const std::string& extension);
-
-/// Along the axes of the file.
-struct PhaseDirection {
-  int axis = 1;
-  int sign = 0;  ///< Zero if the scanner did not record it.
-};
-
-/// From "j-" and the like.
-std::optional<PhaseDirection> parse_phase_direction(std::string_view text);
-std::string to_text(PhaseDirection direction);
 
 /// What an image's sidecars say. Times are in seconds.
 struct Sidecar {

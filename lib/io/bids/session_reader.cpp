@@ -33,12 +33,8 @@ class SeriesReader {
                           .slice_groups = slice_groups(),
                           .protocol = {sidecar_.echo_time, sidecar_.frequency_mhz, sidecar_.shim},
                           .has_b_values = !companions_of(image_.name(), ".bval").empty()};
-    const int axis = phase.axis;
-    const double seconds = readout(axis);
-    for (Encoding& scan : series.scans) {
-      scan.axis = axis;
-      scan.readout = seconds * phase.sign * (axis == 0 && image_.header().is_reversed() ? -1 : 1);
-    }
+    const double seconds = readout(phase.axis);
+    set_phase_encoding(phase, seconds, image_.header().is_reversed(), series.scans);
     const size_t excitations = series.slice_groups.size();
     note(fmt::format("{}; phase encoding {}, readout {:.4g} s; {}",
                      describe_shells(find_shells(series.scans, max_unweighted_b)), series.direction, seconds,

@@ -1,6 +1,10 @@
 #include "io/file/checksum.h"
 
+#ifdef TWINVOX_WITHOUT_ISAL
+#include <zlib.h>
+#else
 #include <isa-l/crc.h>
+#endif
 
 #include <vector>
 
@@ -9,7 +13,11 @@
 namespace twinvox {
 
 uint32_t checksum_of(std::span<const std::byte> bytes, uint32_t so_far) {
+#ifdef TWINVOX_WITHOUT_ISAL
+  return crc32_z(so_far, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+#else
   return crc32_gzip_refl(so_far, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+#endif
 }
 
 uint32_t checksum_of(const Path& file, std::span<const Range> stretches, uint32_t so_far) {

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/dwi_operations.h"
 #include "core/error.h"
-#include "core/parallel.h"
 #include "core/text.h"
 #include "io/image/formats.h"
 #include "io/image/image_stack.h"
@@ -12,9 +10,6 @@
 
 namespace twinvox {
 namespace {
-
-/// Sums of the squares of larger values would overflow float32.
-constexpr float largest_value = 1e12F;
 
 Path find_image(const std::string& name) {
   const std::string base = without_image_extension(name);
@@ -37,10 +32,7 @@ StoredImage inspect(const std::string& name) {
   File::open_to_read(path);  // Names the cause if it cannot be read, which niftilib does not.
   StoredImage image = inspect_nifti(path);
   image.path = path;
-  if (image.grid.samples() > max_volume_voxels || std::ranges::max(image.grid.size) > max_volume_axis) {
-    throw InputError("{} has {} voxels; the limits are {} along an axis and {} in a volume. Crop it", path.string(),
-                     to_text(image.grid.size), max_volume_axis, max_volume_voxels);
-  }
+  check_volume_size(image.grid, path);
   // Deflate packs at most 1032 bytes into one.
   const int64_t held = File::open_to_read(image.data_file).size();
   if (image.planes() > (image.decode ? 1032 * held : held - image.offsets[0]) / image.plane_bytes()) {
@@ -175,18 +167,7 @@ std::vector<Path> FslImage::files() const { return ImageStack({stored_}).files()
 
 void FslImage::read(std::span<float> samples) const {
   read_all_pixels(stored_, samples);
-  const int64_t voxels = grid().voxels();
-  const auto is_bad = [](float value) { return !(std::abs(value) <= largest_value); };
-  std::vector<int64_t> bad(volumes());
-  parallel_for(volumes(),
-               [&](int64_t n) { bad[n] = std::ranges::count_if(samples.subspan(n * voxels, voxels), is_bad); });
-  if (std::ranges::max(bad) == 0) return;
-  const int64_t first = std::ranges::find_if(samples, is_bad) - samples.begin();
-  const Int3 at = voxel_at(first % voxels, grid().size);
-  throw InputError("{} holds {} at voxel ({}, {}, {}) of volume {}; {}", name(),
-                   std::isnan(samples[first]) ? "NaN" : fmt::format("{:g}", samples[first]), at.x, at.y, at.z,
-                   first / voxels,
-                   std::isfinite(samples[first]) ? "scale it to values below 1e12" : "replace such values by zero");
+  check_values(samples);
 }
 
 }  // namespace twinvox

@@ -97,52 +97,13 @@ std::vector<Encoding> read_phase_encodings(const Path& path) {
 }
 
 std::vector<Encoding> read_b_values(const Path& path, int64_t volumes, const std::string& series) {
-  std::vector<Encoding> scans;
-  for (const double b : read_one_each(path, "b-values", volumes, series)) {
-    if (!(b >= 0 && b <= 1e6)) {
-      throw InputError("{} gives volume {} a b-value of {:g}; give it in s/mm², from 0 to 1000000", path.string(),
-                       scans.size(), b);
-    }
-    scans.push_back({.b = b});
-  }
-  return scans;
+  return scans_at(read_one_each(path, "b-values", volumes, series), path);
 }
 
 void read_directions(const Path& path, const std::string& series, std::vector<Encoding>& scans, Findings& findings) {
   std::vector<Vec3> vectors;
   for (const auto& row : read_vectors(path, std::ssize(scans), series)) vectors.push_back({row[0], row[1], row[2]});
-  const VectorLengths lengths = meaning_of_lengths(scans, vectors);
-  if (lengths == VectorLengths::shells) {
-    // A table that gives every volume the largest b-value marks b=0 by a zero vector.
-    const bool lists_unweighted = !std::ranges::all_of(scans, &Encoding::is_weighted);
-    for (size_t n = 0; n < scans.size(); ++n) {
-      const double length = norm(vectors[n]);
-      if (!scans[n].is_weighted() || !std::isfinite(length) || (length <= 1e-6 && lists_unweighted)) continue;
-      scans[n].stated_length = length;
-      scans[n].b = std::round(scans[n].b * length * length);
-    }
-    findings.corrects_first_release = true;
-    findings.warn(
-        "the vectors in {} differ in length, so each b-value is taken as the stated one times its vector's squared "
-        "length. If the stated b-values are the true ones, give unit vectors",
-        path.string());
-  } else if (lengths != VectorLengths::nothing) {
-    findings.warn(
-        "the longest of the vectors in {} is not of unit length, so only their directions are used. If the lengths "
-        "stand for other b-values, write those into the bvals",
-        path.string());
-  }
-  for (size_t n = 0; n < scans.size(); ++n) {
-    const Vec3& vector = vectors[n];
-    if (std::isfinite(norm(vector)) && norm(vector) > 1e-6) {
-      scans[n].gradient = (1 / norm(vector)) * vector;
-    } else if (scans[n].is_weighted()) {
-      throw InputError(
-          "{} gives volume {}, of b={:g}, the direction {:g} {:g} {:g}; give it a direction, or remove it "
-          "if it is a trace image that the scanner added",
-          path.string(), n, scans[n].b, vector.x, vector.y, vector.z);
-    }
-  }
+  set_gradients(vectors, path, scans, findings);
 }
 
 ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string& series, Findings& findings) {
@@ -214,31 +175,7 @@ SliceGroups read_sidecar_timing(const Path& path, int64_t slices) {
                      times.size(), slices);
   }
   if (direction.ends_with('-')) std::ranges::reverse(times);
-  std::vector<int64_t> order(slices);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int64_t slice) { return times[slice]; });
-  // Scanners round times to 2.5 ms; excitations are at least a readout apart.
-  const double tolerance = (times[order.back()] - times[order.front()]) / (2.0 * slices);
-  SliceGroups groups;
-  for (const int64_t slice : order) {
-    if (groups.empty() || times[slice] - times[groups.back().front()] > tolerance) groups.emplace_back();
-    groups.back().push_back(slice);
-  }
-  for (auto& group : groups) std::ranges::sort(group);
-  return groups;
-}
-
-SliceGroups multiband_groups(int64_t slices, int64_t factor, int64_t removed) {
-  const int64_t acquired = slices + std::abs(removed);
-  if (acquired % factor != 0) {
-    throw InputError("--mb={} does not divide {} slices; give --mb_offs if a slice was cut off, or use --slspec",
-                     factor, acquired);
-  }
-  SliceGroups groups(acquired / factor);
-  for (int64_t slice = 0; slice < slices; ++slice)
-    groups[(slice + (removed < 0 ? 1 : 0)) % groups.size()].push_back(slice);
-  std::erase_if(groups, [](const auto& group) { return group.empty(); });
-  return groups;
+  return groups_by_time(times);
 }
 
 SliceGroups in_listed_order(const SliceGroups& groups, const Path& path) {

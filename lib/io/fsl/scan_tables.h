@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/findings.h"
-#include "dwi/acquisition/acquisition.h"
+#include "dwi/acquisition/tables.h"
 #include "io/file/file.h"
 
 // The small text files that describe a diffusion series. Each may be saved in rows or in columns.
@@ -30,8 +29,6 @@ ScanTable read_scans(const ScanFiles& files, int64_t volumes, const std::string&
 SliceGroups read_slspec(const Path& path, int64_t slices);
 /// From SliceTiming in a BIDS sidecar, in the order of time.
 SliceGroups read_sidecar_timing(const Path& path, int64_t slices);
-/// `removed` is -1 or 1 if the bottom or the top slice was cut off after the acquisition.
-SliceGroups multiband_groups(int64_t slices, int64_t factor, int64_t removed);
 /// Reorders groups by a file that lists their numbers in the order of time.
 SliceGroups in_listed_order(const SliceGroups& groups, const Path& path);
 

@@ -3,6 +3,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <ctime>
+#include <mutex>
 
 #include "core/error.h"
 #include "io/image/formats.h"
@@ -12,9 +13,15 @@ namespace {
 
 thread_local sigjmp_buf* way_out = nullptr;
 
+/// The signals are ours only while some call is guarded, since the library's caller may have handlers of its own.
+constexpr std::array guarded_signals{SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGTRAP, SIGVTALRM};
+std::array<struct sigaction, NSIG> earlier_actions{};
+std::mutex guards_mutex;
+int guards = 0;
+
 void leave_guarded_call(int signal) {
   if (way_out != nullptr) siglongjmp(*way_out, 1);
-  std::signal(signal, SIG_DFL);
+  sigaction(signal, &earlier_actions[signal], nullptr);
   std::raise(signal);
 }
 
@@ -37,7 +44,8 @@ class Guard {
     struct sigaction action{};
     action.sa_handler = leave_guarded_call;
     action.sa_flags = SA_ONSTACK;
-    for (const int signal : {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGTRAP, SIGVTALRM}) sigaction(signal, &action, nullptr);
+    if (const std::scoped_lock lock(guards_mutex); guards++ == 0)
+      for (const int signal : guarded_signals) sigaction(signal, &action, &earlier_actions[signal]);
     sigevent event{.sigev_signo = SIGVTALRM, .sigev_notify = SIGEV_THREAD_ID};
     event._sigev_un._tid = gettid();
     has_timer_ = most_seconds > 0 && timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer_) == 0;
@@ -48,6 +56,8 @@ class Guard {
   ~Guard() {
     if (has_timer_) timer_delete(timer_);
     way_out = nullptr;
+    if (const std::scoped_lock lock(guards_mutex); --guards == 0)
+      for (const int signal : guarded_signals) sigaction(signal, &earlier_actions[signal], nullptr);
   }
 
   sigjmp_buf jump{};

@@ -80,9 +80,13 @@ void Job::start() {
   on_start.clear();
 }
 
-void Job::prepare(const Context& context) {
+void Job::open_inputs() {
   parallel_for(std::ssize(images_), [&](int64_t k) { images_[k]->unpack(unpacked_file(k)); });
   start();
+}
+
+void Job::prepare(const Context& context) {
+  open_inputs();
   operation_->prepare(context);
   for (FileSink* sink : sinks_) sink->prepare(context, outline_.share_granule > 0);
   throw_late_write_error();

@@ -76,6 +76,8 @@ class Job final : public Operation {
   Path scratch(const std::string& name) const { return workspace_.scratch(name); }
   Store& store() { return *store_; }
 
+  /// Makes the samples of the inputs ready to read. prepare() starts with it.
+  void open_inputs();
   void prepare(const Context& context) override;
   void preload() override;
   void compute(Range units, const Context& context) override;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ct/preprocess/flat_frames.h"
 #include "io/job/job.h"
 #include "io/scanner/recorded_scan.h"
 
@@ -8,17 +9,16 @@ namespace twinvox {
 /// A scan's flat and dark images, and the FlatField that their means make.
 class FlatImages {
  public:
-  /// Reads headers only, and adds the files to the job.
-  FlatImages(const RecordedScan& scan, const Grid& detector, Job& job);
+  /// Reads headers only, and adds the files to the job. `as_counts` is what the projections' own pixels go through.
+  FlatImages(const RecordedScan& scan, const Grid& detector, const std::function<void(std::span<float>)>& as_counts,
+             Job& job);
 
-  /// `as_counts` is what the projections' own pixels go through.
-  void load(const std::function<void(std::span<float>)>& as_counts);
-  /// It holds images after load().
+  /// It holds images once the job has started.
   const FlatField& field() const { return field_; }
 
  private:
-  std::vector<std::vector<const ImageStack*>> flats_;
-  std::vector<const ImageStack*> darks_;
+  std::vector<std::vector<ct::Frames>> flats_;
+  std::vector<ct::Frames> darks_;
   FlatField field_;
 };
 

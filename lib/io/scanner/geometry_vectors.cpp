@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "ct/geometry/vector_table.h"
 #include "io/file/table.h"
 #include "io/scanner/geometry_xml.h"
 
@@ -30,7 +31,7 @@ Rows rows_of_views(const Path& path) {
       path.string(), odd - rows.begin() + 1, counted(std::ssize(*odd), "number"));
 }
 
-Vec3 vector_in(const std::vector<double>& row, size_t first) { return {row[first], row[first + 1], row[first + 2]}; }
+double first_length(const std::vector<double>& row) { return norm({row[0], row[1], row[2]}); }
 
 /// Either kind of table can be read as the other, and would then give a wrong volume.
 bool holds_parallel_beam(const Path& path, const Rows& rows, bool is_asked, Findings& findings) {
@@ -45,7 +46,7 @@ bool holds_parallel_beam(const Path& path, const Rows& rows, bool is_asked, Find
   }
   constexpr double rounding = 2e-3;
   const bool has_directions =
-      std::ranges::all_of(rows, [](const auto& row) { return std::abs(norm(vector_in(row, 0)) - 1) < rounding; });
+      std::ranges::all_of(rows, [](const auto& row) { return std::abs(first_length(row) - 1) < rounding; });
   if (has_directions && !is_asked) {
     throw InputError(
         "each row of {} starts with a vector of length 1, as those of a parallel beam do. Give --parallel or, if the "
@@ -57,31 +58,9 @@ bool holds_parallel_beam(const Path& path, const Rows& rows, bool is_asked, Find
         "the rows of {} start with vectors of length {:.4g}, like the places of a source, and --parallel takes them "
         "for "
         "directions. If they are, start the file with the line '# {}'",
-        path.string(), norm(vector_in(rows[0], 0)), parallel_name);
+        path.string(), first_length(rows[0]), parallel_name);
   }
   return is_asked;
-}
-
-/// With u and v as the steps between pixels.
-ct::ViewVectors view_in(const Path& path, const Rows& rows, size_t index, bool is_parallel) {
-  constexpr double largest_number = 1e15, least_step = 1e-12, least_sine = 1e-4;
-  const auto reject = [&](const char* problem) {
-    throw InputError("{}, row {}: {}", path.string(), index + 1, problem);
-  };
-  const std::vector<double>& row = rows[index];
-  if (!std::ranges::all_of(row, [](double number) { return std::abs(number) < largest_number; }))
-    reject("a number is not finite, or too large; correct it");
-  ct::ViewVectors view{vector_in(row, 0), vector_in(row, 3), vector_in(row, 6), vector_in(row, 9), is_parallel};
-  if (std::min(norm(view.u), norm(view.v)) < least_step ||
-      norm(cross(normalised(view.u), normalised(view.v))) < least_sine)
-    reject("the last six numbers span no pixel; give the step to the next column, and that to the next row");
-  const Vec3 ray = is_parallel ? view.source : view.detector - view.source;
-  if (!(std::abs(dot(ray, view.normal())) > least_sine * norm(ray)))
-    reject("the rays do not cross the detector; check the order of the numbers");
-  // Sliding the pixels along parallel rays changes nothing, and makes the detector face them.
-  if (is_parallel)
-    for (Vec3* step : {&view.u, &view.v}) *step = *step - dot(*step, ray) / dot(ray, ray) * ray;
-  return view;
 }
 
 }  // namespace
@@ -95,35 +74,17 @@ ct::Geometry read_any_geometry(const Path& path, bool is_parallel, Findings& fin
   }
   const Rows rows = rows_of_views(path);
   is_parallel = holds_parallel_beam(path, rows, is_parallel, findings);
-  const ct::ViewVectors first = view_in(path, rows, 0, is_parallel);
-  const Vec3 pixel{norm(first.u), norm(first.v), 1};
-  ct::Geometry geometry{.pixel_size = pixel};
-  for (size_t index = 0; index < rows.size(); ++index) {
-    ct::ViewVectors view = view_in(path, rows, index, is_parallel);
-    view.u = 1 / pixel.x * view.u, view.v = 1 / pixel.y * view.v;
-    geometry.views.emplace_back(view);
-  }
-  return geometry;
+  std::vector<ct::VectorRow> views(rows.size());
+  for (size_t index = 0; index < rows.size(); ++index) std::ranges::copy(rows[index], views[index].begin());
+  return ct::geometry_of_vectors(views, is_parallel, path);
 }
 
 std::string geometry_vectors(const ct::Geometry& geometry, const Grid& detector) {
-  if (geometry.cylinder_radius != 0)
-    throw InputError("vectors describe only a flat detector; keep this geometry as XML");
   std::string text = fmt::format("# {}: x, y and z of {}, the detector's middle, the step to the next column and row\n",
                                  geometry.parallel() ? parallel_name : cone_name,
                                  geometry.parallel() ? "the rays' direction" : "the source");
-  const Vec3 middle = ct::middle_index(detector);
-  for (const ct::View& view : geometry.views) {
-    const ViewRays rays = view.rays(detector);
-    std::vector<double> row;
-    for (const Vec3& vector : {rays.parallel ? normalised(rays.source) : rays.source, rays.pixel(middle.x, middle.y),
-                               rays.column_step, rays.row_step}) {
-      constexpr double rounding = 1e-14;  // What a sine leaves of a zero.
-      for (int axis = 0; axis < 3; ++axis)
-        row.push_back(std::abs(vector[axis]) > rounding * norm(vector) ? vector[axis] : 0);
-    }
+  for (const ct::VectorRow& row : ct::vectors_of(geometry, detector))
     text += fmt::format("{:.15g}\n", fmt::join(row, " "));
-  }
   return text;
 }
 

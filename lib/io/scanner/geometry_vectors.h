@@ -4,8 +4,7 @@
 #include "ct/geometry/geometry.h"
 #include "io/file/file.h"
 
-// A geometry as a table of 12 numbers for each view, in the order of ASTRA's cone_vec or parallel3d_vec (van Aarle et
-// al. 2016): the source or the rays' direction, the detector's middle, and the steps to the next column and row.
+// Tables of vectors (ct/geometry/vector_table.h) as files.
 
 namespace twinvox {
 

@@ -123,7 +123,7 @@ RecordedScan open_hdf5_scan(const ProjectionsRequest& request, Findings& finding
   RecordedScan scan(ImageStack({views}));
   const double axis = recorded_axis(request, found.axis_column, views.grid.size[0], findings);
   found.angles.resize(views.planes());
-  scan.geometry = geometry_at({.offset_x = -axis * request.spacing.value_or(views.grid.spacing).x}, found.angles);
+  scan.geometry = ct::geometry_at({.offset_x = -axis * request.spacing.value_or(views.grid.spacing).x}, found.angles);
   scan.sense = 1;
   scan.flats = std::move(found.flats);
   scan.flat_views = std::move(found.flat_views);

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "ct/geometry/vector_table.h"
 #include "io/hdf5/hdf5_files.h"
 #include "io/image/formats.h"
 #include "io/scanner/geometry_vectors.h"
@@ -101,14 +102,7 @@ RecordedScan open_scan_of_vectors(const ProjectionsRequest& request, Findings& f
   RecordedScan scan = open_images_of_scan(request, findings);
   scan.spacing = geometry.pixel_size;
   scan.is_centred = true;
-  // The methods expect the detector's normal to point to the source.
-  const ct::ViewVectors first = geometry.views.front().vectors();
-  scan.mirrors_rows = !first.parallel && dot(first.normal(), first.source - first.detector) < 0;
-  for (size_t at = 0; scan.mirrors_rows && at < geometry.views.size(); ++at) {
-    ct::ViewVectors view = geometry.views[at].vectors();
-    view.v = -1 * view.v;
-    geometry.views[at] = ct::View(view);
-  }
+  scan.mirrors_rows = ct::turn_to_source(geometry);
   scan.geometry = std::move(geometry);
   return scan;
 }
@@ -162,7 +156,7 @@ void use_given_angles(const ProjectionsRequest& request, RecordedScan& scan, Fin
     throw InputError("{} has {}, and the scan {}; give one for each, and none for flats or darks",
                      request.angles.string(), counted(std::ssize(angles), "angle"), counted(views, "view"));
   }
-  if (request.orbit) scan.geometry = geometry_at(request.orbit->first, angles);
+  if (request.orbit) scan.geometry = ct::geometry_at(request.orbit->first, angles);
   if (std::ssize(scan.geometry.views) != views)
     return;  // The scanner's file and its images disagree, which Scan refuses.
   const double* next = angles.data();

@@ -38,7 +38,6 @@ void warn_unapplied(const Path& path, std::string_view setting, std::string_view
 void note_scanner(std::string_view maker, int64_t views, const ct::RtkView& view, Findings& findings);
 
 // Defined in view_angles.cpp. `name` is how errors refer to the angles.
-ct::Geometry geometry_at(ct::RtkView view, const std::vector<double>& angles);
 /// Refuses angles that are not finite, or all the same.
 void check_angles(const std::string& name, const std::vector<double>& angles);
 /// The same, for angles that may be in radians.

@@ -1,6 +1,7 @@
 #include "io/scanner/stored_views.h"
 
 #include "core/error.h"
+#include "ct/geometry/vector_table.h"
 
 namespace twinvox {
 
@@ -27,7 +28,9 @@ StoredViews::StoredViews(const ProjectionsRequest& request, Job& job)
   }
   place(request, findings);
   complete_geometry(request, findings);
-  if (!scan_.flats.empty()) settings_.flat_field = &flat_images_.emplace(scan_, grid_, job).field();
+  if (!scan_.flats.empty())
+    settings_.flat_field =
+        &flat_images_.emplace(scan_, grid_, std::bind_front(&StoredViews::as_counts, this), job).field();
   if (!scan_.flats.empty() && request.flats.empty() && !scan_.is_axial)
     implied_options_ += " --flat " + scan_.flats[0][0].path.string();
   complete_settings(findings);
@@ -48,8 +51,6 @@ StoredViews::StoredViews(const ProjectionsRequest& request, Job& job)
   job.add_inputs(scan_.stack.files());
   job.add_images(scan_.stack);
   findings.corrects_first_release |= std::ranges::any_of(scan_.stack.images(), &StoredImage::corrects_first_release);
-  if (flat_images_)
-    job.on_start.emplace_back([this] { flat_images_->load([&](std::span<float> pixels) { as_counts(pixels); }); });
 }
 
 void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
@@ -79,7 +80,7 @@ void StoredViews::place(const ProjectionsRequest& request, Findings& findings) {
   }
   grid_.origin = request.origin.value_or(grid_.origin + centring_);
   if (scan_.mirrors_rows && !request.direction) {
-    grid_ = rotated(grid_, {{{1, 0, 0}, {0, -1, 0}, {0, 0, 1}}});
+    grid_ = ct::with_mirrored_rows(grid_);
     centring_ = {};
     implied_options_ +=
         fmt::format(" --newdirection 1,0,0,0,-1,0,0,0,1 --neworigin={},{},0", grid_.origin.x, grid_.origin.y);
@@ -103,11 +104,9 @@ void StoredViews::complete_geometry(const ProjectionsRequest& request, Findings&
     axis = ct::column_position(grid_, *column);
     findings.note("Axis: at column {:.6g}, as given", *column);
   }
-  // A parallel beam's detector may be anywhere outside the volume. Further away it would only cost digits.
-  const double distance = 4 * (norm(grid_.origin) + norm(grid_.position(ct::last_index(grid_)) - grid_.origin));
   const auto complete = [&](ct::RtkView& view) {
     view.offset_x -= axis;
-    if (view.parallel() && view.sid == 0) view.sid = distance;
+    if (view.parallel() && view.sid == 0) view.sid = ct::parallel_beam_distance(grid_);
   };
   settings_.geometry.change_parameters(complete);
   if (settings_.orbit) complete(settings_.orbit->first);

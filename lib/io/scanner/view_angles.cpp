@@ -32,15 +32,6 @@ bool may_have_decimal_commas(const Path& path) {
 
 }  // namespace
 
-ct::Geometry geometry_at(ct::RtkView view, const std::vector<double>& angles) {
-  ct::Geometry geometry;
-  for (const double angle : angles) {
-    view.gantry = wrap(angle, 360);
-    geometry.views.emplace_back(view);
-  }
-  return geometry;
-}
-
 void check_angles(const std::string& name, const std::vector<double>& angles) {
   const auto odd = std::ranges::find_if_not(angles, [](double angle) { return std::abs(angle) < 1e9; });
   if (odd != angles.end()) {

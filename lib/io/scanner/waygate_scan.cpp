@@ -93,7 +93,7 @@ RecordedScan open_waygate_scan(const ProjectionsRequest& request, Findings& find
     view.offset_y = (middle.y - geometry.number_or("cy", middle.y)) * pitch.y;
   }
   view.offset_x = -recorded_axis(request, axis, size[0], findings) * pitch.x;
-  scan.geometry = geometry_at(view, waygate_angles(request, sector / static_cast<double>(count), scan, findings));
+  scan.geometry = ct::geometry_at(view, waygate_angles(request, sector / static_cast<double>(count), scan, findings));
   scan.sense = 1;
   scan.is_centred = scan.is_axial = true;
 

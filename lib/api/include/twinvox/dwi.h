@@ -1,11 +1,9 @@
 #pragma once
 
-#include <twinvox/run.h>
+#include <twinvox/image.h>
 
-#include <array>
-#include <span>
-
-// Diffusion MRI. Directions and movements are along the axes of the array, and positions in mm from its centre.
+// Diffusion MRI. For a Series and correct(), directions and movements are along the axes of the array, and positions in
+// mm from its centre. For an Acquisition they are as in FSL's files.
 
 namespace twinvox::v1 {
 
@@ -59,6 +57,18 @@ class TWINVOX_EXPORT EddyResult {
   std::vector<std::array<double, 3>> rotated_gradients() const;
   std::vector<Outlier> outliers() const;
 
+  // Only eddy() and dwi() give these. The images lie on the grid of the first series, and hold their own samples.
+
+  Image corrected() const;
+  std::vector<double> b_values() const;
+  /// One in the brain, and zero outside it.
+  Image mask() const;
+  /// The susceptibility field in Hz, if there is one.
+  Image field() const;
+  /// These two only if the options "cnr_maps" and "residuals" ask for them.
+  Image contrast_maps() const;
+  Image residuals() const;
+
  private:
   friend Hidden;
   struct Values;
@@ -69,5 +79,59 @@ class TWINVOX_EXPORT EddyResult {
 /// After an exception `corrected` may be partly written.
 TWINVOX_EXPORT EddyResult correct(const Series& series, std::span<float> corrected, const EddyOptions& options = {},
                                   const RunOptions& run = {});
+
+/// A series as a converter leaves it: an image in LPS, and what its .bval, .bvec and .json say.
+class TWINVOX_EXPORT Acquisition {
+ public:
+  /// `phase_encoding` is an axis of the image, such as "j" or "j-". Until it has gradients, all volumes count as b=0.
+  Acquisition(const Image& image, const std::string& phase_encoding, double readout_seconds);
+
+  /// One of each for each volume.
+  [[nodiscard]] Acquisition with_gradients(std::span<const double> b_values,
+                                           std::span<const std::array<double, 3>> vectors) const;
+  /// In seconds, for each slice along the third axis.
+  [[nodiscard]] Acquisition with_slice_times(std::span<const double> times) const;
+
+ private:
+  friend Hidden;
+  struct Values;
+  std::shared_ptr<const Values> values_;
+};
+
+class TWINVOX_EXPORT TopupResult {
+ public:
+  Report report() const;
+  /// In Hz, where the head lay in the first b=0 volume.
+  Image field() const;
+  /// The b=0 volumes.
+  Image corrected() const;
+  /// Of each of those, as in _movpar.txt.
+  std::vector<std::array<double, 6>> movements() const;
+
+ private:
+  friend Hidden;
+  struct Values;
+  std::shared_ptr<const Values> values_;
+};
+
+// The commands of these names.
+
+/// Fits the field to all b=0 volumes. The option "config" is b02b0.cnf unless it names another.
+TWINVOX_EXPORT TopupResult topup(std::span<const Acquisition> series, const Options& options = {},
+                                 const RunOptions& run = {});
+
+/// Merges the series volume by volume. If they are as many as topup() had, and encoded alike, each has the position
+/// that it found for the series in the same place; otherwise that for the first of its phase encoding.
+TWINVOX_EXPORT Report applytopup(std::span<const Acquisition> series, const TopupResult& field, const Output& corrected,
+                                 const Options& options = {}, const RunOptions& run = {});
+
+/// Joins the series, and corrects them. The option "mask" is required. A `field` is used as in applytopup(); an empty
+/// one stands for none.
+TWINVOX_EXPORT EddyResult eddy(std::span<const Acquisition> series, const Options& options,
+                               const TopupResult& field = {}, const RunOptions& run = {});
+
+/// The whole correction. The second and third options are --eddy-options and --topup-options.
+TWINVOX_EXPORT EddyResult dwi(std::span<const Acquisition> series, const Options& options = {},
+                              const Options& for_eddy = {}, const Options& for_topup = {}, const RunOptions& run = {});
 
 }  // namespace twinvox::v1

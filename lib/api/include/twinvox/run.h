@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -50,6 +52,16 @@ class TWINVOX_EXPORT RunOptions {
   [[nodiscard]] RunOptions with_threads(int count) const;
   /// A limit on the card's memory, the driver's own share included. The default is what is free.
   [[nodiscard]] RunOptions with_gpu_memory(std::int64_t bytes) const;
+  /// A limit on the memory of the whole process. The default is what it holds, and 80% of what is available.
+  [[nodiscard]] RunOptions with_memory(std::int64_t bytes) const;
+  /// The calling thread passes it the share that is done: every 50 ms, and 1 at the end. If it throws, the work stops,
+  /// and the call throws the same.
+  [[nodiscard]] RunOptions with_progress(std::function<void(double)> progress) const;
+  /// Keeps finished work in this folder, from which a later call with the same arguments continues.
+  [[nodiscard]] RunOptions with_checkpoints(const std::string& folder) const;
+  /// The cudaStream_t on which arrays on a GPU are being written; the default is the legacy default stream. A call
+  /// returns once its result is complete. But without `waits`, a Projector only makes the stream wait for that.
+  [[nodiscard]] RunOptions with_stream(void* stream, bool waits = true) const;
 
  private:
   friend Hidden;
@@ -74,6 +86,12 @@ class TWINVOX_EXPORT Report {
   std::vector<Fallback> fallbacks() const;
   /// Doubts about the result, which a user should see.
   std::vector<std::string> warnings() const;
+  /// A line for each fallback that a user should see too. A machine that simply has no GPU gives none.
+  std::vector<std::string> fallback_warnings() const;
+  /// The lines that the program would print about what it found and chose.
+  std::vector<std::string> notes() const;
+  /// The numbers among the details of the program's report, by their names there.
+  std::map<std::string, double> figures() const;
 
  private:
   friend Hidden;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "apps/cli/option.h"
+#include "options/option.h"
 
 namespace twinvox::cli {
 
@@ -12,6 +12,9 @@ class Arguments {
  public:
   /// Also reads the config file that an option names. It sets no member yet, so that --help works beside a bad value.
   Arguments(const std::vector<OptionGroup>& groups, const std::vector<std::string>& words);
+
+  /// For the library, whose callers give each value under an option's whole name. A switch has an empty one.
+  Arguments(std::vector<Option> options, const std::map<std::string, std::string>& values);
 
   /// Adds lines of `name = value`, which the command line overrides.
   void read_config(const std::string& name);
@@ -52,6 +55,7 @@ class Arguments {
   std::map<std::string, std::string> settings() const;
 
  private:
+  void read_named_config();
   void read_words(const std::vector<std::string>& words);
   void record(std::map<std::string, std::string>& values, const Option& option, const std::string& value);
 

@@ -99,6 +99,8 @@ struct OptionGroup {
   OptionGroup& add(const std::vector<Option>& more);
 };
 
+/// All but those of these names.
+std::vector<Option> without(std::vector<Option> options, const std::vector<std::string_view>& names);
 std::vector<Option> options_in(const std::vector<OptionGroup>& groups);
 
 /// Like 0.5, 32000 or 5e-7.

@@ -1,4 +1,4 @@
-#include "apps/cli/option.h"
+#include "options/option.h"
 
 #include <algorithm>
 #include <cmath>
@@ -77,6 +77,11 @@ Option::Option(std::string_view form, std::string_view help_text, Binding bound,
 OptionGroup& OptionGroup::add(const std::vector<Option>& more) {
   options.insert(options.end(), more.begin(), more.end());
   return *this;
+}
+
+std::vector<Option> without(std::vector<Option> options, const std::vector<std::string_view>& names) {
+  std::erase_if(options, [&](const Option& option) { return std::ranges::count(names, option.name) > 0; });
+  return options;
 }
 
 std::vector<Option> options_in(const std::vector<OptionGroup>& groups) {

@@ -1,4 +1,4 @@
-#include "apps/cli/arguments.h"
+#include "options/arguments.h"
 
 #include <getopt.h>
 
@@ -67,6 +67,22 @@ std::string unquoted(std::string_view value, bool is_list) {
 Arguments::Arguments(const std::vector<OptionGroup>& groups, const std::vector<std::string>& words)
     : options_(options_in(groups)) {
   read_words(words);
+  read_named_config();
+}
+
+Arguments::Arguments(std::vector<Option> options, const std::map<std::string, std::string>& values)
+    : options_(std::move(options)), values_(values) {
+  for (const auto& [name, value] : values) {
+    const auto known = std::ranges::find(options_, name, &Option::name);
+    if (known == options_.end()) throw InputError("there is no option --{} here; check its name", excerpt(name));
+    if (known->value.empty() && !value.empty()) throw InputError("--{} is a switch and takes no value", name);
+    if (!known->value.empty() && !known->value_optional && value.empty()) throw InputError("--{} needs a value", name);
+    typed_[name] = name;
+  }
+  read_named_config();
+}
+
+void Arguments::read_named_config() {
   for (const Option& option : options_) {
     if (option.binding.read_config != nullptr && is_given(option)) read_config(text(option));
   }

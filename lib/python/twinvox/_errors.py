@@ -1,0 +1,97 @@
+"""Exceptions and warnings, and the program's messages in Python's words."""
+
+import functools
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from types import FrameType
+from typing import ParamSpec, TypeVar
+
+from . import _core
+
+
+class InputError(ValueError):
+    """An argument or a file is wrong. The message names the cause and the remedy."""
+
+
+class BackendError(RuntimeError):
+    """The GPU is unusable or failed, and the call insisted on it or had arrays on it."""
+
+
+class ResultWarning(UserWarning):
+    """A doubt about a result."""
+
+
+class FallbackWarning(UserWarning):
+    """A GPU failed or was too small, and the work went on in smaller pieces or elsewhere."""
+
+
+for _public in (InputError, BackendError, ResultWarning, FallbackWarning):
+    _public.__module__ = "twinvox"
+
+_KEYWORDS = {
+    "niterations": "iterations",
+    "niter": "iterations",
+    "lambda": "lambda_",
+    "input": "start",
+    "field-in": "field",
+}
+_PHRASES = {
+    "leave out --fp and --bp": 'make the Projector with model="footprint"',
+    "--size": "the grid's shape",
+    "--spacing": "the grid's spacing",
+    "--origin": "the grid's origin",
+    " (--neworigin)": "",
+    "whether the transform needs --invert": "whether the transform needs inverse()",
+    "--initial centres": 'initial="centres"',
+    "--backend cpu": 'running(backend="cpu")',
+    "Check --regexp for missing or extra files": "Check for missing or extra views",
+    "; --help shows an example": "",
+    "the rows of the phase encodings that --inindex names": "these",
+    "'twinvox fdk'": "fdk",
+    "'twinvox cg'": "cg",
+    "'twinvox sart'": "sart",
+    "'twinvox mbir'": "mbir",
+}
+
+
+def keyword_for(option: str) -> str:
+    return _KEYWORDS.get(option, option.replace("-", "_"))
+
+
+def spelled(message: str) -> str:
+    """Names options as keywords, but for those of the commands that a message quotes."""
+    for phrase, own in _PHRASES.items():
+        message = message.replace(phrase, own)
+    option = r"('twinvox [^']*'|pass --gpus all or --nv)|(?<![^\s(])--([A-Za-z][\w-]*)(?:=| (?=-?\d))?"
+    return re.sub(option, lambda found: found[1] or keyword_for(found[2]) + "=", message)
+
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Raises the package's exceptions in place of the library's."""
+
+    @functools.wraps(function)
+    def wrapped(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        try:
+            return function(*args, **kwargs)
+        except _core.InputError as error:
+            raise InputError(spelled(str(error))) from None
+        except _core.BackendError as error:
+            raise BackendError(spelled(str(error))) from None
+
+    return wrapped
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Points at the caller's line."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and os.path.dirname(frame.f_code.co_filename) == os.path.dirname(__file__):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,83 @@
+"""The projector as an operator of PyTorch 2.4 or later, with gradients of any order.
+
+    layer = tv.torch.Projector(A)
+    (layer(net(noisy)) - measured).square().mean().backward()
+
+It runs on PyTorch's current stream, without waiting, and works under `torch.compile` and `torch.vmap`. It computes in
+float32, and returns float64 only for that.
+"""
+
+from typing import Any
+
+import torch
+
+from . import _projector
+from ._errors import InputError
+
+__all__ = ["Projector", "apply"]
+
+
+def _result(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
+    pair = _projector.Pair.by_key[key]
+    pair.check(x.shape, is_transposed)
+    return x.new_empty((*x.shape[:-3], *pair.shapes(is_transposed)[1]), dtype=_type_for(x))
+
+
+def _type_for(x: torch.Tensor) -> torch.dtype:
+    return torch.float64 if x.dtype == torch.float64 else torch.float32
+
+
+@torch.library.custom_op("twinvox::project", mutates_args=())
+def _project(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
+    if x.numel() == 0:
+        return _result(x, key, is_transposed)
+    result: torch.Tensor = _projector.Pair.by_key[key].apply(x.detach(), is_transposed, waits=False)
+    return result.to(_type_for(x)).contiguous()
+
+
+def _remember(ctx: Any, inputs: tuple[torch.Tensor, int, bool], output: torch.Tensor) -> None:
+    # The graph must keep the pair alive.
+    ctx.pair, ctx.is_transposed = _projector.Pair.by_key[inputs[1]], inputs[2]
+
+
+def _backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+    return _project(gradient, ctx.pair.key, not ctx.is_transposed), None, None
+
+
+def _batched(
+    info: Any, axes: tuple[int, None, None], x: torch.Tensor, key: int, is_transposed: bool
+) -> tuple[torch.Tensor, int]:
+    return _project(x.movedim(axes[0], 0), key, is_transposed), 0
+
+
+_project.register_fake(_result)
+_project.register_autograd(_backward, setup_context=_remember)
+if hasattr(_project, "register_vmap"):  # From PyTorch 2.5 on.
+    _project.register_vmap(_batched)
+
+
+def apply(A: _projector.Projector, x: torch.Tensor) -> torch.Tensor:
+    """`A(x)` as the operator `torch.ops.twinvox.project`. Leading axes are a batch."""
+    result: torch.Tensor = _project(x, A._pair.key, A._is_transposed)
+    return result
+
+
+class Projector(torch.nn.Module):
+    """A `twinvox.ct.Projector`, or its transpose, as a layer without parameters."""
+
+    def __init__(self, A: _projector.Projector) -> None:
+        if not isinstance(A, _projector.Projector):
+            raise InputError(f"the layer takes a twinvox.ct.Projector, not a {type(A).__name__}")
+        super().__init__()
+        self.operator = A
+
+    @property
+    def T(self) -> "Projector":
+        """The layer of the transpose."""
+        return Projector(self.operator.T)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return apply(self.operator, x)
+
+    def extra_repr(self) -> str:
+        return repr(self.operator)

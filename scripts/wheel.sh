@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Makes a wheel that holds the package, the CUDA plug-in, the program and all their libraries, in build/dist.
+# From Python 3.12 on it serves every later one; $PYTHON names another than python3. Arguments go to CMake.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+build=${TWINVOX_BUILD_DIR:-$root/build}
+work=$build/wheel
+
+xargs "$root/scripts/packages.sh" python3-venv python3-dev <"$root/scripts/packages.txt"
+[[ -x $work/venv/bin/pip ]] || "${PYTHON:-python3}" -m venv "$work/venv"
+export PATH=$work/venv/bin:$PATH
+pip install --quiet --disable-pip-version-check build auditwheel patchelf
+# The build's own environment stays, and so a second run compiles only what has changed.
+python -c 'import build, sys; print(*build.ProjectBuilder(sys.argv[1]).build_system_requires, sep="\n")' "$root" |
+  pip install --quiet --disable-pip-version-check -r /dev/stdin
+
+rm -rf "$work/plain"
+CMAKE_ARGS="$*" python -m build --wheel --no-isolation -Cbuild-dir="$work/build" --outdir "$work/plain" "$root"
+auditwheel repair --wheel-dir "$build/dist" "$work"/plain/*.whl
