@@ -31,6 +31,7 @@ block(PROPAGATE eigen3_SOURCE_DIR zlib_SOURCE_DIR)
   set(BUILD_SHARED_LIBS ON)
   set(CMAKE_CXX_VISIBILITY_PRESET default)
   set(TBB_TEST OFF)
+  unset(TBB_DIR CACHE)  # The search has set it, and oneTBB then builds nothing.
   set(TBB_STRICT OFF)
   set(TBBMALLOC_BUILD OFF)
   set(TBB_ENABLE_IPO OFF)
