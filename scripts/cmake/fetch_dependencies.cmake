@@ -12,13 +12,15 @@ function(twinvox_declare name repository tag)
 endfunction()
 
 twinvox_declare(fmt https://github.com/fmtlib/fmt.git 9.1.0 FIND 9...<11)
-twinvox_declare(TBB https://github.com/uxlfoundation/oneTBB.git v2021.8.0 FIND 2021)
 twinvox_declare(pugixml https://github.com/zeux/pugixml.git v1.13)
 twinvox_declare(Eigen3 https://gitlab.com/libeigen/eigen.git 3.4.0 ONLY_SOURCE FIND 3.4 NO_MODULE)
 twinvox_declare(ZLIB https://github.com/madler/zlib.git v1.2.13 ONLY_SOURCE)
 # Highway's interface changes from version to version, and Debian's CMake package names files that it does not ship.
 FetchContent_Declare(highway GIT_REPOSITORY https://github.com/google/highway.git GIT_TAG 1.0.3 GIT_SHALLOW ON
   SOURCE_SUBDIR no-project-here)
+# FIND_PACKAGE_ARGS would set TBB_DIR, and oneTBB builds nothing when that is set.
+FetchContent_Declare(TBB GIT_REPOSITORY https://github.com/uxlfoundation/oneTBB.git GIT_TAG v2021.8.0 GIT_SHALLOW ON SYSTEM)
+find_package(TBB 2021 QUIET)
 
 block(PROPAGATE eigen3_SOURCE_DIR zlib_SOURCE_DIR)
   # These projects are built as their authors do it.
@@ -31,12 +33,13 @@ block(PROPAGATE eigen3_SOURCE_DIR zlib_SOURCE_DIR)
   set(BUILD_SHARED_LIBS ON)
   set(CMAKE_CXX_VISIBILITY_PRESET default)
   set(TBB_TEST OFF)
-  unset(TBB_DIR CACHE)  # The search has set it, and oneTBB then builds nothing.
   set(TBB_STRICT OFF)
   set(TBBMALLOC_BUILD OFF)
   set(TBB_ENABLE_IPO OFF)
   set(TBB_DISABLE_HWLOC_AUTOMATIC_SEARCH ON)
-  FetchContent_MakeAvailable(TBB)
+  if(NOT TBB_FOUND)
+    FetchContent_MakeAvailable(TBB)
+  endif()
 endblock()
 
 if(NOT TARGET Eigen3::Eigen)
