@@ -14,9 +14,10 @@ tracked '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format-19 --dry-run --Werror
 tracked '*.sh' .ci/run | xargs shellcheck
 scripts/check_includes.py
 
-tracked '*.py' | xargs "$build/venv/bin/ruff" check --line-length 120 --extend-select E,I,B,UP
-# Tests need no annotations.
-tracked '*.py' | awk '!/^tests\// || /^tests\/bench\//' | xargs "$build/venv/bin/mypy" --strict
+tracked '*.py' | xargs "$build/venv/bin/ruff" check
+# Tests need no annotations. What uses the package is checked by tests/python, once its module and that one's stub are built.
+tracked '*.py' | awk '!/^(tests|lib\/python\/(twinvox|examples))\// || (/^tests\/bench\// && !/package/)' |
+  xargs "$build/venv/bin/mypy"
 
 # These are the build's own units, which between them include every source file.
 # At a low priority they fill the time that a build or the tests leave on a core.

@@ -67,5 +67,10 @@ set_tests_properties(Reference.IsCurrent Installed Clients.MRtrix3 Clients.Nipyp
   Clients.Outputs Clients.Scanners Studies.bids Studies.faults Studies.invariance PROPERTIES
   ENVIRONMENT TWINVOX_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 600 COST 100
   SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "= [0-9]+ skipped in ")
+if(TWINVOX_PYTHON)
+  add_test(NAME Python COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(Python PROPERTIES TIMEOUT 600 COST 200 SKIP_RETURN_CODE 77
+    ENVIRONMENT "TWINVOX_BUILD_DIR=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+endif()
 # Their images are too small to keep two threads busy, and the other tests want the processors.
 set_property(TEST Studies.bids Studies.faults Studies.invariance APPEND PROPERTY ENVIRONMENT OMP_NUM_THREADS=1)

@@ -31,8 +31,10 @@ std::shared_ptr<SharedCard> SharedCard::open(int index, RunLog& log) {
   const std::scoped_lock lock(mutex);
   if (std::shared_ptr<SharedCard> card = cards[index].lock()) return card;
   const RunSettings settings{.backend = {BackendChoice::Kind::cuda, {index}}};
-  auto card = std::make_shared<SharedCard>(
-      InProcessGpus(settings, ct::known_answer(), idle_sessions(), log).take_session(), index);
+  std::unique_ptr<GpuSession> session =
+      InProcessGpus(settings, ct::known_answer(), idle_sessions(), log).take_session();
+  if (session->backend().caller_memory() == nullptr) refuse("cuda:{} holds no arrays; give them on the host", index);
+  auto card = std::make_shared<SharedCard>(std::move(session), index);
   cards[index] = card;
   return card;
 }

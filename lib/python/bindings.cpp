@@ -35,7 +35,6 @@ std::span<Value> span_at(uintptr_t address, size_t count) {
 struct Tensor {
   nb::ndarray<nb::ro> array;
 
-  std::vector<int64_t> shape() const { return {array.shape_ptr(), array.shape_ptr() + array.ndim()}; }
   bool holds_consecutive_floats() const {
     int64_t stride = 1;
     for (size_t axis = array.ndim(); axis-- > 0; stride *= static_cast<int64_t>(array.shape(axis)))
@@ -114,7 +113,6 @@ void bind_images(nb::module_& module) {
   nb::class_<Tensor>(module, "Tensor")
       .def(nb::init<nb::ndarray<nb::ro>>(), nb::arg("capsule").noconvert(),
            nb::sig("def __init__(self, capsule: object) -> None"))
-      .def_prop_ro("shape", &Tensor::shape)
       .def_prop_ro("holds_consecutive_floats", &Tensor::holds_consecutive_floats)
       .def_prop_ro("address", [](const Tensor& tensor) { return std::bit_cast<uintptr_t>(tensor.array.data()); });
   nb::class_<Grid>(module, "Grid")

@@ -49,10 +49,9 @@ def milliseconds(call: Callable[[], object]) -> str:
     return f"{1000 * statistics.median(times):.2f}"
 
 
-def ball(shape: tuple[int, int, int]) -> Any:
-    z, y, x = (np.float32(axis) for axis in np.ogrid[tuple(slice(-1, 1, size * 1j) for size in shape)])
-    noise = np.random.default_rng(0).random(shape, np.float32)
-    return (x**2 + y**2 + z**2 * (shape[0] > 1) < 0.6) * (0.01 + 0.01 * noise)
+def noise(shape: tuple[int, int, int]) -> Any:
+    """It has no zeros, which the transpose would skip."""
+    return np.random.default_rng(0).random(shape, np.float32) / 50
 
 
 def growth(calls: dict[str, Callable[[], object]], free_on_gpu: Callable[[], int]) -> None:
@@ -67,9 +66,8 @@ def growth(calls: dict[str, Callable[[], object]], free_on_gpu: Callable[[], int
                 call()
             marks.append(used())
         (host, gpu), (more_host, more_gpu) = np.diff(marks, axis=0)
-        print(
-            f"1000 calls of {name}, twice: host {host:+.1f} and {more_host:+.1f} MiB, GPU {gpu:+.1f} and {more_gpu:+.1f} MiB"
-        )
+        print(f"1000 calls of {name}, twice: MiB on the host {host:+.1f} and {more_host:+.1f},", end=" ")
+        print(f"on the GPU {gpu:+.1f} and {more_gpu:+.1f}")
 
 
 def main() -> None:
@@ -85,7 +83,7 @@ def main() -> None:
         print("workload | fdk, NumPy | fdk, on the device | A(x) | A.T(y) | A(x), NumPy | A.T(y), NumPy, all in ms")
         for name in given.workloads:
             A = projector_for(name)
-            x = ball(A.domain_shape)
+            x = noise(A.domain_shape)
             y, fdk = A(x), partial(tv.ct.fdk, geometry=A.geometry, grid=A.grid)
             there, views = on_device(x), on_device(y)
             calls = [
@@ -100,7 +98,7 @@ def main() -> None:
         print("On", run.reports[-1].device) if run.reports else None
     if given.leaks:
         A = projector_for("cube-32")
-        x = ball(A.domain_shape)
+        x = noise(A.domain_shape)
         y, there = A(x), on_device(x)
         views = A(there)
         growth(

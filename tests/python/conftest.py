@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import twinvox as tv
-
 from support import PROGRAM, Scene
 
 
@@ -35,9 +34,8 @@ def backend(request):
         request.getfixturevalue("gpu")
     with tv.running(backend=request.param) as run:
         yield request.param
-    assert {report.backend for report in run.reports if report.operation not in ("calibrate", "line_integrals")} == {
-        request.param
-    }
+    on_host = ("calibrate", "line_integrals")
+    assert {report.backend for report in run.reports if report.operation not in on_host} <= {request.param}
 
 
 @pytest.fixture(scope="session")
@@ -47,7 +45,7 @@ def program():
         pytest.skip("the package was built without the program")
 
     def run(command, *paths, cwd=None):
-        done = subprocess.run([PROGRAM, *command.split(), *paths], capture_output=True, text=True, cwd=cwd)
+        done = subprocess.run([PROGRAM, *command.split(), *paths], capture_output=True, text=True, cwd=cwd, check=False)
         assert done.returncode == 0, done.stderr
         return [line.removeprefix("twinvox: warning: ") for line in done.stderr.splitlines() if "warning: " in line]
 

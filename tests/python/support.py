@@ -70,6 +70,6 @@ def python(source, *options, **variables):
             expected = tv.ct.fdk(projections, geometry, grid)
     """
     command = [sys.executable, *options, "-c", textwrap.dedent(start) + textwrap.dedent(source)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, timeout=120)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, timeout=120, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import twinvox as tv
-
 from support import difference
 
 TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "g", ">f4", ">i2", ">f8"]

@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import pytest
 import twinvox as tv
-
 from support import difference, read_image, write_image, write_projections
 
 ORBIT = "-n 50 --sid 200 --sdd 300"
@@ -172,7 +171,8 @@ def test_a_real_folder_of_tiffs_is_read_from_anywhere(data, program, backend, mo
     folder = data / "ct/printed-cylinder"
     shutil.copy(folder / "geometry.xml", ".")
     program(
-        f"fdk -g geometry.xml -r tif --newspacing 0.7 --neworigin=-60,-60 --i0 50000 --size 40 --spacing 2 --axial -o out.mha --backend {backend} -p",
+        "fdk -g geometry.xml -r tif --newspacing 0.7 --neworigin=-60,-60 --i0 50000 "
+        f"--size 40 --spacing 2 --axial -o out.mha --backend {backend} -p",
         folder / "projections",
     )
     scan = tv.ct.read_scan(

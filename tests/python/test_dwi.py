@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import twinvox as tv
-
 from support import difference
 
 nib = pytest.importorskip("nibabel")
@@ -75,7 +74,8 @@ def test_topup_applytopup_and_eddy(heads, program, backend):
     )
     np.savetxt("index.txt", np.ones(len(ap.bvals)), "%d")
     program(
-        f"topup --imain=b0 --datain=acqp.txt --config=b02b0.cnf --miter=3 --regrid=0 --out=f --fout=hz --iout=i --backend={backend}"
+        "topup --imain=b0 --datain=acqp.txt --config=b02b0.cnf --miter=3 --regrid=0 "
+        f"--out=f --fout=hz --iout=i --backend={backend}"
     )
     field = tv.dwi.topup([ap, pa], miter=3, regrid=False)
     assert_same_image(field.image, "hz.nii.gz")
@@ -95,7 +95,8 @@ def test_topup_applytopup_and_eddy(heads, program, backend):
     mask = nib.load(heads / "ap/mask.nii.gz")
     for given, flag in ((field, "--topup=f"), (field.image, "--field=hz")):
         program(
-            f"eddy --acqp=acqp.txt --index=index.txt {flag} --niter=2 --flm=linear --repol --residuals --out=e --backend={backend}",
+            f"eddy --acqp=acqp.txt --index=index.txt {flag} --niter=2 --flm=linear --repol --residuals "
+            f"--out=e --backend={backend}",
             *files,
         )
         result = tv.dwi.eddy(ap, mask=mask, field=given, iterations=2, flm="linear", repol=True, residuals=True)

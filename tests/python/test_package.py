@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import twinvox as tv
-from twinvox import _keywords, _options
-
 from support import ROOT
+from twinvox import _keywords, _options
 
 EXAMPLES = ROOT / "lib/python/examples"
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import twinvox as tv
-
 from support import difference, read_image, write_image
 
 nib = pytest.importorskip("nibabel")
@@ -37,7 +36,8 @@ def test_register(pair, program, backend):
     write_image("fixed.mha", fixed.data, fixed.grid)
     write_image("moving.mha", moving.data, moving.grid)
     program(
-        f"register -f fixed.mha -m moving.mha --metric correlation --search 10 --interpolation spline -o out.mha --backend {backend}"
+        "register -f fixed.mha -m moving.mha --metric correlation --search 10 --interpolation spline "
+        f"-o out.mha --backend {backend}"
     )
     fit = tv.register(fixed, moving, model="rigid", metric="correlation", search=10, interpolation="spline")
     assert np.allclose(fit.transform.matrix, true.matrix, atol=0.05)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import twinvox as tv
-
 from support import difference, python
 
 

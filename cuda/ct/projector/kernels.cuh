@@ -64,11 +64,13 @@ __device__ __forceinline__ int find_shadows(const TileWork& work, const Tile& ti
 template <int Run, typename Visit>
 __device__ __forceinline__ void each_ray(const TileWork& work, const Shadow& shadow, int column, int row,
                                          const Visit& visit) {
-  const int64_t first =
-      (int64_t{shadow.view - work.scan.first_view} * work.scan.rows + row - Run / 2) * work.scan.columns + column;
+  const TiledScan& scan = work.scan;
+  const int64_t middle = (int64_t{shadow.view - scan.first_view} * scan.rows + row) * scan.columns + column;
 #pragma unroll
   for (int n = 0; n < Run; ++n) {
-    if (Run == 1 || row - Run / 2 + n < work.scan.rows) visit(n, first + int64_t{n} * work.scan.columns);
+    const int later = Run == 1 ? 0 : row_in_run(scan, shadow, n);
+    if (Run == 1 || ((n + 1 < Run || n < scan.run) && row + later < scan.rows))
+      visit(n, middle + int64_t{later} * scan.columns);
   }
 }
 

@@ -61,10 +61,11 @@ __device__ __forceinline__ void add_sizes(const TiledScan& scan, const Shadow& s
                                           ShadowSizes& sizes) {
   constexpr int side = PatchSizes::side;
   const int64_t across = divide_up(scan.columns, side), down = divide_up(scan.rows, side);
-  const int last_row = min((shadow.first_row + shadow.count / shadow.width) * Run, scan.rows) - 1;
+  const int run = scan.run_rays<Run>();
+  const int last_row = min((shadow.first_row + shadow.count / shadow.width) * run, scan.rows) - 1;
   unsigned largest = 0;
   float exponents = 0, count = 0;
-  for (int row = shadow.first_row * Run / side; row <= last_row / side; ++row) {
+  for (int row = shadow.first_row * run / side; row <= last_row / side; ++row) {
     const PatchSizes* line = patches + ((shadow.view - scan.first_view) * down + row) * across;
     for (int column = shadow.first_column / side; column <= (shadow.first_column + shadow.width - 1) / side; ++column) {
       const PatchSizes patch = line[column];
@@ -75,7 +76,7 @@ __device__ __forceinline__ void add_sizes(const TiledScan& scan, const Shadow& s
   }
   if (largest == 0) return;
   const TiledView& view = scan.views[shadow.view];
-  const float rays = static_cast<float>(shadow.count) * Run;
+  const float rays = static_cast<float>(shadow.count) * static_cast<float>(run);
   const auto weight =
       static_cast<unsigned>(ceilf(fminf(view.most_weight(fabsf(shadow.last_ahead) - half_layer - 1), rays)));
   atomicMax(&sizes.largest, largest);

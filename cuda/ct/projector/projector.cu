@@ -61,6 +61,12 @@ class TileProjector final : public DeviceProjector {
     for (int axis = 0; axis < 3; ++axis)
       for (int part = 0; part < 3; ++part)
         tiled_scan_.steps[axis][part] = static_cast<float>(to_world.column(axis)[part]);
+    tiled_scan_.run = tiling_.run;
+    if (tiling_.run == 1) return;
+    const float gap = gap_in_run(tiling_.run);
+    for (int n = 0; n < dense_run; ++n) tiled_scan_.run_offsets[n] = static_cast<float>(n) * gap - 1;
+    tiled_scan_.per_gap = 1 / gap;
+    tiled_scan_.middle_to_centre = -tiled_scan_.run_offsets[run_middle];
   }
 
   /// From now on it is the footprint pair. False if the footprints are too large for the tiles.
@@ -125,11 +131,10 @@ class TileProjector final : public DeviceProjector {
         work_on(views, std::clamp(static_cast<int>(most_weight / tiling_.usual_weight), 1, shape_.shadows));
     for (const Range batch :
          batches_of(views, divide_up(std::ranges::max(scan_.frame.size), int64_t{4} * tile_planes))) {
-      for (const RayClass& kind : tiling_.classes_of(batch)) {
+      for (const RayClass& widest : tiling_.classes_of(batch)) {
+        const RayClass kind = tiling_.narrowed(widest, device_.info().multiprocessors);
         const auto& [a, b] = kind.sides;
-        const auto apart = [&](int side) {
-          return 1 + static_cast<int>(divide_up(kind.sides[side].halo, kind.sides[side].width));
-        };
+        const auto apart = [&](int side) { return kind.sides[side].windows_apart(); };
         for (int i = 0; i < std::min(apart(0), a.count); ++i) {
           for (int j = 0; j < std::min(apart(1), b.count); ++j) {
             const TileSet set{
@@ -197,7 +202,7 @@ class TileProjector final : public DeviceProjector {
   DeviceArray<int> listed_views_;
   std::optional<DeviceArray<PatchSizes>> patches_;
   TiledScan tiled_scan_{};
-  Kernels kernels_ = tiling_.run == 1 ? kernels_for<JosephCourse<1>>() : kernels_for<JosephCourse<dense_run>>();
+  Kernels kernels_ = tiling_.run == 1 ? kernels_for<JosephCourse>() : kernels_for<JosephRunCourse>();
   int64_t crossing_updates_ = 2;  // What a pixel's way through a layer costs, in slow updates of a voxel.
 };
 

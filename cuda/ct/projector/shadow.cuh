@@ -22,6 +22,18 @@ struct TiledScan {
   int columns, rows;
   int first_view;  ///< The one with which the pixels begin.
   bool is_bent;    ///< Whether any detector is a cylinder.
+
+  int run = 1;  ///< The rays that a thread takes together.
+  /// From the lowest ray of a run to the highest: where each lies from the run's centre, in halves of its height.
+  float run_offsets[dense_run] = {};
+  float per_gap = 0;           ///< Takes the gap between two rays to half of the run's height.
+  float middle_to_centre = 0;  ///< In those halves too.
+
+  /// For kernels that take single rays, or else runs of up to `Run`.
+  template <int Run>
+  __device__ __forceinline__ int run_rays() const {
+    return Run == 1 ? 1 : run;
+  }
 };
 
 struct FlatTerms {
@@ -38,7 +50,7 @@ struct alignas(16) Shadow {
   unsigned per_width;  ///< Its inverse, as a share of 2³².
   int first_column, first_row, view;
   float first_ahead, last_ahead;  ///< The planes at which a ray that goes up, or down, starts.
-  int origin[2];
+  int origin[2], row_order;
   FlatTerms along, slopes[2], crossings[2];  ///< The last four are to be divided by the first.
 };
 
@@ -189,10 +201,11 @@ __device__ __forceinline__ Shadow shadow_of(const TiledScan& scan, const Tile& t
   }
   corner = corner + (is_parallel ? scan.frame.origin + scan.to_world * middle_voxel(scan.frame) : view.rays.source);
   const PixelBounds bounds = view.is_findable ? bounds_of(view, corner, edges) : PixelBounds{};
-  constexpr double per_run = 1.0 / Run;
+  const int run = scan.run_rays<Run>();
+  const double per_run = 1.0 / run;
   const IndicesNear columns(bounds.middle[0], bounds.reach[0], scan.columns);
-  const IndicesNear rows((bounds.middle[1] - 0.5 * (Run - 1)) * per_run, bounds.reach[1] * per_run,
-                         (scan.rows + Run - 1) / Run);
+  const IndicesNear rows((bounds.middle[1] - (Run == 1 ? 0 : run_middle)) * per_run, bounds.reach[1] * per_run,
+                         (scan.rows + run - 1) / run);
   const auto width = static_cast<int>(columns.end - columns.first), height = static_cast<int>(rows.end - rows.first);
   if (width <= 0 || height <= 0) return {};
 
@@ -214,9 +227,15 @@ __device__ __forceinline__ Shadow shadow_of(const TiledScan& scan, const Tile& t
           is_parallel ? -INFINITY : static_cast<float>(ceil(view.source[along]) - tile.middle()),
           is_parallel ? INFINITY : static_cast<float>(floor(view.source[along]) - tile.middle()),
           {view.origin[0], view.origin[1]},
+          view.row_order,
           direction(along),
           {direction(level_axis(along)), direction(upright_axis(along))},
           {crossing(0), crossing(1)}};
+}
+
+/// By how many rows a run's ray `n`, counted from the lowest in the volume, follows its middle one.
+__device__ __forceinline__ int row_in_run(const TiledScan& scan, const Shadow& shadow, int n) {
+  return (shadow.row_order > 0 ? n : scan.run - 1 - n) - run_middle;
 }
 
 /// A pixel, or the middle one of a run, and the shadow in which it lies.
@@ -242,7 +261,8 @@ __device__ __forceinline__ void each_pixel(const TiledScan& scan, const Tile& ti
       const int index = next + lane;
       int row = static_cast<int>(__umulhi(index, shadow.per_width)), column = index - row * shadow.width;
       if (column >= shadow.width) column -= shadow.width, ++row;
-      column += shadow.first_column, row = (row + shadow.first_row) * Run + Run / 2;
+      column += shadow.first_column,
+          row = (row + shadow.first_row) * scan.run_rays<Run>() + (Run == 1 ? 0 : run_middle);
       const bool is_taken =
           belongs(scan, tile, shadow, column, row) && index < shadow.count && wanted(shadow, column, row);
       const unsigned taken = __ballot_sync(whole_warp, is_taken);

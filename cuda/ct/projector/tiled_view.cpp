@@ -58,12 +58,13 @@ bool is_findable(const ViewRays& rays) {
   return radius == 0 || (!rays.parallel && off_axis < std::abs(radius));
 }
 
-/// Every ray's direction is a mean of these. One row is added, on which the middle of a run may lie.
+/// Every ray's direction is a mean of these. Rows are added on which the middle of a run may lie.
 std::vector<Vec3> outermost_directions(const TiledView& view, const Size3& stack) {
   std::vector<std::array<double, 2>> corners;
   Interval sines, cosines{0, 0};
+  const int64_t last_row = stack[1] - 1 + (stack[1] >= dense_run - 1 ? run_middle : 0);
   for (const int64_t column : {int64_t{0}, stack[0] - 1}) {
-    for (const int64_t row : {int64_t{0}, stack[1]}) {
+    for (const int64_t row : {int64_t{0}, last_row}) {
       const auto [u, v] =
           corners.emplace_back(std::array{1.0 * (column - view.origin[0]), 1.0 * (row - view.origin[1])});
       const double angle = u * view.angle_steps[0] + v * view.angle_steps[1];
@@ -136,6 +137,7 @@ TiledView tiled_view(const ViewRays& rays, const Projection& scan) {
   set_terms(view.direction, direction, 1 / norm(direction[0]));
   set_terms(view.moment, moment, 1 / norm(direction[0]));
   measure_rays(view, scan);
+  if ((frame.to_index * rays.row_step).y < 0) view.row_order = -1;
   const bool is_plain = is_one_to_one(rays, scan.stack);
   view.is_findable = is_plain && is_findable(rays);
   if (!is_plain) view.rays_per_area = INFINITY;  // Rays crowd without limit where a cylinder turns edge-on.
@@ -147,16 +149,17 @@ std::array<std::optional<SlopeBounds>, 3> slopes_of(const TiledView& view, const
   return {slopes_along(0, directions), slopes_along(1, directions), slopes_along(2, directions)};
 }
 
-bool has_dense_upright_columns(const TiledView& view, const Projection& scan) {
+double upright_gap(const TiledView& view, const Projection& scan) {
   constexpr double negligible_voxels = 1e-7;  // Of tilt, from one end of the detector to the other.
   const Vec3 up = scan.frame.to_index * view.rays.row_step;
-  bool is_dense = view.rays.cylinder.radius == 0 && std::hypot(up.x, up.z) * scan.stack[1] < negligible_voxels;
+  if (view.rays.cylinder.radius != 0 || std::hypot(up.x, up.z) * scan.stack[1] >= negligible_voxels) return HUGE_VAL;
   const Mat3 to_world = inverse(scan.frame.to_index);
+  double gap = 0;
   each_corner({-1, 0, -1}, to_vector({scan.frame.size[0], 0, scan.frame.size[2]}), [&](const Vec3& corner) {
     const double magnification = view.finder.place_of(view.rays, scan.frame.origin + to_world * corner).magnification;
-    is_dense = is_dense && std::abs(up.y) < 0.499 * magnification;
+    gap = std::max(gap, magnification > 0 ? std::abs(up.y) / magnification : HUGE_VAL);
   });
-  return is_dense;
+  return gap;
 }
 
 }  // namespace twinvox::cuda

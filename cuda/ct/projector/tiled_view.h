@@ -12,6 +12,13 @@ namespace twinvox::cuda {
 /// More than the rounding of a slope. A ray this near to a diagonal has its main axis chosen in double precision.
 inline constexpr float slope_slack = 1e-4F;
 
+/// Rows of the detector that one thread takes together, where so many lie within two voxels; or one row fewer.
+inline constexpr int dense_run = 6;
+/// In voxels, at most.
+inline float gap_in_run(int rays) { return 2 / static_cast<float>(rays - 1); }
+/// The ray that decides to which tile a run belongs.
+inline constexpr int run_middle = 2;
+
 TWINVOX_HOST_DEVICE int side_axis(int along, int side) { return side == 0 ? level_axis(along) : upright_axis(along); }
 
 TWINVOX_HOST_DEVICE Vec3 middle_voxel(const VoxelFrame& frame) {
@@ -36,6 +43,7 @@ struct TiledView {
   float angle_steps[2] = {};  ///< Of a cylinder, for a column and for a row.
   float slack = 0;            ///< More than the rounding of a position.
   bool is_findable = false;   ///< Whether the finder bounds the shadow of a window.
+  int row_order = 1;          ///< −1 if later rows lie lower along the volume's second axis.
   /// At most, along two sides of a square and within it. In a cone that is one plane from the source.
   float rays_per_length = 0, rays_per_area = 0;
 
@@ -53,7 +61,8 @@ using SlopeBounds = std::array<Interval, 2>;
 /// For the rays that have each main axis, if there may be any.
 std::array<std::optional<SlopeBounds>, 3> slopes_of(const TiledView& view, const Size3& stack);
 
-/// Whether the rays of a column lie above each other, and at most half a voxel apart throughout the volume.
-bool has_dense_upright_columns(const TiledView& view, const Projection& scan);
+/// How many voxels the rays of a column are apart at most within the volume, if they lie above each other; else
+/// infinity.
+double upright_gap(const TiledView& view, const Projection& scan);
 
 }  // namespace twinvox::cuda

@@ -57,12 +57,12 @@ Tiling::Tiling(const Projection& scan, int tile_width)
   if (view_pixels > INT32_MAX / 2)
     refuse("a view has over 2^30 pixels, too many for the GPU's projector", "Bin the projections to use the GPU");
   std::vector<std::array<std::optional<SlopeBounds>, 3>> slopes;
-  bool is_dense = scan.stack[1] >= dense_run;
+  double widest_gap = 0;
   for (const ViewRays& rays : scan.views) {
     const TiledView& view = views.emplace_back(tiled_view(rays, scan));
     usual_weight = std::max(usual_weight, view.most_weight(static_cast<float>(norm(view.source))));
     slopes.push_back(slopes_of(view, scan.stack));
-    is_dense = is_dense && !slopes.back()[1] && has_dense_upright_columns(view, scan);
+    widest_gap = std::max(widest_gap, slopes.back()[1] ? HUGE_VAL : upright_gap(view, scan));
   }
   // The transpose must then allow for all of a view's rays in one voxel, which leaves too few digits for each.
   constexpr int64_t most_crowded_pixels = 4096;
@@ -71,8 +71,13 @@ Tiling::Tiling(const Projection& scan, int tile_width)
         "the cylindrical detector bends so far that it hides part of itself, which the GPU's projector does not take",
         "Check its radius");
   }
-  run = is_dense ? dense_run : 1;
-  if (is_dense) overreaches_ = {0, 1, 0, 1, 0, 1};
+  for (const int rays : {dense_run - 1, dense_run}) {
+    constexpr double rounding = 1e-3;
+    if (scan.stack[1] < rays || widest_gap + rounding > gap_in_run(rays)) continue;
+    run = rays;
+    const float furthest = static_cast<float>(rays - 1 - run_middle) * gap_in_run(rays);
+    overreaches_ = {0, furthest, 0, furthest, 0, furthest};
+  }
   for (int along = 0; along < 3; ++along) {
     of_axes_[along].begin = std::ssize(listed_views);
     for (int view = 0; view < std::ssize(views); ++view) {
@@ -131,6 +136,28 @@ std::vector<RayClass> Tiling::classes_of(Range some) const {
     }
   }
   return classes;
+}
+
+RayClass Tiling::narrowed(RayClass kind, int multiprocessors) const {
+  const auto choices = [](const TileSide& widest) {
+    std::vector<TileSide> sides{widest};
+    for (TileSide side = widest; --side.width > 0 && side.windows_apart() == widest.windows_apart();) {
+      side.count = static_cast<int>(divide_up(side.end - side.begin, side.width));
+      if (side.count > sides.back().count) sides.push_back(side);
+    }
+    for (TileSide& side : sides) side.width = static_cast<int>(divide_up(side.end - side.begin, side.count));
+    return sides;
+  };
+  const auto launched = [](const TileSide& side) { return divide_up(side.count, side.windows_apart()); };
+  const int64_t most_tiles = multiprocessors / divide_up(size_[kind.along], tile_planes);
+  const std::vector<TileSide> uprights = choices(kind.sides[1]);
+  for (const TileSide& a : choices(kind.sides[0])) {
+    for (const TileSide& b : uprights) {
+      if (launched(a) * launched(b) <= most_tiles && a.width * b.width < kind.sides[0].width * kind.sides[1].width)
+        kind.sides[0] = a, kind.sides[1] = b;
+    }
+  }
+  return kind;
 }
 
 }  // namespace twinvox::cuda

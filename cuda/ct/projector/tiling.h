@@ -16,9 +16,6 @@ inline constexpr int tile_column_bytes = 4 * tile_planes * tile_rows;
 /// From a layer's middle to its outermost planes.
 inline constexpr float half_layer = 0.5F * (tile_planes - 1);
 
-/// Rows of the detector that one thread takes together, where they share their voxels.
-inline constexpr int dense_run = 3;
-
 /// The slopes of a class's rays towards one side of the planes, and its windows along that side.
 struct TileSide {
   float least_slope = 0, slope_limit = 0;
@@ -26,6 +23,9 @@ struct TileSide {
   int halo_before = 0, halo = 0;
   float reach = 0;  ///< A ray, or the middle one of a run, touches the volume only within this of its middle.
   int begin = 0, end = 0, width = 0, count = 0;
+
+  /// Windows that are this many apart share no voxel.
+  int windows_apart() const { return 1 + static_cast<int>(divide_up(halo, width)); }
 
   /// By how many voxels the tiles are sheared on one of a layer's planes.
   TWINVOX_HOST_DEVICE int shear(int plane) const {
@@ -52,6 +52,9 @@ class Tiling {
 
   /// Classes that hold each ray of some views once, in few tiles.
   std::vector<RayClass> classes_of(Range some) const;
+  /// The transpose launches only tiles that share no voxel, and a small volume has too few to fill a card. This makes
+  /// them smaller, as far as each still has a multiprocessor to itself.
+  RayClass narrowed(RayClass kind, int multiprocessors) const;
 
   std::vector<TiledView> views;
   std::vector<int> listed_views;  ///< Those with rays along the first axis, along the second, and along the third.

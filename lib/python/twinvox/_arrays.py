@@ -3,8 +3,9 @@
 An optional library is never imported here: if the caller has one of its arrays, it is loaded already.
 """
 
+import functools
 import sys
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,21 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
 
 
+class Memory(Protocol):
+    """Of an array on a GPU. It stays valid while this lives."""
+
+    @property
+    def address(self) -> int: ...
+    @property
+    def holds_consecutive_floats(self) -> bool: ...
+
+
+class _TorchMemory(NamedTuple):
+    tensor: Any
+    address: int
+    holds_consecutive_floats: bool
+
+
 class Library:
     """NumPy, and what others share with it. `device` is the card, or None on the host."""
 
@@ -33,7 +49,8 @@ class Library:
         return array
 
     def type_of(self, array: Any) -> np.dtype[Any]:
-        return np.dtype(array.dtype)
+        found: np.dtype[Any] = np.dtype(array.dtype)
+        return found
 
     def permuted(self, array: Any, axes: tuple[int, ...]) -> Any:
         return array.transpose(axes)
@@ -43,7 +60,8 @@ class Library:
     def stream(self) -> int:
         return LEGACY_STREAM
 
-    def tensor(self, array: Any, stream: int) -> _core.Tensor:
+    def tensor(self, array: Any, stream: int) -> Memory:
+        """What is queued on the stream from now on finds the array complete."""
         return _core.Tensor(array.__dlpack__(stream=stream))
 
     def as_floats(self, array: Any) -> Any:
@@ -77,9 +95,19 @@ class _Torch(Library):
         return array.permute(axes)
 
     def stream(self) -> int:
-        return self.torch.cuda.current_stream(self.place).cuda_stream or LEGACY_STREAM
+        return self._stream
 
-    def tensor(self, array: Any, stream: int) -> _core.Tensor:
+    @functools.cached_property
+    def _stream(self) -> int:
+        return self.torch.cuda.current_stream(self.device).cuda_stream or LEGACY_STREAM
+
+    def tensor(self, array: Any, stream: int) -> Memory:
+        if stream == self._stream:  # Nothing has to wait, and DLPack would take a tenth of a millisecond.
+            return _TorchMemory(
+                array,
+                array.data_ptr(),
+                array.dtype == self.torch.float32 and array.is_contiguous() and not array.is_neg(),
+            )
         with self.torch.cuda.device(self.place):
             return super().tensor(array, stream)
 
@@ -107,7 +135,7 @@ class _CuPy(Library):
         # The library's own thread would take that for another stream.
         return stream if stream > _PER_THREAD_STREAM else LEGACY_STREAM
 
-    def tensor(self, array: Any, stream: int) -> _core.Tensor:
+    def tensor(self, array: Any, stream: int) -> Memory:
         with self.place:
             return super().tensor(array, stream)
 
@@ -208,7 +236,9 @@ def _with_library(array: Any, name: str) -> tuple[Any, Library]:
             raise InputError(f"{name} requires a gradient, which only a Projector gives; detach it")
         if not (array.is_cuda or array.is_cpu):
             raise InputError(f"{name} lies on the device {array.device}; move it to the CPU or a CUDA card")
-        return array.detach(), _Torch(array)
+        if array.layout != sys.modules["torch"].strided or array.is_quantized:
+            raise InputError(f"{name} is sparse or quantised; give a plain tensor")
+        return (array.detach() if array.requires_grad else array), _Torch(array)
     if is_instance(array, "cupy", "ndarray"):
         return array, _CuPy(array)
     if hasattr(array, "__dlpack_device__"):

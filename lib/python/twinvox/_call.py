@@ -5,12 +5,12 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from . import _core, _driver, _slices
-from ._arrays import LEGACY_STREAM, Library, recognised
+from ._arrays import LEGACY_STREAM, Library, Memory, recognised
 from ._errors import BackendError, FallbackWarning, InputError, ResultWarning, spelled, warn
 from ._grid import Grid, core_grid
 from ._images import array_of, grid_of, of_same_kind
@@ -73,7 +73,7 @@ class Call:
         self.stream: int | None = None
         self.held: list[object] = []  # The library has only their addresses.
 
-    def _tensor(self, array: Any, library: Library) -> _core.Tensor:
+    def _tensor(self, array: Any, library: Library) -> Memory:
         self.stream = self.stream or library.stream()
         self.held.append(tensor := library.tensor(array, self.stream))
         return tensor
@@ -186,7 +186,7 @@ class Call:
             options = options.with_device(wanted.device)
         with progress_of(self.operation, wanted.progress) as show:
             result = compute(options.with_progress(show))
-        said: _core.Report = getattr(result, "report", result)
+        said = cast(_core.Report, getattr(result, "report", result))
         self.report = Report(
             self.operation,
             said.backend.name,

@@ -49,7 +49,5 @@ def _try_driver(device: int | None, timeout: float) -> tuple[str, str] | None:
     if "started " not in said or "survived" in said:
         return None
     last_words = said.partition("started ")[2].strip().splitlines()[-1:]
-    return (
-        "crash",
-        f"the NVIDIA driver crashed as it started ({': '.join([f'status {child.returncode}', *last_words])}). {_REMEDY}",
-    )
+    cause = ": ".join([f"status {child.returncode}", *last_words])
+    return "crash", f"the NVIDIA driver crashed as it started ({cause}). {_REMEDY}"

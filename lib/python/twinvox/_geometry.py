@@ -160,9 +160,9 @@ class Geometry:
     ) -> Geometry:
         """From RTK's XML, which says nothing of the pixels.
 
-        Give `detector` and `pixel` as for `circular`, and `origin`, the centre (u, v) of the first pixel, unless they are
-        centred. Or leave all three out, and give the projections as a SimpleITK image. With a `patient_position`, which
-        is HFS, HFP, FFS or FFP, volumes are in the patient's frame.
+        Give `detector` and `pixel` as for `circular`, and `origin`, the centre (u, v) of the first pixel, unless they
+        are centred. Or leave all three out, and give the projections as a SimpleITK image. With a `patient_position`,
+        which is HFS, HFP, FFS or FFP, volumes are in the patient's frame.
         """
         if (detector is None) != (pixel is None) or (origin is not None and pixel is None):
             raise InputError("give both detector= and pixel=, or neither of them and no origin=")
@@ -242,9 +242,8 @@ def rays_of(geometry: Geometry) -> _core.Geometry:
     if not isinstance(geometry, Geometry):
         raise InputError(f"the geometry is a {type(geometry).__name__}; give a twinvox.ct.Geometry")
     if not geometry._has_pixels:
-        raise InputError(
-            f"this geometry does not know its pixels; make it with detector={'' if geometry._has_vectors else ' and pixel='}"
-        )
+        missing = "detector=" if geometry._has_vectors else "detector= and pixel="
+        raise InputError(f"this geometry does not know its pixels; make it with {missing}")
     return geometry._rays
 
 

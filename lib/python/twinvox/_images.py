@@ -32,8 +32,8 @@ class Image:
         shape = tuple(np.shape(self.data))
         if len(shape) not in (3, 4) or shape[-3:] != self.grid.shape:
             raise InputError(
-                f"the data have the shape {shape}, and the grid {self.grid.shape}; give (z, y, x) or (volume, z, y, x). "
-                "Image.from_affine takes nibabel's order"
+                f"the data have the shape {shape}, and the grid {self.grid.shape}; "
+                "give (z, y, x) or (volume, z, y, x). Image.from_affine takes nibabel's order"
             )
 
     @classmethod
@@ -73,7 +73,8 @@ def grid_of(value: Any, name: str) -> Grid | None:
         axes = value.GetDimension()
         if axes not in (3, 4) or value.GetNumberOfComponentsPerPixel() != 1:
             raise InputError(
-                f"{name} has {axes} axes and pixels of the type {value.GetPixelIDTypeAsString()}; give a grey volume or a series"
+                f"{name} has {axes} axes and pixels of the type {value.GetPixelIDTypeAsString()}; "
+                "give a grey volume or a series"
             )
         direction = np.reshape(value.GetDirection(), (axes, axes))[:3, :3]
         return Grid(value.GetSize()[2::-1], value.GetSpacing()[:3], value.GetOrigin()[:3], direction)

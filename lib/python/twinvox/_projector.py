@@ -7,7 +7,7 @@ import itertools
 import math
 import sys
 import weakref
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +34,7 @@ def axes_of(layout: str) -> Axes:
 class Pair:
     """What a Projector and its transpose share. PyTorch's operators know it by its key."""
 
-    by_key: weakref.WeakValueDictionary[int, Pair] = weakref.WeakValueDictionary()
+    by_key: ClassVar[weakref.WeakValueDictionary[int, Pair]] = weakref.WeakValueDictionary()
     _keys = itertools.count()
 
     def __init__(self, geometry: Geometry, grid: Grid, model: str, layout: Layout) -> None:
@@ -58,8 +58,9 @@ class Pair:
     def check(self, shape: tuple[int, ...], is_transposed: bool) -> None:
         wanted = self.shapes(is_transposed)[0]
         if tuple(shape[-3:]) != wanted:
+            kind = "projections" if is_transposed else "a volume"
             raise InputError(
-                f"the input has the shape {tuple(shape)}; give {'projections' if is_transposed else 'a volume'} of the shape {wanted}, after any axes of a batch"
+                f"the input has the shape {tuple(shape)}; give {kind} of the shape {wanted}, after any axes of a batch"
             )
 
     @public
@@ -86,7 +87,8 @@ def check_placement(given: Input, grid: Grid) -> None:
     corners = np.array([[*corner, 1] for corner in itertools.product(*((0, size) for size in grid.shape[::-1]))])
     if np.abs((given.own_grid().affine - grid.affine) @ corners.T).max() > 0.1 * min(grid.spacing):
         raise InputError(
-            f"{given.name} is an image that lies on another grid than the Projector's; make that with the image's grid, or give the bare array"
+            f"{given.name} is an image that lies on another grid than the Projector's; "
+            "make that with the image's grid, or give the bare array"
         )
 
 
@@ -96,8 +98,8 @@ class Projector:
     It takes arrays of NumPy, CuPy, PyTorch and others, and leading axes are a batch. PyTorch differentiates through it,
     and SciPy's solvers accept it. `A[::10]` has only some of the views. It never changes, and needs no freeing.
 
-    `grid` may be an image, which stands for its grid. `model` is "joseph", or "footprint" for voxels that are finer than
-    the rays are apart. With `layout="astra"`, projections are (row, view, column).
+    `grid` may be an image, which stands for its grid. `model` is "joseph", or "footprint" for voxels that are finer
+    than the rays are apart. With `layout="astra"`, projections are (row, view, column).
 
     >>> geometry = Geometry.circular(views=30, detector=(16, 24), pixel=2, sid=100, sdd=150)
     >>> A = Projector(geometry, geometry.grid(shape=(12, 16, 16), spacing=1.5))

@@ -141,9 +141,9 @@ def register(
 ) -> Registration:
     """Aligns `moving` with `fixed`, whatever their contrasts, as `twinvox register` does.
 
-    They are images of nibabel or SimpleITK, or `twinvox.Image`s. A bare array has voxels of 1 mm from zero on. A series is
-    registered volume by volume. It starts where the images lie, from an `initial` transform, or with their "centres"
-    together.
+    They are images of nibabel or SimpleITK, or `twinvox.Image`s. A bare array has voxels of 1 mm from zero on.
+    A series is registered volume by volume. It starts where the images lie, from an `initial` transform, or with their
+    "centres" together.
 
         fit = tv.register(fixed, moving, model="rigid")
         labels = tv.resample(labels, like=fixed, transform=fit.transform, interpolation="nearest")

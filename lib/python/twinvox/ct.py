@@ -55,8 +55,8 @@ class Scan:
 def read_scan(path: str | os.PathLike[str], /, **options: Unpack[_keywords.Reading]) -> Scan:
     """Opens a scan: HDF5, or the file of a Zeiss, Bruker, Waygate, Nikon, Varian or Elekta scanner.
 
-    It also takes a stack of TIFFs, or a folder of images with `regexp`, together with a `geometry` file or a description
-    of the orbit.
+    It also takes a stack of TIFFs, or a folder of images with `regexp`, together with a `geometry` file or a
+    description of the orbit.
 
         scan = tv.ct.read_scan("tooth.h5", rings=2)
         geometry = tv.ct.calibrate(scan)
@@ -75,8 +75,9 @@ class _Opened:
         self.call, self.axes = call, axes_of(layout)
         self.input = None if isinstance(projections, Scan) else Input(projections, "the projections", self.axes)
         if self.input is None:
-            is_own = geometry is None or geometry is projections.geometry
-            self.scan = projections._core if is_own else projections._core.with_geometry(rays_of(geometry))
+            self.scan = projections._core
+            if geometry is not None and geometry is not projections.geometry:
+                self.scan = self.scan.with_geometry(rays_of(geometry))
             self.library = NUMPY
             return
         if geometry is None:
@@ -177,7 +178,7 @@ def fdk(
 
     The projections are line integrals, unless `i0` or `flat` is given. They may be an array on the host or a GPU, an
     image, a `Scan`, or anything that can be sliced, such as a data set of h5py. So may `out`, and neither then has to
-    fit in memory. For a `Scan`, a geometry of None stands for its own. `grid` may be an image, which stands for its grid.
+    fit in memory. For a `Scan`, a geometry of None stands for its own. An image as `grid` stands for its grid.
 
         volume = tv.ct.fdk(projections, geometry, grid, hann=0.8)
         tv.ct.fdk(h5["data"], geometry, grid, flat=h5["flat"], dark=h5["dark"], out=zarr_array)

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _core
 from ._call import Call, Input
 from ._errors import InputError, public
-from ._grid import core_grid, numbers
+from ._grid import numbers
 from ._images import grid_of
 from ._options import lists_options
 from ._running import Report
@@ -57,7 +57,8 @@ class Series:
     ) -> None:
         if grid_of(image, "the series") is None:
             raise InputError(
-                "a series needs its voxel size and axes; give a nibabel or SimpleITK image, or Image.from_affine(data, affine)"
+                "a series needs its voxel size and axes; "
+                "give a nibabel or SimpleITK image, or Image.from_affine(data, affine)"
             )
         bvals = bvecs = None
         if gtab is not None:
@@ -144,7 +145,7 @@ def _images_for(call: Call) -> Callable[[str, Any], _core.Image]:
 
 
 def _in_degrees(movements: list[list[float]]) -> NDArray[np.float64]:
-    return np.array(movements) * (1, 1, 1, *[180 / np.pi] * 3)
+    return np.multiply(movements, (1, 1, 1, *[180 / np.pi] * 3), dtype=np.float64)
 
 
 def _correction(call: Call, inputs: list[Input], found: _core.EddyResult) -> Correction:
@@ -198,7 +199,7 @@ def correct(
 @lists_options("topup")
 @public
 def topup(series: Series | Sequence[Series], **options: Unpack[_keywords.Topup]) -> Field:
-    """Fits the susceptibility field to all b=0 volumes of series with different phase encodings, as `twinvox topup` does.
+    """Fits the susceptibility field to the b=0 volumes of series with unlike phase encodings, as `twinvox topup` does.
 
     `config` is b02b0.cnf unless it names another.
 
