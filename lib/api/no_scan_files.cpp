@@ -8,7 +8,8 @@ namespace {
 [[noreturn]] void refuse_scan_files() {
   refuse(
       "this build of twinvox reads no scanners' files, since libtiff, HDF5, libgsf, niftilib, ISA-L or nlohmann-json "
-      "was missing. Install a released wheel, or build again with those; or read the views yourself, and give them as "
+      "was missing. Install a wheel from scripts/wheel.sh, or build again with those; or read the views yourself, and "
+      "give them as "
       "an array");
 }
 

@@ -10,7 +10,7 @@ def main() -> None:
     if not os.path.exists(program):
         sys.stderr.write(
             "twinvox: error: this installation has only the Python package, since ITK or another library was missing "
-            "when it was built. For the program, install a released wheel, or build again with those libraries\n"
+            "when it was built. For the program, build again with those libraries, as scripts/wheel.sh does\n"
         )
         sys.exit(2)
     # Python ignores these, and the program would inherit that.
