@@ -21,6 +21,6 @@ tracked '*.py' | awk '!/^(tests|lib\/python\/(twinvox|examples))\// || (/^tests\
 
 # These are the build's own units, which between them include every source file.
 # At a low priority they fill the time that a build or the tests leave on a core.
-{ sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' "$build/compile_commands.json" && tracked 'lib/api/examples/*.cpp'; } | sort -u |
-  nice -n 19 xargs -d '\n' -P "$(nproc)" -n 1 scripts/tidy.sh
+{ sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' "$build/compile_commands.json" && tracked 'lib/api/examples/*.cpp'; } |
+  sort -u | grep -v /nanobind | nice -n 19 xargs -d '\n' -P "$(nproc)" -n 1 scripts/tidy.sh
 echo "Lint is clean."

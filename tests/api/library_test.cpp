@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <twinvox/ct.h>
 #include <twinvox/dwi.h>
+#include <twinvox/registration.h>
 
 #include <future>
 #include <regex>
@@ -64,6 +65,42 @@ TEST_P(Library, ReconstructsAsTheProgramDoes) {
     EXPECT_EQ(report.warnings(), json_in("r.json")["warnings"].get<std::vector<std::string>>());
     EXPECT_LT(relative_l2(volume, read_image(folder / "v.mha").samples), 1e-5) << flags;
   }
+}
+
+TEST_P(Library, TakesTheProgramsOptionsAndAnyArray) {
+  succeed("twinvox geometry -n 30 --sid 400 --sdd 600 --proj_iso_x 4 -o g.xml");
+  succeed("twinvox phantom projections -g g.xml --size 40,24 --spacing 10 -o p.mha --backend cpu");
+  succeed("twinvox fdk -p . -r p.mha -g g.xml --size 20,16,18 --spacing 9 --hann 0.8 --fov-mask -o v.mha");
+  const Image projections = read_image(folder / "p.mha");
+  const v1::Grid detector = public_grid(projections.grid), grid = v1::centred_grid({20, 16, 18}, {9, 9, 9});
+  const auto geometry =
+      v1::Geometry::circular(detector, v1::Options().with("sid", 400).with("sdd", 600).with("proj_iso_x", 4));
+  const std::vector<double> backwards(projections.samples.rbegin(), projections.samples.rend());
+  const v1::Scan scan({detector, 1, &backwards.back(), v1::SampleType::float64, {-1, -40, -960, 0}}, geometry);
+
+  std::vector<float> volume(size_t{20} * 16 * 18);
+  const v1::Options options = v1::Options().with("hann", 0.8).with("fov-mask");
+  EXPECT_EQ(v1::fdk(scan, grid, v1::Output(volume), options, on_backend()).backend(), demanded());
+  EXPECT_LT(relative_l2(volume, read_image(folder / "v.mha").samples), 1e-5);
+  EXPECT_THAT([&] { v1::cg(scan, grid, v1::Output(volume), options); },
+              testing::ThrowsMessage<v1::InputError>(testing::HasSubstr("hann")));
+  const v1::RunOptions stopping = on_backend().with_progress([](double) { throw std::domain_error("stop"); });
+  EXPECT_THROW(v1::cg(scan, grid, v1::Output(volume), v1::Options().with("niterations", 9999), stopping),
+               std::domain_error);
+}
+
+TEST_P(Library, RegistersAndResamples) {
+  succeed("twinvox phantom volume --size 32 --spacing 8 -o head.mha --backend cpu");
+  const Image head = read_image(folder / "head.mha");
+  const v1::Grid grid = public_grid(head.grid);
+  const v1::Image fixed(grid, head.samples);
+  const std::array shift{v1::Transform({1, 0, 0, 8, 0, 1, 0, 0, 0, 0, 1, -16})};
+  std::vector<float> moved(head.samples.size());
+  EXPECT_EQ(v1::resample(fixed, grid, shift, v1::Output(moved), {}, on_backend()).backend(), demanded());
+  const v1::Registration found =
+      v1::register_images({grid, moved}, fixed, {}, v1::Options().with("metric", "squares"), {}, on_backend());
+  EXPECT_EQ(found.report().backend(), demanded());
+  EXPECT_THAT(found.transforms().at(0).matrix(), testing::Pointwise(testing::DoubleNear(0.2), shift[0].matrix()));
 }
 
 TEST_P(Library, TakesAPanelOnItsSideAndRefusesAnUnevenHelix) {
@@ -213,13 +250,22 @@ class LibraryCall : public testing::Test {
     EXPECT_THAT(action, testing::ThrowsMessage<v1::InputError>(testing::HasSubstr(message)));
   }
 
+  /// A card stays open from call to call, and reads its faults when it opens. Under a new name it is another card.
+  std::string new_plugin() {
+    const Path link = folder / fmt::format("plugin-{}.so", plugins_made++);
+    std::filesystem::create_symlink(test_module("libpretend-gpu.so"), link);
+    return link;
+  }
+
+  const Folder folder;
+  int plugins_made = 0;
   std::vector<v1::View> views{24};
   v1::Grid detector = v1::centred_grid({60, 200, 24}, {2, 2, 1}), grid = v1::centred_grid({64, 192, 64}, {1, 1, 1});
   std::vector<float> projections = noise(int64_t{60} * 200 * 24), volume = std::vector<float>(size_t{64} * 192 * 64);
   std::vector<v1::Encoding> encodings{8};
   std::vector<float> samples = noise(8000), corrected = samples;
   std::vector<std::uint8_t> mask = std::vector<std::uint8_t>(1000, 255);
-  const VariableForTest plugin{"TWINVOX_PLUGIN_PATH", test_module("libpretend-gpu.so")};
+  const VariableForTest plugin{"TWINVOX_PLUGIN_PATH", new_plugin()};
 };
 
 TEST_F(LibraryCall, FinishesOnTheCpuWheneverTheGpuFails) {
@@ -242,6 +288,7 @@ TEST_F(LibraryCall, ContinuesACorrectionOnTheCpu) {
   const std::vector<float> expected = std::exchange(corrected, samples);
   for (const int call : {2, 5, 7}) {
     const VariableForTest fault("TWINVOX_TEST_FAULT", fmt::format("hardware_fault@0:{}", call));
+    const VariableForTest card("TWINVOX_PLUGIN_PATH", new_plugin());
     corrected = samples;
     EXPECT_EQ(correct().backend(), v1::Backend::cpu) << call;
     EXPECT_EQ(corrected, expected) << call;
@@ -259,15 +306,20 @@ TEST_F(LibraryCall, MovesToASecondCard) {
 }
 
 TEST_F(LibraryCall, ShrinksToFitAndTriesTheNextPlugin) {
-  const Folder folder;
   const VariableForTest memory("TWINVOX_TEST_REAL_MEMORY", "2M");
-  const VariableForTest plugins("TWINVOX_PLUGIN_PATH", folder.write("bad.so", "no library").string() + ":" +
-                                                           test_module("libpretend-gpu.so").string());
+  const VariableForTest plugins("TWINVOX_PLUGIN_PATH",
+                                folder.write("bad.so", "no library").string() + ":" + new_plugin());
   const v1::Report report = reconstruct({});
   EXPECT_EQ(report.backend(), v1::Backend::cuda);
   EXPECT_EQ(report.device(), "cuda:0 pretend");
   EXPECT_THAT(report.fallbacks(), testing::ElementsAre(testing::Field(&v1::Fallback::action, "other_plugin"),
                                                        testing::Field(&v1::Fallback::action, "smaller_pieces")));
+}
+
+TEST_F(LibraryCall, ChecksACardOnce) {
+  EXPECT_EQ(reconstruct({}).backend(), v1::Backend::cuda);
+  const VariableForTest fault("TWINVOX_TEST_FAULT", "kernel_fault@0:check");
+  EXPECT_EQ(reconstruct({}).backend(), v1::Backend::cuda);
 }
 
 TEST_F(LibraryCall, ThrowsIfTheDemandedCardIsMissing) {
@@ -287,6 +339,7 @@ TEST_F(LibraryCall, MayComeFromSeveralThreads) {
 
 TEST_F(LibraryCall, RefusesABadScan) {
   const auto attempt = [&] { reconstruct(); };
+  expect_refusal([&] { v1::reconstruct(views, detector, projections, detector, projections); }, "overlaps");
   projections[77] = INFINITY;
   expect_refusal(attempt, "projections[77] is inf");
   views[2].source_to_isocentre = 0;
@@ -295,7 +348,6 @@ TEST_F(LibraryCall, RefusesABadScan) {
   expect_refusal(attempt, "parallel and cone-beam views are mixed");
   views[0].gantry_angle = NAN;
   expect_refusal(attempt, "views[0] holds nan");
-  expect_refusal([&] { v1::reconstruct(views, detector, projections, detector, projections); }, "overlaps");
   volume.pop_back();
   expect_refusal(attempt, "volume has 786431 elements");
   views.pop_back();

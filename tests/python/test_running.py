@@ -1,6 +1,7 @@
 """Fallback, progress, interruption and checkpoints. A test that breaks a GPU has an interpreter of its own."""
 
 import os
+import shutil
 import signal
 import threading
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import twinvox as tv
-from support import difference, python
+from support import ROOT, difference, python
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +162,22 @@ def test_checkpoints_keep_slabs_of_the_same_call(scene, backend, change):
     assert any(note.startswith("Resuming with") for note in run.reports[0].notes) == (change is None)
     assert difference(volume, tv.ct.fdk(views, scene.geometry, grid, hann=hann)) < 1e-5
     assert len(os.listdir("work")) == (change in ("option", "pixel"))
+
+
+def stored_call(**keywords):
+    """library-1.tar.xz holds the folder "work" as this left it with out=Interrupting(shape, 2)."""
+    geometry = tv.ct.Geometry.circular(24, (40, 16), 1, sid=100, sdd=150)
+    views = np.pad(np.arange(24 * 40 * 8).reshape(24, 40, 8) % 7 / 8, [(0, 0), (0, 0), (4, 4)])
+    with tv.running(backend="cpu", checkpoints="work") as run:
+        return tv.ct.fdk(views, geometry, geometry.grid((40, 6, 6), 0.5), hann=0.9, **keywords), run.reports[0].notes
+
+
+def test_a_stored_checkpoint_resumes():
+    expected, _ = stored_call()
+    shutil.unpack_archive(ROOT / "tests/stored/library-1.tar.xz")
+    volume, notes = stored_call()
+    assert any(note.startswith("Resuming with") for note in notes)
+    assert difference(volume, expected) < 1e-4
 
 
 def test_checkpoints_outlast_a_driver_that_crashes_later(modules):
