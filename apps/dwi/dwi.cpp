@@ -121,6 +121,8 @@ void dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& 
   if (given.field && given.field->empty()) throw InputError("--field-in is empty; name a field in Hz, or leave it out");
   if (given.field && arguments.has(&given.topup_options))
     throw InputError("--topup-options has no field to fit, since --field-in gives one; leave one out");
+  if (!inputs.session.has_field() && arguments.has(&given.topup_options))
+    job.findings.warn("--topup-options does nothing, since no series has a reversed phase encoding");
   DwiOutputs outputs{.mask_base = without_image_extension(given.mask_output.value_or(base + "_mask")),
                      .field_base = without_image_extension(given.field_output.value_or(base + "_field"))};
   const EddyRequest eddy =

@@ -208,6 +208,8 @@ EddyResult dwi(std::span<const Acquisition> series, const Options& options, cons
         .session = {std::move(opened), static_cast<size_t>(choices.field_only), !choices.field.empty(), of_tables},
         .mask = one_volume(call, choices.mask).get(),
         .tables = table_names};
+    if (!inputs.session.has_field() && !Hidden::values_of(for_topup).texts.empty())
+      call.findings.warn("topup's options do nothing, since no series has a reversed phase encoding");
     const SeriesSource& first = inputs.session.first();
     if (const std::shared_ptr<const SeriesSource> hz = one_volume(call, choices.field)) {
       inputs.field = {.image = hz, .grid = first.grid(), .is_measured = true};

@@ -20,9 +20,12 @@ class NoPixels final : public Source {
   twinvox::Grid detector_;
 };
 
-Geometry geometry_on(const twinvox::Grid& detector, ct::Geometry views,
-                     std::optional<ct::PatientPosition> position = {}) {
-  Hidden::ValuesOf<Geometry> values{std::move(views), detector, position};
+void check_views(size_t count) { check_between("the number of views", static_cast<double>(count), 1, ct::max_views); }
+
+}  // namespace
+
+Geometry geometry_on(const twinvox::Grid& detector, ct::Geometry views) {
+  Hidden::ValuesOf<Geometry> values{std::move(views), detector};
   values.detector.size[2] = std::ssize(values.geometry.views);
   with_public_errors([&] {
     check_grid(values.detector, "the detector");
@@ -30,10 +33,6 @@ Geometry geometry_on(const twinvox::Grid& detector, ct::Geometry views,
   });
   return Hidden::made<Geometry>(std::move(values));
 }
-
-void check_views(size_t count) { check_between("the number of views", static_cast<double>(count), 1, ct::max_views); }
-
-}  // namespace
 
 ct::PatientPosition checked_position(PatientPosition position) {
   check_between("the patient position", static_cast<int>(position), 0, static_cast<int>(PatientPosition::ffp));

@@ -7,8 +7,8 @@ using ImageValues = Hidden::ValuesOf<Image>;
 
 ImageValues image_of(const Grid& grid, int64_t volumes) {
   ImageValues image{.grid = checked_grid(grid, "the image"), .volumes = volumes};
-  check_between("the number of volumes", static_cast<double>(volumes), 1,
-                static_cast<double>(max_grid_samples / image.grid.samples()));
+  const int64_t most = max_grid_samples / image.grid.samples();
+  check_between("the number of volumes", static_cast<double>(volumes), 1, static_cast<double>(most));
   return image;
 }
 

@@ -285,8 +285,13 @@ Calibration calibrate(const Scan& scan, const Options& options, const RunOptions
     call.parse({}, without_corrections(options));
     const OpenedScan opened =
         open_with(call, scan.with_corrections(only_corrections(options)), ct::Scan::Rows::across_axis);
-    const auto take = [&result, opened](const ct::Geometry& views, Monitor&) {
-      result.geometry = opened.geometry(views);
+    const auto take = [&result, &given = Hidden::values_of(scan), opened](const ct::Geometry& views, Monitor&) {
+      result.geometry = Hidden::changed(opened.geometry(views), [&](Hidden::ValuesOf<Geometry>& found) {
+        if (given.projections.volumes() == 0) return;
+        // Only a geometry places the pixels of an array, so this one has to describe them as they are stored.
+        found.detector = Hidden::values_of(given.geometry.value()).detector;
+        found.detector.size[2] = std::ssize(views.views);
+      });
     };
     return call.keep<ct::Calibrate>(opened.scan, take, nullptr, call.findings);
   });

@@ -23,6 +23,7 @@ struct Scan::Values {
   std::optional<Geometry> geometry;  ///< For files, only in place of their own.
 };
 
+Geometry geometry_on(const twinvox::Grid& detector, ct::Geometry views);
 ct::PatientPosition checked_position(PatientPosition position);
 ct::Geometry checked_geometry(std::span<const View> views);
 void note_dependence(Call& call, const ct::Geometry& geometry, const ct::VolumeSettings& volume);

@@ -64,7 +64,7 @@ RunOptions with_progress(const RunOptions& options, nb::handle show) {
   return options.with_progress([show](double share) {
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!show.is_none()) show(share);
+    show(share);
   });
 }
 
@@ -91,7 +91,7 @@ void bind_running(nb::module_& module) {
       .def("with_memory", &RunOptions::with_memory)
       .def("with_gpu_memory", &RunOptions::with_gpu_memory)
       .def("with_checkpoints", &RunOptions::with_checkpoints)
-      .def("with_progress", with_progress, nb::arg("show").none())
+      .def("with_progress", with_progress)
       .def("with_stream", [](const RunOptions& options, uintptr_t stream, bool waits) {
         return options.with_stream(std::bit_cast<void*>(stream), waits);
       });
@@ -183,6 +183,8 @@ void bind_ct(nb::module_& module) {
                     return Geometry::from_vectors(vectors, columns, rows, is_parallel);
                   })
       .def_static("from_rtk", &Geometry::from_rtk, WithoutGil())
+      .def_static("from_state", [](const std::vector<double>& state) { return Geometry::from_state(state); })
+      .def("state", &Geometry::state)
       .def_prop_ro("detector", &Geometry::detector)
       .def_prop_ro("is_parallel", &Geometry::is_parallel)
       .def("vectors", &Geometry::vectors)

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import twinvox as tv
-from support import difference, read_image, write_image, write_projections
+from support import ROOT, difference, read_image, write_image, write_projections
 
 ORBIT = "-n 50 --sid 200 --sdd 300"
 SCAN = "-p . -r ^.*/?views.mha -g geometry.xml --like like.mha -o out.mha"
@@ -278,3 +278,57 @@ def test_vectors_describe_the_same_rays(scene, backend):
 def test_bad_input_is_named(scene, call, error, says):
     with pytest.raises(error, match=says):
         call(scene)
+
+
+def test_a_pickled_geometry_is_the_same_to_the_last_digit(scene):
+    cylinder = tv.ct.Geometry.circular(20, (27, 45), 2, sid=200, sdd=300, rad_cyl=300, proj_iso_y=3, out_angle=2)
+    for geometry in (cylinder, tv.ct.Geometry.from_vectors(*np.hsplit(scene.geometry.vectors(), 4), (27, 45))):
+        copies = geometry, pickle.loads(pickle.dumps(geometry))
+        assert np.array_equal(*(tv.ct.fdk(scene.projections[: len(one)], one, scene.grid) for one in copies))
+
+
+def test_a_stored_projector_loads():
+    """It was pickled with version 1 of the geometry's state."""
+    geometry = tv.ct.Geometry.circular(3, (4, 6), 2, sid=30, sdd=50, proj_iso_x=1, in_angle=3)
+    A = tv.ct.Projector(geometry, geometry.grid((3, 4, 5), 1.3), layout="astra").T
+    stored, views = (ROOT / "tests/stored/projector-1.pickle").read_bytes(), np.arange(72).reshape(A.domain_shape)
+    assert difference(pickle.loads(stored)(views), A(views)) < 1e-6
+    version, newer = (np.array([number, 6, 4], "<f8").tobytes() for number in (1, 2))
+    with pytest.raises(tv.InputError, match="newer twinvox"):
+        pickle.loads(stored.replace(version, newer))
+
+
+def test_projections_that_lie_elsewhere_are_refused(scene):
+    placed = tv.Grid(scene.geometry.shape, (2, 2, 1))
+    assert (
+        difference(scene.projector.T(tv.Image(scene.projections, placed)).data, scene.projector.T(scene.projections))
+        == 0
+    )
+    for grid, says in (
+        (tv.Grid(placed.shape, (4, 4, 1), placed.origin), "spacing"),
+        (tv.Grid(placed.shape, placed.spacing, (-40, -26, 0)), "origin"),
+        (tv.Grid(placed.shape, placed.spacing, placed.origin, np.diag([1, -1, 1])), "direction"),
+    ):
+        with pytest.raises(tv.InputError, match=says):
+            scene.projector.T(tv.Image(scene.projections, grid))
+        with pytest.raises(tv.InputError, match=says):
+            tv.ct.fdk(tv.Image(scene.projections, grid), pickle.loads(pickle.dumps(scene.geometry)), scene.grid)
+
+
+def test_a_file_is_not_written_while_it_is_read(scene):
+    with pytest.importorskip("h5py").File("scan.h5", "w") as file:
+        file["views"] = scene.projections
+        with pytest.raises(tv.InputError, match="overlaps"):
+            tv.ct.line_integrals(file["views"], scene.geometry, out=file["views"])
+
+
+@pytest.mark.filterwarnings("ignore::twinvox.ResultWarning")
+def test_a_calibration_of_binned_pixels_serves_the_stored_ones(scene):
+    geometry = tv.ct.Geometry.circular(120, (40, 96), 1, sid=200, sdd=300)
+    shifted = tv.ct.Geometry.circular(120, (40, 96), 1, sid=200, sdd=300, proj_iso_x=3)
+    views, binning = tv.ct.Projector(shifted, scene.grid)(scene.volume), (2, 2, 1)
+    for given in (geometry, tv.ct.Geometry.from_vectors(*np.hsplit(geometry.vectors(), 4), (40, 96))):
+        found = tv.ct.calibrate(views, given, binning=binning)
+        assert difference(*(tv.ct.fdk(views, one, scene.grid) for one in (found, shifted))) < 0.03
+    binned = tv.ct.line_integrals(tv.Image(views, tv.Grid(views.shape, origin=0)), geometry, binning=binning)
+    assert binned.grid.spacing[:2] == (2, 2)

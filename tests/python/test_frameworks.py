@@ -276,3 +276,50 @@ def test_arrays_on_a_gpu_do_not_fall_back(gpu, build, variables, says):
 
 def test_the_learned_example(succeed, backend):
     assert "times the error of fdk" in succeed(sys.executable, ROOT / "lib/python/examples/learned.py", backend)
+
+
+def test_forward_mode_and_the_transforms_of_torch_func(small, backend):
+    x, tangent = torch.rand(2, *small.domain_shape, device=backend)
+    moved, ones = on_host(small(tangent)), torch.ones(small.range_shape, device=backend)
+    for A in (small, tv.torch.Projector(small)):
+        assert difference(on_host(torch.func.jvp(A, (x,), (tangent,))[1]), moved) < 1e-6
+        with torch.autograd.forward_ad.dual_level():
+            dual = torch.autograd.forward_ad.make_dual(x, tangent)
+            assert difference(on_host(torch.autograd.forward_ad.unpack_dual(A(dual)).tangent), moved) < 1e-6
+            with pytest.raises(tv.InputError, match="only a Projector"):
+                tv.resample(dual)
+        assert difference(on_host(torch.func.vjp(A, x)[1](ones)[0]), on_host(small.T(ones))) < 1e-6
+        assert difference(on_host(torch.vmap(A)(tangent[None])[0]), moved) < 1e-6
+        curvature = torch.func.hessian(lambda scale, A=A: A(scale * tangent).square().sum())(x.new_ones(()))
+        assert float(curvature) == pytest.approx(2 * np.square(moved).sum(), rel=1e-5)
+    traced = torch.fx.experimental.proxy_tensor.make_fx(lambda volume: small(volume))(x)
+    assert difference(on_host(traced(tangent)), moved) < 1e-6
+
+
+def test_an_exported_graph_finds_only_its_own_projector():
+    python("""
+        import torch
+        torch.export.save(torch.export.export(tv.torch.Projector(A[::2]), (torch.ones(grid.shape),)), "model.pt2")
+    """)
+    script = """
+        import torch, twinvox.torch
+        model, other, x = torch.export.load("model.pt2").module(), A[1::2], torch.rand(grid.shape)
+        try:
+            model(x)
+        except tv.InputError as error:
+            print(error)
+        same = A[::2]
+        assert torch.allclose(model(x), same(x))
+    """
+    assert "make an equal one first" in python(script)
+
+
+def test_out_tells_autograd_that_it_was_written(small, backend):
+    x, out = torch.rand(small.domain_shape, device=backend), torch.ones(small.range_shape, device=backend)
+    loss = (torch.ones_like(out, requires_grad=True) * out).sum()
+    small(x, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    for unfit in (out[:1].expand(out.shape), torch.complex(out, out).conj().imag):
+        with pytest.raises(tv.InputError, match="out is"):
+            small(x, out=unfit)

@@ -82,7 +82,7 @@ def test_a_scan_becomes_a_picture(succeed, request):
 def test_a_series_from_nibabel_is_corrected(succeed, request):
     nib = pytest.importorskip("nibabel")
     if data := measured(request):
-        series = [data / "dwi/uih-appa" / name for name in ("dwi.nii.gz", "rpe.nii.gz")]
+        series = [data / "dwi/philips-mb2-rpe" / name for name in ("dwi.nii.gz", "rpe.nii.gz")]
     else:
         series = [request.getfixturevalue("heads") / name / "dwi.nii.gz" for name in ("ap", "pa")]
         for path, direction in zip(series, ("j", "j-"), strict=True):

@@ -129,3 +129,20 @@ def test_bad_input_is_named(pair):
     ):
         with pytest.raises(tv.InputError, match=says):
             call()
+
+
+def test_a_nibabel_result_takes_only_its_geometry_from_like():
+    nib = pytest.importorskip("nibabel")
+    labels = np.arange(60).reshape(3, 4, 5) + 614454277
+    atlas = nib.Nifti1Image(np.zeros((3, 4, 4), np.uint8), None)
+    atlas.set_sform(nib.affines.from_matvec(np.eye(3), (0, 0, 1)), "mni")
+    atlas.header.set_intent("label")
+    result = tv.resample(nib.Nifti1Image(labels, np.eye(4), dtype="i8"), like=atlas, interpolation="nearest")
+    assert np.array_equal(result.dataobj, labels[..., 1:]) and np.array_equal(result.affine, atlas.affine)
+    assert (result.header["sform_code"], result.header["intent_code"]) == (4, 0)
+    nib.save(tv.resample(nib.AnalyzeImage(np.ones((3, 4, 5), np.float32), np.eye(4)), like=atlas), "old.img")
+    assert np.array_equal(nib.load("old.img").affine, atlas.affine)
+    with pytest.warns(tv.ResultWarning, match="if they are labels"):
+        tv.resample(labels.astype(float), interpolation="nearest")
+    with pytest.warns(tv.ResultWarning, match="neither a qform nor an sform"):
+        tv.resample(nib.Nifti1Image(np.ones((3, 4, 5)), None))

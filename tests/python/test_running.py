@@ -225,3 +225,12 @@ def test_reading_a_scan_leaves_the_signal_handlers_alone(data):
         print(handler() == before != bytes(8))
     """
     assert python(script, "-X", "faulthandler") == "True\n"
+
+
+@pytest.mark.parametrize("call", ["tv.ct.cg(A, projections, iterations=9999)", "geometry.grid()"])
+def test_the_interpreter_ends_cleanly_while_a_daemon_thread_computes(call):
+    python(f"""
+        import threading, time
+        threading.Thread(target=lambda: [{call} for _ in range(10**9)], daemon=True).start()
+        time.sleep(0.3)
+    """)

@@ -41,7 +41,7 @@ def test_what_the_layers_allow(check):
         ("lib/ct/fdk/a.cpp", "<io/file.h>", "lib/ct may not use lib/io"),
         ("lib/dwi/a.cpp", '"ct/fdk.h"', "lib/dwi may not use lib/ct"),
         ("lib/registration/a.cpp", '"dwi/eddy.h"', "lib/registration may not use lib/dwi"),
-        ("lib/api/a.cpp", '"io/file.h"', "lib/api may not use lib/io"),
+        ("lib/ct/a.cpp", '"io/file.h"', "lib/ct may not use lib/io"),
         ("lib/io/a.cpp", "<twinvox/ct.h>", "lib/io may not use lib/api"),
         ("lib/batch/a.cpp", '"apps/command.h"', "lib/batch may not use apps"),
         ("cuda/a.cu", '"cpu/loops.h"', "cuda may not use cpu"),

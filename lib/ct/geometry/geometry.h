@@ -30,6 +30,8 @@ class View {
  public:
   explicit View(const ViewVectors& vectors);
   View(const RtkView& parameters);
+  /// From the two descriptions of another view.
+  View(const ViewVectors& vectors, const RtkView& parameters) : vectors_(vectors), rtk_(parameters) {}
 
   const ViewVectors& vectors() const { return vectors_; }
   bool parallel() const { return vectors_.parallel; }

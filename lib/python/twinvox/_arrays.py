@@ -21,6 +21,25 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
 
 
+def is_differentiated(tensor: Any) -> bool:
+    """Whether PyTorch follows it for a derivative, in either mode, or for `torch.vmap`."""
+    torch = sys.modules["torch"]
+    return bool(
+        (tensor.requires_grad and torch.is_grad_enabled())
+        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    )
+
+
+def is_recorded(value: object) -> bool:
+    """Whether it is a tensor of which PyTorch has to see every use."""
+    if not is_instance(value, "torch", "Tensor"):
+        return False
+    torch = sys.modules["torch"]
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._len_torch_dispatch_stack()
+    return bool(is_traced) or is_differentiated(value)
+
+
 class Memory(Protocol):
     """Of an array on a GPU. It stays valid while this lives."""
 
@@ -54,6 +73,9 @@ class Library:
 
     def permuted(self, array: Any, axes: tuple[int, ...]) -> Any:
         return array.transpose(axes)
+
+    def prepare_output(self, array: Any) -> None:
+        """Before the caller's own array is written."""
 
     # The rest is for a GPU.
 
@@ -93,6 +115,12 @@ class _Torch(Library):
 
     def permuted(self, array: Any, axes: tuple[int, ...]) -> Any:
         return array.permute(axes)
+
+    def prepare_output(self, array: Any) -> None:
+        if array.is_neg():
+            raise InputError("out is a negated view; give a plain tensor")
+        if not array.is_inference():  # A gradient that needs the old values is then refused.
+            self.torch.autograd.graph.increment_version(array)
 
     def stream(self) -> int:
         return self._stream
@@ -209,6 +237,18 @@ class _Permuted:
         self.array[self._stored(key)] = values.transpose(np.argsort(self.axes))
 
 
+def overlap(one: Any, other: Any) -> bool:
+    """Of arrays on the host. Each look-up in a file gives a new object for the same data."""
+    one, other = (array.array if isinstance(array, _Permuted) else array for array in (one, other))
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return bool(np.may_share_memory(one, other))
+    if is_instance(one, "h5py", "Dataset") and is_instance(other, "h5py", "Dataset"):
+        return bool(one.id == other.id)
+    if hasattr(one, "store_path") and hasattr(other, "store_path"):  # Zarr's.
+        return str(one.store_path) == str(other.store_path)
+    return one is other
+
+
 def chunks_of(array: Any) -> tuple[int, ...] | None:
     chunks = getattr(array, "chunks", None)
     # Dask lists the length of every chunk.
@@ -232,8 +272,8 @@ def _with_library(array: Any, name: str) -> tuple[Any, Library]:
             raise InputError(f"{name} has masked values, which twinvox would read like the others; fill them")
         return np.asarray(array), NUMPY
     if is_instance(array, "torch", "Tensor"):
-        if array.requires_grad and sys.modules["torch"].is_grad_enabled():
-            raise InputError(f"{name} requires a gradient, which only a Projector gives; detach it")
+        if is_differentiated(array):
+            raise InputError(f"{name} is part of a gradient or a vmap, which only a Projector can be; detach it")
         if not (array.is_cuda or array.is_cpu):
             raise InputError(f"{name} lies on the device {array.device}; move it to the CPU or a CUDA card")
         if array.layout != sys.modules["torch"].strided or array.is_quantized:

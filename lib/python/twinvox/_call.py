@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -10,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from . import _core, _driver, _slices
-from ._arrays import LEGACY_STREAM, Library, Memory, recognised
+from ._arrays import LEGACY_STREAM, Library, Memory, overlap, recognised
 from ._errors import BackendError, FallbackWarning, InputError, ResultWarning, spelled, warn
 from ._grid import Grid, core_grid
 from ._images import array_of, grid_of, of_same_kind
@@ -33,8 +32,6 @@ class Input:
     """An array or an image that the caller gave. `axes` lead from its last three to the package's, and back."""
 
     def __init__(self, given: Any, name: str, axes: Axes = None) -> None:
-        if isinstance(given, str | os.PathLike):
-            raise InputError(f"{name} is the name of a file; read it first, as with nibabel, SimpleITK or ct.read_scan")
         self.given, self.name, self.grid = given, name, grid_of(given, name)
         array, self.library = recognised(array_of(given), name)
         self.array = _in_order(array, self.library, axes)
@@ -130,6 +127,7 @@ class Call:
             raise InputError(
                 f"out is {stored.dtype} of the shape {tuple(stored.shape)}; give float32 of the shape {wanted}"
             )
+        library.prepare_output(out)
         if library.device is not None:
             tensor = self._tensor(array, library)
             if not tensor.holds_consecutive_floats:
@@ -137,13 +135,15 @@ class Call:
             return _core.Output.on_gpu(tensor.address, math.prod(shape), library.device)
         self.held.append(array := library.to_host(array))
         if isinstance(array, np.ndarray):
-            if not array.flags.writeable:
-                raise InputError("out is read-only; give an array that can be written")
+            if not array.flags.writeable or any(
+                n > 1 and step == 0 for n, step in zip(shape, array.strides, strict=True)
+            ):
+                raise InputError("out is read-only or broadcast; give an array that can be written")
             if array.flags.c_contiguous and array.flags.aligned:
                 return _core.Output.on_host(array.ctypes.data, array.size)
         # The library compares only the addresses that it knows.
         if any(
-            _overlap(array, given.library.to_host(given.array))
+            overlap(array, given.library.to_host(given.array))
             for given in self.held
             if isinstance(given, Input) and given.library.device is None
         ):
@@ -203,9 +203,3 @@ class Call:
         for message in self.report.warnings:
             warn(message, ResultWarning)
         return result
-
-
-def _overlap(one: Any, other: Any) -> bool:
-    return one is other or (
-        isinstance(one, np.ndarray) and isinstance(other, np.ndarray) and np.may_share_memory(one, other)
-    )

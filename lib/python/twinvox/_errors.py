@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import ParamSpec, TypeVar
 
-from . import _core
+from . import _core, _exit
 
 
 class InputError(ValueError):
@@ -46,6 +46,12 @@ _PHRASES = {
     " (--neworigin)": "",
     "whether the transform needs --invert": "whether the transform needs inverse()",
     "--initial centres": 'initial="centres"',
+    ": TIFF and PNG files start at 0 and need --neworigin": ", which an image may give as 0",
+    "--slspec and --json do": "slice_times does",
+    "--mb, --slspec or --json": "--mb or slice_times",
+    "use --slspec": "give slice_times",
+    "has no .bval": "has no gtab",
+    "put its .bval and .bvec beside it": "give it one",
     "--backend cpu": 'running(backend="cpu")',
     "Check --regexp for missing or extra files": "Check for missing or extra views",
     "; --help shows an example": "",
@@ -65,6 +71,9 @@ def spelled(message: str) -> str:
     """Names options as keywords, but for those of the commands that a message quotes."""
     for phrase, own in _PHRASES.items():
         message = message.replace(phrase, own)
+    message = re.sub(r"put .*\.bval and \.bvec beside the image", "give each Series a gtab", message)
+    if re.search(r"\d x \d+ x \d", message):
+        message += " (sizes are x by y by z, which is an array's shape reversed)"
     option = r"('twinvox [^']*'|pass --gpus all or --nv)|(?<![^\s(])--([A-Za-z][\w-]*)(?:=| (?=-?\d))?"
     return re.sub(option, lambda found: found[1] or keyword_for(found[2]) + "=", message)
 
@@ -78,12 +87,16 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
 
     @functools.wraps(function)
     def wrapped(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        _exit.calls.add(token := object())
         try:
+            _exit.leave_if_exiting()
             return function(*args, **kwargs)
         except _core.InputError as error:
             raise InputError(spelled(str(error))) from None
         except _core.BackendError as error:
             raise BackendError(spelled(str(error))) from None
+        finally:
+            _exit.calls.discard(token)
 
     return wrapped
 

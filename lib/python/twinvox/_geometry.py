@@ -36,10 +36,10 @@ class Geometry:
     ((720, 768, 1024), (72, 768, 1024))
     """
 
-    def __init__(self, core: _core.Geometry, has_pixels: bool = True) -> None:
+    def __init__(self, core: _core.Geometry, has_pixels: bool = True, has_vectors: bool = False) -> None:
         if not isinstance(core, _core.Geometry):
             raise TypeError("make a Geometry with circular(), helical(), from_vectors(), from_astra() or from_rtk()")
-        self._rays, self._has_pixels = core, has_pixels
+        self._rays, self._has_pixels, self._has_vectors = core, has_pixels, has_vectors
 
     @classmethod
     @lists_options("orbit")
@@ -112,11 +112,8 @@ class Geometry:
                 f"source, centre, u and v have {[len(part) for part in parts]} rows; give each one for each view"
             )
         rows, columns = sizes(_ANY_SIDE if detector is None else detector, "detector", 2)
-        geometry = cls(
-            _core.Geometry.from_vectors(np.hstack(parts).tolist(), columns, rows, bool(parallel)), detector is not None
-        )
-        geometry._has_vectors = True
-        return geometry
+        core = _core.Geometry.from_vectors(np.hstack(parts).tolist(), columns, rows, bool(parallel))
+        return cls(core, detector is not None, True)
 
     @classmethod
     def from_astra(cls, projection_geometry: dict[str, Any]) -> Geometry:
@@ -177,8 +174,6 @@ class Geometry:
             core = core.with_patient_position(position)
         return cls(core, detector is not None)
 
-    _has_vectors = False
-
     @property
     def shape(self) -> tuple[int, int, int]:
         """That of the projections: (views, rows, columns)."""
@@ -215,9 +210,8 @@ class Geometry:
     @public
     def __getitem__(self, views: Any) -> Geometry:
         """Some of the views, chosen as from a NumPy array."""
-        chosen = Geometry(self._rays.subset(np.arange(len(self))[views].ravel().tolist()), self._has_pixels)
-        chosen._has_vectors = self._has_vectors
-        return chosen
+        chosen = self._rays.subset(np.arange(len(self))[views].ravel().tolist())
+        return Geometry(chosen, self._has_pixels, self._has_vectors)
 
     def __repr__(self) -> str:
         pixels = "{1} x {2}".format(*self.shape) if self._has_pixels else "an unknown number of"
@@ -226,16 +220,16 @@ class Geometry:
     def __deepcopy__(self, memo: object) -> Geometry:
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.vectors(), self.shape[1:] if self._has_pixels else None, self.is_parallel)
+    def __getstate__(self) -> tuple[bytes, bool, bool]:
+        return np.array(self._rays.state(), "<f8").tobytes(), self._has_pixels, self._has_vectors
+
+    @public
+    def __setstate__(self, state: tuple[bytes, bool, bool]) -> None:
+        stored, self._has_pixels, self._has_vectors = state
+        self._rays = _core.Geometry.from_state(np.frombuffer(stored, "<f8").tolist())
 
 
 _ANY_SIDE = 1024  # Stands for a size that the projections will give.
-
-
-def _unpickled(vectors: NDArray[np.float64], detector: Sequence[int] | None, is_parallel: bool) -> Geometry:
-    source, centre, u, v = np.hsplit(vectors, 4)
-    return Geometry.from_vectors(source, centre, u, v, detector, parallel=is_parallel)
 
 
 def rays_of(geometry: Geometry) -> _core.Geometry:
@@ -251,22 +245,22 @@ def rays_for(geometry: Geometry, shape: tuple[int, ...], grid: Grid | None) -> _
     """For projections of this shape, whose image may place the pixels."""
     if isinstance(geometry, Geometry) and not geometry._has_pixels:
         if geometry._has_vectors:
-            return _unpickled(geometry.vectors(), shape[-2:], geometry.is_parallel)._rays
+            return _core.Geometry.from_vectors(geometry._rays.vectors(), shape[-1], shape[-2], geometry.is_parallel)
         if grid is not None:
             return geometry._rays.with_detector(core_grid(grid))
     rays = rays_of(geometry)
     if grid is not None and not geometry._has_vectors:
         own = rays.detector
-        # An image that was made from a bare array says nothing by its spacing of 1 and its origin of 0.
-        for name, given, wanted, blank in (
-            ("spacing", grid.spacing, own.spacing, 1),
-            ("origin", grid.origin, own.origin, 0),
+        axes = grid.direction[0][:2] + grid.direction[1][:2]
+        # An image that was made from a bare array says nothing by its spacing of 1, its origin of 0 and its axes.
+        for name, given, wanted, blank, unit in (
+            ("spacing", grid.spacing[:2], own.spacing[:2], (1, 1), own.spacing[0]),
+            ("origin", grid.origin[:2], own.origin[:2], (0, 0), own.spacing[0]),
+            ("direction", axes, [own.direction[k] for k in (0, 1, 3, 4)], (1, 0, 0, 1), 1e-3),
         ):
-            if given[:2] != (blank, blank) and not np.allclose(
-                given[:2], wanted[:2], rtol=1e-5, atol=1e-3 * own.spacing[0]
-            ):
+            if given != blank and not np.allclose(given, wanted, rtol=1e-5, atol=1e-3 * unit):
                 raise InputError(
-                    f"the projections have the {name} {given[:2]}, and the geometry {tuple(wanted[:2])}; correct the "
+                    f"the projections have the {name} {given}, and the geometry {tuple(wanted)}; correct the "
                     "geometry, or give the projections as an array"
                 )
     return rays

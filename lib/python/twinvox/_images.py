@@ -1,5 +1,6 @@
 """Images, which are arrays with a grid: the package's own, nibabel's and SimpleITK's."""
 
+import os
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Library, is_instance, recognised
-from ._errors import InputError
+from ._errors import InputError, ResultWarning, warn
 from ._grid import Grid
 
 
@@ -60,15 +61,31 @@ def _millimetres_in_unit(image: Any) -> float:
     return {"meter": 1e3, "micron": 1e-3}.get(unit, 1.0)
 
 
+def _has_forms(image: Any) -> bool:
+    return is_instance(image, "nibabel", "Nifti1Pair")
+
+
+def _nibabel_grid(image: Any) -> Grid:
+    affine = image.header.get_best_affine() if image.affine is None else image.affine
+    return Grid.from_affine(image.shape[2::-1], np.diag([_millimetres_in_unit(image)] * 3 + [1]) @ affine)
+
+
 def grid_of(value: Any, name: str) -> Grid | None:
     """None for a bare array. It reads no samples."""
+    if isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} is the name of a file; read it first, as with nibabel, SimpleITK or ct.read_scan")
     if isinstance(value, Image):
         return value.grid
     if _is_nibabel(value):
         if len(value.shape) < 3 or np.prod(value.shape[4:]) != 1:
             raise InputError(f"{name} has the shape {value.shape}; give a volume or a series of volumes")
-        affine = value.header.get_best_affine() if value.affine is None else value.affine
-        return Grid.from_affine(value.shape[2::-1], np.diag([_millimetres_in_unit(value)] * 3 + [1]) @ affine)
+        if _has_forms(value) and not value.header["qform_code"] and not value.header["sform_code"]:
+            warn(
+                f"{name} has neither a qform nor an sform, so it is placed as nibabel guesses, and not as the program "
+                "and ITK do; give it one, with set_sform",
+                ResultWarning,
+            )
+        return _nibabel_grid(value)
     if _is_sitk(value):
         axes = value.GetDimension()
         if axes not in (3, 4) or value.GetNumberOfComponentsPerPixel() != 1:
@@ -101,14 +118,26 @@ def array_of(value: Any) -> Any:
 
 
 def _nibabel_image(array: Any, grid: Grid, source: Any, like: Any) -> Any:
-    # A header on the same grid keeps its qform, its sform and what they refer to.
-    alike = [image for image in (source, like) if type(image) is type(source) and grid_of(image, "the image") == grid]
-    result = type(source)(array.T, alike[0].affine, alike[0].header) if alike else type(source)(array.T, grid.affine)
-    result.set_data_dtype(array.dtype)
-    if hasattr(source.header, "get_xyzt_units"):
-        result.header.set_xyzt_units(
-            result.header.get_xyzt_units()[0] if alike else "mm", source.header.get_xyzt_units()[1]
+    kind = type(source)
+    if _nibabel_grid(source) == grid:
+        result = kind(array.T, source.affine, source.header)
+    elif not is_instance(source, "nibabel", "AnalyzeImage"):
+        result = kind(array.T, grid.affine)
+    elif _has_forms(like) and _has_forms(source) and _nibabel_grid(like) == grid:
+        # Only the geometry is that image's: its qform, its sform and what they refer to.
+        result = kind(array.T, like.affine, dtype=array.dtype)
+        result.header.set_qform(*like.header.get_qform(coded=True))
+        result.header.set_sform(*like.header.get_sform(coded=True))
+        result.header.set_xyzt_units(like.header.get_xyzt_units()[0])
+    else:
+        # An Analyze header cannot place a grid, and its subclass for NIfTI can.
+        result = (kind if _has_forms(source) else sys.modules["nibabel"].Nifti1Pair)(
+            array.T, grid.affine, dtype=array.dtype
         )
+        result.header.set_xyzt_units("mm")
+    result.set_data_dtype(array.dtype)
+    if _has_forms(source):
+        result.header.set_xyzt_units(result.header.get_xyzt_units()[0], source.header.get_xyzt_units()[1])
         result.header["cal_min"] = result.header["cal_max"] = 0
     if array.ndim == 4 and len(source.shape) > 3:
         result.header.set_zooms(result.header.get_zooms()[:3] + source.header.get_zooms()[3:4])

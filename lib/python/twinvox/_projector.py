@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 import itertools
 import math
-import sys
 import weakref
 from typing import Any, ClassVar, Literal
 
@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import is_instance
+from ._arrays import is_recorded
 from ._call import Axes, Call, Input
 from ._errors import InputError, public
-from ._geometry import Geometry, rays_of
+from ._geometry import Geometry, rays_for, rays_of
 from ._grid import Grid, core_grid, grid_from_core
 from ._images import grid_like
 
@@ -32,10 +32,12 @@ def axes_of(layout: str) -> Axes:
 
 
 class Pair:
-    """What a Projector and its transpose share. PyTorch's operators know it by its key."""
+    """What a Projector and its transpose share. PyTorch's operator knows it by its key.
+
+    The key is a digest of what it does, since graphs that hold one are cached and exported for other processes.
+    """
 
     by_key: ClassVar[weakref.WeakValueDictionary[int, Pair]] = weakref.WeakValueDictionary()
-    _keys = itertools.count()
 
     def __init__(self, geometry: Geometry, grid: Grid, model: str, layout: Layout) -> None:
         if model not in _core.ProjectorModel.__members__:
@@ -45,11 +47,14 @@ class Pair:
         self.core = _core.Projector(rays_of(geometry), self.voxels, _core.ProjectorModel[model])
         views, rows, columns = self.stack = geometry.shape
         self.stored_stack = (rows, views, columns) if self.axes else self.stack
-        self.key = next(self._keys)
-        self.by_key[self.key] = self
+        described = repr((grid, model, layout, geometry._has_vectors)).encode() + geometry.__getstate__()[0]
+        self.key = int.from_bytes(hashlib.sha256(described).digest()[:7], "little")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pair, (self.geometry, self.grid, self.model, self.layout)
+    @classmethod
+    def of(cls, geometry: Geometry, grid: Grid, model: str, layout: Layout) -> Pair:
+        """Equal ones are one, so that a key lasts as long as any Projector that has it."""
+        pair = cls(geometry, grid, model, layout)
+        return cls.by_key.setdefault(pair.key, pair)
 
     def shapes(self, is_transposed: bool) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
         """Of the input and the output."""
@@ -73,6 +78,8 @@ class Pair:
         )
         if given.grid is not None and not is_transposed:
             check_placement(given, self.grid)
+        if given.grid is not None and is_transposed:
+            rays_for(self.geometry, given.shape, given.grid)  # Refuses pixels that lie elsewhere.
         image = call.image(given, self.detector if is_transposed else self.voxels)
         shape = leading + (self.grid.shape if is_transposed else self.stack)
         result = call.output(shape, given.library, out, None if is_transposed else self.axes)
@@ -121,7 +128,7 @@ class Projector:
         model: Literal["joseph", "footprint"] = "joseph",
         layout: Layout = "views",
     ) -> None:
-        self._pair, self._is_transposed = Pair(geometry, grid_like(grid, "the grid"), model, layout), False
+        self._pair, self._is_transposed = Pair.of(geometry, grid_like(grid, "the grid"), model, layout), False
 
     @property
     def geometry(self) -> Geometry:
@@ -156,9 +163,9 @@ class Projector:
         return _made(self._pair, not self._is_transposed)
 
     def __call__(self, x: Any, *, out: Any = None) -> Any:
-        if is_instance(x, "torch", "Tensor") and x.requires_grad and sys.modules["torch"].is_grad_enabled():
+        if is_recorded(x):
             if out is not None:
-                raise InputError("out= would lose the gradient; leave it out")
+                raise InputError("out= would hide the result from PyTorch's gradients and graphs; leave it out")
             return importlib.import_module(".torch", __package__).apply(self, x)
         return self._pair.apply(x, self._is_transposed, out)
 
@@ -167,7 +174,7 @@ class Projector:
         return self(x.reshape(self.domain_shape)).reshape(-1) if np.shape(x) == self.shape[1:] else self(x)
 
     def __getitem__(self, views: Any) -> Projector:
-        return _made(Pair(self.geometry[views], self.grid, self.model, self._pair.layout), self._is_transposed)
+        return _made(Pair.of(self.geometry[views], self.grid, self.model, self._pair.layout), self._is_transposed)
 
     def matvec(self, x: NDArray[Any]) -> NDArray[Any]:
         """On flat vectors, as SciPy has them."""
@@ -186,8 +193,11 @@ class Projector:
     def __deepcopy__(self, memo: object) -> Projector:
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _made, (self._pair, self._is_transposed)
+    def __getstate__(self) -> tuple[Geometry, Grid, str, Layout, bool]:
+        return self.geometry, self.grid, self.model, self._pair.layout, self._is_transposed
+
+    def __setstate__(self, state: tuple[Geometry, Grid, str, Layout, bool]) -> None:
+        self._pair, self._is_transposed = Pair.of(*state[:4]), state[4]
 
 
 def _made(pair: Pair, is_transposed: bool) -> Projector:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _core
 from ._arrays import is_instance
 from ._call import Call, Input, Output
-from ._errors import InputError, public
+from ._errors import InputError, ResultWarning, public, warn
 from ._grid import Grid, core_grid, numbers
 from ._images import grid_of
 from ._options import lists_options
@@ -116,11 +116,19 @@ def _resampling(
     """The nearest neighbours of integers keep their type, and go through the host."""
     shape = given.shape[:-3] + grid.shape
     is_nearest = str(options.get("interpolation")).lower() == "nearest"
-    if not is_nearest or given.type.kind == "f" or out is not None or options.get("moving_padding") is not None:
+    if not is_nearest or given.type.name in ("float16", "float32"):
         return call.image(given), call.output(shape, given.library, out)
     stored = given.library.to_host(given.array)
     if not isinstance(stored, np.ndarray):
         stored = np.asarray(stored[(slice(None),) * len(given.shape)])
+    if given.type.kind == "f" or out is not None or options.get("moving_padding") is not None:
+        if max(float(stored.max()), -float(stored.min())) > 2**24:
+            warn(
+                f"{given.name} has values above 16777216, which the float32 of the result rounds; if they are labels, "
+                "give them as integers, without out= or moving_padding=",
+                ResultWarning,
+            )
+        return call.image(given), call.output(shape, given.library, out)
     native = given.type.newbyteorder("=")
     labels = np.empty(shape, np.int32 if native.kind == "i" else np.uint32)
     image = call.image(Input(np.require(stored, native, "A"), given.name), core_grid(given.own_grid()))

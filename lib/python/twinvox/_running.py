@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _core
+from . import _core, _exit
 from ._errors import InputError, public
 
 
@@ -151,20 +151,22 @@ class _PlainBar:
 
 
 @contextlib.contextmanager
-def progress_of(operation: str, shown: Any) -> Iterator[Callable[[float], object] | None]:
+def progress_of(operation: str, shown: Any) -> Iterator[Callable[[float], object]]:
     """The function that the library is to call."""
-    if not isinstance(shown.func if isinstance(shown, functools.partial) else shown, type):
-        yield shown
-        return
-    bar, done = shown(total=100, desc=operation, unit="%"), 0
+    is_class = isinstance(shown.func if isinstance(shown, functools.partial) else shown, type)
+    bar, done = shown(total=100, desc=operation, unit="%") if is_class else None, 0
 
     def advance(share: float) -> None:
         nonlocal done
-        if (steps := int(100 * share) - done) > 0:
+        _exit.leave_if_exiting()
+        if bar is None and shown is not None:
+            shown(share)
+        elif bar is not None and (steps := int(100 * share) - done) > 0:
             bar.update(steps)
             done += steps
 
     try:
         yield advance
     finally:
-        bar.close()
+        if bar is not None:
+            bar.close()

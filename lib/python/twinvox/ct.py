@@ -13,14 +13,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _core
 from ._arrays import NUMPY, recognised
 from ._call import Call, Input
 from ._errors import InputError, public
 from ._geometry import Geometry, rays_for, rays_of
-from ._grid import Grid, core_grid
+from ._grid import Grid, core_grid, grid_from_core
 from ._images import array_of, grid_like
 from ._options import lists_options
 from ._projector import Layout, Projector, axes_of, check_placement
@@ -48,6 +48,9 @@ class Scan:
 
     def __repr__(self) -> str:
         return f"<Scan of {self._path!r}: {self.geometry.shape}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Scan cannot be pickled; pass its path, and call read_scan in the other process")
 
 
 @lists_options("reading", "corrections")
@@ -128,7 +131,7 @@ def line_integrals(
     layout: Layout = "views",
     **options: Unpack[_keywords.Corrections],
 ) -> Any:
-    """The corrected projections of a scan, or of an array of counts, as an array.
+    """The corrected projections of a scan, or of an array or image of counts.
 
     >>> geometry = Geometry.circular(views=1, detector=(1, 2), pixel=1, parallel=True)
     >>> line_integrals([[[1000, 368]]], geometry, i0=1000).round(2)
@@ -137,9 +140,12 @@ def line_integrals(
     call = Call("line_integrals", uses_gpu=False)
     opened = _Opened(call, projections, geometry, layout)
     scan = opened.scan.with_corrections(opened.options((), options))
-    result = call.output(Geometry(scan.geometry()).shape, opened.library, out, opened.axes)
+    detector = grid_from_core(scan.geometry().detector)
+    result = call.output(detector.shape, opened.library, out, opened.axes)
     call.run(lambda run: scan.line_integrals(result.core, run))
-    return result.array()
+    if opened.input is None or out is not None or opened.axes:
+        return result.array()
+    return opened.input.wrap(result.array(), detector)
 
 
 @lists_options("corrections")

@@ -135,6 +135,8 @@ def _opened(call: Call, series: Series | Sequence[Series]) -> tuple[list[Input],
 
 def _images_for(call: Call) -> Callable[[str, Any], _core.Image]:
     def image(keyword: str, value: Any) -> _core.Image:
+        if isinstance(value, Field):
+            raise InputError(f"{call.operation} takes an image as {keyword}=; give the Field's .image, or use eddy")
         if grid_of(value, keyword) is None:
             raise InputError(
                 f"{keyword} needs its grid; give a nibabel or SimpleITK image, or Image.from_affine(data, affine)"

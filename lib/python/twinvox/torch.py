@@ -3,7 +3,7 @@
     layer = tv.torch.Projector(A)
     (layer(net(noisy)) - measured).square().mean().backward()
 
-It runs on PyTorch's current stream, without waiting, and works under `torch.compile` and `torch.vmap`. It computes in
+It runs on PyTorch's current stream, without waiting, and works under `torch.compile` and `torch.func`. It computes in
 float32, and returns float64 only for that.
 """
 
@@ -17,8 +17,14 @@ from ._errors import InputError
 __all__ = ["Projector", "apply"]
 
 
+def _pair(key: int) -> _projector.Pair:
+    if (pair := _projector.Pair.by_key.get(key)) is None:
+        raise InputError("this graph uses a Projector that no longer exists; make an equal one first, and keep it")
+    return pair
+
+
 def _result(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
-    pair = _projector.Pair.by_key[key]
+    pair = _pair(key)
     pair.check(x.shape, is_transposed)
     return x.new_empty((*x.shape[:-3], *pair.shapes(is_transposed)[1]), dtype=_type_for(x))
 
@@ -31,17 +37,17 @@ def _type_for(x: torch.Tensor) -> torch.dtype:
 def _project(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
     if x.numel() == 0:
         return _result(x, key, is_transposed)
-    result: torch.Tensor = _projector.Pair.by_key[key].apply(x.detach(), is_transposed, waits=False)
+    result: torch.Tensor = _pair(key).apply(x.detach(), is_transposed, waits=False)
     return result.to(_type_for(x)).contiguous()
 
 
 def _remember(ctx: Any, inputs: tuple[torch.Tensor, int, bool], output: torch.Tensor) -> None:
     # The graph must keep the pair alive.
-    ctx.pair, ctx.is_transposed = _projector.Pair.by_key[inputs[1]], inputs[2]
+    ctx.pair, ctx.is_transposed = _pair(inputs[1]), inputs[2]
 
 
 def _backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-    return _project(gradient, ctx.pair.key, not ctx.is_transposed), None, None
+    return _differentiable(gradient, ctx.pair.key, not ctx.is_transposed), None, None
 
 
 def _batched(
@@ -56,10 +62,32 @@ if hasattr(_project, "register_vmap"):  # From PyTorch 2.5 on.
     _project.register_vmap(_batched)
 
 
+class _InEitherMode(torch.autograd.Function):
+    """An operator by itself has no forward mode, and `torch.func` cannot differentiate it."""
+
+    generate_vmap_rule = True
+    setup_context, backward = staticmethod(_remember), staticmethod(_backward)
+
+    @staticmethod
+    def forward(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
+        result: torch.Tensor = _project(x, key, is_transposed)
+        return result
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: torch.Tensor, *_: None) -> torch.Tensor:
+        return _differentiable(tangent, ctx.pair.key, ctx.is_transposed)
+
+
+def _differentiable(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
+    # The compiler and the tracer take only the operator.
+    compute: Any = _project if torch.compiler.is_compiling() or torch.jit.is_tracing() else _InEitherMode.apply
+    result: torch.Tensor = compute(x, key, is_transposed)
+    return result
+
+
 def apply(A: _projector.Projector, x: torch.Tensor) -> torch.Tensor:
     """`A(x)` as the operator `torch.ops.twinvox.project`. Leading axes are a batch."""
-    result: torch.Tensor = _project(x, A._pair.key, A._is_transposed)
-    return result
+    return _differentiable(x, A._pair.key, A._is_transposed)
 
 
 class Projector(torch.nn.Module):

@@ -59,7 +59,11 @@ class TWINVOX_EXPORT Geometry {
                                bool is_parallel);
   /// RTK's XML, which says nothing of the pixels.
   static Geometry from_rtk(const std::string& path, const Grid& detector);
+  /// From what state() gave, in this release or an earlier one.
+  static Geometry from_state(std::span<const double> state);
 
+  /// All of it, to the last digit, for storing.
+  std::vector<double> state() const;
   /// Its third size counts the views.
   Grid detector() const;
   bool is_parallel() const;
@@ -107,7 +111,7 @@ class TWINVOX_EXPORT Scan {
 
 class TWINVOX_EXPORT Calibration {
  public:
-  /// Scan::geometry(), corrected.
+  /// Scan::geometry(), corrected. For projections in memory it keeps their pixels, whatever was cropped or binned.
   Geometry geometry() const;
   /// Its figures say what changed, and how sure that is.
   Report report() const;
