@@ -315,11 +315,11 @@ def test_an_exported_graph_finds_only_its_own_projector():
 
 
 def test_out_tells_autograd_that_it_was_written(small, backend):
-    x, out = torch.rand(small.domain_shape, device=backend), torch.ones(small.range_shape, device=backend)
+    y, out = torch.rand(small.range_shape, device=backend), torch.ones(small.domain_shape, device=backend)
     loss = (torch.ones_like(out, requires_grad=True) * out).sum()
-    small(x, out=out)
+    small.T(y, out=out)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
     for unfit in (out[:1].expand(out.shape), torch.complex(out, out).conj().imag):
         with pytest.raises(tv.InputError, match="out is"):
-            small(x, out=unfit)
+            small.T(y, out=unfit)
