@@ -7,7 +7,7 @@ target_compile_options(twinvox PRIVATE -O1)
 # The commands, in the order of the help. For each NAME, a file here defines Command NAME_command(CommonOptions&).
 set(commands
   fdk weight project sart cg mbir geometry calibrate phantom_projections phantom_volume
-  dwi eddy topup applytopup phantom_dwi
+  dwi denoise degibbs fieldmap biasfield tensor eddy topup applytopup eddy_combine eddy_correct eddy_quad phantom_dwi
   register resample
   info compare verify batch devices env reference)
 foreach(name IN LISTS commands)

@@ -2,6 +2,7 @@
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL)
 
+#include <atomic>
 #include <cstring>
 #include <numeric>
 
@@ -126,6 +127,30 @@ HWY_FLATTEN void sum_slice(const Step step, Int3 size, int z, double* sums) {
   }
 }
 
+/// See maths/team.h.
+struct VectorTeam {
+  static constexpr int lanes = team_row;
+  using Floats = float __attribute__((vector_size(4 * lanes)));
+  using Stored = float __attribute__((vector_size(4 * lanes), aligned(4)));
+
+  static int rank() { return 0; }
+  static int size() { return 1; }
+  static void sync() {}
+  static Stored& at(float* first) { return *reinterpret_cast<Stored*>(first); }
+  static Floats at(const float* first) { return *reinterpret_cast<const Stored*>(first); }
+  static Floats counting_from(int first) { return static_cast<float>(first) + Floats{0, 1, 2, 3, 4, 5, 6, 7}; }
+  static float dot(const float* a, const float* b, int first, int end) {
+    Floats sums{};
+    for (; first < end; first += lanes) sums += at(a + first) * at(b + first);
+    return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+  }
+};
+
+template <typename Step>
+HWY_FLATTEN void step_items(const Step step, int64_t count, std::atomic<int64_t>& next, float* own) {
+  for (int64_t item = next++; item < count; item = next++) step(item, VectorTeam(), own);
+}
+
 /// Has `task(part, sums)` make each part's sums, and adds them up in an order that does not depend on the threads.
 void sum_parts(int64_t parts, std::span<double> totals, const std::function<void(int64_t, double*)>& task) {
   std::vector<double> sums(parts * totals.size());
@@ -136,7 +161,12 @@ void sum_parts(int64_t parts, std::span<double> totals, const std::function<void
 template <typename Step>
 void run_step(const Loops::Extent& extent, const Step& step, std::span<double> totals) {
   const Int3 size = extent.size;
-  if constexpr (SummedElementStep<Step>) {
+  if constexpr (TeamStep<Step>) {
+    std::atomic<int64_t> next = 0;
+    parallel_for(std::min<int64_t>(step.scratch.teams, extent.count), [&](int64_t team) {
+      step_items(step, extent.count, next, step.scratch.data + team * step.scratch.floats);
+    });
+  } else if constexpr (SummedElementStep<Step>) {
     sum_parts(divide_up(extent.count, summed_elements), totals, [&](int64_t part, double* sum) {
       *sum = sum_elements(step, part * summed_elements, std::min(extent.count, (part + 1) * summed_elements));
     });

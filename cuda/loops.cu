@@ -56,6 +56,32 @@ __global__ void sum_voxels(Int3 size, Step step, double* partial) {
   for (int k = 0; k < Step::sums; ++k) sum_block(sums[k], partial + int64_t{k} * gridDim.x + blockIdx.x);
 }
 
+/// See maths/team.h.
+struct BlockTeam {
+  static constexpr int lanes = 1;
+  using Floats = float;
+
+  __device__ static int rank() { return static_cast<int>(threadIdx.x); }
+  __device__ static int size() { return static_cast<int>(blockDim.x); }
+  __device__ static void sync() { __syncthreads(); }
+  /// Each warp makes the whole sum, so none waits for another.
+  __device__ static float dot(const float* a, const float* b, int first, int end) {
+    float sum = 0;
+    for (int at = first + rank() % 32; at < end; at += 32) sum += a[at] * b[at];
+    for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(~0U, sum, distance);
+    return sum;
+  }
+  __device__ static float& at(float* first) { return *first; }
+  __device__ static float at(const float* first) { return *first; }
+  __device__ static float counting_from(int first) { return static_cast<float>(first); }
+};
+
+template <typename Step>
+__global__ __launch_bounds__(Step::gpu_threads) void step_items(int64_t count, Step step) {
+  for (int64_t item = blockIdx.x; item < count; item += gridDim.x)
+    step(item, BlockTeam(), step.scratch.data + blockIdx.x * step.scratch.floats);
+}
+
 __global__ void dot_rows(const float* rows, const float* vector, int64_t length, double* partial) {
   const float* row = rows + blockIdx.y * length;
   float sum = 0;
@@ -79,10 +105,14 @@ __global__ void map_band(const float* __restrict__ in, Int3 size, Int3 mapped, i
 
 /// Queues a step, and returns how many blocks leave partial sums.
 template <typename Step>
-int launch_step(Device& device, const Loops::Extent& extent, const Step& step) {
+int launch_step(Device& device, const char* stage, const Loops::Extent& extent, const Step& step) {
   const auto policy = thrust::cuda::par_nosync.on(device.stream());
   int blocks = 0;
-  if constexpr (SummedElementStep<Step>) {
+  if constexpr (TeamStep<Step>) {
+    const auto teams = static_cast<int>(std::min<int64_t>(step.scratch.teams, extent.count));
+    step_items<<<teams, Step::gpu_threads, 0, device.stream()>>>(extent.count, step);
+    device.launched(stage);
+  } else if constexpr (SummedElementStep<Step>) {
     blocks = sum_blocks(divide_up(extent.count, least_thread_elements), element_sum_blocks);
     sum_elements<<<blocks, voxel_threads, 0, device.stream()>>>(extent.count, step, device.partial_sums());
   } else if constexpr (ElementStep<Step>) {
@@ -99,11 +129,12 @@ int launch_step(Device& device, const Loops::Extent& extent, const Step& step) {
 
 }  // namespace
 
-// Many steps take microseconds, and a mark would double their launches. So only a call that waits queues one.
+// Many steps take microseconds, and a mark would double their launches. So only a call that waits, or
+// a step of teams, queues one.
 void CudaLoops::run(const Extent& extent, const AnyStep& any, std::span<double> totals) {
   if (extent.count == 0) return;
   try {
-    const int blocks = std::visit([&](const auto& step) { return launch_step(device_, extent, step); }, any);
+    const int blocks = std::visit([&](const auto& step) { return launch_step(device_, stage_, extent, step); }, any);
     if (blocks > 0) gather(blocks, totals);
   } catch (const thrust::system_error& error) {
     device_.check(static_cast<cudaError_t>(error.code().value()), stage_);

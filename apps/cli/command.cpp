@@ -24,6 +24,14 @@ std::vector<Command> commands_that_set(CommonOptions& common) {
 
 size_t words_in_name(const Command& command) { return words(command.name).size(); }
 
+std::vector<std::string> words_after_name(const Command& command, std::vector<std::string> line) {
+  line.erase(line.begin(), line.begin() + static_cast<std::ptrdiff_t>(words_in_name(command)));
+  for (std::string& word : line) {
+    if (command.spellings.contains(word)) word = command.spellings.at(word);
+  }
+  return line;
+}
+
 Command command_named_by(const std::vector<std::string>& line, CommonOptions& common) {
   std::string longer;
   for (const Command& command : commands_that_set(common)) {
@@ -64,7 +72,7 @@ const std::vector<Command>& commands() {
 Invocation::Invocation(const std::vector<std::string>& command_line)
     : words(command_line),
       command(command_named_by(command_line, *common)),
-      arguments(command.groups, {words.begin() + static_cast<std::ptrdiff_t>(words_in_name(command)), words.end()}) {}
+      arguments(command.groups, words_after_name(command, words)) {}
 
 void Invocation::check() const {
   if (command.operands.empty() && !arguments.operands().empty()) {

@@ -27,6 +27,8 @@ struct Command {
   std::function<ExitCode(const Arguments&)> run;
   const bool* run_switch = nullptr;  ///< For a command that has both: the member whose option chooses `run`.
   bool can_split = false;            ///< Whether it takes --slab and --join.
+  /// Words of a peer's that getopt would misread, and the options that they stand for.
+  std::map<std::string, std::string> spellings;
 
   /// "twinvox NAME [OPTIONS] OPERANDS"
   std::string usage() const;

@@ -1,10 +1,13 @@
+#include "apps/dwi/named_images.h"
 #include "apps/tools/batch.h"
 #include "core/text.h"
 #include "dwi/pipeline/pipeline.h"
 #include "io/bids/bids_data_set.h"
+#include "io/bids/field_map_files.h"
 #include "io/bids/session_reader.h"
 #include "io/fsl/dwi_outputs.h"
 #include "io/fsl/field_files.h"
+#include "options/dwi_options.h"
 #include "options/eddy_options.h"
 #include "options/topup_options.h"
 #include "report/dwi_pages.h"
@@ -18,6 +21,8 @@ struct DwiArguments {
   std::optional<std::string> field, mask_output, field_output;
   bool replaces_outliers = true;
   std::string eddy_options, topup_options;
+  FieldMapOptions map;
+  FurtherStepOptions further;
 
   bool is_bids = false;
   std::string subjects, participants;
@@ -27,17 +32,7 @@ struct DwiArguments {
 constexpr size_t most_joined_series = 32;
 
 std::vector<PhaseDirection> directions_from(const Value& value) {
-  std::vector<PhaseDirection> directions;
-  for (const std::string_view word : words(value.text, ",")) {
-    const std::optional<PhaseDirection> direction = parse_phase_direction(word);
-    if (!direction) {
-      throw InputError(
-          "--pe: '{}' is no image axis; give i, j or k, with - if reversed. In axial scans AP is usually j-",
-          excerpt(word));
-    }
-    directions.push_back(*direction);
-  }
-  return directions;
+  return transformed<PhaseDirection>(words(value.text, ","), phase_direction_from);
 }
 
 SessionFiles session_files_of(const DwiArguments& given, const Arguments& arguments) {
@@ -50,7 +45,8 @@ SessionFiles session_files_of(const DwiArguments& given, const Arguments& argume
   }
   if (arguments.has(&given.files.field_only))
     files.field_only = arguments.value(&given.files.field_only).integer({0, count - 1.0});
-  files.is_field_given = given.field.has_value();
+  given.map.check_for_dwi(given.field.has_value());
+  files.is_field_given = given.field || !given.map.image.empty();
   if (files.readouts.size() == 1) files.readouts.resize(count, files.readouts.front());
   const auto check_count = [&](const void* member, size_t values) {
     if (!arguments.has(member) || values == count) return;
@@ -119,8 +115,9 @@ void dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& 
   Path configuration;
   const TopupSettings topup = topup_settings_for(arguments.value(&given.topup_options), configuration);
   if (given.field && given.field->empty()) throw InputError("--field-in is empty; name a field in Hz, or leave it out");
-  if (given.field && arguments.has(&given.topup_options))
-    throw InputError("--topup-options has no field to fit, since --field-in gives one; leave one out");
+  if (inputs.session.field_origin() == FieldOrigin::given && arguments.has(&given.topup_options))
+    throw InputError("--topup-options has no field to fit, since --{} gives one; leave one out",
+                     given.field ? "field-in" : "fieldmap");
   if (!inputs.session.has_field() && arguments.has(&given.topup_options))
     job.findings.warn("--topup-options does nothing, since no series has a reversed phase encoding");
   DwiOutputs outputs{.mask_base = without_image_extension(given.mask_output.value_or(base + "_mask")),
@@ -130,40 +127,53 @@ void dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& 
   outputs.eddy = eddy;
 
   inputs.tables = {eddy.series, eddy.tables.bvecs, eddy.series, eddy.tables.index};
-  if (!given.mask.empty()) {
-    const auto& mask = job.keep<FslImage>(given.mask);
-    job.add_inputs(mask.files());
-    inputs.mask = &mask;
-  }
+  inputs.mask = open_image(given.mask, job);
   if (given.field) {
     const FieldFile field = FieldFile::from_map(*given.field, inputs.session.first());
     job.add_inputs(field.files);
     inputs.field = field;
   }
+  if (const FieldMapOptions& map = given.map; !map.image.empty()) {
+    const FieldMapFiles files = FieldMapFiles::open(map.image, map.second, map.magnitude, {}, map.settings);
+    const AcquiredSeries& reference = inputs.session.series()[inputs.session.reference()];
+    files.compare_shims(reference.protocol.shim, reference.image->name(), job.findings);
+    job.add_inputs(files.files);
+    inputs.field_map = files.map;
+  }
+  inputs.steps = given.further.steps(open_image(given.further.anatomy, job));
   job.add_inputs({configuration});
-  const auto write = [outputs, page, &job](const DwiResults& results, const CorrectedSummary& summary) {
-    outputs.write(results, summary, job);
-    if (!page.empty()) write_atomically(job.staged(page), dwi_page(outputs.eddy.base, results, summary).text());
+  const auto write = [outputs, page, &job](const DwiResults& results, const CorrectedSummary& summary,
+                                           FinalSeries& series) {
+    outputs.write(results, summary, series, job);
+    if (!page.empty()) write_atomically(job.staged(page), dwi_page(outputs.eddy.base, results, summary, series).text());
   };
   const DwiPipeline& pipeline = job.set_operation<DwiPipeline>(std::move(inputs), topup, eddy.settings, write);
-  outputs.declare(pipeline.session(), pipeline.problem(), job);
+  outputs.declare(pipeline, job);
   if (!page.empty()) job.outputs.push_back({page});
   job.write_all_in_last_unit();
 }
 
 NamedJob job_for(const BidsScan& scan, const Path& derivatives, const DwiArguments& given, const Arguments& arguments) {
-  const std::string start = (derivatives / scan.folder / scan.name).string();
+  const std::string start = (derivatives / scan.folder / scan.name).string() +
+                            (given.further.anatomy.empty() ? "" : "_space-" + given.further.anatomy);
   NamedJob job{scan.name,
                {"dwi", "--out=" + start + "_desc-preproc_dwi", "--mask-out=" + start + "_desc-brain_mask",
                 "--field-out=" + start + "_desc-preproc_fieldmap", "--html=" + start + "_desc-preproc_dwi.html"},
                scan.problem,
                scan.warnings};
-  for (const void* member : std::vector<const void*>{&given.files.directions, &given.files.readouts,
-                                                     &given.eddy_options, &given.topup_options}) {
+  for (const void* member :
+       std::vector<const void*>{&given.files.directions, &given.files.readouts, &given.eddy_options,
+                                &given.topup_options, &given.further.skipped, &given.further.voxel_mm}) {
     const Value value = arguments.value(member);
     if (arguments.has(member)) job.args.push_back(fmt::format("--{}={}", value.name, value.text));
   }
   if (!given.replaces_outliers) job.args.emplace_back("--keep-outliers");
+  if (given.further.is_full) job.args.emplace_back("--full");
+  if (!scan.anatomy.empty()) job.args.push_back("--anat=" + scan.anatomy.string());
+  if (!scan.field_map.empty()) {
+    std::erase_if(job.args, [](const std::string& word) { return word.starts_with("--topup-options="); });
+    job.args.push_back((scan.has_magnitude ? "--fieldmap=" : "--field-in=") + scan.field_map.string());
+  }
   // A reversed b=0 series needs no option, and without one its job stays as an earlier release has finished it.
   const auto is_series = [](const Path& file) { return file.parent_path().filename() == "dwi"; };
   if (std::ranges::any_of(scan.for_field, is_series))
@@ -195,15 +205,20 @@ ExitCode run_dwi_bids(const DwiArguments& given, const Arguments& arguments, con
       (operands.size() > fixed && (fixed == 2 || !arguments.has(&given.participants)))) {
     throw InputError("--bids takes two folders, as in 'twinvox dwi --bids study study/derivatives/twinvox'");
   }
-  arguments.refuse({&given.base, &given.mask, &given.mask_output, &given.field, &given.files.field_only,
-                    &given.field_output, &common.run.report, &common.run.supervised},
-                   "--{} is for one session; leave it out with --bids");
+  arguments.refuse(
+      {&given.base, &given.mask, &given.mask_output, &given.field, &given.files.field_only, &given.field_output,
+       &given.map.image, &given.map.second, &given.map.magnitude, &given.map.settings.echo_times,
+       &given.map.settings.phase_range, &given.map.settings.units, &common.run.report, &common.run.supervised},
+      "--{} is for one session; leave it out with --bids");
+  given.further.steps(nullptr);
+  if (!std::ranges::all_of(given.further.anatomy, [](unsigned char letter) { return std::isalnum(letter) != 0; }))
+    throw InputError("with --bids, --anat names the suffix of each subject's image in anat/, as in --anat T1w");
   const Path raw = operands[0], derivatives = operands[1];
   const std::string subjects =
       fmt::format("{},{},{}", given.subjects, given.participants, fmt::join(std::span(operands).subspan(fixed), ","));
   const std::vector<std::string_view> labels = words(subjects, ", ");
   std::vector<NamedJob> jobs;
-  for (const BidsScan& scan : find_diffusion_scans(raw, {labels.begin(), labels.end()})) {
+  for (const BidsScan& scan : find_diffusion_scans(raw, {labels.begin(), labels.end()}, given.further.anatomy)) {
     jobs.push_back(job_for(scan, derivatives, given, arguments));
     for (const std::string& warning : scan.warnings)
       fmt::print(stderr, "twinvox: warning: {}\n", printable(scan.name + ": " + warning));
@@ -255,7 +270,8 @@ Command dwi_command(CommonOptions& common) {
       .summary = "Correct diffusion series as a converter left them, inferring the rest from the files beside them.",
       .operands = "SERIES... | --bids IN OUT",
       .example = "twinvox dwi ap.nii.gz pa.nii.gz -o corrected --html corrected.html",
-      .groups = {files, correction, bids},
+      .groups =
+          {files, {"Field map", given->map.rows_for_dwi()}, correction, {"Further steps", given->further.rows()}, bids},
       .make_job = session_job,
       .run = [given, &common](const Arguments& arguments) { return run_dwi_bids(*given, arguments, common); },
       .run_switch = &given->is_bids};

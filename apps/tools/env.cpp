@@ -156,7 +156,7 @@ Command env_command(CommonOptions& /*common*/) {
       {{"--shell sh|bash|zsh|csh|tcsh|fish", "The shell that will read them (default {})",
         choice(given->shell, {{"sh", sh}, {"bash", sh}, {"zsh", sh}, {"csh", csh}, {"tcsh", csh}, {"fish", fish}})},
        {"--overlay FOLDER",
-        "Also make FOLDER the FSLDIR: links to the present FSL, with twinvox in place of eddy, topup and applytopup. "
+        "Also make FOLDER the FSLDIR: links to the present FSL, with twinvox in place of eddy, topup and their tools. "
         "For callers that run $FSLDIR/bin/eddy",
         input(given->overlay)}}};
   return {.name = "env",

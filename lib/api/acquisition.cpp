@@ -61,6 +61,32 @@ Acquisition Acquisition::with_slice_times(std::span<const double> times) const {
   });
 }
 
+std::shared_ptr<const SeriesSource> one_volume(Call& call, const Path& option) {
+  const Source* image = call.image(option);
+  if (image == nullptr) return nullptr;
+  if (image->volumes() != 1) refuse("{} has {} volumes; give one", image->name(), image->volumes());
+  return call.keep<std::shared_ptr<JoinedVolumes>>(std::make_shared<JoinedVolumes>(*image));
+}
+
+FieldMap field_map_of(Call& call, FieldMap::Image image, const cli::FieldMapOptions& options) {
+  const auto opened = [&](const std::string& option) -> FieldMap::Image {
+    return option.empty() ? nullptr : std::make_shared<JoinedVolumes>(*call.image(option));
+  };
+  return {std::move(image), opened(options.second), opened(options.magnitude), opened(options.mask), options.settings};
+}
+
+std::vector<twinvox::Encoding> scans_of(const SeriesSource& image, std::span<const double> b_values,
+                                        std::span<const Vec3> vectors, Findings& findings) {
+  if (b_values.empty()) return {};
+  if (std::ssize(b_values) != image.volumes())
+    refuse("there are {} b-values for the {} volumes of {}; give one for each", b_values.size(), image.volumes(),
+           image.name());
+  std::vector<twinvox::Encoding> scans = scans_at(b_values, "the table of " + image.name());
+  if (!vectors.empty()) set_gradients(vectors, "the table of " + image.name(), scans, findings);
+  for (twinvox::Encoding& scan : scans) scan.stated_length = 1;  // The result has b-values of its own.
+  return scans;
+}
+
 std::vector<AcquiredSeries> open_series(Call& call, std::span<const Acquisition> series, Findings& findings) {
   constexpr double most_series = 128;
   check_between("the number of series", static_cast<double>(series.size()), 1, most_series);
@@ -69,12 +95,8 @@ std::vector<AcquiredSeries> open_series(Call& call, std::span<const Acquisition>
     const auto& given = Hidden::values_of(one);
     const auto image =
         std::make_shared<JoinedVolumes>(call.source(given.image, fmt::format("series {}", opened.size())));
-    std::vector<twinvox::Encoding> scans(image->volumes());
-    if (!given.b_values.empty()) {
-      scans = scans_at(given.b_values, "the table of " + image->name());
-      set_gradients(given.vectors, "the table of " + image->name(), scans, findings);
-    }
-    for (twinvox::Encoding& scan : scans) scan.stated_length = 1;  // The result has b-values of its own.
+    std::vector<twinvox::Encoding> scans = scans_of(*image, given.b_values, given.vectors, findings);
+    scans.resize(image->volumes());
     set_phase_encoding(given.direction, given.readout, image->is_reversed(), scans);
     note_dependence(call, scans);
     call.depends_on(given.slice_times);

@@ -2,7 +2,7 @@
 
 #include "api/eddy_result.h"
 #include "dwi/acquisition/tables.h"
-#include "dwi/pipeline/session.h"
+#include "options/dwi_options.h"
 
 namespace twinvox::v1 {
 
@@ -33,6 +33,15 @@ class JoinedVolumes final : public SeriesSource {
  private:
   std::vector<Volume> parts_;
 };
+
+/// The image of an option; null if it is not given.
+std::shared_ptr<const SeriesSource> one_volume(Call& call, const Path& option);
+
+FieldMap field_map_of(Call& call, FieldMap::Image image, const cli::FieldMapOptions& options);
+
+/// Empty without b-values. There may be no vectors.
+std::vector<twinvox::Encoding> scans_of(const SeriesSource& image, std::span<const double> b_values,
+                                        std::span<const Vec3> vectors, Findings& findings);
 
 /// The image of each is a JoinedVolumes.
 std::vector<AcquiredSeries> open_series(Call& call, std::span<const Acquisition> series, Findings& findings);

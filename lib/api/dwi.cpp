@@ -59,14 +59,6 @@ std::vector<Pose> poses_of(Call& call, const Hidden::ValuesOf<TopupResult>& fitt
   return poses;
 }
 
-/// Null if the option is not given.
-std::shared_ptr<const SeriesSource> one_volume(Call& call, const Path& option) {
-  const Source* image = call.image(option);
-  if (image == nullptr) return nullptr;
-  if (image->volumes() != 1) refuse("{} has {} volumes; give one", image->name(), image->volumes());
-  return call.keep<std::shared_ptr<JoinedVolumes>>(std::make_shared<JoinedVolumes>(*image));
-}
-
 /// Knows all of eddy's options, as its checks need, and refuses those that the library does not take.
 cli::Arguments eddy_arguments(Call& call, cli::EddyOptions& given, const Options& options) {
   const cli::Arguments known(eddy_rows(given), Hidden::values_of(options).texts);
@@ -175,6 +167,9 @@ EddyResult eddy(std::span<const Acquisition> series, const Options& options, con
     }
     const auto take = [&, request](Estimation& estimation, const Estimate& estimate) {
       take_tables(estimation, estimate, result);
+      result.corrected = image_on(volumes.stored_grid(), std::ssize(result.b_values), [&](const VolumeSink& sink) {
+        resampled_series(estimation, estimate, estimation.problem().settings.outliers.replace, sink);
+      });
       take_images(request, volumes, estimation, estimate, result);
       const std::vector<uint8_t> brain = read_mask(mask, volumes);
       result.mask = image_like(volumes, {brain.begin(), brain.end()});
@@ -202,12 +197,16 @@ EddyResult dwi(std::span<const Acquisition> series, const Options& options, cons
       refuse("--field-only must be at most {}, to leave a series to correct", opened.size() - 1);
     if (std::ranges::none_of(opened, &AcquiredSeries::has_b_values))
       refuse("no series has b-values; give them and their vectors");
-    if (!choices.field.empty() && !Hidden::values_of(for_topup).texts.empty())
-      refuse("topup's options have no field to fit, since --field-in gives one; leave one out");
-    DwiInputs inputs{
-        .session = {std::move(opened), static_cast<size_t>(choices.field_only), !choices.field.empty(), of_tables},
-        .mask = one_volume(call, choices.mask).get(),
-        .tables = table_names};
+    choices.map.check_for_dwi(!choices.field.empty());
+    const bool is_field_given = !choices.field.empty() || !choices.map.image.empty();
+    if (is_field_given && !Hidden::values_of(for_topup).texts.empty())
+      refuse("topup's options have no field to fit, since --{} gives one; leave one out",
+             choices.field.empty() ? "fieldmap" : "field-in");
+    DwiInputs inputs{.session = {std::move(opened), static_cast<size_t>(choices.field_only), is_field_given, of_tables},
+                     .mask = one_volume(call, choices.mask).get(),
+                     .tables = table_names,
+                     .steps = choices.further.steps(one_volume(call, choices.further.anatomy).get())};
+    if (const auto map = one_volume(call, choices.map.image)) inputs.field_map = field_map_of(call, map, choices.map);
     if (!inputs.session.has_field() && !Hidden::values_of(for_topup).texts.empty())
       call.findings.warn("topup's options do nothing, since no series has a reversed phase encoding");
     const SeriesSource& first = inputs.session.first();
@@ -224,10 +223,10 @@ EddyResult dwi(std::span<const Acquisition> series, const Options& options, cons
     if (inputs.session.has_field()) given.request.field = "field";
     if (!inputs.session.slice_groups().empty()) given.request.slspec = "slice times";
     const EddyRequest request = given.completed_for(inputs.session, choices.replaces_outliers, own);
-    const auto take = [&, request](const DwiResults& found, const CorrectedSummary& summary) {
+    const auto take = [&, request](const DwiResults& found, const CorrectedSummary& /*summary*/, FinalSeries& final) {
       take_tables(found.estimation, found.estimate, result);
+      take_final_series(found, final, result);
       take_images(request, first, found.estimation, found.estimate, result);
-      result.mask = image_like(first, {summary.mask.begin(), summary.mask.end()});
     };
     return call.keep<DwiPipeline>(std::move(inputs), topup_settings(call, for_topup), request.settings, take,
                                   call.findings);

@@ -12,20 +12,18 @@ void note_dependence(Call& call, std::span<const twinvox::Encoding> scans) {
   call.depends_on(numbers);
 }
 
-Image image_like(const SeriesSource& series, int64_t volumes, const std::function<void(const VolumeSink&)>& fill) {
-  const auto pages = std::make_shared<PageBuffer>(volumes * series.grid().voxels());
-  const std::span samples(pages->data(), volumes * series.grid().voxels());
+Image image_on(const twinvox::Grid& grid, int64_t volumes, const std::function<void(const VolumeSink&)>& fill) {
+  const auto pages = std::make_shared<PageBuffer>(volumes * grid.samples());
+  const std::span samples(pages->data(), volumes * grid.samples());
   auto next = samples.begin();
   fill([&](std::span<float> some) { next = std::ranges::copy(some, next).out; });
-  series.reorient(samples);
-  return Hidden::changed(Image(public_grid(series.stored_grid()), samples),
-                         [&](auto& values) { values.owned = pages; });
+  if (determinant(grid.direction) > 0) reverse_rows(samples, centred(grid));
+  return Hidden::changed(Image(public_grid(grid), samples), [&](auto& values) { values.owned = pages; });
 }
 
-Image image_like(const SeriesSource& series, std::vector<float> samples) {
+Image image_on(const twinvox::Grid& grid, std::vector<float> samples) {
   if (samples.empty()) return {};
-  return image_like(series, std::ssize(samples) / series.grid().voxels(),
-                    [&](const VolumeSink& sink) { sink(samples); });
+  return image_on(grid, std::ssize(samples) / grid.samples(), [&](const VolumeSink& sink) { sink(samples); });
 }
 
 void take_tables(const Estimation& estimation, const Estimate& estimate, Hidden::ValuesOf<EddyResult>& result) {
@@ -48,13 +46,24 @@ void take_tables(const Estimation& estimation, const Estimate& estimate, Hidden:
   }
 }
 
+void take_final_series(const DwiResults& found, FinalSeries& series, Hidden::ValuesOf<EddyResult>& result) {
+  const twinvox::Grid& grid = series.grid();
+  result.corrected = image_on(grid, std::ssize(series.scans()), [&](const VolumeSink& sink) { series.write(sink); });
+  result.mask = image_on(grid, {series.mask().begin(), series.mask().end()});
+  result.gradients.clear();
+  for (const twinvox::Encoding& scan : series.scans())
+    result.gradients.push_back({scan.gradient.x, scan.gradient.y, scan.gradient.z});
+  if (found.steps.denoises) result.maps["noise"] = image_like(found.session.first(), found.cleaning.noise);
+  if (found.steps.removes_bias) result.maps["bias"] = image_like(found.session.first(), series.bias());
+  if (const std::optional<TensorField>& tensors = series.tensors()) {
+    for (const TensorMap& map : tensor_maps())
+      result.maps[map.name] = image_on(grid, tensors->image(map, fsl_axes(grid.direction)));
+  }
+}
+
 void take_images(const EddyOutputs& wanted, const SeriesSource& series, Estimation& estimation,
                  const Estimate& estimate, Hidden::ValuesOf<EddyResult>& result) {
   const EddyProblem& problem = estimation.problem();
-  const auto resample = problem.settings.restoration_lambda ? restored_series : corrected_series;
-  result.corrected = image_like(series, std::ssize(result.b_values), [&](const VolumeSink& sink) {
-    resample(estimation, estimate, problem.settings.outliers.replace, sink);
-  });
   const std::span<const float> field = estimation.level().field_hz();
   result.field = image_like(series, {field.begin(), field.end()});
   std::vector<float> maps;
@@ -62,7 +71,7 @@ void take_images(const EddyOutputs& wanted, const SeriesSource& series, Estimati
     maps = residuals_and_contrast(estimation, estimate, residuals);
   };
   if (wanted.residuals) {
-    result.residuals = image_like(series, problem.volumes(), compare);
+    result.residuals = image_on(series.stored_grid(), problem.volumes(), compare);
   } else if (wanted.contrast_maps) {
     compare([](std::span<float>) {});
   }
@@ -78,6 +87,7 @@ Image EddyResult::corrected() const { return Hidden::values_of(*this).corrected;
 Image EddyResult::mask() const { return Hidden::values_of(*this).mask; }
 Image EddyResult::field() const { return Hidden::values_of(*this).field; }
 Image EddyResult::contrast_maps() const { return Hidden::values_of(*this).contrast_maps; }
+std::map<std::string, Image> EddyResult::maps() const { return Hidden::values_of(*this).maps; }
 Image EddyResult::residuals() const { return Hidden::values_of(*this).residuals; }
 
 }  // namespace twinvox::v1

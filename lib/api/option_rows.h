@@ -1,5 +1,6 @@
 #pragma once
 
+#include "options/dwi_options.h"
 #include "options/eddy_options.h"
 #include "options/reconstruction_options.h"
 #include "options/registration_options.h"
@@ -30,6 +31,8 @@ struct DwiChoices {
   Path mask, field;
   int64_t field_only = 0;
   bool replaces_outliers = true;
+  cli::FieldMapOptions map;
+  cli::FurtherStepOptions further;
 
   OptionRows rows();
 };

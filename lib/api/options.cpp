@@ -30,6 +30,9 @@ OptionRows rows_of_kind(const std::string& kind) {
   if (kind == "applytopup") return cli::applytopup_options(unwarping);
   if (kind == "eddy") return eddy_rows(eddy);
   if (kind == "dwi") return DwiChoices().rows();
+  if (kind == "denoise" || kind == "degibbs" || kind == "biasfield" || kind == "tensor")
+    return cli::SeriesOptions().rows_of(kind);
+  if (kind == "fieldmap") return cli::FieldMapOptions().rows_with_mask();
   if (kind == "register") return register_rows(registration, interpolation);
   if (kind == "resample") return interpolation.options();
   refuse("there are no options of '{}'; see twinvox/image.h for the kinds", kind);
@@ -83,8 +86,9 @@ OptionRows register_rows(cli::RegistrationOptions& registration, cli::Interpolat
 }
 
 OptionRows DwiChoices::rows() {
-  return joined(cli::session_options(mask, field, cli::integer(field_only, {0})),
-                {cli::keep_outliers_option(replaces_outliers)});
+  const OptionRows correction = joined(cli::session_options(mask, field, cli::integer(field_only, {0})),
+                                       {cli::keep_outliers_option(replaces_outliers)});
+  return joined(joined(correction, map.rows_for_dwi()), further.rows());
 }
 
 Options Options::with(const std::string& name) const { return with(name, std::string()); }

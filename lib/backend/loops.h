@@ -28,6 +28,10 @@ class Loops {
     static_assert(!ElementStep<Step> && !SummedVoxelStep<Step>);
     run({size.product(), size}, listed(step), {});
   }
+  template <TeamStep Step>
+  void in_teams(std::int64_t count, const Step& step) {
+    run({.count = count}, listed(step), {});
+  }
   template <SummedElementStep Step>
   double sum(std::int64_t count, const Step& step) {
     double total = 0;

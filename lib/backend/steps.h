@@ -3,11 +3,15 @@
 #include <variant>
 
 #include "maths/edge_steps.h"
+#include "maths/epi_regrid.h"
 #include "maths/field_mismatch.h"
 #include "maths/footprint_steps.h"
 #include "maths/helix_step.h"
+#include "maths/patch_shrinkage.h"
 #include "maths/roughness.h"
 #include "maths/solver_steps.h"
+#include "maths/subvoxel_shifts.h"
+#include "maths/tensor_step.h"
 #include "maths/vector_steps.h"
 
 namespace twinvox {
@@ -21,8 +25,10 @@ namespace twinvox {
 ///     double operator()(std::int64_t at)                    sum(count, step)
 ///     void operator()(Int3 voxel, int offset)               for_each(size, step), on fewer than 2³¹ voxels
 ///     void operator()(Int3 voxel, int offset, float* sum)   sum(size, step); it adds to Step::sums sums
+///     void operator()(std::int64_t at, Team, float* own)    in_teams(count, step); see maths/team.h
 ///
 /// The third form may state a `cost`, in calls of a light step, so that the CPU shares even a few calls among threads.
+/// The last is a template, and has its `scratch` and its number of `gpu_threads`.
 // clang-format off
 using AnyStep = std::variant<
     // Vectors
@@ -37,7 +43,9 @@ using AnyStep = std::variant<
     SumBeam, LoadBeam, GatherBeams,
     // The susceptibility field
     LocatePoint, CorrectPoint, ComparePoint, LinearisePoint<2>, LinearisePoint<4>, WeighPoint<2>, WeighPoint<4>,
-    CouplePoint, PoseProducts, LaplacianOfKnots, AddRoughness>;
+    CouplePoint, PoseProducts, LaplacianOfKnots, AddRoughness,
+    // Before and after the correction of a diffusion series
+    EnterPlanes, ShrinkPatch, LeavePlanes, UnringSlice, CorrectOntoGrid, FitTensor>;
 // clang-format on
 
 template <typename Step>
@@ -46,5 +54,7 @@ template <typename Step>
 concept SummedElementStep = requires(const Step step) { step(std::int64_t{}) + 0.0; };
 template <typename Step>
 concept SummedVoxelStep = requires { Step::sums; };
+template <typename Step>
+concept TeamStep = requires { Step::gpu_threads; };
 
 }  // namespace twinvox

@@ -15,3 +15,10 @@
 #else
 #define TWINVOX_UNROLL _Pragma("GCC unroll 32")
 #endif
+
+/// The same for a loop that is too long for the CPU's registers.
+#if defined(__CUDA_ARCH__)
+#define TWINVOX_UNROLL_ON_GPU _Pragma("unroll")
+#else
+#define TWINVOX_UNROLL_ON_GPU
+#endif

@@ -1,6 +1,9 @@
 #include "dwi/probes.h"
 
+#include "dwi/cleaning/denoising.h"
+#include "dwi/cleaning/ringing.h"
 #include "dwi/eddy/estimation.h"
+#include "dwi/maps/tensor.h"
 #include "dwi/phantom/head_phantom.h"
 #include "dwi/topup/field_fit.h"
 #include "dwi/topup/field_step.h"
@@ -62,6 +65,33 @@ Probe field_probe(const char* operation, double tolerance, const FieldQuestion& 
           }};
 }
 
+/// Changes the samples of a small series, or puts others in their place.
+Probe step_probe(const char* operation, double tolerance,
+                 const std::function<void(std::vector<float>&, const HeadPhantom&, Backend&)>& step) {
+  return {operation, tolerance, [=](Backend& backend) {
+            const HeadPhantom phantom({.grid = {{13, 16, 12}, {12, 12, 12}}, .shells = {1000}, .directions = 10});
+            std::vector<float> samples = phantom.series();
+            step(samples, phantom, backend);
+            return samples;
+          }};
+}
+
+void denoise_phantom(std::vector<float>& samples, const HeadPhantom& phantom, Backend& backend) {
+  Monitor monitor;
+  denoise(samples, phantom.grid(), std::vector<float>(phantom.grid().voxels(), 25), phantom.mask(), backend, {},
+          monitor, [](double) {});
+}
+
+void unring_phantom(std::vector<float>& samples, const HeadPhantom& phantom, Backend& backend) {
+  remove_ringing(samples, phantom.grid(), {}, backend, {}, [](double) {});
+}
+
+void fit_phantom(std::vector<float>& samples, const HeadPhantom& phantom, Backend& backend) {
+  TensorFit fit(phantom.scans(), tensor_volumes(phantom.scans()), phantom.grid(), phantom.mask());
+  fit.add(samples);
+  samples = fit.solve(backend, {}).image(tensor_maps().front(), {});
+}
+
 }  // namespace
 
 std::vector<Probe> dwi_probes() {
@@ -94,6 +124,9 @@ std::vector<Probe> dwi_probes() {
                   for (float& value : slice) value = std::isnan(value) ? 0 : value;
                   return slice;
                 }),
+          step_probe("denoise", 1e-4, denoise_phantom),
+          step_probe("degibbs", 1e-3, unring_phantom),
+          step_probe("tensor", 1e-5, fit_phantom),
           field_probe("topup: evaluate", 1e-5,
                       [](FieldEngine&, const FieldProblem&, const FieldCost& cost) {
                         return std::vector{static_cast<float>(cost.mismatch)};

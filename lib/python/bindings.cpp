@@ -243,7 +243,8 @@ void bind_dwi(nb::module_& module) {
       .def_prop_ro("mask", &EddyResult::mask)
       .def_prop_ro("field", &EddyResult::field)
       .def_prop_ro("contrast_maps", &EddyResult::contrast_maps)
-      .def_prop_ro("residuals", &EddyResult::residuals);
+      .def_prop_ro("residuals", &EddyResult::residuals)
+      .def_prop_ro("maps", &EddyResult::maps);
   module.def(
       "topup",
       [](const AllSeries& series, const Options& options, const RunOptions& run) {
@@ -265,6 +266,33 @@ void bind_dwi(nb::module_& module) {
       "dwi",
       [](const AllSeries& series, const Options& options, const Options& for_eddy, const Options& for_topup,
          const RunOptions& run) { return dwi(series, options, for_eddy, for_topup, run); },
+      WithoutGil());
+}
+
+void bind_dwi_steps(nb::module_& module) {
+  using Values = const std::vector<double>&;
+  nb::class_<StepResult>(module, "StepResult")
+      .def_prop_ro("report", &StepResult::report)
+      .def_prop_ro("images", &StepResult::images);
+  for (const auto& [name, step] : {std::pair("denoise", &denoise), std::pair("tensor", &tensor)}) {
+    module.def(
+        name,
+        [step = step](const Image& series, Values b_values, const std::vector<Triple>& vectors, const Options& options,
+                      const RunOptions& run) { return step(series, b_values, vectors, options, run); },
+        WithoutGil());
+  }
+  module.def("degibbs", degibbs, WithoutGil());
+  module.def(
+      "biasfield",
+      [](const Image& image, Values b_values, const Options& options, const RunOptions& run) {
+        return biasfield(image, b_values, options, run);
+      },
+      WithoutGil());
+  module.def(
+      "fieldmap",
+      [](const Image& map, const Options& options, const std::vector<Acquisition>& series, const RunOptions& run) {
+        return fieldmap(map, options, series.empty() ? nullptr : series.data(), run);
+      },
       WithoutGil());
 }
 
@@ -296,5 +324,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_images(module);
   bind_ct(module);
   bind_dwi(module);
+  bind_dwi_steps(module);
   bind_registration(module);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "dwi/eddy/results.h"
-#include "dwi/pipeline/summary.h"
+#include "dwi/eddy/quality.h"
+#include "dwi/pipeline/final_series.h"
 #include "report/page.h"
 
 namespace twinvox {
@@ -10,7 +10,12 @@ namespace twinvox {
 /// on the estimation's engine.
 report::Page eddy_page(const std::string& title, Estimation& estimation, const Estimate& estimate);
 
-/// eddy's page, with what was inferred, the field, the reversed series before and after, and the mask.
-report::Page dwi_page(const std::string& title, const DwiResults& results, const CorrectedSummary& summary);
+/// The same from eddy's outputs, and so without the series before. `contrast_maps` may be empty.
+report::Page stored_eddy_page(const std::string& title, const EddyProblem& problem, const Level& corrected,
+                              const Estimate& estimate, std::span<const float> contrast_maps);
+
+/// eddy's page, with what was inferred, the field, the mask, each further step, the fibres, and the methods.
+report::Page dwi_page(const std::string& title, const DwiResults& results, const CorrectedSummary& summary,
+                      const FinalSeries& series);
 
 }  // namespace twinvox

@@ -41,20 +41,36 @@ std::string base64_of(std::span<const png_byte> bytes) {
   return text;
 }
 
-/// A data: address of a PNG.
-std::string picture_address(const Panel& panel, const Window& window, Palette palette) {
-  std::vector<png_byte> levels(panel.values.size());
-  std::ranges::transform(panel.values, levels.begin(), [&](float value) { return level_in(window, value); });
+/// A data: address of a PNG. Without a colour map there are three levels for each pixel.
+std::string png_address(const Panel& panel, const std::vector<png_byte>& levels, const std::vector<png_byte>& colours) {
   png_image image{.version = PNG_IMAGE_VERSION,
                   .width = static_cast<png_uint_32>(panel.width),
                   .height = static_cast<png_uint_32>(panel.height),
-                  .format = PNG_FORMAT_RGB_COLORMAP,
-                  .colormap_entries = 256};
+                  .format = colours.empty() ? PNG_FORMAT_RGB : PNG_FORMAT_RGB_COLORMAP,
+                  .colormap_entries = static_cast<png_uint_32>(colours.size() / 3)};
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::vector<png_byte> file(size);
-  if (png_image_write_to_memory(&image, file.data(), &size, 0, levels.data(), 0, colour_map(palette).data()) == 0)
+  if (png_image_write_to_memory(&image, file.data(), &size, 0, levels.data(), 0, colours.data()) == 0)
     throw std::runtime_error(fmt::format("cannot draw a picture: {}", image.message));
   return "data:image/png;base64," + base64_of(std::span(file).first(size));
+}
+
+std::string picture_address(const Panel& panel, const Window& window, Palette palette) {
+  std::vector<png_byte> levels(panel.values.size());
+  std::ranges::transform(panel.values, levels.begin(), [&](float value) { return level_in(window, value); });
+  return png_address(panel, levels, colour_map(palette));
+}
+
+Html side_by_side(const std::vector<View>& row, const std::function<std::string(size_t)>& address_of) {
+  constexpr double tallest_pixels = 420;
+  const double tallest = std::ranges::max(row, {}, &View::height).height;
+  Html all;
+  for (size_t place = 0; const auto& [label, panel, width, height] : row) {
+    all +=
+        html("<div style='flex:0 1 {:.1f}px'><img alt='{}' style='aspect-ratio:{:.5f}' src='{}'><span>{}</span></div>",
+             tallest_pixels * width / tallest, label, width / height, address_of(place++), label);
+  }
+  return html("<div class=views>{}</div>", all);
 }
 
 Html colour_bar(const Window& window, Palette palette, const std::string& unit) {
@@ -128,15 +144,17 @@ Html drawing(double height, const Html& content) {
 }  // namespace
 
 Html views(const std::vector<View>& row, const Window& window, Palette palette, const std::string& unit) {
-  constexpr double tallest_pixels = 420;
-  const double tallest = std::ranges::max(row, {}, &View::height).height;
-  Html all;
-  for (const auto& [label, panel, width, height] : row) {
-    all +=
-        html("<div style='flex:0 1 {:.1f}px'><img alt='{}' style='aspect-ratio:{:.5f}' src='{}'><span>{}</span></div>",
-             tallest_pixels * width / tallest, label, width / height, picture_address(panel, window, palette), label);
-  }
-  return html("<div class=views>{}</div>{}", all, colour_bar(window, palette, unit));
+  return side_by_side(row, [&](size_t place) { return picture_address(row[place].panel, window, palette); }) +=
+         colour_bar(window, palette, unit);
+}
+
+Html colour_views(const std::array<std::vector<View>, 3>& channels, const Window& window) {
+  return side_by_side(channels[0], [&](size_t place) {
+    std::vector<png_byte> levels(3 * channels[0][place].panel.values.size());
+    for (size_t at = 0; at < levels.size(); ++at)
+      levels[at] = level_in(window, channels[at % 3][place].panel.values[at / 3]);
+    return png_address(channels[0][place].panel, levels, {});
+  });
 }
 
 Window window_of(const std::vector<View>& row) {

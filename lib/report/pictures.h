@@ -22,6 +22,9 @@ struct View {
 Html views(const std::vector<View>& row, const Window& window, Palette palette = Palette::grey,
            const std::string& unit = "");
 
+/// The same from the red, green and blue of each view.
+Html colour_views(const std::array<std::vector<View>, 3>& channels, const Window& window);
+
 /// All but the outermost half percent of the values.
 Window window_of(const std::vector<View>& row);
 

@@ -330,7 +330,7 @@ class Bench:
 
     def speed(self) -> None:
         folder = self.series("biobank")
-        for label, model, most in (("--repol", "", 6), ("--mporder=6 too", BY_SLICE, 15)):
+        for label, model, most in (("--repol", "", 1.5), ("--mporder=6 too", BY_SLICE, 15)):
             options = "--repol", *model.format(folder=folder).split()
             runs = sorted((self.timed(folder, "timed", *options) for _ in range(3)), key=lambda result: result[0])
             self.show(f"biobank with {label}, median seconds of 3", runs[1][0], most=most)

@@ -33,7 +33,7 @@ struct Correcting {
     const auto keep = [&](Estimation& estimation, const Estimate& estimate) {
       result = estimate;
       image.clear();
-      const auto resample = problem.settings.restoration_lambda ? restored_series : corrected_series;
+      const auto resample = problem.settings.restoration_lambda ? resampled_series : corrected_series;
       resample(estimation, estimate, true,
                [&](std::span<float> part) { image.insert(image.end(), part.begin(), part.end()); });
     };

@@ -119,7 +119,8 @@ TEST_P(InMemory, ThePipelineFindsTheFieldOfAReversedPair) {
   Agreement agreement;
   DwiPipeline pipeline(
       {session}, {.levels = {{.knot_mm = 28}, {.knot_mm = 14}}}, eddy,
-      [&](const DwiResults&, const CorrectedSummary& summary) { agreement = summary.agreement.value(); }, findings);
+      [&](const DwiResults&, const CorrectedSummary& summary, FinalSeries&) { agreement = summary.agreement.value(); },
+      findings);
   complete(pipeline, 3);
   EXPECT_LT(1 - agreement.after, (1 - agreement.before) / 3);
 }

@@ -151,3 +151,61 @@ def test_bad_input_is_named(heads):
     ):
         with pytest.raises(tv.InputError, match=says):
             call()
+
+
+def test_the_steps(heads, program, backend):
+    path, mask = heads / "ap/dwi.nii.gz", heads / "ap/mask.nii.gz"
+    ap, brain = series(path, "j"), nib.load(mask)
+    for command in ("denoise --noise-out noise", "biasfield --bias-out bias", "tensor"):
+        program(f"{command} -i {path} --mask {mask} -o {command.split()[0]} --backend {backend}")
+    program(f"degibbs -i {path} --partial-fourier j -o degibbs --backend {backend}")
+    denoised, even = tv.dwi.denoise(ap, mask=brain), tv.dwi.biasfield(ap.image, (ap.bvals, ap.bvecs), mask=brain)
+    found = {"denoise": denoised.image, "noise": denoised.noise, "biasfield": even.image, "bias": even.bias}
+    found["degibbs"] = tv.dwi.degibbs(ap.image, partial_fourier="j")
+    tensors = tv.dwi.tensor(ap, mask=brain)
+    found |= {
+        f"tensor_{name}": getattr(tensors, name.lower()) for name in ("tensor", "FA", "MD", "AD", "RD", "V1", "colour")
+    }
+    for name, image in found.items():
+        assert_same_image(image, f"{name}.nii.gz")
+    with pytest.raises(tv.InputError, match="give its gtab"):
+        tv.dwi.tensor(ap.image)
+
+
+def test_the_full_correction_with_a_field_map(heads, program, backend):
+    ap, hz = series(heads / "ap/dwi.nii.gz", "j"), nib.load(heads / "ap/field.nii.gz")
+    magnitude = nib.load(heads / "ap/truth.nii.gz").slicer[..., 0]
+    phase = nib.Nifti1Image(np.angle(np.exp(2j * np.pi * 0.01 * hz.get_fdata())).astype("f4"), hz.affine)
+    anatomy = magnitude.as_reoriented([[1, 1], [0, 1], [2, 1]])
+    for name, image in {"phase": phase, "magnitude": magnitude, "t1": anatomy}.items():
+        nib.save(image, f"{name}.nii")
+    words = f"--magnitude magnitude --echo-times 0.005,0.015 --pe j --readout 0.05 --backend {backend}"
+    program(f"fieldmap -i phase --series {heads}/ap/dwi {words} -o hz")
+    program(
+        f"dwi {heads}/ap/dwi --fieldmap phase {words} --full --skip degibbs --anat t1 --voxel 6 -o out --eddy-options=--niter=1"
+    )
+    given = {"magnitude": nib.load("magnitude.nii"), "echo_times": (0.005, 0.015)}
+    assert_same_image(tv.dwi.fieldmap(phase, series=ap, **given), "hz.nii.gz")
+    result = tv.dwi.correct(
+        ap,
+        fieldmap=phase,
+        **given,
+        full=True,
+        skip=["degibbs"],
+        anat=nib.load("t1.nii"),
+        voxel=6,
+        eddy={"iterations": 1},
+    )
+    for name, image in {
+        "": result.image,
+        "_mask": result.mask,
+        "_FA": result.tensors.fa,
+        "_bias": result.bias,
+        "_noise": result.noise,
+    }.items():
+        expected = nib.load(f"out{name}.nii.gz")
+        assert (
+            np.allclose(image.affine, expected.affine, atol=1e-4)
+            and difference(image.get_fdata(), expected.get_fdata()) < 1e-6
+        )
+    assert np.allclose(result.bvecs, np.loadtxt("out.bvec").T)

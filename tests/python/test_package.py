@@ -21,7 +21,8 @@ EXAMPLES = ROOT / "lib/python/examples"
     ("types", "kinds"),
     [("Orbit", "orbit"), ("Corrections", "corrections"), ("Reading", "reading corrections")]
     + [(name, f"{name.lower()} corrections") for name in ("Fdk", "Sart", "Cg", "Mbir")]
-    + [(name, name.lower()) for name in ("Topup", "ApplyTopup", "Eddy", "Dwi", "Register", "Resample")],
+    + [(name, name.lower()) for name in ("Topup", "ApplyTopup", "Eddy", "Dwi", "Register", "Resample")]
+    + [(name, name.lower()) for name in ("Denoise", "Degibbs", "BiasField", "Tensor", "FieldMap")],
 )
 def test_every_option_has_a_type(types, kinds):
     assert getattr(_keywords, types).__optional_keys__ == _options.options_of(tuple(kinds.split())).keys()

@@ -119,7 +119,7 @@ def test_reversed_series_on_two_grids_serve_each_other(study):
     ("name", "sidecar", "cause"),
     [
         ("fmap/phasediff", {"IntendedFor": "dwi/sub-01_dir-AP_dwi.nii"}, "phasediff.nii is not used"),
-        ("fmap/fieldmap", {"Units": "Hz"}, "--field-in"),
+        ("fmap/fieldmap", {}, "has no Units"),
         ("fmap/dir-PA_epi", {"IntendedFor": "dwi/sub-01_dwi.nii"}, "names sub-01_dwi.nii, which is not there"),
         ("fmap/dir-PA_epi", {"IntendedFor": []}, "epi.nii is not used"),
         ("fmap/dir-PA_epi", {"B0FieldIdentifier": "pair"}, "epi.nii is not used"),

@@ -7,12 +7,8 @@
 #include "dwi/topup/knots.h"
 
 namespace twinvox {
-namespace {
 
-/// A map as a scanner measured it is noisy, holds only noise outside the head, and may be masked. The Jacobian
-/// magnifies each of these. This replaces rough places, and the zeros of a masked map, by a mean of the smooth ones
-/// around them.
-void clean_measured_field(std::span<float> hz, const CentredGrid& grid) {
+void clean_measured_field(std::span<float> hz, const CentredGrid& grid, std::span<const std::uint8_t> mask) {
   // How far a voxel may lie from its neighbours: to keep its own value, and to count in the mean for others. At a usual
   // readout time, 4 Hz displace by a fifth of a voxel.
   constexpr float kept_hz = 4, trusted_hz = 8, tiny = 1e-20F;
@@ -22,6 +18,7 @@ void clean_measured_field(std::span<float> hz, const CentredGrid& grid) {
   const bool is_masked = std::ranges::count(hz, 0.0F) >= grid.voxels() / most_voxels_per_zero;
   std::vector<float> known(voxels), trust(voxels), trusted(voxels);
   std::ranges::transform(hz, known.begin(), [&](float value) { return is_masked && value == 0 ? 0.0F : 1.0F; });
+  std::ranges::copy(mask, known.begin());
   const std::vector<float> known_nearby = shrunk(known, grid, grid, neighbourhood_voxels);
   const auto mean_nearby = [&](std::span<const float> values) {
     std::vector<float> mean = shrunk(values, grid, grid, neighbourhood_voxels);
@@ -46,8 +43,6 @@ void clean_measured_field(std::span<float> hz, const CentredGrid& grid) {
   for (size_t at = 0; at < voxels; ++at)
     hz[at] = std::lerp(sums[at] / weights[at], hz[at], known[at] / (1 + roughness[at] / (kept_hz * kept_hz)));
 }
-
-}  // namespace
 
 std::vector<float> GivenField::read_hz() const {
   std::vector<float> values(image->samples());

@@ -9,6 +9,11 @@
 
 namespace twinvox {
 
+/// A map as a scanner measured it is noisy, holds only noise outside the head, and may be masked. The Jacobian
+/// magnifies each of these. This replaces rough places, and what lies beyond the mask, by a mean of the smooth places
+/// around them. Without a mask, the zeros of a masked map count as beyond it.
+void clean_measured_field(std::span<float> hz, const CentredGrid& grid, std::span<const std::uint8_t> mask = {});
+
 /// A susceptibility field that comes with a series, as topup's spline coefficients or as an image.
 struct GivenField {
   std::shared_ptr<const SeriesSource> image;

@@ -51,6 +51,16 @@ void each_voxel(const CentredGrid& grid, Visit visit) {
   });
 }
 
+/// Calls `visit` with the offset of each voxel that shares a face with this one.
+template <typename Visit>
+void each_neighbour(int64_t at, Int3 size, Visit visit) {
+  const Int3 voxel = voxel_at(at, size);
+  for (int axis = 0; axis < 3; ++axis) {
+    if (voxel[axis] > 0) visit(at - stride_of(axis, size));
+    if (voxel[axis] + 1 < size[axis]) visit(at + stride_of(axis, size));
+  }
+}
+
 inline double cell_volume(const CentredGrid& grid) { return double{grid.step(0)} * grid.step(1) * grid.step(2); }
 
 }  // namespace twinvox

@@ -65,7 +65,6 @@ Pose SeriesSource::pose_to(const SeriesSource& other) const {
     other.require_grid_of(*this, "A header has neither qform nor sform to say where it lies; convert it again");
     return {};
   }
-  const auto to_scanner = [](const Grid& grid) { return Pose{fsl_axes(grid.direction), grid_centre(grid)}; };
   return rigid_inverse(to_scanner(other.stored_grid_)) * to_scanner(stored_grid_);
 }
 

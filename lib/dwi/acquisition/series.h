@@ -15,6 +15,9 @@ namespace twinvox {
 /// The axes of that frame, for an image whose own are the columns of `direction`.
 Mat3 fsl_axes(const Mat3& direction);
 
+/// From positions in that frame, in mm from the centre, to the scanner's.
+inline Pose to_scanner(const Grid& stored) { return {fsl_axes(stored.direction), grid_centre(stored)}; }
+
 /// The size and the spacing alone.
 inline CentredGrid centred(const Grid& grid) { return {as_int3(grid.size), narrowed(grid.spacing)}; }
 

@@ -119,9 +119,10 @@ void corrected_series(Estimation& estimation, const Estimate& estimate, bool rep
   read_blanked(estimation, missed, [&](Range, std::span<float> samples) { sink(samples); });
 }
 
-void restored_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
+void resampled_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink) {
   const CentredGrid& grid = estimation.level().grid();
   const EddySettings& settings = estimation.problem().settings;
+  if (!settings.restoration_lambda) return corrected_series(estimation, estimate, replace_outliers, sink);
   Correction correction = whole_correction(estimation, estimate);
   const ReplacedSlices& replaced_slices = replacements_if(replace_outliers, estimate);
   const std::vector<std::uint8_t> missed = estimation.engine().correct(correction, replaced_slices);
@@ -152,14 +153,19 @@ void restored_series(Estimation& estimation, const Estimate& estimate, bool repl
   });
 }
 
+void outlier_free_volume(const Level& level, const ReplacedSlices* replaced_slices, int64_t n,
+                         std::span<float> volume) {
+  std::ranges::copy(level.view().volume(n), volume.begin());
+  if (replaced_slices == nullptr) return;
+  for (const auto& [id, replacement] : replaced_slices_of(*replaced_slices, n))
+    std::ranges::copy(replacement, &volume[id.slice * std::ssize(replacement)]);
+}
+
 void outlier_free_series(const Level& level, const ReplacedSlices& replaced_slices, const VolumeSink& sink) {
+  const int64_t voxels = level.grid().voxels();
   in_runs(level.view(), [&](Range run, std::span<float> samples) {
     parallel_for(run.size(), [&](int64_t k) {
-      float* volume = &samples[k * level.grid().voxels()];
-      std::ranges::copy(level.view().volume(run.begin + k), volume);
-      for (const auto& [id, replacement] : replaced_slices_of(replaced_slices, run.begin + k)) {
-        std::ranges::copy(replacement, volume + id.slice * std::ssize(replacement));
-      }
+      outlier_free_volume(level, &replaced_slices, run.begin + k, samples.subspan(k * voxels, voxels));
     });
     sink(samples);
   });

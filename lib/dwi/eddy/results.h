@@ -13,10 +13,15 @@ using VolumeSink = std::function<void(std::span<float>)>;
 /// Resamples every volume once, from the acquired one.
 void corrected_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink);
 
-/// Makes one volume of each that pair_volumes() pairs. The settings must have a restoration_lambda.
-void restored_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink);
+/// The same, unless the settings have a restoration_lambda. Then it makes one volume of each that pair_volumes() pairs.
+void resampled_series(Estimation& estimation, const Estimate& estimate, bool replace_outliers, const VolumeSink& sink);
+inline int64_t resampled_volumes(const EddyProblem& problem) {
+  return problem.volumes() / (problem.settings.restoration_lambda ? 2 : 1);
+}
 
-/// The acquired volumes, with outliers replaced.
+/// An acquired volume, with its outliers replaced unless that is null.
+void outlier_free_volume(const Level& level, const ReplacedSlices* replaced_slices, int64_t n, std::span<float> volume);
+/// All of them.
 void outlier_free_series(const Level& level, const ReplacedSlices& replaced_slices, const VolumeSink& sink);
 
 /// Hands `residuals` each corrected volume less its prediction, and returns the contrast-to-noise maps: first that of

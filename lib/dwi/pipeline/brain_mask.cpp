@@ -23,30 +23,6 @@ Mask eroded(const Mask& mask, const CentredGrid& grid, double mm) {
   return complement(dilated(complement(mask), grid, mm));
 }
 
-Mask largest_part(const Mask& mask, Int3 size) {
-  Mask unvisited = mask;
-  std::vector<int64_t> part, largest;
-  for (int64_t seed = 0; seed < size.product(); ++seed) {
-    part.clear();
-    const auto visit = [&](int64_t at) {
-      if (unvisited[at] != 0) part.push_back(at);
-      unvisited[at] = 0;
-    };
-    visit(seed);
-    for (size_t next = 0; next < part.size();) {
-      const int64_t at = part[next++];
-      const Int3 voxel = voxel_at(at, size);
-      for (int axis = 0; axis < 3; ++axis) {
-        if (voxel[axis] > 0) visit(at - stride_of(axis, size));
-        if (voxel[axis] + 1 < size[axis]) visit(at + stride_of(axis, size));
-      }
-    }
-    if (part.size() > largest.size()) largest.swap(part);
-  }
-  for (const int64_t at : largest) unvisited[at] = 1;
-  return unvisited;
-}
-
 /// A field of view that cuts the brain may also cut the outside in parts, so whatever reaches its faces is outside.
 Mask without_holes(const Mask& mask, Int3 size) {
   const Int3 framed{size.x + 2, size.y + 2, size.z + 2};
@@ -153,6 +129,23 @@ Mask redrawn(const Mask& earlier, const CentredGrid& grid, std::span<const float
 
 }  // namespace
 
+Mask largest_part(const Mask& mask, Int3 size) {
+  Mask unvisited = mask;
+  std::vector<int64_t> part, largest;
+  for (int64_t seed = 0; seed < size.product(); ++seed) {
+    part.clear();
+    const auto visit = [&](int64_t at) {
+      if (unvisited[at] != 0) part.push_back(at);
+      unvisited[at] = 0;
+    };
+    visit(seed);
+    for (size_t next = 0; next < part.size();) each_neighbour(part[next++], size, visit);
+    if (part.size() > largest.size()) largest.swap(part);
+  }
+  for (const int64_t at : largest) unvisited[at] = 1;
+  return unvisited;
+}
+
 Mask dilated(std::span<const std::uint8_t> mask, const CentredGrid& grid, double mm) {
   std::vector<float> squared(mask.size()), nearer;
   std::ranges::transform(mask, squared.begin(), [](std::uint8_t inside) { return inside != 0 ? 0 : INFINITY; });
@@ -172,12 +165,16 @@ Mask dilated(std::span<const std::uint8_t> mask, const CentredGrid& grid, double
   return transformed<std::uint8_t>(squared, [&](float distance) { return distance <= mm * mm * 1.0001; });
 }
 
-Mask brain_mask(const CentredGrid& grid, std::span<const float> unweighted, std::span<const float> weighted) {
+Mask bright_voxels(const CentredGrid& grid, std::span<const float> image) {
   // The root evens out the coils' sensitivity, which leaves the middle of the head dark.
-  std::vector<float> brightness = shrunk(weighted, grid, grid, 0.6);
+  std::vector<float> brightness = shrunk(image, grid, grid, 0.6);
   for (float& value : brightness) value = std::sqrt(std::max(value, 0.0F));
   const float level = dividing_level(brightness);
-  const Mask bright = transformed<std::uint8_t>(brightness, [&](float value) { return value > level; });
+  return transformed<std::uint8_t>(brightness, [&](float value) { return value > level; });
+}
+
+Mask brain_mask(const CentredGrid& grid, std::span<const float> unweighted, std::span<const float> weighted) {
+  const Mask bright = bright_voxels(grid, weighted);
   const Vec3 spacing = widened(grid.spacing);
   const double radius = std::cbrt(std::ranges::count(bright, 1) * spacing.x * spacing.y * spacing.z * 3 / (4 * pi));
   if (radius == 0) return {};

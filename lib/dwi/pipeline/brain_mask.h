@@ -14,6 +14,12 @@ namespace twinvox {
 std::vector<std::uint8_t> brain_mask(const CentredGrid& grid, std::span<const float> unweighted,
                                      std::span<const float> weighted);
 
+/// What stands out from the background.
+std::vector<std::uint8_t> bright_voxels(const CentredGrid& grid, std::span<const float> image);
+
+/// Of the parts whose voxels share faces.
+std::vector<std::uint8_t> largest_part(const std::vector<std::uint8_t>& mask, Int3 size);
+
 /// With every voxel that lies within `mm` of it.
 std::vector<std::uint8_t> dilated(std::span<const std::uint8_t> mask, const CentredGrid& grid, double mm);
 

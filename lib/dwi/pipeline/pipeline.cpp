@@ -3,44 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "dwi/acquisition/images.h"
-#include "dwi/checks/agreement.h"
-#include "registration/linear/registration.h"
+#include "backend/require_within.h"
+#include "dwi/cleaning/noise_map.h"
+#include "dwi/fieldmap/placing.h"
 
 namespace twinvox {
 namespace {
-
-struct PlacedField {
-  std::vector<float> hz;
-  Agreement agreement;  ///< Of the volume with the image, before and after the volume is corrected.
-};
-
-/// Moves a field that was fitted to other volumes to where the head lay in `volume`, the first of `series`.
-/// `undistorted` shows the head where the field has it, in any contrast. It runs on the CPU, so that every backend gets
-/// the same field.
-PlacedField place_field(std::span<const float> hz, std::span<const float> undistorted, const EncodedVolumes& series,
-                        const Limits& limits) {
-  // Each round corrects the volume better, and so places the field better.
-  constexpr int rounds = 3;
-  const CentredGrid& grid = series.grid;
-  const std::unique_ptr<Backend> host = host_backend();
-  const Grid placed_grid = centred_grid({grid.size.x, grid.size.y, grid.size.z}, widened(grid.spacing));
-  const double finest_mm = registration::finest_voxel_mm(placed_grid, placed_grid);
-  registration::Pyramid moving({"the volumes for the field", placed_grid, undistorted}, finest_mm, false);
-  PlacedField placed{{hz.begin(), hz.end()}};
-  std::vector<float> corrected;
-  Affine to_field;
-  Monitor silent;
-  for (int round = 0; round < rounds; ++round) {
-    corrected = unwarped_on_host(series, 0, placed.hz);
-    registration::Pyramid fixed({"the b=0 volume", placed_grid, corrected}, finest_mm, false);
-    to_field = register_pair(fixed, moving, to_field, {.search_degrees = 0}, *host, limits, silent).transform;
-    placed.hz = resampled(hz, grid, to_field, grid);
-  }
-  const std::vector<float> image = resampled(undistorted, grid, to_field, grid);
-  placed.agreement = {bright_correlation(series.volume(0), image), bright_correlation(corrected, image)};
-  return placed;
-}
 
 EddyProblem problem_of(const DwiSession& session, const EddySettings& settings) {
   EddyProblem problem(session.scans(), or_single_slices(session.slice_groups(), session.grid().size.z), settings,
@@ -91,10 +59,15 @@ DwiPipeline::DwiPipeline(DwiInputs inputs, TopupSettings topup, const EddySettin
   check_series_size(session().first(), problem_.volumes());
   check_problem(problem_, inputs_.tables);
   if (inputs_.mask != nullptr) check_mask(*inputs_.mask, session().first());
+  if (inputs_.field_map) {
+    const FieldMap::Image& map = inputs_.field_map->image();
+    inputs_.field = {.image = map, .grid = session().grid(), .to_field = session().first().pose_to(*map)};
+  }
   const Findings& inferred = session().findings();
   std::ranges::copy(inferred.notes, back_inserter(findings.notes));
   std::ranges::copy(inferred.warnings, back_inserter(findings.warnings));
   findings.corrects_first_release |= inferred.corrects_first_release;
+  steps().check(session(), findings);
   if (session().fits_field()) topup_ = scaled_to_image(topup_, session().grid(), findings);
   schedule_.describe(session().grid(), findings);
   findings.details["has_field"] = session().has_field();
@@ -102,8 +75,11 @@ DwiPipeline::DwiPipeline(DwiInputs inputs, TopupSettings topup, const EddySettin
                 session().has_field() ? "susceptibility, " : "",
                 eddy.within.order > 0 ? fmt::format("within volumes (order {})", eddy.within.order) : "between volumes",
                 eddy.outliers.replace ? "replaced" : "kept");
+  // A brain fills up to a third of its grid.
+  const int64_t final_volumes = (steps().regrids() ? 8 : 0) + (steps().fits_tensors ? problem_.volumes() / 3 + 12 : 0);
   outline_ = {.units = schedule_.units().end,
-              .least_host_bytes = 4 * session().grid().voxels() * (problem_.volumes() * 9 / 4 + 16),
+              .least_host_bytes = 4 * (session().grid().voxels() * (problem_.volumes() * 9 / 4 + 32) +
+                                       steps().grid_for(session().first()).samples() * final_volumes),
               .held_in_memory = "the series and its corrected copy"};
 }
 
@@ -132,27 +108,59 @@ void DwiPipeline::compute(Range units, const Context& context) {
   Monitor silent;
   Monitor& once = units.begin <= levels() ? monitor : silent;
   if (field) once.note(field->summary());
+  clean_series(context);
+  if (steps().denoises)
+    once.note(fmt::format("The noise has a median of {:.4g}", median_noise(cleaning_.value().noise, images_->mask())));
   const Level level(volumes.grid, images_->joined(), images_->mask(), field_for_series(field, context.limits, once));
   if (inputs_.field) {
     for (const std::string& warning : inputs_.field->check_against(level, problem_.scans[problem_.anchor]))
       once.warn(warning);
   }
+  // The estimation's engine holds its part of the device while the last steps run.
+  constexpr int64_t for_tensors = 16 * mebibyte;
+  Context estimating = context, finishing = context;
+  if (context.backend.is_gpu()) {
+    const int64_t for_grid =
+        steps().regrids() ? Regridding::device_bytes(level.grid(), centred(steps().grid_for(session().first()))) : 0;
+    finishing.limits.memory.device = std::min(for_tensors, context.limits.memory.device / 16) + for_grid;
+    require_within(context.limits, {0, finishing.limits.memory.device}, "a few volumes on both grids");
+    estimating.limits.memory.device -= finishing.limits.memory.device;
+  }
   const auto conclude = [&](Estimation& estimation, const Estimate& estimate) {
-    const DwiResults results{session(), *images_, field ? &*field : nullptr, estimation, estimate};
-    sink_(results, summarise(results, inputs_.mask != nullptr));
+    const DwiResults results{session(), *images_,   field ? &*field : nullptr,    estimation, estimate,
+                             steps(),   *cleaning_, inputs_.field_map.has_value()};
+    CorrectedSummary summary = summarise(results, inputs_.mask != nullptr, finishing);
+    FinalSeries series(results, summary, inputs_.mask != nullptr, finishing);
+    sink_(results, summary, series);
   };
-  schedule_.compute(level, [&] { return first_estimate(fitted); }, conclude, units, context);
+  schedule_.compute(level, [&] { return first_estimate(fitted); }, conclude, units, estimating);
+}
+
+void DwiPipeline::clean_series(const Context& context) {
+  if (cleaning_) return;
+  try {
+    cleaning_ = clean(session(), steps(), images_.value(), context);
+  } catch (...) {
+    images_.reset();  // It works in place, so another attempt must read the series again.
+    throw;
+  }
 }
 
 std::vector<float> DwiPipeline::field_for_series(const std::optional<FieldResult>& field, const Limits& limits,
                                                  Monitor& monitor) const {
   const HostStage stage(monitor, "place_field");
+  if (const std::optional<FieldMap>& map = inputs_.field_map) {
+    const std::string& name = session().series()[session().reference()].image->name();
+    return place_field_map(map->measure(), session().first().pose_to(*map->image()), images_->unweighted(),
+                           {map->image()->name(), name}, limits, monitor)
+        .hz;
+  }
   if (inputs_.field) return inputs_.field->read_hz();
   if (!field) return {};
   if (session().field_origin() != FieldOrigin::own_pair) return field->hz;
   std::vector<float> undistorted(field->hz.size());
   for (size_t at = 0; at < field->corrected.size(); ++at) undistorted[at % undistorted.size()] += field->corrected[at];
-  PlacedField placed = place_field(field->hz, undistorted, images_->unweighted(), limits);
+  PlacedField placed = place_field({session().grid(), field->hz, undistorted}, images_->unweighted(), limits);
   if (placed.agreement.fell()) {
     const AcquiredSeries& reference = session().series()[session().reference()];
     monitor.warn(fmt::format(

@@ -3,7 +3,8 @@
 #include "dwi/acquisition/given_field.h"
 #include "dwi/checks/input_checks.h"
 #include "dwi/eddy/schedule.h"
-#include "dwi/pipeline/summary.h"
+#include "dwi/fieldmap/field_map.h"
+#include "dwi/pipeline/final_series.h"
 
 namespace twinvox {
 
@@ -21,17 +22,22 @@ struct DwiInputs {
   const SeriesSource* mask = nullptr;  ///< Without one, it is drawn from the images.
   std::optional<GivenField> field;
   TableNames tables;
+  std::optional<FieldMap> field_map;  ///< In place of `field`.
+  FurtherSteps steps;
 };
 
 /// The whole correction of a session. The units are the levels of the field, if there is a reversed series, and then
-/// eddy's.
+/// eddy's. The steps before the correction are no units: each process that needs the series repeats them, as it reads
+/// it.
 class DwiPipeline final : public Operation {
  public:
-  using ResultSink = std::function<void(const DwiResults&, const CorrectedSummary&)>;
+  /// It must write the final series.
+  using ResultSink = std::function<void(const DwiResults&, const CorrectedSummary&, FinalSeries&)>;
 
   DwiPipeline(DwiInputs inputs, TopupSettings topup, const EddySettings& eddy, ResultSink sink, Findings& findings);
 
   const DwiSession& session() const { return inputs_.session; }
+  const FurtherSteps& steps() const { return inputs_.steps; }
   const EddyProblem& problem() const { return problem_; }
 
   void preload() override;
@@ -43,6 +49,7 @@ class DwiPipeline final : public Operation {
   /// In Hz, where the head lies in the anchor. Empty if there is none.
   std::vector<float> field_for_series(const std::optional<FieldResult>& field, const Limits& limits,
                                       Monitor& monitor) const;
+  void clean_series(const Context& context);
   /// Each series starts where the fit of the field found its b=0 volume.
   Estimate first_estimate(const std::optional<FieldEstimate>& fitted) const;
 
@@ -52,6 +59,7 @@ class DwiPipeline final : public Operation {
   EddySchedule schedule_;
   ResultSink sink_;
   std::optional<DwiImages> images_;
+  std::optional<Cleaning> cleaning_;
 };
 
 }  // namespace twinvox

@@ -84,6 +84,15 @@ void compare_sidecars(AcquiredSeries& series, const AcquiredSeries& first, bool 
 
 }  // namespace
 
+void warn_of_zero_filling(const Protocol& protocol, const std::string& name, Findings& findings) {
+  constexpr double harmless = 1.2;
+  if (protocol.zero_filling <= harmless) return;
+  findings.warn(
+      "the scanner interpolated {} to {:.2g} times its acquired matrix, so denoising and the removal of ringing leave "
+      "much behind; export it without interpolation if you can",
+      name, protocol.zero_filling);
+}
+
 std::optional<int64_t> AcquiredSeries::first_unweighted() const {
   const auto first = std::ranges::find_if_not(scans, &Encoding::is_weighted);
   return first == scans.end() ? std::nullopt : std::optional(first - scans.begin());

@@ -8,11 +8,18 @@
 
 namespace twinvox {
 
-/// What must be alike in series that are taken to show one head in one field.
+/// What a sidecar says of how a series was recorded.
 struct Protocol {
+  // These must be alike in series that are taken to show one head in one field.
   std::optional<double> echo_time, frequency_mhz;  ///< The first is in seconds.
   std::vector<double> shim;
+
+  std::optional<int> slice_axis;
+  double zero_filling = 1;  ///< The reconstructed matrix over the acquired one.
 };
+
+/// Zero-filling correlates the noise of neighbouring voxels, and widens the ringing.
+void warn_of_zero_filling(const Protocol& protocol, const std::string& name, Findings& findings);
 
 struct AcquiredSeries {
   std::shared_ptr<const SeriesSource> image;

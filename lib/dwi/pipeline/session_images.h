@@ -14,6 +14,8 @@ class DwiImages {
 
   /// The kept series, joined, and scaled to one b=0 intensity where they differ.
   std::span<const float> joined() const { return joined_; }
+  /// One of them, which the steps before the correction change.
+  std::span<float> samples_of(const DwiSession& session, size_t kept_series) const;
   /// The first sound b=0 volumes of each series as they were recorded: the reference series first, and those that are
   /// not kept last.
   const EncodedVolumes& unweighted() const { return unweighted_; }
@@ -41,7 +43,6 @@ class DwiImages {
   void equalise_gains(const DwiSession& session);
   void draw_mask(const DwiSession& session);
   void check_coverage(const DwiSession& session);
-  std::span<float> samples_of(const DwiSession& session, size_t kept_series) const;
 
   PageBuffer buffer_;
   std::span<float> joined_;

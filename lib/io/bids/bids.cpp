@@ -59,6 +59,9 @@ class SidecarFields {
     }
     return values;
   }
+  void take_number(const char* name, std::optional<double>& number) const {
+    if (const std::vector<double> stated = numbers(name); !number && !stated.empty()) number = stated.front();
+  }
   void take_text(const char* name, std::string& text) const {
     if (!text.empty() || !has(name) || !fields_[name].is_primitive()) return;
     text = fields_[name].is_string() ? std::string(trimmed(fields_[name].get<std::string>())) : fields_[name].dump();
@@ -114,6 +117,11 @@ std::vector<Path> companions_of(const Path& image, const std::string& extension)
   return found;
 }
 
+Protocol Sidecar::protocol() const {
+  return {echo_time, frequency_mhz, shim, slice_axis,
+          acquired_matrix > 0 && reconstructed_matrix ? *reconstructed_matrix / acquired_matrix.value() : 1};
+}
+
 Sidecar read_sidecars(const Path& image) {
   Sidecar sidecar{.files = companions_of(image, ".json")};
   for (const Path& path : sidecar.files) {
@@ -127,10 +135,16 @@ Sidecar read_sidecars(const Path& image) {
     fields.take_seconds("EffectiveEchoSpacing", sidecar.echo_spacing);
     fields.take_seconds("EstimatedTotalReadoutTime", sidecar.estimated_readout);
     fields.take_seconds("EchoTime", sidecar.echo_time);
+    fields.take_number("EchoTime1", sidecar.first_echo_time);
+    fields.take_number("EchoTime2", sidecar.second_echo_time);
+    fields.take_number("AcquisitionMatrixPE", sidecar.acquired_matrix);
+    fields.take_number("ReconMatrixPE", sidecar.reconstructed_matrix);
+    std::string across_slices;
+    fields.take_text("SliceEncodingDirection", across_slices);
+    if (const auto direction = parse_phase_direction(across_slices); direction && !sidecar.slice_axis)
+      sidecar.slice_axis = direction->axis;
     if (sidecar.slice_timing.empty() && fields.has("SliceTiming")) sidecar.slice_timing = path;
-    if (const std::vector<double> stated = fields.numbers("ImagingFrequency");
-        !sidecar.frequency_mhz && !stated.empty())
-      sidecar.frequency_mhz = stated.front();
+    fields.take_number("ImagingFrequency", sidecar.frequency_mhz);
     if (sidecar.shim.empty()) sidecar.shim = fields.numbers("ShimSetting");
     fields.take_text("Units", sidecar.units);
     fields.take_text("MultipartID", sidecar.multipart);

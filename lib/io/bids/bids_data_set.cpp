@@ -61,6 +61,28 @@ std::vector<BidsImage> images_of(const Path& subject) {
   return images;
 }
 
+/// The session's own first one, or else the subject's.
+void choose_anatomy(const Path& subject, const Path& session, const std::string& suffix, BidsScan& scan) {
+  const auto in_folder = [&](const Path& folder) {
+    return entries_of(folder / "anat", [&](const std::string& name) {
+      const BidsImage image{name};
+      return name.starts_with("sub-") && image.stem() != name && image.suffix() == suffix && image.is_magnitude();
+    });
+  };
+  std::vector<Path> found = in_folder(session);
+  for (const Path& other : found.empty() ? sessions_of(subject) : std::vector<Path>())
+    std::ranges::copy(in_folder(other), std::back_inserter(found));
+  if (found.empty()) {
+    scan.problem = fmt::format("{} has no anat/*_{}.nii.gz; add one, or correct this subject without --anat",
+                               subject.string(), suffix);
+    return;
+  }
+  scan.anatomy = found.front();
+  if (found.size() > 1)
+    scan.warnings.push_back(
+        fmt::format("of {} anatomical images, the first is used: {}", found.size(), found.front().string()));
+}
+
 constexpr const char* description_name = "dataset_description.json";
 
 std::vector<Path> subject_folders(const Path& data_set, const std::vector<std::string>& subjects) {
@@ -103,7 +125,8 @@ bool BidsImage::is_intended_for(const BidsImage& other) const {
          });
 }
 
-std::vector<BidsScan> find_diffusion_scans(const Path& data_set, const std::vector<std::string>& subjects) {
+std::vector<BidsScan> find_diffusion_scans(const Path& data_set, const std::vector<std::string>& subjects,
+                                           const std::string& anatomy) {
   std::vector<BidsScan> scans;
   for (const Path& subject : subject_folders(data_set, subjects)) {
     const std::vector<BidsImage> images = images_of(subject);
@@ -116,7 +139,10 @@ std::vector<BidsScan> find_diffusion_scans(const Path& data_set, const std::vect
         scans.push_back(
             {.name = fmt::format("{}", fmt::join(words(below.native(), "/"), "_")), .problem = error.what()});
       }
-      for (BidsScan& scan : std::span(scans).subspan(first)) scan.folder = below / "dwi";
+      for (BidsScan& scan : std::span(scans).subspan(first)) {
+        scan.folder = below / "dwi";
+        if (!anatomy.empty() && scan.problem.empty()) choose_anatomy(subject, folder, anatomy, scan);
+      }
     }
   }
   // A distorted series would be pooled with the corrected ones.
@@ -124,7 +150,8 @@ std::vector<BidsScan> find_diffusion_scans(const Path& data_set, const std::vect
   for (BidsScan& scan : scans) {
     if (!some_have_fields || scan.may_have_field || !scan.problem.empty() || !scan.warnings.empty()) continue;
     scan.warnings.emplace_back(
-        "no reversed image is tied to this scan, so susceptibility distortion stays, unlike in others of the data "
+        "no reversed image or field map is tied to this scan, so susceptibility distortion stays, unlike in others of "
+        "the data "
         "set; check IntendedFor and B0FieldSource");
   }
   if (scans.empty()) {
@@ -153,7 +180,8 @@ void describe_derivatives(const Path& folder) {
   const Path list = folder / ".bidsignore";
   const std::string before = exists(list) ? read_text(list, mebibyte) : "";
   std::string ignored = before;
-  for (const std::string pattern : {"batch", "*.html", "*.txt", "*.eddy*", "*_desc-preproc_fieldmap.*"}) {
+  for (const std::string pattern :
+       {"batch", "*.html", "*.txt", "*.eddy*", "*_desc-preproc_fieldmap.*", "*_desc-preproc_dwi_*"}) {
     if (std::ranges::count(words(before), pattern) > 0) continue;
     ignored += (ignored.empty() || ignored.ends_with('\n') ? "" : "\n") + pattern + "\n";
   }

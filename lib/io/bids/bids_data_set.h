@@ -29,6 +29,9 @@ struct BidsScan {
   std::string name;  ///< The entities that the series share, such as sub-01_ses-1.
   Path folder;       ///< Of the series, from the top of the data set.
   std::vector<Path> series, for_field;
+  Path field_map;              ///< Of gradient echoes, if no reversed image gives the field.
+  bool has_magnitude = false;  ///< Without one, that map is a field that only its header places.
+  Path anatomy;
   bool may_have_field = false;
   std::vector<std::string> warnings;  ///< Of what the data set offers, and is left unused.
   std::string problem;                ///< Why it cannot be corrected.
@@ -38,8 +41,10 @@ struct BidsScan {
 /// file of this session cannot be read.
 std::vector<BidsScan> scans_in(const Path& session, const std::vector<BidsImage>& images);
 
-/// In the order of their names. `subjects` may be empty, for all, and may leave out "sub-".
-std::vector<BidsScan> find_diffusion_scans(const Path& data_set, const std::vector<std::string>& subjects);
+/// In the order of their names. `subjects` may be empty, for all, and may leave out "sub-". Unless it is
+/// empty, `anatomy` is the suffix of an image that each scan needs.
+std::vector<BidsScan> find_diffusion_scans(const Path& data_set, const std::vector<std::string>& subjects,
+                                           const std::string& anatomy = {});
 
 /// Throws an InputError if the folder is a data set that this program did not make.
 void check_derivatives_folder(const Path& folder);

@@ -7,7 +7,8 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "io/bids/bids_data_set.h"
-#include "io/fsl/fsl_image.h"
+#include "io/bids/field_map_files.h"
+#include "io/fsl/field_files.h"
 #include "io/fsl/scan_tables.h"
 
 namespace twinvox {
@@ -244,12 +245,36 @@ class SessionScans {
     return tied;
   }
 
+  static bool lacks_magnitude(const BidsImage& map) {
+    const std::string stem = without_image_extension(map.file);
+    return map.suffix() == "fieldmap" && !map.sidecar.units.empty() &&
+           !is_image_there(stem.substr(0, stem.rfind('_')) + "_magnitude");
+  }
+
+  /// Maps that are tied to the series go before others, and those of its shim before the rest. Null if that leaves
+  /// several of which none is tied to it.
+  static const BidsImage* best_map(Images maps, const BidsImage& series) {
+    const auto rank = [&](const BidsImage* map) {
+      return std::pair(map->names_no_series(), map->sidecar.shim.empty() || map->sidecar.shim != series.sidecar.shim);
+    };
+    std::ranges::stable_sort(maps, {}, rank);
+    if (maps.empty() || (maps.size() > 1 && maps[0]->names_no_series() && rank(maps[0]) == rank(maps[1])))
+      return nullptr;
+    return maps.front();
+  }
+
   /// Why an image that is offered cannot give the field, or nothing.
   static std::string obstacle_to(const BidsImage& image, const BidsImage& series) {
     if (!image.problem.empty()) return image.problem;
-    if (image.suffix() == "fieldmap") return "give it to 'twinvox dwi' with --field-in, for this session alone";
-    if (image.suffix().starts_with("phase"))
-      return "make a field in Hz from it, and give that to 'twinvox dwi' with --field-in";
+    try {
+      if (lacks_magnitude(image)) {
+        FieldFile::from_map(image.file, FslImage(series.file));
+      } else if (!is_echo_planar(image)) {
+        FieldMapFiles::open(image.file);
+      }
+    } catch (const InputError& error) {
+      return error.what();
+    }
     if (image.suffix() == "epi" && image.names_no_series() && !has_matrix_of(image, series))
       return "it has another matrix, and names no series; if it is meant for this one, say so in its IntendedFor";
     return {};
@@ -259,10 +284,15 @@ class SessionScans {
     const BidsImage& first = *group.front();
     BidsScan scan{.name = shared_entities(group)};
     const Images offered = offered_to(group);
-    Images used = group, unused;
-    for (const BidsImage* image : offered) (obstacle_to(*image, first).empty() ? used : unused).push_back(image);
-    scan.may_have_field =
+    Images used = group, maps, unused;
+    for (const BidsImage* image : offered)
+      (!obstacle_to(*image, first).empty() ? unused : is_echo_planar(*image) ? used : maps).push_back(image);
+    const bool has_reversed =
         std::ranges::any_of(used, [&](const BidsImage* image) { return are_reversed(*image, first); });
+    const BidsImage* map = has_reversed ? nullptr : best_map(maps, first);
+    std::ranges::remove_copy(maps, std::back_inserter(unused), map);
+    if (map != nullptr) scan.field_map = map->file, scan.has_magnitude = !lacks_magnitude(*map);
+    scan.may_have_field = has_reversed || map != nullptr;
     for (const BidsImage* image : used) {
       (std::ranges::count(group, image) > 0 ? scan.series : scan.for_field).push_back(image->file);
       if (image->suffix() == "dwi" && companions_of(image->file, ".bval").empty()) {
@@ -275,11 +305,16 @@ class SessionScans {
     for (const BidsImage* image : unused) {
       // With a field from elsewhere nothing is lost, and a map that names no series may be another scan's.
       if (scan.may_have_field && image->names_no_series()) continue;
+      const std::string name = image->file.string(), obstacle = obstacle_to(*image, first);
       scan.warnings.push_back(
-          scan.may_have_field
-              ? fmt::format("{} is not used, since the reversed images give the field", image->file.string())
-              : fmt::format("{} is not used, so susceptibility distortion stays: {}", image->file.string(),
-                            obstacle_to(*image, first)));
+          has_reversed ? fmt::format("{} is not used, since the reversed images give the field", name)
+          : map != nullptr
+              ? fmt::format("{} is not used, since {} gives the field", name, map->file.string())
+              : fmt::format(
+                    "{} is not used, so susceptibility distortion stays: {}", name,
+                    obstacle.empty()
+                        ? "it is one of several maps that name no series; say in their IntendedFor which is meant"
+                        : obstacle));
     }
     for (const BidsImage& image : images_) {
       const bool is_for_others = image.sidecar.intended_for && !image.sidecar.intended_for->empty();

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "dwi/checks/input_checks.h"
-#include "io/fsl/fsl_image.h"
 #include "io/fsl/scan_tables.h"
 
 namespace twinvox {
@@ -31,7 +30,7 @@ class SeriesReader {
                           .direction = to_text(phase),
                           .scans = gradients(),
                           .slice_groups = slice_groups(),
-                          .protocol = {sidecar_.echo_time, sidecar_.frequency_mhz, sidecar_.shim},
+                          .protocol = sidecar_.protocol(),
                           .has_b_values = !companions_of(image_.name(), ".bval").empty()};
     const double seconds = readout(phase.axis);
     set_phase_encoding(phase, seconds, image_.header().is_reversed(), series.scans);
@@ -89,24 +88,9 @@ class SeriesReader {
   }
 
   std::vector<Encoding> gradients() const {
-    const std::vector<Path> bvals = companions_of(image_.name(), ".bval"),
-                            bvecs = companions_of(image_.name(), ".bvec");
-    if (bvals.empty() && bvecs.empty()) {
-      note("there is no .bval beside it, so its volumes count as b=0");
-      return std::vector<Encoding>(image_.volumes());
-    }
-    const auto lacks = [&](const Path& present, const char* extension) {
-      return InputError("{} has {}, but there is no {}; put it beside the image", image_.name(), present.string(),
-                        beside(extension));
-    };
-    if (bvals.empty()) throw lacks(bvecs.front(), ".bval");
-    std::vector<Encoding> scans = read_b_values(bvals.front(), image_.volumes(), image_.name());
-    job_.inputs.push_back(bvals.front());
-    if (bvecs.empty() && std::ranges::none_of(scans, &Encoding::is_weighted)) return scans;
-    if (bvecs.empty()) throw lacks(bvals.front(), ".bvec");
-    job_.inputs.push_back(bvecs.front());
-    read_directions(bvecs.front(), image_.name(), scans, findings_);
-    for (Encoding& scan : scans) scan.stated_length = 1;  // The b-values are written anew.
+    std::vector<Encoding> scans = read_gradients(image_, {}, job_, findings_);
+    if (scans.empty()) note("there is no .bval beside it, so its volumes count as b=0");
+    scans.resize(image_.volumes());
     return scans;
   }
 
@@ -131,11 +115,37 @@ class SeriesReader {
 
 }  // namespace
 
+std::vector<Encoding> read_gradients(const FslImage& image, GradientFiles files, Job& job, Findings& findings) {
+  auto& [bvals, bvecs, needs_vectors] = files;
+  for (const auto& [path, extension] : {std::pair(&bvals, ".bval"), std::pair(&bvecs, ".bvec")}) {
+    const std::vector<Path> found = path->empty() ? companions_of(image.name(), extension) : std::vector<Path>();
+    if (!found.empty()) *path = found.front();
+  }
+  if (bvals.empty() && bvecs.empty()) return {};
+  const auto lacks = [&](const Path& present, const char* extension) {
+    return InputError("{} has {}, but there is no {}; put it beside the image", image.name(), present.string(),
+                      without_image_extension(image.name()) + extension);
+  };
+  if (bvals.empty()) throw lacks(bvecs, ".bval");
+  std::vector<Encoding> scans = read_b_values(bvals, image.volumes(), image.name());
+  job.inputs.push_back(bvals);
+  if (!needs_vectors || (bvecs.empty() && std::ranges::none_of(scans, &Encoding::is_weighted))) return scans;
+  if (bvecs.empty()) throw lacks(bvals, ".bvec");
+  job.inputs.push_back(bvecs);
+  read_directions(bvecs, image.name(), scans, findings);
+  for (Encoding& scan : scans) scan.stated_length = 1;  // The b-values are written anew.
+  return scans;
+}
+
+AcquiredSeries read_series(const SessionFiles& files, size_t place, Job& job, Findings& findings) {
+  return SeriesReader(files, place, job, findings).read();
+}
+
 DwiSession read_session(const SessionFiles& files, Job& job) {
   std::vector<AcquiredSeries> series;
   Findings findings;
   for (size_t place = 0; place < files.series.size(); ++place) {
-    const std::string name = series.emplace_back(SeriesReader(files, place, job, findings).read()).image->name();
+    const std::string name = series.emplace_back(read_series(files, place, job, findings)).image->name();
     for (size_t earlier = 0; earlier < place; ++earlier) {
       if (std::filesystem::equivalent(series[earlier].image->name(), name))
         throw InputError("{} is given twice; name each series once", name);

@@ -2,14 +2,21 @@
 
 #include <fmt/format.h>
 
+#include "dwi/cleaning/noise_map.h"
+#include "dwi/eddy/quality.h"
+#include "dwi/pipeline/methods.h"
 #include "io/file/json.h"
+#include "io/fsl/eddy_tables.h"
+#include "io/transform/transform_files.h"
 
 namespace twinvox {
 namespace {
 
+constexpr const char *noise_suffix = "_noise", *bias_suffix = "_bias", *transform_suffix = "_to_anat.tfm",
+                     *methods_suffix = "_methods.txt";
+
 /// A text file for each suffix, except .bvec and .json, which depend on the estimate.
 std::map<std::string, std::string> inferred_tables(const DwiSession& session) {
-  std::vector<double> b_values;
   std::vector<size_t> rows;
   std::string encodings;
   for (size_t row = 0; row < session.series().size() && session.series()[row].is_kept; ++row) {
@@ -17,10 +24,9 @@ std::map<std::string, std::string> inferred_tables(const DwiSession& session) {
     for (int axis = 0; axis < 3; ++axis)
       encodings += axis != scans[0].axis ? "0 " : scans[0].readout < 0 ? "-1 " : "1 ";
     encodings += fmt::format("{}\n", std::abs(scans[0].readout));
-    for (const Encoding& scan : scans) b_values.push_back(scan.b);
-    rows.resize(b_values.size(), row + 1);
+    rows.resize(rows.size() + scans.size(), row + 1);
   }
-  std::map<std::string, std::string> tables{{".bval", fmt::format("{}\n", fmt::join(b_values, " "))},
+  std::map<std::string, std::string> tables{{".bval", b_values_text(session.scans())},
                                             {index_suffix, fmt::format("{}\n", fmt::join(rows, " "))},
                                             {encodings_suffix, encodings}};
   for (const auto& group : session.slice_groups()) tables[slspec_suffix] += fmt::format("{}\n", fmt::join(group, " "));
@@ -28,7 +34,7 @@ std::map<std::string, std::string> inferred_tables(const DwiSession& session) {
 }
 
 /// A BIDS sidecar. The keys in lower case are this program's, and batches list those that are numbers.
-std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summary) {
+std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summary, const Quality& quality) {
   const CentredGrid& grid = results.images.unweighted().grid;
   Json sidecar{{"format_version", 1}, {"SkullStripped", false}, {"series", Json::array()}};
   for (const AcquiredSeries& series : results.session.series()) {
@@ -44,12 +50,16 @@ std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summ
     sidecar["b0_correlation_before"] = summary.agreement->before;
     sidecar["b0_correlation_after"] = summary.agreement->after;
   }
+  for (const auto& [name, value] : quality.figures()) sidecar[name] = value;
+  if (results.steps.denoises) sidecar["noise_median"] = median_noise(results.cleaning.noise, summary.mask);
   return json_text(sidecar);
 }
 
 }  // namespace
 
-void DwiOutputs::declare(const DwiSession& session, const EddyProblem& problem, Job& job) const {
+void DwiOutputs::declare(const DwiPipeline& pipeline, Job& job) const {
+  const DwiSession& session = pipeline.session();
+  const EddyProblem& problem = pipeline.problem();
   declare_eddy_outputs(eddy, problem, job);
   std::vector<Output>& outputs = job.outputs;
   for (const auto& table : inferred_tables(session)) outputs.push_back({eddy.base + table.first});
@@ -61,26 +71,53 @@ void DwiOutputs::declare(const DwiSession& session, const EddyProblem& problem, 
     add_image_outputs(outputs, eddy.output_type, field_base);
   }
   job.disk += eddy.output_type.disk_for((problem.volumes() + 2) * session.grid().voxels());
+
+  const FurtherSteps& steps = pipeline.steps();
+  if (!steps.is_any()) return;
+  if (steps.denoises) add_image_outputs(outputs, eddy.output_type, eddy.base + noise_suffix);
+  if (steps.removes_bias) add_image_outputs(outputs, eddy.output_type, eddy.base + bias_suffix);
+  int64_t volumes = problem.volumes() + 2;
+  for (const TensorMap& map : steps.fits_tensors ? tensor_maps() : std::span<const TensorMap>())
+    add_image_outputs(outputs, eddy.output_type, eddy.base + "_" + map.name), volumes += map.volumes;
+  if (steps.anatomy != nullptr) outputs.push_back({eddy.base + transform_suffix});
+  outputs.push_back({eddy.base + methods_suffix});
+  job.disk += eddy.output_type.disk_for(volumes * steps.grid_for(session.first()).samples());
 }
 
-void DwiOutputs::write(const DwiResults& results, const CorrectedSummary& summary, const Job& job) const {
+void DwiOutputs::write(const DwiResults& results, const CorrectedSummary& summary, FinalSeries& series,
+                       const Job& job) const {
   const DwiSession& session = results.session;
-  const FslHeader& header = dynamic_cast<const FslImage&>(session.first()).header();
-  write_eddy_outputs(eddy, header, results.estimation, results.estimate, job);
+  const FurtherSteps& steps = results.steps;
+  Estimation& estimation = results.estimation;
+  const FslHeader& own = dynamic_cast<const FslImage&>(session.first()).header();
+  const FslHeader& space = steps.anatomy != nullptr ? dynamic_cast<const FslImage&>(*steps.anatomy).header() : own;
+  const FslHeader header = steps.regrids() ? space.on_grid(series.grid()) : own;
+  series.write(eddy_image_sink(eddy, "", header, estimation.problem().volumes(), estimation.monitor(), job));
+  const std::vector<float> contrast = write_eddy_outputs(eddy, own, estimation, results.estimate, job);
 
-  const HostStage stage(results.estimation.monitor(), "write");
+  const HostStage stage(estimation.monitor(), "write");
   const auto image = [&](const std::string& base, const FslHeader& kind, const auto& values) {
     std::vector<float> samples(values.begin(), values.end());
-    FslWriter(job.staged(base), eddy.output_type, kind, 1).append(samples);
+    FslWriter(job.staged(base), eddy.output_type, kind, std::ssize(samples) / kind.grid().voxels()).append(samples);
   };
-  image(mask_base, header.with_intent(0).with_pixels(PixelType::uint8), summary.mask);
+  image(mask_base, header.with_intent(0).with_pixels(PixelType::uint8), series.mask());
   if (session.has_field())
-    image(field_base, header.with_intent(field_intent, dwi_field_name), results.estimation.level().field_hz());
+    image(field_base, own.with_intent(field_intent, dwi_field_name), estimation.level().field_hz());
+  if (steps.denoises) image(eddy.base + noise_suffix, own.with_intent(0), results.cleaning.noise);
+  if (steps.removes_bias) image(eddy.base + bias_suffix, own.with_intent(0), series.bias());
+  if (const std::optional<TensorField>& tensors = series.tensors()) {
+    for (const TensorMap& map : tensor_maps())
+      image(eddy.base + "_" + map.name, header.with_intent(0), tensors->image(map, fsl_axes(series.grid().direction)));
+  }
   if (results.field != nullptr)
     write_atomically(job.scratch(displacements_stand_in), results.field->displacements_text());
   std::map<std::string, std::string> tables = inferred_tables(session);
-  tables[".bvec"] = read_text(job.staged(eddy.base + ".eddy_rotated_bvecs"), INT32_MAX);
-  tables[".json"] = sidecar_text(results, summary);
+  tables[".bvec"] = gradients_text(series.scans());
+  tables[".json"] =
+      sidecar_text(results, summary, {estimation.problem(), estimation.level(), results.estimate, contrast});
+  if (const std::optional<Affine>& transform = series.from_anatomy())
+    tables[transform_suffix] = itk_transform_text(*transform, grid_centre(series.grid()));
+  if (steps.is_any()) tables[methods_suffix] = Methods(results).text();
   for (const auto& [suffix, text] : tables) write_atomically(job.staged(eddy.base + suffix), text);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dwi/pipeline/summary.h"
+#include "dwi/pipeline/pipeline.h"
 #include "io/fsl/eddy_files.h"
 
 namespace twinvox {
@@ -17,9 +17,9 @@ struct DwiOutputs {
   EddyOutputs eddy;
   std::string mask_base, field_base;
 
-  void declare(const DwiSession& session, const EddyProblem& problem, Job& job) const;
+  void declare(const DwiPipeline& pipeline, Job& job) const;
   /// At their staged paths.
-  void write(const DwiResults& results, const CorrectedSummary& summary, const Job& job) const;
+  void write(const DwiResults& results, const CorrectedSummary& summary, FinalSeries& series, const Job& job) const;
 };
 
 }  // namespace twinvox

@@ -138,31 +138,36 @@ void declare_eddy_outputs(const EddyOutputs& request, const EddyProblem& problem
   for (const char* suffix : {command_text, options_text}) outputs.push_back({request.base + suffix});
 }
 
-void write_eddy_outputs(const EddyOutputs& request, const FslHeader& header, Estimation& estimation,
-                        const Estimate& estimate, const Job& job) {
+VolumeSink eddy_image_sink(const EddyOutputs& request, const std::string& suffix, const FslHeader& header,
+                           int64_t volumes, Monitor& monitor, const Job& job) {
+  const auto writer = std::make_shared<FslWriter>(job.staged(image_base(request, suffix)).string(), request.output_type,
+                                                  header, volumes);
+  return [writer, &monitor](std::span<float> samples) {
+    const HostStage stage(monitor, "write");
+    writer->append(samples);
+  };
+}
+
+std::vector<float> write_eddy_outputs(const EddyOutputs& request, const FslHeader& header, Estimation& estimation,
+                                      const Estimate& estimate, const Job& job) {
   Monitor& monitor = estimation.monitor();
   const EddyProblem& problem = estimation.problem();
   const Level& level = estimation.level();
-  const auto image = [&](const std::string& suffix, int64_t volumes) -> VolumeSink {
-    const auto writer = std::make_shared<FslWriter>(job.staged(image_base(request, suffix)).string(),
-                                                    request.output_type, header, volumes);
-    return [writer, &monitor](std::span<float> samples) {
-      const HostStage stage(monitor, "write");
-      writer->append(samples);
-    };
+  const auto image = [&](const std::string& suffix, int64_t volumes) {
+    return eddy_image_sink(request, suffix, header, volumes, monitor, job);
   };
 
   const bool replaces = problem.settings.outliers.replace;
-  const int64_t corrected = problem.volumes() / (problem.settings.restoration_lambda ? 2 : 1);
-  const auto resample = problem.settings.restoration_lambda ? restored_series : corrected_series;
-  resample(estimation, estimate, replaces, image("", corrected));
   if (replaces) outlier_free_series(level, estimate.replaced_slices, image(outlier_free, problem.volumes()));
-  if (request.also_with_outliers) resample(estimation, estimate, false, image(with_outliers, corrected));
+  if (request.also_with_outliers)
+    resampled_series(estimation, estimate, false, image(with_outliers, resampled_volumes(problem)));
+  std::vector<float> maps;
   if (request.contrast_maps || request.residuals) {
     const VolumeSink discard = [](std::span<float>) {};
-    std::vector<float> maps =
+    maps =
         residuals_and_contrast(estimation, estimate, request.residuals ? image(residuals, problem.volumes()) : discard);
-    if (request.contrast_maps) image(contrast_maps, std::ssize(maps) / level.grid().voxels())(maps);
+    std::vector<float> written = maps;
+    if (request.contrast_maps) image(contrast_maps, std::ssize(maps) / level.grid().voxels())(written);
   }
   if (problem.settings.field_changes.is_modelled) {
     std::vector<float> changes = estimate.field_changes.hz_per_degree;
@@ -189,6 +194,7 @@ void write_eddy_outputs(const EddyOutputs& request, const FslHeader& header, Est
   for (const auto& [suffix, text] : tables) write_atomically(job.staged(request.base + suffix), text);
   write_atomically(job.scratch(positions_stand_in), positions_text(estimation, estimate));
   write_atomically(job.scratch(scores_stand_in), scores_text(estimate, problem.settings.outliers, slices));
+  return maps;
 }
 
 void set_eddy_job(const EddyRequest& request, const EddySink& also, Job& job) {
@@ -219,6 +225,10 @@ void set_eddy_job(const EddyRequest& request, const EddySink& also, Job& job) {
                           .fills_empty_planes = request.fill_empty_planes};
   Eddy& eddy = job.set_operation<Eddy>(
       inputs, request.settings, [request, also, &series, &job](Estimation& estimation, const Estimate& estimate) {
+        const EddyProblem& problem = estimation.problem();
+        resampled_series(
+            estimation, estimate, problem.settings.outliers.replace,
+            eddy_image_sink(request, "", series.header(), resampled_volumes(problem), estimation.monitor(), job));
         write_eddy_outputs(request, series.header(), estimation, estimate, job);
         also(estimation, estimate);
       });

@@ -274,6 +274,14 @@ std::string vectors_text(std::span<const Vec3> vectors) {
   return text;
 }
 
+std::string b_values_text(const std::vector<Encoding>& scans) {
+  return fmt::format("{}\n", fmt::join(transformed<double>(scans, &Encoding::b), " "));
+}
+
+std::string gradients_text(const std::vector<Encoding>& scans) {
+  return vectors_text(transformed<Vec3>(scans, &Encoding::gradient));
+}
+
 std::string outlier_map_text(std::span<const SliceScore> scores, int64_t slices) {
   return slice_table("Outlier: 1, Non-outlier: 0", scores, slices, &SliceScore::is_outlier);
 }

@@ -25,6 +25,9 @@ std::string flirt_text(const Pose& pose, const CentredGrid& grid);
 
 /// Three rows.
 std::string vectors_text(std::span<const Vec3> vectors);
+/// As .bval and .bvec.
+std::string b_values_text(const std::vector<Encoding>& scans);
+std::string gradients_text(const std::vector<Encoding>& scans);
 std::string outlier_map_text(std::span<const SliceScore> scores, int64_t slices);
 
 /// eddy's text files, by what follows the base name.

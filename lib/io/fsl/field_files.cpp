@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "dwi/acquisition/images.h"
+#include "dwi/fieldmap/field_map.h"
 #include "io/bids/bids.h"
 #include "io/file/table.h"
 
@@ -86,19 +87,19 @@ FieldFile FieldFile::from_map(const std::string& name, const SeriesSource& serie
   if (!field.image->has_grid_of(series)) field.to_field = series.pose_to(*field.image);
   const Sidecar sidecar = read_sidecars(field.image->name());
   field.files.insert(field.files.end(), sidecar.files.begin(), sidecar.files.end());
-  constexpr double proton_hz_per_tesla = 42.577478e6;
-  const std::map<std::string, double> factors{{"", 1}, {"hz", 1}, {"rad/s", 0.5 / pi}, {"t", proton_hz_per_tesla}};
-  const auto factor = factors.find(lower_case(sidecar.units));
+  const std::optional<double> factor = sidecar.units.empty() ? 1 : hz_per(sidecar.units);
   const std::string stem = without_image_extension(field.image->name());
   const auto is_raw_kind = [](const std::string& word) { return word == "PHASE" || word == "MAGNITUDE"; };
   const bool is_raw = stem.ends_with("_phasediff") || std::ranges::any_of(sidecar.image_type, is_raw_kind);
-  if (factor == factors.end() || (sidecar.units.empty() && is_raw)) {
-    throw InputError("{} is no field: {}. Give a map in Hz, rad/s or T, and say which in its sidecar's Units",
-                     field.image->name(),
-                     sidecar.units.empty() ? "by its name or its ImageType it holds phases or magnitudes"
-                                           : fmt::format("its Units are '{}'", excerpt(sidecar.units)));
+  if (!factor || (sidecar.units.empty() && is_raw)) {
+    throw InputError(
+        "{} is no field: {}. Give a map in Hz, rad/s or T, and say which in its sidecar's Units; or give phases with "
+        "--fieldmap",
+        field.image->name(),
+        sidecar.units.empty() ? "by its name or its ImageType it holds phases or magnitudes"
+                              : fmt::format("its Units are '{}'", excerpt(sidecar.units)));
   }
-  field.hz_per_unit = static_cast<float>(factor->second);
+  field.hz_per_unit = static_cast<float>(*factor);
   return field;
 }
 

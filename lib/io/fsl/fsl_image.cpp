@@ -11,13 +11,18 @@
 namespace twinvox {
 namespace {
 
-Path find_image(const std::string& name) {
-  const std::string base = without_image_extension(name);
-  if (base != name && std::filesystem::exists(name)) return name;
+std::vector<std::string> images_called(const std::string& base) {
   std::vector<std::string> found;
   for (const char* extension : {".nii.gz", ".nii", ".hdr", ".hdr.gz"}) {
     if (std::filesystem::exists(base + extension)) found.push_back(base + extension);
   }
+  return found;
+}
+
+Path find_image(const std::string& name) {
+  const std::string base = without_image_extension(name);
+  if (base != name && std::filesystem::exists(name)) return name;
+  const std::vector<std::string> found = images_called(base);
   if (found.size() > 1) {
     throw InputError("{} could mean {} or {}; give the extension, or remove one", name, found[0], found[1]);
   }
@@ -50,6 +55,8 @@ std::string without_image_extension(const std::string& name) {
   }
   return name;
 }
+
+bool is_image_there(const std::string& base) { return !images_called(base).empty(); }
 
 struct FslHeader::Fields {
   NiftiImage image;
@@ -99,6 +106,17 @@ FslHeader FslHeader::with_intent(int code, std::string_view name) const {
   image.intent_code = code;
   image.intent_name[name.copy(image.intent_name, sizeof image.intent_name - 1)] = 0;
   image.cal_min = image.cal_max = 0;
+  return header;
+}
+
+FslHeader FslHeader::on_grid(const Grid& grid) const {
+  FslHeader header(centred(grid));
+  nifti_image& image = *header.fields_->image;
+  place_nifti(image, grid);
+  const nifti_image& space = *fields_->image;
+  image.sform_code = space.sform_code > 0 ? space.sform_code : space.qform_code;
+  if (image.qform_code > 0) image.qform_code = image.sform_code;
+  header.is_reversed_ = header.is_placed() && determinant(grid.direction) > 0;
   return header;
 }
 

@@ -10,6 +10,9 @@ namespace twinvox {
 /// Without .nii, .hdr or .img, compressed or not. Other dots belong to the name.
 std::string without_image_extension(const std::string& name);
 
+/// Whether there is a NIfTI image of this name, which lacks its extension.
+bool is_image_there(const std::string& base);
+
 inline constexpr int displacement_intent = 2006, cubic_coefficients_intent = 2016, field_intent = 2018;
 
 /// The geometry and the other fields that outputs take over.
@@ -22,6 +25,8 @@ class FslHeader {
   /// Of topup's spline coefficients, which lie `knot_voxels` apart in an image of `described`.
   static FslHeader of_coefficients(Int3 knots, Int3 knot_voxels, const CentredGrid& described);
 
+  /// For an image on another grid, in the space of this one.
+  FslHeader on_grid(const Grid& grid) const;
   /// For an image of another meaning on the same grid: with this intent, and no display range.
   FslHeader with_intent(int code, std::string_view name = "") const;
   FslHeader with_pixels(PixelType type) const;

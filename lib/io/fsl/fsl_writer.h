@@ -48,6 +48,11 @@ class FslWriter {
   int64_t written_ = 0, clipped_ = 0;
 };
 
+/// How far the backends may differ in the steps around the correction. Rounding decides between two shifts of a line
+/// that ring equally little, and these may give different values.
+inline constexpr Tolerance rounding_tolerance{.relative_l2 = 1e-5}, denoising_tolerance{.relative_l2 = 1e-4},
+    ringing_tolerance{.relative_l2 = 1e-3};
+
 /// `verify` compares a fitted field by the displacements of some voxels, in mm.
 inline constexpr const char* displacements_stand_in = "displacements.txt";
 inline constexpr Tolerance displacement_tolerance{.rms = 0.01};

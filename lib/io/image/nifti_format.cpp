@@ -104,21 +104,25 @@ StoredImage inspect_nifti(const Path& path) {
   return image;
 }
 
+void place_nifti(nifti_image& image, const Grid& grid) {
+  nifti_dmat44& affine = image.sto_xyz;
+  for (int row = 0; row < 3; ++row) {
+    for (int axis = 0; axis < 3; ++axis) affine.m[row][axis] = lps_sign(row) * grid.step(axis)[row];
+    affine.m[row][3] = lps_sign(row) * grid.origin[row];
+  }
+  nifti_dmat44_to_quatern(affine, &image.quatern_b, &image.quatern_c, &image.quatern_d, &image.qoffset_x,
+                          &image.qoffset_y, &image.qoffset_z, &image.dx, &image.dy, &image.dz, &image.qfac);
+  image.sform_code = NIFTI_XFORM_SCANNER_ANAT;
+  image.qform_code = is_sheared(grid) ? NIFTI_XFORM_UNKNOWN : NIFTI_XFORM_SCANNER_ANAT;
+  image.xyz_units = NIFTI_UNITS_MM;
+}
+
 std::string nifti_header(const Grid& grid, const Storage& storage, const Rescale& rescale) {
   const std::array<int64_t, 8> dimensions{
       storage.frames > 1 ? 4 : 3, grid.size[0], grid.size[1], grid.size[2], storage.frames, 1, 1, 1};
   const NiftiImage image(nifti_make_new_nim(dimensions.data(), nifti_datatypes[static_cast<int>(storage.type)], 0),
                          nifti_image_free);
-  nifti_dmat44& affine = image->sto_xyz;
-  for (int row = 0; row < 3; ++row) {
-    for (int axis = 0; axis < 3; ++axis) affine.m[row][axis] = lps_sign(row) * grid.step(axis)[row];
-    affine.m[row][3] = lps_sign(row) * grid.origin[row];
-  }
-  nifti_dmat44_to_quatern(affine, &image->quatern_b, &image->quatern_c, &image->quatern_d, &image->qoffset_x,
-                          &image->qoffset_y, &image->qoffset_z, &image->dx, &image->dy, &image->dz, &image->qfac);
-  image->sform_code = NIFTI_XFORM_SCANNER_ANAT;
-  image->qform_code = is_sheared(grid) ? NIFTI_XFORM_UNKNOWN : NIFTI_XFORM_SCANNER_ANAT;
-  image->xyz_units = NIFTI_UNITS_MM;
+  place_nifti(*image, grid);
   if (storage.frame_seconds > 0) image->dt = storage.frame_seconds, image->time_units = NIFTI_UNITS_SEC;
   image->scl_slope = rescale.slope;
   image->scl_inter = rescale.intercept;

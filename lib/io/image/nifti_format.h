@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 
+#include "core/grid.h"
 #include "io/file/file.h"
 
 // niftilib, mended where it departs from the standard.
@@ -23,6 +24,9 @@ NiftiImage read_nifti_header(const Path& path);
 inline double millimetres_in(const nifti_image& image) {
   return image.xyz_units == NIFTI_UNITS_METER ? 1e3 : image.xyz_units == NIFTI_UNITS_MICRON ? 1e-3 : 1;
 }
+
+/// Sets the sform, and the qform if it can hold the grid.
+void place_nifti(nifti_image& image, const Grid& grid);
 
 /// The header alone, in the version and with the offset that the image names.
 std::string encoded_nifti_header(const nifti_image& image);

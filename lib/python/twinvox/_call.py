@@ -11,7 +11,7 @@ import numpy as np
 from . import _core, _driver, _slices
 from ._arrays import LEGACY_STREAM, Library, Memory, overlap, recognised
 from ._errors import BackendError, FallbackWarning, InputError, ResultWarning, spelled, warn
-from ._grid import Grid, core_grid
+from ._grid import Grid, core_grid, grid_from_core
 from ._images import array_of, grid_of, of_same_kind
 from ._options import option_named, text_of
 from ._running import Fallback, Report, progress_of, settings
@@ -47,14 +47,13 @@ class Input:
     def wrap(self, array: Any, grid: Grid, like: Any = None) -> Any:
         return of_same_kind(array, grid, self.given, like)
 
-    def adopt(self, image: _core.Image, dtype: Any = np.float32, is_series: bool = False) -> Any:
-        """A result that the library holds, on this image's grid and of its kind; None if there is none."""
+    def adopt(self, image: _core.Image, dtype: Any = np.float32, is_series: bool = False, like: Any = None) -> Any:
+        """A result that the library holds, as an image of this kind; None if there is none."""
         if image.volumes == 0:
             return None
-        shape = (image.volumes,) * (is_series or image.volumes > 1) + self.shape[-3:]
-        return self.wrap(
-            self.library.from_host(image.samples().reshape(shape).astype(dtype, copy=False)), self.own_grid()
-        )
+        grid = grid_from_core(image.grid)
+        shape = (image.volumes,) * (is_series or image.volumes > 1) + grid.shape
+        return self.wrap(self.library.from_host(image.samples().reshape(shape).astype(dtype, copy=False)), grid, like)
 
 
 @dataclass

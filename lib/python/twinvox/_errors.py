@@ -71,6 +71,7 @@ def spelled(message: str) -> str:
     """Names options as keywords, but for those of the commands that a message quotes."""
     for phrase, own in _PHRASES.items():
         message = message.replace(phrase, own)
+    message = message.replace("put its .bval and .bvec beside the image", "give its gtab")
     message = re.sub(r"put .*\.bval and \.bvec beside the image", "give each Series a gtab", message)
     if re.search(r"\d x \d+ x \d", message):
         message += " (sizes are x by y by z, which is an array's shape reversed)"

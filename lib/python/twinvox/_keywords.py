@@ -203,8 +203,42 @@ class Eddy(TypedDict, total=False):
     residuals: bool
 
 
-class Dwi(TypedDict, total=False):
+class Denoise(TypedDict, total=False):
     mask: Array
+    noise: Array
+    pe: str
+
+
+class Degibbs(TypedDict, total=False):
+    slice_axis: Literal["i", "j", "k"]
+    partial_fourier: Literal["i", "j", "k"]
+
+
+class BiasField(TypedDict, total=False):
+    mask: Array
+    levels: int
+
+
+class Tensor(TypedDict, total=False):
+    mask: Array
+    max_b: float
+
+
+class FieldMap(TypedDict, total=False):
+    mask: Array
+    magnitude: Array
+    second_phase: Array
+    echo_times: Numbers
+    phase_range: Numbers
+    units: str
+
+
+class Dwi(FieldMap, total=False):
+    fieldmap: Array
+    full: bool
+    skip: str | Sequence[str]
+    anat: Array
+    voxel: float
     field: Array
     field_only: int
     keep_outliers: bool

@@ -1,4 +1,4 @@
-"""Diffusion MRI: correction for movement, eddy currents and susceptibility.
+"""Diffusion MRI: correction for movement, eddy currents and susceptibility, and the steps around it.
 
     ap = tv.dwi.Series(nib.load("ap.nii.gz"), gtab, phase_encoding="j-", readout=0.05)
     pa = tv.dwi.Series(nib.load("pa.nii.gz"), phase_encoding="j", readout=0.05)
@@ -11,18 +11,18 @@ b-vectors are (n, 3), in the frame of .bvec files. b-values up to 100 s/mm² cou
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from . import _core
 from ._call import Call, Input
+from ._dwi_series import Series, images_for, opened
+from ._dwi_steps import Denoised, Tensors, Unbiased, biasfield, degibbs, denoise, fieldmap, tensor, tensors_from
 from ._errors import InputError, public
-from ._grid import numbers
-from ._images import grid_of
 from ._options import lists_options
 from ._running import Report
 
@@ -31,55 +31,13 @@ if TYPE_CHECKING:
 
     from . import _keywords
 
-__all__ = ["Correction", "Field", "Series", "applytopup", "correct", "eddy", "topup"]
+__all__ = [
+    "Correction", "Denoised", "Field", "Series", "Tensors", "Unbiased",
+    "applytopup", "biasfield", "correct", "degibbs", "denoise", "eddy", "fieldmap", "tensor", "topup",
+]  # fmt: skip
 
-
-@dataclass(frozen=True, init=False, eq=False)
-class Series:
-    """An image with what its .bval, .bvec and .json say.
-
-    image: of nibabel or SimpleITK, or a `twinvox.Image`. A bare array enters through `Image.from_affine`.
-    gtab: DIPY's gradient table, or a pair (bvals, bvecs). Without one, all volumes count as b=0.
-    phase_encoding: the image's axis "i", "j" or "k", with "-" if it is reversed, as in PhaseEncodingDirection.
-    readout: TotalReadoutTime, in seconds.
-    slice_times: SliceTiming, which lets movement within a volume be corrected.
-    """
-
-    image: Any
-    bvals: NDArray[np.float64] | None
-    bvecs: NDArray[np.float64] | None
-    phase_encoding: str
-    readout: float
-    slice_times: NDArray[np.float64] | None
-
-    def __init__(
-        self, image: Any, gtab: Any = None, *, phase_encoding: str, readout: float, slice_times: ArrayLike | None = None
-    ) -> None:
-        if grid_of(image, "the series") is None:
-            raise InputError(
-                "a series needs its voxel size and axes; "
-                "give a nibabel or SimpleITK image, or Image.from_affine(data, affine)"
-            )
-        bvals = bvecs = None
-        if gtab is not None:
-            table = (gtab.bvals, gtab.bvecs) if hasattr(gtab, "bvecs") else gtab
-            if not isinstance(table, tuple | list) or len(table) != 2:
-                raise InputError("gtab takes DIPY's gradient table, or a pair (bvals, bvecs)")
-            bvals, bvecs = (
-                numbers(np.ravel(table[0]), "bvals", None),
-                numbers(np.atleast_2d(table[1]), "bvecs", None, None),
-            )
-            if bvecs.shape[1] != 3:
-                bvecs = numbers(bvecs.T, "bvecs", None, 3)  # As a .bvec file has them.
-        times = None if slice_times is None else numbers(slice_times, "slice_times", None)
-        vars(self).update(
-            image=image,
-            bvals=bvals,
-            bvecs=bvecs,
-            phase_encoding=str(phase_encoding),
-            readout=float(numbers(readout, "readout")),
-            slice_times=times,
-        )
+for _class in (Denoised, Series, Tensors, Unbiased):
+    _class.__module__ = __name__
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +56,10 @@ class Field:
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """A corrected series. The images are of the first series' kind, and lie on its grid."""
+    """A corrected series. The images are of the first series' kind.
+
+    They lie on its grid. With `anat` or `voxel`, the image, the mask and the tensors lie on the grid that those ask for.
+    """
 
     image: Any
     bvals: NDArray[np.float64]
@@ -115,58 +76,36 @@ class Correction:
     residuals: Any
     """These two are None unless eddy's options of their names ask for them."""
     report: Report
-
-
-def _opened(call: Call, series: Series | Sequence[Series]) -> tuple[list[Input], list[_core.Acquisition]]:
-    listed = [series] if isinstance(series, Series) else series
-    if not isinstance(listed, Sequence) or not listed or not all(isinstance(one, Series) for one in listed):
-        raise InputError(f"{call.operation} takes a twinvox.dwi.Series, or a list of them")
-    inputs, acquisitions = [], []
-    for number, one in enumerate(listed):
-        inputs.append(Input(one.image, getattr(one.image, "get_filename", lambda: None)() or f"series {number}"))
-        acquisition = _core.Acquisition(call.image(inputs[-1]), one.phase_encoding, one.readout)
-        if one.bvals is not None and one.bvecs is not None:
-            acquisition = acquisition.with_gradients(one.bvals.tolist(), one.bvecs.tolist())
-        acquisitions.append(
-            acquisition if one.slice_times is None else acquisition.with_slice_times(one.slice_times.tolist())
-        )
-    return inputs, acquisitions
-
-
-def _images_for(call: Call) -> Callable[[str, Any], _core.Image]:
-    def image(keyword: str, value: Any) -> _core.Image:
-        if isinstance(value, Field):
-            raise InputError(f"{call.operation} takes an image as {keyword}=; give the Field's .image, or use eddy")
-        if grid_of(value, keyword) is None:
-            raise InputError(
-                f"{keyword} needs its grid; give a nibabel or SimpleITK image, or Image.from_affine(data, affine)"
-            )
-        return call.image(Input(value, keyword))
-
-    return image
+    noise: Any = None
+    bias: Any = None
+    tensors: Tensors | None = None
+    """These three are None without `full`."""
 
 
 def _in_degrees(movements: list[list[float]]) -> NDArray[np.float64]:
     return np.multiply(movements, (1, 1, 1, *[180 / np.pi] * 3), dtype=np.float64)
 
 
-def _correction(call: Call, inputs: list[Input], found: _core.EddyResult) -> Correction:
+def _correction(call: Call, inputs: list[Input], found: _core.EddyResult, anatomy: Any = None) -> Correction:
     grid = found.corrected.grid
     # A series that only serves the field may come first, and lie elsewhere.
-    first = next(
-        one for one in inputs if (list(one.own_grid().origin), list(one.shape[:-4:-1])) == (grid.origin, grid.size)
-    )
+    same = (one for one in inputs if (list(one.own_grid().origin), list(one.shape[:-4:-1])) == (grid.origin, grid.size))
+    first = next(same, max(inputs, key=lambda one: one.shape[:-3]))
+    maps = {name: first.adopt(image, like=anatomy) for name, image in found.maps.items()}
     return Correction(
-        image=first.adopt(found.corrected, is_series=True),
+        image=first.adopt(found.corrected, is_series=True, like=anatomy),
         bvals=np.array(found.b_values),
         bvecs=np.array(found.rotated_gradients),
         movements=_in_degrees(found.movements),
         outliers=np.array([(one.volume, one.slice) for one in found.outliers], np.int64).reshape(-1, 2),
-        mask=first.adopt(found.mask, np.uint8),
+        mask=first.adopt(found.mask, np.uint8, like=anatomy),
         field=first.adopt(found.field),
         cnr_maps=first.adopt(found.contrast_maps, is_series=True),
         residuals=first.adopt(found.residuals, is_series=True),
         report=call.report,
+        noise=maps.get("noise"),
+        bias=maps.get("bias"),
+        tensors=tensors_from(maps),
     )
 
 
@@ -186,16 +125,18 @@ def correct(
 
         result = tv.dwi.correct([ap, pa], eddy={"cnr_maps": True})
         gtab = gradient_table(result.bvals, bvecs=result.bvecs)
+        fa = tv.dwi.correct([ap, pa], full=True, anat=t1).tensors.fa
     """
     call = Call("correct")
-    inputs, acquisitions = _opened(call, series)
+    inputs, acquisitions = opened(call, series)
     if eddy and eddy.get("repol") is not None and not eddy["repol"]:
         raise InputError("repol is inferred, and cannot be turned off among eddy's options; give keep_outliers=True")
     own, for_eddy, for_topup = (
-        call.options((kind,), keywords or {}, _images_for(call))
+        call.options((kind,), keywords or {}, images_for(call))
         for kind, keywords in (("dwi", options), ("eddy", eddy), ("topup", topup))
     )
-    return _correction(call, inputs, call.run(lambda run: _core.dwi(acquisitions, own, for_eddy, for_topup, run)))
+    found = call.run(lambda run: _core.dwi(acquisitions, own, for_eddy, for_topup, run))
+    return _correction(call, inputs, found, options.get("anat"))
 
 
 @lists_options("topup")
@@ -208,7 +149,7 @@ def topup(series: Series | Sequence[Series], **options: Unpack[_keywords.Topup])
         field = tv.dwi.topup([ap, pa])
     """
     call = Call("topup")
-    inputs, acquisitions = _opened(call, series)
+    inputs, acquisitions = opened(call, series)
     given = call.options(("topup",), options)
     found = call.run(lambda run: _core.topup(acquisitions, given, run))
     return Field(
@@ -226,7 +167,7 @@ def applytopup(series: Series | Sequence[Series], field: Field, **options: Unpac
     if not isinstance(field, Field):
         raise InputError("applytopup takes the Field that topup returned")
     call = Call("applytopup")
-    (first, *_), acquisitions = _opened(call, series)
+    (first, *_), acquisitions = opened(call, series)
     given, result = call.options(("applytopup",), options), call.output(first.shape, first.library)
     call.run(lambda run: _core.applytopup(acquisitions, field._core, result.core, given, run))
     return first.wrap(result.array(), first.own_grid())
@@ -242,7 +183,7 @@ def eddy(series: Series | Sequence[Series], **options: Unpack[_keywords.Eddy]) -
         result = tv.dwi.eddy(ap, mask=brain, field=tv.dwi.topup([ap, pa]), repol=True)
     """
     call = Call("eddy")
-    inputs, acquisitions = _opened(call, series)
+    inputs, acquisitions = opened(call, series)
     fitted = options.pop("field")._core if isinstance(options.get("field"), Field) else _core.TopupResult()
-    given = call.options(("eddy",), options, _images_for(call))
+    given = call.options(("eddy",), options, images_for(call))
     return _correction(call, inputs, call.run(lambda run: _core.eddy(acquisitions, given, fitted, run)))

@@ -43,6 +43,8 @@ std::optional<std::string> warning_about(const Fit& fit, const Movement& movemen
 
 }  // namespace
 
+bool is_reliable(const Fit& fit) { return !warning_about(fit, {fit.transform, {}}); }
+
 void announce_fits(std::span<const Fit> fits, const Vec3& centre, Monitor& monitor) {
   for (size_t volume = 0; volume < fits.size(); ++volume) {
     const Movement movement(fits[volume].transform, centre);

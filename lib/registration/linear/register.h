@@ -87,6 +87,9 @@ class Register final : public Operation {
 
 // What a registration says of the volumes that it has fitted.
 
+/// Whether announce_fits() would not warn of it.
+bool is_reliable(const Fit& fit);
+
 /// Tells the user each shift of `centre` and each rotation, and warns of a fit that may be wrong.
 void announce_fits(std::span<const Fit> fits, const Vec3& centre, Monitor& monitor);
 

@@ -68,6 +68,9 @@ class TWINVOX_EXPORT EddyResult {
   /// These two only if the options "cnr_maps" and "residuals" ask for them.
   Image contrast_maps() const;
   Image residuals() const;
+  /// What the option "full" adds: "noise" and "bias", and the maps of tensor(). With the options "anat" or "voxel",
+  /// those maps, corrected() and mask() lie on the grid that was asked for, and the gradients are along its axes.
+  std::map<std::string, Image> maps() const;
 
  private:
   friend Hidden;
@@ -133,5 +136,38 @@ TWINVOX_EXPORT EddyResult eddy(std::span<const Acquisition> series, const Option
 /// The whole correction. The second and third options are --eddy-options and --topup-options.
 TWINVOX_EXPORT EddyResult dwi(std::span<const Acquisition> series, const Options& options = {},
                               const Options& for_eddy = {}, const Options& for_topup = {}, const RunOptions& run = {});
+
+/// What a step before or after the correction gives. The images hold their own samples.
+class TWINVOX_EXPORT StepResult {
+ public:
+  Report report() const;
+  /// By the names that each function lists.
+  std::map<std::string, Image> images() const;
+
+ private:
+  friend Hidden;
+  struct Values;
+  std::shared_ptr<const Values> values_;
+};
+
+// The commands of these names. There is one b-value and one vector for each volume, as in .bval and .bvec files.
+
+/// Gives "image" and "noise". With the option "noise" it needs no gradients.
+TWINVOX_EXPORT StepResult denoise(const Image& series, std::span<const double> b_values,
+                                  std::span<const std::array<double, 3>> vectors, const Options& options = {},
+                                  const RunOptions& run = {});
+/// Gives "image".
+TWINVOX_EXPORT StepResult degibbs(const Image& image, const Options& options = {}, const RunOptions& run = {});
+/// Gives "image" and "bias". A single volume needs no b-value.
+TWINVOX_EXPORT StepResult biasfield(const Image& image, std::span<const double> b_values = {},
+                                    const Options& options = {}, const RunOptions& run = {});
+/// Gives "tensor", "FA", "MD", "AD", "RD", "V1" and "colour".
+TWINVOX_EXPORT StepResult tensor(const Image& series, std::span<const double> b_values,
+                                 std::span<const std::array<double, 3>> vectors, const Options& options = {},
+                                 const RunOptions& run = {});
+/// Gives "image", the field in Hz, and from phases the unwrapped "phase". It needs the option "magnitude", and
+/// "echo-times" or "units". The field is aligned with `series`, unless that is null.
+TWINVOX_EXPORT StepResult fieldmap(const Image& map, const Options& options, const Acquisition* series = nullptr,
+                                   const RunOptions& run = {});
 
 }  // namespace twinvox::v1

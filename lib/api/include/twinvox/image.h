@@ -92,7 +92,8 @@ class TWINVOX_EXPORT Options {
   [[nodiscard]] Options with(const std::string& name, const Image& image) const;
 
   /// The name, the form of the value (empty for a switch) and the meaning of each option of "orbit", "reading",
-  /// "corrections", "fdk", "sart", "cg", "mbir", "topup", "applytopup", "eddy", "dwi", "register" or "resample".
+  /// "corrections", "fdk", "sart", "cg", "mbir", "topup", "applytopup", "eddy", "dwi", "denoise", "degibbs",
+  /// "biasfield", "tensor", "fieldmap", "register" or "resample".
   static std::vector<std::array<std::string, 3>> help(const std::string& kind);
 
  private:

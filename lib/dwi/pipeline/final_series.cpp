@@ -1,0 +1,108 @@
+#include "dwi/pipeline/final_series.h"
+
+#include "dwi/acquisition/images.h"
+#include "dwi/maps/bias_field.h"
+#include "dwi/pipeline/brain_mask.h"
+#include "registration/linear/register.h"
+
+namespace twinvox {
+namespace {
+
+/// The same samples with their first axis as FSL's frame has it.
+Grid in_fsl_frame(const Grid& stored) {
+  Grid grid = centred_grid(stored.size, stored.spacing, fsl_axes(stored.direction));
+  grid.origin = grid.origin + grid_centre(stored);
+  return grid;
+}
+
+}  // namespace
+
+FinalSeries::FinalSeries(const DwiResults& results, CorrectedSummary& summary, bool is_mask_given,
+                         const Context& context)
+    : results_(results),
+      context_(context),
+      grid_(results.steps.grid_for(results.session.first())),
+      scans_(summary.scans) {
+  const SeriesSource& series = results.session.first();
+  const CentredGrid& own = series.grid();
+  seen_.resize(own.voxels());
+  for (size_t at = 0; at < seen_.size(); ++at)
+    seen_[at] = summary.unweighted[at] != 0 || summary.weighted[at] != 0 ? 1 : 0;
+  if (results.steps.removes_bias) {
+    const HostStage stage(context.monitor, "bias_field");
+    bias_ = bias_field_of(summary.unweighted, own, summary.mask, {}, series.name());
+    context.monitor.note(bias_summary(bias_, summary.mask));
+    for (std::vector<float>* mean : {&summary.unweighted, &summary.weighted}) remove_bias(*mean, bias_);
+    if (!is_mask_given) summary.mask = corrected_brain(own, summary);
+  }
+  mask_ = summary.mask;
+  if (!results.steps.regrids()) return;
+
+  if (results.steps.anatomy != nullptr) align_with_anatomy(summary);
+  regridding_ = {centred(grid_),
+                 inverse(to_scanner(series.stored_grid())) * from_anatomy_.value_or(Affine()) * to_scanner(grid_)};
+  mask_ = regridding_->carried(mask_, own);
+  const Mat3 turn = transposed(nearest_rotation(regridding_->to_reference.matrix));
+  for (Encoding& scan : scans_) scan.gradient = turn * scan.gradient;
+}
+
+void FinalSeries::align_with_anatomy(const CorrectedSummary& summary) {
+  const SeriesSource &series = results_.session.first(), &anatomy = *results_.steps.anatomy;
+  const Grid own = in_fsl_frame(series.stored_grid()), other = in_fsl_frame(anatomy.stored_grid());
+  const HostStage stage(context_.monitor, "align");
+  anatomy_ = anatomy.read_like(anatomy);
+  // The brain's edge tells most, and the scalp beyond it is displaced, or suppressed with the fat.
+  const std::vector<std::uint8_t> near =
+      dilated(summary.mask, series.grid(), 1.5 * std::cbrt(cell_volume(series.grid())));
+  std::vector<float> mask(near.size());
+  std::ranges::transform(near, seen_, mask.begin(), std::multiplies());
+  const double finest_mm = registration::finest_voxel_mm(own, other);
+  registration::Pyramid fixed({series.name(), own, summary.unweighted, mask}, finest_mm, false),
+      moving({anatomy.name(), other, anatomy_}, finest_mm, false);
+  // On the CPU, so that every backend gets the same transform, and the card's memory stays with the series.
+  Monitor silent;
+  const registration::Fit fit = register_pair(fixed, moving, {}, {}, *host_backend(), context_.limits, silent);
+  const Vec3 centre = grid_centre(own);
+  context_.monitor.note(fmt::format("Moved by {:.1f} mm and {:.1f} degrees to fit {}",
+                                    norm(fit.transform(centre) - centre), degrees(angle_of(fit.transform.matrix)),
+                                    anatomy.name()));
+  if (!registration::is_reliable(fit))
+    context_.monitor.warn(fmt::format(
+        "the alignment with {} is not reliable; check that it shows this head, and look at the page of --html",
+        anatomy.name()));
+  from_anatomy_ = rigid_inverse(fit.transform);
+}
+
+std::vector<float> FinalSeries::anatomy_in_series() const {
+  if (!from_anatomy_) return {};
+  const SeriesSource &series = results_.session.first(), &anatomy = *results_.steps.anatomy;
+  return resampled(anatomy_, anatomy.grid(),
+                   inverse(*from_anatomy_ * to_scanner(anatomy.stored_grid())) * to_scanner(series.stored_grid()),
+                   series.grid());
+}
+
+void FinalSeries::write(const VolumeSink& sink) {
+  Estimation& estimation = results_.estimation;
+  const CentredGrid grid = centred(grid_);
+  const std::vector<float> gain = regridding_ && !bias_.empty()
+                                      ? resampled(bias_, estimation.level().grid(), regridding_->to_reference, grid)
+                                      : bias_;
+  std::optional<TensorFit> fit;
+  if (results_.steps.fits_tensors)
+    fit.emplace(scans_, require_tensor_volumes(scans_, {}, results_.session.first().name()), grid, mask_);
+  const VolumeSink finish = [&](std::span<float> samples) {
+    if (!gain.empty()) remove_bias(samples, gain);
+    if (fit) fit->add(samples);
+    sink(samples);
+  };
+  if (regridding_) {
+    regridding_->correct(estimation, results_.estimate, seen_, context_.backend, finish);
+  } else {
+    corrected_series(estimation, results_.estimate, estimation.problem().settings.outliers.replace, finish);
+  }
+  if (!fit) return;
+  tensors_ = fit->solve(context_.backend, context_.limits);
+  context_.monitor.note(tensors_->summary());
+}
+
+}  // namespace twinvox
