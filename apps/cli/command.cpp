@@ -27,7 +27,8 @@ size_t words_in_name(const Command& command) { return words(command.name).size()
 std::vector<std::string> words_after_name(const Command& command, std::vector<std::string> line) {
   line.erase(line.begin(), line.begin() + static_cast<std::ptrdiff_t>(words_in_name(command)));
   for (std::string& word : line) {
-    if (command.spellings.contains(word)) word = command.spellings.at(word);
+    const std::string name = word.substr(0, word.find('='));
+    if (command.spellings.contains(name)) word.replace(0, name.size(), command.spellings.at(name));
   }
   return line;
 }

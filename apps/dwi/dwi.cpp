@@ -154,11 +154,11 @@ void dwi_job(const DwiArguments& given, const Arguments& arguments, const Path& 
 }
 
 NamedJob job_for(const BidsScan& scan, const Path& derivatives, const DwiArguments& given, const Arguments& arguments) {
-  const std::string start = (derivatives / scan.folder / scan.name).string() +
-                            (given.further.anatomy.empty() ? "" : "_space-" + given.further.anatomy);
+  const std::string own = (derivatives / scan.folder / scan.name).string();
+  const std::string start = own + (given.further.anatomy.empty() ? "" : "_space-" + given.further.anatomy);
   NamedJob job{scan.name,
                {"dwi", "--out=" + start + "_desc-preproc_dwi", "--mask-out=" + start + "_desc-brain_mask",
-                "--field-out=" + start + "_desc-preproc_fieldmap", "--html=" + start + "_desc-preproc_dwi.html"},
+                "--field-out=" + own + "_desc-preproc_fieldmap", "--html=" + start + "_desc-preproc_dwi.html"},
                scan.problem,
                scan.warnings};
   for (const void* member :
@@ -171,7 +171,8 @@ NamedJob job_for(const BidsScan& scan, const Path& derivatives, const DwiArgumen
   if (given.further.is_full) job.args.emplace_back("--full");
   if (!scan.anatomy.empty()) job.args.push_back("--anat=" + scan.anatomy.string());
   if (!scan.field_map.empty()) {
-    std::erase_if(job.args, [](const std::string& word) { return word.starts_with("--topup-options="); });
+    if (std::erase_if(job.args, [](const std::string& word) { return word.starts_with("--topup-options="); }) > 0)
+      job.warnings.emplace_back("--topup-options does nothing, since a field map gives the field");
     job.args.push_back((scan.has_magnitude ? "--fieldmap=" : "--field-in=") + scan.field_map.string());
   }
   // A reversed b=0 series needs no option, and without one its job stays as an earlier release has finished it.

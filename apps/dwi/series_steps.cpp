@@ -107,7 +107,9 @@ Command degibbs_command(CommonOptions& /*common*/) {
     const FslImage& series = *open_image(given->series, job);
     const Sidecar sidecar = sidecar_for(series, job);
     warn_of_zero_filling(sidecar.protocol(), series.name(), job.findings);
-    const RingingSettings settings{given->slice_axis.value_or(sidecar.slice_axis.value_or(2)), given->partial_axis};
+    const RingingSettings settings{
+        given->slice_axis.value_or(sidecar.slice_axis.value_or(series.header().slice_axis().value_or(2))),
+        given->partial_axis};
     if (!given->slice_axis && sidecar.direction && sidecar.direction->axis == settings.slice_axis)
       throw InputError("{} is phase-encoded along the axis that its slices are taken to lie across; give --slice-axis",
                        series.name());

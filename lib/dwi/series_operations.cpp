@@ -96,7 +96,8 @@ void Denoise::process(std::span<float> samples, std::span<const std::uint8_t> ma
         "{}, so there is nothing to remove; check the images and the mask",
         model_ ? series().name() + " shows no noise" : noise_->name() + " is zero wherever the series has signal");
   }
-  monitor.note(fmt::format("The noise has a median of {:.4g}", level));
+  monitor.note(fmt::format("The noise has a median of {:.4g} {}", level,
+                           mask.empty() ? "over the whole image" : "within the mask"));
   denoise(samples, grid(), noise, within, context.backend, context.limits, monitor, advancing(monitor));
   hand_over(main_image, samples, monitor);
   hand_over("noise", noise, monitor);
@@ -167,6 +168,10 @@ void FitTensors::process(std::span<float> samples, std::span<const std::uint8_t>
   monitor.advance(1);
   const HostWork work(monitor);
   monitor.note(field.summary());
+  if (10 * field.negative() > 9 * std::ssize(field.tensors))
+    monitor.warn(fmt::format(
+        "nearly all tensors of {} have a negative eigenvalue; check that its b-values belong to its volumes",
+        series().name()));
   // The noise around a head has a high FA, and would hide the fibres.
   const std::vector<std::uint8_t> head =
       mask.empty() ? bright_voxels(grid(), samples.subspan(volumes_.front() * grid().voxels(), grid().voxels()))

@@ -4,7 +4,9 @@
 #include "maths/largest_eigenvectors.h"
 
 // Denoising by the optimal shrinkage of singular values (Gavish and Donoho, IEEE Trans. Inf. Theory 2017, 63:2137), in
-// patches whose noise is known beforehand.
+// patches whose noise is known beforehand. Their rule for the operator norm gives each component the strength that it
+// had without noise. That for the Frobenius norm shrinks further, for errors that the mean over the patches removes
+// anyway, and lowers FA by over half as much again.
 
 namespace twinvox {
 
@@ -101,7 +103,8 @@ struct ShrinkPatch {
 
     const auto factor_of = [&](int k) {
       const float inverse = 1 / eigen.values()[k], rest = 1 - (beta + 1) * inverse;
-      return std::sqrt(clamped(rest * rest - 4 * beta * inverse * inverse, 0.0F, 1.0F));
+      return std::sqrt(std::fabs(rest + std::sqrt(clamped(rest * rest - 4 * beta * inverse * inverse, 0.0F, 1.0F))) /
+                       2);
     };
     float* scaled = eigen.matrix();  // Each vector as a row, times its factor over its squared length.
     each_index(team, count, [&](int k) {

@@ -93,11 +93,12 @@ std::vector<Option> SeriesOptions::rows_of(std::string_view command) {
          image_axis(phase_axis)}};
   }
   if (command == "degibbs") {
-    return {{"--slice-axis AXIS", "The axis across the slices: i, j or k (default from the sidecar, or k)",
-             image_axis(slice_axis)},
-            {"--partial-fourier AXIS",
-             "Also remove the wider ringing of zero-filled 6/8 partial Fourier along this axis, which blurs a little",
-             image_axis(partial_axis)}};
+    return {
+        {"--slice-axis AXIS", "The axis across the slices: i, j or k (default from the sidecar or the header, or k)",
+         image_axis(slice_axis)},
+        {"--partial-fourier AXIS",
+         "Also remove the wider ringing of zero-filled 6/8 partial Fourier along this axis, which blurs a little",
+         image_axis(partial_axis)}};
   }
   if (command == "biasfield") {
     return {

@@ -89,7 +89,7 @@ class StepsBench(Bench):
 
     def fa(self) -> None:
         folder, out = self.phantom("noisy", "--snr 15 --dropouts 0.02"), self.work
-        tables = f"--bvals={folder}/dwi.bval", f"--bvecs={folder}/truth.eddy_rotated_bvecs"
+        tables = f"--bvals={folder}/dwi.bval", f"--bvecs={folder}/dwi.bvec"
         self.twinvox("tensor", "-i", folder / "truth", *tables, "-o", out / "true")
         self.twinvox("dwi", folder / "dwi", "--pe=j", "-o", out / "plain")
         self.twinvox("tensor", "-i", out / "plain", "-o", out / "plain")

@@ -59,3 +59,12 @@ def test_topup_feeds_applytopup_and_eddy(make_head):
     command, outputs = run_eddy(use_cuda=True, **topup)
     assert command == "eddy_cuda"
     assert head.error(outputs.out_corrected, slice(None)) < LIMIT
+
+
+def test_eddy_correct(make_head):
+    make_head(with_field=False)
+    series = save_as_ras("dwi.nii", "series.nii", slice(0, 2))
+    corrected = nibabel.load(fsl.EddyCorrect(in_file=series, ref_num=0).run().outputs.eddy_corrected).get_fdata()
+    given = nibabel.load(series).get_fdata()
+    assert numpy.corrcoef(corrected[..., 0].ravel(), given[..., 0].ravel())[0, 1] > 0.999
+    assert corrected.shape == given.shape

@@ -38,13 +38,9 @@ def twinvox(build, succeed, scan, monkeypatch):
     monkeypatch.chdir(folder)
 
     def run(words, code=0, fault=None):
-        variables = {
-            "TWINVOX_PLUGIN_PATH": str(build / "lib/twinvox-test/libpretend-gpu.so")
-        }
+        variables = {"TWINVOX_PLUGIN_PATH": str(build / "lib/twinvox-test/libpretend-gpu.so")}
         variables["TWINVOX_TEST_FAULT"] = fault or ""
-        return succeed(
-            build / "bin/twinvox", *words.split(), code=code, env=os.environ | variables
-        )
+        return succeed(build / "bin/twinvox", *words.split(), code=code, env=os.environ | variables)
 
     return run
 
@@ -54,20 +50,13 @@ def values_of(name):
     if name.endswith(".tif"):
         with tifffile.TiffFile(name) as file:
             stored, notes = file.asarray(), file.imagej_metadata
-        return (stored + (32768.0 if stored.dtype == "i2" else 0)) * notes[
-            "c1"
-        ] + notes["c0"]
+        return (stored + (32768.0 if stored.dtype == "i2" else 0)) * notes["c1"] + notes["c0"]
     if name.endswith(".h5"):
         with h5py.File(name) as file:
-            return (
-                file["volume"][:] * file["volume"].attrs["scale_factor"]
-                + file["volume"].attrs["add_offset"]
-            )
+            return file["volume"][:] * file["volume"].attrs["scale_factor"] + file["volume"].attrs["add_offset"]
     if name.endswith(".nrrd"):
         stored, header = nrrd.read(name)
-        return stored.T * float(header["rescale_slope"]) + float(
-            header["rescale_intercept"]
-        )
+        return stored.T * float(header["rescale_slope"]) + float(header["rescale_intercept"])
     return nibabel.load(name).get_fdata().T
 
 
@@ -107,13 +96,9 @@ def test_clipped_voxels_are_counted_once(twinvox):
     assert "Using the CPU" in said
     assert "wider --range" in said
     outside = numpy.count_nonzero((truth < -0.0025) | (truth > 1.2775))
-    assert (
-        json.loads(Path("r.json").read_text())["details"]["clipped_voxels"] == outside
-    )
+    assert json.loads(Path("r.json").read_text())["details"]["clipped_voxels"] == outside
     twinvox("resample -i v.mha -o back.nii")
-    numpy.testing.assert_allclose(
-        values_of("back.nii"), truth.clip(0, 1.275), atol=0.00251
-    )
+    numpy.testing.assert_allclose(values_of("back.nii"), truth.clip(0, 1.275), atol=0.00251)
 
 
 def test_slices_are_axial_and_read_back(twinvox):
@@ -219,18 +204,13 @@ def test_a_dicom_series_is_valid_and_in_place(twinvox, succeed, need):
             earlier.StudyInstanceUID,
         )
         assert one.FrameOfReferenceUID != earlier.FrameOfReferenceUID
-        numpy.testing.assert_allclose(
-            one.pixel_array, values_of("true.nii")[number], atol=0.51
-        )
+        numpy.testing.assert_allclose(one.pixel_array, values_of("true.nii")[number], atol=0.51)
     need("dciodvfy")
     need("dcm2niix")
     twinvox(f"{FDK} -o bare/%d.dcm")
     for name in "ct/0003.dcm", "bare/10.dcm":
         assert not re.search("^Error", succeed("dciodvfy", name), re.MULTILINE)
     succeed("dcm2niix", "-f", "converted", "-o", ".", "ct")
-    found, truth = (
-        nibabel.as_closest_canonical(nibabel.load(name))
-        for name in ("converted.nii", "true.nii")
-    )
+    found, truth = (nibabel.as_closest_canonical(nibabel.load(name)) for name in ("converted.nii", "true.nii"))
     numpy.testing.assert_allclose(found.affine, truth.affine, atol=1e-3)
     numpy.testing.assert_allclose(found.get_fdata(), truth.get_fdata(), atol=0.51)

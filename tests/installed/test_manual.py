@@ -38,6 +38,11 @@ def test_the_readme_repeats_those_examples(succeed):
     succeed("bash", "-ec", commands.removeprefix(repeated))
 
 
+def test_the_examples_of_the_further_steps_run(succeed):
+    page = (ROOT / "docs/dwi-steps.md").read_text()
+    assert "warning" not in succeed("bash", "-ec", "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", page)))
+
+
 def prose(page):
     return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
 

@@ -52,7 +52,8 @@ double shrink_patch(Square& rows, double variance) {
   for (size_t k = 0; k < volumes; ++k) {
     const double squared = products[k][k] / ((voxels - 1) * variance);
     if (!(std::sqrt(squared) > 1 + std::sqrt(beta))) continue;
-    const double factor = std::sqrt(std::pow(squared - beta - 1, 2) - 4 * beta) / squared;
+    const double rest = squared - beta - 1,
+                 factor = std::sqrt((rest + std::sqrt(rest * rest - 4 * beta)) / 2 / squared);
     kept += factor;
     for (size_t n = 0; n < rows.size(); ++n) {
       double along = 0;

@@ -74,7 +74,7 @@ def test_the_maps_of_a_known_tensor(twinvox, head):
 
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_the_result_lies_in_the_anatomical_frame_with_its_gradients(twinvox, head, mirrored):
-    series = head(size="32,38,28", voxel=5.5, motion=0.5, directions=8)
+    series = head(size="32,38,28", voxel=5.5, motion=0, directions=8)
     # The same head in another contrast, lying elsewhere in the scanner, and stored in another order.
     moved = turn(14, (6, -9, 4))
     contrast = series.truth[..., 1:].mean(3) + 0.1 * series.truth[..., 0]
@@ -92,9 +92,11 @@ def test_the_result_lies_in_the_anatomical_frame_with_its_gradients(twinvox, hea
     assert series.error(back.get_fdata()) < 0.07
     found, expected = (
         in_scanner("o.nii", numpy.loadtxt("o.bvec")),
-        moved[:3, :3] @ in_scanner("s.nii", numpy.loadtxt("o.eddy_rotated_bvecs")),
+        moved[:3, :3] @ in_scanner("s.nii", series.bvecs),
     )
     assert numpy.abs(found - expected).max() < 0.02
+    assert Path("o.eddy_rotated_bvecs").read_text() == Path("o.bvec").read_text()
+    assert json.loads(Path("o.json").read_text())["anatomy_turn_degrees"] == pytest.approx(14, abs=0.5)
     twinvox("resample", "-i", "s.nii", "--like=t1.nii", "-t", "o_to_anat.tfm", "-o", "again.nii")
     inside = read("o_mask.nii") > 0
     assert numpy.corrcoef(read("again.nii")[inside, 0], read("o.nii")[inside, 0])[0, 1] > 0.98
@@ -178,6 +180,15 @@ def test_a_map_is_aligned_and_its_sign_is_checked(twinvox, distorted):
     )
 
 
+def test_a_map_is_not_misread(twinvox, distorted):
+    name = store_field_map(distorted, "unsigned")
+    assert "more than the one turn" in twinvox("fieldmap", "-i", name, "--phase-range=0,2048", "-o", "o", code=2)
+    assert "no field of a head" in twinvox("fieldmap", "-i", name, "--units=Hz", "-o", "o", code=2)
+    assert "half a turn" in twinvox("fieldmap", "-i", name, "--phase-range=2048,6144", "-o", "o").warnings
+    store_field_map(distorted, "two")
+    assert "second of two" in twinvox("fieldmap", "-i", "sub-01_phase2", "--echo-times=0.005,0.017", "-o", "o", code=2)
+
+
 def test_bids_takes_the_further_steps_and_each_subjects_anatomy(twinvox, head):
     series = head(directions=8)
     Path("raw").mkdir()
@@ -254,6 +265,11 @@ def test_a_sidecar_gives_the_slice_axis_and_tells_of_zero_filling(twinvox, head)
         "o",
     )
     assert "2 times its acquired matrix" in said.warnings
+    image = nibabel.load("t.nii")
+    image.header.set_dim_info(slice=0)
+    image.to_filename("by_header.nii")
+    twinvox("degibbs", "-i", "by_header", "-o", "same")
+    assert numpy.array_equal(read("same.nii"), read("o.nii"))
     assert rms(read("o.nii").transpose(2, 1, 0, 3) - read("usual.nii.gz")) < 0.05 * rms(
         read("usual.nii.gz") - series.values
     )
@@ -306,3 +322,13 @@ def test_the_measured_field_map_corrects_as_the_reversed_pair_does(twinvox, meas
     brain = read(pair / "mask.nii.gz")[:, :, 2:-2] > 0
     expected = read(pair / "fsl/topup_iout.nii.gz").mean(3)[:, :, 2:-2][brain]
     assert numpy.corrcoef(read("o.nii")[:, :, 2:-2, 0][brain], expected)[0, 1] > 0.96
+
+
+def test_a_measured_slab_finds_its_place_in_the_anatomy(twinvox, measured):
+    pair = measured / "prisma-mb3-appa"
+    nibabel.load(pair / "dwi.nii.gz").slicer[:, :, 8:26, :7].to_filename("s.nii")
+    for table in "bval", "bvec":
+        numpy.savetxt(f"s.{table}", numpy.loadtxt(pair / f"dwi.{table}", ndmin=2)[:, :7])
+    twinvox("dwi", "s", "--pe=j-", "--anat", measured / "prisma-phasediff/t1", "-o", "o", "--eddy-options=--niter=1")
+    figures = json.loads(Path("o.json").read_text())
+    assert figures["anatomy_shift_mm"] < 5 and figures["anatomy_turn_degrees"] < 3  # Both are from one visit.

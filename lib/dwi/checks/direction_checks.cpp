@@ -111,14 +111,16 @@ class AngularSignal {
   MatrixXd signals_;  // Volumes × voxels.
 };
 
-bool contradicts_table(const AngularSignal& signal) {
+bool contradicts_table(const AngularSignal& signal, bool is_denoised) {
   // With fewer volumes, any table fits by chance.
   constexpr int64_t least_freedom = 10;
   if (signal.freedom() < least_freedom) return false;
   const double possible = signal.share_in_images();
   // Of the variance: the images must show fibres, and the table must miss most of that.
   constexpr double least_possible_share = 0.35, least_found_share = 0.35;
-  return possible > least_possible_share && signal.share_in_table() < least_found_share * possible;
+  // What denoising leaves of the noise makes the volumes as alike as fibres do.
+  const double expected = is_denoised ? least_possible_share : possible;
+  return possible > least_possible_share && signal.share_in_table() < least_found_share * expected;
 }
 
 /// The change of the table under which the signal follows the tensors, if it clearly does not as it stands.
@@ -143,7 +145,7 @@ void check_directions(const EddyProblem& problem, std::span<const VolumeParamete
   for (const AcquisitionRun& run : problem.runs) {
     const AngularSignal signal(problem, parameters, run, samples);
     if (!signal.describes_tensors()) continue;
-    if (contradicts_table(signal)) {
+    if (contradicts_table(signal, problem.is_denoised)) {
       monitor.warn(fmt::format(
           "the contrast of {} does not follow its gradient directions. Unless the object has no fibres, the bvecs are "
           "another series', or in another order than the volumes; convert the series again",

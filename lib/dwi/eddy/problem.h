@@ -55,7 +55,8 @@ struct EddyProblem {
   std::vector<Shell> merged_shells;  ///< With small ones joined. The estimation works on these.
   std::vector<int> merged_shell_of;
   std::vector<AcquisitionRun> runs;  ///< One for each direction of phase encoding, unless the caller knows better.
-  int64_t anchor = 0;                ///< The volume that stays put during estimation: the mask and the field fit it.
+  bool is_denoised = false;
+  int64_t anchor = 0;  ///< The volume that stays put during estimation: the mask and the field fit it.
 };
 
 }  // namespace twinvox

@@ -30,7 +30,7 @@ std::optional<Interval> usual_phase_scale(const Interval& seen, bool are_radians
   if (seen.largest_size() < 2.01 * pi) {
     const bool is_in_turns = fills({-1, 1}) || fills({-0.5, 0.5}) || fills({0, 1});
     if (!are_radians && is_in_turns) return std::nullopt;
-    return fills({0, 2 * pi}) && !are_radians ? Interval{0, 2 * pi} : Interval{-pi, pi};
+    return Interval{-pi, pi};
   }
   // Siemens' two, and the milliradians of Philips and GE.
   for (const Interval scale : {Interval{-4096, 4096}, Interval{0, 4096}, Interval{-1000 * pi, 1000 * pi}}) {
@@ -62,6 +62,23 @@ std::vector<std::uint8_t> head_in(const MeasuredField& field, const std::string&
         "{} does not look like a magnitude image: it is empty, or has negative values; name the map's magnitude", name);
   return largest_part(transformed<std::uint8_t>(field.magnitude, [&](float value) { return value > level; }),
                       field.grid.size);
+}
+
+/// A scanner sets its frequency to that of the head, and shims most of it to within some 100 Hz.
+void check_size(MeasuredField& field, std::optional<double> period_hz, const std::string& name) {
+  constexpr double most_hz = 1500, most_period_hz = 5000, most_median_turns = 0.375;
+  const auto inside = indices_where(field.grid.voxels(), [&](int64_t at) { return field.mask[at] != 0; });
+  auto hz = transformed<double>(inside, [&](int64_t at) { return field.hz[at]; });
+  const double middle = median(hz);
+  for (double& value : hz) value = std::abs(value);
+  if (const double high = quantile_of(hz, 0.9); !(high < most_hz) || std::abs(period_hz.value_or(0)) > most_period_hz)
+    throw InputError("{} gives no field of a head: a tenth of it exceeds {:.3g} Hz. Check its units and its echo times",
+                     name, high);
+  if (!period_hz || std::abs(middle / *period_hz) < most_median_turns) return;
+  field.warnings.push_back(
+      fmt::format("the field of {} has a median of {:.0f} Hz, which is nearly half a turn of its phase. The scale may "
+                  "have its zero elsewhere; check --phase-range",
+                  name, middle));
 }
 
 }  // namespace
@@ -109,7 +126,7 @@ FieldMap::FieldMap(Image image, Image second, Image magnitude, Image mask, Field
     throw InputError(
         "the echo times of {} are unknown; give both in seconds with --echo-times, or --units if it is a field already",
         name);
-  constexpr double least_gap = 1e-4, most_gap = 0.2;
+  constexpr double least_gap = 2.5e-4, most_gap = 0.2;
   if (const double gap = std::abs(times[1] - times[0]);
       gap < least_gap || gap > most_gap || (!second_ && times[1] < times[0]))
     throw InputError(
@@ -130,6 +147,10 @@ std::vector<float> FieldMap::read_phase(const SeriesSource& image, MeasuredField
         "{} has values from {:g} to {:g}, which is no usual scale of a phase; give the values that stand for -pi and "
         "pi with --phase-range, or --units if it is a field already",
         image.name(), seen.low, seen.high);
+  }
+  if (!given.empty() && seen.length() > 1.01 * std::abs(scale->length())) {
+    throw InputError("{} has values from {:g} to {:g}, which is more than the one turn of --phase-range; correct that",
+                     image.name(), seen.low, seen.high);
   }
   field.notes.push_back(fmt::format("{}: {:g} to {:g} stand for -pi to pi", image.name(), scale->low, scale->high));
   for (float& value : values) value = static_cast<float>(2 * pi * (value - scale->low) / scale->length() - pi);
@@ -179,6 +200,7 @@ MeasuredField FieldMap::measure() const {
                       image_->name(), 100 * share));
     }
   }
+  check_size(field, period_hz, image_->name());
   field.smooth = field.hz;
   clean_measured_field(field.smooth, field.grid, field.mask);
   for (size_t at = 0; at < field.hz.size(); ++at) field.hz[at] = field.mask[at] != 0 ? field.hz[at] : field.smooth[at];

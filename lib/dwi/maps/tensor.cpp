@@ -132,9 +132,12 @@ std::vector<float> TensorField::image(const TensorMap& map, const Mat3& to_scann
   return samples;
 }
 
+int64_t TensorField::negative() const {
+  return std::ranges::count_if(tensors, [](const Tensor& tensor) { return tensor.eigenvalues[2] < 0; });
+}
+
 std::string TensorField::summary() const {
-  const auto negative = std::ranges::count_if(tensors, [](const Tensor& tensor) { return tensor.eigenvalues[2] < 0; });
-  return fmt::format("Of {} tensors, {} have a negative eigenvalue", tensors.size(), negative);
+  return fmt::format("Of {} tensors, {} have a negative eigenvalue", tensors.size(), negative());
 }
 
 TensorFit::TensorFit(const std::vector<Encoding>& scans, std::vector<int64_t> volumes, const CentredGrid& grid,

@@ -51,7 +51,8 @@ struct TensorField {
 
   /// Zero at the other voxels.
   std::vector<float> image(const TensorMap& map, const Mat3& to_scanner) const;
-  /// Noise can make an eigenvalue negative, and FA may then exceed 1. This says how often.
+  /// Noise can make an eigenvalue negative, and FA may then exceed 1. These say how often.
+  int64_t negative() const;
   std::string summary() const;
 };
 

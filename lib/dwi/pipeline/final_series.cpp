@@ -51,25 +51,24 @@ void FinalSeries::align_with_anatomy(const CorrectedSummary& summary) {
   const Grid own = in_fsl_frame(series.stored_grid()), other = in_fsl_frame(anatomy.stored_grid());
   const HostStage stage(context_.monitor, "align");
   anatomy_ = anatomy.read_like(anatomy);
-  // The brain's edge tells most, and the scalp beyond it is displaced, or suppressed with the fat.
-  const std::vector<std::uint8_t> near =
-      dilated(summary.mask, series.grid(), 1.5 * std::cbrt(cell_volume(series.grid())));
-  std::vector<float> mask(near.size());
-  std::ranges::transform(near, seen_, mask.begin(), std::multiplies());
+  // The whole head counts, but for what some volume missed. Within the brain alone, shading misleads the search.
   const double finest_mm = registration::finest_voxel_mm(own, other);
-  registration::Pyramid fixed({series.name(), own, summary.unweighted, mask}, finest_mm, false),
+  registration::Pyramid fixed({series.name(), own, summary.unweighted, {}, 0.0F}, finest_mm, false),
       moving({anatomy.name(), other, anatomy_}, finest_mm, false);
   // On the CPU, so that every backend gets the same transform, and the card's memory stays with the series.
   Monitor silent;
   const registration::Fit fit = register_pair(fixed, moving, {}, {}, *host_backend(), context_.limits, silent);
+  constexpr double usual_degrees = 30;  // A head lies much alike in every coil.
   const Vec3 centre = grid_centre(own);
-  context_.monitor.note(fmt::format("Moved by {:.1f} mm and {:.1f} degrees to fit {}",
-                                    norm(fit.transform(centre) - centre), degrees(angle_of(fit.transform.matrix)),
-                                    anatomy.name()));
-  if (!registration::is_reliable(fit))
-    context_.monitor.warn(fmt::format(
-        "the alignment with {} is not reliable; check that it shows this head, and look at the page of --html",
-        anatomy.name()));
+  const double mm = norm(fit.transform(centre) - centre), angle = degrees(angle_of(fit.transform.matrix));
+  figures_ = {{"anatomy_shift_mm", mm}, {"anatomy_turn_degrees", angle}, {"anatomy_similarity", fit.information}};
+  context_.monitor.note(fmt::format("Moved by {:.1f} mm and {:.1f} degrees to fit {}", mm, angle, anatomy.name()));
+  if (!registration::is_reliable(fit) || angle > usual_degrees) {
+    context_.monitor.warn(
+        fmt::format("the alignment with {} turns the head by {:.0f} degrees, and may be wrong; check that it shows "
+                    "this head, and look at the page of --html",
+                    anatomy.name(), angle));
+  }
   from_anatomy_ = rigid_inverse(fit.transform);
 }
 

@@ -24,6 +24,8 @@ class FinalSeries {
   const std::vector<float>& bias() const { return bias_; }
   /// From positions in the anatomical image to those in the series, as ITK has it.
   const std::optional<Affine>& from_anatomy() const { return from_anatomy_; }
+  /// Of that alignment, by the names that tables give them.
+  const std::map<std::string, double>& figures() const { return figures_; }
   /// The anatomical image on the series' own grid, if there is one.
   std::vector<float> anatomy_in_series() const;
 
@@ -37,6 +39,7 @@ class FinalSeries {
   std::vector<std::uint8_t> mask_, seen_;
   std::vector<float> bias_, anatomy_;
   std::optional<Affine> from_anatomy_;
+  std::map<std::string, double> figures_;
   std::optional<Regridding> regridding_;
   std::optional<TensorField> tensors_;
 };

@@ -68,6 +68,7 @@ DwiPipeline::DwiPipeline(DwiInputs inputs, TopupSettings topup, const EddySettin
   std::ranges::copy(inferred.warnings, back_inserter(findings.warnings));
   findings.corrects_first_release |= inferred.corrects_first_release;
   steps().check(session(), findings);
+  problem_.is_denoised = steps().denoises;
   if (session().fits_field()) topup_ = scaled_to_image(topup_, session().grid(), findings);
   schedule_.describe(session().grid(), findings);
   findings.details["has_field"] = session().has_field();

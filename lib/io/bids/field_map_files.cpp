@@ -37,6 +37,12 @@ FieldMapFiles FieldMapFiles::open(const std::string& image, std::string second, 
   const FieldMap::Image first = opened(image);
   const std::string stem = without_image_extension(first->name());
   for (const Naming& naming : namings) {
+    if (naming.second != nullptr && stem.ends_with(naming.second)) {
+      const std::string earlier = stem.substr(0, stem.rfind(naming.second)) + naming.image;
+      if (is_image_there(earlier) && second.empty())
+        throw InputError("{} is the second of two phases, and no difference; name the first, {}", first->name(),
+                         earlier);
+    }
     if (!stem.ends_with(naming.image)) continue;
     const std::string start = stem.substr(0, stem.size() - std::string_view(naming.image).size());
     if (magnitude.empty()) magnitude = image_called(start + naming.magnitude);

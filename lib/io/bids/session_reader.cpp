@@ -32,6 +32,7 @@ class SeriesReader {
                           .slice_groups = slice_groups(),
                           .protocol = sidecar_.protocol(),
                           .has_b_values = !companions_of(image_.name(), ".bval").empty()};
+    if (!series.protocol.slice_axis) series.protocol.slice_axis = image_.header().slice_axis();
     const double seconds = readout(phase.axis);
     set_phase_encoding(phase, seconds, image_.header().is_reversed(), series.scans);
     const size_t excitations = series.slice_groups.size();

@@ -34,7 +34,8 @@ std::map<std::string, std::string> inferred_tables(const DwiSession& session) {
 }
 
 /// A BIDS sidecar. The keys in lower case are this program's, and batches list those that are numbers.
-std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summary, const Quality& quality) {
+std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summary, const FinalSeries& written,
+                         const Quality& quality) {
   const CentredGrid& grid = results.images.unweighted().grid;
   Json sidecar{{"format_version", 1}, {"SkullStripped", false}, {"series", Json::array()}};
   for (const AcquiredSeries& series : results.session.series()) {
@@ -52,6 +53,8 @@ std::string sidecar_text(const DwiResults& results, const CorrectedSummary& summ
   }
   for (const auto& [name, value] : quality.figures()) sidecar[name] = value;
   if (results.steps.denoises) sidecar["noise_median"] = median_noise(results.cleaning.noise, summary.mask);
+  for (const auto& [name, value] : written.figures()) sidecar[name] = value;
+  if (results.steps.anatomy != nullptr) sidecar["SpatialReference"] = results.steps.anatomy->name();
   return json_text(sidecar);
 }
 
@@ -79,7 +82,7 @@ void DwiOutputs::declare(const DwiPipeline& pipeline, Job& job) const {
   int64_t volumes = problem.volumes() + 2;
   for (const TensorMap& map : steps.fits_tensors ? tensor_maps() : std::span<const TensorMap>())
     add_image_outputs(outputs, eddy.output_type, eddy.base + "_" + map.name), volumes += map.volumes;
-  if (steps.anatomy != nullptr) outputs.push_back({eddy.base + transform_suffix});
+  if (steps.anatomy != nullptr) outputs.insert(outputs.end(), {{eddy.base + transform_suffix}, {mask_base + ".json"}});
   outputs.push_back({eddy.base + methods_suffix});
   job.disk += eddy.output_type.disk_for(volumes * steps.grid_for(session.first()).samples());
 }
@@ -91,7 +94,7 @@ void DwiOutputs::write(const DwiResults& results, const CorrectedSummary& summar
   Estimation& estimation = results.estimation;
   const FslHeader& own = dynamic_cast<const FslImage&>(session.first()).header();
   const FslHeader& space = steps.anatomy != nullptr ? dynamic_cast<const FslImage&>(*steps.anatomy).header() : own;
-  const FslHeader header = steps.regrids() ? space.on_grid(series.grid()) : own;
+  const FslHeader header = steps.regrids() ? own.on_grid(series.grid(), space) : own;
   series.write(eddy_image_sink(eddy, "", header, estimation.problem().volumes(), estimation.monitor(), job));
   const std::vector<float> contrast = write_eddy_outputs(eddy, own, estimation, results.estimate, job);
 
@@ -112,11 +115,15 @@ void DwiOutputs::write(const DwiResults& results, const CorrectedSummary& summar
   if (results.field != nullptr)
     write_atomically(job.scratch(displacements_stand_in), results.field->displacements_text());
   std::map<std::string, std::string> tables = inferred_tables(session);
-  tables[".bvec"] = gradients_text(series.scans());
+  // Either may be taken for a fit, so both go with the series as it is written.
+  tables[".bvec"] = tables[".eddy_rotated_bvecs"] = gradients_text(series.scans());
   tables[".json"] =
-      sidecar_text(results, summary, {estimation.problem(), estimation.level(), results.estimate, contrast});
-  if (const std::optional<Affine>& transform = series.from_anatomy())
+      sidecar_text(results, summary, series, {estimation.problem(), estimation.level(), results.estimate, contrast});
+  if (const std::optional<Affine>& transform = series.from_anatomy()) {
     tables[transform_suffix] = itk_transform_text(*transform, grid_centre(series.grid()));
+    write_atomically(job.staged(mask_base + ".json"),
+                     json_text(Json{{"Type", "Brain"}, {"SpatialReference", steps.anatomy->name()}}));
+  }
   if (steps.is_any()) tables[methods_suffix] = Methods(results).text();
   for (const auto& [suffix, text] : tables) write_atomically(job.staged(eddy.base + suffix), text);
 }

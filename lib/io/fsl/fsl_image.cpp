@@ -109,11 +109,13 @@ FslHeader FslHeader::with_intent(int code, std::string_view name) const {
   return header;
 }
 
-FslHeader FslHeader::on_grid(const Grid& grid) const {
+FslHeader FslHeader::on_grid(const Grid& grid, const FslHeader& frame) const {
   FslHeader header(centred(grid));
   nifti_image& image = *header.fields_->image;
   place_nifti(image, grid);
-  const nifti_image& space = *fields_->image;
+  image.dt = fields_->image->dt;
+  image.time_units = fields_->image->time_units;
+  const nifti_image& space = *frame.fields_->image;
   image.sform_code = space.sform_code > 0 ? space.sform_code : space.qform_code;
   if (image.qform_code > 0) image.qform_code = image.sform_code;
   header.is_reversed_ = header.is_placed() && determinant(grid.direction) > 0;
@@ -127,6 +129,9 @@ FslHeader FslHeader::with_pixels(PixelType type) const {
 }
 
 bool FslHeader::is_placed() const { return fields_->image->sform_code > 0 || fields_->image->qform_code > 0; }
+std::optional<int> FslHeader::slice_axis() const {
+  return fields_->image->slice_dim > 0 ? std::optional(fields_->image->slice_dim - 1) : std::nullopt;
+}
 int FslHeader::intent() const { return fields_->image->intent_code; }
 std::string FslHeader::intent_name() const { return fields_->image->intent_name; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "dwi/acquisition/series.h"
 #include "io/image/stored_image.h"
@@ -25,8 +26,8 @@ class FslHeader {
   /// Of topup's spline coefficients, which lie `knot_voxels` apart in an image of `described`.
   static FslHeader of_coefficients(Int3 knots, Int3 knot_voxels, const CentredGrid& described);
 
-  /// For an image on another grid, in the space of this one.
-  FslHeader on_grid(const Grid& grid) const;
+  /// For this image on another grid, in the coordinates that `frame` has.
+  FslHeader on_grid(const Grid& grid, const FslHeader& frame) const;
   /// For an image of another meaning on the same grid: with this intent, and no display range.
   FslHeader with_intent(int code, std::string_view name = "") const;
   FslHeader with_pixels(PixelType type) const;
@@ -38,6 +39,8 @@ class FslHeader {
   bool is_reversed() const { return is_reversed_; }
   /// Whether the file says where in the scanner the image lies.
   bool is_placed() const;
+  /// The axis across the slices, if the file says.
+  std::optional<int> slice_axis() const;
   int intent() const;
   std::string intent_name() const;
   /// What topup keeps in the header of its coefficients: the size and the voxels of the image that they describe.

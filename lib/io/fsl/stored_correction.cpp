@@ -48,8 +48,8 @@ void StoredCorrection::read_scores(const std::string& base, int64_t slices) {
   const auto read_map = [&](const char* suffix) {
     const Rows rows = read_table(base + suffix, usual_most_numbers + problem_->volumes() * slices).rows;
     if (std::ssize(rows) == problem_->volumes() && has_width(rows, slices)) return rows;
-    throw InputError("{}{} does not have {} rows of {} slices; give the outputs of one run", base, suffix,
-                     problem_->volumes(), slices);
+    throw InputError("{}{} does not have {} rows of {} slices; give the outputs of one run, on the grid of its input",
+                     base, suffix, problem_->volumes(), slices);
   };
   const Rows marks = read_map(".eddy_outlier_map"), deviations = read_map(".eddy_outlier_n_stdev_map");
   for (int64_t k = 0; k < problem_->volumes() * slices; ++k) {

@@ -92,6 +92,14 @@ def degibbs(image: Any, **options: Unpack[_keywords.Degibbs]) -> Any:
 
     clean = tv.dwi.degibbs(nib.load("dwi.nii.gz"))
     """
+    header = getattr(image.image if isinstance(image, Series) else image, "header", None)
+    stated = header.get_dim_info()[2] if header is not None and hasattr(header, "get_dim_info") else None
+    if options.get("slice_axis") is None:
+        options["slice_axis"] = ("i", "j", "k")[2 if stated is None else int(stated)]
+        if isinstance(image, Series) and image.phase_encoding.startswith(options["slice_axis"]):
+            raise InputError(
+                "the series is phase-encoded along the axis that its slices are taken to lie across; give slice_axis="
+            )
     images = _step(Call("degibbs"), image, None, options, lambda samples, _b, _v, *rest: _core.degibbs(samples, *rest))
     return images["image"]
 
