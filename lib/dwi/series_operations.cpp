@@ -62,7 +62,7 @@ void SeriesOperation::hand_over(const std::string& name, std::span<float> sample
 
 Denoise::Denoise(const SeriesSource& series, const std::vector<Encoding>& scans, const SeriesSource* mask,
                  const SeriesSource* noise, std::optional<int> phase_axis, ImageSink sink, Findings& findings)
-    : SeriesOperation(series, mask, std::move(sink), 1), noise_(noise), phase_axis_(phase_axis.value_or(1)) {
+    : SeriesOperation(series, mask, std::move(sink), 1.5), noise_(noise), phase_axis_(phase_axis.value_or(1)) {
   check_denoising(series.name(), grid(), series.volumes());
   findings.details["volumes"] = series.volumes();
   if (noise != nullptr) {
@@ -105,7 +105,7 @@ void Denoise::process(std::span<float> samples, std::span<const std::uint8_t> ma
 
 RemoveRinging::RemoveRinging(const SeriesSource& series, const RingingSettings& settings, ImageSink sink,
                              Findings& findings)
-    : SeriesOperation(series, nullptr, std::move(sink), 1), settings_(settings) {
+    : SeriesOperation(series, nullptr, std::move(sink), 1.5), settings_(settings) {
   check_ringing(series.name(), grid(), settings);
   findings.details["volumes"] = series.volumes();
 }
@@ -117,7 +117,7 @@ void RemoveRinging::process(std::span<float> samples, std::span<const std::uint8
 
 RemoveBias::RemoveBias(const SeriesSource& series, std::vector<Encoding> scans, const SeriesSource* mask,
                        const BiasSettings& settings, ImageSink sink, Findings& findings)
-    : SeriesOperation(series, mask, std::move(sink), 1), scans_(std::move(scans)), settings_(settings) {
+    : SeriesOperation(series, mask, std::move(sink), 1.5), scans_(std::move(scans)), settings_(settings) {
   if (scans_.empty() && series.volumes() > 1)
     throw InputError("{} has {} volumes, and which are at b=0 is unknown; put its .bval and .bvec beside the image",
                      series.name(), series.volumes());

@@ -23,7 +23,7 @@ class SeriesOperation : public Operation {
   void compute(Range units, const Context& context) final;
 
  protected:
-  /// `copies` of the series must fit in memory.
+  /// `copies` of the series must fit in memory. Unpacking its file may take half of one.
   SeriesOperation(const SeriesSource& series, const SeriesSource* mask, ImageSink sink, double copies);
 
   /// It may change the samples. The mask may be empty.

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/host_device.h"
+#include "maths/centred_grid.h"
 
 // The diffusion tensor by weighted least squares on the logarithm of the signal (Veraart and others, NeuroImage 2013,
 // 81:335).
@@ -24,18 +24,18 @@ struct FitTensor {
     constexpr int weighted_fits = 1;      // More only add noise to FA.
     constexpr float floor_share = 1e-3F;  // Of the voxel's largest signal. Less is noise, and may be negative.
     float largest = 0;
-    for (int n = 0; n < volumes; ++n) largest = std::fmax(largest, signals[n * voxels + at]);
+    for (int n = 0; n < volumes; ++n) largest = clamped(signals[n * voxels + at], largest, INFINITY);
     double fit[tensor_terms] = {};
     for (int round = 0; round <= weighted_fits && largest > 0; ++round) {
       double normal[tensor_terms][tensor_terms + 1] = {};
       for (int n = 0; n < volumes; ++n) {
         const double* row = design + n * tensor_terms;
-        const double measured = std::log(std::fmax(signals[n * voxels + at] / largest, floor_share));
+        const double measured = std::log(clamped(signals[n * voxels + at] / largest, floor_share, 1.0F));
         double predicted = 0;
         TWINVOX_UNROLL
         for (int i = 0; i < tensor_terms; ++i) predicted += row[i] * fit[i];
         // The bounds keep a wild fit from leaving too few volumes with any weight.
-        const float root = std::fmin(std::fmax(std::exp(static_cast<float>(predicted)), floor_share), 2.0F);
+        const float root = clamped(std::exp(static_cast<float>(predicted)), floor_share, 2.0F);
         TWINVOX_UNROLL
         for (int i = 0; i < tensor_terms; ++i) {
           const double weighted = root * root * row[i];

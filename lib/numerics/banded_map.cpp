@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "core/parallel.h"
+
 namespace twinvox {
 
 BandedMap gaussian_map(int inputs, std::span<const double> centres, double sigma, double reach, Beyond beyond) {
@@ -44,16 +46,19 @@ std::vector<float> map_lines(std::span<const float> volume, Int3& size, int axis
   const int64_t run = stride_of(axis, size), blocks = size.with(axis, 1).product() / run;
   size = size.with(axis, map.outputs());
   std::vector<float> mapped(size.product());
-  for (int64_t block = 0; block < blocks; ++block) {
-    const float* lines = &volume[block * map.inputs * run];
-    float* out = &mapped[block * map.outputs() * run];
-    if (run == 1) {
-      map_line(lines, map, out);
-    } else {
-      for (int64_t output = 0; output < map.outputs(); ++output)
-        add_mapped(lines, run, map, output, out + output * run);
+  // A task is worth a thread's waking. It maps whole lines along x, and otherwise one output of many lines.
+  constexpr int64_t task_samples = 1 << 15;
+  const int64_t rows = run == 1 ? blocks : blocks * map.outputs(),
+                each = divide_up(task_samples, std::ssize(mapped) / rows);
+  parallel_for(divide_up(rows, each), [&](int64_t task) {
+    for (int64_t row = task * each; row < std::min(rows, (task + 1) * each); ++row) {
+      if (run == 1) {
+        map_line(&volume[row * map.inputs], map, &mapped[row * map.outputs()]);
+      } else {
+        add_mapped(&volume[row / map.outputs() * map.inputs * run], run, map, row % map.outputs(), &mapped[row * run]);
+      }
     }
-  }
+  });
   return mapped;
 }
 

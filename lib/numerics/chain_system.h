@@ -64,26 +64,35 @@ class ChainSystem {
     Eigen::MatrixXd eliminated(chain, count + 1);
     for (Index first = 0; first < chain; first += width_) {
       auto own = own_.middleRows(first, width_);
-      if (first > 0) {
-        const auto link = links_.segment(first, width_).asDiagonal();
-        own -= link * own_.middleRows(first - width_, width_) * link;
-        border_.middleRows(first, width_) -= link * eliminated.middleRows(first - width_, width_);
-      }
+      const auto link = links_.segment(first, width_).asDiagonal();
+      if (first > 0) own -= link * own_.middleRows(first - width_, width_) * link;
       own = inverse(own);
-      eliminated.middleRows(first, width_).noalias() = own * border_.middleRows(first, width_);
       solution.variances.segment(first, width_) = own.diagonal();
     }
+    in_bands(count + 1, [&](Index column, Index columns) {
+      for (Index first = 0; first < chain; first += width_) {
+        auto border = border_.block(first, column, width_, columns);
+        if (first > 0)
+          border -=
+              links_.segment(first, width_).asDiagonal() * eliminated.block(first - width_, column, width_, columns);
+        eliminated.block(first, column, width_, columns).noalias() = own_.middleRows(first, width_) * border;
+      }
+    });
     // Most of the work is here. Only the lower triangle is needed, and its bands of rows are independent.
     Eigen::MatrixXd reduced = border_.bottomLeftCorner(count, count);
-    const std::vector<Range> bands = split({0, count}, 16);
-    parallel_for(std::ssize(bands), [&](int64_t band) {
-      const Range rows = bands[bands.size() - 1 - band];
-      reduced.block(rows.begin, 0, rows.size(), rows.end).noalias() -=
-          border_.block(0, rows.begin, chain, rows.size()).transpose() * eliminated.leftCols(rows.end);
+    in_bands(count, [&](Index row, Index rows) {
+      reduced.block(row, 0, rows, row + rows).noalias() -=
+          border_.block(0, row, chain, rows).transpose() * eliminated.leftCols(row + rows);
     });
     const Eigen::VectorXd right =
         border_.col(count).tail(count) - border_.topLeftCorner(chain, count).transpose() * eliminated.col(count);
-    solution.shared_covariance = inverse(reduced);
+    const Eigen::LLT<Eigen::MatrixXd> factors(reduced);
+    solution.shared_covariance = Eigen::MatrixXd::Identity(count, count);
+    in_bands(count, [&](Index column, Index columns) {
+      Eigen::MatrixXd band = solution.shared_covariance.middleCols(column, columns);
+      factors.solveInPlace(band);
+      solution.shared_covariance.middleCols(column, columns) = band;
+    });
     solution.values.tail(count) = solution.shared_covariance * right;
     solution.values.head(chain) = eliminated.col(count) - eliminated.leftCols(count) * solution.values.tail(count);
     for (Index first = chain - 2 * width_; first >= 0; first -= width_) {
@@ -99,6 +108,13 @@ class ChainSystem {
   }
 
  private:
+  /// Gives `task` the first index and the size of each band, the last band first.
+  static void in_bands(Index count, const std::function<void(Index, Index)>& task) {
+    const std::vector<Range> bands = split({0, count}, 8);
+    parallel_for(std::ssize(bands),
+                 [&](int64_t k) { task(bands[bands.size() - 1 - k].begin, bands[bands.size() - 1 - k].size()); });
+  }
+
   Index blocks_, width_;
   Eigen::MatrixXd own_;
   Eigen::VectorXd links_;   // From each block to the one before.

@@ -127,7 +127,7 @@ class StepsBench(Bench):
             "visit", "--size 104,104,72 --voxel 2 --multiband 3", "--directions 48 --dropouts 0.01", "NIFTI_GZ"
         )
         for command in "denoise", "degibbs", "biasfield", "tensor":
-            self.time(command, command, "-i", words[1])
+            self.time(command, command, "-i", words[1], repeats=1)
         self.time("dwi", *words)
         self.time("dwi --full", *words, "--full", most=6)
         self.time("dwi --full --voxel=1.5", *words, "--full", "--voxel=1.5", repeats=1)

@@ -25,7 +25,7 @@ def fsl(tmp_path, monkeypatch):
     folder = tmp_path / "fsl"
     for programs in [folder / "bin", folder / "share/fsl/bin"]:
         programs.mkdir(parents=True)
-        for name in ["flirt", "eddy_openmp", "eddy_cuda7.5", "eddy_quad", "topup"]:
+        for name in ["flirt", "eddy_openmp", "eddy_cuda7.5", "eddy_squad", "topup"]:
             (programs / name).write_text(f"#!/bin/sh\necho FSL {name}\n")
             (programs / name).chmod(0o755)
     (folder / "etc").mkdir()
@@ -37,7 +37,7 @@ def fsl(tmp_path, monkeypatch):
 
 def test_every_launcher_is_its_own_file_and_works_through_a_link(compat, succeed):
     launchers = list((compat / "bin").iterdir())
-    assert len({launcher.read_text() for launcher in launchers}) == len(launchers) == 20
+    assert len({launcher.read_text() for launcher in launchers}) == len(launchers) == 23
     for launcher in launchers:
         Path(launcher.name).symlink_to(launcher)
         assert "Usage: twinvox " in succeed(f"./{launcher.name}", "--help", env={"PATH": ""})
@@ -113,11 +113,11 @@ def test_an_overlay_serves_callers_that_use_fsldir(fsl, switched):
         touch fsl/bin/bet
         eval "$(twinvox env --overlay 'my fsl/')"
         test -L 'my fsl/bin/bet' && rm fsl/bin/bet
-        cd "$FSLDIR"; pwd; cat etc/fslversion; bin/flirt; bin/eddy_quad
+        cd "$FSLDIR"; pwd; cat etc/fslversion; bin/flirt; bin/eddy_squad
         for name in bin/eddy_openmp bin/eddy_cuda7.5 bin/eddy_cuda share/fsl/bin/eddy_openmp; do $name -V; done""",
         "--overlay 'my fsl'",
     ).splitlines()
-    assert lines[:4] == [str(fsl.parent / "my fsl"), "6.0.5", "FSL flirt", "FSL eddy_quad"]
+    assert lines[:4] == [str(fsl.parent / "my fsl"), "6.0.5", "FSL flirt", "FSL eddy_squad"]
     assert [line.split()[0] for line in lines[4:]] == 4 * ["twinvox"]
     assert before == {path: path.read_bytes() for path in fsl.rglob("*") if path.is_file()}
 

@@ -62,7 +62,7 @@ def test_man_pages_say_what_help_says(prefix, need, succeed):
         (["fdk", "--hardware", "="], ["cpu", "cuda"]),
         (["fdk", "--hardware", "=", "cu"], ["cuda"]),
         (["fdk", "-o", "$(touch x)]", ""], []),
-        (["verify", "--", "ed"], ["eddy"]),
+        (["verify", "--", "top"], ["topup"]),
         (["verify", "--quiet", "--", "phantom", "dwi", "--sn"], ["--snr"]),
     ],
 )

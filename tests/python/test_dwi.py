@@ -181,9 +181,8 @@ def test_the_full_correction_with_a_field_map(heads, program, backend):
         nib.save(image, f"{name}.nii")
     words = f"--magnitude magnitude --echo-times 0.005,0.015 --pe j --readout 0.05 --backend {backend}"
     program(f"fieldmap -i phase --series {heads}/ap/dwi {words} -o hz")
-    program(
-        f"dwi {heads}/ap/dwi --fieldmap phase {words} --full --skip degibbs --anat t1 --voxel 6 -o out --eddy-options=--niter=1"
-    )
+    steps = "--full --skip degibbs --anat t1 --voxel 6"
+    program(f"dwi {heads}/ap/dwi --fieldmap phase {words} {steps} -o out --eddy-options=--niter=1")
     given = {"magnitude": nib.load("magnitude.nii"), "echo_times": (0.005, 0.015)}
     assert_same_image(tv.dwi.fieldmap(phase, series=ap, **given), "hz.nii.gz")
     result = tv.dwi.correct(

@@ -44,13 +44,14 @@ std::vector<int64_t> voxels_of(const Level& level, Region region) {
 class LinearisedMatch {
  public:
   /// `fixed` has a value for each position of the blocks.
-  LinearisedMatch(std::span<const MatchedBlock> blocks, const CentredGrid& grid, std::span<const float> fixed,
-                  std::span<const float> moving, const Pose& pose, double lever)
-      : blocks_(blocks) {
+  LinearisedMatch(std::span<const MatchedBlock> blocks, const CentredGrid& grid,
+                  std::span<const std::vector<float>> fixed, std::span<const float> moving, const Pose& pose,
+                  double lever)
+      : blocks_(blocks), scatters_(blocks.size()) {
     const SplineBasis basis = cubic_interpolator().basis;
-    scatters_.reserve(blocks.size());
-    auto fixed_value = fixed.begin();
-    for (const MatchedBlock& block : blocks) {
+    parallel_for(std::ssize(blocks), [&](int64_t k) {
+      const MatchedBlock& block = blocks[k];
+      auto fixed_value = fixed[k].begin();
       Eigen::Matrix<double, 8, 1> row, sum = Eigen::Matrix<double, 8, 1>::Zero();
       Scatter products = Scatter::Zero();
       for (const Float3 point : block.positions) {
@@ -65,8 +66,8 @@ class LinearisedMatch {
         sum += row;
         products.noalias() += row * row.transpose();
       }
-      scatters_.emplace_back(products - sum * sum.transpose() / block.positions.size());
-    }
+      scatters_[k] = products - sum * sum.transpose() / block.positions.size();
+    });
   }
 
   /// Gauss-Newton steps from `at` on Σ log(1 - ρ²), in the parameters where `free` is 1, without one part's blocks.
@@ -102,9 +103,11 @@ class LinearisedMatch {
 
   /// By the jackknife over the parts of the head.
   Vector6 variance_of(const Vector6& best) const {
+    std::array<Vector6, head_parts> without;
+    parallel_for(head_parts,
+                 [&](int64_t part) { without[part] = best_step(best, Vector6::Ones(), static_cast<int>(part)); });
     Vector6 squares = Vector6::Zero();
-    for (int part = 0; part < head_parts; ++part)
-      squares += (best_step(best, Vector6::Ones(), part) - best).cwiseAbs2();
+    for (const Vector6& step : without) squares += (step - best).cwiseAbs2();
     return squares;
   }
 
@@ -123,7 +126,9 @@ std::vector<float> for_matching(const Level& level, std::span<const float> volum
   for (const int64_t voxel : level.mask_voxels()) mean += std::abs(smooth[voxel]) / level.mask_voxels().size();
   // The floor keeps the logarithm from magnifying the noise where there is no signal.
   constexpr float floor_share = 0.1F;
-  for (float& value : smooth) value = std::log(std::max(value, 0.0F) / static_cast<float>(mean) + floor_share);
+  each_voxel(grid, [&](Int3 /*voxel*/, int64_t at) {
+    smooth[at] = std::log(std::max(smooth[at], 0.0F) / static_cast<float>(mean) + floor_share);
+  });
   return spline_coefficients(smooth, grid.size);
 }
 
@@ -165,11 +170,12 @@ Match match_blocks(const Level& level, std::span<const MatchedBlock> blocks, std
   const double lever = level.radius() / radius_per_lever, longest_step = grid.step(axis);
   const Vector6 units{1, 1, 1, 1 / lever, 1 / lever, 1 / lever};
   const SplineBasis basis = cubic_interpolator().basis;
-  std::vector<float> values;
-  for (const MatchedBlock& block : blocks) {
-    for (const Float3 position : block.positions)
-      values.push_back(sample_spline(fixed.data(), grid.size, basis, grid.index(position)));
-  }
+  std::vector<std::vector<float>> values(blocks.size());
+  parallel_for(std::ssize(blocks), [&](int64_t k) {
+    values[k] = transformed<float>(blocks[k].positions, [&](Float3 position) {
+      return sample_spline(fixed.data(), grid.size, basis, grid.index(position));
+    });
+  });
   Match found;
   Pose pose;
   for (int round = 0; round < most_rounds; ++round) {

@@ -33,7 +33,12 @@ class GaussianProcess {
       std::copy_n(samples.data() + n * voxels, voxels, signals.col(i).data());
       for (int64_t j = 0; j <= i; ++j) angles_(i, j) = gradient_angle(gradients[i], gradients[j]);
     }
-    scatter_ = signals.transpose() * signals;
+    constexpr int64_t band = 8;
+    scatter_.resize(count_, count_);
+    parallel_for((count_ + band - 1) / band, [&](int64_t k) {
+      const int64_t first = k * band, width = std::min(band, count_ - first);
+      scatter_.middleCols(first, width).noalias() = signals.transpose() * signals.middleCols(first, width);
+    });
   }
 
   /// The inverse of the covariance.

@@ -38,13 +38,11 @@ struct Spread {
   std::vector<float> mean, squares;
   int count = 0;
 
-  void add(const float* volume, std::span<const int64_t> mask) {
-    mean.resize(mask.size());
-    squares.resize(mask.size());
-    ++count;
-    for (size_t at = 0; at < mask.size(); ++at) {
+  /// Of a part of the mask. The volume is the one after `earlier` others.
+  void add(const float* volume, int earlier, std::span<const int64_t> mask, Range part) {
+    for (int64_t at = part.begin; at < part.end; ++at) {
       const float from_mean = volume[mask[at]] - mean[at];
-      mean[at] += from_mean / count;
+      mean[at] += from_mean / (earlier + 1);
       squares[at] += from_mean * (volume[mask[at]] - mean[at]);
     }
   }
@@ -177,11 +175,18 @@ std::vector<float> residuals_and_contrast(Estimation& estimation, Estimate estim
   if (!problem.settings.outliers.replace) estimate.replaced_slices.clear();
   const std::vector<int> shell_of = shell_numbers(problem.shells);
   const auto spreads_of_mix = [&](std::span<const float> weights, const VolumeSink& sink) {
-    std::vector<Spread> spreads(problem.shells.size());
+    const std::vector<float> zeros(level.mask_voxels().size());
+    std::vector<Spread> spreads(problem.shells.size(), {zeros, zeros});
+    const std::vector<Range> parts = split({0, std::ssize(zeros)}, 8192);
     estimation.engine().mix(weights);
     read_blanked(estimation, level.view().mask_distance, [&](Range run, std::span<float> samples) {
-      for (int64_t k = 0; k < run.size(); ++k)
-        spreads[shell_of[run.begin + k]].add(&samples[k * level.grid().voxels()], level.mask_voxels());
+      std::vector<int> earlier;
+      for (int64_t n = run.begin; n < run.end; ++n) earlier.push_back(spreads[shell_of[n]].count++);
+      parallel_for(std::ssize(parts), [&](int64_t part) {
+        for (int64_t k = 0; k < run.size(); ++k)
+          spreads[shell_of[run.begin + k]].add(&samples[k * level.grid().voxels()], earlier[k], level.mask_voxels(),
+                                               parts[part]);
+      });
       sink(samples);
     });
     return spreads;

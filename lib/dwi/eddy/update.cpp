@@ -44,8 +44,9 @@ class JointStep {
     const int rounds = residuals_.searching ? 1 : prior_rounds;
     ChainSystem images(count_, width_, shared_count_);
     add_data_term(images);
+    ChainSystem system = images;  // Its memory serves every round.
     for (int round = 0; round < rounds; ++round) {
-      ChainSystem system = images;
+      if (round > 0) system = images;
       add_motion_prior(system, solution.values, round == 0 ? first_drift_mm : least_drift_mm);
       add_field_prior(system);
       solution = system.solve();

@@ -13,6 +13,24 @@ using Mask = std::vector<std::uint8_t>;
 /// Half the width of the bridges that are cut, and of the gaps that are closed: 6 mm in a human head.
 constexpr double wear_in_radii = 0.09;
 
+/// For one slice, the least squared distance by way of a voxel up to `mm` along an axis.
+void spread_along(int axis, const CentredGrid& grid, double mm, std::span<const float> squared, int z,
+                  std::span<float> nearer) {
+  const int64_t start = z * grid.slice_voxels(), stride = stride_of(axis, grid.size);
+  std::copy_n(&squared[start], grid.slice_voxels(), &nearer[start]);
+  for (int k = 1; k < grid.size[axis] && k * grid.step(axis) <= mm; ++k) {
+    const float added = std::pow(k * grid.step(axis), 2.0F);
+    const auto take = [&](int64_t first, int64_t count, int64_t shift) {
+      for (int64_t at = first; at < first + count; ++at) nearer[at] = std::min(nearer[at], squared[at + shift] + added);
+    };
+    const int64_t shift = k * stride, block = stride * grid.size[axis];
+    if (axis == 2 && z + k < grid.size.z) take(start, stride, shift);
+    if (axis == 2 && z >= k) take(start, stride, -shift);
+    for (int64_t first = start; axis < 2 && first < start + grid.slice_voxels(); first += block)
+      take(first, block - shift, shift), take(first + shift, block - shift, -shift);
+  }
+}
+
 Mask complement(Mask mask) {
   for (std::uint8_t& inside : mask) inside = inside == 0 ? 1 : 0;
   return mask;
@@ -26,13 +44,11 @@ Mask eroded(const Mask& mask, const CentredGrid& grid, double mm) {
 /// A field of view that cuts the brain may also cut the outside in parts, so whatever reaches its faces is outside.
 Mask without_holes(const Mask& mask, Int3 size) {
   const Int3 framed{size.x + 2, size.y + 2, size.z + 2};
-  const auto in_frame = [&](int64_t at) {
-    return offset_of(voxel_at(at, size), framed) + offset_of({1, 1, 1}, framed);
-  };
+  const auto in_frame = [&](Int3 voxel) { return offset_of({voxel.x + 1, voxel.y + 1, voxel.z + 1}, framed); };
   Mask outside(framed.product(), 1), filled(mask.size());
-  for (int64_t at = 0; at < size.product(); ++at) outside[in_frame(at)] = mask[at] == 0 ? 1 : 0;
+  each_voxel({size}, [&](Int3 voxel, int64_t at) { outside[in_frame(voxel)] = mask[at] == 0 ? 1 : 0; });
   outside = largest_part(outside, framed);
-  for (int64_t at = 0; at < size.product(); ++at) filled[at] = outside[in_frame(at)] == 0 ? 1 : 0;
+  each_voxel({size}, [&](Int3 voxel, int64_t at) { filled[at] = outside[in_frame(voxel)] == 0 ? 1 : 0; });
   return filled;
 }
 
@@ -131,38 +147,46 @@ Mask redrawn(const Mask& earlier, const CentredGrid& grid, std::span<const float
 
 Mask largest_part(const Mask& mask, Int3 size) {
   Mask unvisited = mask;
-  std::vector<int64_t> part, largest;
-  for (int64_t seed = 0; seed < size.product(); ++seed) {
+  std::vector<Range> part, largest;  // Runs of voxels along x.
+  int64_t most = 0;
+  const auto visit_run = [&](int64_t at) {
+    const auto row = unvisited.begin() + at / size.x * size.x, end = std::find(unvisited.begin() + at, row + size.x, 0);
+    const auto first = std::find(std::make_reverse_iterator(end), std::make_reverse_iterator(row), 0).base();
+    std::fill(first, end, 0);
+    part.push_back({first - unvisited.begin(), end - unvisited.begin()});
+  };
+  const auto visit_beside = [&](Range run, int64_t shift) {
+    const auto end = unvisited.begin() + run.end + shift;
+    for (auto at = unvisited.begin() + run.begin + shift; (at = std::find(at, end, 1)) != end;)
+      visit_run(at - unvisited.begin());
+  };
+  for (auto seed = unvisited.begin(); (seed = std::find(seed, unvisited.end(), 1)) != unvisited.end();) {
     part.clear();
-    const auto visit = [&](int64_t at) {
-      if (unvisited[at] != 0) part.push_back(at);
-      unvisited[at] = 0;
-    };
-    visit(seed);
-    for (size_t next = 0; next < part.size();) each_neighbour(part[next++], size, visit);
-    if (part.size() > largest.size()) largest.swap(part);
+    visit_run(seed - unvisited.begin());
+    int64_t voxels = 0;
+    for (size_t next = 0; next < part.size();) {
+      const Range run = part[next++];
+      const Int3 voxel = voxel_at(run.begin, size);
+      voxels += run.size();
+      for (const int axis : {1, 2}) {
+        if (voxel[axis] > 0) visit_beside(run, -stride_of(axis, size));
+        if (voxel[axis] + 1 < size[axis]) visit_beside(run, stride_of(axis, size));
+      }
+    }
+    if (voxels > most) most = voxels, largest.swap(part);
   }
-  for (const int64_t at : largest) unvisited[at] = 1;
+  for (const Range run : largest) std::fill_n(unvisited.begin() + run.begin, run.size(), 1);
   return unvisited;
 }
 
 Mask dilated(std::span<const std::uint8_t> mask, const CentredGrid& grid, double mm) {
-  std::vector<float> squared(mask.size()), nearer;
-  std::ranges::transform(mask, squared.begin(), [](std::uint8_t inside) { return inside != 0 ? 0 : INFINITY; });
+  std::vector<float> squared(mask.size()), nearer(mask.size());
+  each_voxel(grid, [&](Int3 /*voxel*/, int64_t at) { squared[at] = mask[at] != 0 ? 0 : INFINITY; });
   for (int axis = 0; axis < 3; ++axis) {
-    nearer = squared;
-    const int64_t stride = stride_of(axis, grid.size), block = stride * grid.size[axis];
-    for (int k = 1; k < grid.size[axis] && k * grid.step(axis) <= mm; ++k) {
-      const float added = std::pow(k * grid.step(axis), 2.0F);
-      for (int64_t first = 0; first < grid.voxels(); first += block) {
-        const int64_t shift = k * stride, end = first + block - shift;
-        for (int64_t at = first; at < end; ++at) nearer[at] = std::min(nearer[at], squared[at + shift] + added);
-        for (int64_t at = first; at < end; ++at) nearer[at + shift] = std::min(nearer[at + shift], squared[at] + added);
-      }
-    }
+    parallel_for(grid.size.z, [&](int64_t z) { spread_along(axis, grid, mm, squared, static_cast<int>(z), nearer); });
     squared.swap(nearer);
   }
-  return transformed<std::uint8_t>(squared, [&](float distance) { return distance <= mm * mm * 1.0001; });
+  return transformed<std::uint8_t>(squared, [most = mm * mm * 1.0001](float distance) { return distance <= most; });
 }
 
 Mask bright_voxels(const CentredGrid& grid, std::span<const float> image) {

@@ -17,7 +17,7 @@ std::vector<std::uint8_t> brain_mask(const CentredGrid& grid, std::span<const fl
 /// What stands out from the background.
 std::vector<std::uint8_t> bright_voxels(const CentredGrid& grid, std::span<const float> image);
 
-/// Of the parts whose voxels share faces.
+/// Of the parts whose voxels share faces. The mask holds only zeros and ones.
 std::vector<std::uint8_t> largest_part(const std::vector<std::uint8_t>& mask, Int3 size);
 
 /// With every voxel that lies within `mm` of it.

@@ -19,13 +19,18 @@ namespace {
 
 constexpr std::array<uint8_t, 10> gzip_header{0x1F, 0x8B, Z_DEFLATED, 0, 0, 0, 0, 0, 0, 0xFF};
 
+}  // namespace
+
 bool starts_gzip_member(const File& file, int64_t offset) {
   std::array<unsigned char, 2> magic{};
   if (offset + 2 <= file.size()) file.read(offset, std::as_writable_bytes(std::span(magic)));
   return magic == std::array<unsigned char, 2>{0x1F, 0x8B};
 }
 
-}  // namespace
+InputError broken_stream(const Path& path, bool is_damaged) {
+  return InputError("{} is {}; copy or export it again", path.string(),
+                    is_damaged ? "damaged: its compressed data do not decode" : "truncated");
+}
 
 std::span<std::byte> GzipBlock::room() {
   constexpr size_t most = most_plain_bytes + most_plain_bytes / 64;
@@ -63,10 +68,11 @@ GzipWriter::GzipWriter(const File& file) : file_(file), end_of_blocks_(gzip_head
 
 void GzipWriter::append(std::span<const std::byte> bytes) {
   const std::vector<Range> parts = split({0, std::ssize(bytes)}, GzipBlock::most_plain_bytes);
-  std::vector<GzipBlock> blocks(parts.size());
+  if (blocks_.size() < parts.size()) blocks_.resize(parts.size());
+  const std::span<GzipBlock> blocks = std::span(blocks_).first(parts.size());
   parallel_for(std::ssize(parts),
                [&](int64_t index) { blocks[index].pack(bytes.subspan(parts[index].begin, parts[index].size())); });
-  append(blocks);
+  append(std::span<const GzipBlock>(blocks));
 }
 
 void GzipWriter::append(std::span<const GzipBlock> blocks) {
@@ -118,8 +124,7 @@ std::function<void(const ByteSink&)> inflater(const Path& path, int64_t offset, 
       const bool has_ended = state->block_state == ISAL_BLOCK_FINISH;
       const int64_t produced = mebibyte - state->avail_out, skipped = std::min(to_skip, produced);
       if (is_damaged || (!has_ended && produced == 0 && state->avail_in == offered)) {
-        throw InputError("{} is {}; copy or export it again", path.string(),
-                         is_damaged ? "damaged: its compressed data do not decode" : "truncated");
+        throw broken_stream(path, is_damaged);
       }
       to_skip -= skipped;
       sink(std::span(unpacked).subspan(skipped, produced - skipped));

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "core/error.h"
 #include "core/range.h"
 #include "io/file/file.h"
 
@@ -36,6 +37,7 @@ class GzipWriter {
 
  private:
   const File& file_;
+  std::vector<GzipBlock> blocks_;  // Fresh memory would take as long to touch as to fill.
   std::int64_t end_of_blocks_;
   std::uint32_t checksum_ = 0, length_ = 0;  // The format keeps the length modulo 2^32.
 };
@@ -45,6 +47,10 @@ bool inflate_whole(std::span<std::byte> packed, std::span<std::byte> bytes);
 
 /// Writes the blocks as they are, as append_parts() does.
 std::int64_t append_blocks(const File& file, std::int64_t offset, std::span<const GzipBlock> blocks);
+
+bool starts_gzip_member(const File& file, std::int64_t offset);
+/// For a stream that is damaged, or else truncated.
+InputError broken_stream(const Path& path, bool is_damaged);
 
 /// Decodes a zlib or gzip stream that starts at `offset`, leaving out its first `skip` bytes.
 std::function<void(const ByteSink&)> inflater(const Path& path, int64_t offset, int64_t skip = 0);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/parallel.h"
 #include "dwi/cleaning/noise_map.h"
 #include "dwi/eddy/quality.h"
 #include "dwi/pipeline/methods.h"
@@ -95,8 +96,10 @@ void DwiOutputs::write(const DwiResults& results, const CorrectedSummary& summar
   const FslHeader& own = dynamic_cast<const FslImage&>(session.first()).header();
   const FslHeader& space = steps.anatomy != nullptr ? dynamic_cast<const FslImage&>(*steps.anatomy).header() : own;
   const FslHeader header = steps.regrids() ? own.on_grid(series.grid(), space) : own;
-  series.write(eddy_image_sink(eddy, "", header, estimation.problem().volumes(), estimation.monitor(), job));
-  const std::vector<float> contrast = write_eddy_outputs(eddy, own, estimation, results.estimate, job);
+  const auto write_series = [&] {
+    series.write(eddy_image_sink(eddy, "", header, estimation.problem().volumes(), estimation.monitor(), job));
+  };
+  const std::vector<float> contrast = write_eddy_outputs(eddy, own, estimation, results.estimate, write_series, job);
 
   const HostStage stage(estimation.monitor(), "write");
   const auto image = [&](const std::string& base, const FslHeader& kind, const auto& values) {
@@ -109,8 +112,11 @@ void DwiOutputs::write(const DwiResults& results, const CorrectedSummary& summar
   if (steps.denoises) image(eddy.base + noise_suffix, own.with_intent(0), results.cleaning.noise);
   if (steps.removes_bias) image(eddy.base + bias_suffix, own.with_intent(0), series.bias());
   if (const std::optional<TensorField>& tensors = series.tensors()) {
-    for (const TensorMap& map : tensor_maps())
-      image(eddy.base + "_" + map.name, header.with_intent(0), tensors->image(map, fsl_axes(series.grid().direction)));
+    const FslHeader plain = header.with_intent(0);
+    parallel_for(std::ssize(tensor_maps()), [&](int64_t k) {
+      image(eddy.base + "_" + tensor_maps()[k].name, plain,
+            tensors->image(tensor_maps()[k], fsl_axes(series.grid().direction)));
+    });
   }
   if (results.field != nullptr)
     write_atomically(job.scratch(displacements_stand_in), results.field->displacements_text());

@@ -1,5 +1,7 @@
 #include "io/fsl/eddy_files.h"
 
+#include <future>
+
 #include "dwi/acquisition/images.h"
 #include "dwi/eddy/excitations.h"
 #include "dwi/eddy/problem.h"
@@ -149,7 +151,8 @@ VolumeSink eddy_image_sink(const EddyOutputs& request, const std::string& suffix
 }
 
 std::vector<float> write_eddy_outputs(const EddyOutputs& request, const FslHeader& header, Estimation& estimation,
-                                      const Estimate& estimate, const Job& job) {
+                                      const Estimate& estimate, const std::function<void()>& write_series,
+                                      const Job& job) {
   Monitor& monitor = estimation.monitor();
   const EddyProblem& problem = estimation.problem();
   const Level& level = estimation.level();
@@ -158,7 +161,11 @@ std::vector<float> write_eddy_outputs(const EddyOutputs& request, const FslHeade
   };
 
   const bool replaces = problem.settings.outliers.replace;
-  if (replaces) outlier_free_series(level, estimate.replaced_slices, image(outlier_free, problem.volumes()));
+  // This series needs no backend, and fills the pauses of the other.
+  std::future<void> acquired = std::async(thread_count() > 1 ? std::launch::async : std::launch::deferred, [&] {
+    if (replaces) outlier_free_series(level, estimate.replaced_slices, image(outlier_free, problem.volumes()));
+  });
+  write_series();
   if (request.also_with_outliers)
     resampled_series(estimation, estimate, false, image(with_outliers, resampled_volumes(problem)));
   std::vector<float> maps;
@@ -186,6 +193,7 @@ std::vector<float> write_eddy_outputs(const EddyOutputs& request, const FslHeade
     image(displacements_of(n), 3)(field);
   }
 
+  acquired.get();
   const HostStage stage(monitor, "write");
   const int64_t slices = level.grid().size.z;
   std::map<std::string, std::string> tables = eddy_tables(problem, estimate, moments_of(level), slices);
@@ -226,10 +234,12 @@ void set_eddy_job(const EddyRequest& request, const EddySink& also, Job& job) {
   Eddy& eddy = job.set_operation<Eddy>(
       inputs, request.settings, [request, also, &series, &job](Estimation& estimation, const Estimate& estimate) {
         const EddyProblem& problem = estimation.problem();
-        resampled_series(
-            estimation, estimate, problem.settings.outliers.replace,
-            eddy_image_sink(request, "", series.header(), resampled_volumes(problem), estimation.monitor(), job));
-        write_eddy_outputs(request, series.header(), estimation, estimate, job);
+        const auto write_series = [&] {
+          resampled_series(
+              estimation, estimate, problem.settings.outliers.replace,
+              eddy_image_sink(request, "", series.header(), resampled_volumes(problem), estimation.monitor(), job));
+        };
+        write_eddy_outputs(request, series.header(), estimation, estimate, write_series, job);
         also(estimation, estimate);
       });
   choose_start(request, field, table.rows, eddy, job.findings);

@@ -21,9 +21,10 @@ void declare_eddy_outputs(const EddyOutputs& request, const EddyProblem& problem
 /// Writes an image among them, at its staged path. The suffix of the corrected series is empty.
 VolumeSink eddy_image_sink(const EddyOutputs& request, const std::string& suffix, const FslHeader& header,
                            int64_t volumes, Monitor& monitor, const Job& job);
-/// All but the corrected series. Returns the contrast maps, if it has made them.
+/// `write_series` must write the corrected series. Returns the contrast maps, if it has made them.
 std::vector<float> write_eddy_outputs(const EddyOutputs& request, const FslHeader& header, Estimation& estimation,
-                                      const Estimate& estimate, const Job& job);
+                                      const Estimate& estimate, const std::function<void()>& write_series,
+                                      const Job& job);
 
 /// eddy's settings and files. Images may be named without their extensions. What is not wanted is empty.
 struct EddyRequest : EddyOutputs {

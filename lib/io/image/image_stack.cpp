@@ -92,15 +92,27 @@ void read_rows(const StoredImage& image, const Bytes& file, int64_t offset, int 
   }
 }
 
-void decode_as_floats(const StoredImage& image, std::span<float> values) {
-  const size_t pixel_bytes = size_t{1} * image.components * bytes_of(image.type);
+void decode_as_floats(StoredImage image, std::span<float> values) {
+  if (image.decode_in_parallel) image.decode = image.decode_in_parallel;
+  const int64_t pixel_bytes = int64_t{image.components} * bytes_of(image.type);
+  const auto convert = [&](std::span<const std::byte> bytes) {
+    const std::vector<Range> parts = split({0, std::ssize(bytes) / pixel_bytes}, 1 << 15);
+    parallel_for(std::ssize(parts), [&](int64_t k) {
+      // The conversion may swap their order.
+      std::vector<std::byte> own(bytes.begin() + parts[k].begin * pixel_bytes,
+                                 bytes.begin() + parts[k].end * pixel_bytes);
+      converter_for<float>(image.type)(image, own.data(), 0, values.subspan(parts[k].begin, parts[k].size()));
+    });
+    values = values.subspan(bytes.size() / pixel_bytes);
+    return bytes.last(bytes.size() % pixel_bytes);
+  };
   std::vector<std::byte> pending;  // A piece may end within a pixel.
   decode_whole(image, [&](std::span<const std::byte> bytes) {
-    pending.insert(pending.end(), bytes.begin(), bytes.end());
-    const std::span<float> part = values.first(pending.size() / pixel_bytes);
-    converter_for<float>(image.type)(image, pending.data(), 0, part);
-    pending.erase(pending.begin(), pending.begin() + static_cast<int64_t>(part.size() * pixel_bytes));
-    values = values.subspan(part.size());
+    for (; !pending.empty() && !bytes.empty(); bytes = bytes.subspan(1)) {
+      pending.push_back(bytes.front());
+      if (convert(pending).empty()) pending.clear();
+    }
+    std::ranges::copy(convert(bytes), std::back_inserter(pending));
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "io/file/gzip.h"
+#include "io/file/parallel_inflate.h"
 #include "io/image/formats.h"
 #include "io/image/headers.h"
 
@@ -98,6 +99,7 @@ StoredImage inspect_nifti(const Path& path) {
   image.data_file = header->iname;
   if (nifti_is_gzfile(header->iname) != 0) {
     image.decode = inflater(image.data_file, 0, header->iname_offset);
+    image.decode_in_parallel = parallel_inflater(image.data_file, header->iname_offset);
   } else {
     image.offsets = {header->iname_offset};
   }

@@ -51,6 +51,8 @@ struct StoredImage {
   std::vector<int64_t> offsets;
   /// Otherwise this decodes them, in order. It throws an InputError for a damaged file.
   std::function<void(const ByteSink&)> decode;
+  /// The same on all threads and with more memory, if the format allows it.
+  std::function<void(const ByteSink&)> decode_in_parallel;
   /// Or else this reads any part of a plane, on any thread. Only an ImageStack reads such an image.
   std::function<void(int64_t plane, int64_t offset, std::span<std::byte>, const Path& cache)> fetch;
   bool fills_cache = false;  ///< Whether it keeps what it has decoded in that folder.

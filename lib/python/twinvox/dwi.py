@@ -58,7 +58,7 @@ class Field:
 class Correction:
     """A corrected series. The images are of the first series' kind.
 
-    They lie on its grid. With `anat` or `voxel`, the image, the mask and the tensors lie on the grid that those ask for.
+    They lie on its grid. With `anat` or `voxel`, the image, the mask and the tensors lie on the new grid.
     """
 
     image: Any
