@@ -21,9 +21,9 @@ class LargestEigenvectors {
         order_(order),
         stride_(padded_row(order)),
         matrix_(scratch),
-        reflectors_(matrix_ + stride_ * stride_),
-        vectors_(reflectors_ + stride_ * stride_),
-        diagonal_(vectors_ + stride_ * stride_),
+        reflectors_(row_of(matrix_, stride_)),
+        vectors_(row_of(reflectors_, stride_)),
+        diagonal_(row_of(vectors_, stride_)),
         beside_(diagonal_ + stride_),
         pending_(beside_ + stride_),
         product_(pending_ + stride_),
@@ -58,20 +58,22 @@ class LargestEigenvectors {
   }
 
  private:
+  TWINVOX_HOST_DEVICE float* row_of(float* matrix, int row) const { return matrix + std::int64_t{row} * stride_; }
+
   /// Finds the reflector h that clears row k, with h·h = 2. The reflection of the row before, A -= v wᵀ + w vᵀ, is
   /// still pending, so that one pass over the matrix serves both.
   TWINVOX_HOST_DEVICE void reduce_row(int k) const {
-    float *h = reflectors_ + k * stride_, *w = pending_;
+    float *h = row_of(reflectors_, k), *w = pending_;
     const float* v = k > 0 ? h - stride_ : w;
     if (k == 0) each_floats(team_, 0, stride_, [&](int i) { Team::at(w + i) = Floats{}; });
     const int first = k / team_row * team_row;
     const auto reflected = [&](int j, int i) {
-      return Team::at(matrix_ + j * stride_ + i) - v[j] * Team::at(w + i) - w[j] * Team::at(v + i);
+      return Team::at(row_of(matrix_, j) + i) - v[j] * Team::at(w + i) - w[j] * Team::at(v + i);
     };
     if (team_.rank() == 0) diagonal_[k] = matrix_[k * stride_ + k] - 2 * v[k] * w[k];
     each_floats(team_, first, stride_, [&](int i) {
       const Floats at = Team::counting_from(i);
-      Team::at(h + i) = (at > static_cast<float>(k)) & (at < static_cast<float>(order_)) ? reflected(k, i) : Floats{};
+      Team::at(h + i) = ((at > static_cast<float>(k)) & (at < static_cast<float>(order_))) ? reflected(k, i) : Floats{};
     });
     if (k + 1 == order_) return;
 
@@ -91,11 +93,11 @@ class LargestEigenvectors {
         Floats rows[4];  // All are loaded before any is stored, so that a GPU waits for its memory once.
         TWINVOX_UNROLL
         for (int r = 0; r < 4; ++r) {
-          rows[r] = Team::at(matrix_ + (j + r) * stride_ + i) - v[j + r] * own_w - w[j + r] * own_v;
+          rows[r] = Team::at(row_of(matrix_, j + r) + i) - v[j + r] * own_w - w[j + r] * own_v;
           sums[r % 2] += h[j + r] * rows[r];
         }
         TWINVOX_UNROLL
-        for (int r = 0; r < 4; ++r) Team::at(matrix_ + (j + r) * stride_ + i) = rows[r];
+        for (int r = 0; r < 4; ++r) Team::at(row_of(matrix_, j + r) + i) = rows[r];
       }
       Team::at(product_ + i) = Team::counting_from(i) > static_cast<float>(k) ? sums[0] + sums[1] : Floats{};
     });
@@ -135,8 +137,8 @@ class LargestEigenvectors {
 
   TWINVOX_HOST_DEVICE void iterate_inversely(int first) const {
     constexpr int iterations = 3;
-    const auto inverse_pivot = [&](int k) -> auto& { return Team::at(matrix_ + k * stride_ + first); };
-    const auto element = [&](int k) -> auto& { return Team::at(vectors_ + k * stride_ + first); };
+    const auto inverse_pivot = [&](int k) -> auto& { return Team::at(row_of(matrix_, k) + first); };
+    const auto element = [&](int k) -> auto& { return Team::at(row_of(vectors_, k) + first); };
     // A shift that is a little off favours no direction among equal eigenvalues.
     const Floats shift = (1 + 8 * precision) * Team::at(values_ + first);
     Floats pivot = shift, scale = shift;
@@ -163,9 +165,9 @@ class LargestEigenvectors {
       while (earlier > 0 && values_[earlier - 1] < (1 + 500 * precision) * values_[earlier]) --earlier;
       for (; earlier < later; ++earlier) {
         float shared = 0, own = 0;
-        for (const float* row = vectors_; row < vectors_ + order_ * stride_; row += stride_)
+        for (const float* row = vectors_; row < row_of(vectors_, order_); row += stride_)
           shared += row[earlier] * row[later], own += row[earlier] * row[earlier];
-        for (float* row = vectors_; row < vectors_ + order_ * stride_; row += stride_)
+        for (float* row = vectors_; row < row_of(vectors_, order_); row += stride_)
           row[later] -= shared / own * row[earlier];
       }
     }
@@ -174,19 +176,19 @@ class LargestEigenvectors {
   TWINVOX_HOST_DEVICE void reflect_back(int first) const {
     float* column = vectors_ + first;
     for (int k = order_ - 2; k >= 0; --k) {
-      const float* h = reflectors_ + k * stride_;
+      const float* h = row_of(reflectors_, k);
       const int start = (k + 1) / 4 * 4;
       Floats sums[4] = {};
       for (int j = start; j < order_; j += 4) {
         TWINVOX_UNROLL
-        for (int r = 0; r < 4; ++r) sums[r] += h[j + r] * Team::at(column + (j + r) * stride_);
+        for (int r = 0; r < 4; ++r) sums[r] += h[j + r] * Team::at(row_of(column, j + r));
       }
       const Floats along = (sums[0] + sums[1]) + (sums[2] + sums[3]);
       for (int j = start; j < order_; j += 4) {
         TWINVOX_UNROLL
-        for (int r = 0; r < 4; ++r) sums[r] = Team::at(column + (j + r) * stride_) - h[j + r] * along;
+        for (int r = 0; r < 4; ++r) sums[r] = Team::at(row_of(column, j + r)) - h[j + r] * along;
         TWINVOX_UNROLL
-        for (int r = 0; r < 4; ++r) Team::at(column + (j + r) * stride_) = sums[r];
+        for (int r = 0; r < 4; ++r) Team::at(row_of(column, j + r)) = sums[r];
       }
     }
   }

@@ -80,8 +80,8 @@ struct ShrinkPatch {
     using Floats = typename Team::Floats;
     const int volumes = ring.volumes, stride = padded_row(volumes), voxels = extent.x * extent.y * extent.z;
     const LargestEigenvectors<Team> eigen(team, volumes, own);
-    float *centred = own + eigenvector_scratch(volumes), *components = centred + voxels * stride;
-    float *means = components + voxels * stride, *gains = means + stride;
+    float *centred = own + eigenvector_scratch(volumes), *components = centred + std::int64_t{voxels} * stride;
+    float *means = components + std::int64_t{voxels} * stride, *gains = means + stride;
     int* places = reinterpret_cast<int*>(gains + stride);
 
     const Patch patch = patches[item];
@@ -96,7 +96,8 @@ struct ShrinkPatch {
       for (int n = 0; n < voxels; ++n) mean += Team::at(ring.samples + ring.row_at(places[n]) + m);
       Team::at(means + m) = mean *= 1.0F / voxels;
       for (int n = 0; n < voxels; ++n)
-        Team::at(centred + n * stride + m) = (1 / unit) * (Team::at(ring.samples + ring.row_at(places[n]) + m) - mean);
+        Team::at(centred + (n * stride + m)) =
+            (1 / unit) * (Team::at(ring.samples + ring.row_at(places[n]) + m) - mean);
     });
     multiply(team, stride, voxels, stride, {centred, 1, stride}, centred, stride, eigen.matrix(), stride);
     const int count = eigen.solve((1 + std::sqrt(beta)) * (1 + std::sqrt(beta)));

@@ -70,7 +70,7 @@ struct UnringSlice {
     multiply(team, height, width, width, given, across.hartley, row, half_done, row);
     multiply(team, height, height, width, {down.hartley, column, 1}, half_done, row,
              [&](int y, int x, typename Team::Floats value) {
-               Team::at(part + y * row + x) = value * Team::at(share + y * row + x);
+               Team::at(part + (y * row + x)) = value * Team::at(share + (y * row + x));
              });
     multiply(team, height, width, width, {part, row, 1}, across.hartley, row, half_done, row);
     multiply(team, height, height, width, {down.hartley, column, 1}, half_done, row, part, row);
@@ -107,7 +107,7 @@ struct UnringSlice {
       for (int at = 0; at < span; ++at) {
         TWINVOX_UNROLL
         for (int k = 0; k < exact_shifts; ++k)
-          exact[at][k] = Team::at(shifted + (k * rows + first + at) * stride + column);
+          exact[at][k] = Team::at(shifted + ((k * rows + first + at) * stride + column));
       }
       TWINVOX_UNROLL_ON_GPU
       for (int at = 0; at < run; ++at) least[at] = Floats{} + INFINITY, best[at] = Floats{};
@@ -115,7 +115,7 @@ struct UnringSlice {
       TWINVOX_UNROLL_ON_GPU
       for (int at = 0; at < run; ++at) {
         if (first + at < line.count)
-          Team::at(values + (line.first + (first + at) * line.stride) * stride + column) = best[at];
+          Team::at(values + ((line.first + (first + at) * line.stride) * stride + column)) = best[at];
       }
     });
   }

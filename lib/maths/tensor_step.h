@@ -29,7 +29,7 @@ struct FitTensor {
     for (int round = 0; round <= weighted_fits && largest > 0; ++round) {
       double normal[tensor_terms][tensor_terms + 1] = {};
       for (int n = 0; n < volumes; ++n) {
-        const double* row = design + n * tensor_terms;
+        const double* row = design + std::int64_t{n} * tensor_terms;
         const double measured = std::log(clamped(signals[n * voxels + at] / largest, floor_share, 1.0F));
         double predicted = 0;
         TWINVOX_UNROLL

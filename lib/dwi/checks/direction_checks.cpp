@@ -14,7 +14,7 @@ using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
 /// Higher shells are little like tensors, and may hold only noise.
-constexpr double highest_b = 4500;
+constexpr double highest_checked_b = 4500;
 
 /// How the signal of a run's weighted volumes varies with their directions, and with nothing else.
 class AngularSignal {
@@ -24,7 +24,7 @@ class AngularSignal {
       : problem_(problem), parameters_(parameters) {
     constexpr size_t most_volumes = 200;  // The work grows as their square.
     std::ranges::copy_if(run.volumes, std::back_inserter(volumes_), [&](int64_t n) {
-      return problem.scans[n].is_weighted() && problem.scans[n].b <= highest_b && problem.is_registered(n) &&
+      return problem.scans[n].is_weighted() && problem.scans[n].b <= highest_checked_b && problem.is_registered(n) &&
              volumes_.size() < most_volumes;
     });
     const int64_t voxels = std::ssize(samples) / problem.volumes(), count = std::ssize(volumes_);

@@ -10,7 +10,7 @@ namespace twinvox {
 namespace {
 
 /// Chebyshev's nodes, through which a polynomial errs least.
-double exact_shift(int k) { return 0.5 * std::sin(pi * (k - exact_shifts / 2) / exact_shifts); }
+double exact_shift(int k) { return 0.5 * std::sin(pi * (k - (exact_shifts - 1) / 2.0) / exact_shifts); }
 
 /// The smaller come first, and win a tie.
 std::vector<TriedShift> shifts_to_try() {

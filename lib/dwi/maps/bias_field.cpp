@@ -155,11 +155,11 @@ class BiasSamples {
 std::vector<float> bias_field_of(std::span<const float> image, const CentredGrid& grid,
                                  std::span<const std::uint8_t> mask, const BiasSettings& settings,
                                  const std::string& name) {
-  constexpr size_t fewest_samples = 200;
+  constexpr size_t fewest_head_voxels = 200;
   BiasSamples samples(image, grid, mask);
-  if (samples.count() < fewest_samples) {
+  if (samples.count() < fewest_head_voxels) {
     throw InputError("only {} voxels of {} are above zero within the mask, and a bias field needs {}; check the mask",
-                     samples.count(), name, fewest_samples);
+                     samples.count(), name, fewest_head_voxels);
   }
   std::vector<float> field(grid.voxels());
   for (int level = 0; level < settings.levels; ++level)

@@ -101,7 +101,8 @@ void Regridding::correct(Estimation& estimation, const Estimate& estimate, std::
     }
     loops.for_each(grid.size, other);
     out.download(std::span(results).subspan(n % run * grid.voxels(), grid.voxels()));
-    if (++n % run == 0 || n == volumes) sink(std::span(results).first(((n - 1) % run + 1) * grid.voxels()));
+    ++n;
+    if (n % run == 0 || n == volumes) sink(std::span(results).first(((n - 1) % run + 1) * grid.voxels()));
   };
   while (!has_remainder && n < volumes) correct_next({});
   if (!has_remainder) return;

@@ -108,7 +108,8 @@ class DecodedPart {
     for (size_ = 0; decoder_->next < end && !decoder_->has_ended() && size_ < part_room;) {
       const int64_t count = decoder_->step(file, room().subspan(size_));
       if (count < 0) return false;
-      if ((size_ += count) < part_room) marks_.push_back({decoder_->next, size_, decoder_->state.read_in_length});
+      size_ += count;
+      if (size_ < part_room) marks_.push_back({decoder_->next, size_, decoder_->state.read_in_length});
     }
     return true;
   }
