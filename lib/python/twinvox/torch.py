@@ -80,7 +80,8 @@ class _InEitherMode(torch.autograd.Function):
 
 def _differentiable(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
     # The compiler and the tracer take only the operator.
-    compute: Any = _project if torch.compiler.is_compiling() or torch.jit.is_tracing() else _InEitherMode.apply
+    jit: Any = torch.jit  # Its functions have no types.
+    compute: Any = _project if torch.compiler.is_compiling() or jit.is_tracing() else _InEitherMode.apply
     result: torch.Tensor = compute(x, key, is_transposed)
     return result
 
