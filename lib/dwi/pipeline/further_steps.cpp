@@ -61,11 +61,13 @@ Cleaning clean(const DwiSession& session, const FurtherSteps& steps, DwiImages& 
   for (size_t place = 0; place < session.series().size() && session.series()[place].is_kept; ++place) {
     const AcquiredSeries& series = session.series()[place];
     const std::span<float> samples = images.samples_of(session, place);
-    const auto watched = [&](Cleaning::Change& change, int64_t volume, const auto& step) {
+    const auto watched = [&](const char* stage, Cleaning::Change& change, int64_t volume, const auto& step) {
       const std::span<const float> shown =
           samples.subspan(volume * grid.voxels(), place == session.reference() ? grid.voxels() : 0);
       change.before.insert(change.before.end(), shown.begin(), shown.end());
+      const Stopwatch clock;
       step();
+      monitor.add_seconds(stage, clock.seconds());
       change.after.insert(change.after.end(), shown.begin(), shown.end());
     };
     if (steps.denoises) {
@@ -77,12 +79,13 @@ Cleaning clean(const DwiSession& session, const FurtherSteps& steps, DwiImages& 
             samples, grid, dilated(images.mask(), grid, margin_voxels * std::max(grid.spacing.x, grid.spacing.y)));
         noise = NoiseModel(series.scans).map_of(samples, grid, within, series.scans[0].axis);
       }
-      watched(cleaning.denoising, std::ranges::max_element(series.scans, {}, &Encoding::b) - series.scans.begin(),
+      watched("denoise", cleaning.denoising,
+              std::ranges::max_element(series.scans, {}, &Encoding::b) - series.scans.begin(),
               [&] { denoise(samples, grid, noise, within, context.backend, context.limits, monitor, unseen); });
       if (place == session.reference()) cleaning.noise = std::move(noise);
     }
     if (steps.removes_ringing) {
-      watched(cleaning.ringing, series.first_unweighted().value_or(0), [&] {
+      watched("degibbs", cleaning.ringing, series.first_unweighted().value_or(0), [&] {
         remove_ringing(samples, grid, {series.protocol.slice_axis.value_or(2)}, context.backend, context.limits,
                        unseen);
       });
