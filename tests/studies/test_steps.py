@@ -332,3 +332,19 @@ def test_a_measured_slab_finds_its_place_in_the_anatomy(twinvox, measured):
     twinvox("dwi", "s", "--pe=j-", "--anat", measured / "prisma-phasediff/t1", "-o", "o", "--eddy-options=--niter=1")
     figures = json.loads(Path("o.json").read_text())
     assert figures["anatomy_shift_mm"] < 5 and figures["anatomy_turn_degrees"] < 3  # Both are from one visit.
+
+
+def test_repeated_gradients_do_not_amplify_each_others_replaced_slices(twinvox, head):
+    coarse = {"size": "20,24,20", "voxel": 8, "multiband": 5}
+    reverse = head(**coarse, directions=1, field=-100)
+    once = head(**coarse, shells="1000,2000", directions=14, motion=0.3, field=100)
+    series = once[numpy.tile(numpy.arange(len(once.bvals)), 5)]
+    values = abs(series.values + numpy.random.default_rng(0).normal(0, 25, series.values.shape))
+    names = (
+        series.changed(values=values).store("ap", SliceTiming=[z % 4 * 0.1 for z in range(20)]),
+        reverse.store("pa", PhaseEncodingDirection="j-"),
+    )
+    said = twinvox("dwi", *names, "--full", "--skip=biasfield,degibbs", "-o", "o")
+    assert ", replaced" in said
+    assert abs(read("o.nii")).max() < 1.5 * values.max()
+    assert read("o_mask.nii")[series.mask].mean() > 0.9

@@ -34,6 +34,21 @@ SliceSums compared(SeriesEngine& engine, const Level& level, std::span<const flo
   return {level.grid().size.z, terms, engine.compare(terms)};
 }
 
+/// For each merged shell, a size well above that of its samples.
+std::vector<float> sample_bounds(const EddyProblem& problem, const Level& level) {
+  constexpr int64_t volumes_read = 8;
+  constexpr float margin = 1.5F;
+  return transformed<float>(problem.merged_shells, [&](const Shell& shell) {
+    const std::vector<int64_t> read = spread_over(std::ssize(shell.volumes), volumes_read);
+    std::vector<float> largest(read.size());
+    parallel_for(std::ssize(read), [&](int64_t k) {
+      const auto [low, high] = std::ranges::minmax(level.view().volume(shell.volumes[read[k]]));
+      largest[k] = std::max(-low, high);
+    });
+    return margin * std::ranges::max(largest);
+  });
+}
+
 /// Of volumes, or of their slices.
 std::vector<EpiWarp> tilted_warps(std::span<const VolumeParameters> parameters, const EddyProblem& problem,
                                   const CentredGrid& grid, const Pose& from_field) {
@@ -202,10 +217,14 @@ void Estimation::replace_outliers(const SliceSums& sums, Estimate& estimate) {
     if (estimate.scores[k].is_outlier != 0) outliers.push_back({k / sums.slices, k % sums.slices});
   }
   estimate.replaced_slices = engine().render(outliers);
+  if (!outliers.empty() && sample_bounds_.empty()) sample_bounds_ = sample_bounds(problem_, level_);
   for (auto& [id, replacement] : estimate.replaced_slices) {
     const float* acquired = &level_.view().volume(id.volume)[id.slice * slice_voxels];
+    // Where nothing is predicted there is NaN. And repeats of one gradient that lose the same slice are predicted from
+    // each other's replacements, which a steep field amplifies in every iteration.
+    const float bound = sample_bounds_[problem_.merged_shell_of[id.volume]];
     for (int64_t at = 0; at < slice_voxels; ++at)
-      replacement[at] = std::isnan(replacement[at]) ? acquired[at] : replacement[at];
+      replacement[at] = std::abs(replacement[at]) <= bound ? replacement[at] : acquired[at];
   }
 }
 

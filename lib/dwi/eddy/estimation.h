@@ -85,6 +85,7 @@ class Estimation {
   int64_t device_bytes_;
   Monitor& monitor_;
   std::unique_ptr<SeriesEngine> engine_;
+  std::vector<float> sample_bounds_;  ///< Found with the first outlier.
 };
 
 }  // namespace twinvox
