@@ -183,11 +183,7 @@ __global__ void resample_grid(const float* __restrict__ values, Int3 from, Inter
   const int offset = thread_offset();
   if (offset >= size.product()) return;
   const ExactIndex index = map(voxel_in(offset, size));
-  const Int3 nearest = index.nearest();
-  out[offset] = !lies_within(nearest, from)               ? fill
-                : interpolation == Interpolation::nearest ? values[offset_of(nearest, from)]
-                : interpolation == Interpolation::linear  ? sample_linear(values, from, index.rounded())
-                                                          : sample_spline(values, from, basis, index.rounded());
+  out[offset] = interpolated(values, from, interpolation, basis, fill, index.nearest(), index.rounded());
 }
 
 class CudaResampler final : public Resampler {

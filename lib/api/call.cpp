@@ -82,8 +82,8 @@ OutputSink& Call::sink(const Output& output, bool takes_labels) {
   return *(sink_ = &keep<OutputSink>(values, card_of(values.device, values.samples, "the output")));
 }
 
-void Call::depends_on(std::span<const double> numbers) {
-  if (!options_.checkpoints.empty()) depends_on(fmt::format("{:08x}", checksum_of(std::as_bytes(numbers))));
+void Call::depends_on(std::span<const std::byte> bytes) {
+  if (!options_.checkpoints.empty()) depends_on(fmt::format("{:08x}", checksum_of(bytes)));
 }
 
 void Call::depends_on(const twinvox::Grid& grid) {

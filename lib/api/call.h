@@ -42,7 +42,8 @@ class Call {
 
   /// Tells checkpoints of something that the result depends on, besides the images and the options.
   void depends_on(std::string_view text) { identity_ += fmt::format("{}\n", text); }
-  void depends_on(std::span<const double> numbers);
+  void depends_on(std::span<const double> numbers) { depends_on(std::as_bytes(numbers)); }
+  void depends_on(std::span<const std::byte> bytes);
   void depends_on(const twinvox::Grid& grid);
 
   /// Computes where the options say.

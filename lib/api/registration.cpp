@@ -4,19 +4,54 @@
 
 #include "api/call.h"
 #include "api/option_rows.h"
+#include "registration/resample/fields.h"
+#include "registration/resample/points.h"
+#include "registration/resample/structures.h"
 
 namespace twinvox::v1 {
 
 struct Transform::Values {
-  std::optional<Affine> affine;  ///< None for the default, which is the identity.
+  std::optional<registration::Warp> warp;  ///< None for the default, which is the identity.
 };
 
 struct Registration::Values {
   Report report;
   std::vector<Transform> transforms;
+  Image field;
 };
 
 namespace {
+
+registration::Warp warp_of(const Transform& transform) {
+  return Hidden::values_of(transform).warp.value_or(registration::Warp());
+}
+
+/// For a call whose result depends on it.
+registration::Warp used_warp(Call& call, const Transform& transform) {
+  const registration::Warp warp = warp_of(transform);
+  warp.linear() ? call.depends_on(transform.matrix())
+                : warp.describe([&](std::span<const std::byte> bytes) { call.depends_on(bytes); });
+  return warp;
+}
+
+twinvox::Grid used_grid(Call& call, const Grid& grid) {
+  const twinvox::Grid voxels = checked_grid(grid, "the output");
+  call.depends_on(voxels);
+  return voxels;
+}
+
+Report sample_warp(const Transform& transform, const Grid& grid, bool wants_jacobian, const Output& output,
+                   const RunOptions& run) {
+  return call(wants_jacobian ? "jacobian" : "field", run, [&](Call& call) -> Operation& {
+    const registration::Warp warp = used_warp(call, transform);
+    const twinvox::Grid voxels = used_grid(call, grid);
+    return call.keep<registration::SampleWarp>(warp, voxels, wants_jacobian, call.sink(output), call.findings);
+  });
+}
+
+std::vector<Vec3> vectors_of(std::span<const std::array<double, 3>> points) {
+  return transformed<Vec3>(points, [](const auto& point) { return Vec3{point[0], point[1], point[2]}; });
+}
 
 registration::ResampledSeries resampled_series(Call& call, const Image& image, const char* name, const Output& result,
                                                const cli::InterpolationOptions& given) {
@@ -48,14 +83,35 @@ Transform::Transform(const std::array<double, 12>& rows) {
   *this = Hidden::made<Transform>({affine});
 }
 
+Transform Transform::from_field(const Image& shifts) {
+  Hidden::ValuesOf<Image> values = Hidden::values_of(shifts);
+  if (values.device) refuse("a field must lie on the host; copy it there");
+  if (values.name.empty()) values.name = "the field";
+  return with_public_errors([&] {
+    const ImageSource source(values, false, nullptr);
+    return Hidden::made<Transform>({registration::DisplacementField(source).in_memory()});
+  });
+}
+
+bool Transform::is_linear() const { return warp_of(*this).linear().has_value(); }
+
+Transform Transform::then(const Transform& next) const {
+  return Hidden::made<Transform>({warp_of(*this).then(warp_of(next))});
+}
+
+Transform Transform::inverse() const { return Hidden::made<Transform>({warp_of(*this).inverse()}); }
+
 std::array<double, 12> Transform::matrix() const {
-  const auto [matrix, offset] = Hidden::values_of(*this).affine.value_or(Affine());
+  if (!is_linear()) refuse("a transform that holds a field has no matrix; give a rigid or an affine one");
+  const auto [matrix, offset] = *warp_of(*this).linear();
   const auto& [x, y, z] = matrix.rows;
   return {x.x, x.y, x.z, offset.x, y.x, y.y, y.z, offset.y, z.x, z.y, z.z, offset.z};
 }
 
 Report Registration::report() const { return Hidden::values_of(*this).report; }
 std::vector<Transform> Registration::transforms() const { return Hidden::values_of(*this).transforms; }
+
+Image Registration::field() const { return Hidden::values_of(*this).field; }
 
 Registration register_images(const Image& fixed, const Image& moving, const Output& aligned, const Options& options,
                              const Transform& initial, const RunOptions& run) {
@@ -64,7 +120,9 @@ Registration register_images(const Image& fixed, const Image& moving, const Outp
     cli::RegistrationOptions given;
     cli::InterpolationOptions resampling;
     const cli::Arguments arguments = call.parse(register_rows(given, resampling), Hidden::values_of(options));
-    const registration::RegisterSettings settings{given.settings, Hidden::values_of(initial).affine,
+    given.check(arguments);
+    const std::optional<registration::Warp>& start = Hidden::values_of(initial).warp;
+    const registration::RegisterSettings settings{given.settings, start ? start->linear() : std::nullopt,
                                                   given.starts_centred()};
     if (!given.initial.empty() && (!settings.starts_centred || settings.initial))
       refuse("--initial takes 'centres', or else a transform; give one of them");
@@ -81,6 +139,18 @@ Registration register_images(const Image& fixed, const Image& moving, const Outp
     } else {
       arguments.refuse({&resampling.interpolation, &resampling.fill},
                        "--{} is for the aligned image; give that an output");
+    }
+    if (given.is_deformable) {
+      auto& operation = call.keep<registration::RegisterDeformable>(
+          fixed_series, moving_series, settings, given.deformation, registration::DeformableOutputs{resampled},
+          call.findings);
+      call.on_finish = [&] {
+        const auto field = std::make_shared<registration::DisplacementField>(operation.field());
+        result.transforms = {Hidden::made<Transform>({*field})};
+        result.field = Hidden::changed(Image(public_grid(field->grid()), field->shifts()),
+                                       [&](Hidden::ValuesOf<Image>& image) { image.owned = field; });
+      };
+      return operation;
     }
     auto& operation =
         call.keep<registration::Register>(fixed_series, moving_series, settings, resampled, nullptr, call.findings);
@@ -102,14 +172,50 @@ Report resample(const Image& image, const Grid& grid, std::span<const Transform>
     if (transforms.size() > 1 && std::ssize(transforms) != image.volumes())
       refuse("there are {} transforms for {} volumes; give one for each, or one for all", transforms.size(),
              image.volumes());
-    std::vector<Affine> affines(transforms.empty() ? 1 : 0);
-    for (const Transform& transform : transforms) {
-      affines.push_back(Hidden::values_of(transform).affine.value_or(Affine()));
-      call.depends_on(transform.matrix());
+    std::vector<registration::Warp> warps(transforms.empty() ? 1 : 0);
+    for (const Transform& transform : transforms) warps.push_back(used_warp(call, transform));
+    return call.keep<registration::Resample>(series, used_grid(call, grid), warps, call.findings);
+  });
+}
+
+Report move_points(const Transform& transform, std::span<std::array<double, 3>> points, const RunOptions& run) {
+  return call("points", run, [&](Call& call) -> Operation& {
+    call.computes_on_host = true;
+    auto& operation =
+        call.keep<registration::MovePoints>(warp_of(transform), vectors_of(points), "the points", call.findings);
+    call.on_finish = [&] {
+      std::ranges::transform(operation.points(), points.begin(),
+                             [](const Vec3& point) { return std::array{point.x, point.y, point.z}; });
+    };
+    return operation;
+  });
+}
+
+Report displacement_field(const Transform& transform, const Grid& grid, const Output& shifts, const RunOptions& run) {
+  return sample_warp(transform, grid, false, shifts, run);
+}
+
+Report jacobian(const Transform& transform, const Grid& grid, const Output& determinants, const RunOptions& run) {
+  return sample_warp(transform, grid, true, determinants, run);
+}
+
+Report fill_contours(std::span<const std::vector<std::array<double, 3>>> contours, const Grid& grid,
+                     const Transform& transform, const Output& mask, const RunOptions& run) {
+  return call("contours", run, [&](Call& call) -> Operation& {
+    registration::Structure structure{"the structure"};
+    if (contours.empty()) refuse("there are no contours; give at least one");
+    for (const auto& contour : contours) {
+      if (contour.size() < 3) refuse("a contour has {} points; give at least 3", contour.size());
+      for (const auto& point : contour)
+        for (const double value : point) check_between("a coordinate of a contour", value, -1e6, 1e6);
+      structure.contours.push_back(vectors_of(contour));
+      call.depends_on(std::as_bytes(std::span(contour)));
     }
-    const twinvox::Grid voxels = checked_grid(grid, "the output");
-    call.depends_on(voxels);
-    return call.keep<registration::Resample>(series, voxels, affines, call.findings);
+    const registration::Warp warp = used_warp(call, transform);
+    const twinvox::Grid voxels = used_grid(call, grid);
+    return call.keep<registration::MaskStructures>(std::vector{structure}, "the contours",
+                                                   std::vector{registration::WantedMask{0, &call.sink(mask)}}, 1.0F,
+                                                   voxels, warp, call.findings);
   });
 }
 

@@ -28,6 +28,11 @@ class Buffer {
     return copy;
   }
 
+  /// The same for values that steps will overwrite, so that nothing is copied in.
+  static Buffer for_result(Loops& loops, std::span<T> values) {
+    return loops.is_on_host() ? Buffer(&loops, values.data()) : Buffer(loops, std::ssize(values));
+  }
+
   /// For steps. Only they may follow it.
   T* data() const { return data_; }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/error.h"
 #include "maths/grid_map.h"
 #include "maths/matching.h"
 
@@ -57,7 +58,11 @@ struct ResampleSource {
 };
 
 /// A GPU filters with offsets of 32 bits.
-inline constexpr std::int64_t max_gpu_spline_bytes = 8 * std::int64_t{2'100'000'000};
+inline void require_spline_fits(const ResampleSource& source, bool is_gpu) {
+  if (!is_gpu || source.spline_bytes() <= 8 * std::int64_t{2'100'000'000}) return;
+  throw BackendError({FaultKind::other, "planning", "on a GPU, spline interpolation takes at most 2 billion voxels",
+                      "Use --backend cpu, or linear interpolation"});
+}
 
 class Resampler {
  public:

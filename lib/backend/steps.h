@@ -9,10 +9,12 @@
 #include "maths/helix_step.h"
 #include "maths/patch_shrinkage.h"
 #include "maths/roughness.h"
+#include "maths/self_similarity.h"
 #include "maths/solver_steps.h"
 #include "maths/subvoxel_shifts.h"
 #include "maths/tensor_step.h"
 #include "maths/vector_steps.h"
+#include "maths/warp_steps.h"
 
 namespace twinvox {
 
@@ -45,7 +47,14 @@ using AnyStep = std::variant<
     LocatePoint, CorrectPoint, ComparePoint, LinearisePoint<2>, LinearisePoint<4>, WeighPoint<2>, WeighPoint<4>,
     CouplePoint, PoseProducts, LaplacianOfKnots, AddRoughness,
     // Before and after the correction of a diffusion series
-    EnterPlanes, ShrinkPatch, LeavePlanes, UnringSlice, CorrectOntoGrid, FitTensor>;
+    EnterPlanes, ShrinkPatch, LeavePlanes, UnringSlice, CorrectOntoGrid, FitTensor,
+    // Deformable registration
+    registration::PlaceLevel, registration::WeighOverlap, registration::WarpMoving, registration::CorrelateWindow,
+    registration::CorrelationGradient, registration::SumFolds, registration::AddFoldGradient,
+    registration::SquareDifferences, registration::Describe, registration::CompareDescriptors,
+    // Displacement fields
+    registration::PlaceVoxels, registration::FollowAffine, registration::FollowField, registration::FollowFieldBack,
+    registration::MeasureShifts, registration::SampleAtPositions>;
 // clang-format on
 
 template <typename Step>

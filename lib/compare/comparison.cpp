@@ -17,8 +17,19 @@ std::string text_of(const Vec3& values) {
   return fmt::format("({:.7g}, {:.7g}, {:.7g})", values.x + 0.0, values.y + 0.0, values.z + 0.0);
 }
 
+/// Its components are compared as frames.
+bool holds_vectors(const StoredImage& image) {
+  return image.components == 3 && image.frames == 1 && image.vectors == Vectors::lps;
+}
+int64_t frames_of(const StoredImage& image) { return holds_vectors(image) ? 3 : image.frames; }
+
+void read_plane(const ImageStack& stack, int64_t plane, Range rows, std::span<double> values) {
+  const int64_t planes = stack.grid().size[2];
+  stack.read<double>(plane % planes, rows, values, static_cast<int>(plane / planes));
+}
+
 std::string size_of(const StoredImage& image) {
-  return to_text(image.grid.size) + (image.frames > 1 ? fmt::format(" x {}", image.frames) : "");
+  return to_text(image.grid.size) + (frames_of(image) > 1 ? fmt::format(" x {}", frames_of(image)) : "");
 }
 
 /// Formats keep positions in float32 or a few decimals, so a thousandth of a voxel counts as the same place.
@@ -36,7 +47,7 @@ std::vector<std::string> grid_differences(const Grid& a, const Grid& b) {
 }
 
 ImageStack unpacked(const StoredImage& image, const Path& scratch) {
-  if (image.components > 1)
+  if (image.components > 1 && !holds_vectors(image))
     throw InputError("{} has {} channels; compare one at a time", image.path.string(), image.components);
   ImageStack stack({image});
   stack.unpack(scratch);
@@ -59,14 +70,15 @@ std::optional<ImageStack> open_mask(const CompareRequest& request, const Grid& g
 
 Difference difference_of(const ImageStack& reference, const ImageStack& candidate,
                          const std::optional<ImageStack>& mask) {
-  const Size3& size = reference.grid().size;
+  Size3 size = reference.grid().size;
+  size[2] *= reference.images().front().components;
   std::vector<Difference> planes(size[2]);
   parallel_for(size[2], [&](int64_t plane) {
     Difference sum;
     for (const Range rows : split({0, size[1]}, divide_up(32768, size[0]))) {
       std::vector<double> a(rows.size() * size[0]), b(a.size()), inside(a.size(), 1);
-      reference.read<double>(plane, rows, a);
-      candidate.read<double>(plane, rows, b);
+      read_plane(reference, plane, rows, a);
+      read_plane(candidate, plane, rows, b);
       if (mask) mask->read<double>(plane % mask->grid().size[2], rows, inside);
       for (int64_t at = 0; at < std::ssize(a); ++at) {
         if (std::abs(inside[at]) > 0) sum.add(a[at], b[at], (plane * size[1] + rows.begin) * size[0] + at);
@@ -89,8 +101,8 @@ void draw_difference(const Path& path, const ImageStack& reference, const ImageS
     for (const int64_t offset : offsets) {
       const int64_t line = offset / grid.size[0], column = offset % grid.size[0];
       if (std::exchange(loaded, line) != line) {
-        reference.read<double>(frame * grid.size[2], {line, line + 1}, a);
-        candidate.read<double>(frame * grid.size[2], {line, line + 1}, b);
+        read_plane(reference, frame * grid.size[2], {line, line + 1}, a);
+        read_plane(candidate, frame * grid.size[2], {line, line + 1}, b);
         if (mask) mask->read<double>(0, {line, line + 1}, inside);
       }
       values.push_back(std::abs(inside[column]) > 0 ? static_cast<float>(b[column] - a[column]) : 0);
@@ -119,7 +131,7 @@ void compare_images(const CompareRequest& request, const StoredImage& a, const S
   const int64_t at = difference.largest_at, frame = at / a.grid.samples();
   const Size3 index{at % size[0], at / size[0] % size[1], at / size[0] / size[1] % size[2]};
   result.largest_at.assign(index.begin(), index.end());
-  if (a.frames > 1) result.largest_at.push_back(frame);
+  if (frames_of(a) > 1) result.largest_at.push_back(frame);
   if (!request.picture.empty())
     draw_difference(request.picture, reference, candidate, mask, index, frame, difference.largest);
 }

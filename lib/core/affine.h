@@ -12,7 +12,7 @@ struct Affine {
   Mat3 matrix;
   Vec3 offset;
 
-  Vec3 operator()(const Vec3& point) const { return matrix * point + offset; }
+  TWINVOX_HOST_DEVICE Vec3 operator()(const Vec3& point) const { return matrix * point + offset; }
 };
 
 /// `second` after `first`.

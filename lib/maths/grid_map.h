@@ -37,4 +37,13 @@ TWINVOX_HOST_DEVICE bool lies_within(Int3 voxel, Int3 size) {
   return voxel.x >= 0 && voxel.x < size.x && voxel.y >= 0 && voxel.y < size.y && voxel.z >= 0 && voxel.z < size.z;
 }
 
+/// `values` are a spline's coefficients if that is the interpolation.
+TWINVOX_HOST_DEVICE float interpolated(const float* values, Int3 size, Interpolation interpolation,
+                                       const SplineBasis& basis, float fill, Int3 nearest, Float3 index) {
+  return !lies_within(nearest, size)               ? fill
+         : interpolation == Interpolation::nearest ? values[offset_of(nearest, size)]
+         : interpolation == Interpolation::linear  ? sample_linear(values, size, index)
+                                                   : sample_spline(values, size, basis, index);
+}
+
 }  // namespace twinvox::registration

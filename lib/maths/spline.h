@@ -100,4 +100,22 @@ TWINVOX_HOST_DEVICE float sample_linear(const float* samples, Int3 size, Float3 
   return blend(blend(line(0), line(dy), at.y - low.y), blend(line(dz), line(dz + dy), at.y - low.y), at.z - low.z);
 }
 
+template <typename Point>
+struct Blended {
+  decltype(Point::x) value;
+  Point slope;
+};
+
+/// Trilinear interpolation within one cell, with its gradient. `corner` takes three indices, which are 0 or 1.
+template <typename Point, typename Corner>
+TWINVOX_HOST_DEVICE Blended<Point> blend_corners(Point t, Corner corner) {
+  const auto x00 = corner(1, 0, 0) - corner(0, 0, 0), x10 = corner(1, 1, 0) - corner(0, 1, 0),
+              x01 = corner(1, 0, 1) - corner(0, 0, 1), x11 = corner(1, 1, 1) - corner(0, 1, 1);
+  const auto v00 = corner(0, 0, 0) + t.x * x00, v01 = corner(0, 0, 1) + t.x * x01;
+  const auto y0 = corner(0, 1, 0) + t.x * x10 - v00, y1 = corner(0, 1, 1) + t.x * x11 - v01;
+  const auto v0 = v00 + t.y * y0, z = v01 + t.y * y1 - v0;
+  const auto x0 = x00 + t.y * (x10 - x00), x1 = x01 + t.y * (x11 - x01);
+  return {v0 + t.z * z, {x0 + t.z * (x1 - x0), y0 + t.z * (y1 - y0), z}};
+}
+
 }  // namespace twinvox

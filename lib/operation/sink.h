@@ -26,6 +26,8 @@ class Sink {
   virtual void write(const Box& box, int64_t offset, std::span<const float> samples) const = 0;
   /// Its samples, if they lie on the card that computes. An operation may then put them there itself.
   virtual float* on_device() const { return nullptr; }
+  /// Whether it holds the components of a vector side by side. It then takes them so, as if they were planes.
+  virtual bool interleaves_volumes() const { return false; }
   /// Whole planes, on all threads.
   void write_planes(Range planes, std::span<const float> samples) const;
 

@@ -98,6 +98,7 @@ void Arguments::record(std::map<std::string, std::string>& values, const Option&
                                       excerpt(earlier->second)));
     }
   } else if (earlier->second != value) {
+    if (option.binding.check_repeat != nullptr) option.binding.check_repeat(earlier->second, value);
     warnings_.push_back(fmt::format("--{} is given more than once; using '{}'", option.name, value));
     earlier->second = value;
   }

@@ -57,6 +57,8 @@ struct Binding {
   FileRole role = FileRole::none;
   std::vector<std::string> keywords;  ///< Values that name no file.
   const void* pattern = nullptr;      ///< For a folder: the member whose option selects the files in it.
+  /// May refuse the two values of an option that is given twice, of which the last would win.
+  void (*check_repeat)(const std::string& earlier, const std::string& later) = nullptr;
   /// For an option that names more options: their text.
   std::string (*read_config)(const std::string& name) = nullptr;
 };

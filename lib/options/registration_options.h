@@ -2,7 +2,7 @@
 
 #include "io/file/file.h"
 #include "options/arguments.h"
-#include "registration/linear/register.h"
+#include "registration/deformable/register_deformable.h"
 
 namespace twinvox::cli {
 
@@ -22,9 +22,13 @@ struct RegistrationOptions {
   RegisteredImage fixed, moving;
   registration::Settings settings;
   Path initial;
+  bool is_deformable = false;  ///< Then `settings` are those of the affine stage.
+  registration::DeformationSettings deformation;
 
   std::vector<Option> mask_options();
   OptionGroup method_group();
+  /// Refuses the options that the model does not take.
+  void check(const Arguments& arguments) const;
   /// Whether `initial` asks for that, and so names no file.
   bool starts_centred() const;
 };

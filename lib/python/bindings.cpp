@@ -300,10 +300,27 @@ void bind_registration(nb::module_& module) {
   nb::class_<Transform>(module, "Transform")
       .def(nb::init())
       .def(nb::init<const std::array<double, 12>&>())
+      .def_static("from_field", &Transform::from_field, WithoutGil())
+      .def("then", &Transform::then)
+      .def("inverse", &Transform::inverse)
       .def_prop_ro("matrix", &Transform::matrix);
   nb::class_<Registration>(module, "Registration")
       .def_prop_ro("report", &Registration::report)
+      .def_prop_ro("field", &Registration::field)
       .def_prop_ro("transforms", &Registration::transforms);
+  module.def(
+      "move_points",
+      [](const Transform& transform, uintptr_t address, size_t count, const RunOptions& run) {
+        return move_points(transform, span_at<Triple>(address, count), run);
+      },
+      WithoutGil());
+  module.def("displacement_field", displacement_field, WithoutGil());
+  module.def("jacobian", jacobian, WithoutGil());
+  module.def(
+      "fill_contours",
+      [](const std::vector<std::vector<Triple>>& contours, const Grid& grid, const Transform& transform,
+         const Output& mask, const RunOptions& run) { return fill_contours(contours, grid, transform, mask, run); },
+      WithoutGil());
   module.def("register_images", register_images, WithoutGil());
   module.def(
       "resample",

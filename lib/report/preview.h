@@ -5,7 +5,6 @@
 
 #include "core/grid.h"
 #include "io/file/file.h"
-#include "registration/metric/pyramid.h"
 
 namespace twinvox {
 
@@ -47,9 +46,7 @@ void write_panels(const Preview& preview, std::span<const Panel> panels);
 /// Draws the three slices through a voxel side by side.
 void write_preview(const Preview& preview, const Grid& grid, const Size3& through, const SampleReader& read);
 
-/// Draws axial, coronal and sagittal slices through a position, with the fixed image in magenta and the moving one in
-/// green: in the upper row under the transform `before`, and in the lower one under `after`.
-void write_overlay(const Path& path, const registration::PyramidLevel& fixed, const registration::PyramidLevel& moving,
-                   const Affine& before, const Affine& after, const Vec3& through);
+/// A pixel is one byte of grey, or three of red, green and blue.
+void write_png(const Path& path, int64_t width, int64_t height, std::span<const unsigned char> pixels);
 
 }  // namespace twinvox

@@ -25,13 +25,14 @@ std::vector<View> views_at_largest(Execution& run, const Comparison& comparison)
   stack.unpack(run.workspace().scratch("page"));
   const Size3& size = image.grid.size;
   const std::vector<int64_t>& at = comparison.largest_at;
+  const int64_t frame = at.size() > 3 ? at[3] : 0;  // Or the component of a vector.
   const auto read = [&](std::span<const int64_t> offsets) {
     std::vector<float> values, row(size[0]);
     int64_t loaded = -1;
     for (const int64_t offset : offsets) {
       const int64_t line = offset / size[0];
       if (std::exchange(loaded, line) != line)
-        stack.read<float>(at.size() > 3 ? at[3] * size[2] : 0, {line, line + 1}, row);
+        stack.read<float>(frame % image.frames * size[2], {line, line + 1}, row, static_cast<int>(frame / image.frames));
       values.push_back(row[offset % size[0]]);
     }
     return values;

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "io/file/module.h"
 #include "io/image/formats.h"
+#include "io/image/uneven_frames.h"
 #include "io/image/image_stack.h"
 #include "io/itk/dicom_module.h"
 
@@ -21,12 +22,12 @@ constexpr uint32_t image_type = 0x00080008, modality = 0x00080060, slice_spacing
                    bits = 0x00280100, stored_bits = 0x00280101, is_signed = 0x00280103, intercept = 0x00281052,
                    slope = 0x00281053, modality_table = 0x00283000, plane_spacing = 0x30020011,
                    frame_offsets = 0x3004000C, dose_scaling = 0x3004000E, series_number = 0x00200011,
-                   series_description = 0x0008103E;
+                   series_description = 0x0008103E, frame_of_reference = 0x00200052, dose_units = 0x30040002;
 constexpr std::array all{image_type,    modality,      slice_spacing, imager_spacing, scanned_spacing,
                          series,        position,      orientation,   samples,        photometric,
                          frames,        rows,          columns,       pixel_spacing,  bits,
                          stored_bits,   is_signed,     intercept,     slope,          modality_table,
-                         plane_spacing, frame_offsets, dose_scaling,  series_number,  series_description};
+                         plane_spacing, frame_offsets, dose_scaling,  series_number,  series_description, frame_of_reference, dose_units};
 }  // namespace tag
 
 const DicomModule& dicom() { return load_module<DicomModule>("dicom"); }
@@ -61,11 +62,7 @@ class DicomFile {
 
   /// None, or at least `least`.
   std::vector<double> numbers(uint32_t tag, size_t least, int64_t frame = 0) const {
-    std::vector<double> values;
-    // Some programs write a decimal comma, which can mean nothing else here.
-    std::string list(text(tag, frame));
-    std::ranges::replace(list, ',', '.');
-    for (const std::string_view word : words(list, "\\ ")) values.push_back(parse_number(word).value_or(NAN));
+    const std::vector<double> values = dicom_numbers(text(tag, frame));
     if (values.empty() || (values.size() >= least && std::isfinite(std::reduce(values.begin(), values.end()))))
       return values;
     throw InputError("{}: the element ({:04X},{:04X}) is '{}', not {} number{}; export the file again", path_.string(),
@@ -195,11 +192,8 @@ std::vector<char> unpacked_bits(const std::vector<char>& packed, int64_t count) 
   return pixels;
 }
 
-}  // namespace
-
-StoredImage inspect_dicom(const Path& path) {
-  const DicomFile file(path);
-  StoredImage image;
+StoredImage frames_of(const Path& path, const DicomFile& file) {
+  StoredImage image{.path = path, .data_file = path};
   image.grid = grid_of_frame(file, 0);
   image.grid.size[2] = std::llround(std::clamp(file.number(tag::frames, 1), 1.0, 1e12));
   check_grid(image.grid, path.string());
@@ -246,6 +240,27 @@ StoredImage inspect_dicom(const Path& path) {
     for (const int64_t frame : order) sink(std::as_bytes(std::span(pixels).subspan(frame * plane_bytes, plane_bytes)));
   };
   return image;
+}
+
+}  // namespace
+
+std::vector<double> dicom_numbers(std::string_view text) {
+  std::vector<double> values;
+  // Some programs write a decimal comma, which can mean nothing else here.
+  std::string list(text);
+  std::ranges::replace(list, ',', '.');
+  for (const std::string_view word : words(list, "\\ ")) values.push_back(parse_number(word).value_or(NAN));
+  return values;
+}
+
+StoredImage inspect_dicom(const Path& path) {
+  const DicomFile file(path);
+  StoredImage image = frames_of(path, file);
+  image.frame_of_reference = file.text(tag::frame_of_reference);
+  if (file.text(tag::modality) != "RTDOSE") return image;
+  image.dose_units = file.has(tag::dose_units) ? file.text(tag::dose_units) : "unstated units";
+  const std::vector<double> offsets = file.numbers(tag::frame_offsets, image.grid.size[2]);
+  return image.misplacement.empty() || offsets.empty() ? image : evenly_spaced(image, offsets);
 }
 
 }  // namespace twinvox

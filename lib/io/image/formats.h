@@ -9,6 +9,10 @@ namespace twinvox {
 StoredImage inspect_metaimage(const Path& path);
 StoredImage inspect_nrrd(const Path& path);
 StoredImage inspect_png(const Path& path);
+/// Whether its name or its start says so.
+bool is_dicom(const Path& path);
+/// Those of an element of decimal text, with NaN for what is no number.
+std::vector<double> dicom_numbers(std::string_view text);
 StoredImage inspect_dicom(const Path& path);
 StoredImage inspect_nifti(const Path& path);
 StoredImage inspect_tiff(const Path& path);

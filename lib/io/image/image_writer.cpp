@@ -54,6 +54,8 @@ void ImageWriter::choose_format() {
   format_ = found->second;
   is_detached_ = name.ends_with(".mhd") || name.ends_with(".nhdr");
   is_packed_ = name.ends_with(".gz");
+  if (storage_.holds_vectors && format_ != nifti && format_ != metaimage && format_ != nrrd)
+    throw InputError("{} cannot hold a displacement field; name it .nii, .nii.gz, .mha or .nrrd", path_.string());
   if (format_ == tiff && (storage_.frames > 1 || (storage_.type != PixelType::float32 && !meaning_.rescale))) {
     throw InputError("{} would be a TIFF, which twinvox writes only as one float32 volume; name it .nii, .mha or .nrrd",
                      path_.string());

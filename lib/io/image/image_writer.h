@@ -37,6 +37,9 @@ class ImageWriter {
   /// What the finished image consists of: its path, and that of its pixels if they are apart.
   std::vector<Path> files() const;
 
+  /// Whether the components of a vector lie side by side.
+  bool interleaves() const { return storage_.holds_vectors && format_ != Format::nifti; }
+
   /// With the plain copy from which a compressed file is made.
   DiskNeed disk() const;
 

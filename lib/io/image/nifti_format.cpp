@@ -47,6 +47,16 @@ Grid grid_of(const nifti_image& header) {
   return grid;
 }
 
+Vectors vectors_of(const nifti_image& header) {
+  if (header.ndim != 5 || header.nt != 1) return Vectors::unmarked;
+  // NiftyReg and SPM use ITK's shape and intent, but for positions, or for shifts in RAS.
+  const std::string_view name = header.intent_name;
+  if (name == "NREG_TRANS" || name == "Mapping" || millimetres_in(header) != 1) return Vectors::foreign;
+  return header.intent_code == NIFTI_INTENT_VECTOR     ? Vectors::lps
+         : header.intent_code == NIFTI_INTENT_DISPVECT ? Vectors::ras
+                                                       : Vectors::unmarked;
+}
+
 /// A qform cannot hold that, and some readers prefer it to the sform.
 bool is_sheared(const Grid& grid) {
   const auto cosine = [&](int axis) {
@@ -94,6 +104,7 @@ StoredImage inspect_nifti(const Path& path) {
                          : header->time_units == NIFTI_UNITS_USEC ? 1e-6
                                                                   : 1;
   if (image.frames > 1 && header->dt > 0) image.frame_seconds = seconds * header->dt;
+  image.vectors = vectors_of(*header);
   image.byte_swapped = header->byteorder != nifti_short_order();
   if (header->scl_slope != 0) image.rescales = {{header->scl_slope, header->scl_inter}};
   image.data_file = header->iname;
@@ -120,11 +131,13 @@ void place_nifti(nifti_image& image, const Grid& grid) {
 }
 
 std::string nifti_header(const Grid& grid, const Storage& storage, const Rescale& rescale) {
-  const std::array<int64_t, 8> dimensions{
-      storage.frames > 1 ? 4 : 3, grid.size[0], grid.size[1], grid.size[2], storage.frames, 1, 1, 1};
+  std::array<int64_t, 8> dimensions{3, grid.size[0], grid.size[1], grid.size[2], 1, 1, 1, 1};
+  if (storage.frames > 1) dimensions[0] = storage.holds_vectors ? 5 : 4;
+  if (storage.frames > 1) dimensions[dimensions[0]] = storage.frames;
   const NiftiImage image(nifti_make_new_nim(dimensions.data(), nifti_datatypes[static_cast<int>(storage.type)], 0),
                          nifti_image_free);
   place_nifti(*image, grid);
+  if (storage.holds_vectors) image->intent_code = NIFTI_INTENT_VECTOR;
   if (storage.frame_seconds > 0) image->dt = storage.frame_seconds, image->time_units = NIFTI_UNITS_SEC;
   image->scl_slope = rescale.slope;
   image->scl_inter = rescale.intercept;

@@ -66,6 +66,11 @@ void normalise_directions(Grid& grid) {
 
 }  // namespace
 
+bool is_dicom(const Path& path) {
+  std::error_code unreadable;
+  return is_regular_file(path, unreadable) && inspector_for(path) == inspect_dicom;
+}
+
 int bytes_of(PixelType type) { return std::array{1, 1, 2, 2, 4, 4, 8, 8, 4, 8}[static_cast<int>(type)]; }
 
 std::string name_of(PixelType type) {

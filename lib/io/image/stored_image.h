@@ -19,6 +19,7 @@ struct Storage {
   PixelType type = PixelType::float32;
   int64_t frames = 1;
   double frame_seconds = 0;
+  bool holds_vectors = false;  ///< The three frames are the components of a displacement field.
 };
 
 /// A stored value stands for slope × value + intercept.
@@ -28,6 +29,9 @@ struct Rescale {
   bool operator==(const Rescale&) const = default;
 };
 
+/// What three components or frames would mean as a displacement field.
+enum class Vectors { unmarked, lps, ras, foreign };
+
 /// What the header of an image file says, and how to get at its pixels.
 struct StoredImage {
   Path path;
@@ -36,12 +40,14 @@ struct StoredImage {
   double frame_seconds = 0;  ///< From one to the next, if the file says.
   PixelType type = PixelType::float32;
   int components = 1;  ///< Interleaved.
+  Vectors vectors = Vectors::unmarked;
   bool byte_swapped = false;
   std::vector<Rescale> rescales{Rescale()};  ///< One for all planes, or one for each.
 
   int sized_axes = 3;  ///< How many axes, from the first, have a spacing that the file states.
   std::string series;  ///< DICOM's Series Instance UID.
-  std::string series_number, series_description;
+  std::string series_number, series_description, frame_of_reference;
+  std::string dose_units;  ///< Empty unless it is an RT dose.
   bool is_localizer = false;
   std::string misplacement;             ///< Why the planes form no volume on `grid`, if they do not.
   bool corrects_first_release = false;  ///< See Findings.

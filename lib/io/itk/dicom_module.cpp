@@ -8,6 +8,7 @@
 #include <gdcmTrace.h>
 #include <gdcmWriter.h>
 
+#include <array>
 #include <fstream>
 #include <sstream>
 
@@ -115,12 +116,35 @@ std::string encode_header(const DicomElements& elements, std::uint32_t pixel_byt
   return stream.str();
 }
 
+std::optional<DicomStructures> read_structures(const std::string& path, bool with_items) {
+  constexpr std::uint32_t modality = 0x00080060, regions = 0x30060020, drawings = 0x30060039, contours = 0x30060040;
+  constexpr std::array<std::uint32_t, 8> tags{modality,   0x30060022, 0x30060024, 0x30060026,
+                                              0x30060042, 0x30060046, 0x30060050, 0x30060084};
+  gdcm::Reader start, whole;
+  start.SetFileName(path.c_str());
+  DicomElements kind;
+  if (start.ReadUpToTag(gdcm::Tag(modality))) collect(start.GetFile().GetDataSet(), tags, kind);
+  if (!kind[modality].starts_with("RTSTRUCT")) return std::nullopt;
+  DicomStructures found;
+  whole.SetFileName(path.c_str());
+  if (!with_items || !whole.Read()) return found;
+  const gdcm::DataSet& set = whole.GetFile().GetDataSet();
+  for_each_item(set, regions, [&](const gdcm::DataSet& item) { collect(item, tags, found.regions.emplace_back()); });
+  for_each_item(set, drawings, [&](const gdcm::DataSet& drawing) {
+    for_each_item(drawing, contours, [&](const gdcm::DataSet& item) {
+      collect(drawing, tags, found.contours.emplace_back());
+      collect(item, tags, found.contours.back());
+    });
+  });
+  return found;
+}
+
 }  // namespace
 }  // namespace twinvox
 
 const twinvox::DicomModule* twinvox_dicom() {
   gdcm::Trace::WarningOff();
   gdcm::Trace::ErrorOff();
-  static constexpr twinvox::DicomModule module{twinvox::read_header, twinvox::read_pixels, twinvox::encode_header};
+  static constexpr twinvox::DicomModule module{twinvox::read_header, twinvox::read_pixels, twinvox::encode_header, twinvox::read_structures};
   return &module;
 }

@@ -22,6 +22,11 @@ struct DicomHeader {
   bool is_big_endian = false;
 };
 
+/// The items of an RT structure set. Each contour also has the number of its structure.
+struct DicomStructures {
+  std::vector<DicomElements> regions, contours;
+};
+
 struct DicomModule {
   /// Nothing if the file is truncated, which GDCM itself would mend with zeros, or holds no image.
   std::optional<DicomHeader> (*read_header)(const std::string& path, std::span<const std::uint32_t> tags);
@@ -29,6 +34,8 @@ struct DicomModule {
   std::vector<char> (*read_pixels)(const std::string& path);
   /// The start of an explicit little-endian file, up to its 16-bit pixels. Empty if the elements make none.
   std::string (*encode_header)(const DicomElements& elements, std::uint32_t pixel_bytes);
+  /// Nothing if the file is no structure set. It is empty if the file is truncated, or unless `with_items`.
+  std::optional<DicomStructures> (*read_structures)(const std::string& path, bool with_items);
 };
 
 }  // namespace twinvox

@@ -100,6 +100,7 @@ void apply_units(const HeaderFields& header, StoredImage& image) {
   image.grid.origin = millimetres * image.grid.origin;
   image.rescales = {{parse_number(header["elementtointensityfunctionslope"]).value_or(1),
                      parse_number(header["elementtointensityfunctionoffset"]).value_or(0)}};
+  if (image.components > 1) image.vectors = millimetres == 1 ? Vectors::lps : Vectors::foreign;
   image.corrects_first_release = millimetres != 1 || image.is_rescaled();
   if (!header.has("elementspacing") && !header.has("elementsize")) image.sized_axes = 0;
 }

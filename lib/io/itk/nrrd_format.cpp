@@ -117,6 +117,20 @@ int64_t samples_along(const Nrrd& nrrd, const std::vector<unsigned>& axes) {
   return static_cast<int64_t>(std::min(count, double{INT32_MAX}));
 }
 
+/// Programs disagree on the components of vectors in any space but LPS, or with a frame of their own.
+Vectors vectors_of(const Nrrd& nrrd, const AxisRoles& roles) {
+  if (nrrd.dim != 4 || roles.space.size() != 3) return Vectors::unmarked;
+  const int kind = nrrd.axis[roles.channels.empty() ? roles.frames.front() : roles.channels.front()].kind;
+  if (kind != nrrdKindVector && kind != nrrdKind3Vector && kind != nrrdKindCovariantVector) return Vectors::unmarked;
+  StoredImage ignored;
+  const double ones[] = {1, 1, 1};
+  bool is_plain = norm(in_lps(nrrd, ones, ignored) - Vec3{1, 1, 1}) == 0;
+  for (int at = 0; at < 9; ++at) {
+    if (std::abs(nrrd.measurementFrame[at / 3][at % 3] - (at % 4 == 0 ? 1 : 0)) > 1e-6) is_plain = false;
+  }
+  return is_plain ? Vectors::lps : Vectors::foreign;
+}
+
 double seconds_along(const NrrdAxisInfo& axis) {
   const std::string unit = axis.units == nullptr ? "" : lower_case(axis.units);
   return axis.spacing > 0 ? axis.spacing * (unit.starts_with("ms") ? 1e-3 : unit.starts_with('s') ? 1 : 0) : 0;
@@ -144,6 +158,7 @@ StoredImage inspect_nrrd(const Path& path) {
   image.components = static_cast<int>(samples_along(*nrrd, roles.channels));
   if (roles.frames.size() == 1) image.frame_seconds = seconds_along(nrrd->axis[roles.frames.front()]);
   place_nrrd(*nrrd, roles, image);
+  image.vectors = vectors_of(*nrrd, roles);
   check_grid(image.grid, path.string());
   image.decode = [path](const ByteSink& sink) { decode_nrrd(path, sink); };
 

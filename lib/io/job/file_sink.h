@@ -29,6 +29,7 @@ class FileSink final : public Sink {
   void set_layout(const Grid& grid, int64_t volumes) override;
   std::string name() const override { return path_.string(); }
   void write(const Box& box, int64_t offset, std::span<const float> samples) const override;
+  bool interleaves_volumes() const override { return writer_->interleaves(); }
   /// What write() writes to.
   const ImageWriter& file() const { return draft_ ? *draft_ : *writer_; }
 

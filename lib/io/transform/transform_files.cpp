@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "io/file/table.h"
 #include "io/fsl/fsl_image.h"
+#include "io/transform/warp_files.h"
 
 namespace twinvox {
 namespace {
@@ -84,7 +85,7 @@ Affine interpreted(const Path& path, const StoredTransform& stored) {
   const auto found = transform_classes().find(class_of(stored));
   if (found == transform_classes().end() || !stored.type.ends_with("_3_3")) {
     throw InputError(
-        "{} holds a {}, and twinvox reads only rigid and affine transforms in 3D; export it as an AffineTransform",
+        "{} holds a {}, and twinvox reads only rigid and affine transforms in 3D; export it as an AffineTransform, or as a displacement field (.nii.gz)",
         path.string(), excerpt(stored.type));
   }
   const TransformClass& kind = found->second;
@@ -158,16 +159,18 @@ void refuse_other_formats(const Path& path, const File& file) {
   const std::string start = file.read_start(4096);
   const auto refuse = [&](const char* kind) {
     throw InputError(
-        "{} is {}, which twinvox does not read; save it as an ITK text file (.tfm) of a rigid or affine transform",
+        "{} is {}, which twinvox does not read; save it as an ITK text file (.tfm) of a rigid or affine transform, or as a displacement field (.nii.gz)",
         path.string(), kind);
   };
   if (start.starts_with("\x89HDF")) refuse("an HDF5 file");
   if (start.find("(Transform ") != std::string::npos) refuse("a parameter file of elastix");
   if (start.starts_with("MNI Transform")) refuse("an MNI transform");
-  const std::string name = lower_case(path.filename().string());
-  if (std::ranges::any_of(std::array{".nii", ".nii.gz", ".mha", ".nrrd"},
-                          [&](const char* end) { return name.ends_with(end); }))
-    refuse("an image or a displacement field");
+  if (constexpr size_t preamble = 128; start.size() > preamble && start.substr(preamble).starts_with("DICM"))
+    refuse("a DICOM object");
+  if (names_field(path)) {
+    throw InputError("{} is an image or a displacement field; give a rigid or affine transform here, as a .tfm file",
+                     path.string());
+  }
   if (file.size() > max_transform_bytes) refuse("over 1 MiB, as only a nonlinear transform is");
 }
 
@@ -239,7 +242,7 @@ Affine read_flirt(const Path& path, const TransformEnds& ends) {
   const Affine matrix = affine_in(rows);
   require_regular(path, matrix);
   if (ends.fixed == nullptr || ends.moving == nullptr)
-    throw InputError("{} is a FLIRT matrix, whose meaning depends on both images; give the other one as --like",
+    throw InputError("{} is a FLIRT matrix, whose meaning depends on both images; give them as --input and --like, and it as the one --transform",
                      path.string());
   return inverse(fsl_frame_of(*ends.moving)) * inverse(matrix) * fsl_frame_of(*ends.fixed);
 }

@@ -16,13 +16,14 @@ from . import _core, ct, dwi
 from ._errors import BackendError, FallbackWarning, InputError, ResultWarning
 from ._grid import Grid
 from ._images import Image
-from ._registration import Registration, Transform, register, resample
+from ._registration import Registration, fill_contours, register, resample
 from ._running import Fallback, Report, Run, running
+from ._transforms import Transform
 
 __version__ = _core.version()
 __all__ = [
     "BackendError", "Fallback", "FallbackWarning", "Grid", "Image", "InputError", "Registration", "Report",
-    "ResultWarning", "Run", "Transform", "ct", "dwi", "register", "resample", "running",
+    "ResultWarning", "Run", "Transform", "ct", "dwi", "fill_contours", "register", "resample", "running",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -255,6 +255,8 @@ class Register(Resample, total=False):
     fixed_padding: float
     moving_padding: float
     search: float
-    model: Literal["rigid", "affine"]
+    model: Literal["rigid", "affine", "deformable"]
     metric: Literal["mi", "correlation", "squares"]
     iterations: int
+    smoothness: float
+    contrast: Literal["same", "different"]

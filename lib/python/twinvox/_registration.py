@@ -2,77 +2,27 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import _core
-from ._arrays import is_instance
 from ._call import Call, Input, Output
 from ._errors import InputError, ResultWarning, public, warn
-from ._grid import Grid, core_grid, numbers
-from ._images import grid_of
+from ._grid import Grid, core_grid, grid_from_core, numbers
+from ._images import Image, grid_of
 from ._options import lists_options
 from ._running import Report
+from ._transforms import Transform, core_transform, on_grid
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from . import _keywords
-
-
-@dataclass(frozen=True, init=False, eq=False)
-class Transform:
-    """Leads from a position in the fixed image to the one in the moving image that shows the same, as in ITK.
-
-    `matrix` is 4 x 4, in mm and LPS. `second @ first` chains two, and calling one moves points (x, y, z).
-
-    >>> shift = Transform([[1, 0, 0, 5], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
-    >>> shift.inverse()([5, 1, 2]).tolist()
-    [0.0, 1.0, 2.0]
-    """
-
-    matrix: NDArray[np.float64]
-
-    def __init__(self, matrix: ArrayLike | None = None) -> None:
-        rows = np.eye(4) if matrix is None else numbers(matrix, "the matrix", 4, 4)
-        if not np.allclose(rows[3], (0, 0, 0, 1), atol=1e-9):
-            raise InputError(f"the last row of the matrix is {rows[3].tolist()}, not 0 0 0 1; is it transposed?")
-        public(_core.Transform)(rows[:3].ravel().tolist())  # The library's checks.
-        rows.flags.writeable = False
-        vars(self).update(matrix=rows)
-
-    @classmethod
-    def from_sitk(cls, transform: Any) -> Transform:
-        """From any linear transform of SimpleITK."""
-        if not transform.IsLinear() or transform.GetDimension() != 3:
-            raise InputError(
-                f"a {transform.GetName()} is no linear transform of volumes; give a rigid or an affine one"
-            )
-        offset = np.array(transform.TransformPoint((0, 0, 0)))
-        columns = [transform.TransformVector(axis, (0, 0, 0)) for axis in np.eye(3).tolist()]
-        return cls(np.vstack([np.column_stack([*columns, offset]), (0, 0, 0, 1)]))
-
-    def to_sitk(self) -> Any:
-        """A `SimpleITK.AffineTransform`."""
-        return importlib.import_module("SimpleITK").AffineTransform(
-            self.matrix[:3, :3].ravel().tolist(), self.matrix[:3, 3].tolist()
-        )
-
-    def inverse(self) -> Transform:
-        return Transform(np.linalg.inv(self.matrix))
-
-    def __matmul__(self, first: Transform) -> Transform:
-        return Transform(self.matrix @ first.matrix)
-
-    def __call__(self, points: ArrayLike) -> NDArray[np.float64]:
-        moved: NDArray[np.float64] = np.asarray(points, np.float64) @ self.matrix[:3, :3].T + self.matrix[:3, 3]
-        return moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,14 +43,6 @@ class Registration:
                 f"the moving image has {len(self.transforms)} volumes, each with a transform; use .transforms"
             )
         return self.transforms[0]
-
-
-def _core_transform(transform: Any) -> _core.Transform:
-    if is_instance(transform, "SimpleITK", "Transform"):
-        transform = Transform.from_sitk(transform)
-    if not isinstance(transform, Transform):
-        raise InputError(f"a transform is a {type(transform).__name__}; give a twinvox.Transform or one of SimpleITK's")
-    return _core.Transform(transform.matrix[:3].ravel().tolist())
 
 
 def _volumes(value: Any, name: str) -> Input:
@@ -153,7 +95,7 @@ def register(
     A series is registered volume by volume. It starts where the images lie, from an `initial` transform, or with their
     "centres" together.
 
-        fit = tv.register(fixed, moving, model="rigid")
+        fit = tv.register(fixed, moving, model="deformable")
         labels = tv.resample(labels, like=fixed, transform=fit.transform, interpolation="nearest")
     """
     call = Call("register")
@@ -170,11 +112,15 @@ def register(
     given = call.options(("register",), options, mask)
     if isinstance(initial, str):
         given = given.with_text("initial", initial)
-    start = _core.Transform() if initial is None or isinstance(initial, str) else _core_transform(initial)
+    start = _core.Transform() if initial is None or isinstance(initial, str) else core_transform(initial)
     target = call.image(stays)
     image, aligned = _resampling(call, moves, stays.own_grid(), options)
     found = call.run(lambda run: _core.register_images(target, image, aligned.core, given, start, run))
-    transforms = [Transform(np.reshape([*one.matrix, 0, 0, 0, 1], (4, 4))) for one in found.transforms]
+    if found.field.volumes:
+        grid = grid_from_core(found.field.grid)
+        transforms = [Transform.from_field(Image(found.field.samples().reshape(3, *grid.shape), grid))]
+    else:
+        transforms = [Transform(np.reshape([*one.matrix, 0, 0, 0, 1], (4, 4))) for one in found.transforms]
     return Registration(transforms, moves.wrap(aligned.array(), stays.own_grid(), fixed), call.report)
 
 
@@ -204,10 +150,28 @@ def resample(
         )
     grid = grid or Grid(np.shape(like)[-3:], origin=0)
     transforms = [
-        _core_transform(one)
+        core_transform(one)
         for one in (transform if isinstance(transform, list | tuple) else [] if transform is None else [transform])
     ]
     chosen = call.options(("resample",), options)
     source, result = _resampling(call, given, grid, options, out)
     call.run(lambda run: _core.resample(source, core_grid(grid), transforms, result.core, chosen, run))
     return result.array() if out is not None else given.wrap(result.array(), grid, like)
+
+
+@public
+def fill_contours(contours: Sequence[ArrayLike], *, like: Any, transform: Transform | Any = None) -> Any:
+    """The mask of a structure on the grid of `like`, as `twinvox resample` makes it of a DICOM RT structure set.
+
+    Each contour is a closed polygon of points (x, y, z) on one of some parallel slices, and one within another is a
+    hole. The transform leads from the result to the contours.
+
+    >>> square = [(0.6, 0.6, 0), (2.4, 0.6, 0), (2.4, 1.4, 0), (0.6, 1.4, 0)]
+    >>> fill_contours([square], like=Grid((1, 3, 4), origin=0)).data[0].tolist()
+    [[0, 0, 0, 0], [0, 1, 1, 0], [0, 0, 0, 0]]
+    """
+    polygons = [numbers(contour, "a contour", None, 3).tolist() for contour in contours]
+    moved = _core.Transform() if transform is None else core_transform(transform)
+    return on_grid(
+        "fill_contours", like, lambda grid, out, run: _core.fill_contours(polygons, grid, moved, out, run), np.uint8
+    )

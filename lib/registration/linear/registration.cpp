@@ -151,14 +151,18 @@ Candidate best_pose(const ImagePair& pair, const Affine& start, const Settings& 
                                   level.linear_share(candidates.front().pose) < same_contrast_share;
     last_step = contrasts_differ ? Pyramid::relative_step : std::min(1, steps.front());
   }
-  const int64_t points = std::clamp<int64_t>(pair.source.level(0).grid.samples(), fewest_last_points, most_last_points);
+  if (settings.is_rough && refined_start.empty()) return candidates.front();
+  if (settings.is_rough) last_step = steps.back();
+  const int64_t points = settings.is_rough ? middle_points
+                                           : std::clamp<int64_t>(pair.source.level(0).grid.samples(),
+                                                                 fewest_last_points, most_last_points);
   const MetricLevel level(pair, last_step, points, points < points_for_most_bins ? middle_bins : max_bins);
   if (!refined_start.empty()) {
     const std::vector<Evaluation> both =
         level.evaluate(std::array{candidates.front().pose, refined_start.front().pose}, std::nullopt);
     if (both[1].score > both[0].score / 2) candidates.push_back(refined_start.front());
   }
-  bfgs(level, candidates, {settings.model, settings.iterations, last_tolerance});
+  bfgs(level, candidates, {settings.model, settings.iterations, settings.is_rough ? middle_tolerance : last_tolerance});
   keep_best(level, candidates, 1, 0);
   return candidates.front();
 }

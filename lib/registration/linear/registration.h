@@ -12,6 +12,7 @@ struct Settings {
   Metric metric = Metric::mutual_information;
   double search_degrees = 45;  ///< With 0, only the start is refined.
   int iterations = 100;        ///< At most, at each resolution.
+  bool is_rough = false;       ///< Ends one resolution early, which is near enough for a deformation to go on from.
 };
 
 struct Fit {
@@ -20,6 +21,14 @@ struct Fit {
   double overlap = 0;      ///< The share of the smaller image that meets the other.
   bool has_converged = false;
 };
+
+/// For a Record.
+void each_array(auto& fit, const auto& visit) {
+  visit("transform", fit.transform);
+  visit("information", fit.information);
+  visit("overlap", fit.overlap);
+  visit("has_converged", fit.has_converged);
+}
 
 /// Volumes must have this many voxels along each axis.
 inline constexpr int64_t fewest_voxels = 4;

@@ -34,6 +34,7 @@ class Pyramid {
   Pyramid(const MaskedImage& image, double finest_mm, bool whole_range);
 
   const std::string& name() const { return name_; }
+  const Grid& grid() const { return grid_; }
   const ImageStatistics& statistics() const { return statistics_; }
   /// The position of the middle of the contrast.
   Vec3 centre() const { return grid_.position(statistics_.centre); }

@@ -14,6 +14,13 @@ ResampleSource source_of(const ResampledSeries& series, std::span<const float> s
   return {as_int3(series.input.grid().size), samples, series.interpolation, series.fill};
 }
 
+[[noreturn]] void refuse_empty(const std::string& name) {
+  throw InputError(
+      "{} has no overlap with the output's grid, so the output would be empty. Check --like, and whether "
+      "the transform needs --invert",
+      name);
+}
+
 }  // namespace
 
 GridMap grid_map(const Grid& from, const Affine& transform, const Grid& to) {
@@ -41,10 +48,7 @@ void resample_planes(const ResampleSource& source, const GridMap& map, const Siz
                      const std::function<void(Range, std::span<float>)>& use) {
   const Memory least = resampling_memory(source, size, backend.is_gpu());
   require_within(limits, least, "a volume and one plane of its result");
-  if (backend.is_gpu() && source.spline_bytes() > max_gpu_spline_bytes) {
-    throw BackendError({FaultKind::other, "planning", "on a GPU, spline interpolation takes at most 2 billion voxels",
-                        "Use --backend cpu, or linear interpolation"});
-  }
+  require_spline_fits(source, backend.is_gpu());
   const int64_t plane_samples = size[0] * size[1], plane_bytes = 4 * plane_samples;
   // Slabs large enough to keep the backend busy; and enough of them to resume from.
   constexpr int64_t slab_bytes = 32 * mebibyte, fewest_checkpoints = 8;
@@ -78,8 +82,10 @@ void ResampledSeries::set_grid(const Grid& grid) const {
   output.set_layout(grid, input.volumes());
 }
 
-int64_t ResampledSeries::host_bytes() const {
-  return 4 * input.grid().samples() + resampling_memory(source_of(*this, {}), output.grid().size, false).host;
+int64_t ResampledSeries::host_bytes(const Warp& warp) const {
+  const Size3& size = output.grid().size;
+  return 4 * input.grid().samples() + resampling_memory(source_of(*this, {}), size, false).host +
+         (warp.linear() ? 0 : warp.bytes() + warping_memory(warp, size, false).host);
 }
 
 Samples ResampledSeries::load(int64_t volume, Samples values, std::optional<float> padding, Monitor& monitor) const {
@@ -106,7 +112,7 @@ Samples ResampledSeries::load(int64_t volume, Samples values, std::optional<floa
   return values;
 }
 
-void ResampledSeries::write(int64_t volume, const Samples& loaded, const Affine& transform, Range planes,
+void ResampledSeries::write(int64_t volume, const Samples& loaded, const Warp& warp, Range planes,
                             const Context& context, const std::function<void(Range)>& written) const {
   const Grid& grid = output.grid();
   const auto store = [&](Range slab, std::span<float> samples) {
@@ -117,27 +123,88 @@ void ResampledSeries::write(int64_t volume, const Samples& loaded, const Affine&
   };
   Limits limits = context.limits;
   limits.memory.host = std::max<int64_t>(0, limits.memory.host - loaded.all().size_bytes());
-  resample_planes(source_of(*this, loaded.all()), grid_map(grid, transform, input.grid()), grid.size, planes,
-                  context.backend, limits, context.monitor, store);
+  const ResampleSource source = source_of(*this, loaded.all());
+  if (const std::optional<Affine> transform = warp.linear()) {
+    return resample_planes(source, grid_map(grid, *transform, input.grid()), grid.size, planes, context.backend, limits,
+                           context.monitor, store);
+  }
+  {
+    const HostStage stage(context.monitor, "read");
+    warp.load();
+  }
+  Stopwatch clock;
+  Loops& loops = context.backend.loops("resampling");
+  const WarpedSource warped(source, input.grid(), loops, limits);
+  std::vector<float> samples;
+  warp_planes(warp, grid, planes, loops, limits, context.monitor, [&](Range slab, const Buffer<Vec3>& positions) {
+    samples.resize(slab.size() * grid.size[0] * grid.size[1]);
+    warped.sample(positions, samples);
+    context.monitor.add_seconds("resample", clock.seconds());
+    store(slab, samples);
+    clock = {};
+  });
 }
 
-Resample::Resample(const ResampledSeries& series, const Grid& grid, std::vector<Affine> transforms, Findings& findings)
-    : series_(series), transforms_(std::move(transforms)) {
+void check_warp(const Warp& warp, const Grid& grid, const Grid& input, const std::string& name, Monitor& monitor) {
+  constexpr int64_t tried_per_axis = 40;
+  std::vector<Vec3> positions;
+  for (const int64_t z : spread_over(grid.size[2], tried_per_axis))
+    for (const int64_t y : spread_over(grid.size[1], tried_per_axis))
+      for (const int64_t x : spread_over(grid.size[0], tried_per_axis))
+        positions.push_back(grid.position(to_vector({x, y, z})));
+  const WarpChecks checks = warp.move(positions);
+  const FieldView shown{as_int3(input.size), inverse(index_to_world(input))};
+  double inside = 0, outside = 0, unsolved = 0;
+  Vec3 low{INFINITY, INFINITY, INFINITY}, high = -1 * low;
+  for (size_t at = 0; at < positions.size(); ++at) {
+    for (int axis = 0; axis < 3; ++axis)
+      low[axis] = std::min(low[axis], positions[at][axis]), high[axis] = std::max(high[axis], positions[at][axis]);
+    if (!shown.covers(shown.to_index(positions[at]))) continue;
+    inside += 1;
+    outside += static_cast<double>(checks.is_outside[at]);
+    unsolved += static_cast<double>(checks.is_unsolved[at]);
+  }
+  // A small input may lie between the voxels that were tried.
+  const Grid reached{.spacing = high - low + input.spacing, .origin = 0.5 * (low + high)};
+  if (inside == 0 && !overlaps(reached, {}, input)) refuse_empty(name);
+  if (outside > 0) {
+    monitor.warn(fmt::format(
+        "about {:.2g}% of what the output shows of {} lies beyond the field {}, which says nothing of how it moves "
+        "there. Check --like, and whether the transform needs --invert",
+        100 * outside / inside, name, checks.field));
+  }
+  if (unsolved > 0) {
+    monitor.warn(fmt::format(
+        "a field folds, so that its inverse was not found for about {:.2g}% of what the output shows of {}; give the "
+        "inverse field that its program writes",
+        100 * unsolved / inside, name));
+  }
+}
+
+Resample::Resample(const ResampledSeries& series, const Grid& grid, std::vector<Warp> warps, Findings& findings)
+    : series_(series), warps_(std::move(warps)) {
   series.set_grid(grid);
-  for (const Affine& transform : transforms_) {
-    if (!overlaps(grid, transform, series.input.grid())) {
-      throw InputError(
-          "{} has no overlap with the output's grid, so the output would be empty. Check --like, and whether "
-          "the transform needs --invert",
-          series.input.name());
-    }
-    grid_map(grid, transform, series.input.grid());
+  int64_t other_fields = -warps_.front().bytes();
+  for (const Warp& warp : warps_) {
+    other_fields += warp.bytes();
+    const std::optional<Affine> transform = warp.linear();
+    if (!transform) continue;
+    if (!overlaps(grid, *transform, series.input.grid())) refuse_empty(series.input.name());
+    grid_map(grid, *transform, series.input.grid());
   }
   outline_ = {.units = series.input.volumes() * grid.size[2],
               .share_granule = grid.size[2],
-              .least_host_bytes = series.host_bytes(),
-              .held_in_memory = "a volume and one plane of its result"};
+              .least_host_bytes = series.host_bytes(warps_.front()) + other_fields,
+              .held_in_memory = warps_.front().linear() ? "a volume and one plane of its result"
+                                                        : "a volume, the fields and one plane of the result"};
   findings.details.insert({{"volumes", series.input.volumes()}, {"voxels", grid.samples()}});
+}
+
+void Resample::prepare(const Context& context) {
+  for (const Warp& warp : warps_) {
+    if (!warp.linear())
+      check_warp(warp, series_.output.grid(), series_.input.grid(), series_.input.name(), context.monitor);
+  }
 }
 
 void Resample::compute(Range units, const Context& context) {
@@ -145,7 +212,7 @@ void Resample::compute(Range units, const Context& context) {
   for (int64_t volume = units.begin / planes; volume * planes < units.end; ++volume) {
     const int64_t first = volume * planes;
     series_.write(volume, series_.load(volume, {}, std::nullopt, context.monitor),
-                  transforms_[transforms_.size() == 1 ? 0 : volume],
+                  warps_[warps_.size() == 1 ? 0 : volume],
                   intersection({units.begin - first, units.end - first}, {0, planes}), context, [&](Range slab) {
                     context.monitor.advance(static_cast<double>(slab.size()));
                     context.monitor.finished({first + slab.begin, first + slab.end});

@@ -1,11 +1,6 @@
 #pragma once
 
-#include <functional>
-
-#include "backend/registration_operations.h"
-#include "core/affine.h"
-#include "operation/operation.h"
-#include "registration/resample/samples.h"
+#include "registration/resample/warp.h"
 
 namespace twinvox::registration {
 
@@ -31,26 +26,31 @@ struct ResampledSeries {
   /// Throws an InputError if the output would be too large.
   void set_grid(const Grid& grid) const;
   /// The least that one volume takes on the CPU.
-  int64_t host_bytes() const;
+  int64_t host_bytes(const Warp& warp) const;
 
   /// A volume, ready for write(). The caller may have read its `values` already. `padding` becomes the fill.
   Samples load(int64_t volume, Samples values, std::optional<float> padding, Monitor& monitor) const;
   /// Calls `written` with the planes of each slab.
-  void write(int64_t volume, const Samples& loaded, const Affine& transform, Range planes, const Context& context,
+  void write(int64_t volume, const Samples& loaded, const Warp& warp, Range planes, const Context& context,
              const std::function<void(Range)>& written) const;
 };
+
+/// Tries a warp on some voxels of a grid. Throws an InputError if none leads into `input`, and warns of those that show
+/// it but pass outside a field, or where a field has no inverse.
+void check_warp(const Warp& warp, const Grid& grid, const Grid& input, const std::string& name, Monitor& monitor);
 
 /// Puts a series on another grid. The units are the output's planes, through all volumes.
 class Resample final : public Operation {
  public:
   /// There is one transform for all volumes, or one for each.
-  Resample(const ResampledSeries& series, const Grid& grid, std::vector<Affine> transforms, Findings& findings);
+  Resample(const ResampledSeries& series, const Grid& grid, std::vector<Warp> warps, Findings& findings);
 
+  void prepare(const Context& context) override;
   void compute(Range units, const Context& context) override;
 
  private:
   ResampledSeries series_;
-  std::vector<Affine> transforms_;
+  std::vector<Warp> warps_;
 };
 
 }  // namespace twinvox::registration
