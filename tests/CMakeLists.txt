@@ -58,13 +58,16 @@ add_test(NAME Clients.Nipype COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMA
 add_test(NAME Clients.Formats COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_formats.py)
 add_test(NAME Clients.Outputs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_outputs.py)
 add_test(NAME Clients.Scanners COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_scanners.py)
+add_test(NAME Clients.Fields COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_fields.py)
+add_test(NAME Clients.Radiotherapy COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/clients/test_radiotherapy.py)
 add_test(NAME Stored COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/stored)
 add_test(NAME Scripts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
-foreach(part bids faults invariance steps tools)
+foreach(part bids deformations faults invariance steps tools)
   add_test(NAME Studies.${part} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/studies/test_${part}.py)
 endforeach()
 set_tests_properties(Reference.IsCurrent Installed Clients.MRtrix3 Clients.Nipype Clients.Formats Stored Scripts
-  Clients.Outputs Clients.Scanners Studies.bids Studies.faults Studies.invariance Studies.steps Studies.tools PROPERTIES
+  Clients.Outputs Clients.Scanners Clients.Fields Clients.Radiotherapy
+  Studies.bids Studies.deformations Studies.faults Studies.invariance Studies.steps Studies.tools PROPERTIES
   ENVIRONMENT TWINVOX_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 600 COST 100
   SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "= [0-9]+ skipped in ")
 if(TWINVOX_PYTHON)
@@ -73,4 +76,5 @@ if(TWINVOX_PYTHON)
     ENVIRONMENT "TWINVOX_BUILD_DIR=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 endif()
 # Their images are too small to keep two threads busy, and the other tests want the processors.
-set_property(TEST Studies.bids Studies.faults Studies.invariance Studies.steps Studies.tools APPEND PROPERTY ENVIRONMENT OMP_NUM_THREADS=1)
+set_property(TEST Studies.bids Studies.deformations Studies.faults Studies.invariance Studies.steps Studies.tools
+  APPEND PROPERTY ENVIRONMENT OMP_NUM_THREADS=1)

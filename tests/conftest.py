@@ -39,3 +39,22 @@ def need():
             stop(f"{program} is not installed")
 
     return check
+
+
+class Said(str):
+    @property
+    def warnings(self):
+        return "\n".join(line for line in self.splitlines() if "warning:" in line)
+
+
+@pytest.fixture
+def twinvox(build, succeed, tmp_path, monkeypatch):
+    """Runs a command on the CPU in an empty folder, and returns what it said."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FSLOUTPUTTYPE", "NIFTI")
+
+    def run(*words, code=0):
+        backend = [] if words[0] == "phantom" else ["--backend=cpu"]
+        return Said(succeed(build / "bin/twinvox", *map(str, words), *backend, code=code))
+
+    return run

@@ -16,11 +16,11 @@ constexpr double aligned_tolerance = 1e-2;
 constexpr const char* corners_stand_in = "corners.txt";
 constexpr Tolerance corner_tolerance{.max_absolute = 0.005};
 
-/// Of a deformation it compares where the voxels that count fall: under 0.05 in all, on average. Beyond them the fit is
-/// loose, which the limits of whole images allow for.
+/// Of a deformation it compares where the voxels that count fall, in voxels along each axis. Beyond them the fit is
+/// loose, and a voxel at a face may be filled on one backend only, which the limits of whole images allow for.
 constexpr const char* landmarks_stand_in = "landmarks.txt";
-constexpr Tolerance landmark_tolerance{.rms = 0.03};
-constexpr double deformed_tolerance = 5e-2, inverse_tolerance_voxels = 0.3;
+constexpr Tolerance landmark_tolerance{.rms = 0.05};
+constexpr double deformed_tolerance = 0.2, jacobian_tolerance = 0.05, inverse_tolerance_voxels = 0.3;
 
 struct TransformOutput {
   Path path;
@@ -172,7 +172,7 @@ void deformable_job(const RegisterArguments& given, const Arguments& arguments, 
     const double voxel_mm = finest_voxel_mm(pair.fixed.grid(), pair.moving.grid());
     outputs.inverse_warp = &field_sink(given.inverse_warp, Tolerance{.rms = inverse_tolerance_voxels * voxel_mm}, job);
   }
-  if (!given.jacobian.empty()) outputs.jacobian = &job.sink(given.jacobian, Tolerance{deformed_tolerance});
+  if (!given.jacobian.empty()) outputs.jacobian = &job.sink(given.jacobian, Tolerance{jacobian_tolerance});
   const auto& operation =
       job.set_operation<RegisterDeformable>(pair.fixed, pair.moving, pair.settings, given.deformation, outputs);
   declare_reports(given, page, RegisterDeformable::output_unit, job);

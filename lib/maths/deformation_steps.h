@@ -17,7 +17,7 @@ struct PlaceLevel {
   TWINVOX_HOST_DEVICE void operator()(Int3 voxel, int offset) const {
     const Float3 index = to_index({1.0F * voxel.x, 1.0F * voxel.y, 1.0F * voxel.z});
     const Float3 confined = CentredGrid{level.size}.confined(index);
-    values[offset] = clamped(sample_spline(level.values, level.size, level.basis, confined), 0.0F, 1.0F);
+    values[offset] = clamped(sample_with_gradient(level.values, level.size, level.basis, confined).value, 0.0F, 1.0F);
     trust[offset] = level.weight_at(index);
   }
 };
@@ -66,7 +66,8 @@ struct WeighOverlap {
   float* weights;
 
   TWINVOX_HOST_DEVICE void operator()(Int3 voxel, int offset) const {
-    weights[offset] = fixed_trust[offset] * sample_linear(moving_trust, shifts.moving_size, shifts.index(voxel, offset));
+    weights[offset] =
+        fixed_trust[offset] * sample_linear(moving_trust, shifts.moving_size, shifts.index(voxel, offset));
   }
 };
 
@@ -81,8 +82,8 @@ struct WarpMoving {
   TWINVOX_HOST_DEVICE void operator()(Int3 voxel, int offset) const {
     const Cell cell = shifts.cell(voxel, offset);
     const int row = shifts.moving_size.x, plane = row * shifts.moving_size.y;
-    const Blended<Float3> sample =
-        blend_corners(cell.fraction, [&](int x, int y, int z) { return moving[cell.offset + x + y * row + z * plane]; });
+    const Blended<Float3> sample = blend_corners(
+        cell.fraction, [&](int x, int y, int z) { return moving[cell.offset + x + y * row + z * plane]; });
     const float weight = weights[offset], weighted = weight * sample.value;
     shifts.set(offset, weight * Float3{cell.is_free.x * sample.slope.x, cell.is_free.y * sample.slope.y,
                                        cell.is_free.z * sample.slope.z});

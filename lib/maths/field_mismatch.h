@@ -8,54 +8,6 @@
 
 namespace twinvox {
 
-struct SplineSample {
-  float value = 0;
-  Float3 gradient;  ///< Per voxel.
-};
-
-/// As sample_spline(). The innermost loops run along x, where a processor takes all four at once.
-TWINVOX_HOST_DEVICE SplineSample sample_with_gradient(const float* coefficients, Int3 size, const SplineBasis& basis,
-                                                      Float3 index) {
-  const SplineCell cell = spline_cell(index);
-  const Int3 stored = padded(size);
-  const float fractions[3] = {cell.fraction.x, cell.fraction.y, cell.fraction.z};
-  float weights[3][4], slopes[3][4];
-  TWINVOX_UNROLL
-  for (int axis = 0; axis < 3; ++axis) {
-    const float t = fractions[axis];
-    TWINVOX_KEEP_LOOP
-    for (int k = 0; k < 4; ++k) {
-      weights[axis][k] = basis.weight(k, t);
-      slopes[axis][k] = (3 * t * basis.terms[3][k] + 2 * basis.terms[2][k]) * t + basis.terms[1][k];
-    }
-  }
-  const float* corner = coefficients + offset_of(cell.corner, stored);
-  float value[4], along_x[4], along_y[4], along_z[4];
-  TWINVOX_KEEP_LOOP
-  for (int x = 0; x < 4; ++x) {
-    float sum = 0, sum_y = 0, sum_z = 0;
-    TWINVOX_UNROLL
-    for (int z = 0; z < 4; ++z) {
-      float line = 0, line_y = 0;
-      TWINVOX_UNROLL
-      for (int y = 0; y < 4; ++y) {
-        const float coefficient = corner[offset_of({x, y, z}, stored)];
-        line += weights[1][y] * coefficient;
-        line_y += slopes[1][y] * coefficient;
-      }
-      sum += weights[2][z] * line;
-      sum_y += weights[2][z] * line_y;
-      sum_z += slopes[2][z] * line;
-    }
-    value[x] = weights[0][x] * sum;
-    along_x[x] = slopes[0][x] * sum;
-    along_y[x] = weights[0][x] * sum_y;
-    along_z[x] = weights[0][x] * sum_z;
-  }
-  const auto total = [](const float* four) { return (four[0] + four[2]) + (four[1] + four[3]); };
-  return {total(value), {total(along_x), total(along_y), total(along_z)}};
-}
-
 /// What is kept of each corrected volume at each point, plane by plane.
 struct CorrectedPlanes {
   enum Plane { value, by_field, by_slope, seen, by_shift, still_planes = by_shift, moving_planes = by_shift + 3 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "maths/centred_grid.h"
+#include "maths/loop_hints.h"
 
 namespace twinvox {
 
@@ -86,6 +87,54 @@ TWINVOX_HOST_DEVICE float sample_spline(const float* coefficients, Int3 size, co
   return sum;
 }
 
+struct SplineSample {
+  float value = 0;
+  Float3 gradient;  ///< Per voxel.
+};
+
+/// As sample_spline(). The innermost loops run along x, where a processor takes all four at once.
+TWINVOX_HOST_DEVICE SplineSample sample_with_gradient(const float* coefficients, Int3 size, const SplineBasis& basis,
+                                                      Float3 index) {
+  const SplineCell cell = spline_cell(index);
+  const Int3 stored = padded(size);
+  const float fractions[3] = {cell.fraction.x, cell.fraction.y, cell.fraction.z};
+  float weights[3][4], slopes[3][4];
+  TWINVOX_UNROLL
+  for (int axis = 0; axis < 3; ++axis) {
+    const float t = fractions[axis];
+    TWINVOX_KEEP_LOOP
+    for (int k = 0; k < 4; ++k) {
+      weights[axis][k] = basis.weight(k, t);
+      slopes[axis][k] = (3 * t * basis.terms[3][k] + 2 * basis.terms[2][k]) * t + basis.terms[1][k];
+    }
+  }
+  const float* corner = coefficients + offset_of(cell.corner, stored);
+  float value[4], along_x[4], along_y[4], along_z[4];
+  TWINVOX_KEEP_LOOP
+  for (int x = 0; x < 4; ++x) {
+    float sum = 0, sum_y = 0, sum_z = 0;
+    TWINVOX_UNROLL
+    for (int z = 0; z < 4; ++z) {
+      float line = 0, line_y = 0;
+      TWINVOX_UNROLL
+      for (int y = 0; y < 4; ++y) {
+        const float coefficient = corner[offset_of({x, y, z}, stored)];
+        line += weights[1][y] * coefficient;
+        line_y += slopes[1][y] * coefficient;
+      }
+      sum += weights[2][z] * line;
+      sum_y += weights[2][z] * line_y;
+      sum_z += slopes[2][z] * line;
+    }
+    value[x] = weights[0][x] * sum;
+    along_x[x] = slopes[0][x] * sum;
+    along_y[x] = weights[0][x] * sum_y;
+    along_z[x] = weights[0][x] * sum_z;
+  }
+  const auto total = [](const float* four) { return (four[0] + four[2]) + (four[1] + four[3]); };
+  return {total(value), {total(along_x), total(along_y), total(along_z)}};
+}
+
 /// Trilinear interpolation of plain samples, constant beyond the outermost.
 TWINVOX_HOST_DEVICE float sample_linear(const float* samples, Int3 size, Float3 index) {
   const Float3 at{clamped(index.x, 0.0F, size.x - 1.0F), clamped(index.y, 0.0F, size.y - 1.0F),
@@ -110,7 +159,7 @@ struct Blended {
 template <typename Point, typename Corner>
 TWINVOX_HOST_DEVICE Blended<Point> blend_corners(Point t, Corner corner) {
   const auto x00 = corner(1, 0, 0) - corner(0, 0, 0), x10 = corner(1, 1, 0) - corner(0, 1, 0),
-              x01 = corner(1, 0, 1) - corner(0, 0, 1), x11 = corner(1, 1, 1) - corner(0, 1, 1);
+             x01 = corner(1, 0, 1) - corner(0, 0, 1), x11 = corner(1, 1, 1) - corner(0, 1, 1);
   const auto v00 = corner(0, 0, 0) + t.x * x00, v01 = corner(0, 0, 1) + t.x * x01;
   const auto y0 = corner(0, 1, 0) + t.x * x10 - v00, y1 = corner(0, 1, 1) + t.x * x11 - v01;
   const auto v0 = v00 + t.y * y0, z = v01 + t.y * y1 - v0;

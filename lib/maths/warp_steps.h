@@ -83,7 +83,7 @@ struct FollowFieldBack {
   FieldView field;
   Affine to_position;
   /// From q to the index at which the field's overall affine transform would have it. That transform also continues the
-  /// field beyond its faces, so that every position has an answer.
+  /// field beyond its outermost centres, so that every position has an answer.
   Affine to_guess;
   Mat3 trend;  ///< The slopes of the shift in it.
   double tolerance_mm;
@@ -103,7 +103,7 @@ struct FollowFieldBack {
       Vec3 error = to_position(index) + sample.shift - target, columns[3];
       TWINVOX_UNROLL
       for (int axis = 0; axis < 3; ++axis) {
-        const double beyond = index[axis] - clamped(index[axis], -0.5, field.size[axis] - 0.5);
+        const double beyond = index[axis] - clamped(index[axis], 0.0, field.size[axis] - 1.0);
         error = error + beyond * trend.column(axis);
         columns[axis] = to_position.matrix.column(axis) + (beyond != 0 ? trend : sample.slopes).column(axis);
       }

@@ -1,6 +1,8 @@
 #include "registration/probes.h"
 
 #include "backend/registration_operations.h"
+#include "registration/deformable/level_fit.h"
+#include "registration/resample/fields.h"
 #include "registration/resample/resample.h"
 
 namespace twinvox {
@@ -53,11 +55,56 @@ Probe resampler_probe(const char* operation, registration::Interpolation interpo
           }};
 }
 
+/// A deformation that is rough enough to meet the penalty on folds.
+registration::Deformation rough_deformation(const Grid& grid, float most_mm) {
+  registration::Deformation deformation(grid, {rotation_from_vector({0.1, 0, -0.05})}, 4);
+  deformation.coefficients = ripples(std::ssize(deformation.coefficients), 1.7);
+  for (float& value : deformation.coefficients) value = most_mm * (2 * value - 1);
+  return deformation;
+}
+
+Probe deformation_probe(const char* operation, double tolerance, registration::Contrast contrast) {
+  return {operation, tolerance, [=](Backend& backend) {
+            using namespace registration;
+            const Grid grid = centred_grid({probed_size.x, probed_size.y, probed_size.z}, {1, 1, 1});
+            const std::vector<float> one = ripples(grid.samples(), 0.23), other = ripples(grid.samples(), 0.2301);
+            Pyramid fixed({"fixed", grid, one}, 1, true), moving({"moving", grid, other}, 1, true);
+            Deformation deformation = rough_deformation(grid, 1.5F);
+            LevelFit fit(backend.loops("deforming"), {fixed, moving, deformation, 1, 2}, fixed.level(0),
+                         moving.level(0), deformation);
+            return fit.cost(contrast, {0.01, 0.001, 1}).second;
+          }};
+}
+
+/// Through a field, a rotation and the inverse of the field.
+Probe warp_probe() {
+  return {"resample: fields", 1e-5, [](Backend& backend) {
+            using namespace registration;
+            const Grid grid = centred_grid({probed_size.x, probed_size.y, probed_size.z}, {1, 1, 2});
+            const Warp field = rough_deformation(grid, 0.5F).field();
+            const Warp warp = field.then(Affine{rotation_from_vector({0, 0.1, 0})}).then(field.inverse());
+            Monitor monitor;
+            MemoryStore store;
+            Limits limits;
+            const DisplacementField whole = field_of(warp, grid, {backend, limits, monitor, store});
+            const std::vector<float> values = ripples(grid.samples(), 0.9);
+            std::vector<float> result(grid.samples());
+            Loops& loops = backend.loops("resampling");
+            const WarpedSource source({probed_size, values, Interpolation::spline, -1}, grid, loops, limits);
+            warp_planes(whole, grid, {0, grid.size[2]}, loops, limits, monitor,
+                        [&](Range, const Buffer<Vec3>& positions) { source.sample(positions, result); });
+            return result;
+          }};
+}
+
 }  // namespace
 
 std::vector<Probe> registration_probes() {
   using enum registration::Interpolation;
   return {matcher_probe("register: histograms", false), matcher_probe("register: slopes", true),
+          deformation_probe("register: local correlation", 1e-3, registration::Contrast::same),
+          // A few descriptors are rounded the other way.
+          deformation_probe("register: self-similarity", 3e-3, registration::Contrast::different), warp_probe(),
           resampler_probe("resample: nearest", nearest), resampler_probe("resample: linear", linear),
           resampler_probe("resample: spline", spline)};
 }

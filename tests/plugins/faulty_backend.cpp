@@ -110,6 +110,8 @@ class FaultyLoops final : public Loops {
       if (locate->volume == 0) calls_.next();
       if (calls_.is_wrong && locate->volume + 1 == locate->out.volumes) locate->warp.mm_per_hz *= 1.5F;
     }
+    if (auto* warp = std::get_if<registration::WarpMoving>(&given); warp != nullptr && calls_.is_wrong)
+      warp->shifts.corner.x += 0.15F;
     inner_->run(extent, given, totals);
   }
   void download(const void* from, std::span<std::byte> to) override {

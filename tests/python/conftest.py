@@ -34,7 +34,7 @@ def backend(request):
         request.getfixturevalue("gpu")
     with tv.running(backend=request.param) as run:
         yield request.param
-    on_host = ("calibrate", "line_integrals", "biasfield", "fieldmap")
+    on_host = ("calibrate", "line_integrals", "biasfield", "fieldmap", "points")
     assert {report.backend for report in run.reports if report.operation not in on_host} <= {request.param}
 
 

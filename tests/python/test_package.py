@@ -96,6 +96,14 @@ def test_a_series_from_nibabel_is_corrected(succeed, request):
     assert np.allclose(np.linalg.norm(np.loadtxt("corrected.bvec"), axis=0)[b_values > 100], 1)
 
 
+def test_labels_reach_a_cone_beam_scan_as_the_manual_says(succeed, data):
+    pytest.importorskip("SimpleITK")
+    printed = succeed(sys.executable, "-W", "error", EXAMPLES / "cone_beam.py", data / "ct/volumes/lung_ct.mha")
+    quoted = re.search(r"(?ms)^```text\n(air: .*?)^```", (ROOT / "docs/deformable.md").read_text())[1]
+    found, expected = (list(map(float, re.findall(r"\d\.\d+", text))) for text in (printed, quoted))
+    assert len(found) == 6 and found == pytest.approx(expected, abs=0.021)
+
+
 def test_types(succeed, build):
     pytest.importorskip("mypy")
     Path("use.py").write_text("import twinvox as tv\ntv.resample(0, interpolation='cubic')  # type: ignore[arg-type]\n")

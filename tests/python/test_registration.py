@@ -1,5 +1,7 @@
 """Registration and resampling give what the program gives, and what SimpleITK means by a transform."""
 
+import pickle
+
 import numpy as np
 import pytest
 import twinvox as tv
@@ -146,3 +148,56 @@ def test_a_nibabel_result_takes_only_its_geometry_from_like():
         tv.resample(labels.astype(float), interpolation="nearest")
     with pytest.warns(tv.ResultWarning, match="neither a qform nor an sform"):
         tv.resample(nib.Nifti1Image(np.ones((3, 4, 5)), None))
+
+
+@pytest.fixture(scope="module")
+def bend():
+    grid = tv.Grid((30, 32, 34), 4, direction=turned(-10, (0, 0, 0)).matrix[:3, :3])
+    z, y, x = np.indices(grid.shape)
+    return tv.Transform.from_field(tv.Image(3 * np.stack([np.sin(y / 5), np.cos(z / 6), np.sin(x / 5)]), grid))
+
+
+def test_a_deformation_is_the_programs(pair, bend, program, backend):
+    sitk = pytest.importorskip("SimpleITK")
+    moving = pair[1]
+    fixed = tv.resample(moving, like=pair[0], transform=bend, interpolation="spline")
+    write_image("fixed.mha", fixed.data, fixed.grid)
+    write_image("moving.mha", moving.data, moving.grid)
+    program(
+        "register -f fixed.mha -m moving.mha --model deformable --smoothness 2 --search 0 -o out.mha --warp w.nii "
+        f"--inverse-warp i.mha --jacobian j.mha --backend {backend}"
+    )
+    fit = tv.register(fixed, moving, model="deformable", smoothness=2, search=0)
+    assert not fit.transform.is_linear and fit.report.figures["mean_deformation_mm"] > 0.5
+    assert difference(fit.image.data, read_image("out.mha").data) < 1e-6
+    assert difference(fit.transform.jacobian(fixed).data, read_image("j.mha").data) < 1e-6
+    stored = tv.Transform.from_field(nib.load("w.nii")), tv.Transform.from_field(sitk.ReadImage("i.mha"))
+    assert difference(fit.transform.field(fixed).data, stored[0].field(fixed).data) < 1e-5
+    assert difference(fit.transform.inverse().field(moving).data, stored[1].field(moving).data) < 1e-5
+    assert np.array_equal(tv.resample(moving, like=fixed, transform=fit.transform).data, fit.image.data)
+    with pytest.raises(tv.InputError, match="smoothness.* needs"):
+        tv.register(fixed, moving, smoothness=2)
+    with pytest.raises(tv.InputError, match="holds a field"):
+        tv.register(fixed, moving, initial=bend)
+
+
+def test_deformable_transforms_chain_as_simpleitks_do(bend):
+    pytest.importorskip("SimpleITK")
+    points, turn = np.random.default_rng(0).uniform(-30, 30, (5, 4, 3)), turned(20, (1, 2, 3))
+    chain = pickle.loads(pickle.dumps(turn @ bend @ turn.inverse()))
+    assert np.allclose(chain(points), turn(bend(turn.inverse()(points))))
+    assert np.allclose(chain.inverse()(chain(points)), points, atol=1e-3)
+    assert np.allclose([chain.to_sitk().TransformPoint(point) for point in points[0]], chain(points[0]))
+    assert np.allclose(tv.Transform.from_sitk(chain.to_sitk())(points), chain(points))
+    with pytest.warns(tv.ResultWarning, match="does not reach point 2"):
+        bend([[0, 0, 0], [500, 0, 0]])
+    with pytest.raises(tv.InputError, match="no displacement field"):
+        tv.Transform.from_field(nib.Nifti1Image(np.zeros((4, 4, 4, 3)), np.eye(4)))
+
+
+def test_contours_become_a_mask(bend, backend):
+    angles, grid = np.linspace(0, 2 * np.pi, 100), tv.Grid((40, 40, 40), 1.5)
+    rings = [np.stack([15 * np.cos(angles), 15 * np.sin(angles), 0 * angles + z], 1) for z in range(-10, 11, 2)]
+    x, y, z = np.moveaxis(bend(np.moveaxis(np.indices(grid.shape)[::-1], 0, -1) * 1.5 + grid.origin), -1, 0)
+    expected = (np.hypot(x, y) < 15) & (np.abs(z) < 11)
+    assert np.sum(tv.fill_contours(rings, like=grid, transform=bend).data != expected) < 0.02 * expected.sum()

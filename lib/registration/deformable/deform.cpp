@@ -10,6 +10,8 @@ namespace {
 /// Steps of a Pyramid from one level to the next, whose voxels are twice as large.
 constexpr int octave = 2;
 constexpr double knot_voxels = 4;
+/// A level with fewer voxels across takes no time to speak of.
+constexpr double quick_voxels = 56;
 /// Below this smoothness, the finest level has knots at every other voxel.
 constexpr double finer_knots_smoothness = 0.5;
 
@@ -26,7 +28,8 @@ double sharpness_of(const PyramidLevel& level) {
         const double weight = level.trust.empty() ? 1 : level.trust.data()[offset];
         const float* value = level.values.data() + offset;
         for (int axis = 0; axis < 3; ++axis) {
-          const double ahead = value[stride_of(axis, stored)] - *value, behind = *value - value[-stride_of(axis, stored)];
+          const double ahead = value[stride_of(axis, stored)] - *value,
+                       behind = *value - value[-stride_of(axis, stored)];
           first[axis] += weight * (ahead * ahead + behind * behind) / 2;
           second[axis] += weight * (ahead - behind) * (ahead - behind);
         }
@@ -50,8 +53,7 @@ class Deformer {
     // Voxels that are much finer than the detail only let the deformation follow noise.
     constexpr double least_sharpness = 0.22;
     size_mm_ = std::cbrt(static_cast<double>(samples_in(fixed.statistics().bounds)) *
-                                     std::abs(determinant(fixed.grid().steps())));
-    const auto across = [&](int step) { return size_mm_ / fixed.voxel_mm(step); };
+                         std::abs(determinant(fixed.grid().steps())));
     const double sharpness = std::max(sharpness_of(fixed.level(0)), sharpness_of(moving.level(0)));
     while (sharpness * std::exp2(finest_) < least_sharpness && across(finest_ + octave) >= fewest_last_voxels)
       finest_ += octave;
@@ -60,16 +62,12 @@ class Deformer {
     while (across(coarsest_ + octave) >= fewest_voxels) coarsest_ += octave;
   }
 
-  /// Only images of different contrasts have edges that run opposite ways. Those show once the images are roughly
-  /// aligned by self-similarity, which holds for either case.
+  /// The contrast is the same if correlation explains most of the detail. Otherwise it differs if some edges run
+  /// opposite ways, which show once the images are aligned by self-similarity.
   Contrast find_contrast() {
-    constexpr int iterations = 30;
-    constexpr double most_negative_share = 0.01;
-    DeformationFit rough = start(Contrast::different);
-    const int last = std::max(finest_, coarsest_ - 2 * octave);
-    for (int step = coarsest_; step > last || step == coarsest_; step -= octave)
-      open(step, rough).improve(rough.contrast, stiffness_at(step), iterations);
-    const auto [positive, negative] = open(last, rough).correlations();
+    constexpr double convincing_correlation = 0.75, most_negative_share = 0.01;
+    if (after_rough_fit(Contrast::same).positive > convincing_correlation) return Contrast::same;
+    const auto [positive, negative] = after_rough_fit(Contrast::different);
     return negative > most_negative_share * positive ? Contrast::different : Contrast::same;
   }
 
@@ -77,8 +75,8 @@ class Deformer {
     DeformationFit fit = start(contrast);
     require_memory(finest_, Deformation(fixed_.grid(), linear_, knot_mm(finest_)), fit.contrast);
     for (int step = coarsest_; step >= finest_; step -= octave) {
-      // Coarse levels are quick, and the overlap that a second round starts from may differ much.
-      for (int round = 0; round < (step == finest_ ? 1 : 2); ++round) {
+      // The overlap that a second round starts from may differ much.
+      for (int round = 0; round < (step > finest_ && across(step) < quick_voxels ? 2 : 1); ++round) {
         LevelFit level = open(step, fit);
         level.improve(fit.contrast, stiffness_at(step), iterations_at(step));
         if (step == finest_) fit.similarity = similarity_of(level.correlations());
@@ -95,13 +93,25 @@ class Deformer {
     return {Deformation(fixed_.grid(), linear_, knot_voxels * fixed_.voxel_mm(coarsest_)), contrast,
             fixed_.voxel_mm(finest_)};
   }
+  /// Fits the two coarsest levels, and measures at the next.
+  Correlations after_rough_fit(Contrast contrast) {
+    constexpr int iterations = 30;
+    DeformationFit rough = start(contrast);
+    const int last = std::max(finest_, coarsest_ - 2 * octave);
+    for (int step = coarsest_; step > last || step == coarsest_; step -= octave)
+      open(step, rough).improve(contrast, stiffness_at(step), iterations);
+    return open(last, rough).correlations();
+  }
   static double similarity_of(const Correlations& found) { return found.positive + found.negative; }
 
+  double across(int step) const { return size_mm_ / fixed_.voxel_mm(step); }
   bool has_finer_knots(int step) const { return step == finest_ && smoothness_ < finer_knots_smoothness; }
   double knot_mm(int step) const { return knot_voxels * fixed_.voxel_mm(step) / (has_finer_knots(step) ? 2 : 1); }
   int iterations_at(int step) const {
     constexpr int finest = 20, fine = 40, coarse = 60;  // Each level takes eight times as long as the one before.
-    return step > finest_ + octave ? coarse : step > finest_ || has_finer_knots(step) ? fine : finest;
+    return step > finest_ + octave || across(step) < quick_voxels / 2 ? coarse
+           : step > finest_ || has_finer_knots(step)                  ? fine
+                                                                      : finest;
   }
 
   Stiffness stiffness_at(int step) const {

@@ -106,14 +106,21 @@ double LevelFit::evaluate(Dissimilarity& dissimilarity, const Stiffness& stiffne
   return unlike + loops_.sum(3 * count, Product{coefficients, roughness}) + stiffness.folding * folds;
 }
 
+std::pair<double, std::vector<float>> LevelFit::cost(Contrast contrast, const Stiffness& stiffness) {
+  std::vector<float> gradient(3 * knots_.product());
+  const RoomyBuffer held(loops_, std::ssize(gradient));
+  const double value = evaluate(*dissimilarity(contrast), stiffness, coefficients_.data(), held.data());
+  held.download(gradient);
+  return {value, gradient};
+}
+
 void LevelFit::improve(Contrast contrast, const Stiffness& stiffness, int iterations) {
   constexpr double first_step_voxels = 0.3;
   const std::unique_ptr<Dissimilarity> measure = dissimilarity(contrast);
   const BroadPreconditioner preconditioner(loops_, knots_);
-  minimise(
-      loops_, [&](const float* at, float* gradient) { return evaluate(*measure, stiffness, at, gradient); },
-      coefficients_.data(), 3 * knots_.product(),
-      {iterations, [&](float* vector) { preconditioner.apply(vector, scratch_.data()); }, first_step_voxels});
+  minimise(loops_, [&](const float* at, float* gradient) { return evaluate(*measure, stiffness, at, gradient); },
+           coefficients_.data(), 3 * knots_.product(),
+           {iterations, [&](float* vector) { preconditioner.apply(vector, scratch_.data()); }, first_step_voxels});
   coefficients_.download(deformation_.coefficients);
   for (float& value : deformation_.coefficients) value *= voxel_mm_;
 }

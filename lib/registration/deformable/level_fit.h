@@ -33,11 +33,14 @@ class LevelFit {
   /// Changes the deformation.
   void improve(Contrast contrast, const Stiffness& stiffness, int iterations);
 
-  /// The cost and its gradient, for coefficients in voxels. Both arrays are in RoomyBuffers.
-  double evaluate(Dissimilarity& dissimilarity, const Stiffness& stiffness, const float* coefficients, float* gradient);
-  std::unique_ptr<Dissimilarity> dissimilarity(Contrast contrast);
+  /// The cost that improve() lowers, and its derivatives by the coefficients in voxels.
+  std::pair<double, std::vector<float>> cost(Contrast contrast, const Stiffness& stiffness);
 
  private:
+  std::unique_ptr<Dissimilarity> dissimilarity(Contrast contrast);
+  /// Both arrays are in RoomyBuffers.
+  double evaluate(Dissimilarity& dissimilarity, const Stiffness& stiffness, const float* coefficients, float* gradient);
+
   Loops& loops_;
   Deformation& deformation_;
   double voxel_mm_;

@@ -140,8 +140,8 @@ Candidate best_pose(const ImagePair& pair, const Affine& start, const Settings& 
   constexpr double same_pose_voxels = 0.25;
   int last_step = 0;
   for (size_t n = 0; n < steps.size(); ++n) {
-    const MetricLevel level(pair, steps[n], n == 0 ? coarsest_points : middle_points,
-                            n == 0 ? coarsest_bins : middle_bins);
+    const MetricLevel level(pair, steps[n], n == 0 || settings.is_rough ? coarsest_points : middle_points,
+                            n == 0 || settings.is_rough ? coarsest_bins : middle_bins);
     refine(level, candidates, settings, n == 0);
     if (!refined_start.empty()) refine(level, refined_start, settings, n == 0);
     std::erase_if(refined_start, [&](const Candidate& given) {

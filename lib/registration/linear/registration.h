@@ -12,7 +12,7 @@ struct Settings {
   Metric metric = Metric::mutual_information;
   double search_degrees = 45;  ///< With 0, only the start is refined.
   int iterations = 100;        ///< At most, at each resolution.
-  bool is_rough = false;       ///< Ends one resolution early, which is near enough for a deformation to go on from.
+  bool is_rough = false;       ///< Takes fewer points and resolutions, for a deformation to go on from.
 };
 
 struct Fit {
