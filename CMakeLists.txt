@@ -22,7 +22,7 @@ if(NOT SKBUILD)
 endif()
 target_link_libraries(twinvox_core PUBLIC fmt::fmt PRIVATE TBB::tbb)
 
-if(CMAKE_CUDA_COMPILER AND TWINVOX_CUDA)
+if(TWINVOX_CUDA_MAJOR)
   add_subdirectory(cuda)
 endif()
 if(TWINVOX_PLUGIN_ONLY)

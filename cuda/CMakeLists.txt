@@ -17,6 +17,9 @@ if(CMAKE_UNITY_BUILD)
     list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/unity_${unit}.cu)
   endforeach()
   set_target_properties(twinvox_cuda PROPERTIES SOURCES "${sources}")
+  # Later versions would join these two again.
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/unity_ct.cu ${CMAKE_CURRENT_BINARY_DIR}/unity_others.cu
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 target_link_libraries(twinvox_cuda PUBLIC twinvox_core ${CMAKE_DL_LIBS})
 target_include_directories(twinvox_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

@@ -85,10 +85,23 @@ Fault diagnose(cudaError_t status, const std::string& stage) {
     case cudaErrorSystemNotReady:
     case cudaErrorSystemDriverMismatch:
     case cudaErrorCompatNotSupportedOnDevice:
-    case cudaErrorMpsConnectionFailed:
     case cudaErrorUnknown:
       return fault(FaultKind::bad_driver, "the NVIDIA driver failed",
                    "Check nvidia-smi; after a driver update, restart the machine");
+    case cudaErrorDeviceNotLicensed:
+      return fault(FaultKind::bad_driver, "the virtual GPU has no licence", "Ask the site to check its licence server");
+    case cudaErrorOperatingSystem:
+    case cudaErrorNotPermitted:
+      return fault(FaultKind::bad_driver, "the system refused the driver",
+                   "Check the access to /dev/nvidia*, and the limits of the container or the job");
+    case cudaErrorMpsConnectionFailed:
+    case cudaErrorMpsRpcFailure:
+    case cudaErrorMpsClientTerminated:
+      return fault(FaultKind::bad_driver, "the MPS server failed", "Check nvidia-cuda-mps-control and its log");
+    case cudaErrorMpsServerNotReady:
+    case cudaErrorMpsMaxClientsReached:
+    case cudaErrorMpsMaxConnectionsReached:
+      return fault(FaultKind::device_busy, "the MPS server takes no further process", "Wait for its other clients");
     case cudaErrorCallRequiresNewerDriver:
       return fault(FaultKind::old_driver, "the NVIDIA driver is too old", "Update the driver");
     case cudaErrorNoKernelImageForDevice:

@@ -30,9 +30,13 @@ endfunction()
 faulty_plugin(pretend-gpu plugins/pretend_gpu.cpp)
 target_link_libraries(pretend-gpu PRIVATE twinvox_cpu)
 
-add_library(network-disk MODULE plugins/network_disk.cpp)
-set_target_properties(network-disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_modules} CXX_VISIBILITY_PRESET default)
-add_dependencies(twinvox-tests network-disk)
+# Preloaded, these stand in for a cluster's surroundings.
+foreach(name network-disk few-threads)
+  string(REPLACE - _ file ${name})
+  add_library(${name} MODULE plugins/${file}.cpp)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_modules} CXX_VISIBILITY_PRESET default)
+  add_dependencies(twinvox-tests ${name})
+endforeach()
 
 if(TARGET twinvox_cuda)
   faulty_plugin(provoked-gpu plugins/provoked_gpu.cu)

@@ -100,7 +100,7 @@ ExitCode run_phantom(DwiPhantomRequest request) {
   grid.spacing = narrowed(Vec3{voxel[0], voxel[1 % voxel.size()], voxel[2 % voxel.size()]});
   if (grid.voxels() > max_volume_voxels) throw InputError("--size may give at most {} voxels", max_volume_voxels);
   request.output_type = output_type_from_environment();
-  set_thread_count(default_thread_count());
+  set_thread_count(affordable_threads(default_thread_count()));
   write_dwi_phantom(request);
   return ExitCode::done;
 }

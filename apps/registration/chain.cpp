@@ -53,18 +53,19 @@ std::vector<Path> chain_from(const Value& value) {
 std::vector<Option> ChainOptions::options() {
   Binding single = input(transform_);
   single.check_repeat = refuse_repeated_field;
-  return {{"-t, --transform FILE",
-           "As register writes it (default none): ITK text, ANTs .mat or a displacement field, from output positions to "
-           "input ones, or a FLIRT matrix from --input to --like. NAME.tfm also stands for NAME_0000.tfm and so on",
-           single},
-          {"--chain FILE,FILE...",
-           "Several transforms in one resampling, in the order of ANTs: an output position goes through the first one "
-           "first",
-           parsed(chain_, chain_from, FileRole::input_list), repeats | added_later},
-          {"--inverted N[,M...]", "Take the inverses of these files of --chain, counted from 1",
-           integers(inverted_, max_chain, {1, max_chain}), added_later},
-          {"--invert", "Go the other way: --input is in the fixed image's space, and --like is the moving image",
-           turns_on(invert_)}};
+  return {
+      {"-t, --transform FILE",
+       "As register writes it (default none): ITK text, ANTs .mat or a displacement field, from output positions to "
+       "input ones, or a FLIRT matrix from --input to --like. NAME.tfm also stands for NAME_0000.tfm and so on",
+       single},
+      {"--chain FILE,FILE...",
+       "Several transforms in one resampling, in the order of ANTs: an output position goes through the first one "
+       "first",
+       parsed(chain_, chain_from, FileRole::input_list), repeats | added_later},
+      {"--inverted N[,M...]", "Take the inverses of these files of --chain, counted from 1",
+       integers(inverted_, max_chain, {1, max_chain}), added_later},
+      {"--invert", "Go the other way: --input is in the fixed image's space, and --like is the moving image",
+       turns_on(invert_)}};
 }
 
 void ChainOptions::check(const Arguments& arguments) const {
@@ -79,7 +80,8 @@ std::vector<Warp> ChainOptions::open(const FileSource* input, const FileSource* 
   std::vector<Warp> warps;
   if (!transform_.empty()) {
     const bool may_be_numbered = input != nullptr && !names_field(transform_);
-    for (const Path& file : may_be_numbered ? transform_files(transform_, *input, job.findings) : std::vector{transform_})
+    for (const Path& file :
+         may_be_numbered ? transform_files(transform_, *input, job.findings) : std::vector{transform_})
       warps.push_back(open_warp(file, invert_ ? TransformEnds{input, like} : TransformEnds{like, input}, job));
   } else {
     warps.emplace_back();

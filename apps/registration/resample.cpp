@@ -21,7 +21,7 @@ constexpr Tolerance mask_tolerance{.rms = 1e-3};
 
 struct ResampleArguments {
   Path input;
-  Path like;       ///< By default the input's own grid.
+  Path like;  ///< By default the input's own grid.
   Path voxels_of;
   std::string structures;
   ChainOptions chain;
@@ -30,7 +30,8 @@ struct ResampleArguments {
 };
 
 /// Gradient directions are given along the axes of their image, so they fit no output whose axes lie otherwise.
-void warn_of_gradients(const Source& input, const Grid& grid, std::span<const registration::Warp> warps, Findings& findings) {
+void warn_of_gradients(const Source& input, const Grid& grid, std::span<const registration::Warp> warps,
+                       Findings& findings) {
   constexpr double harmless_degrees = 0.5;
   const Path table = without_image_extension(input.name()) + ".bvec";
   const auto rotates = [&](const registration::Warp& warp) {
@@ -52,7 +53,8 @@ bool lies_apart(const ResampleArguments& given, const std::string& frame, const 
 }
 
 constexpr const char* other_frame =
-    "{} and {} have different frames of reference, so the same coordinates need not be the same place in both. Register "
+    "{} and {} have different frames of reference, so the same coordinates need not be the same place in both. "
+    "Register "
     "their images, and give --transform";
 
 void image_job(const ResampleArguments& given, Job& job) {
@@ -116,7 +118,8 @@ std::vector<size_t> chosen_structures(const ResampleArguments& given, const Stru
     throw InputError("{} has no structure '{}' with closed contours; give --structures some of these: {}",
                      given.input.string(), excerpt(*unknown.begin()), fmt::join(drawn, ", "));
   }
-  if (wanted.empty() && !empty.empty()) findings.note("Left out, as points, lines or empty: {}", fmt::join(empty, ", "));
+  if (wanted.empty() && !empty.empty())
+    findings.note("Left out, as points, lines or empty: {}", fmt::join(empty, ", "));
   return chosen;
 }
 
@@ -127,7 +130,8 @@ std::vector<Path> mask_names(const Path& output, const StructureSet& set) {
   std::vector<std::string> names;
   for (const registration::Structure& structure : set.structures) {
     std::string& name = names.emplace_back(structure.name.substr(0, longest));
-    std::ranges::replace_if(name, [](char letter) { return !std::isalnum(letter, std::locale::classic()) && letter != '-'; }, '_');
+    std::ranges::replace_if(
+        name, [](char letter) { return !std::isalnum(letter, std::locale::classic()) && letter != '-'; }, '_');
   }
   const auto [stem, extension] = split_extension(output);
   std::vector<Path> paths;
@@ -146,7 +150,8 @@ void structures_job(const ResampleArguments& given, const Arguments& arguments, 
   job.inputs.push_back(given.input);
   const auto& like = job.keep<FileSource>(given.like, job.findings, given.series.of({given.input, given.like})[1]);
   job.add_inputs(like.files());
-  if (lies_apart(given, set.frame_of_reference, &like)) throw InputError(other_frame, given.input.string(), like.name());
+  if (lies_apart(given, set.frame_of_reference, &like))
+    throw InputError(other_frame, given.input.string(), like.name());
   const std::vector<Path> names = mask_names(given.output.path, set);
   std::vector<registration::WantedMask> wanted;
   for (const size_t at : chosen_structures(given, set, job.findings)) {
@@ -223,8 +228,10 @@ Command resample_command(CommonOptions& /*common*/) {
         input(given->voxels_of), added_later}}};
   options.add(given->chain.options());
   options.add(given->output.options());
-  options.add({{"-o, --output FILE", ".nii, .nii.gz, .mha, .mhd, .nrrd, .nhdr, .tif or .h5. Points keep their format, and each structure becomes NAME_STRUCTURE.EXT", output(given->output.path),
-                required | keeps_checkpoint}});
+  options.add({{"-o, --output FILE",
+                ".nii, .nii.gz, .mha, .mhd, .nrrd, .nhdr, .tif or .h5. Points keep their format, and each structure "
+                "becomes NAME_STRUCTURE.EXT",
+                output(given->output.path), required | keeps_checkpoint}});
   return {.name = "resample",
           .summary = "Carry an image, a dose, structures or points through transforms and displacement fields.",
           .example =

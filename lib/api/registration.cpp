@@ -141,9 +141,9 @@ Registration register_images(const Image& fixed, const Image& moving, const Outp
                        "--{} is for the aligned image; give that an output");
     }
     if (given.is_deformable) {
-      auto& operation = call.keep<registration::RegisterDeformable>(
-          fixed_series, moving_series, settings, given.deformation, registration::DeformableOutputs{resampled},
-          call.findings);
+      auto& operation =
+          call.keep<registration::RegisterDeformable>(fixed_series, moving_series, settings, given.deformation,
+                                                      registration::DeformableOutputs{resampled}, call.findings);
       call.on_finish = [&] {
         const auto field = std::make_shared<registration::DisplacementField>(operation.field());
         result.transforms = {Hidden::made<Transform>({*field})};

@@ -92,7 +92,7 @@ Report call(const std::string& name, const RunOptions& options, const std::funct
 }
 
 void examine(const std::function<void(Call&)>& look) {
-  ThreadTeam team(is_forked_after_call() ? 1 : default_thread_count());
+  ThreadTeam team(is_forked_after_call() ? 1 : affordable_threads(default_thread_count()));
   Display nowhere;
   RunLog log(nowhere);
   const Hidden::ValuesOf<RunOptions> usual;

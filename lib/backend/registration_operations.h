@@ -4,7 +4,6 @@
 #include <span>
 #include <vector>
 
-#include "core/error.h"
 #include "maths/grid_map.h"
 #include "maths/matching.h"
 
@@ -56,13 +55,6 @@ struct ResampleSource {
   /// What a spline's coefficients take while they are worked out.
   std::int64_t spline_bytes() const { return interpolation == Interpolation::spline ? 8 * padded(size).product() : 0; }
 };
-
-/// A GPU filters with offsets of 32 bits.
-inline void require_spline_fits(const ResampleSource& source, bool is_gpu) {
-  if (!is_gpu || source.spline_bytes() <= 8 * std::int64_t{2'100'000'000}) return;
-  throw BackendError({FaultKind::other, "planning", "on a GPU, spline interpolation takes at most 2 billion voxels",
-                      "Use --backend cpu, or linear interpolation"});
-}
 
 class Resampler {
  public:

@@ -1,15 +1,15 @@
 #include <fmt/format.h>
 
-#include "batch/children.h"
 #include "batch/plan.h"
+#include "batch/slurm_queue.h"
 #include "core/range.h"
 #include "core/text.h"
 
 namespace twinvox::batch {
 namespace {
 
-/// Slurm's defaults allow 1001 tasks in an array, and 4 MiB in a script.
-constexpr size_t most_array_tasks = 1000, most_script_bytes = 3 * mebibyte;
+/// Slurm's default allows 4 MiB.
+constexpr size_t most_script_bytes = 3 * mebibyte;
 
 /// The tasks of one stage need only those of the stages before.
 std::vector<std::vector<const Task*>> stages_of(const Plan& plan) {
@@ -24,30 +24,28 @@ std::vector<std::vector<const Task*>> stages_of(const Plan& plan) {
   return stages;
 }
 
-/// The numbers of the jobs of the last submission, each followed by a comma.
-Path submitted_jobs_file(const Folder& folder) { return folder.slurm() / "submitted.txt"; }
-
-/// Returns what it printed. Throws a system_error if there is no such command.
-std::string ask_slurm(const std::string& command, const std::vector<std::string>& arguments) {
-  Children children;
-  children.start(0, command, arguments);
-  return children.next().printed;
-}
-
 class Submitter {
  public:
-  Submitter(const Plan& plan, Console& console) : plan_(plan), console_(console) {}
+  Submitter(const Plan& plan, Console& console)
+      : plan_(plan),
+        console_(console),
+        cluster_(clusters_in(plan.options.slurm->sbatch)),
+        most_tasks_(most_array_tasks(cluster_)) {}
 
   void submit_stage(const std::vector<const Task*>& tasks) {
     std::vector<std::string> arrays;
     for (auto task = tasks.begin(); task != tasks.end();) {
       std::string cases;
       size_t count = 0;
-      for (; task != tasks.end() && count < most_array_tasks && cases.size() < most_script_bytes; ++task)
+      for (; task != tasks.end() && count < std::max<size_t>(1, most_tasks_) && cases.size() < most_script_bytes;
+           ++task)
         cases += fmt::format("{}) {} ;;\n", count++, command_of(order_for(**task), (*task)->args));
       const std::optional<int> at_once = plan_.options.jobs_at_once;
-      arrays.push_back(submit(fmt::format("case $SLURM_ARRAY_TASK_ID in\n{}esac", cases),
-                              {fmt::format("--array=0-{}{}", count - 1, at_once ? fmt::format("%{}", *at_once) : "")}));
+      std::vector<std::string> options;
+      if (most_tasks_ > 0)
+        options.push_back(fmt::format("--array=0-{}{}", count - 1, at_once ? fmt::format("%{}", *at_once) : ""));
+      const char* task_number = most_tasks_ > 0 ? "$SLURM_ARRAY_TASK_ID" : "0";
+      arrays.push_back(submit(fmt::format("case {} in\n{}esac", task_number, cases), options));
       console_.note(fmt::format("Submitted array {} with {}", arrays.back(), counted(count, "job")));
     }
     awaited_ = arrays;
@@ -84,26 +82,38 @@ class Submitter {
                                  "export OMP_NUM_THREADS=\"${{SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}}\"\n{}\n",
                                  plan_.options.slurm->sbatch, shell_words({std::filesystem::current_path()}), body));
     if (!awaited_.empty()) arguments.push_back(fmt::format("--dependency=afterany:{}", fmt::join(awaited_, ":")));
+    // Of several clusters, Slurm picks one for each job, and a dependency holds only within it.
+    if (!submitted_.empty() && !cluster_.empty()) arguments.push_back("--clusters=" + cluster_);
     arguments.insert(arguments.end(), {"--parsable", "--chdir=" + plan_.folder.slurm().string(), script});
-    std::string printed;
-    try {
-      printed = ask_slurm("sbatch", arguments);
-    } catch (const std::system_error& error) {
-      throw InputError("{}. Run this where Slurm's commands are on the PATH, or leave out --slurm", error.what());
+    // Slurm may take a job although its reply never comes.
+    submitted_.push_back({.cluster = cluster_});
+    note_submitted(plan_.folder, submitted_);
+    const std::optional<Children::Ended> reply = ask_slurm("sbatch", arguments);
+    for (const std::string_view line : words(reply ? std::string_view(reply->printed) : "", "\n")) {
+      const SlurmJob job = job_named(line);
+      if (job.number.empty()) continue;
+      submitted_.back() = job;
+      cluster_ = job.cluster;
+      note_submitted(plan_.folder, submitted_);
+      return job.number;
     }
-    for (const std::string_view line : words(printed, "\n")) {
-      std::string number(line.substr(0, line.find(';')));  // A cluster's name may follow.
-      if (!parse_number(number)) continue;
-      write_atomically(submitted_jobs_file(plan_.folder), submitted_ += number + ",");
-      return number;
+    // It has not, if the cluster is unknown; and squeue could never say so.
+    if (!reply || reply->printed.find("cluster") != std::string::npos) {
+      submitted_.pop_back();
+      note_submitted(plan_.folder, submitted_);
     }
-    throw InputError("sbatch refused {}: {}. Check --sbatch", script.string(), fmt::join(words(printed, "\n"), "; "));
+    if (!reply)
+      throw InputError("cannot start sbatch. Run this where Slurm's commands are on the PATH, or leave out --slurm");
+    throw InputError("sbatch refused {}: {}. Check --sbatch", script.string(),
+                     fmt::join(words(reply->printed, "\n"), "; "));
   }
 
   const Plan& plan_;
   Console& console_;
+  std::string cluster_;
+  size_t most_tasks_;
   std::vector<std::string> awaited_;
-  std::string submitted_;
+  std::vector<SlurmJob> submitted_;
   int scripts_ = 0;
 };
 
@@ -118,22 +128,6 @@ void check_sbatch_options(const std::string& options) {
         throw InputError("--sbatch cannot take {}; see --jobs, --wait and --dry-run of the batch itself", name);
     }
   }
-}
-
-void check_not_queued(const Folder& folder) {
-  if (!exists(submitted_jobs_file(folder))) return;
-  const std::string submitted = read_text(submitted_jobs_file(folder), mebibyte);
-  const std::vector<std::string_view> numbers = words(submitted, ",");
-  std::string listed;
-  try {
-    listed = ask_slurm("squeue", {"--noheader", "--format=%F", fmt::format("--jobs={}", fmt::join(numbers, ","))});
-  } catch (const std::system_error&) {
-    return;  // The folder has moved to a machine without Slurm.
-  }
-  const std::vector<std::string_view> lines = words(listed, "\n");
-  if (std::ranges::find_first_of(lines, numbers) != lines.end())
-    throw InputError("this batch is still on Slurm; wait for it, or end it with 'scancel {}'", fmt::join(numbers, " "));
-  std::filesystem::remove(submitted_jobs_file(folder));
 }
 
 void submit_to_slurm(const Plan& plan, Console& console) {

@@ -37,8 +37,11 @@ Eddy::Eddy(EddyInputs inputs, const EddySettings& settings, EddySink sink, Findi
       start_{.parameters = std::vector<VolumeParameters>(problem_.volumes())} {
   const SeriesSource& series = inputs_.series;
   // A caller that holds the series has judged the memory itself.
+  // Masks, means and the field take some volumes more, and a varying field has equations at each voxel.
+  const int64_t more_volumes = 12 + (settings.field_changes.is_modelled ? 24 : 0);
   outline_ = {.units = schedule_.units().end,
-              .least_host_bytes = series.in_memory().empty() ? 9 * series.samples() : 0,
+              .least_host_bytes =
+                  series.in_memory().empty() ? 9 * series.samples() + 4 * more_volumes * series.grid().voxels() : 0,
               .held_in_memory = "the series and its corrected copy"};
   findings.note("Volumes: {}", describe_shells(problem_.shells));
   if (problem_.merged_shells.size() < problem_.shells.size()) {

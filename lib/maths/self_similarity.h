@@ -2,8 +2,8 @@
 
 #include "maths/deformation_steps.h"
 
-// Self-similarity context (Heinrich, Jenkinson, Papież, Brady and Schnabel, MICCAI 2013, 8149:187): a voxel is described
-// by how alike the patches around its six neighbours are, which holds across contrasts.
+// Self-similarity context (Heinrich, Jenkinson, Papież, Brady and Schnabel, MICCAI 2013, 8149:187): a voxel is
+// described by how alike the patches around its six neighbours are, which holds across contrasts.
 
 namespace twinvox::registration {
 

@@ -1,11 +1,14 @@
 #include "operation/host.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <fstream>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -60,17 +63,57 @@ std::int64_t status_bytes(const char* key) {
   return static_cast<std::int64_t>(1024 * number_after("/proc/self/status", key).value_or(0));
 }
 
-double free_address_space() {
+/// What `ulimit -v` or `ulimit -d` leaves.
+double left_of(int resource, const char* used_key) {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-  getrlimit(RLIMIT_AS, &limit);
-  return static_cast<double>(limit.rlim_cur) - static_cast<double>(status_bytes("VmSize:"));
+  getrlimit(resource, &limit);
+  return static_cast<double>(limit.rlim_cur) - static_cast<double>(status_bytes(used_key));
+}
+
+/// Many sites do not back a job's memory with a cgroup, but still end a job that takes more. Zero means all of it.
+double left_of_slurm_job() {
+  const auto value_of = [](const char* name) {
+    const char* text = std::getenv(name);
+    return parse_number(text == nullptr ? "" : text).value_or(0);
+  };
+  const double per_node = value_of("SLURM_MEM_PER_NODE");
+  const double mebibytes = per_node > 0 ? per_node : value_of("SLURM_MEM_PER_CPU") * value_of("SLURM_CPUS_ON_NODE");
+  return mebibytes > 0 ? mebibytes * mebibyte - static_cast<double>(resident_bytes()) : INFINITY;
+}
+
+/// How many more threads start, up to `wanted`. Only trying tells, since `ulimit -u` counts all the user's processes.
+int startable_threads(int wanted) {
+  std::mutex held;
+  std::vector<pthread_t> threads;
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, mebibyte / 4);
+  {
+    const std::scoped_lock lock(held);
+    const auto wait = [](void* mutex) -> void* {
+      const std::scoped_lock released(*static_cast<std::mutex*>(mutex));
+      return nullptr;
+    };
+    for (pthread_t thread{}; std::ssize(threads) < wanted && pthread_create(&thread, &small, wait, &held) == 0;)
+      threads.push_back(thread);
+  }
+  for (const pthread_t thread : threads) pthread_join(thread, nullptr);
+  pthread_attr_destroy(&small);
+  return static_cast<int>(threads.size());
 }
 
 }  // namespace
 
 int affordable_threads(int wanted) {
   // A thread reserves a stack and up to 128 MiB for its heap, and the buffers need their share too.
-  return static_cast<int>(std::clamp<double>(free_address_space() / (256 * mebibyte), 1, wanted));
+  const double room =
+      std::min(left_of(RLIMIT_AS, "VmSize:") / (256 * mebibyte), left_of(RLIMIT_DATA, "VmData:") / (32 * mebibyte));
+  const int threads = static_cast<int>(std::clamp<double>(room, 1, wanted));
+  // oneTBB ends the process if one of its threads does not start. Others keep a claim, or write in the background.
+  constexpr int others = 6;
+  static std::atomic<int> proven = 1;
+  if (threads > proven) proven = std::max<int>(proven, startable_threads(threads - 1 + others) + 1 - others);
+  return std::min<int>(threads, proven);
 }
 
 int default_thread_count(const Path& root) {
@@ -95,9 +138,11 @@ std::int64_t available_memory(const Path& root) {
   double bytes = 1024 * number_after(root / "proc/meminfo", "MemAvailable:").value_or(4e6);
   for (const Path& folder : cgroup_folders(root, "memory")) {
     bytes = std::min({bytes, headroom(folder, "memory.max", "memory.current", "").value_or(bytes),
+                      headroom(folder, "memory.high", "memory.current", "").value_or(bytes),
                       headroom(folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_").value_or(bytes)});
   }
-  return static_cast<std::int64_t>(std::max(std::min(bytes, free_address_space()), 0.0));
+  return static_cast<std::int64_t>(std::max(
+      std::min({bytes, left_of(RLIMIT_AS, "VmSize:"), left_of(RLIMIT_DATA, "VmData:"), left_of_slurm_job()}), 0.0));
 }
 
 std::int64_t resident_bytes() { return status_bytes("VmRSS:"); }

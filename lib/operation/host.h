@@ -11,10 +11,10 @@ namespace twinvox {
 /// OMP_NUM_THREADS if it is set; otherwise the processors that affinity and cgroups allow.
 int default_thread_count(const std::filesystem::path& root = "/");
 
-/// As many of the threads as a limit on address space (ulimit -v) has room for.
+/// As many of the threads as can start, and as limits on memory (ulimit -v and -d) have room for.
 int affordable_threads(int wanted);
 
-/// Memory that can be taken without swapping or passing a cgroup's limit.
+/// Memory that can be taken without swapping or passing the limit of a cgroup, a ulimit or a Slurm job.
 std::int64_t available_memory(const std::filesystem::path& root = "/");
 
 std::int64_t resident_bytes();

@@ -39,30 +39,31 @@ OptionGroup RegistrationOptions::method_group() {
     return chosen == 0 ? rigid : affine;
   });
   model.show = [this] { return is_deformable ? "deformable" : settings.model == rigid ? "rigid" : "affine"; };
-  return {"Registration",
-          {{"--model rigid|affine|deformable", "6 parameters (default), 12, or 12 and then a smooth deformation", model},
-           {"--metric NAME", "mi (mutual information, the default), correlation, or squares (of differences)",
-            choice(settings.metric,
-                   {{"mi", mutual_information}, {"correlation", correlation}, {"squares", squared_differences}})},
-           {"--initial FILE|centres",
-            "Start from an ITK transform or a FLIRT matrix, or with the images' centres together (default where their "
-            "headers put them)",
-            start},
-           {"--search DEGREES",
-            "Try shifts, and turns up to this, around the start (default {}); 0 only refines it, and 180 finds any "
-            "orientation",
-            number(settings.search_degrees, {0, 180})},
-           {"--iterations N", "At most this many at each resolution (default {})",
-            integer(settings.iterations, {1, 10000})},
-           {"--smoothness VALUE",
-            "Of a deformation (default {}): 0.3 follows finer detail, as between two brains, and 3 suits noisy images",
-            number(deformation.smoothness, {0.01, 1000}), added_later},
-           {"--contrast same|different",
-            "Whether a deformation compares the images' values or their local structure (default as they show). "
-            "--metric, --search and --iterations are for the rigid and affine stages",
-            choice(deformation.contrast,
-                   {{"same", registration::Contrast::same}, {"different", registration::Contrast::different}}),
-            added_later}}};
+  return {
+      "Registration",
+      {{"--model rigid|affine|deformable", "6 parameters (default), 12, or 12 and then a smooth deformation", model},
+       {"--metric NAME", "mi (mutual information, the default), correlation, or squares (of differences)",
+        choice(settings.metric,
+               {{"mi", mutual_information}, {"correlation", correlation}, {"squares", squared_differences}})},
+       {"--initial FILE|centres",
+        "Start from an ITK transform or a FLIRT matrix, or with the images' centres together (default where their "
+        "headers put them)",
+        start},
+       {"--search DEGREES",
+        "Try shifts, and turns up to this, around the start (default {}); 0 only refines it, and 180 finds any "
+        "orientation",
+        number(settings.search_degrees, {0, 180})},
+       {"--iterations N", "At most this many at each resolution (default {})",
+        integer(settings.iterations, {1, 10000})},
+       {"--smoothness VALUE",
+        "Of a deformation (default {}): 0.3 follows finer detail, as between two brains, and 3 suits noisy images",
+        number(deformation.smoothness, {0.01, 1000}), added_later},
+       {"--contrast same|different",
+        "Whether a deformation compares the images' values or their local structure (default as they show). "
+        "--metric, --search and --iterations are for the rigid and affine stages",
+        choice(deformation.contrast,
+               {{"same", registration::Contrast::same}, {"different", registration::Contrast::different}}),
+        added_later}}};
 }
 
 void RegistrationOptions::check(const Arguments& arguments) const {

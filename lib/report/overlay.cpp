@@ -32,7 +32,8 @@ using Colours = std::array<std::vector<float>, 3>;
 /// right.
 class OverlaySlice {
  public:
-  OverlaySlice(const Overlay& overlay, int view) : overlay_(overlay), across_(view == 2 ? 1 : 0), down_(view == 0 ? 1 : 2) {
+  OverlaySlice(const Overlay& overlay, int view)
+      : overlay_(overlay), across_(view == 2 ? 1 : 0), down_(view == 0 ? 1 : 2) {
     const Grid& grid = overlay.fixed.grid;
     for (int axis = 0; axis < 3; ++axis) extent_ = std::max(extent_, grid.size[axis] * grid.spacing[axis]);
     const Vec3 middle = grid_centre(grid);
@@ -57,7 +58,8 @@ class OverlaySlice {
     const std::vector<float> grey = brightness_at(overlay_.fixed, positions_);
     Colours colours{grey, grey, grey};
     const auto cell = [&](int64_t at) {
-      return std::pair(std::floor(moved[at][across_] / extent_ * cells), std::floor(moved[at][down_] / extent_ * cells));
+      return std::pair(std::floor(moved[at][across_] / extent_ * cells),
+                       std::floor(moved[at][down_] / extent_ * cells));
     };
     for (int64_t at = overlay_side; at < std::ssize(moved); ++at) {
       const auto is_crossed = [&](int64_t other) { return !checks.is_outside[other] && cell(other) != cell(at); };
@@ -137,7 +139,8 @@ std::string registration_page(const std::string& title, const Overlay& overlay) 
                           {"Overlap", fmt::format("{:.0f}%", 100 * overlay.fit.overlap), "of the smaller image"}};
   if (overlay.field) {
     const auto& [mean_mm, largest_mm, least_volume, most_volume] = overlay.deformation;
-    tiles.push_back({"Deformation", rounded(mean_mm) + " mm", fmt::format("on average, and {:.1f} at most", largest_mm)});
+    tiles.push_back(
+        {"Deformation", rounded(mean_mm) + " mm", fmt::format("on average, and {:.1f} at most", largest_mm)});
     tiles.push_back({"Change of volume", fmt::format("{:.2f} to {:.2f}", least_volume, most_volume),
                      "in all but 1% of what was compared"});
   }
@@ -149,7 +152,8 @@ std::string registration_page(const std::string& title, const Overlay& overlay) 
     for (int at = 0; at < 9; ++at) channels[at / 3].push_back(overlay_view(at % 3, panels[3 * row + at % 3][at / 3]));
     return card(name, colour_views(channels, {}));
   };
-  page.section("Overlay", "The fixed image is magenta and the moving one green, so that they are grey where they agree.");
+  page.section("Overlay",
+               "The fixed image is magenta and the moving one green, so that they are grey where they agree.");
   page.add(row_card("Before", 0));
   page.add(row_card("After", 1));
   if (!overlay.field) return page.text();

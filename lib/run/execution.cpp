@@ -118,10 +118,14 @@ void Execution::open_workspace() {
   }
   log_.begin(job_->outline().units, resumed, [this, first_warning](const RangeSet& finished) {
     job_->completed(finished);
-    if (!checkpoint_ || since_checkpoint_.seconds() < options_.checkpoint_interval) return;
+    if (!checkpoint_ || since_checkpoint_.seconds() < std::max(options_.checkpoint_interval, pause_seconds_)) return;
+    const Stopwatch saving;
     folder_->confirm();
     folder_->keep(true);
     checkpoint_->save(finished, std::span(record().findings.warnings).subspan(first_warning));
+    // Each lists all the pieces so far, so a run of very many would spend its time on that.
+    constexpr int unspaced_checkpoints = 64, seconds_for_each_saving = 20;
+    if (++checkpoints_ >= unspaced_checkpoints) pause_seconds_ = seconds_for_each_saving * saving.seconds();
     since_checkpoint_ = {};
   });
 }

@@ -48,6 +48,8 @@ class Execution {
   RunOptions options_;
   std::string label_;
   Stopwatch since_checkpoint_;
+  int checkpoints_ = 0;
+  double pause_seconds_ = 0;
   Console console_;
   RunLog log_;
   std::unique_ptr<Job> job_;

@@ -32,7 +32,8 @@ std::vector<View> views_at_largest(Execution& run, const Comparison& comparison)
     for (const int64_t offset : offsets) {
       const int64_t line = offset / size[0];
       if (std::exchange(loaded, line) != line)
-        stack.read<float>(frame % image.frames * size[2], {line, line + 1}, row, static_cast<int>(frame / image.frames));
+        stack.read<float>(frame % image.frames * size[2], {line, line + 1}, row,
+                          static_cast<int>(frame / image.frames));
       values.push_back(row[offset % size[0]]);
     }
     return values;

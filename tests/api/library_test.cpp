@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <twinvox/ct.h>
 #include <twinvox/dwi.h>
 #include <twinvox/registration.h>

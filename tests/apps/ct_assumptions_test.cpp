@@ -1,6 +1,6 @@
 // What the CT methods assume of a scan is met, made unnecessary, or named. Results are judged against the object.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "io/scanner/geometry_xml.h"
 #include "tests/support/backends.h"

@@ -1,6 +1,6 @@
 // Each CT command's result follows its input under changes that should not matter.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 #include <random>

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "io/file/table.h"
 #include "io/image/image_writer.h"

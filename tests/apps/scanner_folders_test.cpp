@@ -1,6 +1,6 @@
 // A scanner's folder, laid out and signed as its real files are, reconstructs to the object and not its mirror image.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <tiffio.h>
 
 #include <numeric>

@@ -1,6 +1,6 @@
 // Tables of vectors in every CT command, and the solvers on what they describe. Results are judged against the object.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 #include <random>

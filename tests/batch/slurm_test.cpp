@@ -1,5 +1,5 @@
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netdb.h>
 #include <pwd.h>
 #include <unistd.h>
@@ -154,6 +154,58 @@ TEST_F(Slurm, WaitingGivesTheExitCodeOfAJobThatFailsOnItsNode) {
   list({job("differs", {"compare", "expected.mha", "phantom.mha"})});
   EXPECT_EQ(run(submit + "--wait").code, 1);
   EXPECT_THAT(folder.read("jobs.batch/logs/differs.log"), HasSubstr("FAIL"));
+}
+
+TEST_F(Slurm, AJobWhoseNumberNeverCameIsNotSubmittedAgain) {
+  list({fdk_job("a", "v.mha")});
+  folder.write("bin/sbatch", "#!/bin/sh\n/usr/bin/sbatch \"$@\" >/dev/null\necho Socket timed out; exit 1\n");
+  succeed("chmod +x bin/sbatch");
+  // The default partition is down, so the job stays in the queue.
+  const std::string command = on_cluster + "twinvox batch jobs.json --slurm";
+  EXPECT_THAT(run("PATH=$PWD/bin:$PATH " + command).err, HasSubstr("Socket timed out"));
+  EXPECT_THAT(run("SQUEUE_STATES=RUNNING " + command).err, HasSubstr("still on Slurm"));
+  succeed(on_cluster + "scancel --me");
+  await_empty_queue();
+  succeed(command);
+}
+
+/// Stand-ins that log their arguments, and answer as a site with several clusters and small arrays.
+class OtherSites : public Batches {
+ protected:
+  void SetUp() override {
+    make_scan();
+    list({fdk_job("a", "a.mha"), fdk_job("b", "b.mha"), fdk_job("c", "c.mha")});
+    const auto install = [&](const std::string& name, const std::string& body) {
+      folder.write("bin/" + name, fmt::format("#!/bin/sh\necho \"$*\" >>{}.log\n{}\n", name, body));
+    };
+    install("scontrol", "echo \"MaxArraySize            = $MOST\"");
+    install("sbatch", "echo \"$(wc -l <sbatch.log);far\"");
+    install("squeue", "echo \"$SAID\"; exit $CODE");
+    succeed("chmod +x bin/*");
+  }
+
+  const std::string submit = " PATH=$PWD/bin:$PATH twinvox batch jobs.json --slurm --sbatch '-M near,far'";
+};
+
+TEST_F(OtherSites, ArraysKeepToTheSitesLimitAndToOneCluster) {
+  succeed("MOST=2" + submit);
+  EXPECT_THAT(folder.read("scontrol.log"), HasSubstr("--clusters=far show config"));
+  EXPECT_THAT(folder.read("sbatch.log"),
+              AllOf(HasSubstr("--array=0-1 --parsable"), HasSubstr("--array=0-0 --clusters=far"),
+                    HasSubstr("--dependency=afterany:1:2 --clusters=far")));
+  succeed("rm sbatch.log; MOST=0 CODE=0" + submit);
+  EXPECT_THAT(folder.read("sbatch.log"), AllOf(testing::Not(HasSubstr("--array")), HasSubstr("afterany:1:2:3 ")));
+}
+
+TEST_F(OtherSites, OnlyAClearAnswerLetsABatchBeSubmittedAgain) {
+  succeed("MOST=9" + submit);
+  const std::string first = folder.read("sbatch.log");
+  EXPECT_THAT(run("SAID=2 CODE=0" + submit).err, HasSubstr("scancel --clusters=far 1 2"));
+  EXPECT_THAT(folder.read("squeue.log"), AllOf(HasSubstr("--clusters=far"), HasSubstr("--jobs=1,2")));
+  EXPECT_THAT(run("SAID='Socket timed out' CODE=1" + submit).err, HasSubstr("cannot tell"));
+  EXPECT_EQ(folder.read("sbatch.log"), first);
+  succeed("SAID='error: Invalid job id specified' CODE=1" + submit);
+  EXPECT_NE(folder.read("sbatch.log"), first);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "io/transform/transform_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "tests/support/data.h"

@@ -52,7 +52,8 @@ Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, cons
   if (problem.helix() && is_gpu) slabs = 1;  // The host, which is the slower, rebins again what slabs share.
   int64_t thickness = whole_tiles(divide_up(slices.size(), slabs));
   if (limits.frequent_checkpoints) {
-    constexpr int64_t checkpoints = 8, least_slices = 8;
+    // Thinner slabs filter too many rows twice, and spread the cost of starting a line over too few voxels.
+    constexpr int64_t checkpoints = 8, least_slices = 128;
     thickness = std::min(thickness, whole_tiles(std::max(least_slices, divide_up(problem.slices(), checkpoints))));
   }
   thickness = std::min({thickness, slices.size(), divide_up(problem.slices(), wishes.least_slabs)});

@@ -1,6 +1,6 @@
 #include "ct/iterative/penalties.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace twinvox::ct {
 namespace {

@@ -1,6 +1,6 @@
 #include "ct/iterative/solved_volume.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/parallel.h"
 

@@ -1,6 +1,6 @@
 #include "dwi/checks/agreement.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "dwi/eddy/problem.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "dwi/topup/field_levels.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

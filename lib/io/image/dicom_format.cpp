@@ -5,8 +5,8 @@
 #include "core/text.h"
 #include "io/file/module.h"
 #include "io/image/formats.h"
-#include "io/image/uneven_frames.h"
 #include "io/image/image_stack.h"
+#include "io/image/uneven_frames.h"
 #include "io/itk/dicom_module.h"
 
 // Every kind of DICOM image is read by what its elements say, frame by frame (DICOM PS3.3, C.7.6 and C.8.8.3).
@@ -23,11 +23,33 @@ constexpr uint32_t image_type = 0x00080008, modality = 0x00080060, slice_spacing
                    slope = 0x00281053, modality_table = 0x00283000, plane_spacing = 0x30020011,
                    frame_offsets = 0x3004000C, dose_scaling = 0x3004000E, series_number = 0x00200011,
                    series_description = 0x0008103E, frame_of_reference = 0x00200052, dose_units = 0x30040002;
-constexpr std::array all{image_type,    modality,      slice_spacing, imager_spacing, scanned_spacing,
-                         series,        position,      orientation,   samples,        photometric,
-                         frames,        rows,          columns,       pixel_spacing,  bits,
-                         stored_bits,   is_signed,     intercept,     slope,          modality_table,
-                         plane_spacing, frame_offsets, dose_scaling,  series_number,  series_description, frame_of_reference, dose_units};
+constexpr std::array all{image_type,
+                         modality,
+                         slice_spacing,
+                         imager_spacing,
+                         scanned_spacing,
+                         series,
+                         position,
+                         orientation,
+                         samples,
+                         photometric,
+                         frames,
+                         rows,
+                         columns,
+                         pixel_spacing,
+                         bits,
+                         stored_bits,
+                         is_signed,
+                         intercept,
+                         slope,
+                         modality_table,
+                         plane_spacing,
+                         frame_offsets,
+                         dose_scaling,
+                         series_number,
+                         series_description,
+                         frame_of_reference,
+                         dose_units};
 }  // namespace tag
 
 const DicomModule& dicom() { return load_module<DicomModule>("dicom"); }

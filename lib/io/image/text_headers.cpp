@@ -13,7 +13,8 @@ std::string joined(const Vec3& values, const char* separator) {
 /// What a fourth axis adds to a header; nothing if there is none.
 struct FourthAxis {
   explicit FourthAxis(const Storage& storage)
-      : exists(storage.frames > 1 && !storage.holds_vectors), step(storage.frame_seconds > 0 ? storage.frame_seconds : 1) {}
+      : exists(storage.frames > 1 && !storage.holds_vectors),
+        step(storage.frame_seconds > 0 ? storage.frame_seconds : 1) {}
   std::string operator()(const std::string& text) const { return exists ? text : ""; }
 
   bool exists;
@@ -63,9 +64,10 @@ std::string nrrd_header(const Grid& grid, const Storage& storage, const Meaning&
       "NRRD0004\ntype: {}\ndimension: {}\nspace: left-posterior-superior\nsizes: {}{}{}\n"
       "space directions: {}{} {} {}{}\nkinds: {}domain domain domain{}\n{}endian: little\nencoding: raw\n"
       "space origin: {}\n{}{}\n",
-      type, storage.frames > 1 ? 4 : 3, first("3 "), fmt::join(grid.size, " "), fourth(fmt::format(" {}", storage.frames)),
-      first("none "), vector(grid.step(0)), vector(grid.step(1)), vector(grid.step(2)), fourth(" none"), first("vector "), fourth(" list"),
-      fourth(timing), vector(grid.origin), rescale_lines(meaning, "rescale_slope:=", "rescale_intercept:="),
+      type, storage.frames > 1 ? 4 : 3, first("3 "), fmt::join(grid.size, " "),
+      fourth(fmt::format(" {}", storage.frames)), first("none "), vector(grid.step(0)), vector(grid.step(1)),
+      vector(grid.step(2)), fourth(" none"), first("vector "), fourth(" list"), fourth(timing), vector(grid.origin),
+      rescale_lines(meaning, "rescale_slope:=", "rescale_intercept:="),
       data_file.empty() ? "" : "data file: " + data_file);
 }
 

@@ -10,7 +10,8 @@ double common_step(const std::vector<double>& offsets) {
   constexpr double most_planes_for_each = 20, slack_steps = 0.02;
   double narrowest = INFINITY;
   for (size_t at = 1; at < offsets.size(); ++at) narrowest = std::min(narrowest, offsets[at] - offsets[at - 1]);
-  for (int parts = 1; narrowest > 0 && offsets.back() / narrowest * parts < most_planes_for_each * offsets.size(); ++parts) {
+  for (int parts = 1; narrowest > 0 && offsets.back() / narrowest * parts < most_planes_for_each * offsets.size();
+       ++parts) {
     const double step = offsets.back() / std::round(offsets.back() / narrowest * parts);
     const auto fits = [&](double offset) { return std::abs(std::remainder(offset, step)) < slack_steps * step; };
     if (std::ranges::all_of(offsets, fits)) return step;

@@ -145,6 +145,7 @@ std::optional<DicomStructures> read_structures(const std::string& path, bool wit
 const twinvox::DicomModule* twinvox_dicom() {
   gdcm::Trace::WarningOff();
   gdcm::Trace::ErrorOff();
-  static constexpr twinvox::DicomModule module{twinvox::read_header, twinvox::read_pixels, twinvox::encode_header, twinvox::read_structures};
+  static constexpr twinvox::DicomModule module{twinvox::read_header, twinvox::read_pixels, twinvox::encode_header,
+                                               twinvox::read_structures};
   return &module;
 }

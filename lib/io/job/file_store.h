@@ -8,6 +8,8 @@ namespace twinvox {
 /// Keeps each record as a file in a workspace. docs/files.md gives the format.
 class FileStore final : public Store {
  public:
+  static constexpr const char* extension = ".record";
+
   /// The outputs may still need `output_bytes` of the disk.
   FileStore(Workspace workspace, int64_t output_bytes)
       : workspace_(std::move(workspace)), output_bytes_(output_bytes) {}
@@ -20,7 +22,7 @@ class FileStore final : public Store {
   std::shared_ptr<float> floats_on_disk(int64_t count, int64_t resident_bytes) const override;
 
  private:
-  Path file_of(const std::string& name) const { return workspace_.scratch(name + ".record"); }
+  Path file_of(const std::string& name) const { return workspace_.scratch(name + extension); }
 
   Workspace workspace_;
   int64_t output_bytes_;

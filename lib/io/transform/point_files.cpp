@@ -17,7 +17,8 @@ Vec3 turned(const Vec3& point, bool is_ras) { return is_ras ? Vec3{-point.x, -po
 bool names_ras(const Path& path, std::string_view system) {
   const std::string name = lower_case(trimmed(system));
   if (name == "ras" || name == "0" || name == "lps" || name == "1") return name == "ras" || name == "0";
-  throw InputError("{} has the coordinate system '{}'; save it from Slicer as LPS or RAS", path.string(), excerpt(system));
+  throw InputError("{} has the coordinate system '{}'; save it from Slicer as LPS or RAS", path.string(),
+                   excerpt(system));
 }
 
 /// Calls `visit(position, is_ras)` for each control point that has been placed.
@@ -26,7 +27,8 @@ void each_control_point(const Path& path, Json& file, Visit visit) {
   for (Json& markup : file.at("markups")) {
     const std::string type = markup.value("type", "");
     if (type == "ROI" || type == "Plane")
-      throw InputError("{} holds a markup of the type {}, which is more than its points; save a point list", path.string(), type);
+      throw InputError("{} holds a markup of the type {}, which is more than its points; save a point list",
+                       path.string(), type);
     const Json units = markup.value("coordinateUnits", Json("mm"));
     if ((units.is_array() ? units.at(0) : units) != "mm")
       throw InputError("{} has other units than mm; save it in mm", path.string());
@@ -43,7 +45,8 @@ PointFile read_markups(const Path& path, const std::string& text) {
   constexpr int deepest = 64;
   try {
     Json file = Json::parse(text, [&](int depth, Json::parse_event_t, Json&) {
-      if (depth > deepest) throw InputError("{} is nested over {} deep; save it from Slicer again", path.string(), deepest);
+      if (depth > deepest)
+        throw InputError("{} is nested over {} deep; save it from Slicer again", path.string(), deepest);
       return true;
     });
     std::vector<Vec3> points;
@@ -191,10 +194,9 @@ PointFile read_bare_rows(const Path& path, const Lines& lines, const std::string
   const std::string_view first = Lines{body}.next_filled();
   const bool has_commas = words(first, " ").size() != 3 || first.find(", ") != std::string_view::npos;
   const char separator = first.find(';') != std::string_view::npos ? ';' : has_commas ? ',' : ' ';
-  return read_rows(path, body, lines.number,
-                   {.separator = separator,
-                    .head = head.empty() ? fmt::format("x{0}y{0}z\n", separator) : head,
-                    .most_cells = 3});
+  return read_rows(
+      path, body, lines.number,
+      {.separator = separator, .head = head.empty() ? fmt::format("x{0}y{0}z\n", separator) : head, .most_cells = 3});
 }
 
 /// Also returns the index of the first voxel, if the points are indices.
@@ -244,8 +246,7 @@ PointFile read_points(const Path& path, const std::optional<Grid>& voxels) {
                                        : "does not say what its numbers are. For mm and LPS, add the first line x,y,z; "
                                          "for voxels counted from 1, as DIR-Lab's");
   }
-  if (!first_index && voxels)
-    throw InputError("{} holds positions in mm; leave out --voxels-of", path.string());
+  if (!first_index && voxels) throw InputError("{} holds positions in mm; leave out --voxels-of", path.string());
   for (Vec3& point : file.points) {
     if (first_index) point = voxels->position(point - *first_index * Vec3{1, 1, 1});
   }

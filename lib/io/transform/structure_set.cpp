@@ -38,19 +38,22 @@ std::optional<StructureSet> read_structure_set(const Path& path) {
   const bool is_too_large = File::open_to_read(path).size() > max_structure_set_bytes;
   read_guarded(path, [&] { stored = load_module<DicomModule>("dicom").read_structures(path.string(), !is_too_large); });
   if (!stored) return std::nullopt;
-  if (is_too_large) throw InputError("{} is over 1 GiB, the limit for a structure set; export fewer structures", path.string());
+  if (is_too_large)
+    throw InputError("{} is over 1 GiB, the limit for a structure set; export fewer structures", path.string());
   if (stored->regions.empty())
     throw InputError("{} is truncated, or holds no structures; copy or export it again", path.string());
 
   StructureSet set{.frame_of_reference = std::string(text_in(stored->regions.front(), frame_tag))};
   const auto number_in = [&](const DicomElements& elements, uint32_t tag) {
     const double number = parse_number(text_in(elements, tag)).value_or(NAN);
-    if (!(std::abs(number) < 1e10)) throw InputError("{} has a structure without a number; export it again", path.string());
+    if (!(std::abs(number) < 1e10))
+      throw InputError("{} has a structure without a number; export it again", path.string());
     return std::llround(number);
   };
   for (const DicomElements& region : stored->regions) {
     if (std::ranges::count(set.numbers, number_in(region, number_tag)) > 0)
-      throw InputError("{} has two structures of the number {}; export it again", path.string(), number_in(region, number_tag));
+      throw InputError("{} has two structures of the number {}; export it again", path.string(),
+                       number_in(region, number_tag));
     set.numbers.push_back(number_in(region, number_tag));
     set.structures.push_back({std::string(text_in(region, name_tag))});
     if (text_in(region, frame_tag) != set.frame_of_reference) {

@@ -85,7 +85,8 @@ Affine interpreted(const Path& path, const StoredTransform& stored) {
   const auto found = transform_classes().find(class_of(stored));
   if (found == transform_classes().end() || !stored.type.ends_with("_3_3")) {
     throw InputError(
-        "{} holds a {}, and twinvox reads only rigid and affine transforms in 3D; export it as an AffineTransform, or as a displacement field (.nii.gz)",
+        "{} holds a {}, and twinvox reads only rigid and affine transforms in 3D; export it as an AffineTransform, or "
+        "as a displacement field (.nii.gz)",
         path.string(), excerpt(stored.type));
   }
   const TransformClass& kind = found->second;
@@ -159,7 +160,8 @@ void refuse_other_formats(const Path& path, const File& file) {
   const std::string start = file.read_start(4096);
   const auto refuse = [&](const char* kind) {
     throw InputError(
-        "{} is {}, which twinvox does not read; save it as an ITK text file (.tfm) of a rigid or affine transform, or as a displacement field (.nii.gz)",
+        "{} is {}, which twinvox does not read; save it as an ITK text file (.tfm) of a rigid or affine transform, or "
+        "as a displacement field (.nii.gz)",
         path.string(), kind);
   };
   if (start.starts_with("\x89HDF")) refuse("an HDF5 file");
@@ -242,8 +244,10 @@ Affine read_flirt(const Path& path, const TransformEnds& ends) {
   const Affine matrix = affine_in(rows);
   require_regular(path, matrix);
   if (ends.fixed == nullptr || ends.moving == nullptr)
-    throw InputError("{} is a FLIRT matrix, whose meaning depends on both images; give them as --input and --like, and it as the one --transform",
-                     path.string());
+    throw InputError(
+        "{} is a FLIRT matrix, whose meaning depends on both images; give them as --input and --like, and it as the "
+        "one --transform",
+        path.string());
   return inverse(fsl_frame_of(*ends.moving)) * inverse(matrix) * fsl_frame_of(*ends.fixed);
 }
 

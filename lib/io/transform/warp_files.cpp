@@ -55,7 +55,8 @@ registration::DisplacementField open_field(const Path& path, Job& job) {
   }
   if (image.vectors == Vectors::foreign) {
     throw InputError(
-        "{} is a field of NiftyReg or SPM, or one whose header names other axes than LPS or other units than mm, so its "
+        "{} is a field of NiftyReg or SPM, or one whose header names other axes than LPS or other units than mm, so "
+        "its "
         "vectors are ambiguous. Save it as ITK does: shifts in mm and LPS",
         path.string());
   }

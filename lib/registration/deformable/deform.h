@@ -19,9 +19,9 @@ struct Landmark {
 struct DeformationFit {
   Deformation deformation;
   Contrast contrast = Contrast::unknown;
-  double voxel_mm = 0;    ///< Of the finest resolution at which the images were compared.
-  double size_mm = 0;  ///< The side of a cube as large as what counts of the fixed image.
-  double similarity = 0;  ///< Their mean squared local correlation, of either sign.
+  double voxel_mm = 0;        ///< Of the finest resolution at which the images were compared.
+  double size_mm = 0;         ///< The side of a cube as large as what counts of the fixed image.
+  double similarity = 0;      ///< Their mean squared local correlation, of either sign.
   bool was_smoothed = false;  ///< Whether only that kept it from folding.
   std::vector<Landmark> landmarks;
   std::optional<DisplacementField> field;  ///< That of the deformation, if it has been worked out.

@@ -28,8 +28,9 @@ std::vector<Landmark> landmarks_of(const DisplacementField& field, const Affine&
         const auto [shift, slopes] = view.at(index);
         Mat3 steps = grid.steps();
         for (int axis = 0; axis < 3; ++axis) steps.rows[axis] = steps.rows[axis] + slopes.rows[axis];
-        (is_air ? in_air : landmarks).push_back({position + shift, norm(back(position + shift) - position),
-                             determinant(steps) / determinant(grid.steps())});
+        (is_air ? in_air : landmarks)
+            .push_back({position + shift, norm(back(position + shift) - position),
+                        determinant(steps) / determinant(grid.steps())});
       }
     }
   }
@@ -78,9 +79,10 @@ void announce_deformation(const DeformationFit& fit, Monitor& monitor, Findings&
   } else if (fit.was_smoothed) {
     warn("it would have folded, and was smoothed until it did not. Raise --smoothness, or mask what has no partner");
   } else if (figures.least_volume < 1 / most_volume_ratio || figures.most_volume > most_volume_ratio) {
-    warn(fmt::format("it changes volumes by factors of {:.2f} to {:.2f}. Check --preview, and raise --smoothness or mask "
-                     "what has no partner",
-                     figures.least_volume, figures.most_volume));
+    warn(fmt::format(
+        "it changes volumes by factors of {:.2f} to {:.2f}. Check --preview, and raise --smoothness or mask "
+        "what has no partner",
+        figures.least_volume, figures.most_volume));
   }
 }
 

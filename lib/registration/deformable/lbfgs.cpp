@@ -37,7 +37,8 @@ void minimise(Loops& loops, const Objective& objective, float* solution, int64_t
   const RoomyBuffer memory(loops, lbfgs_vectors * stride);
   float *const gradient = memory.data(), *const direction = gradient + stride, *const start = direction + stride;
   std::vector<CurvaturePair> unused;
-  for (size_t k = 0; k < kept_pairs; ++k) unused.push_back({start + (2 * k + 1) * stride, start + (2 * k + 2) * stride});
+  for (size_t k = 0; k < kept_pairs; ++k)
+    unused.push_back({start + (2 * k + 1) * stride, start + (2 * k + 2) * stride});
   std::deque<CurvaturePair> pairs;
 
   double cost = objective(solution, gradient);

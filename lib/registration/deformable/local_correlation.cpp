@@ -29,7 +29,7 @@ LocalCorrelation::LocalCorrelation(LevelPair& pair)
   const int64_t voxels = pair.voxels();
   const auto floor_of = [&](const float* weighted, const float* squares) {
     constexpr double variance_share = 3e-4;  // Of that in all that counts.
-    constexpr double least_floor = 2e-6;  // Well above the rounding of a variance of values up to 1.
+    constexpr double least_floor = 2e-6;     // Well above the rounding of a variance of values up to 1.
     const double mean = loops.sum(voxels, Magnitude{weighted}) / pair.total_weight;
     const double variance = loops.sum(voxels, Magnitude{squares}) / pair.total_weight - mean * mean;
     return static_cast<float>(std::max(least_floor, variance_share * variance));

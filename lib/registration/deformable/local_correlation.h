@@ -4,8 +4,8 @@
 
 namespace twinvox::registration {
 
-/// One less the squared correlation in small Gaussian windows (Cachier and Pennec, MMBIA 2000, 182). It ignores shading,
-/// and the change of a lung's density.
+/// One less the squared correlation in small Gaussian windows (Cachier and Pennec, MMBIA 2000, 182). It ignores
+/// shading, and the change of a lung's density.
 class LocalCorrelation final : public Dissimilarity {
  public:
   /// The pair must be weighed, and its shifts are lost.

@@ -34,7 +34,8 @@ void each_array_of(DeformationFit& fit, const auto& visit) {
 RegisterDeformable::RegisterDeformable(RegisteredSeries fixed, RegisteredSeries moving,
                                        const RegisterSettings& settings, const DeformationSettings& deformation,
                                        DeformableOutputs outputs, Findings& findings)
-    : pair_(within_field_of_view(std::move(fixed)), within_field_of_view(std::move(moving)), rough_and_affine(settings), findings),
+    : pair_(within_field_of_view(std::move(fixed)), within_field_of_view(std::move(moving)), rough_and_affine(settings),
+            findings),
       settings_(deformation),
       outputs_(std::move(outputs)),
       findings_(findings) {

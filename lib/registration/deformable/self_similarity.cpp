@@ -30,8 +30,8 @@ SelfSimilarity::SelfSimilarity(LevelPair& pair)
 double SelfSimilarity::evaluate() {
   // Makes a voxel pull about as hard as it does in local correlation.
   constexpr float scale = 2.5F / (Descriptor::used * 255 * 255);
-  pair_.loops.for_each(pair_.shifts.fixed_size, CompareDescriptors{pair_.shifts, fixed(), moving(), pair_.weights.data(),
-                                                                   scale, costs_.data()});
+  pair_.loops.for_each(pair_.shifts.fixed_size,
+                       CompareDescriptors{pair_.shifts, fixed(), moving(), pair_.weights.data(), scale, costs_.data()});
   return scale * pair_.loops.sum(pair_.voxels(), Magnitude{costs_.data()});
 }
 

@@ -27,7 +27,8 @@ class RegisteredSeries {
   /// The diameter of one that pyramid() has found.
   std::optional<double> field_of_view_mm() const { return field_of_view_mm_; }
 
-  /// Reads a volume into `values`, which the pyramid does not need afterwards. What lies outside a field of view is NaN.
+  /// Reads a volume into `values`, which the pyramid does not need afterwards. What lies outside a field of view is
+  /// NaN.
   Pyramid pyramid(int64_t volume, double finest_mm, Metric metric, Samples& values,
                   std::span<const float> borrowed_mask = {});
   /// The mask, which pyramid() has read, on another grid. `transform` leads from there to this image.
@@ -61,7 +62,7 @@ struct Overlay {
   const PyramidLevel &fixed, &moving;
   Affine before;
   Fit fit;
-  Vec3 through;  ///< A position in the fixed image to look at.
+  Vec3 through;                            ///< A position in the fixed image to look at.
   std::optional<DisplacementField> field;  ///< The whole transform, if it is deformable.
   std::span<const float> jacobian;         ///< On the field's grid.
   DeformationFigures deformation;

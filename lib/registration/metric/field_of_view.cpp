@@ -118,7 +118,8 @@ std::optional<double> keep_field_of_view(const Grid& grid, std::span<float> valu
       for (int row = 0; row < planes.rows(); ++row) {
         float* const first = planes.row(plane, row);
         for (int column = 0; column < planes.columns(); ++column) {
-          if ((planes.position(column, row) - circle->centre).squaredNorm() > limit) first[column * planes.step()] = NAN;
+          if ((planes.position(column, row) - circle->centre).squaredNorm() > limit)
+            first[column * planes.step()] = NAN;
         }
       }
     });

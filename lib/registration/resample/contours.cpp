@@ -23,7 +23,9 @@ Grid lattice_for(const Grid& output, Vec3 normal) {
   const int through = std::ranges::max({0, 1, 2}, {}, alignment), first = (through + 1) % 3;
   if (alignment(through) > 1 - 1e-8) normal = output.direction.column(through);
   const Vec3 across = normalised(output.step(first) - dot(output.step(first), normal) * normal);
-  const auto fine = [&](int axis) { return output.spacing[axis] / std::ceil(output.spacing[axis] / coarsest_mm - 1e-6); };
+  const auto fine = [&](int axis) {
+    return output.spacing[axis] / std::ceil(output.spacing[axis] / coarsest_mm - 1e-6);
+  };
   return {.spacing = {fine(first), fine((through + 2) % 3), output.spacing[through]},
           .origin = output.origin,
           .direction = transposed({{across, cross(normal, across), normal}})};
@@ -73,9 +75,10 @@ ContourSlices::ContourSlices(std::span<const Structure> structures, const Grid& 
       Interval span;
       for (const Vec3& point : contour) span.add(dot(point - lattice_.origin, normal));
       if (!(span.length() < 2 * flat_mm)) {
-        throw InputError("{}: a contour of '{}' is not flat, or not parallel with the others; export structures that "
-                         "are drawn on the slices of one image",
-                         name, structure.name);
+        throw InputError(
+            "{}: a contour of '{}' is not flat, or not parallel with the others; export structures that "
+            "are drawn on the slices of one image",
+            name, structure.name);
       }
       found.push_back(span.low + span.length() / 2);
     }

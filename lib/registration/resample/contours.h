@@ -34,8 +34,8 @@ class ContourSlices {
   /// The nearest.
   int64_t slice_of(double height) const;
 
-  Grid lattice_;                  ///< Of every mask. Its third axis is the normal.
-  std::vector<double> heights_;   ///< Of the slices, ascending, as indices of the lattice.
+  Grid lattice_;                   ///< Of every mask. Its third axis is the normal.
+  std::vector<double> heights_;    ///< Of the slices, ascending, as indices of the lattice.
   std::vector<Interval> extents_;  ///< Likewise.
 };
 

@@ -24,15 +24,17 @@ MovePoints::MovePoints(Warp warp, std::vector<Vec3> points, std::string name, Fi
 void MovePoints::prepare(const Context& context) {
   const WarpChecks checks = warp_.move(points_);
   if (const std::vector<int64_t> unsolved = numbers_where(checks.is_unsolved); !unsolved.empty()) {
-    throw InputError("a field folds at {} of {}, so that its inverse was not found; give the inverse field that its "
-                     "program writes",
-                     numbered_list("point", unsolved), name_);
+    throw InputError(
+        "a field folds at {} of {}, so that its inverse was not found; give the inverse field that its "
+        "program writes",
+        numbered_list("point", unsolved), name_);
   }
   if (const std::vector<int64_t> outside = numbers_where(checks.is_outside); !outside.empty()) {
-    context.monitor.warn(fmt::format(
-        "the field {} does not reach {} of {}, so those positions are not to be trusted. Check their frame, and whether "
-        "the transform needs --invert",
-        checks.field, numbered_list("point", outside), name_));
+    context.monitor.warn(
+        fmt::format("the field {} does not reach {} of {}, so those positions are not to be trusted. Check their "
+                    "frame, and whether "
+                    "the transform needs --invert",
+                    checks.field, numbered_list("point", outside), name_));
   }
   if (checks.residual_mm == 0) return;
   context.monitor.note(fmt::format("Inverting the field left at most {:.1g} mm", checks.residual_mm));

@@ -46,7 +46,8 @@ void MaskStructures::prepare(const Context& context) {
   }
   check_warp(warp_, grid_, slices_.grid_of(all), name_, context.monitor);
   if (!cut.empty())
-    context.monitor.warn(fmt::format("these structures reach beyond the output's grid, and are cut: {}", fmt::join(cut, ", ")));
+    context.monitor.warn(
+        fmt::format("these structures reach beyond the output's grid, and are cut: {}", fmt::join(cut, ", ")));
 }
 
 void MaskStructures::compute(Range units, const Context& context) {

@@ -51,12 +51,14 @@ FollowFieldBack DisplacementField::backward(const float* shifts, Vec3* positions
     const Vec3 side = to_vector({place % 3 - 1, place / 3 % 3 - 1, place / 9 - 1});
     const Vec3 shift = own.at(middle + Vec3{side.x * reach.x, side.y * reach.y, side.z * reach.z}).shift;
     mean = mean + (1.0 / 27) * shift;
-    for (int axis = 0; axis < 3; ++axis) slopes.rows[axis] = slopes.rows[axis] + side[axis] / (18 * reach[axis]) * shift;
+    for (int axis = 0; axis < 3; ++axis)
+      slopes.rows[axis] = slopes.rows[axis] + side[axis] / (18 * reach[axis]) * shift;
   }
   Mat3 steps = transposed(grid_.steps());
   for (int axis = 0; axis < 3; ++axis) steps.rows[axis] = steps.rows[axis] + slopes.rows[axis];
   if (is_singular(transposed(steps) * grid_.to_index()))
-    throw InputError("the field {} flattens space, and has no inverse; check that it holds shifts, not positions", name_);
+    throw InputError("the field {} flattens space, and has no inverse; check that it holds shifts, not positions",
+                     name_);
   const Affine overall{transposed(steps), grid_.position(middle) + mean - transposed(steps) * middle};
   return {forward(shifts, nullptr).field,
           index_to_world(grid_),
@@ -191,8 +193,9 @@ void warp_planes(const Warp& warp, const Grid& grid, Range planes, Loops& loops,
 WarpedSource::WarpedSource(const ResampleSource& source, const Grid& grid, Loops& loops, Limits& limits)
     : source_(source), to_index_(inverse(index_to_world(grid))), loops_(loops) {
   require_spline_fits(source, !loops.is_on_host());
-  const Memory needed = loops.is_on_host() ? Memory{.host = source.spline_bytes()}
-                                           : Memory{.device = 4 * source.size.product() + source.spline_bytes() / 2 * 3};
+  const Memory needed = loops.is_on_host()
+                            ? Memory{.host = source.spline_bytes()}
+                            : Memory{.device = 4 * source.size.product() + source.spline_bytes() / 2 * 3};
   require_within(limits, needed, "the images");
   limits.memory = {limits.memory.host - needed.host, limits.memory.device - needed.device};
   values_ = Buffer<const float>::mirror(loops, source.samples);

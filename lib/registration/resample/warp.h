@@ -102,6 +102,13 @@ Memory warping_memory(const Warp& warp, const Size3& size, bool is_gpu);
 void warp_planes(const Warp& warp, const Grid& grid, Range planes, Loops& loops, const Limits& limits, Monitor& monitor,
                  const std::function<void(Range slab, const Buffer<Vec3>& positions)>& use);
 
+/// A GPU filters with offsets of 32 bits.
+inline void require_spline_fits(const ResampleSource& source, bool is_gpu) {
+  if (!is_gpu || source.spline_bytes() <= 8 * std::int64_t{2'100'000'000}) return;
+  throw BackendError({FaultKind::other, "planning", "on a GPU, spline interpolation takes at most 2 billion voxels",
+                      "Use --backend cpu, or linear interpolation"});
+}
+
 /// An image with a backend, to be sampled anywhere.
 class WarpedSource {
  public:

@@ -100,7 +100,7 @@ void submit_to_supervisor() {
         session.open_partners(partners);  // Before the relay's thread watches the cards.
         const HostStage stage(relay.emplace(channel, session), "read");
         job = building.get();
-        if (threads > 0) set_thread_count(threads);
+        if (threads > 0) set_thread_count(affordable_threads(threads));
       }
       job->work_in(Workspace(workspace));
       session.compute(*job, units, budget, *relay, job->store());
@@ -122,7 +122,7 @@ void serve_as_worker(const MakeJob& make_job) {
   const std::optional<Message> first = channel.receive(true);
   if (!first) _exit(1);
   const auto start = std::get<message::Start>(*first);
-  set_thread_count(start.threads);
+  set_thread_count(affordable_threads(start.threads));
 
   std::future<std::unique_ptr<Job>> building;
   if (start.purpose == message::Purpose::job) {

@@ -109,8 +109,8 @@ RangeSet Checkpoint::checked_units() const {
 
 void Checkpoint::save(const RangeSet& finished, std::span<const std::string> warnings) {
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(workspace_.folder())) {
-    // A worker may rename or remove a file of its own meanwhile.
-    if (!Claim::owns(entry)) sync_if_present(entry.path());
+    // A worker may rename or remove a file of its own meanwhile. Records are flushed as they are saved.
+    if (!Claim::owns(entry) && entry.path().extension() != FileStore::extension) sync_if_present(entry.path());
   }
   nlohmann::json ranges = nlohmann::json::array(), checksums = ranges;
   const RangeSet checked = checked_units();
