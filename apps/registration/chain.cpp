@@ -63,7 +63,7 @@ std::vector<Option> ChainOptions::options() {
        "first",
        parsed(chain_, chain_from, FileRole::input_list), repeats | added_later},
       {"--inverted N[,M...]", "Take the inverses of these files of --chain, counted from 1",
-       integers(inverted_, max_chain, {1, max_chain}), added_later},
+       integers(inverted_, max_chain, {1, max_chain}), repeats | added_later},
       {"--invert", "Go the other way: --input is in the fixed image's space, and --like is the moving image",
        turns_on(invert_)}};
 }

@@ -19,6 +19,17 @@ Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction)
   return grid;
 }
 
+Grid box_around(std::span<const Vec3> points) {
+  constexpr double least_side = 1e-6;
+  Grid box;
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto [low, high] = std::ranges::minmax(points, {}, [=](const Vec3& point) { return point[axis]; });
+    box.spacing[axis] = std::max(least_side, high[axis] - low[axis]);
+    box.origin[axis] = (low[axis] + high[axis]) / 2;
+  }
+  return box;
+}
+
 Grid rotated(Grid grid, const Mat3& rotation) {
   grid.origin = rotation * grid.origin;
   grid.direction = rotation * grid.direction;

@@ -40,6 +40,9 @@ inline double smallest_spacing(const Grid& grid) { return std::min({grid.spacing
 /// A grid whose middle is the origin of the world.
 Grid centred_grid(const Size3& size, const Vec3& spacing, const Mat3& direction = {});
 
+/// One voxel that holds some points, of which there must be at least one.
+Grid box_around(std::span<const Vec3> points);
+
 /// The same samples in a frame that `rotation` leads to.
 Grid rotated(Grid grid, const Mat3& rotation);
 

@@ -151,6 +151,8 @@ LISTS = {
     "comma.csv": "x;y;z\n{0};{1};{2}\n{3};{4};{5}",
     "tabs.tsv": "x\ty\tz\r{0}\t{1}\t{2}\r{3}\t{4}\t{5}\r",
     "ras.csv": "label,r,a,s\na,{0},{1},{2}\nb,{3},{4},{5}\n",
+    "numpy.txt": "# x y z label\n{0} {1} {2} 7\n{3} {4} {5} 8\n",
+    "hash.csv": "label,x,y,z\n# 1,{0},{1},{2}\n# 2,{3},{4},{5}\n",
     "elastix.txt": "point\n2\n{0} {1}\t{2}\n  {3}  {4} {5} \n\n",
     "lps.fcsv": "# CoordinateSystem = LPS\n# columns = id,x,y,z,label\n1,{0},{1},{2},a\n2,{3},{4},{5},b\n",
     "ras.fcsv": "# Markups fiducial file version = 4.10\n# CoordinateSystem = 0\n1,{0},{1},{2},,\n2,{3},{4},{5},,\n",
@@ -200,6 +202,8 @@ def test_markups_and_indices(twinvox, field):
     [
         ("p.csv", "x,y,z\n1,5,2,5,3,5\n", "line 2: it has more cells"),
         ("p.csv", "x,y,z\n1,2,3\n\n1,,3\n", "line 4: '' is not a coordinate"),
+        ("p.txt", '"x" "y" "z"\n"1" 10 20 30\n', "line 2: it has more cells"),
+        ("p.txt", "n x y z t\n10 20 30 0\n", "line 2: it has fewer cells"),
         ("p.csv", "x,y,z\n1,nan,3\n", "point 1 of p.csv is NaN"),
         ("p.csv", "x,y,z\n", "no points"),
         ("p.csv", "i,j,k\n1,2,3\n", "no columns named x, y and z"),

@@ -129,10 +129,11 @@ def test_what_cannot_be_trusted_is_refused_or_warned_of(twinvox):
         return twinvox("resample", "-i", source, "-o", "out.nii", *options, code=code)
 
     grid_file((20, 20, 9), (1, 1, 1), (-10, -10, -4))
-    stored = structure_file([("body", [circle(20, z) for z in (0, 2)])])
+    stored = structure_file([("body", [circle(20, z) for z in (0, 2, 2)])])
     assert "give an image as --like" in said()
     assert "different frames of reference" in said("--like", DOSE)
     assert "are cut: body" in said("--like", "like.nii", code=0).warnings
+    assert np.array_equal(read("out_body.nii").any(axis=(1, 2)), [0, 0, 0, 0, 1, 1, 1, 0, 0])
     whole = Path("rs.dcm").read_bytes()
     for share in (0.3, 0.6, 0.8):
         Path("cut.dcm").write_bytes(whole[: int(share * len(whole))])
@@ -142,6 +143,8 @@ def test_what_cannot_be_trusted_is_refused_or_warned_of(twinvox):
     assert "three numbers for each" in said("--like", "like.nii")
     structure_file([("body", [circle(20, 0), circle(20, 0)[:, ::-1]])])
     assert "not parallel" in said("--like", "like.nii")
+    structure_file([("seed", [circle(0.3, 0, 0.5)])])
+    assert "the mask of 'seed' is empty" in said("--like", "like.nii", code=0).warnings
     structure_file([("body", [circle(20, 500)])])
     assert "no overlap" in said("--like", "like.nii")
 

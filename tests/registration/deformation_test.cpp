@@ -209,10 +209,11 @@ TEST(Deformation, AFoldOfOneVoxelIsCountedThoughCentralDifferencesMissIt) {
 
 TEST(FieldOfView, IsACylinderAlongAnyAxisAndNoOtherShape) {
   const Grid grid = centred_grid({40, 44, 42}, {2.2, 2, 2.1});
-  const auto found = [&](auto is_inside) {
+  const auto found = [&](auto is_inside, float noise = 1, float air_beyond_mm = INFINITY) {
     std::vector<float> values = test::noise(grid.samples());
     int64_t outside = 0;
     for (size_t at = 0; const Vec3& p : voxel_positions(grid)) {
+      values[at] = noise * values[at] + (norm(p) > air_beyond_mm ? -950.0F : 0);
       if (!is_inside(p)) values[at] = -1000, ++outside;
       ++at;
     }
@@ -226,9 +227,43 @@ TEST(FieldOfView, IsACylinderAlongAnyAxisAndNoOtherShape) {
     };
     EXPECT_NEAR(found(tapering), 80, 1);
   }
+  // A narrower one is a phantom unless there is air in it, and so is one without noise.
+  const auto within = [](double radius) { return [=](const Vec3& p) { return std::hypot(p.x, p.y) < radius; }; };
+  EXPECT_NEAR(found(within(30), 1, 25), 60, 1);
+  EXPECT_EQ(found(within(30)), 0);
+  EXPECT_EQ(found(within(40), 0), 0);
   EXPECT_EQ(found([](const Vec3& p) { return norm(p) < 40; }), 0);
   EXPECT_EQ(found([](const Vec3& p) { return std::hypot(p.x / 0.8, p.y) < 40; }), 0);
   EXPECT_EQ(found([](const Vec3& p) { return std::max(std::abs(p.x), std::abs(p.y)) < 35; }), 0);
+}
+
+TEST(Contours, SlicesAreAsThickAsTheirOwnStructureShows) {
+  // For each structure its heights, and then where its slices begin and end.
+  using Heights = std::vector<double>;
+  const auto extents = [](const std::vector<Heights>& heights) {
+    return transformed<Heights>(slice_extents(heights, 2), [](const std::vector<SliceExtent>& slices) {
+      Heights ends;
+      for (const SliceExtent& slice : slices) {
+        const bool continues = !ends.empty() && std::abs(ends.back() - slice.low) < 1e-9;
+        continues ? ends.pop_back() : ends.push_back(slice.low);
+        ends.push_back(slice.high);
+      }
+      return ends;
+    });
+  };
+  const Heights body{0, 3, 6, 9, 12, 15, 18, 21, 24};
+  const std::vector<std::pair<Heights, Heights>> beside_body{{{5, 6, 7, 8, 9, 10}, {4.5, 10.5}},
+                                                             {{6.5, 7.5, 8.5}, {6, 9}},
+                                                             {{3.125, 6.125, 9.125}, {1.625, 10.625}},
+                                                             {{6, 12}, {4.5, 7.5, 10.5, 13.5}},
+                                                             {{0, 3, 12, 21, 24}, {-1.5, 4.5, 10.5, 13.5, 19.5, 25.5}},
+                                                             {{9, 9}, {7.5, 10.5}},
+                                                             {{}, {}}};
+  for (const auto& [heights, expected] : beside_body)
+    EXPECT_EQ(extents({body, heights}), (std::vector<Heights>{{-1.5, 25.5}, expected}));
+  EXPECT_EQ(extents({{9, 45}}).front(), (Heights{8, 10, 44, 46}));
+  EXPECT_EQ(extents({{0, 3, 21, 39, 42}}).front(), (Heights{-1.5, 4.5, 19.5, 22.5, 37.5, 43.5}));
+  EXPECT_EQ(extents({{0, 5, 10, 13.5, 15.5, 17.5}, {5, 10, 13.5}}), (std::vector<Heights>{{-2.5, 18.5}, {2.5, 15.25}}));
 }
 
 TEST(Contours, AMaskHoldsTheAreaOfItsPolygonsTimesTheirSpacing) {
@@ -245,9 +280,9 @@ TEST(Contours, AMaskHoldsTheAreaOfItsPolygonsTimesTheirSpacing) {
       }
     }
     const ContourSlices slices({&rings, 1}, centred_grid({9, 9, 9}, Vec3{2, 2, 2} + test::any_vector(1.5)), "rings");
-    const Samples shares = slices.shares_of(rings);
-    const double volume = std::reduce(shares.all().begin(), shares.all().end(), 0.0) *
-                          std::abs(determinant(slices.grid_of(rings).steps()));
+    const Samples shares = slices.shares_of(0);
+    const double volume =
+        std::reduce(shares.all().begin(), shares.all().end(), 0.0) * std::abs(determinant(slices.grid_of(0).steps()));
     RC_ASSERT(std::abs(volume / (5 * spacing * 2 * (outer * outer - inner * inner)) - 1) < 0.005);
   });
 }

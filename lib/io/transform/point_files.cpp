@@ -71,7 +71,7 @@ struct PointColumns {
   std::array<size_t, 3> places{0, 1, 2};
   bool is_ras = false;
   std::string head;  ///< The lines above the points.
-  size_t most_cells = SIZE_MAX;
+  size_t fewest_cells = 0, most_cells = SIZE_MAX;
 };
 
 std::vector<SheetRow> rows_of(std::string_view text, char separator) {
@@ -86,6 +86,7 @@ std::vector<SheetRow> rows_of(std::string_view text, char separator) {
 
 /// From a line that names the three coordinates.
 std::optional<PointColumns> columns_named_in(std::string_view line) {
+  if (line.starts_with('#')) line.remove_prefix(1);  // As NumPy writes a heading.
   for (const char separator : {',', ';', '\t', ' '}) {
     std::vector<SheetRow> rows = rows_of(line, separator);
     if (rows.empty()) continue;
@@ -93,6 +94,9 @@ std::optional<PointColumns> columns_named_in(std::string_view line) {
     for (std::string& name : names) name = lower_case(name);
     for (const std::string_view letters : {"xyz", "lps", "ras"}) {
       PointColumns columns{.separator = separator, .is_ras = letters == "ras"};
+      // Blanks leave no trace of an empty cell.
+      columns.fewest_cells = separator == ' ' ? names.size() : 0;
+      columns.most_cells = rows.front().width;
       for (int axis = 0; axis < 3; ++axis)
         columns.places[axis] = std::ranges::find(names, letters.substr(axis, 1)) - names.begin();
       if (std::ranges::max(columns.places) < names.size()) return columns;
@@ -115,7 +119,11 @@ std::string row_text(const SheetRow& row, char separator) {
 /// `first_line` is the number that the body's first line has in the file.
 PointFile read_rows(const Path& path, std::string_view body, int64_t first_line, const PointColumns& columns) {
   std::vector<SheetRow> rows = rows_of(body, columns.separator);
-  std::erase_if(rows, [](const SheetRow& row) { return row.cells.front().starts_with("# "); });
+  std::erase_if(rows, [&](const SheetRow& row) {
+    const bool has_point = columns.places[0] < row.cells.size() && parse_number(row.cells[columns.places[0]]);
+    return (row.cells.front() == "#" && columns.separator == ' ') ||
+           (row.cells.front().starts_with("# ") && !has_point);
+  });
   std::vector<Vec3> points;
   bool has_decimal_commas = false;
   for (SheetRow& row : rows) {
@@ -123,8 +131,12 @@ PointFile read_rows(const Path& path, std::string_view body, int64_t first_line,
       throw InputError("{}, line {}: {}", path.string(), first_line + row.line - 1, problem);
     };
     if (row.has_open_quote) reject("a quote is not closed; close it");
-    if (row.cells.size() > columns.most_cells)
-      reject("it has more cells than there are columns, as with decimal commas; save it with decimal points");
+    if (row.cells.size() > columns.most_cells) {
+      reject(
+          "it has more cells than there are columns. Name every column, put names with blanks in quotes, and "
+          "write decimal points");
+    }
+    if (row.cells.size() < columns.fewest_cells) reject("it has fewer cells than there are columns; fill them all");
     Vec3& point = points.emplace_back();
     for (int axis = 0; axis < 3; ++axis) {
       std::string cell = columns.places[axis] < row.cells.size() ? row.cells[columns.places[axis]] : "";
@@ -221,7 +233,6 @@ std::pair<PointFile, std::optional<double>> read_any_points(const Path& path) {
     }
     if (std::optional<PointColumns> columns = columns_named_in(line)) {
       columns->head = head;
-      if (columns->separator == ',') columns->most_cells = rows_of(line, ',').front().width;
       return {read_rows(path, lines.rest, lines.number, *columns), std::nullopt};
     }
   }

@@ -47,6 +47,9 @@ registration::DisplacementField open_field(const Path& path, Job& job) {
     throw InputError("{} is an image with {} for each voxel, and a displacement field has 3; check the name",
                      path.string(), counted(image.frames * image.components, "value"));
   }
+  if (image.type < PixelType::float32 && !image.is_rescaled())
+    throw InputError("{} holds whole numbers, as a colour image does, and a field has floats; check the name",
+                     path.string());
   if (image.vectors == Vectors::unmarked) {
     throw InputError(
         "{} is not marked as a field of vectors, so its three volumes may be FSL's shifts, offsets in voxels or "

@@ -1,8 +1,11 @@
 #include "registration/resample/contours.h"
 
+#include <numeric>
+#include <optional>
+
 #include "core/error.h"
+#include "core/interval.h"
 #include "core/parallel.h"
-#include "numerics/statistics.h"
 
 namespace twinvox::registration {
 namespace {
@@ -57,7 +60,8 @@ void fill_plane(const std::vector<Contour>& polygons, int64_t width, int64_t hei
 
 }  // namespace
 
-ContourSlices::ContourSlices(std::span<const Structure> structures, const Grid& output, const std::string& name) {
+ContourSlices::ContourSlices(std::span<const Structure> structures, const Grid& output, const std::string& name)
+    : structures_(structures) {
   constexpr double flat_mm = 0.05;  // Programs round the points to a hundredth of a millimetre.
   Vec3 largest, sum;
   for (const Structure& structure : structures) {
@@ -69,8 +73,9 @@ ContourSlices::ContourSlices(std::span<const Structure> structures, const Grid& 
   }
   lattice_ = lattice_for(output, norm(largest) > 0 ? normalised(sum) : output.direction.column(2));
   const Vec3 normal = lattice_.direction.column(2);
-  std::vector<double> found;
+  std::vector<std::vector<double>> heights;
   for (const Structure& structure : structures) {
+    std::vector<double>& own = heights.emplace_back();
     for (const Contour& contour : structure.contours) {
       Interval span;
       for (const Vec3& point : contour) span.add(dot(point - lattice_.origin, normal));
@@ -80,72 +85,65 @@ ContourSlices::ContourSlices(std::span<const Structure> structures, const Grid& 
             "are drawn on the slices of one image",
             name, structure.name);
       }
-      found.push_back(span.low + span.length() / 2);
+      own.push_back(span.low + span.length() / 2);
     }
   }
-  std::ranges::sort(found);
-  for (const double height : found) {
-    if (heights_.empty() || height - heights_.back() > flat_mm) heights_.push_back(height);
-  }
-
-  // A gap that is much wider than usual, and unlike those beside it, holds slices without contours.
-  std::vector<double> gaps;
-  for (size_t at = 1; at < heights_.size(); ++at) gaps.push_back(heights_[at] - heights_[at - 1]);
-  std::vector<double> sorted = gaps;
-  const double usual = gaps.empty() ? lattice_.spacing.z : quantile_of(sorted, 0.49);
-  const auto step_at = [&](int64_t at) -> std::optional<double> {
-    if (at < 0 || at >= std::ssize(gaps)) return std::nullopt;
-    const auto is_like = [&](int64_t other) {
-      return other >= 0 && other < std::ssize(gaps) && std::abs(gaps[other] - gaps[at]) < 2 * flat_mm;
-    };
-    return gaps[at] < 1.5 * usual || is_like(at - 1) || is_like(at + 1) ? std::optional(gaps[at]) : std::nullopt;
-  };
-  const bool is_even = std::ranges::all_of(
-      heights_, [&](double height) { return std::abs(std::remainder(height - heights_.front(), usual)) < usual / 10; });
-  lattice_.spacing.z = is_even ? usual : std::max(usual / 8, std::ranges::min(gaps) / 2);
-  const double first = heights_.empty() ? 0 : heights_.front();
-  lattice_.origin = lattice_.origin + first * normal;
-  for (int64_t at = 0; at < std::ssize(heights_); ++at) {
-    const std::optional<double> below = step_at(at - 1), above = step_at(at);
-    heights_[at] = (heights_[at] - first) / lattice_.spacing.z;
-    extents_.push_back({heights_[at] - below.value_or(above.value_or(usual)) / (2 * lattice_.spacing.z),
-                        heights_[at] + above.value_or(below.value_or(usual)) / (2 * lattice_.spacing.z)});
-  }
+  slices_ = slice_extents(std::move(heights), lattice_.spacing.z);
 }
 
-int64_t ContourSlices::slice_at(double height) const {
-  const auto found = std::ranges::lower_bound(extents_, height, {}, &Interval::high);
-  return found != extents_.end() && found->low - 1e-6 <= height ? found - extents_.begin() : -1;
-}
+Grid ContourSlices::grid_of(size_t structure) const {
+  const std::vector<SliceExtent>& slices = slices_[structure];
+  const double first = slices.front().height;
+  Interval thicknesses;
+  for (const SliceExtent& slice : slices) thicknesses.add(slice.high - slice.low);
+  // Slices of one thickness are the planes themselves, if they lie that far apart. Any others get finer planes.
+  const double usual = std::midpoint(thicknesses.low, thicknesses.high);
+  const bool is_even =
+      thicknesses.length() < usual / 50 &&
+      std::ranges::all_of(
+          slices,
+          [&](const SliceExtent& slice) { return std::abs(std::remainder(slice.height - first, usual)) < usual / 10; });
+  Grid lattice = lattice_;
+  lattice.spacing.z = is_even ? usual : std::max(thicknesses.low / 2, thicknesses.high / 10);
+  lattice.origin = lattice.origin + first * lattice.direction.column(2);
 
-Grid ContourSlices::grid_of(const Structure& structure) const {
-  const Affine to_index = inverse(index_to_world(lattice_));
+  const Affine to_index = inverse(index_to_world(lattice));
   std::array<Interval, 3> spans;
-  for (const Contour& contour : structure.contours) {
+  for (const Contour& contour : structures_[structure].contours) {
     for (const Vec3& point : contour) spans[0].add(to_index(point).x), spans[1].add(to_index(point).y);
-    const Interval& extent = extents_[slice_of(to_index(contour.front()).z)];
-    spans[2].add(extent.low), spans[2].add(extent.high);
   }
+  spans[2] = {(slices.front().low - first) / lattice.spacing.z, (slices.back().high - first) / lattice.spacing.z};
   Box box;
   for (int axis = 0; axis < 3; ++axis)
     box[axis] = {std::llround(spans[axis].low) - 2, std::llround(spans[axis].high) + 3};
-  return part_of(lattice_, box);
+  return part_of(lattice, box);
 }
 
-int64_t ContourSlices::slice_of(double height) const {
-  return std::ranges::min_element(heights_, {}, [&](double own) { return std::abs(own - height); }) - heights_.begin();
-}
-
-Samples ContourSlices::shares_of(const Structure& structure) const {
+Samples ContourSlices::shares_of(size_t structure) const {
+  const std::vector<SliceExtent>& slices = slices_[structure];
   const Grid grid = grid_of(structure);
-  const Affine to_lattice = inverse(index_to_world(lattice_)), to_index = inverse(index_to_world(grid));
-  std::vector<std::vector<Contour>> by_slice(heights_.size());
-  for (const Contour& contour : structure.contours)
-    by_slice[slice_of(to_lattice(contour.front()).z)].push_back(transformed<Vec3>(contour, to_index));
+  const Affine to_index = inverse(index_to_world(grid));
+  const auto slice_at = [&](const Vec3& position) -> std::optional<size_t> {
+    const double height = dot(position - lattice_.origin, grid.direction.column(2));
+    const auto found = std::ranges::lower_bound(slices, height, {}, &SliceExtent::high);
+    return found != slices.end() && found->low - 1e-6 <= height ? std::optional(found - slices.begin()) : std::nullopt;
+  };
+  std::vector<std::vector<Contour>> by_slice(slices.size());
+  for (const Contour& contour : structures_[structure].contours) {
+    const double height = dot(contour.front() - lattice_.origin, grid.direction.column(2));
+    const auto distance = [&](const SliceExtent& slice) { return std::abs(slice.height - height); };
+    std::vector<Contour>& drawn = by_slice[std::ranges::min_element(slices, {}, distance) - slices.begin()];
+    Contour polygon = transformed<Vec3>(contour, to_index);
+    // One that is stored twice would cancel itself.
+    const auto is_copy = [&](const Contour& other) {
+      return std::ranges::equal(polygon, other, [](const Vec3& a, const Vec3& b) { return a.x == b.x && a.y == b.y; });
+    };
+    if (std::ranges::none_of(drawn, is_copy)) drawn.push_back(std::move(polygon));
+  }
   const Samples shares(grid.samples());
   parallel_for(grid.size[2], [&](int64_t z) {
-    if (const int64_t slice = slice_at(to_lattice(grid.origin).z + z); slice >= 0)
-      fill_plane(by_slice[slice], grid.size[0], grid.size[1], shares.data() + z * grid.size[0] * grid.size[1]);
+    if (const std::optional<size_t> slice = slice_at(grid.position(to_vector({0, 0, z}))))
+      fill_plane(by_slice[*slice], grid.size[0], grid.size[1], shares.data() + z * grid.size[0] * grid.size[1]);
   });
   return shares;
 }

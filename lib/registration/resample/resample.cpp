@@ -155,18 +155,14 @@ void check_warp(const Warp& warp, const Grid& grid, const Grid& input, const std
   const WarpChecks checks = warp.move(positions);
   const FieldView shown{as_int3(input.size), inverse(index_to_world(input))};
   double inside = 0, outside = 0, unsolved = 0;
-  Vec3 low{INFINITY, INFINITY, INFINITY}, high = -1 * low;
   for (size_t at = 0; at < positions.size(); ++at) {
-    for (int axis = 0; axis < 3; ++axis)
-      low[axis] = std::min(low[axis], positions[at][axis]), high[axis] = std::max(high[axis], positions[at][axis]);
     if (!shown.covers(shown.to_index(positions[at]))) continue;
     inside += 1;
     outside += static_cast<double>(checks.is_outside[at]);
     unsolved += static_cast<double>(checks.is_unsolved[at]);
   }
   // A small input may lie between the voxels that were tried.
-  const Grid reached{.spacing = high - low + input.spacing, .origin = 0.5 * (low + high)};
-  if (inside == 0 && !overlaps(reached, {}, input)) refuse_empty(name);
+  if (inside == 0 && !overlaps(box_around(positions), {}, input)) refuse_empty(name);
   if (outside > 0) {
     monitor.warn(fmt::format(
         "about {:.2g}% of what the output shows of {} lies beyond the field {}, which says nothing of how it moves "
