@@ -137,7 +137,8 @@ std::vector<Path> mask_names(const Path& output, const StructureSet& set) {
   std::vector<Path> paths;
   for (size_t at = 0; at < names.size(); ++at) {
     const bool is_unique = std::ranges::count(names, lower_case(names[at]), lower_case) == 1;
-    paths.emplace_back(stem + "_" + names[at] + (is_unique ? "" : fmt::format(".{}", set.numbers[at])) + extension);
+    paths.emplace_back(
+        fmt::format("{}_{}{}{}", stem, names[at], is_unique ? "" : fmt::format(".{}", set.numbers[at]), extension));
   }
   return paths;
 }

@@ -40,7 +40,8 @@ std::vector<std::string> numbers_in_folder(const Folder& folder, const std::stri
   std::vector<std::string> numbers;
   const auto lines = queue_lines(folder, cluster, {fmt::format("--user={}", getuid()), "--format=%F %Z"});
   for (const std::string& line : lines.value_or(std::vector<std::string>())) {
-    if (const size_t blank = line.find(' '); line.substr(blank + 1) == folder.slurm().string())
+    if (const size_t blank = line.find(' ');
+        blank != line.npos && resolved(line.substr(blank + 1)) == resolved(folder.slurm()))
       numbers.push_back(line.substr(0, blank));
   }
   return numbers;

@@ -70,6 +70,7 @@ struct Describe {
     for (int k = 0; k < Descriptor::used; ++k) {
       // Near to exp(−x), and cheaper.
       const float root = 1 / (1 + 0.25F * scale * (own[k] - least)), square = root * root;
+      // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is positive, and lround would not vectorise.
       descriptor.values[k] = static_cast<std::uint8_t>(255 * square * square + 0.5F);
     }
     descriptors[offset] = descriptor;

@@ -49,10 +49,9 @@ class BentBodies : protected InFolder {
     const int64_t voxels = fixed_grid.samples();
     std::vector<float> shifts(3 * voxels);
     read_all_pixels(require_image(folder / warp), shifts);
-    std::vector<Vec3> moved;
-    for (const int64_t at : counted)
-      moved.push_back(position_of(fixed_grid, at) + Vec3{shifts[at], shifts[at + voxels], shifts[at + 2 * voxels]});
-    return moved;
+    return transformed<Vec3>(counted, [&](int64_t at) {
+      return position_of(fixed_grid, at) + Vec3{shifts[at], shifts[at + voxels], shifts[at + 2 * voxels]};
+    });
   }
   /// The mean, in voxels.
   static double distance(const std::vector<Vec3>& some, const std::vector<Vec3>& others) {

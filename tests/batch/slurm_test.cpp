@@ -193,7 +193,8 @@ TEST_F(OtherSites, ArraysKeepToTheSitesLimitAndToOneCluster) {
   EXPECT_THAT(folder.read("sbatch.log"),
               AllOf(HasSubstr("--array=0-1 --parsable"), HasSubstr("--array=0-0 --clusters=far"),
                     HasSubstr("--dependency=afterany:1:2 --clusters=far")));
-  succeed("rm sbatch.log; MOST=0 CODE=0" + submit);
+  succeed("rm sbatch.log");
+  succeed("MOST=0 CODE=0" + submit);
   EXPECT_THAT(folder.read("sbatch.log"), AllOf(testing::Not(HasSubstr("--array")), HasSubstr("afterany:1:2:3 ")));
 }
 

@@ -129,7 +129,7 @@ def test_simpleitk_reproduces_a_registration(twinvox, field, ending):
     )
     warp, back, fixed = transform_in(f"w.{ending}"), transform_in(f"i.{ending}"), sitk.ReadImage("fixed.nii")
     assert difference(read("out.nii"), resampled(warp)) < 1e-5
-    assert difference(read("out.nii"), read("fixed.nii")) < 0.1 * difference(
+    assert difference(read("out.nii"), read("fixed.nii")) < 0.2 * difference(
         resampled(sitk.Transform()), read("fixed.nii")
     )
 

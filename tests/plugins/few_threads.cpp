@@ -30,7 +30,7 @@ extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attribute
                               void* argument) {
   static const auto create = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
   if (++running <= std::strtol(std::getenv("TWINVOX_TEST_THREADS"), nullptr, 10))
-    return create(thread, attributes, run_and_count, new Start{function, argument});
+    return create(thread, attributes, run_and_count, new (std::nothrow) Start{function, argument});
   --running;
   return EAGAIN;
 }

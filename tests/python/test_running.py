@@ -153,7 +153,7 @@ def test_checkpoints_keep_slabs_of_the_same_call(scene, backend, change):
     grid, views, hann = scene.geometry.grid((40, 20, 20), (1.5, 1.5, 0.6)), scene.projections.copy(), 0.9
     with tv.running(checkpoints="work") as run:
         with pytest.raises(KeyboardInterrupt):
-            tv.ct.fdk(views, scene.geometry, grid, hann=hann, out=Interrupting(grid.shape, 2))
+            tv.ct.fdk(views, scene.geometry, grid, hann=hann, out=Interrupting(grid.shape, 1))
         hann, views[9, 13, 22] = 0.8 if change == "option" else hann, 0 if change == "pixel" else views[9, 13, 22]
         if change == "damage":
             next(Path("work").glob("*/scratch/band-0.record")).write_text("twinvox")

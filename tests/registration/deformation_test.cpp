@@ -209,11 +209,11 @@ TEST(Deformation, AFoldOfOneVoxelIsCountedThoughCentralDifferencesMissIt) {
 
 TEST(FieldOfView, IsACylinderAlongAnyAxisAndNoOtherShape) {
   const Grid grid = centred_grid({40, 44, 42}, {2.2, 2, 2.1});
-  const auto found = [&](auto is_inside, float noise = 1, float air_beyond_mm = INFINITY) {
+  const auto found = [&](auto is_inside, float noise = 1) {
     std::vector<float> values = test::noise(grid.samples());
     int64_t outside = 0;
     for (size_t at = 0; const Vec3& p : voxel_positions(grid)) {
-      values[at] = noise * values[at] + (norm(p) > air_beyond_mm ? -950.0F : 0);
+      values[at] *= noise;
       if (!is_inside(p)) values[at] = -1000, ++outside;
       ++at;
     }
@@ -227,11 +227,8 @@ TEST(FieldOfView, IsACylinderAlongAnyAxisAndNoOtherShape) {
     };
     EXPECT_NEAR(found(tapering), 80, 1);
   }
-  // A narrower one is a phantom unless there is air in it, and so is one without noise.
-  const auto within = [](double radius) { return [=](const Vec3& p) { return std::hypot(p.x, p.y) < radius; }; };
-  EXPECT_NEAR(found(within(30), 1, 25), 60, 1);
-  EXPECT_EQ(found(within(30)), 0);
-  EXPECT_EQ(found(within(40), 0), 0);
+  // Without noise it is a drawn phantom.
+  EXPECT_EQ(found([](const Vec3& p) { return std::hypot(p.x, p.y) < 40; }, 0), 0);
   EXPECT_EQ(found([](const Vec3& p) { return norm(p) < 40; }), 0);
   EXPECT_EQ(found([](const Vec3& p) { return std::hypot(p.x / 0.8, p.y) < 40; }), 0);
   EXPECT_EQ(found([](const Vec3& p) { return std::max(std::abs(p.x), std::abs(p.y)) < 35; }), 0);

@@ -49,7 +49,8 @@ TEST_F(LimitedRun, KeepsToTheMemoryOfASlurmJobOrAUlimit) {
     return json_in("r.json")["peak_memory"]["host_bytes"].get<int64_t>();
   };
   ASSERT_GT(peak_under("SLURM_MEM_PER_NODE=0"), 80 * mebibyte);
-  for (const char* limit : {"SLURM_MEM_PER_NODE=72", "SLURM_MEM_PER_CPU=24 SLURM_CPUS_ON_NODE=3", "ulimit -d 73728;"})
+  for (const char* limit :
+       {"SLURM_MEM_PER_NODE=72", "SLURM_MEM_PER_CPU=24 SLURM_CPUS_ON_NODE=3", "prlimit --data=75497472"})
     EXPECT_LE(peak_under(limit), 72 * mebibyte) << limit;
 }
 

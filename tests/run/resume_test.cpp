@@ -66,7 +66,7 @@ TEST_F(Resume, NoticesChangedOptionsInputsAndDamage) {
 }
 
 TEST_F(Resume, NoticesAChangeToTheImageThatGaveTheGrid) {
-  const std::string like = fdk + " --like expected.mha --resume --report r.json -o v.nii";
+  const std::string like = fdk + " --like expected.mha --divisions 4 --resume --report r.json -o v.nii";
   EXPECT_EQ(run(with("kill@0:8") + like + " --backend cuda").code, 3);
   succeed(fdk + " --spacing 6 -o expected.mha");
   EXPECT_THAT(succeed(like).err, HasSubstr("expected.mha has changed"));

@@ -14,7 +14,7 @@ VERSION = 'case $1 in --version) echo "Cuda compilation tools, release {}, V1"; 
     [
         (None, "there is no "),
         (VERSION.format("11.5"), "is CUDA 11.5, and C++20 needs 12"),
-        (VERSION.format("12.0") + "echo 'error: #error -- unsupported GNU version!' >&2; exit 1", "unsupported GNU version"),
+        (VERSION.format("12.0") + "echo 'error: unsupported GNU version!' >&2; exit 1", "unsupported GNU version"),
     ],
 )
 def test_the_build_goes_on_without_the_plug_in(succeed, tmp_path, script, cause):
@@ -25,6 +25,7 @@ def test_the_build_goes_on_without_the_plug_in(succeed, tmp_path, script, cause)
     lines = "cmake_minimum_required(VERSION 3.22)", "project(trial NONE)", f"include({CMAKE}/find_cuda.cmake)"
     (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
     command = "cmake", "-S", tmp_path, "-B", tmp_path / "build", "-DTWINVOX_CUDA=ON"
-    said = succeed(*command, env=os.environ | {"CUDACXX": str(nvcc)})
+    environment = os.environ | {"CUDACXX": str(nvcc)}
+    said = succeed(*command, env=environment)
     assert [cause in line for line in said.splitlines() if "CPU only" in line] == [True]
-    assert cause in " ".join(succeed(*command, "-DTWINVOX_PLUGIN_ONLY=ON", env=os.environ | {"CUDACXX": str(nvcc)}, code=1).split())
+    assert cause in " ".join(succeed(*command, "-DTWINVOX_PLUGIN_ONLY=ON", env=environment, code=1).split())

@@ -52,9 +52,11 @@ Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, cons
   if (problem.helix() && is_gpu) slabs = 1;  // The host, which is the slower, rebins again what slabs share.
   int64_t thickness = whole_tiles(divide_up(slices.size(), slabs));
   if (limits.frequent_checkpoints) {
-    // Thinner slabs filter too many rows twice, and spread the cost of starting a line over too few voxels.
-    constexpr int64_t checkpoints = 8, least_slices = 128;
-    thickness = std::min(thickness, whole_tiles(std::max(least_slices, divide_up(problem.slices(), checkpoints))));
+    // On the CPU, starting a line of voxels costs as much as 40 of them, so thin slabs are slow.
+    constexpr int64_t checkpoints = 8, thick_slices = 128, least_slices = 8;
+    const int64_t wanted =
+        std::max(divide_up(problem.slices(), checkpoints), std::min(thick_slices, divide_up(problem.slices(), 2)));
+    thickness = std::min(thickness, whole_tiles(std::max(least_slices, wanted)));
   }
   thickness = std::min({thickness, slices.size(), divide_up(problem.slices(), wishes.least_slabs)});
   if (problem.helix()) return {thickness, preferred_directions(*problem.helix(), thickness, wishes), 1, thread_count()};

@@ -12,7 +12,7 @@ import twinvox as tv
 
 WATER = 0.02  # Per mm.
 
-ct = sitk.ReadImage(sys.argv[1])
+ct: Any = sitk.ReadImage(sys.argv[1])
 hounsfield = np.maximum(sitk.GetArrayFromImage(ct), -1000).astype(np.float32)
 geometry = tv.ct.Geometry.circular(360, (180, 100), 2, sid=1000, sdd=1500, proj_iso_x=70)
 grid = geometry.grid(hounsfield.shape, ct.GetSpacing())

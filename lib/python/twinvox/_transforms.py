@@ -53,7 +53,7 @@ class Transform:
             return functools.reduce(operator.matmul, parts)
         if not transform.IsLinear() or transform.GetDimension() != 3:
             raise InputError(
-                f"a {transform.GetName()} is no linear transform of volumes; give a rigid or an affine one, or a displacement field"
+                f"a {transform.GetName()} is no linear transform of volumes; give a rigid or an affine one, or a field"
             )
         offset = np.array(transform.TransformPoint((0, 0, 0)))
         columns = [transform.TransformVector(axis, (0, 0, 0)) for axis in np.eye(3).tolist()]
@@ -173,7 +173,7 @@ def _shifts_in(field: Any) -> Image:
         signs = {"vector": (1, 1, 1), "displacement vector": (-1, -1, 1)}.get(kind)
         if signs and name not in ("NREG_TRANS", "Mapping") and field.header.get_xyzt_units()[0] in ("mm", "unknown"):
             return Image.from_affine(
-                np.asarray(field.dataobj, np.float32)[:, :, :, 0] * np.float32(signs), field.affine
+                np.asarray(field.dataobj, np.float32)[:, :, :, 0] * np.array(signs, np.float32), field.affine
             )
     if isinstance(field, Image) and np.shape(field.data)[:-3] == (3,):
         given = Input(field, "the field")

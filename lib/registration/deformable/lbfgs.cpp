@@ -16,9 +16,10 @@ struct CurvaturePair {
 /// Multiplies `direction` by the inverse Hessian that the pairs imply.
 void apply_pairs(const LoopsAlgebra<float>& algebra, std::deque<CurvaturePair>& pairs, double scale,
                  const LbfgsSettings& settings, float* direction) {
-  for (auto pair = pairs.rbegin(); pair != pairs.rend(); ++pair) {
-    pair->share = algebra.dot(pair->step, direction) / pair->product;
-    algebra.combine(-pair->share, pair->change, 1, direction);
+  for (size_t at = pairs.size(); at-- > 0;) {
+    CurvaturePair& pair = pairs[at];
+    pair.share = algebra.dot(pair.step, direction) / pair.product;
+    algebra.combine(-pair.share, pair.change, 1, direction);
   }
   settings.precondition(direction);
   algebra.combine(scale, direction, 0, direction);
@@ -36,9 +37,8 @@ void minimise(Loops& loops, const Objective& objective, float* solution, int64_t
   const int64_t stride = round_up(length + 32, 32);
   const RoomyBuffer memory(loops, lbfgs_vectors * stride);
   float *const gradient = memory.data(), *const direction = gradient + stride, *const start = direction + stride;
-  std::vector<CurvaturePair> unused;
-  for (size_t k = 0; k < kept_pairs; ++k)
-    unused.push_back({start + (2 * k + 1) * stride, start + (2 * k + 2) * stride});
+  std::vector<CurvaturePair> unused(kept_pairs);
+  for (size_t k = 0; k < kept_pairs; ++k) unused[k] = {start + (2 * k + 1) * stride, start + (2 * k + 2) * stride};
   std::deque<CurvaturePair> pairs;
 
   double cost = objective(solution, gradient);

@@ -20,7 +20,7 @@ struct LbfgsSettings {
 };
 
 /// The vectors that minimise() holds.
-inline constexpr int lbfgs_vectors = 23;
+inline constexpr int64_t lbfgs_vectors = 23;
 
 /// Improves `solution`, which has a RoomyBuffer's room, as have all vectors that the objective sees.
 void minimise(Loops& loops, const Objective& objective, float* solution, int64_t length, const LbfgsSettings& settings);

@@ -107,28 +107,21 @@ std::vector<double> reaches_of(const Planes& planes, const Eigen::Vector2d& cent
   return reaches;
 }
 
-/// A cylindrical phantom has a round outline too. A field of view has air within its rim, or else nearly fills the
-/// image, and has noise.
-bool is_field_of_view(const Planes& planes, const Circle& circle) {
-  constexpr int tried_planes = 16, rays = 64, steps = 8;
-  constexpr double rim_pixels = 2.5, air_share = 0.25, least_air = 0.1, filling_width_share = 0.85;
-  std::vector<float> rim, all;
+/// A drawn cylinder has a round outline too, but one value within its rim, where a scan has noise.
+bool has_noisy_rim(const Planes& planes, const Circle& circle) {
+  constexpr int tried_planes = 16, rays = 64;
+  constexpr double rim_pixels = 2.5;
+  std::vector<float> rim;
   for (const int64_t plane : spread_over(planes.count(), tried_planes)) {
     for (int ray = 0; ray < rays; ++ray) {
       const Eigen::Vector2d way(std::cos(2 * pi * ray / rays), std::sin(2 * pi * ray / rays));
-      for (int step = 1; step <= steps; ++step) {
-        const double radius = (circle.radius - rim_pixels * planes.pixel_mm()) * step / steps;
-        const float excess = std::abs(planes.at(plane, circle.centre + radius * way) - planes.fill());
-        if (excess > 0) (step == steps ? rim : all).push_back(excess);
-      }
+      const float value = planes.at(plane, circle.centre + (circle.radius - rim_pixels * planes.pixel_mm()) * way);
+      if (std::abs(value - planes.fill()) > 0) rim.push_back(value);
     }
   }
-  if (rim.empty() || all.empty()) return false;
-  const float tissue = quantile_of(all, 0.95), usual = quantile_of(rim, 0.5);
-  if (std::ranges::count_if(rim, [&](float excess) { return excess < air_share * tissue; }) > least_air * rim.size())
-    return true;
-  return 2 * circle.radius > filling_width_share * planes.width_mm() &&
-         2 * std::ranges::count(rim, usual) < std::ssize(rim);
+  if (rim.empty()) return false;
+  const float usual = quantile_of(rim, 0.5);
+  return 2 * std::ranges::count(rim, usual) < std::ssize(rim);
 }
 
 }  // namespace
@@ -138,7 +131,7 @@ std::optional<double> keep_field_of_view(const Grid& grid, std::span<float> valu
   for (const int axis : {2, 1, 0}) {
     const Planes planes(grid, values, axis);
     const std::optional<Circle> circle = outline_of(planes);
-    if (!circle || !is_field_of_view(planes, *circle)) continue;
+    if (!circle || !has_noisy_rim(planes, *circle)) continue;
     const std::vector<double> reaches = reaches_of(planes, circle->centre);
     // A ball has a round outline too, but in few of its planes.
     const auto full = std::ranges::count_if(
