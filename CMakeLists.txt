@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(twinvox VERSION 0.1.0 LANGUAGES C CXX)
+project(twinvox VERSION 1.0.0 LANGUAGES C CXX)
 
 option(TWINVOX_CUDA "Build the CUDA plug-in if nvcc is found" ON)
 option(TWINVOX_PLUGIN_ONLY "Build nothing but the CUDA plug-in, for a second toolkit or other architectures" OFF)
+option(TWINVOX_PROGRAM "Build the program, which needs ITK, beside the library" ON)
 option(TWINVOX_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TWINVOX_TESTS "Build the tests and benchmarks" ON)
 option(TWINVOX_WERROR "Treat compiler warnings as errors" OFF)

@@ -1,6 +1,6 @@
 // These loops wait on memory, so wider vectors gain nothing, and each instruction set is a copy of every step.
 #undef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL)
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX2 - 1))
 
 #include <atomic>
 #include <cstring>
@@ -33,7 +33,7 @@ void in_stretches(int64_t rows, int64_t work_per_row, const Task& task) {
 
 /// One output of a band, for `run` lines that lie side by side.
 HWY_INLINE void map_run(const float* in, int64_t run, const BandView& band, int output, bool adds, float* out) {
-  const hn::CappedTag<float, 8> floats;
+  const hn::CappedTag<float, HWY_MIN(8, HWY_LANES(float))> floats;
   const auto lanes = static_cast<int64_t>(hn::Lanes(floats));
   const float* weights = band.weights + int64_t{output} * band.width;
   in += band.first[output] * run;

@@ -21,6 +21,11 @@ Device::Device(const DeviceInfo& info) : info_(info) {
   // All kernels are built for the same architectures, so the first shows whether this card can run them.
   launched("loading kernels");
   synchronize("loading kernels");
+  // Code for a card before Volta keeps to that card's shared memory, so that a newer card can test it.
+  if (compiled_architecture() < 70) {
+    shared_bytes_per_block_ = 48 << 10;
+    shared_bytes_per_multiprocessor_ = std::min(shared_bytes_per_multiprocessor_, 96 << 10);
+  }
 }
 
 Device::~Device() {

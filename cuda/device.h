@@ -72,6 +72,9 @@ class Device {
   /// Has the GPU store `serial` once everything before it on the stream is complete.
   void launch_mark(std::uint64_t serial);
 
+  /// Of the code that this card runs, such as 61 for compute_61.
+  int compiled_architecture() const;
+
   DeviceInfo info_;
   cudaStream_t stream_ = nullptr;
   int shared_bytes_per_block_ = 0;

@@ -15,10 +15,12 @@ fi
 rm -rf "$bundle"
 mkdir -p "$bundle/tests"
 touch "$bundle/.twinvox-bundle"
-cp -r "$build"/{bin,lib,share,compat} "$root/LICENSE" "$root/docs" "$root/data" "$bundle"
+cp -r "$build"/{bin,lib,share,compat} "$root"/{LICENSE,README.md,CITATION.cff,docs,data} "$bundle"
 find "$bundle/lib" -mindepth 1 -maxdepth 1 ! -name 'twinvox*' -exec rm -r {} +
 cp -r "$root/tests/bench" "$bundle/tests"
 mapfile -t ours < <(find "$bundle/bin" "$bundle/lib" -type f)
+
+"$root/scripts/licences.sh" "$bundle/share/doc/twinvox/licences" "${ours[@]}"
 
 # The C and C++ runtimes must be the machine's own, which its NVIDIA driver is linked with.
 ldd "${ours[@]}" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u |

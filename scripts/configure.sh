@@ -4,7 +4,11 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
 
-xargs "$root/scripts/packages.sh" <"$root/scripts/packages.txt"
+mapfile -t packages <"$root/scripts/packages.txt"
+if [[ " $* " == *" -DTWINVOX_PROGRAM=OFF "* ]]; then
+  mapfile -t packages < <(grep -v insighttoolkit "$root/scripts/packages.txt")
+fi
+"$root/scripts/packages.sh" "${packages[@]}"
 
 if [[ " $* " == *" -DTWINVOX_PYTHON=ON "* ]]; then
   "$root/scripts/python.sh" "$root/lib/python/build-requirements.txt"

@@ -6,15 +6,32 @@ file(GLOB references CONFIGURE_DEPENDS reference/*.cpp)
 add_library(twinvox_reference STATIC ${references})
 target_link_libraries(twinvox_reference PUBLIC twinvox_core)
 
+include(GoogleTest)
+set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 add_executable(twinvox-tests)
+target_link_libraries(twinvox-tests PRIVATE twinvox_reference GTest::gmock GTest::gtest_main rapidcheck highway)
+gtest_discover_tests(twinvox-tests ${discovery} TEST_FILTER -RealGpu*:*/cuda PROPERTIES TIMEOUT 600)
+# Some of these take all of the card's memory, or measure it.
+gtest_discover_tests(twinvox-tests ${discovery} TEST_FILTER RealGpu*:*/cuda PROPERTIES TIMEOUT 600 RUN_SERIAL ON)
+
+if(NOT TWINVOX_PROGRAM)
+  # The kernels and the methods, which need no files.
+  foreach(folder core ct dwi numerics registration)
+    twinvox_sources(twinvox-tests ${folder})
+  endforeach()
+  target_sources(twinvox-tests PRIVATE support/backends.cpp support/data.cpp support/simulated_scan.cpp ../lib/api/no_itk.cpp)
+  target_link_libraries(twinvox-tests PRIVATE twinvox_io)
+  return()
+endif()
+
 foreach(folder api apps batch compare core ct dwi io numerics operation registration run support)
   twinvox_sources(twinvox-tests ${folder})
 endforeach()
 twinvox_unit(program api apps batch compare operation run support)
 twinvox_unit(methods core ct dwi io numerics registration)
 target_include_directories(twinvox-tests SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
-target_link_libraries(twinvox-tests PRIVATE twinvox_batch twinvox_itk twinvox_reference GTest::gmock GTest::gtest_main rapidcheck
-  highway nlohmann_json::nlohmann_json pugixml::pugixml ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM TIFF::TIFF PNG::PNG ZLIB::ZLIB)
+target_link_libraries(twinvox-tests PRIVATE twinvox_batch twinvox_itk
+  nlohmann_json::nlohmann_json pugixml::pugixml ITKIOMeta ITKIONRRD ITKIOPNG ITKIOGDCM TIFF::TIFF PNG::PNG ZLIB::ZLIB)
 # Optimising the tests themselves would double the time of the build.
 target_compile_options(twinvox-tests PRIVATE -O0)
 add_dependencies(twinvox-tests twinvox)
@@ -48,12 +65,6 @@ if(TARGET twinvox_cuda)
     LIBRARY_OUTPUT_DIRECTORY ${test_modules}/driver OUTPUT_NAME cuda SUFFIX .so.1)
   add_dependencies(twinvox-tests fake-driver)
 endif()
-
-include(GoogleTest)
-set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
-gtest_discover_tests(twinvox-tests ${discovery} TEST_FILTER -RealGpu*:*/cuda PROPERTIES TIMEOUT 600)
-# Some of these take all of the card's memory, or measure it.
-gtest_discover_tests(twinvox-tests ${discovery} TEST_FILTER RealGpu*:*/cuda PROPERTIES TIMEOUT 600 RUN_SERIAL ON)
 
 add_test(NAME Reference.IsCurrent COMMAND ${PROJECT_SOURCE_DIR}/scripts/reference.sh --check)
 add_test(NAME Installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pytest.sh ${CMAKE_CURRENT_SOURCE_DIR}/installed)

@@ -19,7 +19,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int64_t depth = PlaneGroup::most_planes;
-using PlaneTag = hn::CappedTag<float, depth>;
+using PlaneTag = hn::CappedTag<float, HWY_MIN(depth, HWY_LANES(float))>;
 using PerPlane = hn::Vec<PlaneTag>;
 constexpr PlaneTag per_plane;
 

@@ -33,7 +33,12 @@ HWY_INLINE Float* cell_at(Float* cells, uint32_t offset) {
 
 HWY_INLINE void load_corners(const float* cells, const uint32_t* offsets, CellFloats& v0, CellFloats& v1,
                              CellFloats& v2, CellFloats& v3) {
-  hn::LoadInterleaved4(cell_floats, cell_at(cells, *offsets), v0, v1, v2, v3);
+  const float* corner = cell_at(cells, *offsets);
+  for (CellFloats* value : {&v0, &v1, &v2, &v3}) *value = hn::Set(cell_floats, *corner++);
+}
+
+HWY_INLINE void store_corners(float* cells, CellFloats v0, CellFloats v1, CellFloats v2, CellFloats v3) {
+  for (const CellFloats value : {v0, v1, v2, v3}) *cells++ = hn::GetLane(value);
 }
 
 HWY_INLINE void add_to_corners(float* cells, const uint32_t* offsets, CellFloats v0, CellFloats v1, CellFloats v2,
@@ -88,6 +93,18 @@ HWY_INLINE void load_corners(const float* cells, const uint32_t* offsets, CellFl
   v2 = load_cells(cell_floats, cells, offsets + 2);
   v3 = load_cells(cell_floats, cells, offsets + 3);
   transpose_corners(v0, v1, v2, v3);
+}
+
+/// Into consecutive cells. Highway 0.16 interleaves only bytes.
+HWY_INLINE void store_corners(float* cells, CellFloats v0, CellFloats v1, CellFloats v2, CellFloats v3) {
+  transpose_corners(v0, v1, v2, v3);
+  const auto store = [cells](int64_t vector, CellFloats values)
+                         HWY_ATTR { hn::StoreU(values, cell_floats, cells + vector * cell_lanes); };
+  constexpr bool has_two_blocks = cell_lanes > corners;
+  store(0, has_two_blocks ? hn::ConcatLowerLower(cell_floats, v1, v0) : v0);
+  store(1, has_two_blocks ? hn::ConcatLowerLower(cell_floats, v3, v2) : v1);
+  store(2, has_two_blocks ? hn::ConcatUpperUpper(cell_floats, v1, v0) : v2);
+  store(3, has_two_blocks ? hn::ConcatUpperUpper(cell_floats, v3, v2) : v3);
 }
 
 /// Lanes may share a cell.

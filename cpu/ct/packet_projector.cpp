@@ -261,8 +261,7 @@ struct PacketKernel {
         float* const cells = group.copy + plane * layout.plane + (line - group.lines.begin) * layout.line;
         for (int64_t i = 0; i < layout.line / corners; i += cell_lanes) {
           const auto from = [i](const float* values) HWY_ATTR { return hn::LoadU(cell_floats, values + i); };
-          hn::StoreInterleaved4(from(below - 1), from(below), from(above - 1), from(above), cell_floats,
-                                cells + corners * i);
+          store_corners(cells + corners * i, from(below - 1), from(below), from(above - 1), from(above));
         }
       }
     }

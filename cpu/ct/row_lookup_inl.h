@@ -18,7 +18,8 @@ namespace twinvox::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int most_lanes = 16;
-using FloatTag = hn::CappedTag<float, most_lanes>;
+// Highway 0.16 does not cap its scalar target by itself.
+using FloatTag = hn::CappedTag<float, HWY_MIN(most_lanes, HWY_LANES(float))>;
 using IntTag = hn::RebindToSigned<FloatTag>;
 using Floats = hn::Vec<FloatTag>;
 using Ints = hn::Vec<IntTag>;

@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(TWINVOX_SCANNER_FILES)
   list(FILTER sources EXCLUDE REGEX /no_scan_files.cpp$)
 else()
-  list(FILTER sources EXCLUDE REGEX /scan_files.cpp$)
+  list(FILTER sources EXCLUDE REGEX "/(scan_files|no_itk).cpp$")
 endif()
 add_library(twinvox_api SHARED ${sources})
 # Only one file has loops over samples. The others set up the work, and optimising them would lengthen the build.

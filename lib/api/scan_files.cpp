@@ -1,25 +1,8 @@
 #include "api/scan.h"
-#include "io/image/formats.h"
 #include "io/scanner/geometry_xml.h"
 #include "io/scanner/stored_views.h"
 
-namespace twinvox {
-namespace {
-
-[[noreturn]] void refuse_without_itk(const Path& path) {
-  throw InputError(
-      "{} is in a format that only the program reads, since it takes ITK; read it yourself, as with SimpleITK, and "
-      "give the samples",
-      path.string());
-}
-
-}  // namespace
-
-StoredImage inspect_metaimage(const Path& path) { refuse_without_itk(path); }
-StoredImage inspect_nrrd(const Path& path) { refuse_without_itk(path); }
-StoredImage inspect_png(const Path& path) { refuse_without_itk(path); }
-
-namespace v1 {
+namespace twinvox::v1 {
 namespace {
 
 /// Compressed views are decoded into it.
@@ -63,5 +46,4 @@ const Source& open_scan_files(Call& call, const ProjectionsRequest& request, ct:
 
 bool describes_scan(const Path& path) { return is_described_by_scanner(path) || is_xml(path); }
 
-}  // namespace v1
-}  // namespace twinvox
+}  // namespace twinvox::v1

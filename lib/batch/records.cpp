@@ -2,7 +2,18 @@
 
 #include "io/file/json.h"
 
-#define TWINVOX_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+// A field that a record lacks keeps its default. nlohmann-json has such a macro only from 3.11 on.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TWINVOX_WRITE_FIELD(field) json[#field] = record.field;
+#define TWINVOX_READ_FIELD(field) record.field = json.value(#field, record.field);
+#define TWINVOX_FIELDS(Record, ...)                                   \
+  inline void to_json(nlohmann::json& json, const Record& record) {   \
+    NLOHMANN_JSON_PASTE(TWINVOX_WRITE_FIELD, __VA_ARGS__)             \
+  }                                                                   \
+  inline void from_json(const nlohmann::json& json, Record& record) { \
+    NLOHMANN_JSON_PASTE(TWINVOX_READ_FIELD, __VA_ARGS__)              \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace twinvox {
 

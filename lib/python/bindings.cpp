@@ -72,7 +72,8 @@ RunOptions with_progress(const RunOptions& options, nb::handle show) {
 void start_gpu(const RunOptions& options) {
   const Grid point;
   std::array<float, 1> voxel{1}, pixel{};
-  const Projector projector(Geometry(std::array{View{.source_to_isocentre = 10}}, point), point);
+  const std::array views{View{.source_to_isocentre = 10}};
+  const Projector projector(Geometry(views, point), point);
   projector.project(Image(point, voxel), Output(pixel), options);
 }
 

@@ -1,19 +1,23 @@
 # The parts find each other by relative paths, so the folders under the prefix are fixed, and the whole can be moved.
 set(documents share/doc/twinvox)
-set(modules twinvox-dicom twinvox-hdf5 twinvox-compound)
-set_target_properties(twinvox ${modules} twinvox_api PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set(modules twinvox-hdf5 twinvox-compound)
+if(TWINVOX_PROGRAM)
+  list(APPEND modules twinvox-dicom)
+  set_target_properties(twinvox PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS twinvox DESTINATION bin)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION . PATTERN bin EXCLUDE)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/share/twinvox/compat/bin DESTINATION share/twinvox/compat FILE_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+endif()
+set_target_properties(${modules} twinvox_api PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
-install(TARGETS twinvox DESTINATION bin)
 install(TARGETS ${modules} DESTINATION lib/twinvox)
 # This includes those that scripts/add_plugin.sh has put there.
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/twinvox DESTINATION lib FILES_MATCHING PATTERN "libtwinvox-cuda*.so")
-install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION . PATTERN bin EXCLUDE)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/share/twinvox/compat/bin DESTINATION share/twinvox/compat FILE_PERMISSIONS
-  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 # Container images often leave out share/doc.
 install(DIRECTORY lib/api/examples DESTINATION share/twinvox)
 install(DIRECTORY data docs DESTINATION ${documents})
-install(FILES README.md LICENSE DESTINATION ${documents})
+install(FILES README.md LICENSE CITATION.cff DESTINATION ${documents})
 install(FILES LICENSE DESTINATION ${documents} RENAME copyright)
 
 install(TARGETS twinvox_api EXPORT twinvox DESTINATION lib)

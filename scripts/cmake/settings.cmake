@@ -17,8 +17,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/twinvox)
 
 # Without errno and traps, loops that take square roots or compare floats vectorise. No result changes.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-fno-math-errno;-fno-trapping-math>")
+# Arm would fuse multiplications and additions in some copies of a loop and not in others. The kernels turn this back on.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 # Designated initialisers leave members at their defaults on purpose.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>)
+# These notes concern linking with what much older compilers built.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>)
 if(TWINVOX_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)
 endif()
@@ -57,12 +61,13 @@ endfunction()
 
 # Debian's CMake packages for some libraries name files that it does not ship. The target exists only if all is found.
 function(twinvox_import target header)
-  if(NOT SKBUILD)
+  cmake_parse_arguments(PARSE_ARGV 2 arg OPTIONAL "" "")
+  if(NOT SKBUILD AND NOT arg_OPTIONAL)
     set(required REQUIRED)
   endif()
   find_path(${target}_INCLUDE ${header} PATH_SUFFIXES nifti ${required})
   set(parts ${${target}_INCLUDE})
-  foreach(library IN LISTS ARGN)
+  foreach(library IN LISTS arg_UNPARSED_ARGUMENTS)
     find_library(${library}_LIBRARY ${library} ${required})
     list(APPEND parts ${${library}_LIBRARY})
   endforeach()
@@ -81,4 +86,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   if(CMAKE_UNITY_BUILD)
     add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-stringop-overflow>)
   endif()
+endif()
+# Later ones take any reference that a call returns for one into its temporary arguments.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
 endif()

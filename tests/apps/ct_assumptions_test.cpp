@@ -95,8 +95,9 @@ TEST_P(CtAssumptions, FdksOptionsWorkOnEveryOrbitOrAreRefused) {
     SCOPED_TRACE(orbit);
     simulate(geometry, centred_grid({72, 24, 1}, {2.8, 2.8, 1}));
     const std::string command = "fdk --fit --spacing 4 --fov-mask --hounsfield 0.02 --hann 1 --pad 0.1";
+    using Text = testing::Matcher<std::string>;
     EXPECT_THAT(warnings_of(command + " --html page.html"),
-                testing::Conditional(orbit == std::string("laminography"), HasSubstr("misses the frequencies"), "[]"));
+                orbit == std::string("laminography") ? Text(HasSubstr("misses the frequencies")) : Text("[]"));
     EXPECT_EQ(json_in("r.json")["details"]["orbit"], orbit);
     EXPECT_THAT(folder.read("page.html"), HasSubstr("Field of view"));
     const Image whole = read_image(folder / "v.mha");

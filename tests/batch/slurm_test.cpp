@@ -89,7 +89,7 @@ PartitionName=ours Nodes=node
   void TearDown() override {
     if (!node_) return;
     if (HasFailure()) {
-      run(on_cluster + "scancel --me");
+      run(on_cluster + "scancel --user=$(id -un)");
       std::this_thread::sleep_for(std::chrono::seconds(2));
     }
     for (Process* daemon : {&*node_, &*controller_}) kill(daemon->id(), SIGKILL);
@@ -164,7 +164,7 @@ TEST_F(Slurm, AJobWhoseNumberNeverCameIsNotSubmittedAgain) {
   const std::string command = on_cluster + "twinvox batch jobs.json --slurm";
   EXPECT_THAT(run("PATH=$PWD/bin:$PATH " + command).err, HasSubstr("Socket timed out"));
   EXPECT_THAT(run("SQUEUE_STATES=RUNNING " + command).err, HasSubstr("still on Slurm"));
-  succeed(on_cluster + "scancel --me");
+  succeed(on_cluster + "scancel --user=$(id -un)");
   await_empty_queue();
   succeed(command);
 }

@@ -104,6 +104,7 @@ def test_labels_reach_a_cone_beam_scan_as_the_manual_says(succeed, data):
     assert len(found) == 6 and found == pytest.approx(expected, abs=0.021)
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="the NumPy and nibabel of Python 3.10 have looser stubs")
 def test_types(succeed, build):
     pytest.importorskip("mypy")
     Path("use.py").write_text("import twinvox as tv\ntv.resample(0, interpolation='cubic')  # type: ignore[arg-type]\n")
