@@ -28,6 +28,7 @@ dependencies:
   - hdf5
   - libgsf
   - glib
+  - libxml2-devel
   - gtest
   - gmock
   - rapidcheck

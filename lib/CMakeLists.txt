@@ -51,7 +51,7 @@ target_link_libraries(twinvox_io PUBLIC twinvox_ct twinvox_dwi PRIVATE
 # Libraries that few runs need lie behind modules. libgsf's licence, the LGPL, also asks for dynamic linking.
 add_library(twinvox-hdf5 MODULE io/modules/hdf5_module.cpp)
 target_include_directories(twinvox-hdf5 PRIVATE .)
-target_link_libraries(twinvox-hdf5 PRIVATE PkgConfig::hdf5)
+target_link_libraries(twinvox-hdf5 PRIVATE HDF5::HDF5)
 add_library(twinvox-compound MODULE io/modules/compound_module.cpp)
 target_include_directories(twinvox-compound PRIVATE .)
 target_link_libraries(twinvox-compound PRIVATE PkgConfig::gsf)

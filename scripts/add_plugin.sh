@@ -10,6 +10,9 @@ if ! nvcc=$(command -v "${1:-}"); then
   exit 2
 fi
 shift
+# CUDA 12's headers clash with those of glibc from 2.41 on. conda's toolkit brings older ones.
+sysroot=$(dirname "$(realpath -s "$nvcc")")/../$(uname -m)-conda-linux-gnu/sysroot
+[[ ! -d $sysroot ]] || set -- "-DCMAKE_CUDA_FLAGS=-Xcompiler=-isysroot,$sysroot" "$@"
 other=$build/plugin-cuda$("$nvcc" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')
 TWINVOX_BUILD_DIR=$other "$root/scripts/build.sh" -DTWINVOX_PLUGIN_ONLY=ON -DCMAKE_CUDA_COMPILER="$(realpath -s "$nvcc")" \
   -DCMAKE_CUDA_HOST_COMPILER="$(command -v "${CXX:-g++}")" "$@"

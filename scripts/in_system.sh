@@ -43,5 +43,5 @@ unshare --mount bash -ec '
   [[ ! -d /usr/local/cuda ]] || mount --bind -o ro /usr/local/cuda "$system/usr/local/cuda"
   [[ ! -d $data ]] || mount --bind -o ro "$data" "$system/shared/data"
   chroot "$system" env -i HOME=/root LANG=C.UTF-8 PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/cuda/bin \
-    {PIP_CERT,SSL_CERT_FILE,CONDA_SSL_VERIFY}=/etc/lent-certificates.crt CUDAARCHS="${CUDAARCHS:-75-virtual}" \
+    {PIP_CERT,SSL_CERT_FILE,MAMBA_SSL_VERIFY}=/etc/lent-certificates.crt CUDAARCHS="${CUDAARCHS:-75-virtual}" \
     bash -ec "cd /twinvox; $command"'

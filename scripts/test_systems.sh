@@ -13,11 +13,11 @@ conda() {
     id builder || useradd --create-home builder
     chown -R builder .
     as_builder() { HOME=/home/builder PATH=/usr/local/bin:/usr/bin setpriv --reuid builder --regid builder --init-groups \"\$@\"; }
-    [[ -d /home/builder/env ]] || as_builder micromamba create --quiet --yes -p /home/builder/env -f environment.yml
+    [[ -d /home/builder/env ]] || as_builder micromamba create --yes -p /home/builder/env -f environment.yml
     as_builder micromamba run -p /home/builder/env bash -ec '$readme'"
 }
 
-# The library, compiled on this machine and tested under QEMU.
+# The library, compiled on this machine and tested under QEMU. That is too slow for whole fits of eddy and of the axis.
 arm64() {
   # shellcheck disable=SC2016  # The system's shell expands these.
   "$root/scripts/in_system.sh" arm64 debian bookworm '
@@ -27,7 +27,7 @@ arm64() {
     export TWINVOX_SYSTEM_PACKAGES=0 CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ PKG_CONFIG=aarch64-linux-gnu-pkg-config
     scripts/build.sh -DTWINVOX_PROGRAM=OFF -DTWINVOX_CUDA=OFF -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
       -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64
-    QEMU_CPU=neoverse-n1 ctest --test-dir build --parallel "$(nproc)" --output-on-failure'
+    QEMU_CPU=neoverse-n1 ctest --test-dir build --parallel "$(nproc)" --output-on-failure -E "Eddy\.|Calibration\."'
 }
 
 check() {

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "batch/plan.h"
 #include "batch/slurm_queue.h"

@@ -220,7 +220,9 @@ ExitCode run_logged(const Order& order, const Folder& folder, const std::vector<
                     const std::function<Outcome()>& run) {
   // The same job may still be ending under a batch that was killed, or running for an earlier submission.
   flock(print_into(folder.log(order.name)), LOCK_EX);
-  fmt::print(stderr, "== {:%F %T} twinvox {}\n", fmt::localtime(std::time(nullptr)), shell_words(args));
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  fmt::print(stderr, "== {:%F %T} twinvox {}\n", *localtime_r(&now, &local), shell_words(args));
   const auto unmet = std::ranges::find_if(order.needs, [&](const std::string& name) {
     return !stored_in<Outcome>(folder.outcome(name)).value_or(Outcome()).succeeded();
   });

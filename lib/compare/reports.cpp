@@ -1,6 +1,7 @@
 #include "compare/reports.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <pugixml.hpp>
 #include <sstream>

@@ -1,6 +1,7 @@
 #include "run/inventory.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/text.h"
 #include "cpu/backend.h"

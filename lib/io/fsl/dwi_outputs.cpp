@@ -1,6 +1,7 @@
 #include "io/fsl/dwi_outputs.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/parallel.h"
 #include "dwi/cleaning/noise_map.h"
