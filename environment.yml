@@ -7,6 +7,7 @@ dependencies:
   - gcc=14
   - gxx=14
   - cuda-nvcc=13.0
+  - binutils
   - cmake
   - ninja
   - git

@@ -31,12 +31,14 @@ def succeed():
 
 @pytest.fixture(scope="session")
 def need():
-    """Skips a test whose program is missing; CI sets a variable that makes that a failure."""
+    """Skips a test whose program is missing or fails its trial; CI sets a variable that makes that a failure."""
 
-    def check(program):
+    def check(program, *trial):
+        stop = pytest.fail if "TWINVOX_REQUIRE_TOOLS" in os.environ else pytest.skip
         if shutil.which(program) is None:
-            stop = pytest.fail if "TWINVOX_REQUIRE_TOOLS" in os.environ else pytest.skip
             stop(f"{program} is not installed")
+        if trial and subprocess.run([program, *trial], check=False, capture_output=True).returncode:
+            stop(f"{program} does not start on this system")
 
     return check
 

@@ -136,6 +136,8 @@ def any_dicom(random, values):
     """A type and a syntax, a stored order of the planes, and their slopes and intercepts."""
     uid, count = pydicom.uid, values.shape[2]
     syntax = [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.RLELossless][random.integers(3)]
+    if syntax == uid.RLELossless:
+        values = numpy.tile(values, (4, 4, 1))  # GDCM 3.2 refuses an image that is smaller than RLE's header.
     order = [range(count), range(count)[::-1], random.permutation(count)][random.integers(3)]
     rescales = random.choice([1.0, 0.25, 3.0], count), random.choice([0.0, -1024.0], count)
     return values.astype(random.choice(["u1", "i2", "u2"])), syntax, list(order), *rescales

@@ -9,7 +9,7 @@ LIMIT = 0.05
 
 @pytest.fixture
 def preprocess(need, succeed):
-    need("dwifslpreproc")
+    need("dwifslpreproc", "-version")  # Ubuntu 24.04's does not run with that system's Python.
 
     def run(head, volumes, *options):
         succeed("mrconvert", "dwi.nii", "-fslgrad", "dwi.bvec", "dwi.bval", "-coord", "3", f"0:{volumes - 1}", "in.mif")

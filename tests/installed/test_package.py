@@ -22,6 +22,19 @@ def test_a_separate_project_builds_and_runs_the_examples(prefix, build, succeed,
         assert "The GPU is unusable" in succeed(example, "cuda", code=3)
 
 
+@pytest.mark.parametrize(("version", "code"), [("0.1", 0), ("1.0", 0), ("99", 1)])
+def test_a_project_that_asks_for_an_earlier_release_finds_this_one(prefix, succeed, tmp_path, version, code):
+    lines = "cmake_minimum_required(VERSION 3.22)", "project(user NONE)", f"find_package(twinvox {version} REQUIRED)"
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    (tmp_path / "prefix").symlink_to(prefix)
+    succeed("cmake", "-S", tmp_path, "-B", "b", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix", code=code)
+
+
+def test_the_citation_names_this_release(prefix, succeed):
+    version = succeed("twinvox", "--version").split()[1]
+    assert f"\nversion: {version}\n" in (prefix / "share/doc/twinvox/CITATION.cff").read_text()
+
+
 def test_the_library_keeps_its_symbols_and_shows_no_others(prefix, succeed, request):
     library = prefix / "lib/libtwinvox.so"
     exported = set(succeed("nm", "-DCj", "--defined-only", "--without-symbol-versions", library).splitlines())

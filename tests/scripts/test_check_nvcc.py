@@ -24,7 +24,7 @@ def test_the_build_goes_on_without_the_plug_in(succeed, tmp_path, script, cause)
         nvcc.chmod(0o755)
     lines = "cmake_minimum_required(VERSION 3.22)", "project(trial NONE)", f"include({CMAKE}/find_cuda.cmake)"
     (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
-    command = "cmake", "-S", tmp_path, "-B", tmp_path / "build", "-DTWINVOX_CUDA=ON"
+    command = "cmake", "-S", tmp_path, "-B", tmp_path / "build", "-GNinja", "-DTWINVOX_CUDA=ON"
     environment = os.environ | {"CUDACXX": str(nvcc)}
     said = succeed(*command, env=environment)
     assert [cause in line for line in said.splitlines() if "CPU only" in line] == [True]

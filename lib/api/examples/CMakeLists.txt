@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(twinvox_examples LANGUAGES CXX)
 
-find_package(twinvox 0.1 REQUIRED)
+find_package(twinvox 1.0 REQUIRED)
 
 foreach(example reconstruct correct)
   add_executable(${example} ${example}.cpp)
