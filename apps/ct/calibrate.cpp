@@ -57,7 +57,7 @@ Command calibrate_command(CommonOptions& /*common*/) {
        config_option()}};
   return {.name = "calibrate",
           .summary = "Find the axis offset and the detector roll of a CT scan from its projections.",
-          .example = "twinvox calibrate -p scan -r '.*\\.tif' -g rough.xml -o geometry.xml --sheet trials.png",
+          .example = "twinvox calibrate -p scan -r projections.mha -g rough.xml -o geometry.xml --sheet trials.png",
           .groups = {given->projections.group(), outputs},
           .make_job = [given](const Arguments& arguments, Job& job) { calibrate_job(*given, arguments, job); }};
 }

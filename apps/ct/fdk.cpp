@@ -120,7 +120,7 @@ Command fdk_command(CommonOptions& common) {
   return {
       .name = "fdk",
       .summary = "Reconstruct a cone-beam or parallel-beam CT scan, like rtkfdk.",
-      .example = "twinvox fdk -p scan -r '.*\\.tif' -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
+      .example = "twinvox fdk -p scan -r projections.mha -g geometry.xml --size 512 --spacing 0.5 -o volume.mha",
       .groups = {given->projections.group(), volume, outputs, method, from_rtk},
       .make_job = [given, &common](const Arguments& arguments, Job& job) { fdk_job(*given, arguments, common, job); },
       .can_split = true};

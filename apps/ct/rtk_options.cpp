@@ -98,7 +98,7 @@ OptionGroup VolumeOptions::group() {
       {position_option(settings_.position),
        {"--axial",
         "Store the same voxels in slices across the rotation axis (default for HDF5, Zeiss, Bruker and Waygate scans, "
-        "and for a file a slice)",
+        "for EDF images without -g, and for a file a slice)",
         sets_axial(true), added_later},
        {"--no-axial", "Store them along the grid's own axes", sets_axial(false), added_later}});
 }

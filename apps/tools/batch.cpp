@@ -135,7 +135,7 @@ Command batch_command(CommonOptions& common) {
           .operands = "JOBS.json | TABLE.csv -- COMMAND... | -- COMMAND...",
           .example =
               "twinvox batch --html study.html scans.csv -- \\\n"
-              "      fdk -p {folder} -r '.*\\.tif' -g {folder}/geometry.xml -o {name}.mha",
+              "      fdk -p {folder} -r projections.mha -g {folder}/geometry.xml -o {name}.mha",
           .groups = {jobs, limits},
           .run = [given, &common](const Arguments& arguments) { return run_batch_command(*given, arguments, common); }};
 }

@@ -111,7 +111,8 @@ void DwiPipeline::compute(Range units, const Context& context) {
   if (field) once.note(field->summary());
   clean_series(context);
   if (steps().denoises)
-    once.note(fmt::format("The noise has a median of {:.4g}", median_noise(cleaning_.value().noise, images_->mask())));
+    once.note(fmt::format("The noise has a median of {:.4g} in the uncorrected brain",
+                          median_noise(cleaning_.value().noise, images_->mask())));
   const Level level(volumes.grid, images_->joined(), images_->mask(), field_for_series(field, context.limits, once));
   if (inputs_.field) {
     for (const std::string& warning : inputs_.field->check_against(level, problem_.scans[problem_.anchor]))

@@ -85,7 +85,7 @@ void Topup::report(const FieldResult& result, Monitor& monitor) const {
     const auto warning = warning_of(result.agreements[n], fmt::format("volumes 0 and {}", n));
     if (!warning) continue;
     monitor.warn(
-        fmt::format("{}. Check their rows of {}, and that both are b=0 images of one head{}", *warning, table_,
+        fmt::format("{}. Check their entries in {}, and that both are b=0 images of one head{}", *warning, table_,
                     levels() == 1 ? ". One level fits only small distortions, so try --config=b02b0.cnf" : ""));
     return;
   }

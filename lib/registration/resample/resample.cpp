@@ -165,13 +165,13 @@ void check_warp(const Warp& warp, const Grid& grid, const Grid& input, const std
   if (inside == 0 && !overlaps(box_around(positions), {}, input)) refuse_empty(name);
   if (outside > 0) {
     monitor.warn(fmt::format(
-        "about {:.2g}% of what the output shows of {} lies beyond the field {}, which says nothing of how it moves "
+        "about {:.3g}% of what the output shows of {} lies beyond the field {}, which says nothing of how it moves "
         "there. Check --like, and whether the transform needs --invert",
         100 * outside / inside, name, checks.field));
   }
   if (unsolved > 0) {
     monitor.warn(fmt::format(
-        "a field folds, so that its inverse was not found for about {:.2g}% of what the output shows of {}; give the "
+        "a field folds, so that its inverse was not found for about {:.3g}% of what the output shows of {}; give the "
         "inverse field that its program writes",
         100 * unsolved / inside, name));
   }
