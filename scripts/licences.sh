@@ -14,9 +14,9 @@ mkdir -p "$folder"
 # Debian's notices refer to these for the full texts.
 cp -rL /usr/share/common-licenses "$folder"
 {
-  # A library's folder may have two names, such as /lib and /usr/lib.
-  ldd "$@" | awk '$2 == "=>" && $3 ~ /^\/(usr\/)?lib/ { print "*/" $1 }' | sort -u | xargs -r dpkg-query --search |
-    grep -v ^diversion | cut -d: -f1
+  # A library's folder may have two names, such as /lib and /usr/lib. The C and C++ runtimes are never copied.
+  ldd "$@" | awk '$3 ~ /^\/(usr\/)?lib/ && $1 !~ /^lib(c|m|resolv|gcc_s|stdc\+\+)\.so/ { print "*/" $1 }' | sort -u |
+    xargs -r dpkg-query --search | sed '/^diversion/d; s/:.*//'
   printf '%s\n' libeigen3-dev nlohmann-json3-dev libhwy-dev libfmt-dev libgtest-dev librapidcheck-dev
 } | sort -u | while read -r package; do cp -L "/usr/share/doc/$package/copyright" "$folder/$package.txt"; done
 
