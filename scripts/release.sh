@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Makes the Debian package, the bundle and the wheel in build/dist, each with the plug-ins of CUDA 13 and CUDA 12.
 # They need a glibc at least as new as this machine's, so run it on the oldest system that they are to serve.
+# The wheel is for the Python that $PYTHON names, or python3; one of 3.12 or later serves every version from 3.12 on.
 # Usage: scripts/release.sh NVCC    (the path of CUDA 12's nvcc; CUDA 13's is on the PATH)
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
