@@ -52,7 +52,7 @@ Sizes preferred_sizes(const FdkProblem& problem, Range slices, bool is_gpu, cons
   if (problem.helix() && is_gpu) slabs = 1;  // The host, which is the slower, rebins again what slabs share.
   int64_t thickness = whole_tiles(divide_up(slices.size(), slabs));
   if (limits.frequent_checkpoints) {
-    // On the CPU, starting a line of voxels costs as much as 40 of them, so thin slabs are slow.
+    // On the CPU, starting a line of voxels costs as much as 50 of them, so thin slabs are slow.
     constexpr int64_t checkpoints = 8, thick_slices = 128, least_slices = 8;
     const int64_t wanted =
         std::max(divide_up(problem.slices(), checkpoints), std::min(thick_slices, divide_up(problem.slices(), 2)));
