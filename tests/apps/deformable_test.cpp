@@ -159,7 +159,7 @@ TEST_F(DeformableRuns, RefusesWhatDoesNotApplyByName) {
   EXPECT_EQ(folder.names(), before);
 }
 
-TEST_F(DeformableRuns, TheGpuAgreesWithTheCpu) {
+TEST_F(DeformableRuns, AgreeWithTheCpuOnARealGpu) {
   TWINVOX_NEEDS_GPU();
   for (const Look look : {Look::cone_beam, Look::other_contrast}) {
     draw("f.mha", fixed_grid, true, look);

@@ -316,7 +316,7 @@ TEST_F(RegisterRuns, VerifyNoticesATwentiethOfAVoxel) {
               testing::AllOf(HasSubstr("FAIL  register: slopes"), HasSubstr("FAIL  resample: spline")));
 }
 
-TEST_F(RegisterRuns, TheGpuAgreesWithTheCpu) {
+TEST_F(RegisterRuns, AgreeWithTheCpuOnARealGpu) {
   TWINVOX_NEEDS_GPU();
   write_image(folder / "m.nii", head_on(other_grid, far_pose, true));
   for (const std::string model : {"rigid", "affine"})

@@ -227,8 +227,10 @@ TEST(FieldOfView, IsACylinderAlongAnyAxisAndNoOtherShape) {
     };
     EXPECT_NEAR(found(tapering), 80, 1);
   }
-  // Without noise it is a drawn phantom.
-  EXPECT_EQ(found([](const Vec3& p) { return std::hypot(p.x, p.y) < 40; }, 0), 0);
+  const auto within = [](double radius) { return [=](const Vec3& p) { return std::hypot(p.x, p.y) < radius; }; };
+  EXPECT_NEAR(found(within(30)), 60, 1);
+  EXPECT_EQ(found(within(24)), 0);     // Too narrow.
+  EXPECT_EQ(found(within(40), 0), 0);  // Without noise it is a drawn phantom.
   EXPECT_EQ(found([](const Vec3& p) { return norm(p) < 40; }), 0);
   EXPECT_EQ(found([](const Vec3& p) { return std::hypot(p.x / 0.8, p.y) < 40; }), 0);
   EXPECT_EQ(found([](const Vec3& p) { return std::max(std::abs(p.x), std::abs(p.y)) < 35; }), 0);
