@@ -21,11 +21,7 @@ cp -r "$root/tests/bench" "$bundle/tests"
 mapfile -t ours < <(find "$bundle/bin" "$bundle/lib" -type f)
 
 "$root/scripts/licences.sh" "$bundle/share/doc/twinvox/licences" "${ours[@]}"
-
-# The C and C++ runtimes must be the machine's own, which its NVIDIA driver is linked with.
-ldd "${ours[@]}" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u |
-  grep -Ev '/(libc|libm|libdl|librt|libpthread|libresolv|libstdc\+\+|libgcc_s|libcuda)\.so' |
-  xargs cp -L -t "$bundle/lib"
+"$root/scripts/loaded_libraries.sh" "${ours[@]}" | xargs cp -L -t "$bundle/lib"
 
 strip --strip-unneeded "${ours[@]}"
 while read -r file; do

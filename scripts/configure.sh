@@ -5,7 +5,8 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 build=${TWINVOX_BUILD_DIR:-$root/build}
 
 mapfile -t packages <"$root/scripts/packages.txt"
-if [[ " $* " == *" -DTWINVOX_PROGRAM=OFF "* ]]; then
+if [[ " $* " == *" -DTWINVOX_PROGRAM=OFF "* ]] ||
+  { [[ " $* " != *" -DTWINVOX_PROGRAM="* ]] && grep -qsx TWINVOX_PROGRAM:BOOL=OFF "$build/CMakeCache.txt"; }; then
   mapfile -t packages < <(grep -v insighttoolkit "$root/scripts/packages.txt")
 fi
 "$root/scripts/packages.sh" "${packages[@]}"

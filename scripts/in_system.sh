@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command on a copy of this checkout, in a fresh release of Debian or Ubuntu. Needs root.
-# The machine's CUDA toolkit, its certificates and the tests' real data are lent to it. It is kept in build/systems/NAME.
+# The machine's CUDA toolkit, its certificates and the tests' real data are lent to it. It is kept in build/systems/NAME,
+# where a later call finds it.
 # Usage: scripts/in_system.sh NAME debian|ubuntu RELEASE COMMAND
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)

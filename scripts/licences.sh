@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Copies into a folder the licences of the system's libraries that some binaries load, and of those that twinvox compiles in.
-# Usage: scripts/licences.sh FOLDER BINARY...
+# Usage: scripts/licences.sh FOLDER [BINARY...]
 set -euo pipefail
-folder=${1:?name a folder and binaries}
+folder=${1:?name a folder}
 shift
 if ! command -v dpkg-query >/dev/null; then
   echo "Without dpkg the libraries' licences are not collected. Add them to $folder before you pass it on." >&2
@@ -14,8 +14,8 @@ mkdir -p "$folder"
 # Debian's notices refer to these for the full texts.
 cp -rL /usr/share/common-licenses "$folder"
 {
-  # A library's folder may have two names, such as /lib and /usr/lib. The C and C++ runtimes are never copied.
-  ldd "$@" | awk '$3 ~ /^\/(usr\/)?lib/ && $1 !~ /^lib(c|m|resolv|gcc_s|stdc\+\+)\.so/ { print "*/" $1 }' | sort -u |
+  # A library's folder may have two names, such as /lib and /usr/lib.
+  "$(dirname "$0")/loaded_libraries.sh" "$@" | sed -nE 's|^(/usr)?/lib.*/|*/|p' |
     xargs -r dpkg-query --search | sed '/^diversion/d; s/:.*//'
   printf '%s\n' libeigen3-dev nlohmann-json3-dev libhwy-dev libfmt-dev libgtest-dev librapidcheck-dev
 } | sort -u | while read -r package; do cp -L "/usr/share/doc/$package/copyright" "$folder/$package.txt"; done

@@ -25,7 +25,7 @@ bundle=${release/ /-}-linux-$(uname -m)
 rm -rf "$dist"
 mkdir -p "$dist"
 # The package loads the system's libraries, so it needs only the licences of what is compiled in.
-scripts/licences.sh "$build/share/doc/twinvox/licences" "$(type -P true)"
+scripts/licences.sh "$build/share/doc/twinvox/licences"
 cpack --config "$build/CPackConfig.cmake" -B "$build/package"
 mv "$build"/package/*.deb "$dist"
 scripts/bundle.sh "$build/package/$bundle"

@@ -10,10 +10,10 @@ readme='scripts/demo.sh; scripts/test.sh'
 conda() {
   install -D "$(command -v micromamba)" "$systems/conda/usr/local/bin/micromamba"
   "$root/scripts/in_system.sh" conda debian bookworm "
-    id builder || useradd --create-home builder
+    useradd --create-home builder
     chown -R builder .
     as_builder() { HOME=/home/builder PATH=/usr/local/bin:/usr/bin setpriv --reuid builder --regid builder --init-groups \"\$@\"; }
-    [[ -d /home/builder/env ]] || as_builder micromamba create --yes -p /home/builder/env -f environment.yml
+    as_builder micromamba create --yes -p /home/builder/env -f environment.yml
     as_builder micromamba run -p /home/builder/env bash -ec '$readme'"
 }
 
@@ -30,18 +30,18 @@ arm64() {
     QEMU_CPU=neoverse-n1 ctest --test-dir build --parallel "$(nproc)" --output-on-failure -E "Eddy\.|Calibration\."'
 }
 
+declare -A releases=([debian-12]=bookworm [debian-13]=trixie [ubuntu-22.04]=jammy [ubuntu-24.04]=noble)
+
 check() {
+  rm -rf --one-file-system "${systems:?}/$1"
   case $1 in
-    debian-12) "$root/scripts/in_system.sh" "$1" debian bookworm "$readme" ;;
-    debian-13) "$root/scripts/in_system.sh" "$1" debian trixie "$readme" ;;
-    ubuntu-22.04) "$root/scripts/in_system.sh" "$1" ubuntu jammy "$readme" ;;
-    ubuntu-24.04) "$root/scripts/in_system.sh" "$1" ubuntu noble "$readme" ;;
     conda) conda ;;
     arm64) arm64 ;;
+    *) "$root/scripts/in_system.sh" "$1" "${1%-*}" "${releases[$1]}" "$readme" ;;
   esac
 }
 
-known=(debian-12 debian-13 ubuntu-22.04 ubuntu-24.04 conda arm64)
+known=("${!releases[@]}" conda arm64)
 for system in "$@"; do
   [[ " ${known[*]} " == *" $system "* ]] || { echo "$system is none of: ${known[*]}" >&2 && exit 2; }
 done
