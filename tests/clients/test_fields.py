@@ -124,14 +124,15 @@ def test_what_a_field_does_not_say_is_warned_of(twinvox, field):
 def test_simpleitk_reproduces_a_registration(twinvox, field, ending):
     sitk.WriteImage(sitk.Resample(sitk.ReadImage("in.nii"), sitk.ReadImage("like.nii"), field), "fixed.nii")
     outputs = "-o", "out.nii", "--warp", f"w.{ending}", "--inverse-warp", f"i.{ending}", "--jacobian", "j.nii"
-    # The field bends within a few voxels, which the default smoothness follows only in part.
-    options = "--model=deformable", "--search=0", "--smoothness=0.3"
-    twinvox("register", *options, "-f", "fixed.nii", "-m", "in.nii", *outputs, "--html=p.html")
+    usual = "register", "--model=deformable", "--search=0", "-f", "fixed.nii", "-m", "in.nii"
+    twinvox(*usual, *outputs, "--html=p.html")
     warp, back, fixed = transform_in(f"w.{ending}"), transform_in(f"i.{ending}"), sitk.ReadImage("fixed.nii")
     assert difference(read("out.nii"), resampled(warp)) < 1e-5
-    assert difference(read("out.nii"), read("fixed.nii")) < 0.1 * difference(
-        resampled(sitk.Transform()), read("fixed.nii")
-    )
+    # The true field bends within a few voxels, which the default smoothness follows only in part.
+    twinvox(*usual, "-o", "supple.nii", "--smoothness=0.3")
+    before = difference(resampled(sitk.Transform()), read("fixed.nii"))
+    assert difference(read("out.nii"), read("fixed.nii")) < 0.2 * before
+    assert difference(read("supple.nii"), read("fixed.nii")) < 0.1 * before
 
     points = [fixed.TransformIndexToPhysicalPoint(index) for index in np.ndindex(fixed.GetSize())]
     returned = np.array([back.TransformPoint(warp.TransformPoint(point)) for point in points])
