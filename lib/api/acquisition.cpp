@@ -52,6 +52,12 @@ Acquisition Acquisition::with_gradients(std::span<const double> b_values,
   });
 }
 
+Acquisition Acquisition::with_slice_axis(const std::string& axis) const {
+  const std::optional<PhaseDirection> direction = parse_phase_direction(axis);
+  if (!direction) refuse("the slice axis '{}' is no image axis; give i, j or k", excerpt(axis));
+  return Hidden::changed(*this, [&](Values& values) { values.slice_axis = direction->axis; });
+}
+
 Acquisition Acquisition::with_slice_times(std::span<const double> times) const {
   return Hidden::changed(*this, [&](Values& values) {
     if (const int64_t slices = values.image.grid().size[2]; std::ssize(times) != slices)
@@ -99,12 +105,16 @@ std::vector<AcquiredSeries> open_series(Call& call, std::span<const Acquisition>
     scans.resize(image->volumes());
     set_phase_encoding(given.direction, given.readout, image->is_reversed(), scans);
     note_dependence(call, scans);
+    if (!given.slice_times.empty() && given.slice_axis != 2)
+      refuse("{} has slice times, but no slices across its third axis; leave them out, or store it so", image->name());
     call.depends_on(given.slice_times);
+    call.depends_on(std::to_string(given.slice_axis));
     opened.push_back({.image = image,
                       .stem = image->name(),
                       .direction = to_text(given.direction),
                       .scans = scans,
                       .slice_groups = given.slice_times.empty() ? SliceGroups() : groups_by_time(given.slice_times),
+                      .protocol = {.slice_axis = given.slice_axis},
                       .has_b_values = !given.b_values.empty()});
   }
   return opened;

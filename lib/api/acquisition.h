@@ -12,6 +12,7 @@ struct Acquisition::Values {
   double readout = 0;
   std::vector<double> b_values, slice_times;
   std::vector<Vec3> vectors;
+  int slice_axis = 2;
 };
 
 /// Volumes of the caller's images that lie on one grid, as one series.

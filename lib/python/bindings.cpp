@@ -225,6 +225,7 @@ void bind_dwi(nb::module_& module) {
            [](const Acquisition& series, const std::vector<double>& b_values, const std::vector<Triple>& vectors) {
              return series.with_gradients(b_values, vectors);
            })
+      .def("with_slice_axis", &Acquisition::with_slice_axis)
       .def("with_slice_times",
            [](const Acquisition& series, const std::vector<double>& times) { return series.with_slice_times(times); });
   nb::class_<TopupResult>(module, "TopupResult")

@@ -1,9 +1,11 @@
 """Arrays of any type and layout give what their float32 copies give."""
 
+import threading
+
 import numpy as np
 import pytest
 import twinvox as tv
-from support import difference
+from support import difference, python
 
 TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "g", ">f4", ">i2", ">f8"]
 
@@ -76,6 +78,48 @@ def test_files_stream_in_and_out(scene, backend, chunks, layout):
         assert difference(projector.T(batch)[1, 0], scene.projector.T(2 * scene.projections)) < 1e-5
 
 
+def test_files_stream_while_the_caller_holds_their_lock():
+    """h5py keeps its lock within these loops. In a process of its own, a deadlock ends in a timeout."""
+    pytest.importorskip("h5py")
+    python("""
+        import h5py
+        with h5py.File("scan.h5", "w") as file, tv.running(backend="cpu"):
+            file["scans/first"], file["volumes/first"] = projections, np.zeros_like(expected)
+            for views in file["scans"].values():
+                for out in file["volumes"].values():
+                    tv.ct.fdk(views, geometry, grid, out=out)
+            assert np.array_equal(file["volumes/first"], expected)
+    """)
+
+
+class OnlySliced:
+    def __init__(self, values):
+        self.values, self.shape, self.dtype = values, values.shape, values.dtype
+
+    def __getitem__(self, key):
+        return self.values[key]
+
+
+def test_ctrl_c_in_a_slice_ends_the_call(scene):
+    class Interrupted(OnlySliced):
+        def __getitem__(self, key):
+            raise KeyboardInterrupt
+
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        tv.ct.fdk(Interrupted(scene.projections), scene.geometry, scene.grid)
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("interpolation", ["nearest", "linear"])
+def test_scaled_integers_in_a_file_are_their_values(interpolation):
+    nib = pytest.importorskip("nibabel")
+    nib.save(nib.Nifti1Image(np.random.default_rng(0).random((5, 6, 7)), np.eye(4), dtype="i2"), "scaled.nii")
+    image = nib.load("scaled.nii")
+    result = tv.resample(tv.Image.from_affine(image.dataobj, image.affine), interpolation=interpolation)
+    assert difference(result.data.T, image.get_fdata()) < 1e-6
+
+
 @pytest.mark.parametrize("direction", [np.eye(3), np.eye(3)[[1, 0, 2]]])
 def test_slabs_across_any_axis_reach_a_strided_output(scene, backend, direction):
     grid = tv.Grid((20, 19, 21), 1.5, direction=direction)
@@ -119,6 +163,8 @@ def test_out_is_never_converted(scene, make, says):
         (lambda views: views * 1j, "real numbers"),
         (lambda views: views.astype(str), "real numbers"),
         (lambda views: np.ma.masked_greater(views, 0.1), "masked"),
+        (lambda views: list(np.ma.masked_greater(views, 0.1)), "masked"),
+        (lambda views: OnlySliced(np.ma.masked_greater(views, 0.1)), "masked"),
         (lambda views: views[0], "three axes"),
         (lambda views: views[:0], "empty"),
         (lambda views: "views.tif", "name of a file"),

@@ -166,6 +166,12 @@ def test_real_scans(data, program, backend, name, keywords, flags):
     assert difference(tv.ct.fdk(tv.ct.line_integrals(scan), scan.geometry, grid), expected.data) < 1e-4
 
 
+def test_a_switch_that_a_scan_was_read_with_is_not_ignored(data):
+    scan = tv.ct.read_scan(data / "ct/tooth/tooth.h5", drift=True)
+    with pytest.raises(tv.InputError, match="read with drift=True"):
+        tv.ct.line_integrals(scan, drift=False)
+
+
 @pytest.mark.filterwarnings("ignore::twinvox.ResultWarning")
 def test_a_real_folder_of_tiffs_is_read_from_anywhere(data, program, backend, monkeypatch, tmp_path):
     folder = data / "ct/printed-cylinder"

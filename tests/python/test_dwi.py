@@ -172,6 +172,27 @@ def test_the_steps(heads, program, backend):
         tv.dwi.tensor(ap.image)
 
 
+def test_the_slices_lie_where_the_header_says(heads, program):
+    given = nib.load(heads / "ap/dwi.nii.gz")
+    turned = nib.Nifti1Image(np.transpose(given.dataobj, (2, 1, 0, 3)), given.affine[:, [2, 1, 0, 3]])
+    turned.header.set_dim_info(slice=0)
+    nib.save(turned, "turned.nii.gz")
+    np.savetxt("turned.bval", np.loadtxt(heads / "ap/dwi.bval")[None])
+    np.savetxt("turned.bvec", np.loadtxt(heads / "ap/dwi.bvec")[::-1])
+    program("dwi turned --pe j --readout 0.05 --full --skip denoise -o out --eddy-options=--niter=1 --backend cpu")
+    with tv.running(backend="cpu"):
+        found, other = (
+            tv.dwi.correct(series("turned.nii.gz", "j", **more), full=True, skip="denoise", eddy={"iterations": 1})
+            for more in ({}, {"slice_axis": "k"})
+        )
+    assert_same_image(found.image, "out.nii.gz")
+    assert difference(other.image.get_fdata(), found.image.get_fdata()) > 1e-3
+    read = pytest.importorskip("SimpleITK").ReadImage("turned.nii.gz")
+    assert tv.dwi.Series(read, phase_encoding="j", readout=0.05).slice_axis == "i"
+    with pytest.raises(tv.InputError, match="no slices across its third axis"):
+        tv.dwi.correct(series("turned.nii.gz", "j", slice_times=np.arange(turned.shape[2])))
+
+
 def test_the_full_correction_with_a_field_map(heads, program, backend):
     ap, hz = series(heads / "ap/dwi.nii.gz", "j"), nib.load(heads / "ap/field.nii.gz")
     magnitude = nib.load(heads / "ap/truth.nii.gz").slicer[..., 0]

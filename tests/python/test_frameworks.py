@@ -203,6 +203,15 @@ def test_a_layer_in_a_model(scene, backend):
     assert layer(x.bfloat16()).dtype == torch.float32 and layer(x[:0]).shape == (0, 1, *A.range_shape)
 
 
+def test_compiled_functions_take_any_projector_and_leave_other_calls_out(scene, backend):
+    A, x = scene.projector, torch.tensor(scene.volume, device=backend)
+    normal = torch.compile(lambda B, volume: B.T(B(volume)), backend="aot_eager", dynamic=True)
+    for B in (A[0::2], A[1::2]):
+        assert difference(on_host(normal(B, x)), B.T(B(scene.volume))) < 1e-5
+    doubled = torch.compile(lambda views: 2 * tv.ct.fdk(views, A.geometry, A.grid), backend="aot_eager")
+    assert difference(on_host(doubled(A(x))), 2 * tv.ct.fdk(scene.projections, A.geometry, A.grid)) < 1e-5
+
+
 @pytest.mark.parametrize("way", ["operator", "layer", "fdk"])
 def test_an_input_that_is_still_being_written(scene, gpu, way):
     """A kernel holds the stream up for a third of a second, and then the input is written."""

@@ -214,6 +214,11 @@ class _Standard(Library):
 class _Sliceable(Library):
     """An array of h5py, Zarr or Dask. Results are NumPy's."""
 
+    def type_of(self, array: Any) -> np.dtype[Any]:
+        """nibabel and netCDF4 name the integers that they store, but give floats if those are scaled."""
+        named = super().type_of(array)
+        return _computed(array[(slice(0, 1),) * len(array.shape)]).dtype if named.kind in "iu" else named
+
     def permuted(self, array: Any, axes: tuple[int, ...]) -> Any:
         return array.transpose(axes) if isinstance(array, np.ndarray) else _Permuted(array, axes)
 
@@ -231,10 +236,26 @@ class _Permuted:
         return tuple(key[self.axes.index(axis)] for axis in range(len(key)))
 
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
-        return np.asarray(self.array[self._stored(key)]).transpose(self.axes)
+        return _computed(self.array[self._stored(key)]).transpose(self.axes)
 
     def __setitem__(self, key: tuple[slice, ...], values: NDArray[Any]) -> None:
         self.array[self._stored(key)] = values.transpose(np.argsort(self.axes))
+
+
+def _computed(part: Any) -> NDArray[Any]:
+    """With its mask, which Dask would drop."""
+    values: NDArray[Any] = np.asanyarray(part.compute() if is_instance(part, "dask.array", "Array") else part)
+    return values
+
+
+def _unmasked(array: NDArray[Any], name: str) -> NDArray[Any]:
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        raise InputError(f"{name} has masked values, which twinvox would read like the others; fill them")
+    return np.asarray(array)
+
+
+def sliced(array: Any, key: tuple[slice, ...], name: str) -> NDArray[Any]:
+    return _unmasked(_computed(array[key]), name)
 
 
 def overlap(one: Any, other: Any) -> bool:
@@ -268,9 +289,7 @@ def recognised(array: Any, name: str) -> tuple[Any, Library]:
 
 def _with_library(array: Any, name: str) -> tuple[Any, Library]:
     if isinstance(array, np.ndarray):
-        if type(array) is not np.ndarray and np.ma.is_masked(array):
-            raise InputError(f"{name} has masked values, which twinvox would read like the others; fill them")
-        return np.asarray(array), NUMPY
+        return _unmasked(array, name), NUMPY
     if is_instance(array, "torch", "Tensor"):
         if is_differentiated(array):
             raise InputError(f"{name} is part of a gradient or a vmap, which only a Projector can be; detach it")
@@ -296,6 +315,8 @@ def _with_library(array: Any, name: str) -> tuple[Any, Library]:
     if all(hasattr(array, member) for member in ("shape", "dtype", "__getitem__")):
         return array, _SLICEABLE
     try:
-        return np.asarray(array), NUMPY
+        has_mask = isinstance(array, list | tuple) and any(isinstance(part, np.ma.MaskedArray) for part in array)
+        values = np.ma.asarray(array) if has_mask else np.asarray(array)
     except ValueError as error:
         raise InputError(f"{name} is no array: {error}") from None
+    return _unmasked(values, name), NUMPY

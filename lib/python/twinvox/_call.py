@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -10,6 +11,7 @@ import numpy as np
 
 from . import _core, _driver, _slices
 from ._arrays import LEGACY_STREAM, Library, Memory, overlap, recognised
+from ._caller_thread import CallerThread
 from ._errors import BackendError, FallbackWarning, InputError, ResultWarning, spelled, warn
 from ._grid import Grid, core_grid, grid_from_core
 from ._images import array_of, grid_of, of_same_kind
@@ -68,6 +70,15 @@ class Call:
         self.operation, self.uses_gpu = operation, uses_gpu
         self.stream: int | None = None
         self.held: list[object] = []  # The library has only their addresses.
+        self.caller: CallerThread | None = None
+
+    def _slicing(self, array: Any, function: Callable[..., Result]) -> Callable[..., Result]:
+        """What the library's threads are to call in place of a function that slices the array."""
+        if not isinstance(array, np.ndarray):
+            self.caller = self.caller or CallerThread()
+            function = self.caller.bound(function)
+        self.held.append(function)
+        return function
 
     def _tensor(self, array: Any, library: Library) -> Memory:
         self.stream = self.stream or library.stream()
@@ -80,7 +91,7 @@ class Call:
         grid = grid or core_grid(given.own_grid())
         device = given.library.device
         if device is None:
-            return self._host_image(given.library.to_host(given.array), grid).named(given.name)
+            return self._host_image(given, grid).named(given.name)
         tensor = self._tensor(given.array, given.library) if given.type == np.float32 else None
         if tensor is None or not tensor.holds_consecutive_floats:
             tensor = self._tensor(given.library.as_floats(given.array), given.library)
@@ -88,8 +99,9 @@ class Call:
             raise InputError(f"{given.name} is not contiguous on the GPU, and its library does not make it so; copy it")
         return _core.Image.on_gpu(grid, tensor.address, math.prod(given.shape), device).named(given.name)
 
-    def _host_image(self, array: Any, grid: _core.Grid) -> _core.Image:
-        volumes, dtype = math.prod(array.shape[:-3]), np.dtype(array.dtype)
+    def _host_image(self, given: Input, grid: _core.Grid) -> _core.Image:
+        array = given.library.to_host(given.array)
+        volumes, dtype = math.prod(array.shape[:-3]), array.dtype if isinstance(array, np.ndarray) else given.type
         kind = _core.SampleType.__members__.get("uint8" if dtype.kind == "b" else dtype.name)
         if isinstance(array, np.ndarray):
             array = array.reshape(volumes, *array.shape[-3:])
@@ -97,7 +109,7 @@ class Call:
                 self.held.append(array)
                 strides = [stride // array.itemsize for stride in reversed(array.strides)]
                 return _core.Image.on_host(grid, volumes, array.ctypes.data, kind, strides)
-        self.held.append(read := _slices.Reader(array))
+        read = self._slicing(array, _slices.Reader(array, given.name))
         return _core.Image.of_reader(grid, volumes, read, kind or _core.SampleType.float32)
 
     def output(self, shape: tuple[int, ...], library: Library, out: Any = None, axes: Axes = None) -> Output:
@@ -147,8 +159,7 @@ class Call:
             if isinstance(given, Input) and given.library.device is None
         ):
             raise InputError("the output overlaps the input; give it an array of its own")
-        self.held.append(write := functools.partial(_slices.write, array))
-        return _core.Output.of_writer(write)
+        return _core.Output.of_writer(self._slicing(array, functools.partial(_slices.write, array)))
 
     def options(
         self,
@@ -161,13 +172,21 @@ class Call:
         options = start or _core.Options()
         for keyword, value in keywords.items():
             option = option_named(keyword, kinds, self.operation)
-            if value is None:
+            if value is None or (isinstance(value, list | tuple) and not value and option.name == "skip"):
                 continue
-            if option.names_file and image is not None and not isinstance(value, str):
+            if option.names_file and image is not None and not isinstance(value, str | os.PathLike):
                 options = options.with_image(option.name, image(keyword, value))
             elif (text := text_of(option, keyword, value)) is not None:
                 options = options.with_text(option.name, text)
         return options
+
+    def _computed(
+        self, compute: Callable[[_core.RunOptions], Result], options: _core.RunOptions, show: Callable[[float], object]
+    ) -> Result:
+        if self.caller is None:
+            return compute(options.with_progress(show))
+        self.held.append(show := self.caller.bound(show))
+        return self.caller.serve(lambda: compute(options.with_progress(show)))
 
     def run(self, compute: Callable[[_core.RunOptions], Result], waits: bool = True) -> Result:
         """`compute` returns a report, or something that has one."""
@@ -184,7 +203,7 @@ class Call:
         if wanted.device is not None:
             options = options.with_device(wanted.device)
         with progress_of(self.operation, wanted.progress) as show:
-            result = compute(options.with_progress(show))
+            result = self._computed(compute, options, show)
         said = cast(_core.Report, getattr(result, "report", result))
         self.report = Report(
             self.operation,

@@ -33,6 +33,16 @@ def require_grid(image: Any, name: str) -> None:
         )
 
 
+def stated_slice_axis(image: Any) -> str:
+    """That of a NIfTI header, or else the third."""
+    dim_info = 0
+    if hasattr(getattr(image, "header", None), "get_dim_info"):
+        dim_info = int(image.header["dim_info"])
+    elif hasattr(image, "HasMetaDataKey") and image.HasMetaDataKey("dim_info"):
+        dim_info = int(image.GetMetaData("dim_info"))
+    return "kijk"[dim_info >> 4 & 3]
+
+
 @dataclass(frozen=True, init=False, eq=False)
 class Series:
     """An image with what its .bval, .bvec and .json say.
@@ -42,6 +52,7 @@ class Series:
     phase_encoding: the image's axis "i", "j" or "k", with "-" if it is reversed, as in PhaseEncodingDirection.
     readout: TotalReadoutTime, in seconds.
     slice_times: SliceTiming, which lets movement within a volume be corrected.
+    slice_axis: "i", "j" or "k", across the slices. By default it is that of a NIfTI header, or else "k".
     """
 
     image: Any
@@ -50,9 +61,17 @@ class Series:
     phase_encoding: str
     readout: float
     slice_times: NDArray[np.float64] | None
+    slice_axis: str
 
     def __init__(
-        self, image: Any, gtab: Any = None, *, phase_encoding: str, readout: float, slice_times: ArrayLike | None = None
+        self,
+        image: Any,
+        gtab: Any = None,
+        *,
+        phase_encoding: str,
+        readout: float,
+        slice_times: ArrayLike | None = None,
+        slice_axis: str | None = None,
     ) -> None:
         require_grid(image, "the series")
         bvals, bvecs = (None, None) if gtab is None else tables_of(gtab)
@@ -64,6 +83,7 @@ class Series:
             phase_encoding=str(phase_encoding),
             readout=float(numbers(readout, "readout")),
             slice_times=times,
+            slice_axis=stated_slice_axis(image) if slice_axis is None else str(slice_axis),
         )
 
 
@@ -74,7 +94,9 @@ def opened(call: Call, series: Series | Sequence[Series]) -> tuple[list[Input], 
     inputs, acquisitions = [], []
     for number, one in enumerate(listed):
         inputs.append(Input(one.image, getattr(one.image, "get_filename", lambda: None)() or f"series {number}"))
-        acquisition = _core.Acquisition(call.image(inputs[-1]), one.phase_encoding, one.readout)
+        acquisition = _core.Acquisition(call.image(inputs[-1]), one.phase_encoding, one.readout).with_slice_axis(
+            one.slice_axis
+        )
         if one.bvals is not None and one.bvecs is not None:
             acquisition = acquisition.with_gradients(one.bvals.tolist(), one.bvecs.tolist())
         acquisitions.append(

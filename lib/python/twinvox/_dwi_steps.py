@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._call import Call, Input
-from ._dwi_series import Series, images_for, opened, require_grid, tables_of
+from ._dwi_series import Series, images_for, opened, require_grid, stated_slice_axis, tables_of
 from ._errors import InputError, public
 from ._options import lists_options
 from ._running import Report
@@ -81,8 +81,9 @@ def denoise(image: Any, gtab: Any = None, **options: Unpack[_keywords.Denoise]) 
     clean = tv.dwi.denoise(nib.load("dwi.nii.gz"), gtab).image
     """
     call = Call("denoise")
-    known = {"pe": image.phase_encoding} if isinstance(image, Series) else {}
-    return Denoised(**_step(call, image, gtab, known | dict(options), _core.denoise), report=call.report)
+    if options.get("pe") is None and isinstance(image, Series):
+        options["pe"] = image.phase_encoding
+    return Denoised(**_step(call, image, gtab, options, _core.denoise), report=call.report)
 
 
 @lists_options("degibbs")
@@ -92,10 +93,9 @@ def degibbs(image: Any, **options: Unpack[_keywords.Degibbs]) -> Any:
 
     clean = tv.dwi.degibbs(nib.load("dwi.nii.gz"))
     """
-    header = getattr(image.image if isinstance(image, Series) else image, "header", None)
-    stated = header.get_dim_info()[2] if header is not None and hasattr(header, "get_dim_info") else None
     if options.get("slice_axis") is None:
-        options["slice_axis"] = ("i", "j", "k")[2 if stated is None else int(stated)]
+        stated: Any = image.slice_axis if isinstance(image, Series) else stated_slice_axis(image)
+        options["slice_axis"] = stated
         if isinstance(image, Series) and image.phase_encoding.startswith(options["slice_axis"]):
             raise InputError(
                 "the series is phase-encoded along the axis that its slices are taken to lie across; give slice_axis="

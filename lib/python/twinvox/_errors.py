@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from types import FrameType
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 from . import _core, _exit
 
@@ -40,6 +40,8 @@ _KEYWORDS = {
 }
 _PHRASES = {
     "leave out --fp and --bp": 'make the Projector with model="footprint"',
+    "a larger --spacing": "a grid of larger spacing",
+    "add SliceEncodingDirection to its sidecar, or add --skip degibbs": 'give the Series its slice_axis, or skip="degibbs"',
     "--size": "the grid's shape",
     "--spacing": "the grid's spacing",
     "--origin": "the grid's origin",
@@ -88,6 +90,8 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
 
     @functools.wraps(function)
     def wrapped(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
+            return cast(Result, torch.compiler.disable(wrapped)(*args, **kwargs))
         _exit.calls.add(token := object())
         try:
             _exit.leave_if_exiting()

@@ -35,9 +35,10 @@ class Pair:
     """What a Projector and its transpose share. PyTorch's operator knows it by its key.
 
     The key is a digest of what it does, since graphs that hold one are cached and exported for other processes.
+    It is text, since the compiler would turn a number into a variable.
     """
 
-    by_key: ClassVar[weakref.WeakValueDictionary[int, Pair]] = weakref.WeakValueDictionary()
+    by_key: ClassVar[weakref.WeakValueDictionary[str, Pair]] = weakref.WeakValueDictionary()
 
     def __init__(self, geometry: Geometry, grid: Grid, model: str, layout: Layout) -> None:
         if model not in _core.ProjectorModel.__members__:
@@ -48,7 +49,7 @@ class Pair:
         views, rows, columns = self.stack = geometry.shape
         self.stored_stack = (rows, views, columns) if self.axes else self.stack
         described = repr((grid, model, layout, geometry._has_vectors)).encode() + geometry.__getstate__()[0]
-        self.key = int.from_bytes(hashlib.sha256(described).digest()[:7], "little")
+        self.key = hashlib.sha256(described).hexdigest()[:16]
 
     @classmethod
     def of(cls, geometry: Geometry, grid: Grid, model: str, layout: Layout) -> Pair:

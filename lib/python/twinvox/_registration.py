@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
+from ._arrays import sliced
 from ._call import Call, Input, Output
 from ._errors import InputError, ResultWarning, public, warn
 from ._grid import Grid, core_grid, grid_from_core, numbers
@@ -62,7 +63,7 @@ def _resampling(
         return call.image(given), call.output(shape, given.library, out)
     stored = given.library.to_host(given.array)
     if not isinstance(stored, np.ndarray):
-        stored = np.asarray(stored[(slice(None),) * len(given.shape)])
+        stored = sliced(stored, (slice(None),) * len(given.shape), given.name)
     if given.type.kind == "f" or out is not None or options.get("moving_padding") is not None:
         if max(float(stored.max()), -float(stored.min())) > 2**24:
             warn(

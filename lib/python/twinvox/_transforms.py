@@ -97,6 +97,8 @@ class Transform:
         return Transform(np.linalg.inv(self.matrix))
 
     def __matmul__(self, first: Transform) -> Transform:
+        if not isinstance(first, Transform):
+            raise InputError(f"a Transform chains with no {type(first).__name__}; use Transform.from_sitk or a matrix")
         if self.is_linear and first.is_linear:
             return Transform(self.matrix @ first.matrix)
         return _Chain(_links_of(first) + _links_of(self))

@@ -22,7 +22,7 @@ from ._errors import InputError, public
 from ._geometry import Geometry, rays_for, rays_of
 from ._grid import Grid, core_grid, grid_from_core
 from ._images import array_of, grid_like
-from ._options import lists_options
+from ._options import lists_options, options_of
 from ._projector import Layout, Projector, axes_of, check_placement
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ class Scan:
     It holds no pixels: each call reads and corrects those that it needs.
     """
 
-    def __init__(self, core: _core.Scan, path: str) -> None:
-        self._core, self._path = core, path
+    def __init__(self, core: _core.Scan, path: str, switched_on: frozenset[str]) -> None:
+        self._core, self._path, self._switched_on = core, path, switched_on
         self.geometry = Geometry(core.geometry())
         """That of its line integrals, after any cropping and binning."""
 
@@ -65,10 +65,9 @@ def read_scan(path: str | os.PathLike[str], /, **options: Unpack[_keywords.Readi
         geometry = tv.ct.calibrate(scan)
         volume = tv.ct.fdk(scan, geometry, geometry.grid())
     """
-    return Scan(
-        _core.Scan.read(os.fsdecode(path), Call("read_scan").options(("reading", "corrections"), options)),
-        os.fsdecode(path),
-    )
+    core = _core.Scan.read(os.fsdecode(path), Call("read_scan").options(("reading", "corrections"), options))
+    switches = {keyword for keyword, option in options_of(("corrections",)).items() if not option.form}
+    return Scan(core, os.fsdecode(path), frozenset(key for key, value in options.items() if key in switches and value))
 
 
 class _Opened:
@@ -77,6 +76,7 @@ class _Opened:
     def __init__(self, call: Call, projections: Any, geometry: Geometry | None, layout: Layout) -> None:
         self.call, self.axes = call, axes_of(layout)
         self.input = None if isinstance(projections, Scan) else Input(projections, "the projections", self.axes)
+        self.switched_on = projections._switched_on if self.input is None else frozenset()
         if self.input is None:
             self.scan = projections._core
             if geometry is not None and geometry is not projections.geometry:
@@ -107,6 +107,9 @@ class _Opened:
                 check_placement(given, grid)
             return self.call.image(given, core_grid(grid))
 
+        for keyword in self.switched_on:
+            if keywords.get(keyword) is not None and not keywords[keyword]:
+                raise InputError(f"the scan was read with {keyword}=True, which stays on; read it again without that")
         # A scan in files takes its flats and darks from files.
         named = {key: value for key, value in keywords.items() if self.input is None and key in _FRAMES}
         rest = {key: value for key, value in keywords.items() if key not in named}

@@ -33,8 +33,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Correction", "Denoised", "Field", "Series", "Tensors", "Unbiased",
-    "applytopup", "biasfield", "correct", "degibbs", "denoise", "eddy", "fieldmap", "tensor", "topup",
+    "applytopup", "bias", "biasfield", "correct", "degibbs", "denoise", "eddy", "fieldmap", "tensor", "topup",
 ]  # fmt: skip
+
+bias = biasfield
 
 for _class in (Denoised, Series, Tensors, Unbiased):
     _class.__module__ = __name__

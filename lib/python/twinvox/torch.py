@@ -17,13 +17,13 @@ from ._errors import InputError
 __all__ = ["Projector", "apply"]
 
 
-def _pair(key: int) -> _projector.Pair:
+def _pair(key: str) -> _projector.Pair:
     if (pair := _projector.Pair.by_key.get(key)) is None:
         raise InputError("this graph uses a Projector that no longer exists; make an equal one first, and keep it")
     return pair
 
 
-def _result(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
+def _result(x: torch.Tensor, key: str, is_transposed: bool) -> torch.Tensor:
     pair = _pair(key)
     pair.check(x.shape, is_transposed)
     return x.new_empty((*x.shape[:-3], *pair.shapes(is_transposed)[1]), dtype=_type_for(x))
@@ -34,14 +34,14 @@ def _type_for(x: torch.Tensor) -> torch.dtype:
 
 
 @torch.library.custom_op("twinvox::project", mutates_args=())
-def _project(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
+def _project(x: torch.Tensor, key: str, is_transposed: bool) -> torch.Tensor:
     if x.numel() == 0:
         return _result(x, key, is_transposed)
     result: torch.Tensor = _pair(key).apply(x.detach(), is_transposed, waits=False)
     return result.to(_type_for(x)).contiguous()
 
 
-def _remember(ctx: Any, inputs: tuple[torch.Tensor, int, bool], output: torch.Tensor) -> None:
+def _remember(ctx: Any, inputs: tuple[torch.Tensor, str, bool], output: torch.Tensor) -> None:
     # The graph must keep the pair alive.
     ctx.pair, ctx.is_transposed = _pair(inputs[1]), inputs[2]
 
@@ -51,7 +51,7 @@ def _backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, Non
 
 
 def _batched(
-    info: Any, axes: tuple[int, None, None], x: torch.Tensor, key: int, is_transposed: bool
+    info: Any, axes: tuple[int, None, None], x: torch.Tensor, key: str, is_transposed: bool
 ) -> tuple[torch.Tensor, int]:
     return _project(x.movedim(axes[0], 0), key, is_transposed), 0
 
@@ -69,7 +69,7 @@ class _InEitherMode(torch.autograd.Function):
     setup_context, backward = staticmethod(_remember), staticmethod(_backward)
 
     @staticmethod
-    def forward(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
+    def forward(x: torch.Tensor, key: str, is_transposed: bool) -> torch.Tensor:
         result: torch.Tensor = _project(x, key, is_transposed)
         return result
 
@@ -78,7 +78,7 @@ class _InEitherMode(torch.autograd.Function):
         return _differentiable(tangent, ctx.pair.key, ctx.is_transposed)
 
 
-def _differentiable(x: torch.Tensor, key: int, is_transposed: bool) -> torch.Tensor:
+def _differentiable(x: torch.Tensor, key: str, is_transposed: bool) -> torch.Tensor:
     # The compiler and the tracer take only the operator.
     jit: Any = torch.jit  # Its functions have no types.
     compute: Any = _project if torch.compiler.is_compiling() or jit.is_tracing() else _InEitherMode.apply

@@ -92,6 +92,8 @@ class TWINVOX_EXPORT Acquisition {
   /// One of each for each volume.
   [[nodiscard]] Acquisition with_gradients(std::span<const double> b_values,
                                            std::span<const std::array<double, 3>> vectors) const;
+  /// "i", "j" or "k": the axis across the slices, within which ringing is removed. By default it is the third.
+  [[nodiscard]] Acquisition with_slice_axis(const std::string& axis) const;
   /// In seconds, for each slice along the third axis.
   [[nodiscard]] Acquisition with_slice_times(std::span<const double> times) const;
 
