@@ -191,7 +191,8 @@ OptionGroup bids_group(DwiArguments& given) {
       {{"--bids", "Correct every session of the data set IN into the derivatives folder OUT", turns_on(given.is_bids)},
        {"--subjects LIST", "Only these, such as 01,02", text(given.subjects)},
        {"--participant-label LABEL", "The same as BIDS Apps take it, after IN OUT participant; more may follow",
-        text(given.participants)}}};
+        text(given.participants)},
+       {"--participant_label LABEL", "The same", text(given.participants), added_later}}};
   for (const Option& option : given.batch.group().options) {
     if (option.binding.member != &given.batch.options.make_folders) group.options.push_back(option);
   }

@@ -129,9 +129,14 @@ std::vector<Path> mask_names(const Path& output, const StructureSet& set) {
   constexpr size_t longest = 64;
   std::vector<std::string> names;
   for (const registration::Structure& structure : set.structures) {
-    std::string& name = names.emplace_back(structure.name.substr(0, longest));
-    std::ranges::replace_if(
-        name, [](char letter) { return !std::isalnum(letter, std::locale::classic()) && letter != '-'; }, '_');
+    std::string& name = names.emplace_back(structure.name);
+    for (; name.size() > longest; name.pop_back()) {
+      while ((name.back() & 0xC0) == 0x80) name.pop_back();  // The later bytes of a letter in UTF-8.
+    }
+    const auto is_safe = [](char letter) {
+      return std::isalnum(letter, std::locale::classic()) || letter == '-' || (letter & 0x80) != 0;
+    };
+    std::ranges::replace_if(name, std::not_fn(is_safe), '_');
   }
   const auto [stem, extension] = split_extension(output);
   std::vector<Path> paths;
@@ -206,7 +211,8 @@ registration::ResampledSeries ResampledOutput::open(const FileSource& input, std
                             !input.stack().is_rescaled() && !lower_case(path.extension().string()).starts_with(".tif");
   const PixelType type = holds_labels ? header.type : PixelType::float32;
   FileSink& image = job.sink(path, Tolerance{relative_l2}, {{.type = type, .frame_seconds = header.frame_seconds}});
-  if (!holds_labels) return {input, image, interpolation, static_cast<float>(fill)};
+  const bool may_round = interpolation == registration::Interpolation::nearest && header.type != PixelType::float32;
+  if (!holds_labels) return {input, image, interpolation, static_cast<float>(fill), false, may_round};
   if (holds_label(type, fill))
     return {job.keep<LabelSource>(input, padding, fill), image, interpolation, label_bits(fill), true};
   throw InputError("--fill {} is no value of {}, the type that nearest neighbours keep from {}; choose another", fill,

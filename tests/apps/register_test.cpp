@@ -164,6 +164,8 @@ TEST_P(RegisterCommand, NearestNeighboursKeepLabelsExactly) {
   check(PixelType::int16, std::vector<int16_t>{-1, -32768, 3071}, "out.mha");
   check(PixelType::uint32, std::vector<uint32_t>{614454277, 0x7FA00001, 0xFFFFFFFF}, "out.nii");
   check(PixelType::int64, std::vector<int64_t>{16777217, -5, 1}, "out.mha");
+  EXPECT_THAT(compute("twinvox resample -i labels.nii --like fine.mha --interpolation nearest -o out.tif").err,
+              HasSubstr("has values of 16777216 or more"));
 }
 
 TEST_P(RegisterCommand, AlignsANoisyHalfFanReconstructionWithTheDrawnPhantom) {

@@ -114,6 +114,21 @@ def test_holes_gaps_and_overlaps_through_a_field(twinvox, kind):
     assert "no structure 'Empty'" in twinvox(*usual, "--structures", "Empty", code=2)
 
 
+@pytest.mark.parametrize(
+    ("character_set", "name"),
+    [("ISO_IR 100", "Rückenmark"), ("ISO_IR 192", "Rückenmark"), ("ISO_IR 144", "Лёгкое"), ("GB18030", "脊髓")],
+)
+def test_names_in_other_alphabets(twinvox, character_set, name):
+    structure_file([("body", [circle(8, z) for z in (0, 2)])] * 2)
+    stored = pydicom.dcmread("rs.dcm", force=True)
+    stored.decode()
+    stored.SpecificCharacterSet, stored.StructureSetROISequence[0].ROIName = character_set, name
+    stored.save_as("rs.dcm")
+    grid_file((20, 20, 9), (1, 1, 1), (-10, -10, -4))
+    twinvox("resample", "-i", "rs.dcm", "--like", "like.nii", "--structures", name, "-o", "m.nii")
+    assert [path.name for path in Path().glob("m_*")] == [f"m_{name}.nii"]
+
+
 def test_slices_of_two_thicknesses(twinvox):
     heights = [0, 5, 10, 15, 17, 19, 21, 23, 25, 27, 29]
     structure_file([("body", [circle(20, z) for z in heights]), ("spot", [circle(8, z) for z in (5, 19)])])

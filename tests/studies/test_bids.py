@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy
 import pytest
-from series import read
+from series import read, write
 
 
 class DataSet:
@@ -23,6 +23,20 @@ class DataSet:
         (series if name.endswith("dwi") else series[0]).store(
             Path("raw", f"sub-{subject}", *folders, start), tables, **sidecar
         )
+
+    def add_map(self, name, hz, **sidecar):
+        """Such as fmap/run-1. The field rises by `hz` from slice to slice."""
+        *folders, name = name.split("/")
+        start = Path("raw", "sub-01", *folders, "_".join(["sub-01", *folders[:-1], name]))
+        write(f"{start}_fieldmap.nii", hz * numpy.indices(self.ap.mask.shape)[2], self.ap.affine)
+        Path(f"{start}_fieldmap.json").write_text(json.dumps({"Units": "Hz"} | sidecar))
+
+    def slopes(self):
+        """For each output's entities after the subject: the `hz` of the map that gave its field."""
+        found = dict.fromkeys(self.correct())
+        for path in Path("out").glob("sub-*/**/*_desc-preproc_fieldmap.nii"):
+            found[path.name[7:].split("desc-")[0].rstrip("_")] = round(numpy.median(numpy.diff(read(path))))
+        return found
 
     def correct(self, *words, code=0):
         """For each output's entities after the subject: the files that it kept, and those that served its field."""
@@ -56,6 +70,36 @@ def test_each_run_gets_its_own_field(study, by_identifier):
         "run-3": (["run-3_dwi"], []),
     }
     assert ["distortion stays" in str(job["warnings"]) for job in study.summary] == [False, False, True]
+
+
+@pytest.mark.parametrize("by_identifier", [True, False])
+def test_each_run_gets_its_own_map(study, by_identifier):
+    for run in 1, 2:
+        own = {"B0FieldSource": f"shim{run}"} if by_identifier else {}
+        tie = {"B0FieldIdentifier": f"shim{run}"} if by_identifier else {"IntendedFor": f"dwi/sub-01_run-{run}_dwi.nii"}
+        study.add(f"dwi/run-{run}_dwi", **own)
+        study.add_map(f"fmap/run-{run}", run, **tie)
+    study.add("dwi/run-3_dwi")
+    assert study.slopes() == {"run-1": 1, "run-2": 2, "run-3": None}
+
+
+@pytest.mark.parametrize("is_also_intended", [True, False])
+def test_each_session_gets_its_own_map_of_a_repeated_identifier(study, is_also_intended):
+    for k in 1, 2:
+        tie = {"IntendedFor": f"ses-{k}/dwi/sub-01_ses-{k}_dwi.nii"} if is_also_intended else {}
+        study.add(f"ses-{k}/dwi/dwi", B0FieldSource="gre")
+        study.add_map(f"ses-{k}/fmap/acq-gre", k, B0FieldIdentifier="gre", **tie)
+    assert study.slopes() == {"ses-1": 1, "ses-2": 2}
+    assert not study.warnings
+
+
+def test_the_map_that_a_series_names_goes_before_one_that_names_it(study):
+    for run in 1, 2:
+        study.add(f"dwi/run-{run}_dwi", B0FieldSource="named")
+    study.add_map("fmap/run-1", 1, IntendedFor="dwi/sub-01_run-1_dwi.nii")
+    study.add_map("fmap/run-2", 2, B0FieldIdentifier="named")
+    assert study.slopes() == {"": 2}
+    assert "run-1_fieldmap.nii is not used" in study.warnings
 
 
 def test_a_pair_that_is_intended_crosswise_is_one_field(study):
@@ -148,11 +192,12 @@ def test_maps_of_the_scanner_and_complex_parts(study):
     assert "no part-mag image" in study.summary[1]["message"]
 
 
-def test_the_command_line_of_a_bids_app(study):
+@pytest.mark.parametrize("flag", ["--participant-label", "--participant_label"])
+def test_the_command_line_of_a_bids_app(study, flag):
     for subject in "01", "02", "03":
         study.add("dwi/dwi", subject=subject)
     Path("out").mkdir()
     Path("out/.bidsignore").write_text("mine\nbatch")
-    study.correct("participant", "--participant-label", "01", "03")
+    study.correct("participant", flag, "01", "03")
     assert [job["name"] for job in study.summary] == ["sub-01", "sub-03"]
     assert Path("out/.bidsignore").read_text().split()[::5] == ["mine", "*_desc-preproc_fieldmap.*"]

@@ -50,8 +50,12 @@ def test_full_gives_a_truer_fa_than_the_correction_alone(twinvox, head):
     }
 
 
-def test_the_maps_of_a_known_tensor(twinvox, head):
+@pytest.mark.parametrize("lowest_b", [0, 80])
+def test_the_maps_of_a_known_tensor(twinvox, head, lowest_b):
     series = head(directions=8)
+    series = series.changed(
+        bvals=numpy.maximum(series.bvals, lowest_b), bvecs=numpy.where(series.bvals > 0, series.bvecs, [[0], [1], [0]])
+    )
     first = numpy.array([2, -1, 2]) / 3
     tensor = 0.3e-3 * numpy.eye(3) + 1.4e-3 * numpy.outer(first, first)
     signal = 900 * numpy.exp(-series.bvals * numpy.einsum("in,ij,jn->n", series.bvecs, tensor, series.bvecs))
@@ -167,6 +171,15 @@ def test_every_kind_of_field_map(twinvox, distorted, kind):
     assert not twinvox("dwi", "--bids", "raw", "out", "--eddy-options=--niter=1").warnings
     assert not json.loads(Path("out/batch/summary.json").read_text())["jobs"][0]["warnings"]
     assert distorted.field_error("out/sub-01/dwi/sub-01_desc-preproc_fieldmap.nii") < 0.1
+
+
+@pytest.mark.parametrize("suffix", ["magnitude2", "magnitude"])
+def test_a_phase_difference_takes_any_magnitude(twinvox, distorted, suffix):
+    name = store_field_map(distorted, "signed")
+    twinvox("fieldmap", "-i", name, "-o", "first")
+    Path("sub-01_magnitude1.nii").rename(f"sub-01_{suffix}.nii")
+    twinvox("fieldmap", "-i", name, "-o", "other")
+    assert numpy.array_equal(read("other.nii"), read("first.nii"))
 
 
 def test_a_map_is_aligned_and_its_sign_is_checked(twinvox, distorted):
@@ -324,14 +337,18 @@ def test_the_measured_field_map_corrects_as_the_reversed_pair_does(twinvox, meas
     assert numpy.corrcoef(read("o.nii")[:, :, 2:-2, 0][brain], expected)[0, 1] > 0.96
 
 
-def test_a_measured_slab_finds_its_place_in_the_anatomy(twinvox, measured):
+@pytest.mark.parametrize(("first", "must_fit"), [(8, True), (18, False)])
+def test_a_measured_slab_finds_its_place_in_the_anatomy_or_warns(twinvox, measured, first, must_fit):
     pair = measured / "prisma-mb3-appa"
-    nibabel.load(pair / "dwi.nii.gz").slicer[:, :, 8:26, :7].to_filename("s.nii")
+    nibabel.load(pair / "dwi.nii.gz").slicer[:, :, first:26, :7].to_filename("s.nii")
     for table in "bval", "bvec":
         numpy.savetxt(f"s.{table}", numpy.loadtxt(pair / f"dwi.{table}", ndmin=2)[:, :7])
-    twinvox("dwi", "s", "--pe=j-", "--anat", measured / "prisma-phasediff/t1", "-o", "o", "--eddy-options=--niter=1")
+    anatomy = measured / "prisma-phasediff/t1"
+    said = twinvox("dwi", "s", "--pe=j-", "--anat", anatomy, "-o", "o", "--eddy-options=--niter=1")
     figures = json.loads(Path("o.json").read_text())
-    assert figures["anatomy_shift_mm"] < 5 and figures["anatomy_turn_degrees"] < 3  # Both are from one visit.
+    fits = figures["anatomy_shift_mm"] < 5 and figures["anatomy_turn_degrees"] < 3  # Both are from one visit.
+    assert fits or not must_fit
+    assert ("thin or coarse" in said.warnings) != fits
 
 
 def test_repeated_gradients_do_not_amplify_each_others_replaced_slices(twinvox, head):

@@ -20,7 +20,7 @@ std::vector<double> tensor_design(const std::vector<Encoding>& scans, std::span<
   const double unit = highest_b_of(scans, volumes);
   std::vector<double> design;
   for (const int64_t n : volumes) {
-    const double b = scans[n].is_weighted() ? -scans[n].b / unit : 0;
+    const double b = -scans[n].b / unit;  // A low b-value counts too, if it has a direction.
     const auto& [x, y, z] = scans[n].gradient;
     design.insert(design.end(), {b * x * x, 2 * b * x * y, 2 * b * x * z, b * y * y, 2 * b * y * z, b * z * z, 1});
   }

@@ -15,6 +15,26 @@ Grid in_fsl_frame(const Grid& stored) {
   return grid;
 }
 
+/// Such a series shows so little that the best match may be a wrong one.
+bool is_thin_or_coarse(const Grid& grid) {
+  constexpr double thin_mm = 60, coarse_mm = 4;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (static_cast<double>(grid.size[axis]) * grid.spacing[axis] < thin_mm) return true;
+  }
+  return smallest_spacing(grid) > coarse_mm;
+}
+
+double rms_distance(const Affine& one, const Affine& other, const Grid& grid, std::span<const std::uint8_t> mask) {
+  double squares = 0;
+  for (int64_t at = 0; at < grid.samples(); ++at) {
+    if (mask[at] == 0) continue;
+    const int64_t row = at / grid.size[0];
+    const Vec3 position = grid.position(to_vector({at % grid.size[0], row % grid.size[1], row / grid.size[1]}));
+    squares += std::pow(norm(one(position) - other(position)), 2);
+  }
+  return std::sqrt(squares / static_cast<double>(std::ssize(mask) - std::ranges::count(mask, 0)));
+}
+
 }  // namespace
 
 FinalSeries::FinalSeries(const DwiResults& results, CorrectedSummary& summary, bool is_mask_given,
@@ -53,11 +73,14 @@ void FinalSeries::align_with_anatomy(const CorrectedSummary& summary) {
   anatomy_ = anatomy.read_like(anatomy);
   // The whole head counts, but for what some volume missed. Within the brain alone, shading misleads the search.
   const double finest_mm = registration::finest_voxel_mm(own, other);
-  registration::Pyramid fixed({series.name(), own, summary.unweighted, {}, 0.0F}, finest_mm, false),
-      moving({anatomy.name(), other, anatomy_}, finest_mm, false);
-  // On the CPU, so that every backend gets the same transform, and the card's memory stays with the series.
-  Monitor silent;
-  const registration::Fit fit = register_pair(fixed, moving, {}, {}, *host_backend(), context_.limits, silent);
+  registration::Pyramid moving({anatomy.name(), other, anatomy_}, finest_mm, false);
+  const auto fit_of = [&](std::span<const float> mean) {
+    registration::Pyramid fixed({series.name(), own, mean, {}, 0.0F}, finest_mm, false);
+    // On the CPU, so that every backend gets the same transform, and the card's memory stays with the series.
+    Monitor silent;
+    return register_pair(fixed, moving, {}, {}, *host_backend(), context_.limits, silent);
+  };
+  const registration::Fit fit = fit_of(summary.unweighted);
   constexpr double usual_degrees = 30;  // A head lies much alike in every coil.
   const Vec3 centre = grid_centre(own);
   const double mm = norm(fit.transform(centre) - centre), angle = degrees(angle_of(fit.transform.matrix));
@@ -68,6 +91,15 @@ void FinalSeries::align_with_anatomy(const CorrectedSummary& summary) {
         fmt::format("the alignment with {} turns the head by {:.0f} degrees, and may be wrong; check that it shows "
                     "this head, and look at the page of --html",
                     anatomy.name(), angle));
+  } else if (is_thin_or_coarse(own)) {
+    const double apart_mm = rms_distance(fit.transform, fit_of(summary.weighted).transform, own, summary.mask);
+    constexpr double usual_mm = 3;  // Distortion alone parts the two contrasts by half as much.
+    if (apart_mm > std::max(usual_mm, smallest_spacing(own) / 2)) {
+      context_.monitor.warn(fmt::format(
+          "the alignment with {} may be wrong: {} is thin or coarse, and its weighted volumes would lie {:.0f} mm from "
+          "where its b=0 volumes fit. Look at the page of --html, or leave out --anat",
+          anatomy.name(), series.name(), apart_mm));
+    }
   }
   from_anatomy_ = rigid_inverse(fit.transform);
 }

@@ -76,6 +76,7 @@ class SessionScans {
       weighted_[series] = weighted_volumes(*series);
       most_weighted_ = std::max(most_weighted_, weighted_[series]);
       fields_[series] = field_of(*series);
+      maps_[series] = fields_[series].empty() ? map_of(*series) : nullptr;
     }
     group_series();
   }
@@ -137,7 +138,7 @@ class SessionScans {
       return measured_sources(series).empty() && image.is_intended_for(series);
     // An identifier should be unique within the subject, but templates repeat it in every session.
     return image.session == session_ || std::ranges::none_of(images_, [&](const BidsImage& own) {
-             return own.session == session_ && is_echo_planar(own) && are_reversed(own, series) &&
+             return own.session == session_ && (!is_echo_planar(own) || are_reversed(own, series)) &&
                     share_a_name(own.sidecar.field_identifiers, image.sidecar.field_identifiers);
            });
   }
@@ -169,6 +170,22 @@ class SessionScans {
     return field;
   }
 
+  /// The gradient-echo map that is tied to a series, if there is one.
+  const BidsImage* map_of(const BidsImage& series) const {
+    Images tied;
+    for (const BidsImage& image : images_) {
+      if (!is_echo_planar(image) && is_tied(image, series) && obstacle_to(image, series).empty())
+        tied.push_back(&image);
+    }
+    return best_map(tied, series);
+  }
+
+  /// What tells the field of one series from that of another.
+  auto field_and_map(const BidsImage& series) const { return std::tie(fields_.at(&series), maps_.at(&series)); }
+  bool names_no_field(const BidsImage& series) const {
+    return fields_.at(&series).empty() && maps_.at(&series) == nullptr;
+  }
+
   bool may_join(const BidsImage& series, const BidsImage& first) const {
     const bool names_no_scan = series.sidecar.multipart.empty() && is_short(series);
     return (series.sidecar.multipart == first.sidecar.multipart || names_no_scan) && !are_versions(series, first) &&
@@ -177,8 +194,9 @@ class SessionScans {
 
   /// Whether two series that do not name one field lie in one all the same.
   bool shares_field(const BidsImage& series, const BidsImage& first) const {
+    const bool have_two_maps = maps_.at(&series) != nullptr && maps_.at(&first) != nullptr;
     // Without a b=0 volume a series cannot be corrected alone.
-    if (fields_.at(&series).empty())
+    if (fields_.at(&series).empty() && !have_two_maps)
       return are_reversed(series, first) || !series.sidecar.multipart.empty() ||
              weighted_.at(&series) == FslImage(series.file).volumes();
     const bool have_one_shim = !series.sidecar.shim.empty() && series.sidecar.shim == first.sidecar.shim;
@@ -188,8 +206,9 @@ class SessionScans {
   void group_series() {
     // Those that name their field go first, so that a reversed series that names none finds them.
     Images order = series_;
-    std::ranges::stable_sort(
-        order, {}, [&](const BidsImage* series) { return std::pair(is_short(*series), fields_.at(series).empty()); });
+    std::ranges::stable_sort(order, {}, [&](const BidsImage* series) {
+      return std::tuple(is_short(*series), fields_.at(series).empty(), names_no_field(*series));
+    });
     for (const BidsImage* series : order) {
       const auto only_group = [&](auto is_wanted) {
         const auto fits = [&](const Images& group) {
@@ -197,7 +216,7 @@ class SessionScans {
         };
         return std::ranges::count_if(groups_, fits) == 1 ? std::ranges::find_if(groups_, fits) : groups_.end();
       };
-      auto group = only_group([&](const BidsImage& first) { return fields_.at(&first) == fields_.at(series); });
+      auto group = only_group([&](const BidsImage& first) { return field_and_map(first) == field_and_map(*series); });
       if (group == groups_.end())
         group = only_group([&](const BidsImage& first) { return shares_field(*series, first); });
       if (group != groups_.end()) {
@@ -211,7 +230,7 @@ class SessionScans {
   }
 
   bool is_untied(const BidsImage& image) const {
-    return image.suffix() == "dwi" ? fields_.at(&image).empty() : image.names_no_series();
+    return image.suffix() == "dwi" ? names_no_field(image) : image.names_no_series();
   }
 
   /// What is tied to a series of the group. Failing that, the reversed images and series that are tied to nothing.
@@ -251,11 +270,13 @@ class SessionScans {
            !is_image_there(stem.substr(0, stem.rfind('_')) + "_magnitude");
   }
 
-  /// Maps that are tied to the series go before others, and those of its shim before the rest. Null if that leaves
-  /// several of which none is tied to it.
+  /// First come the maps that the series names, then those that name it; among them those of its session, and then of
+  /// its shim. Null if that leaves several of which none is tied to it.
   static const BidsImage* best_map(Images maps, const BidsImage& series) {
     const auto rank = [&](const BidsImage* map) {
-      return std::pair(map->names_no_series(), map->sidecar.shim.empty() || map->sidecar.shim != series.sidecar.shim);
+      return std::tuple(!share_a_name(map->sidecar.field_identifiers, sources_of(series)), map->names_no_series(),
+                        map->session != series.session, !map->is_intended_for(series),
+                        map->sidecar.shim.empty() || map->sidecar.shim != series.sidecar.shim);
     };
     std::ranges::stable_sort(maps, {}, rank);
     if (maps.empty() || (maps.size() > 1 && maps[0]->names_no_series() && rank(maps[0]) == rank(maps[1])))
@@ -375,6 +396,7 @@ class SessionScans {
   std::map<const BidsImage*, int64_t> weighted_;  // How many weighted volumes each series has.
   int64_t most_weighted_ = 0;
   std::map<const BidsImage*, std::set<std::string>> fields_;  // Each series' field_of().
+  std::map<const BidsImage*, const BidsImage*> maps_;         // Each series' map_of(), unless it has such a field.
   std::vector<Images> groups_;
 };
 

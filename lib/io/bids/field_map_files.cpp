@@ -10,6 +10,8 @@ struct Naming {
 };
 /// BIDS' three kinds, and then dcm2niix's names.
 constexpr Naming namings[] = {{"phasediff", "magnitude1", nullptr},
+                              {"phasediff", "magnitude2", nullptr},
+                              {"phasediff", "magnitude", nullptr},
                               {"phase1", "magnitude1", "phase2"},
                               {"fieldmap", "magnitude", nullptr},
                               {"e2_ph", "e1", nullptr},

@@ -117,7 +117,8 @@ std::string encode_header(const DicomElements& elements, std::uint32_t pixel_byt
 }
 
 std::optional<DicomStructures> read_structures(const std::string& path, bool with_items) {
-  constexpr std::uint32_t modality = 0x00080060, regions = 0x30060020, drawings = 0x30060039, contours = 0x30060040;
+  constexpr std::uint32_t modality = 0x00080060, regions = 0x30060020, drawings = 0x30060039, contours = 0x30060040,
+                          character_set = 0x00080005;
   constexpr std::array<std::uint32_t, 8> tags{modality,   0x30060022, 0x30060024, 0x30060026,
                                               0x30060042, 0x30060046, 0x30060050, 0x30060084};
   gdcm::Reader start, whole;
@@ -129,7 +130,10 @@ std::optional<DicomStructures> read_structures(const std::string& path, bool wit
   whole.SetFileName(path.c_str());
   if (!with_items || !whole.Read()) return found;
   const gdcm::DataSet& set = whole.GetFile().GetDataSet();
-  for_each_item(set, regions, [&](const gdcm::DataSet& item) { collect(item, tags, found.regions.emplace_back()); });
+  for_each_item(set, regions, [&](const gdcm::DataSet& item) {
+    collect(set, std::array{character_set}, found.regions.emplace_back());
+    collect(item, tags, found.regions.back());
+  });
   for_each_item(set, drawings, [&](const gdcm::DataSet& drawing) {
     for_each_item(drawing, contours, [&](const gdcm::DataSet& item) {
       collect(drawing, tags, found.contours.emplace_back());

@@ -22,7 +22,8 @@ struct DicomHeader {
   bool is_big_endian = false;
 };
 
-/// The items of an RT structure set. Each contour also has the number of its structure.
+/// The items of an RT structure set. Each region also has the file's character set, and each contour the number of its
+/// structure.
 struct DicomStructures {
   std::vector<DicomElements> regions, contours;
 };

@@ -69,6 +69,7 @@ PointFile read_markups(const Path& path, const std::string& text) {
 struct PointColumns {
   char separator = ',';
   std::array<size_t, 3> places{0, 1, 2};
+  std::string_view letters;  ///< Their names, if they have any.
   bool is_ras = false;
   std::string head;  ///< The lines above the points.
   size_t fewest_cells = 0, most_cells = SIZE_MAX;
@@ -93,7 +94,7 @@ std::optional<PointColumns> columns_named_in(std::string_view line) {
     std::vector<std::string>& names = rows.front().cells;
     for (std::string& name : names) name = lower_case(name);
     for (const std::string_view letters : {"xyz", "lps", "ras"}) {
-      PointColumns columns{.separator = separator, .is_ras = letters == "ras"};
+      PointColumns columns{.separator = separator, .letters = letters, .is_ras = letters == "ras"};
       // Blanks leave no trace of an empty cell.
       columns.fewest_cells = separator == ' ' ? names.size() : 0;
       columns.most_cells = rows.front().width;
@@ -181,6 +182,23 @@ struct Lines {
   }
 };
 
+/// The value in a line such as "# CoordinateSystem = RAS", as Slicer writes it.
+std::optional<std::string> system_named_in(std::string_view line) {
+  const std::vector<std::string_view> parts = words(line, "#=:,; \t");
+  return parts.size() > 1 && lower_case(parts[0]) == "coordinatesystem" ? std::optional<std::string>(parts[1])
+                                                                        : std::nullopt;
+}
+
+/// Whether the lines above columns named x, y and z put them in RAS.
+bool is_ras_by_title(const Path& path, std::string_view title) {
+  for (const std::string_view line : words(title, "\n")) {
+    if (const std::optional<std::string> system = system_named_in(line)) return names_ras(path, *system);
+  }
+  if (std::ranges::count(words(title, "#=:,;.()[]\" \t\n"), "RAS") == 0) return false;
+  throw InputError("{} speaks of RAS, but x, y and z would be LPS; name its columns r, a, s or else l, p, s",
+                   path.string());
+}
+
 PointFile read_fiducials(const Path& path, const std::string& text) {
   PointColumns columns{.places = {1, 2, 3}};
   std::string system = "none";
@@ -191,7 +209,7 @@ PointFile read_fiducials(const Path& path, const std::string& text) {
     columns.head += std::string(line) + "\n";
     const std::vector<std::string_view> parts = words(line, "#=, \t");
     const std::string key = parts.size() > 1 ? lower_case(parts[0]) : "";
-    if (key == "coordinatesystem") system = parts[1];
+    system = system_named_in(line).value_or(system);
     if (const auto named = columns_named_in(line.substr(line.find('=') + 1)); named && key == "columns")
       columns.places = named->places;
   }
@@ -233,6 +251,8 @@ std::pair<PointFile, std::optional<double>> read_any_points(const Path& path) {
     }
     if (std::optional<PointColumns> columns = columns_named_in(line)) {
       columns->head = head;
+      if (columns->letters == "xyz")
+        columns->is_ras = is_ras_by_title(path, head.substr(0, head.size() - line.size() - 1));
       return {read_rows(path, lines.rest, lines.number, *columns), std::nullopt};
     }
   }

@@ -1,5 +1,9 @@
 #include "io/transform/structure_set.h"
 
+#include <iconv.h>
+
+#include <bit>
+
 #include "core/error.h"
 #include "core/text.h"
 #include "io/file/module.h"
@@ -13,6 +17,31 @@ constexpr int64_t max_structure_set_bytes = gibibyte;
 
 std::string_view text_in(const DicomElements& elements, uint32_t tag) {
   return elements.contains(tag) ? trimmed(elements.at(tag).c_str()) : std::string_view();
+}
+
+/// iconv's name for the last of DICOM's character sets that an item names.
+std::string encoding_of(const DicomElements& elements) {
+  constexpr uint32_t character_set_tag = 0x00080005;
+  static const std::map<std::string_view, std::string> known{
+      {"100", "ISO-8859-1"},  {"101", "ISO-8859-2"},  {"109", "ISO-8859-3"}, {"110", "ISO-8859-4"},
+      {"126", "ISO-8859-7"},  {"127", "ISO-8859-6"},  {"138", "ISO-8859-8"}, {"144", "ISO-8859-5"},
+      {"148", "ISO-8859-9"},  {"203", "ISO-8859-15"}, {"13", "SHIFT_JIS"},   {"87", "ISO-2022-JP"},
+      {"GB18030", "GB18030"}, {"GBK", "GBK"}};
+  const std::vector<std::string_view> parts = words(text_in(elements, character_set_tag), " \\");
+  return !parts.empty() && known.contains(parts.back()) ? known.at(parts.back()) : "UTF-8";
+}
+
+/// As UTF-8. It ends in a question mark where it stops making sense in its character set.
+std::string name_in(const DicomElements& region) {
+  constexpr uint32_t name_tag = 0x30060026;
+  std::string stored(text_in(region, name_tag)), name(4 * stored.size(), '\0');
+  char *in = stored.data(), *out = name.data();
+  size_t unread = stored.size(), room = name.size();
+  if (iconv_t converter = iconv_open("UTF-8", encoding_of(region).c_str()); std::bit_cast<intptr_t>(converter) != -1) {
+    iconv(converter, &in, &unread, &out, &room);
+    iconv_close(converter);
+  }
+  return name.substr(0, name.size() - room) + (unread > 0 ? "?" : "");
 }
 
 registration::Contour contour_in(const DicomElements& elements, const Path& path, const std::string& name) {
@@ -31,8 +60,7 @@ registration::Contour contour_in(const DicomElements& elements, const Path& path
 }  // namespace
 
 std::optional<StructureSet> read_structure_set(const Path& path) {
-  constexpr uint32_t number_tag = 0x30060022, frame_tag = 0x30060024, name_tag = 0x30060026, type_tag = 0x30060042,
-                     owner_tag = 0x30060084;
+  constexpr uint32_t number_tag = 0x30060022, frame_tag = 0x30060024, type_tag = 0x30060042, owner_tag = 0x30060084;
   if (!is_dicom(path)) return std::nullopt;
   std::optional<DicomStructures> stored;
   const bool is_too_large = File::open_to_read(path).size() > max_structure_set_bytes;
@@ -55,7 +83,7 @@ std::optional<StructureSet> read_structure_set(const Path& path) {
       throw InputError("{} has two structures of the number {}; export it again", path.string(),
                        number_in(region, number_tag));
     set.numbers.push_back(number_in(region, number_tag));
-    set.structures.push_back({std::string(text_in(region, name_tag))});
+    set.structures.push_back({name_in(region)});
     if (text_in(region, frame_tag) != set.frame_of_reference) {
       throw InputError("the structures of {} lie in several frames of reference; export those of one image",
                        path.string());

@@ -41,7 +41,8 @@ _KEYWORDS = {
 _PHRASES = {
     "leave out --fp and --bp": 'make the Projector with model="footprint"',
     "a larger --spacing": "a grid of larger spacing",
-    "add SliceEncodingDirection to its sidecar, or add --skip degibbs": 'give the Series its slice_axis, or skip="degibbs"',
+    "add SliceEncodingDirection to its sidecar": "give the Series its slice_axis",
+    "add --skip degibbs": 'give skip="degibbs"',
     "--size": "the grid's shape",
     "--spacing": "the grid's spacing",
     "--origin": "the grid's origin",

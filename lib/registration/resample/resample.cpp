@@ -109,6 +109,14 @@ Samples ResampledSeries::load(int64_t volume, Samples values, std::optional<floa
     monitor.warn(fmt::format("{} has NaN or infinite voxels, which are resampled as {:g}; --fill sets that value",
                              input.name(), fill));
   }
+  constexpr float largest_exact_label = 0x1p24F;
+  if (may_round_labels &&
+      std::ranges::any_of(values.all(), [](float one) { return std::abs(one) >= largest_exact_label; })) {
+    monitor.warn(fmt::format(
+        "{} has values of {:.0f} or more, which the float32 of the output rounds; if they are labels, store "
+        "them as integers, and write no TIFF",
+        input.name(), largest_exact_label));
+  }
   return values;
 }
 

@@ -22,6 +22,7 @@ struct ResampledSeries {
   Interpolation interpolation = Interpolation::linear;
   float fill = 0;             ///< For voxels outside the input.
   bool holds_labels = false;  ///< Whether the samples and the fill are any bits, which nearest neighbours only copy.
+  bool may_round_labels = false;  ///< Whether nearest neighbours are taken of a wider type than float.
 
   /// Throws an InputError if the output would be too large.
   void set_grid(const Grid& grid) const;
