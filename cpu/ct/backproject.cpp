@@ -62,7 +62,7 @@ void backproject_tile(const Slab& slab, std::span<const ViewTerms> views, const 
   const int64_t line_stride = slices + most_lanes;
   HWY_ALIGN float sums[tile_x * tile_z * (tile_slices + most_lanes)];
   std::fill_n(sums, tile[0].size() * tile[2].size() * line_stride, 0.0F);
-  UprightLines upright_lines(slices);
+  UprightLines upright_lines(static_cast<int>(tile[0].size()), line_stride);
 
   const auto image_in = [&](int slot) {
     return Image{filtered + layout.view_offset(slot), layout.pitch, layout.columns,
@@ -74,20 +74,21 @@ void backproject_tile(const Slab& slab, std::span<const ViewTerms> views, const 
     Prefetcher next_view;
     if (slot + 1 < std::ssize(views)) next_view = {image_in(slot + 1), views[slot + 1].pixel, tile};
     const Vec3 per_x{map.u.slope.x, map.v.slope.x, map.w.slope.x};
-    Line line{.step = {map.u.slope.y, map.v.slope.y, map.w.slope.y}, .slices = slices, .sums = sums};
+    Line line{.step = {map.u.slope.y, map.v.slope.y, map.w.slope.y}, .slices = slices};
     const bool upright = is_upright(map), even_depth = has_even_depth(map);
     for (int64_t z = tile[2].begin; z < tile[2].end; ++z) {
       const Vec3 index = to_vector({tile[0].begin, tile[1].begin, z});
       line.start = {map.u(index), map.v(index), map.w(index)};
+      line.sums = sums + (z - tile[2].begin) * tile[0].size() * line_stride;
+      next_view.advance();
+      if (upright && upright_lines.add(image, line, per_x)) continue;
       for (int64_t x = 0; x < tile[0].size(); ++x, line.start = line.start + per_x, line.sums += line_stride) {
         if (std::min(line.start.z, line.start.z + slices * line.step.z) <= min_depth) {
           add_voxel_by_voxel(image, line);
-        } else if (!upright || !upright_lines.queue(image, line)) {
+        } else {
           even_depth ? add_tilted<true>(image, line) : add_tilted<false>(image, line);
         }
       }
-      next_view.advance();
-      upright_lines.add(image);
     }
   }
 
