@@ -37,7 +37,7 @@ class Prefetcher {
     };
     const Range columns{within(u.low, image.columns), within(u.high + 2, image.columns)};
     // With more, most columns lie between the lines.
-    if (columns.size() > 4 * (tile_x + tile_z)) return;
+    if (columns.size() > int64_t{4} * (tile_x + tile_z)) return;
     const Range rows{within(v.low, image.rows), within(v.high + 2, image.rows)};
     next_ = image.column(columns.begin) + rows.begin;
     columns_ = columns.size(), rows_ = rows.size(), share_ = divide_up(columns_, tile[2].size());
