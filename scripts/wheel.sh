@@ -29,4 +29,6 @@ licences=$(echo "$unpacked"/*.dist-info)/licenses/third-party
 install -D -m 644 "$work"/venv/lib/*/site-packages/nanobind-*/licenses/LICENSE "$licences/nanobind.txt"
 cp "$root/docs/licences.md" "$licences/README.md"
 wheel pack --dest-dir "$work/plain" "$unpacked"
+# auditwheel expects every system to have GLib, which a small container lacks.
+sed -i -E 's/"lib(glib|gobject)-2\.0\.so\.0", //g' "$work"/venv/lib/*/site-packages/auditwheel/policy/manylinux-policy.json
 auditwheel repair --wheel-dir "$build/dist" "$work"/plain/*.whl

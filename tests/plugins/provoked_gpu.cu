@@ -48,8 +48,12 @@ class ProvokedPlugin final : public Plugin {
 }  // namespace twinvox::test
 
 twinvox::Plugin* twinvox_plugin(const char* version) {
-  const auto programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  void* real = dlopen((programs / "../lib/twinvox" / TWINVOX_REAL_PLUGIN).c_str(), RTLD_NOW);
+  // The program may be Python, so the real plug-in is found from this one.
+  Dl_info own{};
+  dladdr(reinterpret_cast<void*>(&twinvox::test::launch), &own);
+  const auto folder = std::filesystem::path(own.dli_fname).parent_path();
+  void* real = dlopen((folder / "../twinvox" / TWINVOX_REAL_PLUGIN).c_str(), RTLD_NOW);
+  if (real == nullptr) return nullptr;
   static twinvox::test::ProvokedPlugin plugin(
       *reinterpret_cast<decltype(&twinvox_plugin)>(dlsym(real, "twinvox_plugin"))(version));
   return &plugin;

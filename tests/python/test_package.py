@@ -40,11 +40,9 @@ def test_docstrings_are_true():
 
 
 def test_only_numpy_is_imported(succeed):
-    script = "import sys, twinvox; print(*{name.partition('.')[0] for name in sys.modules} - sys.stdlib_module_names)"
-    assert {name for name in succeed(sys.executable, "-c", script).split() if not name.startswith("_")} - {
-        "sitecustomize",
-        "cython_runtime",
-    } == {"numpy", "twinvox"}
+    script = "import sys; before = set(sys.modules); import twinvox; print(*set(sys.modules) - before)"
+    names = {name.partition(".")[0] for name in succeed(sys.executable, "-c", script).split() if name[0] != "_"}
+    assert names - sys.stdlib_module_names - {"cython_runtime"} == {"numpy", "twinvox"}
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
