@@ -32,6 +32,19 @@ TEST_P(Projectors, BothPairsAreMatchedAndRepeatOnEveryKindOfScan) {
   }
 }
 
+// With this many views, several warps of a GPU's block find the rays of a tile.
+TEST_P(Projectors, JosephsPairRepeatsWithManyViews) {
+  const Grid volume = centred_grid({96, 96, 96}, {1, 1, 1}), detector = centred_grid({24, 24, 1440}, {6, 6, 1});
+  const ct::Projector projector(backend(), {}, ct::circular_geometry({.sid = 400, .sdd = 600}, 1440, 360), detector,
+                                volume, joseph_pair);
+  const std::vector<float> x = noise(volume.samples()), y = noise(detector.samples(), 2);
+  const std::vector<float> ax = projected_by(projector, detector, x), aty = spread_by(projector, detector, y);
+  for (int again = 0; again < 3; ++again) {
+    EXPECT_TRUE(projected_by(projector, detector, x) == ax);
+    EXPECT_TRUE(spread_by(projector, detector, y) == aty);
+  }
+}
+
 TEST_P(Projectors, JosephsSumsAreThoseOfTheRaysWalkedOneByOne) {
   for (const auto& [name, geometry, detector, volume] : all_kinds_of_scan()) {
     const std::vector<float> voxels = noise(volume.samples());

@@ -38,23 +38,30 @@ struct BlockMemory {
   void* cells;
 };
 
-/// Finds the shadows of the listed views from `first` on, below `end`, and returns how many have pixels. They come in
-/// any order. One thread calls `note(shadow)` on each.
+/// Finds the shadows of the listed views from `first` on, below `end`, and returns how many have pixels. One thread
+/// calls `note(shadow)` on each. They keep the views' order, which decides a ray's thread and so the rounding of its
+/// sum.
 template <int Run, typename Note>
 __device__ __forceinline__ int find_shadows(const TileWork& work, const Tile& tile, int first, int end, Shadow* shadows,
                                             const Note& note) {
-  __shared__ int count;
-  __syncthreads();
-  if (threadIdx.x == 0) count = 0;
+  __shared__ unsigned char found_by_warp[most_tile_threads / warp_threads];
   __syncthreads();
   const auto slot = static_cast<int>(threadIdx.x / shadow_threads);
-  if (slot < min(work.shadows, end - first)) {
-    const Shadow shadow =
-        shadow_of<Run>(work.scan, tile, work.scan.listed_views[tile.kind.first_listed + first + slot]);
-    if (shadow.count > 0 && threadIdx.x % shadow_threads == 0) {
-      shadows[atomicAdd(&count, 1)] = shadow;
-      note(shadow);
-    }
+  Shadow shadow{};
+  if (slot < min(work.shadows, end - first))
+    shadow = shadow_of<Run>(work.scan, tile, work.scan.listed_views[tile.kind.first_listed + first + slot]);
+  const bool keeps = shadow.count > 0 && threadIdx.x % shadow_threads == 0;
+  const unsigned kept = __ballot_sync(whole_warp, keeps);
+  if (lane_index() == 0) found_by_warp[warp_index()] = __popc(kept);
+  __syncthreads();
+  int count = 0, place = __popc(kept & ((1U << lane_index()) - 1));
+  for (int warp = 0; warp < warp_count(); ++warp) {
+    if (warp == warp_index()) place += count;
+    count += found_by_warp[warp];
+  }
+  if (keeps) {
+    shadows[place] = shadow;
+    note(shadow);
   }
   __syncthreads();
   return count;
