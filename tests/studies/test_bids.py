@@ -8,6 +8,11 @@ import pytest
 from series import read, write
 
 
+def path_of(name, subject="01"):
+    *folders, name = name.split("/")
+    return Path("raw", f"sub-{subject}", *folders, "_".join([f"sub-{subject}", *folders[:-1], name]))
+
+
 class DataSet:
     def __init__(self, twinvox, series):
         self.twinvox, (self.ap, self.pa) = twinvox, series.halves()
@@ -16,18 +21,21 @@ class DataSet:
 
     def add(self, name, series=None, subject="01", **sidecar):
         """Such as dwi/dir-AP_dwi, or ses-1/fmap/dir-PA_epi."""
-        *folders, name = name.split("/")
         series = series or (self.pa if "dir-PA" in name else self.ap)
-        start = "_".join([f"sub-{subject}", *folders[:-1], name])
         tables = sidecar.pop("tables", name.endswith("dwi"))
-        (series if name.endswith("dwi") else series[0]).store(
-            Path("raw", f"sub-{subject}", *folders, start), tables, **sidecar
-        )
+        (series if name.endswith("dwi") else series[0]).store(path_of(name, subject), tables, **sidecar)
+
+    def add_run(self, run, by_identifier):
+        """Returns what ties another image to it."""
+        if by_identifier:
+            self.add(f"dwi/run-{run}_dwi", B0FieldSource=f"shim{run}")
+            return {"B0FieldIdentifier": f"shim{run}"}
+        self.add(f"dwi/run-{run}_dwi")
+        return {"IntendedFor": f"dwi/sub-01_run-{run}_dwi.nii"}
 
     def add_map(self, name, hz, **sidecar):
         """Such as fmap/run-1. The field rises by `hz` from slice to slice."""
-        *folders, name = name.split("/")
-        start = Path("raw", "sub-01", *folders, "_".join(["sub-01", *folders[:-1], name]))
+        start = path_of(name)
         write(f"{start}_fieldmap.nii", hz * numpy.indices(self.ap.mask.shape)[2], self.ap.affine)
         Path(f"{start}_fieldmap.json").write_text(json.dumps({"Units": "Hz"} | sidecar))
 
@@ -59,9 +67,7 @@ def study(twinvox, head):
 @pytest.mark.parametrize("by_identifier", [True, False])
 def test_each_run_gets_its_own_field(study, by_identifier):
     for run in 1, 2:
-        own = {"B0FieldSource": f"shim{run}"} if by_identifier else {}
-        tie = {"B0FieldIdentifier": f"shim{run}"} if by_identifier else {"IntendedFor": f"dwi/sub-01_run-{run}_dwi.nii"}
-        study.add(f"dwi/run-{run}_dwi", **own)
+        tie = study.add_run(run, by_identifier)
         study.add(f"fmap/dir-PA_run-{run}_epi", **tie)
     study.add("dwi/run-3_dwi")
     assert study.correct() == {
@@ -75,9 +81,7 @@ def test_each_run_gets_its_own_field(study, by_identifier):
 @pytest.mark.parametrize("by_identifier", [True, False])
 def test_each_run_gets_its_own_map(study, by_identifier):
     for run in 1, 2:
-        own = {"B0FieldSource": f"shim{run}"} if by_identifier else {}
-        tie = {"B0FieldIdentifier": f"shim{run}"} if by_identifier else {"IntendedFor": f"dwi/sub-01_run-{run}_dwi.nii"}
-        study.add(f"dwi/run-{run}_dwi", **own)
+        tie = study.add_run(run, by_identifier)
         study.add_map(f"fmap/run-{run}", run, **tie)
     study.add("dwi/run-3_dwi")
     assert study.slopes() == {"run-1": 1, "run-2": 2, "run-3": None}
